@@ -1,0 +1,30 @@
+# Flags for all of our own code. None names a processor: login and compute nodes differ, so the
+# kernels choose their instructions at run time.
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
+                    -fno-semantic-interposition -fno-math-errno -fopenmp-simd)
+if(RESIDUA_WARNINGS_AS_ERRORS)
+  add_compile_options(-Werror)
+endif()
+
+if(RESIDUA_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+elseif(NOT CMAKE_BUILD_TYPE)
+  # A parent project that chose no build type would otherwise get unoptimised kernels.
+  add_compile_options(-O2)
+endif()
+
+# RPATH rather than RUNPATH: it also serves our libraries' libraries, and an older libstdc++ that a
+# cluster module has put on LD_LIBRARY_PATH cannot displace it.
+add_link_options(LINKER:--disable-new-dtags LINKER:--as-needed)

@@ -1,0 +1,17 @@
+# residua_room(NAME [USES room...] [LIBRARIES target...]) makes one target of the folder src/NAME.
+#
+# No target has src/ on its include path. Each sees links to its own folder and to the rooms that
+# it uses, so an include that breaks the layering does not compile.
+function(residua_room name)
+  cmake_parse_arguments(PARSE_ARGV 1 room "" "" "USES;LIBRARIES")
+  set(folder "${PROJECT_SOURCE_DIR}/src/${name}")
+  set(view "${PROJECT_BINARY_DIR}/rooms/${name}")
+  file(MAKE_DIRECTORY "${view}")
+  file(CREATE_LINK "${folder}" "${view}/${name}" SYMBOLIC)
+
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cpp")
+  add_library(residua_${name} OBJECT ${sources})
+  target_include_directories(residua_${name} PUBLIC "${view}" "${PROJECT_SOURCE_DIR}/include")
+  list(TRANSFORM room_USES PREPEND residua_)
+  target_link_libraries(residua_${name} PUBLIC ${room_USES} fmt::fmt PRIVATE ${room_LIBRARIES})
+endfunction()

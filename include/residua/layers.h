@@ -1,0 +1,79 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+namespace residua {
+
+class Network;
+
+/// The output of a layer. It is valid only inside the `Architecture` call that received it.
+class Value {
+ public:
+  Value(Network& network, int node) : network_(&network), node_(node) {}
+
+  [[nodiscard]] int height() const;
+  [[nodiscard]] int width() const;
+  [[nodiscard]] int channels() const;
+
+  [[nodiscard]] Network& network() const { return *network_; }
+  [[nodiscard]] int node() const { return node_; }
+
+ private:
+  Network* network_;
+  int node_;
+};
+
+/// Defines a network: maps normalised images to one logit per class. It is called once, to record
+/// the layers; the gradients, the fusions and the memory plan are derived from that record.
+using Architecture = std::function<Value(Value images, int classes)>;
+
+/// How a layer's weights are first drawn.
+enum class Init {
+  he_fan_out,      ///< Normal, variance 2 / fan-out.
+  he_fan_in,       ///< Normal, variance 2 / fan-in.
+  uniform_fan_in,  ///< Uniform within 1 / sqrt(fan-in) of zero.
+};
+
+struct ConvOptions {
+  int channels = 0;
+  int kernel = 3;
+  int stride = 1;
+  int padding = -1;  ///< On every side; -1 means kernel / 2.
+  int groups = 1;
+  bool bias = false;
+  Init init = Init::he_fan_out;
+};
+
+struct BatchNormOptions {
+  double epsilon = 1e-5;
+  double momentum = 0.1;  ///< The weight of the newest batch in the running statistics.
+};
+
+struct PoolOptions {
+  int kernel = 2;
+  int stride = 2;
+  int padding = 0;
+};
+
+struct LinearOptions {
+  int outputs = 0;
+  Init init = Init::uniform_fan_in;
+};
+
+// `name` prefixes the layer's tensors in a weights file, as a module's name does in PyTorch.
+[[nodiscard]] Value conv(Value x, const std::string& name, const ConvOptions& options);
+[[nodiscard]] Value batch_norm(Value x, const std::string& name,
+                               const BatchNormOptions& options = {});
+/// Flattens `x`, as PyTorch would, and applies a matrix and a bias.
+[[nodiscard]] Value linear(Value x, const std::string& name, const LinearOptions& options);
+
+[[nodiscard]] Value relu(Value x);
+[[nodiscard]] Value add(Value x, Value y);
+[[nodiscard]] Value max_pool(Value x, const PoolOptions& options);
+[[nodiscard]] Value global_average_pool(Value x);
+/// Keeps every `stride`-th pixel and pads with zeros on both sides to `channels`: the shortcut
+/// without weights, "option A" of He et al. 2015.
+[[nodiscard]] Value subsample(Value x, int stride, int channels);
+
+}  // namespace residua

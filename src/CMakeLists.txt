@@ -1,0 +1,39 @@
+residua_room(base LIBRARIES OpenMP::OpenMP_CXX)
+residua_room(graph USES base)
+residua_room(models USES base)
+residua_room(optim USES graph)
+residua_room(backend USES graph LIBRARIES DNNL::dnnl hwy::hwy)
+residua_room(data USES graph LIBRARIES JPEG::JPEG PNG::PNG ZLIB::ZLIB)
+residua_room(train USES models optim backend data
+             LIBRARIES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
+residua_room(bench USES train)
+residua_room(report USES bench LIBRARIES nlohmann_json::nlohmann_json)
+residua_room(api USES report)
+residua_room(cli USES report LIBRARIES CLI11::CLI11)
+
+set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS
+             RESIDUA_VERSION="${PROJECT_VERSION}"
+             RESIDUA_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+
+# Each further instruction set is one more compilation of every kernel. On x86 these are enough:
+# AVX-512, AVX2 and the portable fallback.
+target_compile_definitions(residua_backend PRIVATE
+  "HWY_DISABLED_TARGETS=(((HWY_AVX3-1)|HWY_SSE4|HWY_SSSE3)&~HWY_BASELINE_TARGETS)")
+
+set(sample "${PROJECT_SOURCE_DIR}/data/fashion-mnist-sample")
+file(GLOB sample_files "${sample}/*.gz")
+set_source_files_properties(data/sample.cpp PROPERTIES
+  COMPILE_DEFINITIONS RESIDUA_SAMPLE_FOLDER="${sample}" OBJECT_DEPENDS "${sample_files}")
+
+add_library(residua SHARED)
+add_library(residua::residua ALIAS residua)
+target_link_libraries(residua PRIVATE residua_base residua_graph residua_models residua_optim
+                      residua_backend residua_data residua_train residua_bench residua_report
+                      residua_api)
+target_include_directories(residua INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+target_compile_features(residua INTERFACE cxx_std_20)
+set_target_properties(residua PROPERTIES SOVERSION 0)
+
+add_executable(residua_program)
+target_link_libraries(residua_program PRIVATE residua_cli residua)
+set_target_properties(residua_program PROPERTIES OUTPUT_NAME residua)

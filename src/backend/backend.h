@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace residua {
+
+/// Where a graph's tensors lie in device memory, by index.
+class Addresses {
+ public:
+  explicit Addresses(std::vector<std::byte*> tensors) : tensors_(std::move(tensors)) {}
+
+  /// Null for an absent operand.
+  [[nodiscard]] std::byte* operator[](TensorId id) const {
+    return id ? tensors_[id.index] : nullptr;
+  }
+
+  template <class T>
+  [[nodiscard]] T* as(TensorId id) const {
+    return reinterpret_cast<T*>((*this)[id]);
+  }
+
+ private:
+  std::vector<std::byte*> tensors_;
+};
+
+/// Starts work on the device, in order after what was started before. It may return early.
+using Kernel = std::function<void()>;
+
+/// One unit of work, before it has memory. Lowering must be cheap: it is also how we find out
+/// whether a batch fits. Code is generated, and kernels are timed, in `bind`.
+struct Launch {
+  /// The position in the graph of the operation that it carries out.
+  std::size_t op = 0;
+  op::Operands operands;
+  Index scratch_bytes = 0;
+  /// Which kernel was chosen, for profiles.
+  std::string implementation;
+  std::function<Kernel(const Addresses& addresses, std::byte* scratch)> bind;
+};
+
+struct DeviceInfo {
+  /// As given to --device.
+  std::string kind;
+  std::string name;
+  int threads = 1;
+  /// Library names with their versions.
+  std::map<std::string, std::string> libraries;
+};
+
+using DeviceMemory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
+
+/// A kind of device: its memory, and kernels for the operations in graph/ops.h.
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  [[nodiscard]] virtual DeviceInfo info() const = 0;
+  [[nodiscard]] virtual bool supports(Precision precision) const = 0;
+
+  /// Whether the host can use device addresses directly.
+  [[nodiscard]] virtual bool shares_host_memory() const = 0;
+  [[nodiscard]] virtual Index available_bytes() const = 0;
+  /// Zeroed, and aligned to at least 256 bytes.
+  [[nodiscard]] virtual DeviceMemory allocate(Index bytes) = 0;
+  /// Takes effect in order with the kernels. `host` may be reused at once.
+  virtual void upload(std::byte* device, const void* host, Index bytes) = 0;
+  /// Waits for the kernels started so far.
+  virtual void download(void* host, const std::byte* device, Index bytes) = 0;
+  virtual void synchronize() = 0;
+
+  /// Chooses kernels. The launches may refer to `graph`, which must outlive them.
+  [[nodiscard]] virtual std::vector<Launch> lower(const Graph& graph) = 0;
+  /// Makes one kernel of a whole program's, to be replayed at every step.
+  [[nodiscard]] virtual Kernel seal(std::vector<Kernel> kernels) = 0;
+};
+
+/// A launch for each operation, from `lower_one`, which need not fill in `op` and `operands`.
+[[nodiscard]] std::vector<Launch> lower_each(const Graph& graph,
+                                             const std::function<Launch(const Op&)>& lower_one);
+
+}  // namespace residua

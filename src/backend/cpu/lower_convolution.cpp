@@ -1,0 +1,88 @@
+#include "backend/cpu/lowering.h"
+#include "backend/cpu/onednn.h"
+#include "base/error.h"
+#include "graph/describe.h"
+
+namespace residua::cpu {
+namespace {
+
+void convert_all(DType from_type, const void* from, DType to_type, void* to, Index count) {
+  parallel_for(count, [&](Range range) { convert(from_type, from, to_type, to, range); });
+}
+
+/// 16-bit storage around fp32 arithmetic, for processors without 16-bit instructions.
+Launch widen_around(const PreparedConvolution& wide, const ConvProblem& problem,
+                    const op::Convolution& op, DType narrow) {
+  const auto room = [](Shape shape) {
+    return round_up(shape.elements() * size_of(DType::f32), 256);
+  };
+  const Index x_at = round_up(wide.scratch_bytes, 256);
+  const Index y_at = x_at + room(problem.x);
+  const Index w_at = y_at + room(problem.y);
+  const Index rounded_at = w_at + room(problem.w);
+
+  Launch launch;
+  launch.implementation = wide.implementation + " in fp32";
+  launch.scratch_bytes = rounded_at + room(problem.w);
+  launch.bind = [=](const Addresses& at, std::byte* scratch) -> Kernel {
+    using enum op::ConvDirection;
+    const ConvBuffers stored{at[op.x], at[op.w], at[op.y], nullptr};
+    const ConvBuffers widened{scratch + x_at,
+                              op.direction == weight_gradient ? stored.w : scratch + w_at,
+                              scratch + y_at, scratch};
+    return [=, convolve = wide.bind(widened)] {
+      constexpr DType f32 = DType::f32;
+      const Index x_count = problem.x.elements();
+      const Index y_count = problem.y.elements();
+      if (op.direction != data_gradient) convert_all(narrow, stored.x, f32, widened.x, x_count);
+      if (op.direction != forward) convert_all(narrow, stored.y, f32, widened.y, y_count);
+      if (op.direction != weight_gradient) {
+        convert_all(f32, stored.w, narrow, scratch + rounded_at, problem.w.elements());
+        convert_all(narrow, scratch + rounded_at, f32, widened.w, problem.w.elements());
+      }
+      convolve();
+      if (op.direction == forward) convert_all(f32, widened.y, narrow, stored.y, y_count);
+      if (op.direction == data_gradient) convert_all(f32, widened.x, narrow, stored.x, x_count);
+    };
+  };
+  return launch;
+}
+
+}  // namespace
+
+Launch Lowering::operator()(const op::Convolution& op) const {
+  ConvProblem problem{op.direction, op.window,   op.groups,    shape(op.x),
+                      shape(op.w),  shape(op.y), activations()};
+  if (const auto native = prepare_onednn_convolution(problem)) {
+    Launch launch;
+    launch.implementation = native->implementation;
+    launch.scratch_bytes = native->scratch_bytes;
+    launch.bind = [op, bind = native->bind](const Addresses& at, std::byte* scratch) {
+      return bind({at[op.x], at[op.w], at[op.y], scratch});
+    };
+    return launch;
+  }
+  problem.type = DType::f32;
+  const auto wide = prepare_onednn_convolution(problem);
+  if (!wide) {
+    fail("oneDNN has no kernel for {}. Try a smaller --batch-size.", describe(graph, op));
+  }
+  return widen_around(*wide, problem, op, activations());
+}
+
+Launch Lowering::operator()(const op::AddBias& op) const {
+  return own_launch([op, x = graph[op.x]](const Addresses& at, std::byte*) {
+    return shared_out(add_bias, {x.type, x.shape.c, at[op.x], at.as<float>(op.bias), at[op.y]},
+                      x.shape.rows());
+  });
+}
+
+Launch Lowering::operator()(const op::BiasGradient& op) const {
+  return own_launch([op, dy = graph[op.dy]](const Addresses& at, std::byte*) -> Kernel {
+    return [type = dy.type, size = dy.shape, from = at[op.dy], sums = at.as<float>(op.dbias)] {
+      parallel_for(size.c, [&](Range channels) { column_sums(type, from, size, sums, channels); });
+    };
+  });
+}
+
+}  // namespace residua::cpu

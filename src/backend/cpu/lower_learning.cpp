@@ -1,0 +1,73 @@
+#include <algorithm>
+#include <atomic>
+
+#include "backend/cpu/lowering.h"
+
+namespace residua::cpu {
+
+using op::LossScaleField;
+
+Launch Lowering::operator()(const op::SoftmaxCrossEntropy& op) const {
+  return own_launch([op, logits = graph[op.logits]](const Addresses& at, std::byte*) {
+    return shared_out(softmax_cross_entropy,
+                      {logits.type, logits.shape.c, at[op.logits], at.as<float>(op.targets),
+                       at.as<float>(op.sample_weights), at.as<float>(op.loss_scale),
+                       at.as<float>(op.losses), at[op.dlogits]},
+                      logits.shape.n);
+  });
+}
+
+Launch Lowering::operator()(const op::FindOverflow& op) const {
+  return own_launch([op, count = shape(op.gradients).c](const Addresses& at, std::byte*) -> Kernel {
+    return [=, gradients = at.as<const float>(op.gradients), overflow = at.as<float>(op.overflow)] {
+      std::atomic<bool> found = false;
+      parallel_for(count, [&](Range range) {
+        if (!all_finite(gradients, range)) found = true;
+      });
+      *overflow = found ? 1 : 0;
+    };
+  });
+}
+
+Launch Lowering::operator()(const op::SgdUpdate& op) const {
+  return own_launch([op, count = shape(op.gradients).c](const Addresses& at, std::byte*) -> Kernel {
+    SgdArgs args{.gradients = at.as<float>(op.gradients),
+                 .parameters = at.as<float>(op.parameters),
+                 .velocity = at.as<float>(op.velocity),
+                 .gradient_factor = 1,
+                 .learning_rate = 0,
+                 .momentum = static_cast<float>(op.momentum),
+                 .weight_decay = static_cast<float>(op.weight_decay)};
+    return [=, rate = at.as<const float>(op.learning_rate),
+            loss_scale = at.as<const float>(op.loss_scale),
+            overflow = at.as<const float>(op.overflow)]() mutable {
+      if (overflow != nullptr && *overflow != 0) return;
+      args.learning_rate = *rate;
+      if (loss_scale != nullptr) args.gradient_factor = 1 / loss_scale[LossScaleField::scale];
+      // Whole vectors, so that no element's rounding depends on the number of threads.
+      constexpr Index block = 16;
+      parallel_for(divide_up(count, block), [&](Range blocks) {
+        sgd_update(args, {blocks.begin * block, std::min(blocks.end * block, count)});
+      });
+    };
+  });
+}
+
+Launch Lowering::operator()(const op::AdjustLossScale& op) const {
+  return own_launch([op](const Addresses& at, std::byte*) -> Kernel {
+    return [op, overflow = at.as<const float>(op.overflow), state = at.as<float>(op.loss_scale)] {
+      float& scale = state[LossScaleField::scale];
+      float& clean_steps = state[LossScaleField::clean_steps];
+      if (*overflow != 0) {
+        scale = std::max(scale / 2, op::AdjustLossScale::smallest);
+        clean_steps = 0;
+        ++state[LossScaleField::skipped_steps];
+      } else if (++clean_steps >= static_cast<float>(op.growth_interval)) {
+        scale = std::min(scale * 2, op::AdjustLossScale::largest);
+        clean_steps = 0;
+      }
+    };
+  });
+}
+
+}  // namespace residua::cpu

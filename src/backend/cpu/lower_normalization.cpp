@@ -1,0 +1,181 @@
+#include <algorithm>
+#include <cmath>
+
+#include "backend/cpu/lowering.h"
+#include "graph/elements.h"
+
+namespace residua::cpu {
+namespace {
+
+using op::NormRow;
+using op::SlopeRow;
+
+/// Two sums per channel over all pixels: each thread has its own, and they are added in a fixed
+/// order, so the result is the same from run to run.
+class ChannelReduction {
+ public:
+  explicit ChannelReduction(Shape shape)
+      : shape_(shape),
+        parts_(std::min<Index>(thread_count(), shape.rows())),
+        row_bytes_(round_up(2 * shape.c * Index{sizeof(double)}, 128)) {}
+
+  [[nodiscard]] Index scratch_bytes() const { return 2 * parts_ * row_bytes_; }
+
+  template <class Args>
+  void run(void (*kernel)(const Args&, Range, PartialSums), const Args& args, std::byte* scratch,
+           double* sums) const {
+    const auto partial = [&](Index part) {
+      return PartialSums{reinterpret_cast<double*>(scratch + 2 * part * row_bytes_),
+                         reinterpret_cast<float*>(scratch + (2 * part + 1) * row_bytes_)};
+    };
+    parallel_parts(parts_, [&](Index part) {
+      kernel(args, share_of(shape_.rows(), part, parts_), partial(part));
+    });
+    if (sums == nullptr) return;
+    std::fill_n(sums, 2 * shape_.c, 0.0);
+    for (Index part = 0; part < parts_; ++part) {
+      for (Index i = 0; i < 2 * shape_.c; ++i) sums[i] += partial(part).totals[i];
+    }
+  }
+
+ private:
+  Shape shape_;
+  Index parts_;
+  Index row_bytes_;
+};
+
+/// A pixel has 256 values a channel, so normalising is a look-up.
+template <class Element>
+Kernel look_up_pixels(const op::NormalizePixels& op, const Tensor& y, const Addresses& at) {
+  const Index channels = y.shape.c;
+  std::vector<Element> table(channels * 256);
+  for (Index i = 0; i < std::ssize(table); ++i) {
+    store_element(y.type, table.data(), i,
+                  static_cast<double>(i % 256) * op.scale[i / 256] + op.shift[i / 256]);
+  }
+  return [=, rows = y.shape.rows(), pixels = at.as<const std::uint8_t>(op.pixels),
+          result = at.as<Element>(op.y)] {
+    parallel_for(rows, [&](Range range) {
+      for (Index i = range.begin * channels; i < range.end * channels; i += channels) {
+        for (Index c = 0; c < channels; ++c) result[i + c] = table[c * 256 + pixels[i + c]];
+      }
+    });
+  };
+}
+
+}  // namespace
+
+Launch Lowering::operator()(const op::NormalizePixels& op) const {
+  return own_launch([op, y = graph[op.y]](const Addresses& at, std::byte*) {
+    return y.type == DType::f32 ? look_up_pixels<float>(op, y, at)
+                                : look_up_pixels<std::uint16_t>(op, y, at);
+  });
+}
+
+Launch Lowering::operator()(const op::ChannelMoments& op) const {
+  const Shape size = shape(op.x);
+  const ChannelReduction reduction(size);
+  const auto bind = [=, type = activations()](const Addresses& at, std::byte* scratch) -> Kernel {
+    auto* pivot = reinterpret_cast<float*>(scratch + reduction.scratch_bytes());
+    const MomentsArgs args{type, size.c, at[op.x], pivot};
+    // The middle of the first image: its border sees the padding and is less typical.
+    const std::byte* middle =
+        at[op.x] + (size.h / 2 * size.w + size.w / 2) * size.c * size_of(type);
+    return [=, sums = at.as<double>(op.sums)] {
+      convert(type, middle, DType::f32, pivot, {0, size.c});
+      reduction.run(channel_moments, args, scratch, sums);
+      const auto count = static_cast<double>(size.rows());
+      for (Index c = 0; c < size.c; ++c) {
+        sums[size.c + c] += pivot[c] * (2 * sums[c] + count * pivot[c]);
+        sums[c] += count * pivot[c];
+      }
+    };
+  };
+  return own_launch(bind, reduction.scratch_bytes() + size.c * Index{sizeof(float)});
+}
+
+Launch Lowering::operator()(const op::NormCoefficients& op) const {
+  return own_launch([op, channels = shape(op.norm).c](const Addresses& at, std::byte*) -> Kernel {
+    return [=, sums = at.as<const double>(op.sums), gamma = at.as<const float>(op.gamma),
+            beta = at.as<const float>(op.beta), running_mean = at.as<float>(op.running_mean),
+            running_variance = at.as<float>(op.running_variance), norm = at.as<float>(op.norm)] {
+      const auto count = static_cast<double>(op.count);
+      for (Index c = 0; c < channels; ++c) {
+        double mean = running_mean[c];
+        double variance = running_variance[c];
+        if (sums != nullptr) {
+          mean = sums[c] / count;
+          variance = std::max(sums[channels + c] / count - mean * mean, 0.0);
+          const double unbiased = variance * count / std::max(count - 1, 1.0);
+          running_mean[c] += static_cast<float>(op.momentum * (mean - running_mean[c]));
+          running_variance[c] += static_cast<float>(op.momentum * (unbiased - running_variance[c]));
+        }
+        const double inverse_deviation = 1 / std::sqrt(variance + op.epsilon);
+        const auto scale = static_cast<float>(gamma[c] * inverse_deviation);
+        norm[NormRow::scale * channels + c] = scale;
+        norm[NormRow::shift * channels + c] = static_cast<float>(beta[c] - mean * scale);
+        norm[NormRow::mean * channels + c] = static_cast<float>(mean);
+        norm[NormRow::inverse_deviation * channels + c] = static_cast<float>(inverse_deviation);
+      }
+    };
+  });
+}
+
+Launch Lowering::operator()(const op::Activate& op) const {
+  return own_launch([op, x = graph[op.x]](const Addresses& at, std::byte*) {
+    return shared_out(
+        activate,
+        {x.type, x.shape.c, at[op.x], at.as<float>(op.norm), at[op.residual],
+         at.as<float>(op.residual_norm), op.relu, at[op.y], at.as<std::uint8_t>(op.mask)},
+        x.shape.rows());
+  });
+}
+
+Launch Lowering::operator()(const op::GateGradient& op) const {
+  const ChannelReduction reduction(shape(op.dy));
+  const auto bind = [=, dy = graph[op.dy]](const Addresses& at, std::byte* scratch) -> Kernel {
+    const GateArgs args{dy.type,
+                        dy.shape.c,
+                        at[op.dy],
+                        at[op.other_dy],
+                        at.as<std::uint8_t>(op.mask),
+                        at[op.x],
+                        at.as<float>(op.norm),
+                        at[op.gated]};
+    return
+        [=, sums = at.as<double>(op.sums)] { reduction.run(gate_gradient, args, scratch, sums); };
+  };
+  return own_launch(bind, reduction.scratch_bytes());
+}
+
+Launch Lowering::operator()(const op::NormGradientCoefficients& op) const {
+  return own_launch([op, channels = shape(op.norm).c](const Addresses& at, std::byte*) -> Kernel {
+    return [=, sums = at.as<const double>(op.sums), norm = at.as<const float>(op.norm),
+            slopes = at.as<float>(op.slopes), dgamma = at.as<float>(op.dgamma),
+            dbeta = at.as<float>(op.dbeta)] {
+      for (Index c = 0; c < channels; ++c) {
+        const double inverse_deviation = norm[NormRow::inverse_deviation * channels + c];
+        const double of_gamma = sums[channels + c] * inverse_deviation;
+        const double share = -norm[NormRow::scale * channels + c] / static_cast<double>(op.count);
+        dgamma[c] = static_cast<float>(of_gamma);
+        dbeta[c] = static_cast<float>(sums[c]);
+        slopes[SlopeRow::of_gradient * channels + c] = norm[NormRow::scale * channels + c];
+        slopes[SlopeRow::of_centered * channels + c] =
+            static_cast<float>(share * inverse_deviation * of_gamma);
+        slopes[SlopeRow::constant * channels + c] = static_cast<float>(share * sums[c]);
+        slopes[SlopeRow::mean * channels + c] = norm[NormRow::mean * channels + c];
+      }
+    };
+  });
+}
+
+Launch Lowering::operator()(const op::NormDataGradient& op) const {
+  return own_launch([op, x = graph[op.x]](const Addresses& at, std::byte*) {
+    return shared_out(norm_data_gradient,
+                      {x.type, x.shape.c, at[op.dy], at.as<std::uint8_t>(op.mask), at[op.x],
+                       at.as<float>(op.slopes), at[op.dx]},
+                      x.shape.rows());
+  });
+}
+
+}  // namespace residua::cpu

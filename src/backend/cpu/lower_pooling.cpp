@@ -1,0 +1,79 @@
+#include <cstring>
+
+#include "backend/cpu/lowering.h"
+
+namespace residua::cpu {
+namespace {
+
+struct PoolOperands {
+  TensorId source, result, winners;
+  bool backward;
+};
+
+Launch pool_launch(const Graph& graph, void (*kernel)(const PoolArgs&, Range), const Window& window,
+                   PoolOperands operands, Index count) {
+  const Tensor& source = graph[operands.source];
+  PoolArgs args{source.type, window, source.shape, graph[operands.result].shape, {}, {}, {}};
+  if (operands.backward) std::swap(args.large, args.small);
+  return own_launch([=](const Addresses& at, std::byte*) mutable {
+    args.source = at[operands.source];
+    args.result = at[operands.result];
+    args.winners = at.as<std::uint8_t>(operands.winners);
+    return shared_out(kernel, args, count);
+  });
+}
+
+/// Both directions clear their result and then copy the same runs of channels, one way or the
+/// other.
+void subsample(const PoolArgs& a, Range images, bool backward) {
+  const Index element = size_of(a.type);
+  const Index image_bytes = (backward ? a.large : a.small).elements() / a.large.n * element;
+  auto* result = static_cast<std::byte*>(a.result);
+  const auto* source = static_cast<const std::byte*>(a.source);
+  std::memset(result + images.begin * image_bytes, 0, images.size() * image_bytes);
+  const Index stride = a.window.vertical.stride;
+  for (Index line = images.begin * a.small.h; line < images.end * a.small.h; ++line) {
+    const Index large_line = line / a.small.h * a.large.h + line % a.small.h * stride;
+    for (Index w = 0; w < a.small.w; ++w) {
+      Index from = (large_line * a.large.w + w * stride) * a.large.c;
+      Index to = (line * a.small.w + w) * a.small.c + (a.small.c - a.large.c) / 2;
+      if (backward) std::swap(from, to);
+      std::memcpy(result + to * element, source + from * element, a.large.c * element);
+    }
+  }
+}
+
+}  // namespace
+
+Launch Lowering::operator()(const op::MaxPool& op) const {
+  return pool_launch(graph, max_pool, op.window, {op.x, op.y, op.winners, false},
+                     shape(op.y).n * shape(op.y).h);
+}
+
+Launch Lowering::operator()(const op::MaxPoolGradient& op) const {
+  return pool_launch(graph, max_pool_gradient, op.window, {op.dy, op.dx, op.winners, true},
+                     shape(op.dx).n * shape(op.dx).h);
+}
+
+Launch Lowering::operator()(const op::GlobalAveragePool& op) const {
+  return pool_launch(graph, global_average_pool, {}, {op.x, op.y, {}, false}, shape(op.x).n);
+}
+
+Launch Lowering::operator()(const op::GlobalAveragePoolGradient& op) const {
+  return pool_launch(graph, global_average_pool_gradient, {}, {op.dy, op.dx, {}, true},
+                     shape(op.dx).n);
+}
+
+Launch Lowering::operator()(const op::Subsample& op) const {
+  return pool_launch(
+      graph, [](const PoolArgs& args, Range images) { subsample(args, images, false); },
+      square_window(1, op.stride, 0), {op.x, op.y, {}, false}, shape(op.x).n);
+}
+
+Launch Lowering::operator()(const op::SubsampleGradient& op) const {
+  return pool_launch(
+      graph, [](const PoolArgs& args, Range images) { subsample(args, images, true); },
+      square_window(1, op.stride, 0), {op.dy, op.dx, {}, true}, shape(op.dx).n);
+}
+
+}  // namespace residua::cpu

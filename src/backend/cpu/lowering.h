@@ -1,0 +1,57 @@
+#pragma once
+
+#include "backend/backend.h"
+#include "backend/cpu/kernels.h"
+#include "base/parallel.h"
+
+namespace residua::cpu {
+
+/// Turns each operation into a launch: picks its kernel and shares the work between threads.
+struct Lowering {
+  const Graph& graph;
+
+  [[nodiscard]] Shape shape(TensorId id) const { return graph[id].shape; }
+  [[nodiscard]] DType activations() const { return activation_type(graph.precision()); }
+
+  // lower_convolution.cpp
+  Launch operator()(const op::Convolution& op) const;
+  Launch operator()(const op::AddBias& op) const;
+  Launch operator()(const op::BiasGradient& op) const;
+  // lower_normalization.cpp
+  Launch operator()(const op::NormalizePixels& op) const;
+  Launch operator()(const op::ChannelMoments& op) const;
+  Launch operator()(const op::NormCoefficients& op) const;
+  Launch operator()(const op::Activate& op) const;
+  Launch operator()(const op::GateGradient& op) const;
+  Launch operator()(const op::NormGradientCoefficients& op) const;
+  Launch operator()(const op::NormDataGradient& op) const;
+  // lower_pooling.cpp
+  Launch operator()(const op::MaxPool& op) const;
+  Launch operator()(const op::MaxPoolGradient& op) const;
+  Launch operator()(const op::GlobalAveragePool& op) const;
+  Launch operator()(const op::GlobalAveragePoolGradient& op) const;
+  Launch operator()(const op::Subsample& op) const;
+  Launch operator()(const op::SubsampleGradient& op) const;
+  // lower_learning.cpp
+  Launch operator()(const op::SoftmaxCrossEntropy& op) const;
+  Launch operator()(const op::FindOverflow& op) const;
+  Launch operator()(const op::SgdUpdate& op) const;
+  Launch operator()(const op::AdjustLossScale& op) const;
+};
+
+/// A launch of one of our own kernels.
+inline Launch own_launch(decltype(Launch::bind) bind, Index scratch_bytes = 0) {
+  Launch launch;
+  launch.scratch_bytes = scratch_bytes;
+  launch.implementation = "residua";
+  launch.bind = std::move(bind);
+  return launch;
+}
+
+/// Runs `kernel` over [0, count) on all threads.
+template <class Args>
+Kernel shared_out(void (*kernel)(const Args&, Range), const Args& args, Index count) {
+  return [=] { parallel_for(count, [&](Range range) { kernel(args, range); }); };
+}
+
+}  // namespace residua::cpu

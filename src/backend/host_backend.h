@@ -1,0 +1,19 @@
+#pragma once
+
+#include "backend/backend.h"
+
+namespace residua {
+
+/// What back ends that compute in the host's memory, and at once, have in common.
+class HostBackend : public Backend {
+ public:
+  [[nodiscard]] bool shares_host_memory() const override { return true; }
+  [[nodiscard]] Index available_bytes() const override;
+  [[nodiscard]] DeviceMemory allocate(Index bytes) override;
+  void upload(std::byte* device, const void* host, Index bytes) override;
+  void download(void* host, const std::byte* device, Index bytes) override;
+  void synchronize() override {}
+  [[nodiscard]] Kernel seal(std::vector<Kernel> kernels) override;
+};
+
+}  // namespace residua

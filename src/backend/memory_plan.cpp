@@ -1,0 +1,92 @@
+#include "backend/memory_plan.h"
+
+#include <algorithm>
+
+#include "graph/arena.h"
+
+namespace residua {
+namespace {
+
+constexpr Index alignment = 256;
+constexpr int unplaced = -1;
+
+std::vector<Index> find_last_uses(const Graph& graph, std::span<const Launch> launches) {
+  std::vector<Index> last_use(graph.tensors().size());
+  for (Index time = 0; time < std::ssize(launches); ++time) {
+    for (const TensorId id : launches[time].operands.reads) last_use[id.index] = time;
+    for (const TensorId id : launches[time].operands.writes) last_use[id.index] = time;
+  }
+  return last_use;
+}
+
+}  // namespace
+
+ProgramLayout lay_out_program(const Graph& graph, std::span<const Launch> launches) {
+  const std::vector<Index> last_use = find_last_uses(graph, launches);
+  std::vector<Lifetime> blocks;
+  for (Index time = 0; time < std::ssize(launches); ++time) {
+    blocks.push_back({launches[time].scratch_bytes, time, time});
+  }
+
+  std::vector<int> block_of(graph.tensors().size(), unplaced);
+  for (Index time = 0; time < std::ssize(launches); ++time) {
+    const op::Operands& operands = launches[time].operands;
+    for (const TensorId output : operands.writes) {
+      if (graph[output].persistent()) continue;
+      const auto donor = std::ranges::find_if(operands.overwritable, [&](TensorId input) {
+        return output == operands.writes.front() && block_of[input.index] != unplaced &&
+               last_use[input.index] == time && graph[input].bytes() == graph[output].bytes();
+      });
+      if (donor == operands.overwritable.end()) {
+        block_of[output.index] = static_cast<int>(blocks.size());
+        blocks.push_back({graph[output].bytes(), time, time});
+      } else {
+        block_of[output.index] = block_of[donor->index];
+      }
+      blocks[block_of[output.index]].last = last_use[output.index];
+    }
+  }
+
+  const ArenaPlan arena = plan_arena(blocks, alignment);
+  ProgramLayout layout;
+  layout.arena_bytes = arena.bytes;
+  layout.scratch_offsets.assign(arena.offsets.begin(),
+                                arena.offsets.begin() + std::ssize(launches));
+  for (const int block : block_of) {
+    layout.tensor_offsets.push_back(block == unplaced ? 0 : arena.offsets[block]);
+  }
+  return layout;
+}
+
+void MemoryPlan::include(const Graph& graph, const ProgramLayout& layout) {
+  arena_bytes = std::max(arena_bytes, layout.arena_bytes);
+  for (const Tensor& tensor : graph.tensors()) {
+    if (!tensor.persistent()) continue;
+    Index& bytes = buffer_bytes[tensor.buffer];
+    bytes = std::max(bytes, round_up(tensor.offset + tensor.bytes(), alignment));
+  }
+}
+
+Index MemoryPlan::total_bytes() const {
+  Index total = arena_bytes;
+  for (const auto& [name, bytes] : buffer_bytes) total += bytes;
+  return total;
+}
+
+MemoryPlan plan_memory(Backend& backend, std::span<const Graph> graphs) {
+  MemoryPlan plan;
+  for (const Graph& graph : graphs)
+    plan.include(graph, lay_out_program(graph, backend.lower(graph)));
+  return plan;
+}
+
+MemoryPlan plan_memory_without_scratch(std::span<const Graph> graphs) {
+  MemoryPlan plan;
+  for (const Graph& graph : graphs) {
+    plan.include(graph,
+                 lay_out_program(graph, lower_each(graph, [](const Op&) { return Launch{}; })));
+  }
+  return plan;
+}
+
+}  // namespace residua

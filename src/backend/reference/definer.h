@@ -1,0 +1,60 @@
+#pragma once
+
+#include "backend/reference/definitions.h"
+
+namespace residua::reference {
+
+using Definitions = std::vector<Definition>;
+
+/// The arithmetic of every operation, spread over one file per family.
+struct Definer {
+  const Graph& graph;
+  const Locator& locate;
+
+  [[nodiscard]] View view(TensorId id) const {
+    return id ? View{locate(id), graph[id].shape, graph[id].type} : View{};
+  }
+  [[nodiscard]] Shape shape(TensorId id) const { return graph[id].shape; }
+
+  // convolution.cpp
+  Definitions operator()(const op::Convolution& op) const;
+  Definitions operator()(const op::AddBias& op) const;
+  Definitions operator()(const op::BiasGradient& op) const;
+  // normalization.cpp
+  Definitions operator()(const op::NormalizePixels& op) const;
+  Definitions operator()(const op::ChannelMoments& op) const;
+  Definitions operator()(const op::NormCoefficients& op) const;
+  Definitions operator()(const op::Activate& op) const;
+  Definitions operator()(const op::GateGradient& op) const;
+  Definitions operator()(const op::NormGradientCoefficients& op) const;
+  Definitions operator()(const op::NormDataGradient& op) const;
+  // pooling.cpp
+  Definitions operator()(const op::MaxPool& op) const;
+  Definitions operator()(const op::MaxPoolGradient& op) const;
+  Definitions operator()(const op::GlobalAveragePool& op) const;
+  Definitions operator()(const op::GlobalAveragePoolGradient& op) const;
+  Definitions operator()(const op::Subsample& op) const;
+  Definitions operator()(const op::SubsampleGradient& op) const;
+  // learning.cpp
+  Definitions operator()(const op::SoftmaxCrossEntropy& op) const;
+  Definitions operator()(const op::FindOverflow& op) const;
+  Definitions operator()(const op::SgdUpdate& op) const;
+  Definitions operator()(const op::AdjustLossScale& op) const;
+};
+
+template <class Term>
+double sum_over(Index count, const Term& term) {
+  double sum = 0;
+  for (Index i = 0; i < count; ++i) sum += term(i);
+  return sum;
+}
+
+/// Sums `term(r, s)` over the taps of a window.
+template <class Term>
+double sum_over(const Window& window, const Term& term) {
+  return sum_over(window.vertical.kernel, [&](Index r) {
+    return sum_over(window.horizontal.kernel, [&](Index s) { return term(r, s); });
+  });
+}
+
+}  // namespace residua::reference

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "graph/elements.h"
+#include "graph/graph.h"
+
+namespace residua::reference {
+
+struct Position {
+  Index n, h, w, c;
+
+  [[nodiscard]] static Position of(Shape shape, Index index) {
+    const Index row = index / shape.c;
+    return {row / (shape.h * shape.w), row / shape.w % shape.h, row % shape.w, index % shape.c};
+  }
+};
+
+/// Reads a tensor in host memory as doubles. False for an absent operand.
+struct View {
+  const void* data = nullptr;
+  Shape shape;
+  DType type = DType::f64;
+
+  explicit operator bool() const { return data != nullptr; }
+  double operator[](Index index) const { return load_element(type, data, index); }
+  /// Treats the tensor as rows of channels.
+  double operator()(Index row, Index c) const { return (*this)[row * shape.c + c]; }
+  double operator()(Index n, Index h, Index w, Index c) const {
+    return (*this)((n * shape.h + h) * shape.w + w, c);
+  }
+  [[nodiscard]] bool contains(Index h, Index w) const {
+    return h >= 0 && h < shape.h && w >= 0 && w < shape.w;
+  }
+};
+
+/// What one output of an operation must hold: any element, on its own, from the inputs alone.
+/// That is what lets a real-sized kernel be checked at a few positions.
+struct Definition {
+  TensorId output;
+  std::function<double(Index index)> element;
+};
+
+/// Gives the host address of a tensor that the operation reads.
+using Locator = std::function<const void*(TensorId)>;
+
+/// A definition for each tensor that the operation writes.
+[[nodiscard]] std::vector<Definition> define(const Graph& graph, const Op& operation,
+                                             const Locator& locate);
+
+}  // namespace residua::reference

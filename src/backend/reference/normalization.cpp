@@ -1,0 +1,136 @@
+// Batch norm (Ioffe and Szegedy 2015) with the addition and ReLU that follow it, in both
+// directions.
+#include <algorithm>
+#include <cmath>
+
+#include "backend/reference/definer.h"
+
+namespace residua::reference {
+namespace {
+
+using op::NormRow;
+using op::SlopeRow;
+
+double normalized(View x, View norm, Index row, Index c) {
+  return norm ? x(row, c) * norm(NormRow::scale, c) + norm(NormRow::shift, c) : x(row, c);
+}
+
+bool passes(View mask, Index row, Index c) {
+  return !mask || ((static_cast<Index>(mask(row, c / 8)) >> (c % 8)) & 1) != 0;
+}
+
+}  // namespace
+
+Definitions Definer::operator()(const op::NormalizePixels& op) const {
+  const View pixels = view(op.pixels);
+  return {{op.y, [=](Index i) {
+             return pixels[i] * op.scale[i % pixels.shape.c] + op.shift[i % pixels.shape.c];
+           }}};
+}
+
+Definitions Definer::operator()(const op::ChannelMoments& op) const {
+  const View x = view(op.x);
+  return {{op.sums, [=](Index i) {
+             const Index c = i % x.shape.c;
+             return sum_over(x.shape.rows(),
+                             [&](Index row) { return x(row, c) * (i == c ? 1 : x(row, c)); });
+           }}};
+}
+
+Definitions Definer::operator()(const op::NormCoefficients& op) const {
+  const View sums = view(op.sums);
+  const View gamma = view(op.gamma);
+  const View beta = view(op.beta);
+  const View running_mean = view(op.running_mean);
+  const View running_variance = view(op.running_variance);
+  const auto count = static_cast<double>(op.count);
+  const auto mean = [=](Index c) { return sums ? sums(0, c) / count : running_mean[c]; };
+  const auto variance = [=](Index c) {
+    return sums ? std::max(sums(1, c) / count - mean(c) * mean(c), 0.0) : running_variance[c];
+  };
+  const auto norm = [=](Index i) {
+    const Index c = i % gamma.shape.c;
+    const double inverse_deviation = 1 / std::sqrt(variance(c) + op.epsilon);
+    const double scale = gamma[c] * inverse_deviation;
+    return std::array{scale, beta[c] - mean(c) * scale, mean(c), inverse_deviation}.at(
+        i / gamma.shape.c);
+  };
+  if (!sums) return {{op.norm, norm}};
+  const auto blend = [=](double old, double now) { return old + op.momentum * (now - old); };
+  const double unbiased = count / std::max(count - 1, 1.0);
+  return {{op.norm, norm},
+          {op.running_mean, [=](Index c) { return blend(running_mean[c], mean(c)); }},
+          {op.running_variance,
+           [=](Index c) { return blend(running_variance[c], variance(c) * unbiased); }}};
+}
+
+Definitions Definer::operator()(const op::Activate& op) const {
+  const Index channels = shape(op.x).c;
+  const auto sum = [x = view(op.x), norm = view(op.norm), residual = view(op.residual),
+                    residual_norm = view(op.residual_norm)](Index row, Index c) {
+    return normalized(x, norm, row, c) +
+           (residual ? normalized(residual, residual_norm, row, c) : 0);
+  };
+  const auto y = [=](Index i) {
+    const double value = sum(i / channels, i % channels);
+    return op.relu && value < 0 ? 0 : value;
+  };
+  if (!op.mask) return {{op.y, y}};
+  const auto mask = [=, bytes = shape(op.mask).c](Index i) {
+    return sum_over(8, [&](Index bit) {
+      const Index c = i % bytes * 8 + bit;
+      return c < channels && sum(i / bytes, c) > 0 ? 1 << bit : 0;
+    });
+  };
+  return {{op.y, y}, {op.mask, mask}};
+}
+
+Definitions Definer::operator()(const op::GateGradient& op) const {
+  const Shape size = shape(op.dy);
+  const auto g = [dy = view(op.dy), other = view(op.other_dy), mask = view(op.mask)](Index row,
+                                                                                     Index c) {
+    return passes(mask, row, c) ? dy(row, c) + (other ? other(row, c) : 0) : 0;
+  };
+  const auto sums = [=, x = view(op.x), norm = view(op.norm)](Index i) {
+    const Index c = i % size.c;
+    return sum_over(size.rows(), [&](Index row) {
+      return g(row, c) * (i == c ? 1 : x(row, c) - norm(NormRow::mean, c));
+    });
+  };
+  Definitions outputs;
+  if (op.gated) outputs.push_back({op.gated, [=](Index i) { return g(i / size.c, i % size.c); }});
+  if (op.sums) outputs.push_back({op.sums, sums});
+  return outputs;
+}
+
+Definitions Definer::operator()(const op::NormGradientCoefficients& op) const {
+  const View sums = view(op.sums);
+  const View norm = view(op.norm);
+  const auto count = static_cast<double>(op.count);
+  const auto dbeta = [=](Index c) { return sums(0, c); };
+  const auto dgamma = [=](Index c) { return sums(1, c) * norm(NormRow::inverse_deviation, c); };
+  const auto slopes = [=](Index i) {
+    const Index c = i % norm.shape.c;
+    const double scale = norm(NormRow::scale, c);
+    const double of_centered = -scale * norm(NormRow::inverse_deviation, c) * dgamma(c) / count;
+    return std::array{scale, of_centered, -scale * dbeta(c) / count, norm(NormRow::mean, c)}.at(
+        i / norm.shape.c);
+  };
+  return {{op.slopes, slopes}, {op.dgamma, dgamma}, {op.dbeta, dbeta}};
+}
+
+Definitions Definer::operator()(const op::NormDataGradient& op) const {
+  const View dy = view(op.dy);
+  const View mask = view(op.mask);
+  const View x = view(op.x);
+  const View slopes = view(op.slopes);
+  return {{op.dx, [=](Index i) {
+             const Index c = i % x.shape.c;
+             const double g = passes(mask, i / x.shape.c, c) ? dy[i] : 0;
+             return slopes(SlopeRow::of_gradient, c) * g +
+                    slopes(SlopeRow::of_centered, c) * (x[i] - slopes(SlopeRow::mean, c)) +
+                    slopes(SlopeRow::constant, c);
+           }}};
+}
+
+}  // namespace residua::reference

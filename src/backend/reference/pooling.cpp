@@ -1,0 +1,88 @@
+#include <cmath>
+
+#include "backend/reference/definer.h"
+
+namespace residua::reference {
+namespace {
+
+struct Winner {
+  double value = 0;
+  Index tap = -1;
+};
+
+Winner find_winner(const Window& window, View x, Position out) {
+  Winner best;
+  for (Index r = 0; r < window.vertical.kernel; ++r) {
+    for (Index s = 0; s < window.horizontal.kernel; ++s) {
+      const Index row = window.vertical.source(out.h, r);
+      const Index column = window.horizontal.source(out.w, s);
+      if (!x.contains(row, column)) continue;
+      const double value = x(out.n, row, column, out.c);
+      if (best.tap < 0 || value > best.value || std::isnan(value)) {
+        best = {value, r * window.horizontal.kernel + s};
+      }
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+Definitions Definer::operator()(const op::MaxPool& op) const {
+  const auto winner = [op, x = view(op.x), out = shape(op.y)](Index i) {
+    return find_winner(op.window, x, Position::of(out, i));
+  };
+  Definitions outputs{{op.y, [=](Index i) { return winner(i).value; }}};
+  if (op.winners) {
+    outputs.push_back({op.winners, [=](Index i) { return static_cast<double>(winner(i).tap); }});
+  }
+  return outputs;
+}
+
+Definitions Definer::operator()(const op::MaxPoolGradient& op) const {
+  return {{op.dx, [op, dy = view(op.dy), winners = view(op.winners), size = shape(op.dx)](Index i) {
+             const Position in = Position::of(size, i);
+             return sum_over(op.window, [&](Index r, Index s) {
+               const Index row = op.window.vertical.target(in.h, r, dy.shape.h);
+               const Index column = op.window.horizontal.target(in.w, s, dy.shape.w);
+               const auto tap = static_cast<double>(r * op.window.horizontal.kernel + s);
+               const bool won = dy.contains(row, column) && winners(in.n, row, column, in.c) == tap;
+               return won ? dy(in.n, row, column, in.c) : 0;
+             });
+           }}};
+}
+
+Definitions Definer::operator()(const op::GlobalAveragePool& op) const {
+  const View x = view(op.x);
+  const Index area = x.shape.h * x.shape.w;
+  return {{op.y, [=](Index i) {
+             const Index first = i / x.shape.c * area;
+             return sum_over(area, [&](Index pixel) { return x(first + pixel, i % x.shape.c); }) /
+                    static_cast<double>(area);
+           }}};
+}
+
+Definitions Definer::operator()(const op::GlobalAveragePoolGradient& op) const {
+  return {{op.dx, [dy = view(op.dy), size = shape(op.dx)](Index i) {
+             const Position in = Position::of(size, i);
+             return dy(in.n, in.c) / static_cast<double>(size.h * size.w);
+           }}};
+}
+
+Definitions Definer::operator()(const op::Subsample& op) const {
+  return {{op.y, [op, x = view(op.x), size = shape(op.y)](Index i) {
+             const Position out = Position::of(size, i);
+             const Index c = out.c - (size.c - x.shape.c) / 2;
+             return c >= 0 && c < x.shape.c ? x(out.n, out.h * op.stride, out.w * op.stride, c) : 0;
+           }}};
+}
+
+Definitions Definer::operator()(const op::SubsampleGradient& op) const {
+  return {{op.dx, [op, dy = view(op.dy), size = shape(op.dx)](Index i) {
+             const Position in = Position::of(size, i);
+             if (in.h % op.stride != 0 || in.w % op.stride != 0) return 0.0;
+             return dy(in.n, in.h / op.stride, in.w / op.stride, in.c + (dy.shape.c - size.c) / 2);
+           }}};
+}
+
+}  // namespace residua::reference

@@ -1,0 +1,54 @@
+#include "backend/runtime.h"
+
+#include "base/error.h"
+
+namespace residua {
+
+Runtime::Runtime(Backend& backend, std::vector<Graph> graphs)
+    : backend_(&backend), graphs_(std::move(graphs)) {
+  std::vector<std::vector<Launch>> launches;
+  std::vector<ProgramLayout> layouts;
+  for (const Graph& graph : graphs_) {
+    launches.push_back(backend.lower(graph));
+    layouts.push_back(lay_out_program(graph, launches.back()));
+    plan_.include(graph, layouts.back());
+  }
+  for (const auto& [name, bytes] : plan_.buffer_bytes) buffers_[name] = backend.allocate(bytes);
+  arena_ = backend.allocate(plan_.arena_bytes);
+  for (std::size_t i = 0; i < graphs_.size(); ++i) {
+    programs_.push_back(bind(graphs_[i], std::move(launches[i]), layouts[i]));
+  }
+}
+
+void Runtime::upload(std::string_view buffer, Index offset, const void* host, Index bytes) {
+  backend_->upload(locate(buffer, offset, bytes), host, bytes);
+}
+
+void Runtime::download(std::string_view buffer, Index offset, void* host, Index bytes) const {
+  backend_->download(host, locate(buffer, offset, bytes), bytes);
+}
+
+std::byte* Runtime::locate(std::string_view buffer, Index offset, Index bytes) const {
+  const auto planned = plan_.buffer_bytes.find(buffer);
+  require(planned != plan_.buffer_bytes.end() && offset + bytes <= planned->second,
+          "a transfer stays inside a planned buffer");
+  return buffers_.find(buffer)->second.get() + offset;
+}
+
+Program Runtime::bind(const Graph& graph, std::vector<Launch> launches,
+                      const ProgramLayout& layout) const {
+  std::vector<std::byte*> tensors;
+  for (const Tensor& tensor : graph.tensors()) {
+    tensors.push_back(tensor.persistent() ? locate(tensor.buffer, tensor.offset, tensor.bytes())
+                                          : arena_.get() + layout.tensor_offsets[tensors.size()]);
+  }
+  Program program{&graph, Addresses(std::move(tensors)), std::move(launches), {}, {}};
+  for (const Launch& launch : program.launches) {
+    std::byte* scratch = arena_.get() + layout.scratch_offsets[program.kernels.size()];
+    program.kernels.push_back(launch.bind(program.addresses, scratch));
+  }
+  program.replay = backend_->seal(program.kernels);
+  return program;
+}
+
+}  // namespace residua

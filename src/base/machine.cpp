@@ -1,0 +1,136 @@
+#include "base/machine.h"
+
+#include <omp.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ctime>
+#include <fstream>
+#include <limits>
+#include <sstream>
+
+#include "base/text.h"
+
+namespace residua {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// What follows `key` on the first line of `file` that starts with it.
+std::optional<std::string> read_field(const fs::path& file, std::string_view key) {
+  std::ifstream stream(file);
+  for (std::string line; std::getline(stream, line);) {
+    if (line.starts_with(key)) return line.substr(key.size());
+  }
+  return std::nullopt;
+}
+
+/// The `position`-th word after `key`. Empty for "max" and -1, which mean no limit.
+std::optional<Index> read_number(const fs::path& file, std::string_view key = "",
+                                 int position = 0) {
+  std::istringstream words(read_field(file, key).value_or(""));
+  Index number = -1;
+  for (int word = 0; word <= position; ++word) words >> number;
+  return words && number >= 0 ? std::optional(number) : std::nullopt;
+}
+
+template <class T>
+void tighten(std::optional<T>& limit, T value) {
+  limit = std::min(limit.value_or(value), value);
+}
+
+void read_group(const fs::path& group, bool version2, CgroupLimits& limits) {
+  const auto quota = read_number(group / (version2 ? "cpu.max" : "cpu.cfs_quota_us"));
+  const auto period =
+      version2 ? read_number(group / "cpu.max", "", 1) : read_number(group / "cpu.cfs_period_us");
+  if (quota && period && *period > 0) {
+    tighten(limits.cores, static_cast<double>(*quota) / static_cast<double>(*period));
+  }
+  if (const auto limit = read_number(group / (version2 ? "memory.max" : "memory.limit_in_bytes"))) {
+    // The page cache counts as usage too, but gives way.
+    const auto used = read_number(group / "memory.stat", version2 ? "anon " : "total_rss ");
+    tighten(limits.free_bytes, std::max<Index>(0, *limit - used.value_or(0)));
+  }
+}
+
+Index kibibytes_field(const char* file, std::string_view key) {
+  return read_number(file, key).value_or(0) * 1024;
+}
+
+}  // namespace
+
+CgroupLimits read_cgroup_limits(const fs::path& root) {
+  CgroupLimits limits;
+  std::ifstream memberships(root / "proc/self/cgroup");
+  for (std::string line; std::getline(memberships, line);) {
+    const auto first = line.find(':');
+    const auto second = line.find(':', first + 1);
+    if (second == std::string::npos) continue;
+    const std::string controllers = line.substr(first + 1, second - first - 1);
+    fs::path group = root / "sys/fs/cgroup" / controllers;
+    read_group(group, controllers.empty(), limits);
+    for (const fs::path& level : fs::path(line.substr(second + 1)).relative_path()) {
+      group /= level;
+      read_group(group, controllers.empty(), limits);
+    }
+  }
+  return limits;
+}
+
+int allowed_cores() {
+  // Not sched_getaffinity: under OMP_PROC_BIND this thread is already pinned to one core.
+  const double cores = omp_get_num_procs();
+  const double quota = read_cgroup_limits().cores.value_or(cores);
+  return static_cast<int>(std::clamp(std::floor(quota), 1.0, cores));
+}
+
+Index available_memory_bytes() {
+  std::optional<Index> bytes = read_cgroup_limits().free_bytes;
+  const Index unused = kibibytes_field("/proc/meminfo", "MemAvailable:");
+  tighten(bytes, unused > 0 ? unused : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  rlimit address_space{};
+  if (getrlimit(RLIMIT_AS, &address_space) == 0 && address_space.rlim_cur != RLIM_INFINITY) {
+    const Index mapped = kibibytes_field("/proc/self/status", "VmSize:");
+    tighten(bytes, std::max<Index>(0, static_cast<Index>(address_space.rlim_cur) - mapped));
+  }
+  return bytes.value_or(0);
+}
+
+Index peak_resident_bytes() {
+  // Not getrusage, whose figure starts from the parent's peak.
+  return kibibytes_field("/proc/self/status", "VmHWM:");
+}
+
+double seconds_since_process_start() {
+  const std::string stat = read_field("/proc/self/stat", "").value_or(")");
+  std::istringstream fields(stat.substr(stat.rfind(')') + 1));
+  std::string skipped;
+  constexpr int fields_before_start_time = 19;
+  for (int field = 0; field < fields_before_start_time; ++field) fields >> skipped;
+  double ticks = 0;
+  if (!(fields >> ticks)) return std::numeric_limits<double>::quiet_NaN();
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) * 1e-9 -
+         ticks / static_cast<double>(sysconf(_SC_CLK_TCK));
+}
+
+std::string cpu_model_name() {
+  if (const auto field = read_field("/proc/cpuinfo", "model name")) {
+    return std::string(trim(std::string_view(*field).substr(field->find(':') + 1)));
+  }
+  utsname system{};
+  uname(&system);
+  return system.machine;
+}
+
+std::string host_name() {
+  utsname system{};
+  uname(&system);
+  return system.nodename;
+}
+
+}  // namespace residua

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "base/index.h"
+
+// What this process may use of the machine, and what it has used.
+namespace residua {
+
+/// The tightest limits among this process's control groups (version 1 or 2) and their ancestors.
+struct CgroupLimits {
+  std::optional<double> cores;
+  std::optional<Index> free_bytes;
+};
+
+/// `root` stands for "/", so that tests can supply a tree of their own.
+[[nodiscard]] CgroupLimits read_cgroup_limits(const std::filesystem::path& root = "/");
+
+/// From the affinity mask and the control group's quota.
+[[nodiscard]] int allowed_cores();
+/// From free memory, the control group's limit and `ulimit -v`.
+[[nodiscard]] Index available_memory_bytes();
+
+[[nodiscard]] Index peak_resident_bytes();
+/// Includes the time that the system took to load the program.
+[[nodiscard]] double seconds_since_process_start();
+[[nodiscard]] std::string cpu_model_name();
+[[nodiscard]] std::string host_name();
+
+}  // namespace residua

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/index.h"
+
+namespace residua {
+
+[[nodiscard]] std::string_view trim(std::string_view text);
+[[nodiscard]] std::string lowercase(std::string_view text);
+[[nodiscard]] std::string join(const std::vector<std::string>& words, std::string_view between);
+
+/// Parses the whole of `text`; infinities and NaN are not numbers here.
+[[nodiscard]] std::optional<Index> parse_integer(std::string_view text);
+[[nodiscard]] std::optional<double> parse_real(std::string_view text);
+
+/// The candidate that `word` is most likely a slip for, if any is close.
+[[nodiscard]] std::optional<std::string> nearest(std::string_view word,
+                                                 const std::vector<std::string>& candidates);
+/// A remedy for an unknown word: "Did you mean ...?" if a candidate is close, else the list.
+[[nodiscard]] std::string suggest(std::string_view word,
+                                  const std::vector<std::string>& candidates);
+
+/// Spells out control characters, so that a file or class name cannot steer the terminal.
+[[nodiscard]] std::string printable(std::string_view text);
+
+[[nodiscard]] std::string format_bytes(Index bytes);
+[[nodiscard]] std::string format_duration(double seconds);
+/// With thousands separated: "25,557,032".
+[[nodiscard]] std::string format_count(Index count);
+
+}  // namespace residua

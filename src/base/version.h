@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+
+namespace residua {
+
+/// As "major.minor.patch".
+[[nodiscard]] std::string program_version();
+[[nodiscard]] std::string compiler_version();
+
+}  // namespace residua

@@ -1,0 +1,139 @@
+#include "bench/audit.h"
+
+#include <cmath>
+#include <limits>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "backend/reference/definitions.h"
+#include "base/parallel.h"
+#include "base/random.h"
+#include "graph/describe.h"
+
+namespace residua {
+namespace {
+
+/// Lets the host read tensors as they are now, copying them only from a separate device.
+class HostAccess {
+ public:
+  HostAccess(Backend& backend, const Program& program) : backend_(backend), program_(program) {}
+
+  const void* locate(TensorId id) {
+    if (backend_.shares_host_memory()) return program_.addresses[id];
+    const Index bytes = (*program_.graph)[id].bytes();
+    const auto [copy, is_new] = copies_.try_emplace(id, bytes);
+    if (is_new) backend_.download(copy->second.data(), program_.addresses[id], bytes);
+    return copy->second.data();
+  }
+
+ private:
+  Backend& backend_;
+  const Program& program_;
+  std::map<TensorId, std::vector<std::byte>> copies_;
+};
+
+struct Expectation {
+  TensorId output;
+  std::vector<Index> positions;
+  std::vector<double> values;
+};
+
+std::vector<Index> choose_positions(Index count, std::optional<Index> samples, Random& random) {
+  std::vector<Index> positions(std::min(count, samples.value_or(count)));
+  std::iota(positions.begin(), positions.end(), 0);
+  if (std::ssize(positions) < count) {
+    for (Index& position : positions) position = random.below(count);
+    // The ends, where tails and padding go wrong.
+    positions.front() = 0;
+    positions.back() = count - 1;
+  }
+  return positions;
+}
+
+std::vector<Expectation> expect(HostAccess inputs, const Graph& graph, const Op& operation,
+                                std::optional<Index> samples, Random random) {
+  std::vector<Expectation> expectations;
+  for (const auto& definition :
+       reference::define(graph, operation, [&](TensorId id) { return inputs.locate(id); })) {
+    Expectation& expected = expectations.emplace_back();
+    expected.output = definition.output;
+    expected.positions =
+        choose_positions(graph[definition.output].shape.elements(), samples, random);
+    expected.values.resize(expected.positions.size());
+    parallel_for(std::ssize(expected.positions), [&](Range range) {
+      for (Index i = range.begin; i < range.end; ++i) {
+        expected.values[i] = definition.element(expected.positions[i]);
+      }
+    });
+  }
+  return expectations;
+}
+
+double measure_error(const Expectation& expected, DType type, const void* actual) {
+  // Below its normal range fp16 has a fixed spacing, however small the values are.
+  const double spacing = type == DType::f16 ? 0x1p-24 : 0;
+  double largest = std::numeric_limits<double>::min();
+  double worst = 0;
+  double differing = 0;
+  for (std::size_t i = 0; i < expected.values.size(); ++i) {
+    const double difference =
+        std::abs(load_element(type, actual, expected.positions[i]) - expected.values[i]);
+    if (!std::isfinite(difference)) return std::numeric_limits<double>::quiet_NaN();
+    largest = std::max(largest, std::abs(expected.values[i]));
+    worst = std::max(worst, difference - spacing);
+    differing += difference > 0 ? 1 : 0;
+  }
+  return type == DType::u8 ? differing / static_cast<double>(expected.values.size())
+                           : worst / largest;
+}
+
+double tolerance_for(Precision precision, const Op& operation, DType output, bool sampled) {
+  // On real data a sum may fall within rounding of zero, where either mask bit is right.
+  if (output == DType::u8) return sampled ? 0.02 : 0;
+  // A convolution may round to the activations' type even where it writes fp32.
+  const bool convolution = std::holds_alternative<op::Convolution>(operation);
+  const DType rounding = convolution ? activation_type(precision) : output;
+  if (rounding == DType::bf16) return 1e-2;
+  if (rounding == DType::f16 || (convolution && precision == Precision::tf32)) return 2e-3;
+  if (precision == Precision::fp64) return 1e-12;
+  // At real sizes a sum has up to millions of terms, and most of them cancel.
+  return sampled ? 1e-3 : 1e-5;
+}
+
+}  // namespace
+
+std::vector<Check> audit_program(Backend& backend, const Program& program,
+                                 std::optional<Index> samples) {
+  const Graph& graph = *program.graph;
+  std::vector<Check> checks;
+  std::set<std::string> seen;
+  for (std::size_t i = 0; i < program.launches.size(); ++i) {
+    const Op& operation = graph.ops()[program.launches[i].op];
+    const std::string name = describe(graph, operation);
+    if (samples && !seen.insert(name).second) {
+      program.kernels[i]();
+      continue;
+    }
+    // Before the launch, which may overwrite its inputs.
+    const std::vector<Expectation> expectations =
+        expect({backend, program}, graph, operation, samples, Random(0, Purpose::checking, i));
+    program.kernels[i]();
+
+    HostAccess outputs(backend, program);
+    std::vector<Check> per_output;
+    for (const Expectation& expected : expectations) {
+      const DType type = graph[expected.output].type;
+      per_output.push_back(
+          {name, measure_error(expected, type, outputs.locate(expected.output)),
+           tolerance_for(graph.precision(), operation, type, samples.has_value())});
+    }
+    checks.push_back(std::ranges::max(per_output, {}, [](const Check& check) {
+      return std::pair(!check.passed(), check.error / (check.tolerance + 1e-300));
+    }));
+  }
+  backend.synchronize();
+  return checks;
+}
+
+}  // namespace residua

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "bench/check.h"
+#include "bench/profile.h"
+#include "train/job.h"
+
+namespace residua {
+
+struct BenchOutcome {
+  RunSummary run;
+  bool forward_only = false;
+  Index untimed_steps = 0;
+  /// One per timed step.
+  std::vector<double> step_seconds;
+  double flops_per_image = 0;
+  /// From the start of the process to the start of the first step.
+  double startup_seconds = 0;
+  Index planned_bytes = 0;
+  Index peak_resident_bytes = 0;
+  Index skipped_images = 0;
+  std::vector<Check> checks;
+  Verdict verdict = Verdict::inconclusive;
+  std::vector<ProfileRow> profile;
+
+  [[nodiscard]] double median_seconds() const { return quantile(step_seconds, 0.5); }
+  /// The interquartile range as a share of the median.
+  [[nodiscard]] double spread() const {
+    return (quantile(step_seconds, 0.75) - quantile(step_seconds, 0.25)) / median_seconds();
+  }
+  [[nodiscard]] double worst_seconds() const { return quantile(step_seconds, 1); }
+  /// From the median step. A failed verdict voids it.
+  [[nodiscard]] std::optional<double> images_per_second() const {
+    if (verdict == Verdict::fail) return std::nullopt;
+    return static_cast<double>(run.batch.n) / median_seconds();
+  }
+};
+
+/// Checks the job's own kernels on its first step, then runs the training loop with a clock.
+[[nodiscard]] BenchOutcome run_benchmark(Job& job);
+
+}  // namespace residua

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace residua {
+
+enum class Verdict { pass, fail, inconclusive };
+
+constexpr std::string_view name_of(Verdict verdict) {
+  return std::array{"pass", "fail", "inconclusive"}[static_cast<std::size_t>(verdict)];
+}
+
+/// One comparison with the reference.
+struct Check {
+  std::string name;
+  double error = 0;
+  double tolerance = 0;
+
+  /// False for NaN.
+  [[nodiscard]] bool passed() const { return error <= tolerance; }
+};
+
+inline Verdict verdict_of(std::span<const Check> checks) {
+  if (checks.empty()) return Verdict::inconclusive;
+  return std::ranges::all_of(checks, &Check::passed) ? Verdict::pass : Verdict::fail;
+}
+
+}  // namespace residua

@@ -1,0 +1,49 @@
+#include "bench/profile.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/stopwatch.h"
+#include "graph/describe.h"
+
+namespace residua {
+
+std::vector<ProfileRow> profile_program(Backend& backend, const Program& program, Index steps) {
+  std::vector<std::vector<double>> samples(program.kernels.size(), std::vector<double>(steps));
+  for (Index step = 0; step < steps; ++step) {
+    backend.synchronize();
+    Stopwatch clock;
+    for (std::size_t i = 0; i < program.kernels.size(); ++i) {
+      program.kernels[i]();
+      backend.synchronize();
+      samples[i][step] = clock.lap();
+    }
+  }
+
+  const Graph& graph = *program.graph;
+  std::vector<ProfileRow> rows;
+  for (std::size_t i = 0; i < program.launches.size(); ++i) {
+    const Launch& launch = program.launches[i];
+    const std::string name = describe(graph, graph.ops()[launch.op]);
+    auto row = std::ranges::find(rows, name, &ProfileRow::operation);
+    if (row == rows.end()) row = rows.insert(row, {name, launch.implementation});
+    ++row->calls;
+    row->seconds += quantile(samples[i], 0.5);
+    row->flops += flops_of(graph, graph.ops()[launch.op]);
+    for (const auto* operands : {&launch.operands.reads, &launch.operands.writes}) {
+      for (const TensorId id : *operands) row->bytes += static_cast<double>(graph[id].bytes());
+    }
+  }
+  std::ranges::sort(rows, std::greater(), &ProfileRow::seconds);
+  return rows;
+}
+
+double quantile(std::vector<double> samples, double share) {
+  std::ranges::sort(samples);
+  const double position = share * static_cast<double>(samples.size() - 1);
+  return std::lerp(samples.at(static_cast<std::size_t>(std::floor(position))),
+                   samples.at(static_cast<std::size_t>(std::ceil(position))),
+                   position - std::floor(position));
+}
+
+}  // namespace residua

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "bench/check.h"
+#include "report/console.h"
+#include "train/run_config.h"
+
+namespace residua::cli {
+
+/// A parsed command line.
+struct Invocation {
+  RunConfig config;
+  std::vector<std::filesystem::path> paths;
+};
+
+/// Where a command's words and its JSON go. With `--json -` the JSON has standard output to itself.
+class Output {
+ public:
+  /// Fails at once if the JSON could not be written later.
+  explicit Output(const RunConfig& config);
+
+  [[nodiscard]] Console& console() { return console_; }
+  void finish(const std::string& summary, const std::string& json);
+
+ private:
+  std::optional<std::string> json_path_;
+  Console console_;
+};
+
+[[nodiscard]] int exit_code_for(Verdict verdict);
+
+// Each returns the exit code.
+int train_command(const Invocation& invocation);
+int bench_command(const Invocation& invocation);
+int verify_command(const Invocation& invocation);
+int eval_command(const Invocation& invocation);
+int predict_command(const Invocation& invocation);
+
+struct Command {
+  std::string name;
+  Task task;
+  std::string summary;
+  int (*run)(const Invocation&);
+};
+
+}  // namespace residua::cli

@@ -1,0 +1,26 @@
+#include "cli/command.h"
+#include "report/json.h"
+#include "report/summaries.h"
+
+namespace residua::cli {
+namespace {
+
+constexpr const char* what_to_try_next = R"(
+Next, try (from a checkout, write ./run for residua):
+  residua predict --weights WEIGHTS picture.png   classify an image with the weights above
+  residua train --data FOLDER                     train on FOLDER/train/CLASS/*.jpg
+  residua bench --model resnet50                  measure this machine
+)";
+
+}  // namespace
+
+int train_command(const Invocation& invocation) {
+  Output output(invocation.config);
+  Job job = prepare_job(invocation.config, Task::train, with_metrics_file(output.console().sink()));
+  const TrainingOutcome outcome = run_training(job);
+  output.finish(training_summary(outcome) + (invocation.config.data ? "" : what_to_try_next),
+                training_json(outcome));
+  return 0;
+}
+
+}  // namespace residua::cli

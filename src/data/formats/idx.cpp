@@ -1,0 +1,113 @@
+#include "data/formats/idx.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "data/formats/gzip.h"
+
+namespace residua {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr Index max_idx_bytes = Index{16} << 30;
+
+struct ByteArray {
+  std::vector<Index> dimensions;
+  Bytes values;
+};
+
+ByteArray parse_array(const NamedBytes& file) {
+  MaybeGzipReader reader(file.bytes, file.name);
+  const auto read_exactly = [&](Index count) {
+    Bytes bytes = reader.read(count);
+    if (std::ssize(bytes) < count) {
+      fail_data("{}: the file is {}. Copy or download it again.", file.name,
+                file.bytes.empty() ? "empty" : "cut short");
+    }
+    return bytes;
+  };
+  constexpr std::uint8_t unsigned_bytes = 0x08;
+  const Bytes magic = read_exactly(4);
+  if (magic[0] != 0 || magic[1] != 0 || magic[2] != unsigned_bytes || magic[3] == 0) {
+    fail_data("{}: not an IDX file of unsigned bytes. Copy or download it again.", file.name);
+  }
+  ByteArray array;
+  Index count = 1;
+  for (int axis = 0; axis < magic[3]; ++axis) {
+    Index size = 0;
+    for (const std::uint8_t byte : read_exactly(4)) size = size * 256 + byte;
+    if (size == 0) fail_data("{}: the file holds no data. Check where it came from.", file.name);
+    if (size > max_idx_bytes / count) {
+      fail_data("{}: the header claims more than the limit of {}. The file is probably damaged.",
+                file.name, format_bytes(max_idx_bytes));
+    }
+    count *= size;
+    array.dimensions.push_back(size);
+  }
+  array.values = read_exactly(count);
+  // Reading on to the end also checks gzip's checksum.
+  if (!reader.read(1).empty()) {
+    fail_data("{}: the file is longer than its header says. Copy or download it again.", file.name);
+  }
+  return array;
+}
+
+fs::path labels_beside(const fs::path& images) {
+  std::string name = images.filename().string();
+  const std::size_t at = lowercase(name).rfind("images");
+  name.replace(at, 6, "labels");
+  name[lowercase(name).find("idx", at) + 3] = '1';
+  if (name.ends_with(".gz")) name.resize(name.size() - 3);
+  for (const char* suffix : {"", ".gz"}) {
+    const fs::path labels = images.parent_path() / (name + suffix);
+    if (std::error_code ignored; fs::is_regular_file(labels, ignored)) return labels;
+  }
+  fail_data("{}: its labels are missing. Put {} or {}.gz beside it.", images.string(), name, name);
+}
+
+}  // namespace
+
+ImageSet parse_idx(const NamedBytes& images, const NamedBytes& labels) {
+  const auto pixels = std::make_shared<const ByteArray>(parse_array(images));
+  const std::vector<Index>& size = pixels->dimensions;
+  const Index channels = size.size() == 4 ? size[3] : 1;
+  if (size.size() < 3 || size.size() > 4 || (channels != 1 && channels != 3)) {
+    fail_data("{}: does not hold grey or RGB images. Check that it is the file of images.",
+              images.name);
+  }
+  const ByteArray numbers = parse_array(labels);
+  if (numbers.dimensions != std::vector{size[0]}) {
+    fail_data("{}: holds {} labels, but {} holds {} images. Use files that belong together.",
+              labels.name, numbers.values.size(), images.name, size[0]);
+  }
+  return {.origin = images.name,
+          .labels = {numbers.values.begin(), numbers.values.end()},
+          .classes = numbered_classes(std::ranges::max(numbers.values) + 1),
+          .numbered = true,
+          .load =
+              [pixels, channels](Index i) {
+                Image image = blank_image(pixels->dimensions[1], pixels->dimensions[2], channels);
+                std::copy_n(&pixels->values[i * image.pixels.size()], image.pixels.size(),
+                            image.pixels.begin());
+                return image;
+              },
+          .name = [file = images.name](Index i) { return fmt::format("{}#{}", file, i); }};
+}
+
+bool is_idx_images_file(const fs::path& path) {
+  std::string name = lowercase(path.filename().string());
+  std::ranges::replace(name, '.', '-');
+  if (name.ends_with("-gz")) name.resize(name.size() - 3);
+  return name.ends_with("images-idx3-ubyte") || name.ends_with("images-idx4-ubyte");
+}
+
+ImageSet read_idx(const fs::path& images) {
+  const fs::path labels = labels_beside(images);
+  return parse_idx({images.string(), read_file(images, max_idx_bytes, ErrorKind::data)},
+                   {labels.string(), read_file(labels, max_idx_bytes, ErrorKind::data)});
+}
+
+}  // namespace residua

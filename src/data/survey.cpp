@@ -1,0 +1,98 @@
+#include "data/survey.h"
+
+#include <algorithm>
+#include <cmath>
+#include <variant>
+
+#include "base/error.h"
+#include "base/parallel.h"
+
+namespace residua {
+namespace {
+
+/// Per channel, the mean of the pixels and of their squares, on a scale of 0 to 1.
+struct Moments {
+  std::array<double, 3> mean{};
+  std::array<double, 3> square{};
+};
+
+struct Reading {
+  Index height, width;
+  bool has_colour;
+  Moments rgb, grey;
+};
+
+Moments measure(const Image& image) {
+  Moments moments;
+  const auto pixels = static_cast<double>(image.height * image.width);
+  for (Index c = 0; c < 3; ++c) {
+    Index sum = 0;
+    Index square = 0;
+    for (Index i = c % image.channels; i < std::ssize(image.pixels); i += image.channels) {
+      sum += image.pixels[i];
+      square += Index{image.pixels[i]} * image.pixels[i];
+    }
+    moments.mean[c] = static_cast<double>(sum) / (255 * pixels);
+    moments.square[c] = static_cast<double>(square) / (255 * 255 * pixels);
+  }
+  return moments;
+}
+
+PixelStatistics pool(const std::vector<Reading>& readings, Moments Reading::* kind) {
+  PixelStatistics statistics;
+  const auto count = static_cast<double>(readings.size());
+  for (std::size_t c = 0; c < 3; ++c) {
+    double mean = 0;
+    double square = 0;
+    for (const Reading& reading : readings) {
+      mean += (reading.*kind).mean[c] / count;
+      square += (reading.*kind).square[c] / count;
+    }
+    // At least one level, or a channel that never varies would be divided by zero.
+    const double deviation = std::sqrt(std::max(square - mean * mean, 1.0 / (255 * 255)));
+    statistics.mean[c] = std::round(mean * 1e4) / 1e4;
+    statistics.deviation[c] = std::round(deviation * 1e4) / 1e4;
+  }
+  return statistics;
+}
+
+std::vector<Reading> read_some(const ImageSet& set) {
+  const Index count = std::min<Index>(set.size(), 256);
+  std::vector<std::variant<Reading, std::string>> outcomes(count);
+  parallel_parts(count, [&](Index i) {
+    try {
+      const Image image = set.load(i * set.size() / count);
+      outcomes[i] = Reading{image.height, image.width, image.channels == 3, measure(image),
+                            measure(with_channels(image, 1))};
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::data) throw;
+      outcomes[i] = error.what();
+    }
+  });
+  std::vector<Reading> readings;
+  for (const auto& outcome : outcomes) {
+    if (const auto* reading = std::get_if<Reading>(&outcome)) readings.push_back(*reading);
+  }
+  if (readings.empty()) fail_data("{}", std::get<std::string>(outcomes.front()));
+  return readings;
+}
+
+}  // namespace
+
+Survey survey_images(const ImageSet& set) {
+  const std::vector<Reading> readings = read_some(set);
+  Survey survey{.common_height = readings.front().height,
+                .common_width = readings.front().width,
+                .rgb = pool(readings, &Reading::rgb),
+                .grey = pool(readings, &Reading::grey)};
+  for (const Reading& reading : readings) {
+    if (reading.height != survey.common_height || reading.width != survey.common_width) {
+      survey.common_height = survey.common_width = 0;
+    }
+    survey.longest_side = std::max({survey.longest_side, reading.height, reading.width});
+    survey.has_colour = survey.has_colour || reading.has_colour;
+  }
+  return survey;
+}
+
+}  // namespace residua

@@ -1,0 +1,88 @@
+#include "graph/describe.h"
+
+#include <fmt/format.h>
+
+#include "base/overloaded.h"
+
+namespace residua {
+namespace {
+
+std::string describe_window(const Window& window) {
+  const Axis& down = window.vertical;
+  const Axis& across = window.horizontal;
+  std::string text = fmt::format("{}x{}", down.kernel, across.kernel);
+  if (down.stride != across.stride) {
+    text += fmt::format("/{}x{}", down.stride, across.stride);
+  } else if (down.stride > 1) {
+    text += fmt::format("/{}", down.stride);
+  }
+  const auto centered = [](const Axis& axis) {
+    return axis.pad_before == axis.kernel / 2 && axis.pad_after == axis.pad_before;
+  };
+  if (centered(down) && centered(across)) return text;
+  return fmt::format("{} pad {},{},{},{}", text, down.pad_before, down.pad_after, across.pad_before,
+                     across.pad_after);
+}
+
+std::string describe_convolution(const Graph& graph, const op::Convolution& conv) {
+  constexpr std::array directions{"conv_forward", "conv_data_gradient", "conv_weight_gradient"};
+  return fmt::format("{} {} {} to {}{}", directions.at(static_cast<std::size_t>(conv.direction)),
+                     describe_window(conv.window), describe_image_shape(graph[conv.x].shape),
+                     graph[conv.y].shape.c,
+                     conv.groups > 1 ? fmt::format(" in {} groups", conv.groups) : "");
+}
+
+template <class Present>
+std::string part(const Present& present, std::string_view name) {
+  return present ? fmt::format(" {}", name) : "";
+}
+
+std::string describe_parts(const Op& operation) {
+  return std::visit(
+      Overloaded{[](const op::NormCoefficients& op) { return part(!op.sums, "running"); },
+                 [](const op::Activate& op) {
+                   return part(op.norm, "norm") + part(op.residual, "add") +
+                          part(op.residual_norm, "norm") + part(op.relu, "relu") +
+                          part(op.mask, "mask");
+                 },
+                 [](const op::GateGradient& op) {
+                   return part(op.other_dy, "add") + part(op.mask, "mask") +
+                          part(op.gated, "store") + part(op.sums, "sums");
+                 },
+                 [](const op::NormDataGradient& op) { return part(op.mask, "mask"); },
+                 [](const op::MaxPool& op) {
+                   return " " + describe_window(op.window) + part(op.winners, "winners");
+                 },
+                 [](const op::MaxPoolGradient& op) { return " " + describe_window(op.window); },
+                 [](const op::SoftmaxCrossEntropy& op) { return part(op.loss_scale, "scaled"); },
+                 [](const op::SgdUpdate& op) { return part(op.loss_scale, "scaled"); },
+                 [](const auto&) { return std::string(); }},
+      operation);
+}
+
+}  // namespace
+
+std::string describe(const Graph& graph, const Op& operation) {
+  if (const auto* conv = std::get_if<op::Convolution>(&operation)) {
+    return describe_convolution(graph, *conv);
+  }
+  const Shape shape = graph[operands_of(operation).reads.front()].shape;
+  const bool per_channel = shape.n == 1 && shape.h == 1;
+  return fmt::format("{}{} {}", name_of(operation), describe_parts(operation),
+                     per_channel ? std::to_string(shape.c) : describe_image_shape(shape));
+}
+
+double flops_of(const Graph& graph, const Op& operation) {
+  const auto* conv = std::get_if<op::Convolution>(&operation);
+  if (conv == nullptr) return 0;
+  return 2.0 * static_cast<double>(graph[conv->y].shape.rows()) *
+         static_cast<double>(graph[conv->w].shape.elements());
+}
+
+double flops_of(const Graph& graph) {
+  double flops = 0;
+  for (const Op& operation : graph.ops()) flops += flops_of(graph, operation);
+  return flops;
+}
+
+}  // namespace residua

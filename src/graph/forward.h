@@ -1,0 +1,43 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/batch.h"
+#include "graph/graph.h"
+#include "graph/network.h"
+
+namespace residua {
+
+enum class Pass {
+  /// Normalises by the batch, updates the running statistics and keeps what gradients need.
+  training,
+  /// Normalises by the running statistics.
+  inference,
+  /// Sets the running statistics to the batch's, so that untrained weights infer finite numbers.
+  calibration,
+};
+
+/// The tensors of one node that the backward pass may read.
+struct NodeTensors {
+  TensorId value;
+  /// A ReLU's mask or a pooling's winners.
+  TensorId choices;
+  TensorId norm;
+  TensorId residual_norm;
+};
+
+/// The nodes after fusion, each with its tensors.
+struct ForwardPass {
+  std::vector<Node> nodes;
+  std::vector<NodeTensors> tensors;
+};
+
+/// Appends the operations that take buffer::pixels to buffer::logits.
+ForwardPass append_forward(Graph& graph, const Network& network, Index batch_size, Pass pass,
+                           const PixelStatistics& statistics);
+
+/// The slice of `buffer` that belongs to a variable.
+TensorId variable_tensor(Graph& graph, const Variable& variable, std::string_view buffer);
+TensorId variable_tensor(Graph& graph, const Variable& variable);
+
+}  // namespace residua

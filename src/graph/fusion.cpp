@@ -1,0 +1,85 @@
+#include "graph/fusion.h"
+
+#include <utility>
+
+namespace residua {
+namespace {
+
+class Fuser {
+ public:
+  explicit Fuser(std::vector<Node> nodes)
+      : nodes_(std::move(nodes)), uses_(count_uses(nodes_)), absorbed_(nodes_.size()) {}
+
+  std::vector<Node> fuse() {
+    for (Node& node : nodes_) {
+      auto* activation = std::get_if<layer::Activation>(&node.layer);
+      if (activation == nullptr) continue;
+      if (activation->relu) {
+        absorb_into_relu(node, *activation);
+      } else if (node.inputs.size() == 2) {
+        absorb_into_addition(node, *activation);
+      }
+    }
+    return survivors();
+  }
+
+ private:
+  /// The node as an activation that only one node uses and that does not end in a ReLU.
+  [[nodiscard]] const layer::Activation* absorbable(int position) const {
+    const auto* activation = std::get_if<layer::Activation>(&nodes_[position].layer);
+    return activation != nullptr && !activation->relu && uses_[position] == 1 ? activation
+                                                                              : nullptr;
+  }
+
+  void absorb_into_relu(Node& node, layer::Activation& activation) {
+    const int input = node.inputs[0];
+    if (const layer::Activation* producer = absorbable(input)) {
+      activation.norm = producer->norm;
+      activation.residual_norm = producer->residual_norm;
+      node.inputs = nodes_[input].inputs;
+      absorbed_[input] = true;
+    }
+  }
+
+  void absorb_into_addition(Node& node, layer::Activation& activation) {
+    activation.norm = absorb_norm(node.inputs[0]);
+    activation.residual_norm = absorb_norm(node.inputs[1]);
+    // The backward pass gathers the first input's sums for free.
+    if (activation.residual_norm && !activation.norm) {
+      std::swap(activation.norm, activation.residual_norm);
+      std::swap(node.inputs[0], node.inputs[1]);
+    }
+  }
+
+  std::optional<layer::Norm> absorb_norm(int& input) {
+    const layer::Activation* producer = absorbable(input);
+    if (producer == nullptr || nodes_[input].inputs.size() != 1) return std::nullopt;
+    absorbed_[input] = true;
+    input = nodes_[input].inputs[0];
+    return producer->norm;
+  }
+
+  std::vector<Node> survivors() {
+    std::vector<Node> kept;
+    std::vector<int> new_position(nodes_.size());
+    for (std::size_t position = 0; position < nodes_.size(); ++position) {
+      if (absorbed_[position]) continue;
+      new_position[position] = static_cast<int>(kept.size());
+      kept.push_back(std::move(nodes_[position]));
+      for (int& input : kept.back().inputs) input = new_position[input];
+    }
+    return kept;
+  }
+
+  std::vector<Node> nodes_;
+  std::vector<int> uses_;
+  std::vector<bool> absorbed_;
+};
+
+}  // namespace
+
+std::vector<Node> fuse_activations(std::vector<Node> nodes) {
+  return Fuser(std::move(nodes)).fuse();
+}
+
+}  // namespace residua

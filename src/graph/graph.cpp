@@ -1,0 +1,44 @@
+#include "graph/graph.h"
+
+#include "base/error.h"
+#include "graph/shape_rules.h"
+
+namespace residua {
+
+TensorId Graph::transient(Shape shape, DType type) { return persistent("", shape, type); }
+
+TensorId Graph::persistent(std::string_view buffer, Shape shape, DType type, Index offset) {
+  require(shape.n > 0 && shape.h > 0 && shape.w > 0 && shape.c > 0, "a tensor is not empty");
+  tensors_.push_back({shape, type, std::string(buffer), offset});
+  written_.push_back(false);
+  return {static_cast<int>(tensors_.size()) - 1};
+}
+
+void Graph::add(const Op& operation) {
+  check_shapes(*this, operation);
+  const op::Operands operands = operands_of(operation);
+  for (const TensorId id : operands.reads) {
+    require((*this)[id].persistent() || written_[id.index],
+            "a tensor is written before it is read");
+  }
+  for (const TensorId id : operands.writes) {
+    require((*this)[id].persistent() || !written_[id.index], "a transient tensor is written once");
+    written_[id.index] = true;
+  }
+  ops_.push_back(operation);
+}
+
+op::Operands operands_of(const Op& operation) {
+  op::Operands operands = std::visit([](const auto& typed) { return typed.operands(); }, operation);
+  if (!operands.writes.front()) operands.overwritable.clear();
+  for (auto* list : {&operands.reads, &operands.writes, &operands.overwritable}) {
+    std::erase(*list, TensorId{});
+  }
+  return operands;
+}
+
+std::string_view name_of(const Op& operation) {
+  return std::visit([](const auto& typed) { return typed.name; }, operation);
+}
+
+}  // namespace residua

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/ops.h"
+#include "graph/precision.h"
+
+namespace residua {
+
+/// One program as data: tensors, and the operations on them in the order in which they run.
+class Graph {
+ public:
+  explicit Graph(Precision precision) : precision_(precision) {}
+
+  /// A tensor in the arena. It is written once and lives until its last reader.
+  TensorId transient(Shape shape, DType type);
+  /// A tensor at `offset` bytes in a buffer that outlives the step and that all programs share.
+  TensorId persistent(std::string_view buffer, Shape shape, DType type, Index offset = 0);
+
+  /// Appends an operation, after checking its shapes and that what it reads has been written.
+  void add(const Op& operation);
+
+  [[nodiscard]] const Tensor& operator[](TensorId id) const { return tensors_.at(id.index); }
+  [[nodiscard]] const std::vector<Tensor>& tensors() const { return tensors_; }
+  [[nodiscard]] const std::vector<Op>& ops() const { return ops_; }
+  [[nodiscard]] Precision precision() const { return precision_; }
+
+ private:
+  Precision precision_;
+  std::vector<Tensor> tensors_;
+  std::vector<bool> written_;
+  std::vector<Op> ops_;
+};
+
+/// The operands that are present.
+[[nodiscard]] op::Operands operands_of(const Op& operation);
+[[nodiscard]] std::string_view name_of(const Op& operation);
+
+}  // namespace residua

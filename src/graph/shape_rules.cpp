@@ -1,0 +1,184 @@
+#include "graph/shape_rules.h"
+
+#include "base/error.h"
+
+namespace residua {
+namespace {
+
+class ShapeRules {
+ public:
+  ShapeRules(const Graph& graph, std::string_view operation)
+      : graph_(graph),
+        operation_(operation),
+        activation_(activation_type(graph.precision())),
+        master_(master_type(graph.precision())) {}
+
+  void operator()(const op::NormalizePixels& op) const {
+    const Shape shape = activation(op.y);
+    holds(shape.c <= std::ssize(op.scale));
+    expect(op.pixels, shape, DType::u8);
+  }
+
+  void operator()(const op::Convolution& op) const {
+    const Shape x = activation(op.x);
+    const Index outputs = activation(op.y).c;
+    holds(op.groups > 0 && x.c % op.groups == 0 && outputs % op.groups == 0);
+    expect(op.y, op.window.output_shape(x, outputs), activation_);
+    expect(op.w, op.window.filter_shape(outputs, x.c / op.groups), master_);
+  }
+
+  void operator()(const op::AddBias& op) const {
+    const Shape x = activation(op.x);
+    expect(op.bias, vector_shape(x.c), master_);
+    expect(op.y, x, activation_);
+  }
+
+  void operator()(const op::BiasGradient& op) const {
+    expect(op.dbias, vector_shape(activation(op.dy).c), master_);
+  }
+
+  void operator()(const op::ChannelMoments& op) const {
+    expect(op.sums, table_shape(2, activation(op.x).c), DType::f64);
+  }
+
+  void operator()(const op::NormCoefficients& op) const {
+    const Index channels = shape(op.norm).c;
+    expect(op.norm, table_shape(op::NormRow::count, channels), master_);
+    allow(op.sums, table_shape(2, channels), DType::f64);
+    for (const TensorId id : {op.gamma, op.beta, op.running_mean, op.running_variance}) {
+      expect(id, vector_shape(channels), master_);
+    }
+    holds(!op.sums || op.count > 0);
+  }
+
+  void operator()(const op::Activate& op) const {
+    const Shape x = activation(op.x);
+    expect(op.y, x, activation_);
+    allow(op.residual, x, activation_);
+    allow(op.norm, table_shape(op::NormRow::count, x.c), master_);
+    allow(op.residual_norm, table_shape(op::NormRow::count, x.c), master_);
+    allow(op.mask, mask_shape(x), DType::u8);
+    holds((op.residual || !op.residual_norm) && (op.relu || !op.mask));
+  }
+
+  void operator()(const op::GateGradient& op) const {
+    const Shape dy = activation(op.dy);
+    for (const TensorId id : {op.other_dy, op.x, op.gated}) allow(id, dy, activation_);
+    allow(op.mask, mask_shape(dy), DType::u8);
+    allow(op.norm, table_shape(op::NormRow::count, dy.c), master_);
+    allow(op.sums, table_shape(2, dy.c), DType::f64);
+    holds(op.sums ? op.x && op.norm : op.gated && !op.x);
+  }
+
+  void operator()(const op::NormGradientCoefficients& op) const {
+    const Index channels = shape(op.sums).c;
+    expect(op.sums, table_shape(2, channels), DType::f64);
+    expect(op.norm, table_shape(op::NormRow::count, channels), master_);
+    expect(op.slopes, table_shape(op::SlopeRow::count, channels), master_);
+    for (const TensorId id : {op.dgamma, op.dbeta}) expect(id, vector_shape(channels), master_);
+    holds(op.count > 0);
+  }
+
+  void operator()(const op::NormDataGradient& op) const {
+    const Shape x = activation(op.x);
+    for (const TensorId id : {op.dy, op.dx}) expect(id, x, activation_);
+    allow(op.mask, mask_shape(x), DType::u8);
+    expect(op.slopes, table_shape(op::SlopeRow::count, x.c), master_);
+  }
+
+  void operator()(const op::MaxPool& op) const { pooling(op.window, op.x, op.y, op.winners); }
+
+  void operator()(const op::MaxPoolGradient& op) const {
+    holds(static_cast<bool>(op.winners));
+    pooling(op.window, op.dx, op.dy, op.winners);
+  }
+
+  void operator()(const op::GlobalAveragePool& op) const { averaging(op.x, op.y); }
+  void operator()(const op::GlobalAveragePoolGradient& op) const { averaging(op.dx, op.dy); }
+  void operator()(const op::Subsample& op) const { subsampling(op.stride, op.x, op.y); }
+  void operator()(const op::SubsampleGradient& op) const { subsampling(op.stride, op.dx, op.dy); }
+
+  void operator()(const op::SoftmaxCrossEntropy& op) const {
+    const Shape logits = activation(op.logits);
+    holds(logits.rows() == logits.n);
+    expect(op.dlogits, logits, activation_);
+    expect(op.targets, logits, master_);
+    for (const TensorId id : {op.sample_weights, op.losses}) {
+      expect(id, vector_shape(logits.n), master_);
+    }
+    allow(op.loss_scale, vector_shape(op::LossScaleField::count), master_);
+  }
+
+  void operator()(const op::FindOverflow& op) const {
+    expect(op.gradients, vector_shape(shape(op.gradients).c), master_);
+    expect(op.overflow, {}, master_);
+  }
+
+  void operator()(const op::SgdUpdate& op) const {
+    for (const TensorId id : {op.gradients, op.parameters, op.velocity}) {
+      expect(id, vector_shape(shape(op.parameters).c), master_);
+    }
+    expect(op.learning_rate, {}, master_);
+    allow(op.overflow, {}, master_);
+    allow(op.loss_scale, vector_shape(op::LossScaleField::count), master_);
+  }
+
+  void operator()(const op::AdjustLossScale& op) const {
+    expect(op.overflow, {}, master_);
+    expect(op.loss_scale, vector_shape(op::LossScaleField::count), master_);
+  }
+
+ private:
+  void holds(bool rule) const {
+    if (!rule) fail("internal error: the operands of {} do not fit together.", operation_);
+  }
+
+  [[nodiscard]] Shape shape(TensorId id) const {
+    holds(static_cast<bool>(id));
+    return graph_[id].shape;
+  }
+
+  void expect(TensorId id, Shape wanted, DType type) const {
+    holds(shape(id) == wanted && graph_[id].type == type);
+  }
+
+  void allow(TensorId id, Shape wanted, DType type) const {
+    if (id) expect(id, wanted, type);
+  }
+
+  [[nodiscard]] Shape activation(TensorId id) const {
+    expect(id, shape(id), activation_);
+    return shape(id);
+  }
+
+  void pooling(const Window& window, TensorId large, TensorId small, TensorId winners) const {
+    const Shape pooled = window.output_shape(activation(large), shape(large).c);
+    expect(small, pooled, activation_);
+    allow(winners, pooled, DType::u8);
+    holds(window.vertical.kernel * window.horizontal.kernel <= 256);
+  }
+
+  void averaging(TensorId large, TensorId small) const {
+    const Shape x = activation(large);
+    expect(small, {x.n, 1, 1, x.c}, activation_);
+  }
+
+  void subsampling(Index stride, TensorId large, TensorId small) const {
+    const Shape x = activation(large);
+    holds(stride > 0 && shape(small).c >= x.c);
+    expect(small, square_window(1, stride, 0).output_shape(x, shape(small).c), activation_);
+  }
+
+  const Graph& graph_;
+  std::string_view operation_;
+  DType activation_;
+  DType master_;
+};
+
+}  // namespace
+
+void check_shapes(const Graph& graph, const Op& operation) {
+  std::visit(ShapeRules(graph, name_of(operation)), operation);
+}
+
+}  // namespace residua

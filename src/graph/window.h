@@ -1,0 +1,51 @@
+#pragma once
+
+#include "graph/tensor.h"
+
+namespace residua {
+
+/// How a kernel slides along one axis.
+struct Axis {
+  Index kernel = 1;
+  Index stride = 1;
+  Index pad_before = 0;
+  Index pad_after = 0;
+
+  [[nodiscard]] constexpr bool fits(Index size) const {
+    return size + pad_before + pad_after >= kernel;
+  }
+  [[nodiscard]] constexpr Index output_size(Index size) const {
+    return (size + pad_before + pad_after - kernel) / stride + 1;
+  }
+  /// The input position under `tap` for an output position. It may lie in the padding.
+  [[nodiscard]] constexpr Index source(Index output, Index tap) const {
+    return output * stride + tap - pad_before;
+  }
+  /// The output position that has `input` under `tap`, or -1 if none of the `outputs` does.
+  [[nodiscard]] constexpr Index target(Index input, Index tap, Index outputs) const {
+    const Index span = input + pad_before - tap;
+    return span >= 0 && span % stride == 0 && span / stride < outputs ? span / stride : -1;
+  }
+  bool operator==(const Axis&) const = default;
+};
+
+/// The geometry of a convolution or a pooling.
+struct Window {
+  Axis vertical;
+  Axis horizontal;
+
+  [[nodiscard]] constexpr Shape output_shape(Shape input, Index channels) const {
+    return {input.n, vertical.output_size(input.h), horizontal.output_size(input.w), channels};
+  }
+  [[nodiscard]] constexpr Shape filter_shape(Index outputs, Index inputs_per_group) const {
+    return {outputs, vertical.kernel, horizontal.kernel, inputs_per_group};
+  }
+  bool operator==(const Window&) const = default;
+};
+
+constexpr Window square_window(Index kernel, Index stride, Index padding) {
+  const Axis axis{kernel, stride, padding, padding};
+  return {axis, axis};
+}
+
+}  // namespace residua

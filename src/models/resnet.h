@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+
+#include "residua/layers.h"
+
+namespace residua {
+
+enum class Block { basic, bottleneck };
+
+enum class Version {
+  /// He et al. 2015: a bottleneck strides in its first 1x1 convolution.
+  v1,
+  /// As in torchvision: a bottleneck strides in its 3x3 convolution.
+  v1_5,
+  /// He et al. 2016: batch norm and ReLU come before each convolution.
+  v2,
+};
+
+/// An ImageNet network. Its tensors have torchvision's names.
+struct ResNet {
+  Block block = Block::basic;
+  /// Blocks in conv2_x to conv5_x.
+  std::array<int, 4> depth{};
+  int groups = 1;
+  /// Channels per group of a conv2_x bottleneck's 3x3 convolution.
+  int group_width = 64;
+  Version version = Version::v1_5;
+
+  Value operator()(Value images, int classes) const;
+};
+
+/// A CIFAR network of 6n + 2 layers with option-A shortcuts: He et al. 2015, section 4.2.
+struct CifarResNet {
+  int blocks_per_stage = 3;
+  Version version = Version::v1_5;
+
+  Value operator()(Value images, int classes) const;
+};
+
+}  // namespace residua

@@ -1,0 +1,97 @@
+#include "report/console.h"
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "base/text.h"
+#include "report/summaries.h"
+
+namespace residua {
+namespace {
+
+void put(std::FILE* stream, std::string_view text) {
+  // A log that cannot be written must not cost the run.
+  static_cast<void>(std::fwrite(text.data(), 1, text.size(), stream));
+  static_cast<void>(std::fflush(stream));
+}
+
+bool is_capable_terminal(std::FILE* stream) {
+  const char* kind = std::getenv("TERM");
+  return isatty(fileno(stream)) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
+}
+
+std::size_t terminal_width(std::FILE* stream) {
+  winsize size{};
+  return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+}  // namespace
+
+Console::Console(std::FILE* stream) : stream_(stream), on_terminal_(is_capable_terminal(stream)) {}
+
+void Console::print(std::string_view text) {
+  erase_bar();
+  put(stream_, text);
+}
+
+EventSink Console::sink() {
+  return [this](const Event& happened) {
+    std::visit([this](const auto& typed) { show(typed); }, happened);
+  };
+}
+
+void Console::show(const event::Warning& warning) {
+  erase_bar();
+  put(stderr, fmt::format("warning: {}\n", printable(warning.text)));
+}
+
+void Console::show(const event::TrainingStarted& started) {
+  run_ = started;
+  print(training_heading(started));
+  since_start_.lap();
+  since_shown_.lap();
+}
+
+void Console::show(const event::StepFinished& step) {
+  ++recent_.steps;
+  recent_.loss += step.loss;
+  recent_.seconds += step.seconds;
+  if (since_shown_.seconds() < (on_terminal_ ? 0.25 : 30)) return;
+
+  const auto steps = static_cast<double>(recent_.steps);
+  const double done = static_cast<double>(step.step) / static_cast<double>(run_.steps);
+  const std::string figures =
+      fmt::format("loss {:.3f}  {} images/s  {} left", recent_.loss / steps,
+                  format_rate(steps * static_cast<double>(run_.run.batch.n) / recent_.seconds),
+                  format_duration(since_start_.seconds() * (1 - done) / done));
+  if (on_terminal_) {
+    const std::string filled(static_cast<std::size_t>(done * 20), '#');
+    const std::string line =
+        fmt::format("epoch {}/{}  [{:<20}]  {}", step.epoch, run_.epochs, filled, figures);
+    print(line.substr(0, terminal_width(stream_) - 1));
+    bar_shown_ = true;
+  } else {
+    print(fmt::format("step {}/{}  {}\n", step.step, run_.steps, figures));
+  }
+  recent_ = {};
+  since_shown_.lap();
+}
+
+void Console::show(const event::EpochFinished& epoch) {
+  std::string line = fmt::format("epoch {}/{}  loss {:.3f}  {} images/s", epoch.epoch, run_.epochs,
+                                 epoch.train_loss, format_rate(epoch.images_per_second));
+  if (epoch.validation) line += fmt::format("  validation {:.2f}%", 100 * epoch.validation->top1);
+  print(line + "\n");
+  recent_ = {};
+  since_shown_.lap();
+}
+
+void Console::erase_bar() {
+  if (bar_shown_) put(stream_, "\r\x1b[K");
+  bar_shown_ = false;
+}
+
+}  // namespace residua

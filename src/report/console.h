@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdio>
+#include <string>
+
+#include "base/stopwatch.h"
+#include "train/events.h"
+
+namespace residua {
+
+/// Shows events to a person: a progress bar on a terminal, and plain lines in a log.
+class Console {
+ public:
+  /// Warnings go to standard error, whatever `stream` is.
+  explicit Console(std::FILE* stream);
+  Console(const Console&) = delete;
+  Console& operator=(const Console&) = delete;
+  ~Console() { erase_bar(); }
+
+  void print(std::string_view text);
+  /// The console must outlive it.
+  [[nodiscard]] EventSink sink();
+
+ private:
+  void show(const event::Warning& warning);
+  void show(const event::TrainingStarted& started);
+  void show(const event::StepFinished& step);
+  void show(const event::EpochFinished& epoch);
+  void erase_bar();
+
+  std::FILE* stream_;
+  bool on_terminal_;
+  bool bar_shown_ = false;
+  event::TrainingStarted run_;
+  Stopwatch since_start_;
+  Stopwatch since_shown_;
+  /// The steps since progress was last shown.
+  struct {
+    Index steps = 0;
+    double loss = 0;
+    double seconds = 0;
+  } recent_;
+};
+
+}  // namespace residua

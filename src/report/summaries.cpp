@@ -1,0 +1,136 @@
+#include "report/summaries.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "base/text.h"
+
+namespace residua {
+namespace {
+
+std::string row(std::string_view label, std::string_view text) {
+  return fmt::format("{:<10}{}\n", label, printable(text));
+}
+
+std::string counted(Index count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
+}
+
+std::string device_row(const DeviceInfo& device, Precision precision) {
+  std::string text = fmt::format("{}, {}, {}, {}", device.kind, device.name,
+                                 counted(device.threads, "thread"), name_of(precision));
+  for (const auto& [library, version] : device.libraries) {
+    text += fmt::format("; {} {}", library, version);
+  }
+  return row("device", text);
+}
+
+std::string verdict_rows(const std::vector<Check>& checks) {
+  std::string text;
+  for (const Check& check : checks) {
+    if (check.passed()) continue;
+    text += row("FAILED", fmt::format("{}: {:.3g}, where {:.3g} is allowed", check.name,
+                                      check.error, check.tolerance));
+  }
+  return text +
+         row("verdict", fmt::format("{}: {} of {} checks passed", name_of(verdict_of(checks)),
+                                    std::ranges::count_if(checks, &Check::passed), checks.size()));
+}
+
+std::string skipped_row(Index images) {
+  return images > 0 ? row("skipped", counted(images, "damaged image")) : "";
+}
+
+std::string profile_table(const std::vector<ProfileRow>& rows) {
+  if (rows.empty()) return "";
+  const double total = std::transform_reduce(rows.begin(), rows.end(), 0.0, std::plus(),
+                                             std::mem_fn(&ProfileRow::seconds));
+  std::string table = "       ms  share  calls  GFLOP/s    GB/s  operation\n";
+  for (const ProfileRow& entry : rows) {
+    table += fmt::format("{:9.2f} {:5.1f}% {:6} {:>8} {:7.1f}  {} [{}]\n", 1e3 * entry.seconds,
+                         100 * entry.seconds / total, entry.calls,
+                         entry.flops > 0 ? format_rate(entry.flops / entry.seconds / 1e9) : "-",
+                         entry.bytes / entry.seconds / 1e9, entry.operation, entry.implementation);
+  }
+  return table + "\n";
+}
+
+}  // namespace
+
+std::string run_heading(const RunSummary& run) {
+  return row("model", fmt::format("{}, {} parameters, {} classes, batches of {} images of {}",
+                                  run.model, format_count(run.parameters), run.classes, run.batch.n,
+                                  describe_image_shape(run.batch))) +
+         device_row(run.device, run.precision) +
+         row("data", run.data.empty() ? "synthetic" : run.data);
+}
+
+std::string training_heading(const event::TrainingStarted& started) {
+  const std::string validation = started.val_images > 0
+                                     ? counted(started.val_images, "validation image")
+                                     : "no validation images (add some with --val-data)";
+  return run_heading(started.run) +
+         row("plan", fmt::format("{}, {}; {}, {}", counted(started.epochs, "epoch"),
+                                 counted(started.steps, "step"),
+                                 counted(started.train_images, "training image"), validation)) +
+         row("output", started.out.string()) + "\n";
+}
+
+std::string training_summary(const TrainingOutcome& outcome) {
+  std::string text =
+      "\n" + row("trained", fmt::format("in {}, at {} images/s", format_duration(outcome.seconds),
+                                        format_rate(outcome.images_per_second)));
+  if (std::optional<Scores> scores = outcome.last_epoch.validation) {
+    scores->skipped_images = 0;
+    text += eval_summary(*scores);
+  }
+  return text + skipped_row(outcome.skipped_images) +
+         row("weights", outcome.folder.last_weights().string());
+}
+
+std::string bench_summary(const BenchOutcome& outcome) {
+  const std::optional<double> rate = outcome.images_per_second();
+  const std::string speed = rate ? fmt::format("{} images/s {}, {} GFLOP/s", format_rate(*rate),
+                                               outcome.forward_only ? "forward only" : "training",
+                                               format_rate(*rate * outcome.flops_per_image / 1e9))
+                                 : "void, because a check failed";
+  return "\n" + profile_table(outcome.profile) + row("speed", speed) +
+         row("step", fmt::format("median {} ms, spread {:.1f}%, worst {} ms, of {}",
+                                 format_rate(1e3 * outcome.median_seconds()),
+                                 100 * outcome.spread(), format_rate(1e3 * outcome.worst_seconds()),
+                                 counted(std::ssize(outcome.step_seconds), "timed step"))) +
+         row("memory",
+             fmt::format("{} planned, {} peak resident", format_bytes(outcome.planned_bytes),
+                         format_bytes(outcome.peak_resident_bytes))) +
+         row("start-up", fmt::format("{:.2f} s", outcome.startup_seconds)) +
+         skipped_row(outcome.skipped_images) + verdict_rows(outcome.checks);
+}
+
+std::string verify_summary(const VerifyOutcome& outcome) {
+  return device_row(outcome.device, outcome.precision) + verdict_rows(outcome.checks);
+}
+
+std::string eval_summary(const Scores& scores) {
+  return row("accuracy",
+             fmt::format("top-1 {:.2f}%, top-5 {:.2f}%, loss {:.4f}, on {}", 100 * scores.top1,
+                         100 * scores.top5, scores.loss, counted(scores.images, "image"))) +
+         skipped_row(scores.skipped_images);
+}
+
+std::string predict_summary(const std::vector<Prediction>& predictions) {
+  std::string text;
+  for (const Prediction& prediction : predictions) {
+    text += fmt::format("{}\t{}\t{:.4f}\n", printable(prediction.path), printable(prediction.label),
+                        prediction.probability);
+  }
+  return text;
+}
+
+std::string format_rate(double per_second) {
+  if (per_second >= 100) return format_count(std::llround(per_second));
+  return fmt::format("{:#.3g}", per_second);
+}
+
+}  // namespace residua

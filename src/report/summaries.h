@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "bench/benchmark.h"
+#include "bench/verify.h"
+#include "residua/prediction.h"
+#include "train/training.h"
+
+// What each command says to a person, as whole lines.
+namespace residua {
+
+[[nodiscard]] std::string run_heading(const RunSummary& run);
+[[nodiscard]] std::string training_heading(const event::TrainingStarted& started);
+
+[[nodiscard]] std::string training_summary(const TrainingOutcome& outcome);
+[[nodiscard]] std::string bench_summary(const BenchOutcome& outcome);
+[[nodiscard]] std::string verify_summary(const VerifyOutcome& outcome);
+[[nodiscard]] std::string eval_summary(const Scores& scores);
+[[nodiscard]] std::string predict_summary(const std::vector<Prediction>& predictions);
+
+/// Three significant digits or more.
+[[nodiscard]] std::string format_rate(double per_second);
+
+}  // namespace residua

@@ -1,0 +1,66 @@
+#include "train/config_file.h"
+
+#include <yaml-cpp/yaml.h>
+
+#include <set>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/version.h"
+#include "train/options.h"
+
+namespace residua {
+namespace {
+
+YAML::Node parse_mapping(const std::filesystem::path& path) {
+  constexpr Index max_config_bytes = Index{1} << 20;
+  const Bytes text = read_file(path, max_config_bytes, ErrorKind::usage);
+  std::vector<YAML::Node> documents;
+  try {
+    documents = YAML::LoadAll(std::string(as_text(text)));
+  } catch (const YAML::Exception& error) {
+    fail_usage("{}, line {}: not valid YAML ({}). Write one \"option: value\" a line.",
+               path.string(), error.mark.line + 1, error.msg);
+  }
+  std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
+  if (documents.size() != 1 || !documents.front().IsMap()) {
+    fail_usage(
+        "{}: expected one set of options. Write one \"option: value\" a line, as in "
+        "\"epochs: 10\".",
+        path.string());
+  }
+  return documents.front();
+}
+
+}  // namespace
+
+RunConfig read_config_file(const std::filesystem::path& path, Task task) {
+  RunConfig config;
+  RunConfig for_other_tasks;
+  std::set<std::string> seen;
+  for (const auto& entry : parse_mapping(path)) {
+    const std::string line =
+        fmt::format("{}, line {}:", path.string(), entry.first.Mark().line + 1);
+    const Option& option = option_named(entry.first.Scalar(), line);
+    const std::string where = fmt::format("{} {}", line, option.name);
+    if (!seen.insert(option.name).second) fail_usage("{} is given twice. Keep one.", where);
+    if (!entry.second.IsScalar()) fail_usage("{} needs one plain value after the colon.", where);
+    option.parse(option.applies_to(task) ? config : for_other_tasks, entry.second.Scalar(), where);
+  }
+  return config;
+}
+
+std::string config_as_yaml(const RunConfig& config) {
+  YAML::Emitter yaml;
+  yaml << YAML::Comment("Residua " + program_version()) << YAML::BeginMap;
+  for (const Option& option : all_options()) {
+    const auto value = option.print(config);
+    if (value && option.group != output_group) {
+      yaml << YAML::Key << option.name << YAML::Value << *value;
+    }
+  }
+  yaml << YAML::EndMap;
+  return std::string(yaml.c_str()) + "\n";
+}
+
+}  // namespace residua

@@ -1,0 +1,166 @@
+#include "train/defaults.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "data/survey.h"
+#include "models/catalog.h"
+#include "train/limits.h"
+
+namespace residua {
+namespace {
+
+/// Up to this side, images get the CIFAR networks and recipe rather than ImageNet's.
+constexpr Index small_image_side = 64;
+
+template <class T, class Value>
+void fill_in(std::optional<T>& option, const Value& value) {
+  if (!option) option = static_cast<T>(value);
+}
+
+bool is_small(const Preprocessing& input) {
+  return std::max(input.height, input.width) <= small_image_side;
+}
+
+void apply_image_size(const RunConfig& config, Preprocessing& input) {
+  if (config.image_size) input.height = input.width = *config.image_size;
+}
+
+void choose_augment(RunConfig& config, const ImageSet& set, const Preprocessing& input) {
+  // IDX files mostly hold digits and letters, which must not be mirrored.
+  const Augment small = set.numbered ? Augment::none : Augment::crop_flip;
+  fill_in(config.augment, is_small(input) ? small : Augment::imagenet);
+}
+
+ModelCard card_from_weights(RunConfig& config, const SafetensorsFile& weights) {
+  ModelCard card = read_card(weights);
+  if (!config.model && card.model.empty()) {
+    fail_usage("{}: does not say which model it is. Add --model, such as --model resnet50.",
+               weights.origin());
+  }
+  if (!config.model && find_model(card.model) == nullptr) {
+    fail_data(
+        "{}: holds the model \"{}\", which is not built in. Load it through the library, "
+        "with the definition that trained it.",
+        weights.origin(), card.model);
+  }
+  fill_in(config.model, card.model);
+  if (const Model* model = find_model(*config.model); model != nullptr && card.model.empty()) {
+    card.preprocessing.height = card.preprocessing.width = model->image_size;
+    if (is_small(card.preprocessing)) card.preprocessing.crop_ratio = 1;
+  }
+  if (config.classes.value_or(std::ssize(card.classes)) != std::ssize(card.classes) ||
+      config.channels.value_or(card.preprocessing.channels) != card.preprocessing.channels) {
+    fail_data("{}: has {} classes and {} channels. Leave out --classes and --channels.",
+              weights.origin(), card.classes.size(), card.preprocessing.channels);
+  }
+  apply_image_size(config, card.preprocessing);
+  return card;
+}
+
+std::vector<std::string> choose_classes(const RunConfig& config, const ImageSet& set) {
+  const Index found = std::ssize(set.classes);
+  const Index wanted = config.classes.value_or(found);
+  if (!set.numbered && found > wanted) {
+    fail_data("{}: has {} classes, so some labels are past --classes {}. Raise it or leave it out.",
+              set.origin, found, wanted);
+  }
+  std::vector<std::string> classes = numbered_classes(wanted);
+  std::copy_n(set.classes.begin(), std::min(found, wanted), classes.begin());
+  return classes;
+}
+
+ModelCard card_from_data(RunConfig& config, Task task, const ImageSet& set) {
+  const Survey survey = survey_images(set);
+  const bool small = config.image_size.value_or(survey.longest_side) <= small_image_side;
+  fill_in(config.model, small && task == Task::train ? "resnet20" : "resnet50");
+  fill_in(config.channels, survey.has_colour ? 3 : 1);
+
+  ModelCard card{"", choose_classes(config, set), {}};
+  Preprocessing& input = card.preprocessing;
+  const Model* model = find_model(*config.model);
+  input.height = input.width = model != nullptr ? model->image_size : (small ? 32 : 224);
+  if (small && survey.common_height > 0) {
+    input.height = survey.common_height;
+    input.width = survey.common_width;
+  }
+  apply_image_size(config, input);
+  input.channels = *config.channels;
+  input.statistics = input.channels == 3 ? survey.rgb : survey.grey;
+  choose_augment(config, set, input);
+  // Random crops make things look larger, and scoring must see them at that scale too.
+  if (config.augment != Augment::imagenet) input.crop_ratio = 1;
+  return card;
+}
+
+ModelCard card_for_synthetic_images(RunConfig& config) {
+  fill_in(config.model, "resnet50");
+  const Model& model = model_named(*config.model);
+  ModelCard card{"", numbered_classes(config.classes.value_or(model.classes)), {}};
+  card.preprocessing.height = card.preprocessing.width = model.image_size;
+  card.preprocessing.channels = config.channels.value_or(3);
+  apply_image_size(config, card.preprocessing);
+  return card;
+}
+
+void choose_batch_size(RunConfig& config, const Splits& data, bool small) {
+  const std::optional<ImageSet>& set = data.train ? data.train : data.validation;
+  fill_in(config.batch_size, std::min<Index>(small ? 128 : 32, set ? set->size() : max_batch_size));
+  if (!data.train && set) config.batch_size = std::min(*config.batch_size, set->size());
+  if (data.train && data.train->size() < *config.batch_size) {
+    fail_data("{}: has {} images, fewer than one batch of {}. Lower --batch-size or add images.",
+              data.train->origin, data.train->size(), *config.batch_size);
+  }
+}
+
+void choose_training_recipe(RunConfig& config, const ImageSet& set, bool small) {
+  if (!config.steps) fill_in(config.epochs, 10);
+  // He et al. 2015 use 0.1 at batch 128 on CIFAR and at batch 256 on ImageNet.
+  const double from_scratch = 0.1 * static_cast<double>(*config.batch_size) / (small ? 128 : 256);
+  fill_in(config.lr, config.weights ? from_scratch / 10 : from_scratch);
+  fill_in(config.schedule, Decay::cosine);
+  const Index steps_per_epoch = set.size() / *config.batch_size;
+  const double epochs = static_cast<double>(total_steps(config, steps_per_epoch)) /
+                        static_cast<double>(steps_per_epoch);
+  fill_in(config.warmup_epochs, std::min(epochs / 10, 5.0));
+}
+
+}  // namespace
+
+ModelCard choose_card(RunConfig& config, Task task, const Splits& data,
+                      const std::optional<SafetensorsFile>& weights) {
+  ModelCard card;
+  if (weights) {
+    card = card_from_weights(config, *weights);
+    if (data.train) choose_augment(config, *data.train, card.preprocessing);
+  } else {
+    card =
+        data.train ? card_from_data(config, task, *data.train) : card_for_synthetic_images(config);
+  }
+  card.model = config.model.value();
+  return card;
+}
+
+void choose_recipe(RunConfig& config, Task task, const Splits& data, const ModelCard& card) {
+  const bool small = is_small(card.preprocessing);
+  choose_batch_size(config, data, small);
+  if (task != Task::train && task != Task::bench) return;
+  fill_in(config.seed, 1);
+  fill_in(config.optimizer, Optimizer::sgd);
+  fill_in(config.momentum, 0.9);
+  fill_in(config.weight_decay, small ? 5e-4 : 1e-4);
+  if (task == Task::train) {
+    choose_training_recipe(config, data.train.value(), small);
+  } else {
+    fill_in(config.lr, 0.001);
+    fill_in(config.steps, 10);
+    fill_in(config.untimed_steps, 2);
+  }
+}
+
+Index total_steps(const RunConfig& config, Index steps_per_epoch) {
+  return std::min(config.steps.value_or(max_steps),
+                  config.epochs ? *config.epochs * steps_per_epoch : max_steps);
+}
+
+}  // namespace residua

@@ -1,0 +1,113 @@
+#include "train/engine.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "graph/buffers.h"
+#include "graph/elements.h"
+
+namespace residua {
+namespace {
+
+Runtime compile(Backend& backend, const Network& network, const ProgramSpec& spec) {
+  check_fits(backend, network, spec, backend.available_bytes());
+  return {backend, build_graphs(network, spec)};
+}
+
+/// Never zero, so that a batch of nothing but damaged images is a step without a gradient.
+float total_weight(const Batch& batch) {
+  const float total = std::accumulate(batch.weights.begin(), batch.weights.end(), 0.0F);
+  return total > 0 ? total : 1;
+}
+
+}  // namespace
+
+Engine::Engine(Backend& backend, const Network& network, ProgramSpec spec)
+    : network_(&network),
+      spec_(std::move(spec)),
+      runtime_(compile(backend, network, spec_)),
+      per_sample_(spec_.batch_size),
+      per_logit_(spec_.batch_size * network.classes()) {
+  converted_.reserve(per_logit_.size() * size_of(activation_type(spec_.precision)));
+  if (trains() && needs_loss_scaling(spec_.precision)) {
+    write(buffer::loss_scale, op::LossScaleField::scale,
+          std::array{static_cast<float>(initial_loss_scale)});
+  }
+}
+
+const Program& Engine::program(Pass pass) const {
+  return runtime_.program(std::ranges::find(spec_.passes, pass) - spec_.passes.begin());
+}
+
+void Engine::feed(const Batch& batch) {
+  runtime_.upload(buffer::pixels, 0, batch.pixels.data(), std::ssize(batch.pixels));
+  if (!trains()) return;
+  const float total = total_weight(batch);
+  std::ranges::fill(per_logit_, 0.0F);
+  for (Index n = 0; n < spec_.batch_size; ++n) {
+    per_sample_[n] = batch.weights[n] / total;
+    per_logit_[n * network_->classes() + batch.labels[n]] = 1;
+  }
+  write(buffer::sample_weights, 0, per_sample_);
+  write(buffer::targets, 0, per_logit_);
+}
+
+void Engine::set_learning_rate(double rate) {
+  const DType type = master_type(spec_.precision);
+  double stored = 0;
+  store_element(type, &stored, 0, rate);
+  runtime_.upload(buffer::learning_rate, 0, &stored, size_of(type));
+}
+
+double Engine::loss(const Batch& batch) {
+  read(buffer::losses, 0, per_sample_);
+  return std::inner_product(per_sample_.begin(), per_sample_.end(), batch.weights.begin(), 0.0) /
+         total_weight(batch);
+}
+
+std::span<const float> Engine::logits() {
+  read_as(activation_type(spec_.precision), buffer::logits, 0, per_logit_);
+  return per_logit_;
+}
+
+Index Engine::skipped_steps() {
+  std::array<float, 1> skipped{};
+  if (trains() && needs_loss_scaling(spec_.precision)) {
+    read(buffer::loss_scale, op::LossScaleField::skipped_steps, skipped);
+  }
+  return static_cast<Index>(skipped[0]);
+}
+
+void Engine::write(std::string_view buffer, Index offset, std::span<const float> values) {
+  const DType type = master_type(spec_.precision);
+  const void* source = values.data();
+  if (type != DType::f32) {
+    converted_.resize(values.size() * size_of(type));
+    for (Index i = 0; i < std::ssize(values); ++i) {
+      store_element(type, converted_.data(), i, values[i]);
+    }
+    source = converted_.data();
+  }
+  runtime_.upload(buffer, offset * size_of(type), source, std::ssize(values) * size_of(type));
+}
+
+void Engine::read(std::string_view buffer, Index offset, std::span<float> values) {
+  read_as(master_type(spec_.precision), buffer, offset, values);
+}
+
+bool Engine::trains() const { return std::ranges::count(spec_.passes, Pass::training) > 0; }
+
+void Engine::read_as(DType type, std::string_view buffer, Index offset, std::span<float> values) {
+  const Index bytes = std::ssize(values) * size_of(type);
+  if (type == DType::f32) {
+    runtime_.download(buffer, offset * size_of(type), values.data(), bytes);
+    return;
+  }
+  converted_.resize(bytes);
+  runtime_.download(buffer, offset * size_of(type), converted_.data(), bytes);
+  for (Index i = 0; i < std::ssize(values); ++i) {
+    values[i] = static_cast<float>(load_element(type, converted_.data(), i));
+  }
+}
+
+}  // namespace residua

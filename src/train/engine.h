@@ -1,0 +1,51 @@
+#pragma once
+
+#include <span>
+
+#include "backend/runtime.h"
+#include "train/programs.h"
+
+namespace residua {
+
+/// A network compiled for a device: its programs over one state, and the host's access to them.
+/// Once built, feeding it and stepping it allocate nothing.
+class Engine {
+ public:
+  /// Refuses a batch that cannot fit before it allocates. Both references must outlive it.
+  Engine(Backend& backend, const Network& network, ProgramSpec spec);
+
+  [[nodiscard]] const Network& network() const { return *network_; }
+  [[nodiscard]] const ProgramSpec& spec() const { return spec_; }
+  [[nodiscard]] Runtime& runtime() { return runtime_; }
+  [[nodiscard]] const Program& program(Pass pass) const;
+
+  // These take effect in order with the steps, and may return before the device is done.
+  void feed(const Batch& batch);
+  void set_learning_rate(double rate);
+  void start(Pass pass) const { program(pass).replay(); }
+
+  // These wait for the last step.
+  /// The weighted mean over `batch`, which a training step must have run on.
+  [[nodiscard]] double loss(const Batch& batch);
+  /// Row by row; valid until the next call.
+  [[nodiscard]] std::span<const float> logits();
+  /// Steps whose gradients overflowed under loss scaling, and which therefore changed nothing.
+  [[nodiscard]] Index skipped_steps();
+
+  /// Access to a persistent buffer of the master type. `offset` counts elements.
+  void write(std::string_view buffer, Index offset, std::span<const float> values);
+  void read(std::string_view buffer, Index offset, std::span<float> values);
+
+ private:
+  [[nodiscard]] bool trains() const;
+  void read_as(DType type, std::string_view buffer, Index offset, std::span<float> values);
+
+  const Network* network_;
+  ProgramSpec spec_;
+  Runtime runtime_;
+  std::vector<float> per_sample_;
+  std::vector<float> per_logit_;
+  std::vector<std::byte> converted_;
+};
+
+}  // namespace residua

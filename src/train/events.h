@@ -1,0 +1,77 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "backend/backend.h"
+#include "train/run_config.h"
+
+namespace residua {
+
+/// What ran, on what.
+struct RunSummary {
+  std::string model;
+  Index parameters = 0;
+  Shape batch;
+  Index classes = 0;
+  Precision precision = Precision::fp32;
+  DeviceInfo device;
+  /// Where the images came from; empty if they are synthetic.
+  std::string data;
+};
+
+struct Scores {
+  Index images = 0;
+  Index skipped_images = 0;
+  double loss = 0;
+  double top1 = 0;
+  double top5 = 0;
+};
+
+namespace event {
+
+struct Warning {
+  std::string text;
+};
+
+struct TrainingStarted {
+  RunSummary run;
+  Index train_images = 0;
+  Index val_images = 0;
+  Index epochs = 0;
+  Index steps = 0;
+  std::filesystem::path out;
+};
+
+/// Steps and epochs count from 1 here.
+struct StepFinished {
+  Index step = 0;
+  Index epoch = 0;
+  double loss = 0;
+  double seconds = 0;
+};
+
+struct EpochFinished {
+  Index epoch = 0;
+  Index step = 0;
+  /// The mean over the epoch's steps.
+  double train_loss = 0;
+  double learning_rate = 0;
+  double images_per_second = 0;
+  std::optional<Scores> validation;
+};
+
+}  // namespace event
+
+using Event =
+    std::variant<event::Warning, event::TrainingStarted, event::StepFinished, event::EpochFinished>;
+using EventSink = std::function<void(const Event&)>;
+
+inline std::function<void(const std::string&)> warnings_to(const EventSink& sink) {
+  return [sink](const std::string& text) { sink(event::Warning{text}); };
+}
+
+}  // namespace residua

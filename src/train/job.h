@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+
+#include "data/loader.h"
+#include "train/engine.h"
+#include "train/events.h"
+#include "train/model_card.h"
+#include "train/run_config.h"
+
+namespace residua {
+
+/// What a program may hand over in place of --model and --data.
+struct JobInputs {
+  Architecture architecture = {};
+  std::optional<Splits> data = {};
+  /// Files and folders of images to predict.
+  std::vector<std::filesystem::path> unlabelled = {};
+};
+
+/// A RunConfig made concrete: the device opened, the data indexed, the network built and every
+/// default chosen. All that can be refused cheaply has been refused.
+struct Job {
+  RunConfig config;
+  std::unique_ptr<Backend> backend;
+  /// With labels that are positions in `card.classes`. Scoring uses the validation split.
+  Splits data;
+  std::optional<SafetensorsFile> weights;
+  ModelCard card;
+  std::unique_ptr<Network> network;
+  EventSink sink;
+
+  [[nodiscard]] Index batch_size() const { return config.batch_size.value(); }
+  [[nodiscard]] RunSummary summary() const;
+  [[nodiscard]] Loader make_loader(const ImageSet& set, bool training) const;
+  /// Compiles the passes, and moves the weights into the engine or draws new ones.
+  [[nodiscard]] Engine make_engine(std::vector<Pass> passes);
+};
+
+/// Sets the thread count and opens the device, filling in the defaults of both.
+[[nodiscard]] std::unique_ptr<Backend> open_device(RunConfig& config, const EventSink& sink);
+
+[[nodiscard]] Job prepare_job(RunConfig config, Task task, const EventSink& sink,
+                              JobInputs inputs = {});
+
+}  // namespace residua

@@ -1,0 +1,103 @@
+#include "train/model_card.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "data/image_set.h"
+#include "train/limits.h"
+
+namespace residua {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr Index format_version = 1;
+constexpr const char* version_key = "residua.format_version";
+constexpr const char* model_key = "residua.model";
+constexpr const char* classes_key = "residua.classes";
+constexpr const char* preprocessing_key = "residua.preprocessing";
+
+bool usable(const ModelCard& card) {
+  const Preprocessing& input = card.preprocessing;
+  bool usable = !card.classes.empty() && std::ssize(card.classes) <= max_classes &&
+                (input.channels == 1 || input.channels == 3) && input.crop_ratio >= 0.01 &&
+                input.crop_ratio <= 1;
+  for (const Index side : {input.height, input.width}) {
+    usable = usable && side >= 1 && side <= max_image_side;
+  }
+  for (const double deviation : input.statistics.deviation) usable = usable && deviation > 0;
+  return usable;
+}
+
+std::optional<ModelCard> parse_card(const Metadata& metadata) try {
+  const Json input = Json::parse(metadata.at(preprocessing_key));
+  const auto whole = [&](const char* key) {
+    return input.at(key).is_number_integer() ? input.at(key).get<Index>() : 0;
+  };
+  return ModelCard{metadata.at(model_key),
+                   Json::parse(metadata.at(classes_key)).get<std::vector<std::string>>(),
+                   {whole("height"),
+                    whole("width"),
+                    whole("channels"),
+                    input.at("crop_ratio").get<double>(),
+                    {input.at("mean").get<std::array<double, 3>>(),
+                     input.at("std").get<std::array<double, 3>>()}}};
+} catch (const Json::exception&) {
+  return std::nullopt;
+} catch (const std::out_of_range&) {
+  return std::nullopt;
+}
+
+ModelCard infer_card(const SafetensorsFile& file) {
+  const auto dimension = [&](const std::string& name, std::size_t axis) {
+    const auto entry = file.entries().find(name);
+    if (entry == file.entries().end() || entry->second.dimensions.size() <= axis) {
+      fail_data(
+          "{}: has no tensor {}. Give weights under torchvision's names, without a prefix "
+          "such as \"module.\".",
+          file.origin(), name);
+    }
+    return entry->second.dimensions[axis];
+  };
+  ModelCard card;
+  card.preprocessing.channels = dimension("conv1.weight", 1);
+  card.classes = numbered_classes(std::min(dimension("fc.weight", 0), max_classes + 1));
+  if (!usable(card)) {
+    fail_data("{}: has {} input channels and {} classes. Residua takes 1 or 3, and 1 to {}.",
+              file.origin(), card.preprocessing.channels, dimension("fc.weight", 0), max_classes);
+  }
+  return card;
+}
+
+}  // namespace
+
+Metadata card_as_metadata(const ModelCard& card) {
+  const Preprocessing& input = card.preprocessing;
+  const Json preprocessing{{"height", input.height},        {"width", input.width},
+                           {"channels", input.channels},    {"crop_ratio", input.crop_ratio},
+                           {"mean", input.statistics.mean}, {"std", input.statistics.deviation}};
+  return {{"format", "pt"},
+          {version_key, std::to_string(format_version)},
+          {"residua.written_by", program_version()},
+          {model_key, card.model},
+          {classes_key, Json(card.classes).dump(-1, ' ', false, Json::error_handler_t::replace)},
+          {preprocessing_key, preprocessing.dump()}};
+}
+
+ModelCard read_card(const SafetensorsFile& file) {
+  const auto version = file.metadata().find(version_key);
+  if (version == file.metadata().end()) return infer_card(file);
+  if (parse_integer(version->second) != format_version) {
+    fail_data("{}: has weights format {}, but this Residua reads format {}. Use a newer Residua.",
+              file.origin(), version->second, format_version);
+  }
+  const std::optional<ModelCard> card = parse_card(file.metadata());
+  if (!card || !usable(*card)) {
+    fail_data("{}: the metadata is damaged. Copy the file again.", file.origin());
+  }
+  return *card;
+}
+
+}  // namespace residua

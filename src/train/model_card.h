@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/image/transform.h"
+#include "train/safetensors.h"
+
+namespace residua {
+
+/// The model's name for a network that a program defined through the library.
+inline constexpr std::string_view custom_model = "custom";
+
+/// All that weights need beside them to be used again.
+struct ModelCard {
+  std::string model;
+  std::vector<std::string> classes;
+  Preprocessing preprocessing;
+};
+
+[[nodiscard]] Metadata card_as_metadata(const ModelCard& card);
+
+/// The card in a file's metadata. For a plain torchvision state_dict it has no model, numbered
+/// classes and ImageNet's preprocessing.
+[[nodiscard]] ModelCard read_card(const SafetensorsFile& file);
+
+}  // namespace residua

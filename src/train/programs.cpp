@@ -1,0 +1,73 @@
+#include "train/programs.h"
+
+#include "backend/memory_plan.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "graph/backward.h"
+
+namespace residua {
+namespace {
+
+/// The largest batch up to `most` for which `fits` holds, or 0. It must hold for all smaller ones.
+template <class Fits>
+Index largest_batch(Index most, const Fits& fits) {
+  Index known = 0;
+  // Batch norm may need two images, so one alone is never tried in passing.
+  if (most < 2 || !fits(2)) return known;
+  for (known = 2; known < most;) {
+    const Index middle = known + divide_up(most - known, 2);
+    if (fits(middle)) {
+      known = middle;
+    } else {
+      most = middle - 1;
+    }
+  }
+  return known;
+}
+
+}  // namespace
+
+std::vector<Graph> build_graphs(const Network& network, const ProgramSpec& spec) {
+  std::vector<Graph> graphs;
+  for (const Pass pass : spec.passes) {
+    Graph& graph = graphs.emplace_back(spec.precision);
+    const ForwardPass forward =
+        append_forward(graph, network, spec.batch_size, pass, spec.statistics);
+    if (pass == Pass::training) {
+      append_backward(graph, network, forward);
+      append_update(graph, network, spec.sgd);
+    }
+  }
+  return graphs;
+}
+
+void check_fits(Backend& backend, const Network& network, const ProgramSpec& spec,
+                Index available_bytes) {
+  const auto bytes_for = [&](Index batch_size) {
+    ProgramSpec resized = spec;
+    resized.batch_size = batch_size;
+    const std::vector<Graph> graphs = build_graphs(network, resized);
+    // Beside the plan: generated code, the loader's two batches, and the weights while saved.
+    Index overhead = Index{128} << 20;
+    if (backend.shares_host_memory()) {
+      overhead += 2 * batch_size * network.image().elements() +
+                  network.parameter_buffer_size() * size_of(DType::f32);
+    }
+    const Index at_least = plan_memory_without_scratch(graphs).total_bytes() + overhead;
+    if (at_least > available_bytes) return at_least;
+    return plan_memory(backend, graphs).total_bytes() + overhead;
+  };
+  const Index needed = bytes_for(spec.batch_size);
+  if (needed <= available_bytes) return;
+
+  // With a margin, because free memory drifts before the user tries again.
+  const Index largest = largest_batch(spec.batch_size - 1, [&](Index batch_size) {
+    return bytes_for(batch_size) <= available_bytes - available_bytes / 100;
+  });
+  fail_usage("--batch-size {}: needs {}, but {} is available. {}", spec.batch_size,
+             format_bytes(needed), format_bytes(available_bytes),
+             largest > 0 ? fmt::format("The largest batch that fits is {}.", largest)
+                         : "Lower --image-size, or choose a smaller --model.");
+}
+
+}  // namespace residua

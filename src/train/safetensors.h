@@ -1,0 +1,52 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+
+namespace residua {
+
+using Metadata = std::map<std::string, std::string>;
+
+struct NamedTensor {
+  std::string name;
+  std::vector<Index> dimensions;
+  std::vector<float> values;
+};
+
+/// A safetensors file in memory: an 8-byte length, a JSON header, then the tensors' bytes.
+class SafetensorsFile {
+ public:
+  struct Entry {
+    std::string type;
+    std::vector<Index> dimensions;
+    Range bytes;
+  };
+
+  /// Anything wrong with the file is a data error that names `origin`.
+  SafetensorsFile(Bytes contents, std::string origin);
+  [[nodiscard]] static SafetensorsFile read(const std::filesystem::path& path);
+
+  [[nodiscard]] const std::string& origin() const { return origin_; }
+  [[nodiscard]] const Metadata& metadata() const { return metadata_; }
+  [[nodiscard]] const std::map<std::string, Entry>& entries() const { return entries_; }
+  /// One of the entries, which must be F64, F32, F16 or BF16.
+  [[nodiscard]] std::vector<float> values(const std::string& name) const;
+
+ private:
+  void parse_header(std::string_view header, Index data_start);
+
+  Bytes contents_;
+  std::string origin_;
+  Metadata metadata_;
+  std::map<std::string, Entry> entries_;
+};
+
+/// Writes F32 tensors, atomically.
+void write_safetensors(const std::filesystem::path& path, const std::vector<NamedTensor>& tensors,
+                       const Metadata& metadata);
+
+}  // namespace residua

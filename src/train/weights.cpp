@@ -1,0 +1,138 @@
+#include "train/weights.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "base/random.h"
+#include "graph/buffers.h"
+
+namespace residua {
+namespace {
+
+std::string_view home_of(const Variable& variable) {
+  return variable.trained() ? buffer::parameters : buffer::statistics;
+}
+
+std::vector<Index> pytorch_dimensions(const Variable& variable) {
+  const Shape shape = variable.shape;
+  if (variable.kind == Variable::Kind::filter) return {shape.n, shape.c, shape.h, shape.w};
+  if (variable.kind == Variable::Kind::matrix) return {shape.n, shape.c * shape.h * shape.w};
+  return {shape.c};
+}
+
+/// Transposes each of the `rows` x `columns` matrices in `values`. PyTorch keeps a filter's
+/// channels before its taps, and we keep them after.
+std::vector<float> transposed(std::vector<float> values, Index rows, Index columns) {
+  if (rows == 1 || columns == 1) return values;
+  std::vector<float> result(values.size());
+  for (Index start = 0; start < std::ssize(values); start += rows * columns) {
+    for (Index row = 0; row < rows; ++row) {
+      for (Index column = 0; column < columns; ++column) {
+        result[start + column * rows + row] = values[start + row * columns + column];
+      }
+    }
+  }
+  return result;
+}
+
+bool all_finite(const std::vector<float>& values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
+
+NamedTensor export_variable(Engine& engine, const Variable& variable, std::string_view buffer) {
+  const Shape shape = variable.shape;
+  std::vector<float> values(shape.elements());
+  engine.read(buffer, variable.offset, values);
+  return {variable.name, pytorch_dimensions(variable),
+          transposed(std::move(values), shape.h * shape.w, shape.c)};
+}
+
+void draw(const Variable& variable, Random random, std::span<float> values) {
+  const auto magnitude = static_cast<float>(variable.magnitude);
+  for (float& value : values) {
+    value = magnitude;
+    if (variable.draw == Variable::Draw::normal) value *= random.normal();
+    if (variable.draw == Variable::Draw::uniform)
+      value *= static_cast<float>(random.uniform(-1, 1));
+  }
+}
+
+}  // namespace
+
+void initialize_weights(Engine& engine, std::uint64_t seed) {
+  std::vector<float> values;
+  std::uint64_t position = 0;
+  for (const Variable& variable : engine.network().variables()) {
+    values.resize(variable.shape.elements());
+    const Index per_output = variable.shape.elements() / variable.shape.n;
+    parallel_for(variable.shape.n, [&](Range outputs) {
+      for (Index output = outputs.begin; output < outputs.end; ++output) {
+        draw(variable, Random(seed, Purpose::weights, position, output),
+             std::span(values).subspan(output * per_output, per_output));
+      }
+    });
+    engine.write(home_of(variable), variable.offset, values);
+    ++position;
+  }
+}
+
+void check_weights_fit(const SafetensorsFile& file, const Network& network,
+                       std::string_view model) {
+  const auto refuse = [&](const std::string& cause) {
+    fail_data("{}: does not fit the model {}: {}. Check --model.", file.origin(), model, cause);
+  };
+  std::set<std::string_view> wanted;
+  for (const Variable& variable : network.variables()) {
+    const auto entry = file.entries().find(variable.name);
+    if (entry == file.entries().end()) refuse("it lacks " + variable.name);
+    if (entry->second.dimensions != pytorch_dimensions(variable)) {
+      refuse(fmt::format("{} has shape {}, not {}", variable.name, entry->second.dimensions,
+                         pytorch_dimensions(variable)));
+    }
+    wanted.insert(variable.name);
+  }
+  for (const auto& [name, entry] : file.entries()) {
+    if (!wanted.contains(name) && !name.ends_with(".num_batches_tracked")) {
+      refuse("the model has no " + name);
+    }
+  }
+}
+
+void load_weights(Engine& engine, const SafetensorsFile& file) {
+  for (const Variable& variable : engine.network().variables()) {
+    const Shape shape = variable.shape;
+    const auto values = transposed(file.values(variable.name), shape.c, shape.h * shape.w);
+    if (!all_finite(values)) {
+      fail_data("{}: {} holds NaN or infinity. Use weights from a run that did not diverge.",
+                file.origin(), variable.name);
+    }
+    engine.write(home_of(variable), variable.offset, values);
+  }
+}
+
+std::vector<NamedTensor> export_trained(Engine& engine, std::string_view buffer) {
+  std::vector<NamedTensor> tensors;
+  for (const Variable& variable : engine.network().variables()) {
+    if (variable.trained()) tensors.push_back(export_variable(engine, variable, buffer));
+  }
+  return tensors;
+}
+
+void save_weights(Engine& engine, const ModelCard& card, const std::filesystem::path& path) {
+  std::vector<NamedTensor> tensors;
+  for (const Variable& variable : engine.network().variables()) {
+    tensors.push_back(export_variable(engine, variable, home_of(variable)));
+    if (!all_finite(tensors.back().values)) {
+      fail("training diverged: {} is not finite, so {} was not written. Lower --lr.", variable.name,
+           path.string());
+    }
+  }
+  write_safetensors(path, tensors, card_as_metadata(card));
+}
+
+}  // namespace residua
