@@ -1,0 +1,35 @@
+include(CMakePackageConfigHelpers)
+
+# Bundled libraries get a folder of their own, so that they cannot shadow a prefix's others.
+set(bundle_folder lib/residua)
+set_target_properties(residua PROPERTIES INSTALL_RPATH "$ORIGIN/residua")
+set_target_properties(residua_program PROPERTIES INSTALL_RPATH "$ORIGIN/../lib;$ORIGIN/../${bundle_folder}")
+# The build tree has the installed layout. With an RPATH of its own, CMake would pad that with empty
+# entries, and those mean the current folder.
+set_target_properties(residua residua_program PROPERTIES
+                      BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
+
+if(RESIDUA_BUNDLE_LIBRARIES)
+  install(TARGETS residua residua_program RUNTIME_DEPENDENCY_SET needed
+          LIBRARY DESTINATION lib RUNTIME DESTINATION bin)
+  # All but the C library, which must be the machine's own.
+  install(RUNTIME_DEPENDENCY_SET needed
+          PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|mvec|dl|rt|pthread)[.]so"
+          LIBRARY DESTINATION ${bundle_folder})
+  # Forget where the libraries came from.
+  install(CODE [[
+    set(root "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}")
+    file(RPATH_SET FILE "${root}/bin/residua" NEW_RPATH "$ORIGIN/../lib:$ORIGIN/../lib/residua")
+    file(RPATH_SET FILE "${root}/lib/libresidua.so.0" NEW_RPATH "$ORIGIN/residua")
+  ]])
+else()
+  install(TARGETS residua residua_program LIBRARY DESTINATION lib RUNTIME DESTINATION bin)
+endif()
+
+install(DIRECTORY include/residua DESTINATION include)
+install(FILES LICENSE NOTICE README.md DESTINATION share/doc/residua)
+install(DIRECTORY docs examples DESTINATION share/doc/residua)
+
+write_basic_package_version_file(residua-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES cmake/residua-config.cmake "${PROJECT_BINARY_DIR}/residua-config-version.cmake"
+        DESTINATION lib/cmake/residua)

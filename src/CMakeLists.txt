@@ -3,7 +3,8 @@ residua_room(graph USES base)
 residua_room(models USES base)
 residua_room(optim USES graph)
 residua_room(backend USES graph LIBRARIES DNNL::dnnl hwy::hwy)
-residua_room(data USES graph LIBRARIES JPEG::JPEG PNG::PNG ZLIB::ZLIB)
+residua_room(data USES graph LIBRARIES JPEG::JPEG PNG::PNG ZLIB::ZLIB
+             nlohmann_json::nlohmann_json)
 residua_room(train USES models optim backend data
              LIBRARIES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
 residua_room(bench USES train)
@@ -15,10 +16,10 @@ set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS
              RESIDUA_VERSION="${PROJECT_VERSION}"
              RESIDUA_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 
-# Each further instruction set is one more compilation of every kernel. On x86 these are enough:
-# AVX-512, AVX2 and the portable fallback.
+# Each further instruction set is one more compilation of every kernel. These are enough: AVX-512,
+# AVX2, and the architecture's baseline, which on Arm is NEON.
 target_compile_definitions(residua_backend PRIVATE
-  "HWY_DISABLED_TARGETS=(((HWY_AVX3-1)|HWY_SSE4|HWY_SSSE3)&~HWY_BASELINE_TARGETS)")
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_BASELINE_TARGETS))")
 
 set(sample "${PROJECT_SOURCE_DIR}/data/fashion-mnist-sample")
 file(GLOB sample_files "${sample}/*.gz")
@@ -33,6 +34,8 @@ target_link_libraries(residua PRIVATE residua_base residua_graph residua_models 
 target_include_directories(residua INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_compile_features(residua INTERFACE cxx_std_20)
 set_target_properties(residua PROPERTIES SOVERSION 0)
+# conda's linker does not follow a library's own RPATH to the libraries that it needs.
+target_link_options(residua INTERFACE "LINKER:-rpath-link,$<TARGET_FILE_DIR:DNNL::dnnl>")
 
 add_executable(residua_program)
 target_link_libraries(residua_program PRIVATE residua_cli residua)

@@ -1,0 +1,45 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+function(residua_test_program name)
+  add_executable(${name} ${ARGN})
+  target_include_directories(${name} PRIVATE . "${PROJECT_SOURCE_DIR}/src")
+  target_link_libraries(${name} PRIVATE residua fmt::fmt)
+  # Tests need not be fast, and they compile in half the time.
+  target_compile_options(${name} PRIVATE -O0)
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp support/*.cpp)
+residua_test_program(residua_tests ${sources})
+target_link_libraries(residua_tests PRIVATE GTest::gmock GTest::gtest_main rapidcheck hwy::hwy
+                      JPEG::JPEG PNG::PNG ZLIB::ZLIB nlohmann_json::nlohmann_json)
+set_property(SOURCE support/program.cpp PROPERTY COMPILE_DEFINITIONS
+             RESIDUA_PROGRAM="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/residua")
+add_dependencies(residua_tests residua_program)
+gtest_discover_tests(residua_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                     PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
+
+# The sanitizers bring their own operator new, and cannot be installed or loaded into Python.
+if(RESIDUA_SANITIZE)
+  return()
+endif()
+
+residua_test_program(residua_allocation_test train/allocation/allocation_test.cpp)
+target_link_libraries(residua_allocation_test PRIVATE GTest::gtest_main)
+gtest_discover_tests(residua_allocation_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+
+# These need a `pytest` on PATH with the packages in scripts/conda-oracles.txt.
+residua_test_program(residua_probe oracle/probe.cpp)
+foreach(oracle pytorch pillow)
+  add_test(NAME oracle.${oracle} COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
+           PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider -rs -s -q
+           "${CMAKE_CURRENT_SOURCE_DIR}/oracle/test_${oracle}.py")
+  set_tests_properties(oracle.${oracle} PROPERTIES LABELS oracle)
+endforeach()
+
+foreach(way install package fetch)
+  add_test(NAME install.${way}
+           COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/install/check.sh" "${PROJECT_BINARY_DIR}" ${way})
+  set_tests_properties(install.${way} PROPERTIES LABELS install)
+endforeach()

@@ -51,6 +51,13 @@ std::vector<Index> choose_positions(Index count, std::optional<Index> samples, R
   return positions;
 }
 
+/// An output without a batch dimension sums over every pixel, so each of its samples is costly.
+std::optional<Index> affordable(std::optional<Index> samples, Shape input, Shape output) {
+  constexpr Index terms = Index{1} << 21;
+  if (!samples || output.n == input.n) return samples;
+  return std::min(*samples, std::max<Index>(terms / input.rows(), 16));
+}
+
 std::vector<Expectation> expect(HostAccess inputs, const Graph& graph, const Op& operation,
                                 std::optional<Index> samples, Random random) {
   std::vector<Expectation> expectations;
@@ -58,8 +65,10 @@ std::vector<Expectation> expect(HostAccess inputs, const Graph& graph, const Op&
        reference::define(graph, operation, [&](TensorId id) { return inputs.locate(id); })) {
     Expectation& expected = expectations.emplace_back();
     expected.output = definition.output;
+    const Shape input = graph[operands_of(operation).reads.front()].shape;
+    const Shape output = graph[definition.output].shape;
     expected.positions =
-        choose_positions(graph[definition.output].shape.elements(), samples, random);
+        choose_positions(output.elements(), affordable(samples, input, output), random);
     expected.values.resize(expected.positions.size());
     parallel_for(std::ssize(expected.positions), [&](Range range) {
       for (Index i = range.begin; i < range.end; ++i) {

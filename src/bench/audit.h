@@ -8,7 +8,7 @@
 namespace residua {
 
 /// Runs a program once, launch by launch, and compares what a launch wrote with what the reference
-/// defines from the inputs that the launch really had. With `samples`, it looks at that many
+/// defines from the inputs that the launch really had. With `samples`, it looks at up to that many
 /// elements of each output, and only at the first of several launches that do the same work.
 ///
 /// An error is the largest difference as a share of the largest expected magnitude; for masks and

@@ -68,6 +68,8 @@ void add_convolutions(Cases& cases) {
                                       {{2, 7, 7, 64}, 128, square_window(1, 1, 0)},
                                       {{2, 7, 7, 64}, 96, square_window(1, 2, 0)},
                                       {{2, 8, 8, 32}, 32, square_window(1, 2, 0)},
+                                      {{3, 15, 13, 16}, 128, square_window(1, 1, 0)},
+                                      {{1, 5, 6, 80}, 144, {{3, 2, 1, 1}, {3, 1, 0, 1}}},
                                       {{1, 6, 7, 13}, 19, square_window(3, 1, 1)},
                                       {{2, 7, 7, 128}, 128, square_window(3, 2, 1), 32},
                                       {{2, 5, 5, 6}, 9, square_window(3, 1, 1), 3},

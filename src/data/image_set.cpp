@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 
@@ -37,6 +38,20 @@ void relabel_by_name(ImageSet& set, const std::vector<std::string>& classes,
 }
 
 }  // namespace
+
+std::string class_name_of(std::string_view folder_name) {
+  std::string name(folder_name);
+  try {
+    std::ignore = nlohmann::json(name).dump();
+  } catch (const nlohmann::json::type_error&) {
+    name.clear();
+    for (const char letter : folder_name) {
+      const auto code = static_cast<unsigned char>(letter);
+      name += code < 0x80 ? std::string(1, letter) : fmt::format("%{:02X}", code);
+    }
+  }
+  return name;
+}
 
 std::vector<std::string> numbered_classes(Index count) {
   std::vector<std::string> names;

@@ -31,6 +31,10 @@ struct Splits {
   std::optional<ImageSet> validation;
 };
 
+/// A folder's name as a class's: bytes that are not UTF-8, which a weights file cannot hold, become
+/// %XX.
+[[nodiscard]] std::string class_name_of(std::string_view folder_name);
+
 /// "0", "1", ...: what classes are called when nothing names them.
 [[nodiscard]] std::vector<std::string> numbered_classes(Index count);
 

@@ -28,7 +28,7 @@ void check_flags(RunConfig& config, Task task, const JobInputs& inputs) {
   }
 }
 
-Splits open_data(const RunConfig& config, Task task, JobInputs& inputs) {
+Splits open_data(RunConfig& config, Task task, JobInputs& inputs) {
   Splits data;
   if (inputs.data) {
     data = std::move(*inputs.data);
@@ -40,6 +40,7 @@ Splits open_data(const RunConfig& config, Task task, JobInputs& inputs) {
     data = open_splits(*config.data);
   } else if (task == Task::train) {
     data = bundled_sample();
+    if (!config.epochs && !config.steps) config.epochs = 6;  // About a minute on two cores.
   }
   if (config.val_data) data.validation = open_for_scoring(*config.val_data);
   if (task == Task::bench && data.validation) {

@@ -82,7 +82,7 @@ Metadata card_as_metadata(const ModelCard& card) {
           {version_key, std::to_string(format_version)},
           {"residua.written_by", program_version()},
           {model_key, card.model},
-          {classes_key, Json(card.classes).dump(-1, ' ', false, Json::error_handler_t::replace)},
+          {classes_key, Json(card.classes).dump()},
           {preprocessing_key, preprocessing.dump()}};
 }
 

@@ -2,8 +2,8 @@
 
 #include <hwy/highway.h>
 
+#include "backend/cpu/convolution.h"
 #include "backend/cpu/lowering.h"
-#include "backend/cpu/onednn.h"
 #include "backend/host_backend.h"
 #include "base/error.h"
 #include "base/machine.h"

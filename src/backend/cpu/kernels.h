@@ -90,6 +90,21 @@ struct BiasArgs {
 void add_bias(const BiasArgs& args, Range rows);
 void column_sums(DType type, const void* x, Shape shape, float* sums, Range channels);
 
+// weight_gradient.cpp; both channel counts, and the ends of `columns`, are multiples of 16.
+struct WeightGradientArgs {
+  Window window;
+  Shape x_shape, y_shape;
+  const float* x;
+  const float* dy;
+  float* dw;
+  /// This thread's own, aligned to 64 bytes.
+  float* packing;
+};
+/// Sums over `pixels` of dy into `columns` of every filter, a column being a tap and a channel.
+void weight_gradient(const WeightGradientArgs& args, Range pixels, Range columns);
+[[nodiscard]] Index weight_gradient_packing_floats(Index outputs);
+[[nodiscard]] bool has_wide_x86_vectors();
+
 // learning.cpp
 struct LossArgs {
   DType type;

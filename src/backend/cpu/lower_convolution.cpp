@@ -1,10 +1,15 @@
+#include "backend/cpu/convolution.h"
 #include "backend/cpu/lowering.h"
-#include "backend/cpu/onednn.h"
 #include "base/error.h"
 #include "graph/describe.h"
 
 namespace residua::cpu {
 namespace {
+
+std::optional<PreparedConvolution> prepare(const ConvProblem& problem) {
+  if (auto ours = prepare_weight_gradient(problem)) return ours;
+  return prepare_onednn_convolution(problem);
+}
 
 void convert_all(DType from_type, const void* from, DType to_type, void* to, Index count) {
   parallel_for(count, [&](Range range) { convert(from_type, from, to_type, to, range); });
@@ -53,7 +58,7 @@ Launch widen_around(const PreparedConvolution& wide, const ConvProblem& problem,
 Launch Lowering::operator()(const op::Convolution& op) const {
   ConvProblem problem{op.direction, op.window,   op.groups,    shape(op.x),
                       shape(op.w),  shape(op.y), activations()};
-  if (const auto native = prepare_onednn_convolution(problem)) {
+  if (const auto native = prepare(problem)) {
     Launch launch;
     launch.implementation = native->implementation;
     launch.scratch_bytes = native->scratch_bytes;
@@ -63,7 +68,7 @@ Launch Lowering::operator()(const op::Convolution& op) const {
     return launch;
   }
   problem.type = DType::f32;
-  const auto wide = prepare_onednn_convolution(problem);
+  const auto wide = prepare(problem);
   if (!wide) {
     fail("oneDNN has no kernel for {}. Try a smaller --batch-size.", describe(graph, op));
   }

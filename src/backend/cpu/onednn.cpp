@@ -1,5 +1,5 @@
 // The only file that includes oneDNN, and so the only one that knows versions 2 and 3 apart.
-#include "backend/cpu/onednn.h"
+#include "backend/cpu/convolution.h"
 
 #include <fmt/format.h>
 

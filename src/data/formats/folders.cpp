@@ -64,7 +64,7 @@ ImageSet read_class_folders(const fs::path& root) {
   for (const fs::path& folder : list_folder(root).folders) {
     collect_images(folder, files);
     set.labels.resize(files.size(), static_cast<std::int32_t>(set.classes.size()));
-    set.classes.push_back(folder.filename().string());
+    set.classes.push_back(class_name_of(folder.filename().string()));
   }
   if (files.empty()) {
     fail_data(

@@ -30,6 +30,11 @@ struct PreparedConvolution {
   std::function<Kernel(const ConvBuffers&)> bind;
 };
 
+/// Ours. Empty unless it is an ungrouped fp32 weight gradient of many filters, with channels in
+/// multiples of 16, on a processor with AVX2 or AVX-512.
+[[nodiscard]] std::optional<PreparedConvolution> prepare_weight_gradient(
+    const ConvProblem& problem);
+
 /// Empty if oneDNN cannot do it, or in a 16-bit type only by its unoptimised reference code.
 [[nodiscard]] std::optional<PreparedConvolution> prepare_onednn_convolution(
     const ConvProblem& problem);

@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# Checks the format of all C++ and lints all C++, Python and shell. It needs ./run test's build.
+set -euo pipefail
+
+root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
+# shellcheck source=scripts/toolchain.sh
+source "$root/scripts/toolchain.sh"
+cd "$root"
+conda_environment lint
+conda_environment oracles
+tools="$deps/lint/bin"
+
+each() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
+
+each '*.cpp' '*.h' | xargs -0 "$tools/clang-format" --dry-run --Werror
+each '*.sh' run '*/run' | xargs -0 "$tools/shellcheck" --external-sources
+"$tools/ruff" check --quiet --no-cache
+"$tools/ruff" format --quiet --no-cache --diff
+each '*.py' ':!tests' | xargs -0 "$deps/oracles/bin/mypy" --cache-dir /dev/null
+
+# clang finds the standard library that the build used only if it is told where that compiler is.
+compiler=()
+if [[ $(<"$deps/toolchain") == conda ]]; then
+  triple="$(uname -m)-conda-linux-gnu"
+  compiler=("--extra-arg=--gcc-toolchain=$deps/build" "--extra-arg=--target=$triple"
+    "--extra-arg=--sysroot=$deps/build/$triple/sysroot")
+fi
+each '*.cpp' | xargs -0 -n 1 -P "$(nproc)" "$tools/clang-tidy" -p build --quiet "${compiler[@]}" \
+  --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-error --extra-arg=-fno-caret-diagnostics

@@ -1,0 +1,95 @@
+#include <gtest/gtest.h>
+#include <hwy/targets.h>
+
+#include <cmath>
+#include <set>
+
+#include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/kernels.h"
+#include "base/parallel.h"
+#include "bench/cases.h"
+#include "bench/verify.h"
+#include "graph/elements.h"
+
+namespace residua {
+namespace {
+
+void expect_verified(Precision precision) {
+  for (const Check& check : verify_device(*make_cpu_backend(), precision).checks) {
+    EXPECT_TRUE(check.passed()) << name_of(precision) << " " << check.name << ": " << check.error;
+  }
+}
+
+/// Runs `test` with the best instruction set, then with each lesser one that was compiled.
+void for_each_instruction_set(const std::function<void()>& test) {
+  std::set<std::string> seen;
+  for (std::int64_t allowed = hwy::SupportedTargets(); allowed != 0; allowed &= allowed - 1) {
+    hwy::SetSupportedTargetsForTest(allowed);
+    if (!seen.insert(cpu::vector_instruction_set()).second) continue;
+    SCOPED_TRACE(cpu::vector_instruction_set());
+    test();
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+TEST(CpuBackend, MatchesTheReferenceInEveryPrecisionAndInstructionSet) {
+  for_each_instruction_set([] {
+    for (const Precision precision : {Precision::fp32, Precision::bf16, Precision::fp16}) {
+      expect_verified(precision);
+    }
+  });
+}
+
+TEST(CpuBackend, MatchesTheReferenceOnAnyNumberOfThreads) {
+  for (const int threads : {1, 3}) {
+    set_thread_count(threads);
+    expect_verified(Precision::fp32);
+  }
+}
+
+TEST(CpuBackend, ReluAndPoolingPassNanOn) {
+  for_each_instruction_set([] {
+    std::vector<float> x(38, 1);
+    x[3] = x[18] = NAN;
+    std::vector<float> y(38);
+    cpu::activate({DType::f32, 19, x.data(), nullptr, nullptr, nullptr, true, y.data(), nullptr},
+                  {0, 2});
+    EXPECT_TRUE(std::isnan(y[3]) && std::isnan(y[18]));
+    cpu::max_pool({DType::f32,
+                   {{}, {.kernel = 2}},
+                   {1, 1, 2, 19},
+                   {1, 1, 1, 19},
+                   x.data(),
+                   y.data(),
+                   nullptr},
+                  {0, 1});
+    EXPECT_TRUE(std::isnan(y[3]) && std::isnan(y[18]));
+  });
+}
+
+// Loss scaling relies on an overflow becoming infinity, not the largest number.
+TEST(CpuBackend, NarrowsAsTheReferenceDoes) {
+  for_each_instruction_set([] {
+    std::vector<float> wide{1e6F, -1e6F, 65519, 1.00390625F, 1.01171875F, 3e-8F, 1e-6F, INFINITY};
+    wide.resize(32, 0.1F);
+    for (const DType type : {DType::f16, DType::bf16}) {
+      std::vector<std::uint16_t> narrow(wide.size());
+      cpu::convert(DType::f32, wide.data(), type, narrow.data(), {0, 32});
+      for (Index i = 0; i < 32; ++i) {
+        EXPECT_EQ(load_element(type, narrow.data(), i), round_to(type, wide[i])) << wide[i];
+      }
+    }
+  });
+}
+
+TEST(Cases, CoverEveryOperation) {
+  std::set<std::size_t> covered;
+  for (const OpCase& make_operation : operation_cases()) {
+    CaseBuilder builder(Precision::fp32);
+    covered.insert(make_operation(builder).index());
+  }
+  EXPECT_EQ(covered.size(), std::variant_size_v<Op>);
+}
+
+}  // namespace
+}  // namespace residua

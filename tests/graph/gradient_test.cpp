@@ -1,0 +1,166 @@
+// Finite differences in double check the derived backward pass together with the reference's
+// gradient operations, which in turn check every other back end.
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "backend/reference/reference_backend.h"
+#include "backend/runtime.h"
+#include "base/parallel.h"
+#include "base/random.h"
+#include "data/loader.h"
+#include "graph/backward.h"
+#include "graph/buffers.h"
+
+namespace residua {
+namespace {
+
+using Body = std::function<Value(Value)>;
+using Doubles = std::vector<double>;
+
+constexpr Shape images{3, 5, 4, 2};
+constexpr Index classes = 3;
+
+/// A convolution before the body, so that the body's data gradient reaches a parameter.
+Network wrap(const Body& body) {
+  return {[&](Value x, int outputs) {
+            return linear(body(conv(x, "first", {.channels = 4, .kernel = 1})), "fc",
+                          {.outputs = outputs});
+          },
+          images, classes};
+}
+
+Graph loss_and_gradients(const Network& network) {
+  Graph graph(Precision::fp64);
+  append_backward(graph, network, append_forward(graph, network, images.n, Pass::training, {}));
+  return graph;
+}
+
+Doubles draw(Index count, double low, double high) {
+  Random random(count, Purpose::checking);
+  Doubles values(count);
+  for (double& value : values) value = random.uniform(low, high);
+  return values;
+}
+
+void expect_true_gradients(const Body& body) {
+  set_thread_count(1);
+  const Network network = wrap(body);
+  const auto backend = make_reference_backend();
+  Runtime runtime(*backend, {loss_and_gradients(network)});
+  const auto put = [&](std::string_view name, const Doubles& values) {
+    runtime.upload(name, 0, values.data(), 8 * std::ssize(values));
+  };
+  const auto get = [&](std::string_view name, Index count) {
+    Doubles values(count);
+    runtime.download(name, 0, values.data(), 8 * count);
+    return values;
+  };
+  const Doubles weights{0.7, 0, 0.3};
+  const auto loss_at = [&](const Doubles& parameters) {
+    put(buffer::parameters, parameters);
+    runtime.program(0).replay();
+    const Doubles losses = get(buffer::losses, images.n);
+    return losses[0] * weights[0] + losses[2] * weights[2];
+  };
+  runtime.upload(buffer::pixels, 0, synthetic_batch(images, classes, 1).pixels.data(),
+                 images.elements());
+  put(buffer::targets, draw(images.n * classes, 0, 0.6));
+  put(buffer::sample_weights, weights);
+  const Doubles parameters = draw(network.parameter_buffer_size(), -0.6, 0.6);
+  loss_at(parameters);
+  const Doubles gradients = get(buffer::gradients, network.parameter_buffer_size());
+
+  constexpr double step = 1e-6;
+  double largest = 0;
+  for (const Variable& variable : network.variables()) {
+    if (!variable.trained()) continue;
+    const Index count = variable.shape.elements();
+    for (Index i = 0; i < count; i += 1 + count / 24) {
+      Doubles moved = parameters;
+      moved[variable.offset + i] += step;
+      const double above = loss_at(moved);
+      moved[variable.offset + i] -= 2 * step;
+      const double slope = (above - loss_at(moved)) / (2 * step);
+      ASSERT_NEAR(gradients[variable.offset + i], slope, 1e-7 * (1 + std::abs(slope)))
+          << variable.name << "[" << i << "]";
+      largest = std::max(largest, std::abs(slope));
+    }
+  }
+  EXPECT_GT(largest, 1e-3);
+}
+
+Value widen(Value x, const std::string& name) { return conv(x, name, {.channels = 4}); }
+
+std::map<std::string, Body> bodies() {
+  return {
+      {"strided", [](Value x) { return conv(x, "a", {.channels = 3, .stride = 2, .bias = true}); }},
+      {"grouped", [](Value x) { return conv(x, "a", {.channels = 6, .kernel = 2, .groups = 2}); }},
+      {"norm", [](Value x) { return batch_norm(x, "a"); }},
+      {"relu", [](Value x) { return relu(x); }},
+      {"norm relu", [](Value x) { return relu(batch_norm(x, "a")); }},
+      {"identity block", [](Value x) { return relu(add(batch_norm(widen(x, "a"), "b"), x)); }},
+      {"projection block",
+       [](Value x) {
+         return relu(add(batch_norm(widen(x, "a"), "b"), batch_norm(widen(x, "c"), "d")));
+       }},
+      {"max pool", [](Value x) { return max_pool(x, {.kernel = 3, .stride = 2, .padding = 1}); }},
+      {"average pool", [](Value x) { return global_average_pool(x); }},
+      {"subsample", [](Value x) { return subsample(x, 2, 7); }},
+      {"added to itself", [](Value x) { return add(x, x); }}};
+}
+
+TEST(Gradients, MatchFiniteDifferences) {
+  for (const auto& [name, body] : bodies()) {
+    SCOPED_TRACE(name);
+    expect_true_gradients(body);
+  }
+}
+
+TEST(Gradients, TheCasesAboveReachEveryOperationBeforeTheUpdate) {
+  std::set<std::size_t> reached;
+  for (const auto& [name, body] : bodies()) {
+    const Graph graph = loss_and_gradients(wrap(body));
+    for (const Op& operation : graph.ops()) reached.insert(operation.index());
+  }
+  EXPECT_EQ(reached.size(), Op(op::FindOverflow{}).index());
+}
+
+// Any wiring: values used many times, and every fusion beside every other.
+Value random_wiring(Value x, std::uint64_t seed) {
+  Random random(seed, Purpose::checking);
+  std::vector<Value> values{x};
+  for (int i = 0; i < 9; ++i) {
+    const std::string name = fmt::format("layer{}", i);
+    const Value last = values.back();
+    const Value earlier = values[random.below(std::ssize(values))];
+    switch (random.below(6)) {
+      case 0:
+        values.push_back(conv(last, name, {.channels = 4, .kernel = 1}));
+        break;
+      case 1:
+        values.push_back(batch_norm(last, name));
+        break;
+      case 2:
+        values.push_back(relu(last));
+        break;
+      case 3:
+        values.push_back(add(last, batch_norm(earlier, name)));
+        break;
+      default:
+        values.push_back(add(earlier, last));
+    }
+  }
+  return values.back();
+}
+
+TEST(Gradients, MatchFiniteDifferencesInRandomNetworks) {
+  for (std::uint64_t seed = 0; seed < 25; ++seed) {
+    SCOPED_TRACE(seed);
+    expect_true_gradients([&](Value x) { return random_wiring(x, seed); });
+  }
+}
+
+}  // namespace
+}  // namespace residua

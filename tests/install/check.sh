@@ -1,0 +1,54 @@
+#!/usr/bin/env bash
+# check.sh BUILD_FOLDER install|package|fetch: uses Residua as an outside user or project would.
+set -euo pipefail
+
+build=$(readlink -f "$1")
+source_folder=$(dirname "$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")")
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+# trains_on_its_own PREFIX: the program there trains, and loads nothing from the checkout.
+trains_on_its_own() {
+  local libraries
+  libraries=$(env -i /usr/bin/ldd "$1/bin/residua")
+  if grep -F -e "$source_folder" -e "$build" -e 'not found' <<<"$libraries"; then
+    echo "the installed program depends on the libraries above" >&2
+    exit 1
+  fi
+  if grep -l -F "$source_folder/.deps" "$1/bin/residua" "$1/lib/libresidua.so.0"; then
+    echo "the files above still name the checkout" >&2
+    exit 1
+  fi
+  env -i "$1/bin/residua" train --steps 2 --batch-size 8 --out run
+  [[ -s run/model.safetensors ]]
+}
+
+# example_works CMAKE_OPTION...
+example_works() {
+  cp -r "$source_folder/examples/custom_network" example
+  cmake -S example -B example/build -G Ninja "$@"
+  cmake --build example/build --target custom_network --parallel "$(nproc)"
+  env -i example/build/custom_network | tee example.log
+  grep -E 'right: (8|9)[0-9]{2} of 1000' example.log
+}
+
+case $2 in
+  install)
+    cmake --install "$build" --prefix installed
+    mv installed moved
+    trains_on_its_own "$scratch/moved"
+    example_works -DCMAKE_PREFIX_PATH="$scratch/moved"
+    ;;
+  package)
+    archive=$("$source_folder/scripts/package.sh" "$build")
+    (($(stat --format %s "$archive") < 35000000))
+    mkdir unpacked
+    tar -xf "$archive" -C unpacked --strip-components 1
+    trains_on_its_own "$scratch/unpacked"
+    ;;
+  fetch)
+    example_works -DRESIDUA_GIT_URL="file://$source_folder" \
+      -DRESIDUA_GIT_TAG="$(git -C "$source_folder" rev-parse HEAD)"
+    ;;
+esac

@@ -1,0 +1,55 @@
+#include "models/catalog.h"
+
+#include "graph/describe.h"
+#include "support/helpers.h"
+#include "train/programs.h"
+
+namespace residua::testing {
+namespace {
+
+Network standard(std::string_view name) {
+  const Model& model = model_named(name);
+  return {model.architecture, {1, model.image_size, model.image_size, 3}, model.classes};
+}
+
+double gigaflops(std::string_view name, Pass pass) {
+  return flops_of(build_graphs(standard(name), {{pass}})[0]) / 1e9;
+}
+
+TEST(Models, HaveThePublishedParameterCounts) {
+  const std::map<std::string, Index> counts{
+      {"resnet18", 11689512},      {"resnet34", 21797672},    {"resnet50", 25557032},
+      {"resnet101", 44549160},     {"resnet152", 60192808},   {"resnext50", 25028904},
+      {"wide_resnet50", 68883240}, {"resnet50_v1", 25557032}, {"resnet20", 269722},
+      {"resnet32", 464154},        {"resnet44", 658586},      {"resnet56", 853018},
+      {"resnet110", 1727962}};
+  for (const auto& [name, count] : counts)
+    EXPECT_EQ(standard(name).parameter_count(), count) << name;
+}
+
+TEST(Models, DoThePublishedArithmetic) {
+  EXPECT_NEAR(gigaflops("resnet50", Pass::inference) / 2, 4.089, 0.001);
+  EXPECT_NEAR(gigaflops("resnet50_v1", Pass::inference) / 2, 3.858, 0.001);
+  EXPECT_NEAR(gigaflops("resnet50", Pass::training), 24.3, 0.01);
+}
+
+TEST(Models, AllCompileAtOddSizes) {
+  for (const Model& model : built_in_models()) {
+    for (const Shape image : {Shape{1, 1, 1, 1}, Shape{1, 37, 51, 3}}) {
+      const Network network(model.architecture, image, 7);
+      EXPECT_EQ(
+          build_graphs(network, {{Pass::training, Pass::inference}, Precision::fp32, 2}).size(),
+          2U);
+      EXPECT_EQ(network.classes(), 7) << model.name;
+    }
+  }
+}
+
+TEST(Models, AreFoundByAliasOrSuggested) {
+  EXPECT_EQ(model_named("ResNet50-v1.5").name, "resnet50");
+  EXPECT_THAT(error_from(ErrorKind::usage, [] { std::ignore = model_named("resnte18"); }),
+              HasSubstr("Did you mean resnet18?"));
+}
+
+}  // namespace
+}  // namespace residua::testing
