@@ -35,7 +35,9 @@ target_include_directories(residua INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE
 target_compile_features(residua INTERFACE cxx_std_20)
 set_target_properties(residua PROPERTIES SOVERSION 0)
 # conda's linker does not follow a library's own RPATH to the libraries that it needs.
-target_link_options(residua INTERFACE "LINKER:-rpath-link,$<TARGET_FILE_DIR:DNNL::dnnl>")
+get_target_property(onednn_file DNNL::dnnl LOCATION)
+cmake_path(GET onednn_file PARENT_PATH library_folder)
+target_link_options(residua INTERFACE "LINKER:-rpath-link,${library_folder}")
 
 add_executable(residua_program)
 target_link_libraries(residua_program PRIVATE residua_cli residua)

@@ -24,6 +24,7 @@ std::vector<Index> find_last_uses(const Graph& graph, std::span<const Launch> la
 ProgramLayout lay_out_program(const Graph& graph, std::span<const Launch> launches) {
   const std::vector<Index> last_use = find_last_uses(graph, launches);
   std::vector<Lifetime> blocks;
+  blocks.reserve(launches.size() + graph.tensors().size());
   for (Index time = 0; time < std::ssize(launches); ++time) {
     blocks.push_back({launches[time].scratch_bytes, time, time});
   }

@@ -38,15 +38,20 @@ inline void store_element(DType type, void* data, Index index, double value) {
   };
   switch (type) {
     case DType::f64:
-      return store(value);
+      store(value);
+      break;
     case DType::f32:
-      return store(static_cast<float>(value));
+      store(static_cast<float>(value));
+      break;
     case DType::bf16:
-      return store(to_bf16(static_cast<float>(value)));
+      store(to_bf16(static_cast<float>(value)));
+      break;
     case DType::f16:
-      return store(to_f16(static_cast<float>(value)));
+      store(to_f16(static_cast<float>(value)));
+      break;
     case DType::u8:
-      return store(static_cast<std::uint8_t>(value));
+      store(static_cast<std::uint8_t>(value));
+      break;
   }
 }
 

@@ -1,6 +1,7 @@
 #include "graph/network.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.h"
 
@@ -51,10 +52,10 @@ void Network::check_output(Value output, Index classes) const {
 // finished gradients is then one slice.
 void Network::lay_out_variables() {
   constexpr Index alignment = 16;
-  for (auto variable = variables_.rbegin(); variable != variables_.rend(); ++variable) {
-    Index& size = variable->trained() ? parameter_buffer_size_ : statistics_buffer_size_;
-    variable->offset = size;
-    size += round_up(variable->shape.elements(), alignment);
+  for (Variable& variable : std::views::reverse(variables_)) {
+    Index& size = variable.trained() ? parameter_buffer_size_ : statistics_buffer_size_;
+    variable.offset = size;
+    size += round_up(variable.shape.elements(), alignment);
   }
 }
 

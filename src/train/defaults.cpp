@@ -79,7 +79,8 @@ ModelCard card_from_data(RunConfig& config, Task task, const ImageSet& set) {
   ModelCard card{"", choose_classes(config, set), {}};
   Preprocessing& input = card.preprocessing;
   const Model* model = find_model(*config.model);
-  input.height = input.width = model != nullptr ? model->image_size : (small ? 32 : 224);
+  input.height = input.width = small ? 32 : 224;
+  if (model != nullptr) input.height = input.width = model->image_size;
   if (small && survey.common_height > 0) {
     input.height = survey.common_height;
     input.width = survey.common_width;

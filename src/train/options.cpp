@@ -15,9 +15,10 @@ using Field = std::optional<T> RunConfig::*;
 
 /// An option's value, before it has a name. `read` returns the value or throws the complaint.
 template <class T, class Read, class Write>
-Option value_of(Field<T> field, std::string placeholder, Read read, Write write) {
+Option value_of(Field<T> field, std::string_view placeholder, const Read& read,
+                const Write& write) {
   Option option;
-  option.placeholder = std::move(placeholder);
+  option.placeholder = placeholder;
   option.parse = [=](RunConfig& config, std::string_view text, std::string_view where) {
     try {
       config.*field = read(text);

@@ -82,9 +82,8 @@ void SafetensorsFile::parse_header(std::string_view header, Index data_start) {
       continue;
     }
     const auto whole_numbers = [&](const nlohmann::json& list) {
-      if (!std::all_of(list.begin(), list.end(),
-                       std::mem_fn(&nlohmann::json::is_number_unsigned))) {
-        fail_damaged(origin_, "a size is not a whole number");
+      for (const auto& size : list) {
+        if (!size.is_number_unsigned()) fail_damaged(origin_, "a size is not a whole number");
       }
       return list.get<std::vector<Index>>();
     };

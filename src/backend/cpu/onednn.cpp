@@ -43,10 +43,9 @@ dnnl::primitive_attr scratch_from_the_arena() {
 
 /// `hint` is the forward descriptor, which the backward directions ask for.
 template <class Primitive, class... Problem, class... Hint>
-typename Primitive::primitive_desc choose(const std::tuple<Problem...>& problem,
-                                          const Hint&... hint) {
+Primitive::primitive_desc choose(const std::tuple<Problem...>& problem, const Hint&... hint) {
   return std::apply(
-      [&](const auto&... parts) -> typename Primitive::primitive_desc {
+      [&](const auto&... parts) -> Primitive::primitive_desc {
 #if DNNL_VERSION_MAJOR >= 3
         return {engine(), parts..., hint..., scratch_from_the_arena()};
 #else
@@ -66,7 +65,7 @@ dnnl::primitive_desc choose_convolution(const ConvProblem& problem) {
         memory::dims{down.stride, across.stride}, memory::dims{down.pad_before, across.pad_before},
         memory::dims{down.pad_after, across.pad_after});
   };
-  const auto forward = choose<dnnl::convolution_forward>(
+  auto forward = choose<dnnl::convolution_forward>(
       std::tuple_cat(std::tuple(dnnl::prop_kind::forward_training), operands(problem.type)));
   if (problem.direction == op::ConvDirection::data_gradient) {
     return choose<dnnl::convolution_backward_data>(operands(problem.type), forward);

@@ -16,15 +16,19 @@ bool is_gzip(ByteView bytes) { return as_text(bytes).starts_with("\x1f\x8b"); }
 
 }  // namespace
 
+struct MaybeGzipReader::Inflater : z_stream {
+  Inflater() : z_stream{} {
+    constexpr int gzip_window = MAX_WBITS + 16;
+    require(inflateInit2(this, gzip_window) == Z_OK, "zlib starts");
+  }
+  Inflater(const Inflater&) = delete;
+  Inflater& operator=(const Inflater&) = delete;
+  ~Inflater() { inflateEnd(this); }
+};
+
 MaybeGzipReader::MaybeGzipReader(ByteView stored, std::string origin)
     : rest_(stored), origin_(std::move(origin)) {
-  if (!is_gzip(stored)) return;
-  stream_.reset(new z_stream{}, [](z_stream* stream) {
-    inflateEnd(stream);
-    delete stream;
-  });
-  constexpr int gzip_window = MAX_WBITS + 16;
-  require(inflateInit2(stream_.get(), gzip_window) == Z_OK, "zlib starts");
+  if (is_gzip(stored)) stream_ = std::make_shared<Inflater>();
 }
 
 Bytes MaybeGzipReader::read(Index count) {

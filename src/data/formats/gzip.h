@@ -5,8 +5,6 @@
 
 #include "base/files.h"
 
-struct z_stream_s;
-
 namespace residua {
 
 /// Reads bytes in order, unpacking them if they are gzipped. Errors name `origin`.
@@ -18,11 +16,13 @@ class MaybeGzipReader {
   [[nodiscard]] Bytes read(Index count);
 
  private:
+  struct Inflater;
+
   Index inflate_into(std::uint8_t* into, Index count);
 
   ByteView rest_;
   std::string origin_;
-  std::shared_ptr<z_stream_s> stream_;
+  std::shared_ptr<Inflater> stream_;
   bool ended_ = false;
 };
 

@@ -36,7 +36,7 @@ ByteArray parse_array(const NamedBytes& file) {
   }
   ByteArray array;
   Index count = 1;
-  for (int axis = 0; axis < magic[3]; ++axis) {
+  for (std::uint8_t axis = 0; axis < magic[3]; ++axis) {
     Index size = 0;
     for (const std::uint8_t byte : read_exactly(4)) size = size * 256 + byte;
     if (size == 0) fail_data("{}: the file holds no data. Check where it came from.", file.name);

@@ -48,7 +48,7 @@ Image decode_png(ByteView encoded) {
   const int passes = png_set_interlace_handling(decoder.state);
   png_read_update_info(decoder.state, decoder.header);
   const Index row_bytes = image.width * image.channels;
-  require(static_cast<Index>(png_get_rowbytes(decoder.state, decoder.header)) == row_bytes,
+  require(std::cmp_equal(png_get_rowbytes(decoder.state, decoder.header), row_bytes),
           "libpng delivers 8-bit grey or RGB");
   for (int pass = 0; pass < passes; ++pass) {
     for (Index row = 0; row < image.height; ++row) {
