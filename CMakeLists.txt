@@ -16,6 +16,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Rooms.cmake)
 
 add_subdirectory(src)
+include(cmake/Cuda.cmake)
 include(cmake/Install.cmake)
 
 if(RESIDUA_BUILD_TESTS)

@@ -14,31 +14,45 @@ import torchvision
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mode", choices=["eager", "channels-last", "compile"], required=True)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     parser.add_argument("--model", required=True)
     for flag in ("--batch-size", "--image-size", "--steps", "--untimed-steps"):
         parser.add_argument(flag, type=int, required=True)
     flags = parser.parse_args()
+    gpu = flags.device == "cuda"
+    torch.backends.cudnn.benchmark = True
 
-    network = torchvision.models.get_model(flags.model)
-    batch = torch.randn(flags.batch_size, 3, flags.image_size, flags.image_size)
-    answers = torch.randint(0, network.fc.out_features, (flags.batch_size,))
+    network = torchvision.models.get_model(flags.model).to(flags.device)
+    batch = torch.randn(flags.batch_size, 3, flags.image_size, flags.image_size).to(flags.device)
+    answers = torch.randint(0, network.fc.out_features, (flags.batch_size,)).to(flags.device)
     if flags.mode != "eager":
         network = network.to(memory_format=torch.channels_last)
         batch = batch.to(memory_format=torch.channels_last)
     sgd = torch.optim.SGD(network.parameters(), 1e-3, momentum=0.9, weight_decay=1e-4, fused=True)
-    forward = torch.compile(network) if flags.mode == "compile" else network
+    if flags.mode == "compile":
+        network = torch.compile(network, mode="reduce-overhead" if gpu else "default")
 
-    marks = [time.perf_counter()]
-    for _ in range(flags.untimed_steps + flags.steps):
-        sgd.zero_grad()
-        torch.nn.functional.cross_entropy(forward(batch), answers).backward()
-        sgd.step()
-        marks.append(time.perf_counter())
-    timed = [marks[i + 1] - marks[i] for i in range(flags.untimed_steps, len(marks) - 1)]
+    # Waiting for a GPU after every step would keep PyTorch from queueing the next one's work.
+    steps_per_sample = 5 if gpu else 1
+
+    def sample() -> float:
+        began = time.perf_counter()
+        for _ in range(steps_per_sample):
+            sgd.zero_grad()
+            with torch.autocast(flags.device, torch.bfloat16, enabled=flags.precision == "bf16"):
+                loss = torch.nn.functional.cross_entropy(network(batch), answers)
+            loss.backward()
+            sgd.step()
+        if gpu:
+            torch.cuda.synchronize()
+        return (time.perf_counter() - began) / steps_per_sample
+
+    samples = [sample() for _ in range(flags.untimed_steps + flags.steps)]
     result = {
         "version": torch.__version__,
         "threads": torch.get_num_threads(),
-        "images_per_second": flags.batch_size / statistics.median(timed),
+        "images_per_second": flags.batch_size / statistics.median(samples[flags.untimed_steps :]),
         "peak_rss_mib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
     }
     print(json.dumps(result))

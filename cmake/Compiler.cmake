@@ -9,11 +9,12 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 
-add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
-                    -fno-semantic-interposition -fno-math-errno -fopenmp-simd)
+set(flags -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
+          -fno-semantic-interposition -fno-math-errno -fopenmp-simd)
 if(RESIDUA_WARNINGS_AS_ERRORS)
-  add_compile_options(-Werror)
+  list(APPEND flags -Werror)
 endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
 
 if(RESIDUA_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all

@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # Builds with the toolchain of toolchain.sh, which must be sourced first.
 
+# shellcheck source=scripts/cuda.sh
+source "${root:?}/scripts/cuda.sh"
+
 # Waits until no other ./run is building. Some cluster file systems have no locks; there we go on.
 lock_build() {
   exec 9>>"${deps:?}/lock"
@@ -46,8 +49,10 @@ build() (
   local options=(--preset "$preset" -DRESIDUA_BUILD_TESTS=ON -DRESIDUA_BUNDLE_LIBRARIES=ON
     -DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
   [[ -z ${CI:-} ]] || options+=(-DRESIDUA_WARNINGS_AS_ERRORS=ON)
+  [[ $preset != release ]] || choose_cuda
+  options+=(${cuda_options[@]+"${cuda_options[@]}"})
   local wanted
-  wanted="$root $(<"$deps/toolchain")"
+  wanted="$root $(<"$deps/toolchain") ${cuda_options[*]:-}"
   if [[ ! -f $folder/build.ninja || $(cat "$folder/configured-for" 2>/dev/null) != "$wanted" ]]; then
     rm -f "$folder/CMakeCache.txt"
     quietly cmake -S "$root" "${options[@]}"

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Checks the format of all C++ and lints all C++, Python and shell. It needs ./run test's build.
+# Checks the format of all C++ and lints all C++, Python and shell. It needs a build with
+# the CUDA module: ./run --with-cuda build.
 set -euo pipefail
 
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
@@ -12,8 +13,8 @@ tools="$deps/lint/bin"
 
 each() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 
-each '*.cpp' '*.h' | xargs -0 "$tools/clang-format" --dry-run --Werror
-each '*.sh' run '*/run' | xargs -0 "$tools/shellcheck" --external-sources
+each '*.cpp' '*.h' '*.cu' '*.cuh' | xargs -0 "$tools/clang-format" --dry-run --Werror
+each '*.sh' run '*/run' benchmarks/gpu-check | xargs -0 "$tools/shellcheck" --external-sources
 "$tools/ruff" check --quiet --no-cache
 "$tools/ruff" format --quiet --no-cache --diff
 each '*.py' ':!tests' | xargs -0 "$deps/oracles/bin/mypy" --cache-dir /dev/null
@@ -25,5 +26,9 @@ if [[ $(<"$deps/toolchain") == conda ]]; then
   compiler=("--extra-arg=--gcc-toolchain=$deps/build" "--extra-arg=--target=$triple"
     "--extra-arg=--sysroot=$deps/build/$triple/sysroot")
 fi
-each '*.cpp' | xargs -0 -n 1 -P "$(nproc)" "$tools/clang-tidy" -p build --quiet "${compiler[@]}" \
+# Kernels are linted as the emulator compiles them, since clang cannot follow nvcc's commands.
+mkdir -p build/lint
+"$deps/oracles/bin/python" scripts/host_compile_commands.py build/compile_commands.json \
+  >build/lint/compile_commands.json
+each '*.cpp' '*.cu' | xargs -0 -n 1 -P "$(nproc)" "$tools/clang-tidy" -p build/lint --quiet "${compiler[@]}" \
   --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-error --extra-arg=-fno-caret-diagnostics

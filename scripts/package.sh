@@ -20,6 +20,8 @@ licence_of() {
 }
 
 cmake --install "$build" --prefix "$stage/$name" --strip >/dev/null
+# The CUDA module for every chip replaces the one for this machine's.
+cmake --install "$build" --prefix "$stage/$name" --strip --component every_chip >/dev/null
 licences="$stage/$name/share/doc/residua/licenses"
 mkdir "$licences"
 for library in "$stage/$name"/lib/residua/*; do

@@ -1,4 +1,4 @@
-residua_room(base LIBRARIES OpenMP::OpenMP_CXX)
+residua_room(base LIBRARIES OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 residua_room(graph USES base)
 residua_room(models USES base)
 residua_room(optim USES graph)

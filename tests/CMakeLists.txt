@@ -20,6 +20,17 @@ add_dependencies(residua_tests residua_program)
 gtest_discover_tests(residua_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
 
+# The CUDA back end's own source, kernels included, on an emulated GPU. It needs no CUDA.
+file(GLOB cuda_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/backend/cuda/*.cpp"
+     "${PROJECT_SOURCE_DIR}/src/backend/cuda/kernels/*.cu" backend/cuda/*.cpp
+     backend/cuda/emulator/*.cpp)
+set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
+residua_test_program(residua_cuda_tests ${cuda_sources} support/helpers.cpp)
+target_include_directories(residua_cuda_tests PRIVATE backend/cuda)
+target_link_libraries(residua_cuda_tests PRIVATE GTest::gmock GTest::gtest_main JPEG::JPEG PNG::PNG
+                      ZLIB::ZLIB)
+gtest_discover_tests(residua_cuda_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+
 # The sanitizers bring their own operator new, and cannot be installed or loaded into Python.
 if(RESIDUA_SANITIZE)
   return()
@@ -28,6 +39,13 @@ endif()
 residua_test_program(residua_allocation_test train/allocation/allocation_test.cpp)
 target_link_libraries(residua_allocation_test PRIVATE GTest::gtest_main)
 gtest_discover_tests(residua_allocation_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+
+if(TARGET residua_cuda)
+  foreach(chip sm_75 sm_80 sm_90)
+    add_test(NAME plans.${chip} COMMAND residua_program verify --device cuda --plan-for ${chip})
+    set_tests_properties(plans.${chip} PROPERTIES LABELS plans)
+  endforeach()
+endif()
 
 # These need a `pytest` on PATH with the packages in scripts/conda-oracles.txt.
 residua_test_program(residua_probe oracle/probe.cpp)

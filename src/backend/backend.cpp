@@ -1,17 +1,40 @@
 #include "backend/backend.h"
 
+#include "graph/describe.h"
+
 namespace residua {
+
+Kernel in_sequence(std::vector<Kernel> kernels) {
+  return [kernels = std::move(kernels)] {
+    for (const Kernel& kernel : kernels) kernel();
+  };
+}
+
+Launch own_launch(decltype(Launch::bind) bind, Index scratch_bytes) {
+  return {{}, {}, scratch_bytes, "residua", std::move(bind)};
+}
+
+Launch carrying_out(const Op& operation, Launch launch) {
+  launch.ops = {operation};
+  launch.operands = operands_of(operation);
+  return launch;
+}
 
 std::vector<Launch> lower_each(const Graph& graph,
                                const std::function<Launch(const Op&)>& lower_one) {
   std::vector<Launch> launches;
   for (const Op& operation : graph.ops()) {
-    Launch launch = lower_one(operation);
-    launch.op = launches.size();
-    launch.operands = operands_of(operation);
-    launches.push_back(std::move(launch));
+    launches.push_back(carrying_out(operation, lower_one(operation)));
   }
   return launches;
+}
+
+std::string describe(const Graph& graph, const Launch& launch) {
+  std::string text;
+  for (const Op& operation : launch.ops) {
+    text += (text.empty() ? "" : " + ") + describe(graph, operation);
+  }
+  return text;
 }
 
 }  // namespace residua

@@ -33,11 +33,13 @@ class Addresses {
 /// Starts work on the device, in order after what was started before. It may return early.
 using Kernel = std::function<void()>;
 
-/// One unit of work, before it has memory. Lowering must be cheap: it is also how we find out
-/// whether a batch fits. Code is generated, and kernels are timed, in `bind`.
+[[nodiscard]] Kernel in_sequence(std::vector<Kernel> kernels);
+
+/// One unit of work, before it has memory.
 struct Launch {
-  /// The position in the graph of the operation that it carries out.
-  std::size_t op = 0;
+  /// What it computes: one operation, or several that it fuses.
+  std::vector<Op> ops;
+  /// What it touches in memory, which leaves out the values that it only passes along.
   op::Operands operands;
   Index scratch_bytes = 0;
   /// Which kernel was chosen, for profiles.
@@ -80,11 +82,23 @@ class Backend {
 
   /// Chooses kernels. The launches may refer to `graph`, which must outlive them.
   [[nodiscard]] virtual std::vector<Launch> lower(const Graph& graph) = 0;
+  /// Launches that need at least as much memory as lower()'s, found without taking any. They cannot
+  /// be bound.
+  [[nodiscard]] virtual std::vector<Launch> lower_for_sizing(const Graph& graph) {
+    return lower(graph);
+  }
   /// Makes one kernel of a whole program's, to be replayed at every step.
   [[nodiscard]] virtual Kernel seal(std::vector<Kernel> kernels) = 0;
 };
 
-/// A launch for each operation, from `lower_one`, which need not fill in `op` and `operands`.
+/// A launch of one of our own kernels, still without its operation.
+[[nodiscard]] Launch own_launch(decltype(Launch::bind) bind, Index scratch_bytes = 0);
+/// Fills in a launch's one operation and its operands.
+[[nodiscard]] Launch carrying_out(const Op& operation, Launch launch);
+/// Launches that do the same work get the same line.
+[[nodiscard]] std::string describe(const Graph& graph, const Launch& launch);
+
+/// A launch for each operation, from `lower_one`, which need not fill in `ops` and `operands`.
 [[nodiscard]] std::vector<Launch> lower_each(const Graph& graph,
                                              const std::function<Launch(const Op&)>& lower_one);
 

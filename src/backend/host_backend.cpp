@@ -31,10 +31,6 @@ void HostBackend::download(void* host, const std::byte* device, Index bytes) {
   std::memcpy(host, device, bytes);
 }
 
-Kernel HostBackend::seal(std::vector<Kernel> kernels) {
-  return [kernels = std::move(kernels)] {
-    for (const Kernel& kernel : kernels) kernel();
-  };
-}
+Kernel HostBackend::seal(std::vector<Kernel> kernels) { return in_sequence(std::move(kernels)); }
 
 }  // namespace residua

@@ -77,7 +77,7 @@ Index MemoryPlan::total_bytes() const {
 MemoryPlan plan_memory(Backend& backend, std::span<const Graph> graphs) {
   MemoryPlan plan;
   for (const Graph& graph : graphs)
-    plan.include(graph, lay_out_program(graph, backend.lower(graph)));
+    plan.include(graph, lay_out_program(graph, backend.lower_for_sizing(graph)));
   return plan;
 }
 

@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/machine.h"
 #include "base/text.h"
 
 namespace residua {
@@ -97,7 +98,8 @@ void write_file_atomically(const fs::path& path, const std::vector<std::string_v
   }
   // Renaming over a link would replace the link rather than the file behind it.
   const fs::path target = fs::exists(path, ignored) ? fs::canonical(path) : path;
-  const fs::path temporary = fmt::format("{}.{}.partial", target.string(), getpid());
+  const fs::path temporary =
+      fmt::format("{}.{}-{}.partial", target.string(), host_name(), getpid());
   const Descriptor file(temporary, O_WRONLY | O_CREAT | O_TRUNC);
   if (!file.write_all(pieces) || fsync(file.id()) != 0 ||
       rename(temporary.c_str(), target.c_str()) != 0) {

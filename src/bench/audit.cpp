@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <list>
 #include <map>
 #include <numeric>
 #include <set>
@@ -9,7 +10,6 @@
 #include "backend/reference/definitions.h"
 #include "base/parallel.h"
 #include "base/random.h"
-#include "graph/describe.h"
 
 namespace residua {
 namespace {
@@ -35,6 +35,7 @@ class HostAccess {
 
 struct Expectation {
   TensorId output;
+  const Op* operation;
   std::vector<Index> positions;
   std::vector<double> values;
 };
@@ -58,23 +59,48 @@ std::optional<Index> affordable(std::optional<Index> samples, Shape input, Shape
   return std::min(*samples, std::max<Index>(terms / input.rows(), 16));
 }
 
-std::vector<Expectation> expect(HostAccess inputs, const Graph& graph, const Op& operation,
+Expectation expect(const Graph& graph, const Op& operation, const reference::Definition& definition,
+                   std::optional<Index> samples, Random& random) {
+  const Shape input = graph[operands_of(operation).reads.front()].shape;
+  const Shape output = graph[definition.output].shape;
+  Expectation expected{
+      definition.output,
+      &operation,
+      choose_positions(output.elements(), affordable(samples, input, output), random),
+      {}};
+  expected.values.resize(expected.positions.size());
+  parallel_for(std::ssize(expected.positions), [&](Range range) {
+    for (Index i = range.begin; i < range.end; ++i) {
+      expected.values[i] = definition.element(expected.positions[i]);
+    }
+  });
+  return expected;
+}
+
+/// Within a fused launch, a value that never reaches memory is computed wherever it is read.
+std::vector<Expectation> expect(HostAccess memory, const Graph& graph, const Launch& launch,
                                 std::optional<Index> samples, Random random) {
+  std::map<TensorId, int> writes_left;
+  for (const Op& operation : launch.ops) {
+    for (const TensorId id : operands_of(operation).writes) ++writes_left[id];
+  }
+  std::list<reference::Definition> kept;
+  std::map<TensorId, const reference::Element*> unstored;
+  const auto locate = [&](TensorId id) {
+    return unstored.contains(id) ? reference::Source{nullptr, unstored[id]}
+                                 : reference::Source{memory.locate(id), nullptr};
+  };
   std::vector<Expectation> expectations;
-  for (const auto& definition :
-       reference::define(graph, operation, [&](TensorId id) { return inputs.locate(id); })) {
-    Expectation& expected = expectations.emplace_back();
-    expected.output = definition.output;
-    const Shape input = graph[operands_of(operation).reads.front()].shape;
-    const Shape output = graph[definition.output].shape;
-    expected.positions =
-        choose_positions(output.elements(), affordable(samples, input, output), random);
-    expected.values.resize(expected.positions.size());
-    parallel_for(std::ssize(expected.positions), [&](Range range) {
-      for (Index i = range.begin; i < range.end; ++i) {
-        expected.values[i] = definition.element(expected.positions[i]);
+  for (const Op& operation : launch.ops) {
+    for (const auto& definition : reference::define(graph, operation, locate)) {
+      const TensorId id = definition.output;
+      if (--writes_left[id] == 0 && std::ranges::count(launch.operands.writes, id) > 0) {
+        expectations.push_back(expect(graph, operation, definition, samples, random));
+        unstored.erase(id);
+      } else {
+        unstored[id] = &kept.emplace_back(definition).element;
       }
-    });
+    }
   }
   return expectations;
 }
@@ -97,6 +123,9 @@ double measure_error(const Expectation& expected, DType type, const void* actual
                            : worst / largest;
 }
 
+// cuDNN's fusions round batch norm's scale and shift to fp16 too.
+constexpr double fused_tolerance = 1e-2;
+
 double tolerance_for(Precision precision, const Op& operation, DType output, bool sampled) {
   // On real data a sum may fall within rounding of zero, where either mask bit is right.
   if (output == DType::u8) return sampled ? 0.02 : 0;
@@ -118,24 +147,28 @@ std::vector<Check> audit_program(Backend& backend, const Program& program,
   std::vector<Check> checks;
   std::set<std::string> seen;
   for (std::size_t i = 0; i < program.launches.size(); ++i) {
-    const Op& operation = graph.ops()[program.launches[i].op];
-    const std::string name = describe(graph, operation);
+    const Launch& launch = program.launches[i];
+    const std::string name = describe(graph, launch);
     if (samples && !seen.insert(name).second) {
       program.kernels[i]();
       continue;
     }
-    // Before the launch, which may overwrite its inputs.
+    // A single operation may overwrite its inputs, so they are read first. A fused launch does not,
+    // and its later operations read what its earlier ones stored.
+    const bool fused = launch.ops.size() > 1;
+    if (fused) program.kernels[i]();
     const std::vector<Expectation> expectations =
-        expect({backend, program}, graph, operation, samples, Random(0, Purpose::checking, i));
-    program.kernels[i]();
+        expect({backend, program}, graph, launch, samples, Random(0, Purpose::checking, i));
+    if (!fused) program.kernels[i]();
 
     HostAccess outputs(backend, program);
     std::vector<Check> per_output;
     for (const Expectation& expected : expectations) {
       const DType type = graph[expected.output].type;
-      per_output.push_back(
-          {name, measure_error(expected, type, outputs.locate(expected.output)),
-           tolerance_for(graph.precision(), operation, type, samples.has_value())});
+      per_output.push_back({name, measure_error(expected, type, outputs.locate(expected.output)),
+                            fused ? fused_tolerance
+                                  : tolerance_for(graph.precision(), *expected.operation, type,
+                                                  samples.has_value())});
     }
     checks.push_back(std::ranges::max(per_output, {}, [](const Check& check) {
       return std::pair(!check.passed(), check.error / (check.tolerance + 1e-300));

@@ -24,12 +24,12 @@ std::vector<ProfileRow> profile_program(Backend& backend, const Program& program
   std::vector<ProfileRow> rows;
   for (std::size_t i = 0; i < program.launches.size(); ++i) {
     const Launch& launch = program.launches[i];
-    const std::string name = describe(graph, graph.ops()[launch.op]);
+    const std::string name = describe(graph, launch);
     auto row = std::ranges::find(rows, name, &ProfileRow::operation);
     if (row == rows.end()) row = rows.insert(row, {name, launch.implementation});
     ++row->calls;
     row->seconds += quantile(samples[i], 0.5);
-    row->flops += flops_of(graph, graph.ops()[launch.op]);
+    for (const Op& operation : launch.ops) row->flops += flops_of(graph, operation);
     for (const auto* operands : {&launch.operands.reads, &launch.operands.writes}) {
       for (const TensorId id : *operands) row->bytes += static_cast<double>(graph[id].bytes());
     }

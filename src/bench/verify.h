@@ -1,6 +1,8 @@
 #pragma once
 
-#include "backend/backend.h"
+#include <optional>
+
+#include "backend/planner.h"
 #include "bench/check.h"
 
 namespace residua {
@@ -14,10 +16,19 @@ namespace residua {
 
 struct VerifyOutcome {
   DeviceInfo device;
-  Precision precision = Precision::fp32;
+  /// Empty if plans were built in several.
+  std::optional<Precision> precision;
   std::vector<Check> checks;
+  /// False if plans were only built. Then `fusions` says which of those have one.
+  bool executed = true;
+  std::vector<PlannedWork> fusions = {};
 };
 
 [[nodiscard]] VerifyOutcome verify_device(Backend& backend, Precision precision);
+
+/// Checks that every layer of every built-in model has a plan, in `precision` or else in each that
+/// the chip has.
+[[nodiscard]] VerifyOutcome verify_plans(const Planner& planner,
+                                         std::optional<Precision> precision);
 
 }  // namespace residua

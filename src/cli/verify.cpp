@@ -1,14 +1,28 @@
+#include "backend/cuda_module.h"
+#include "base/error.h"
 #include "cli/command.h"
 #include "report/json.h"
 #include "report/summaries.h"
 
 namespace residua::cli {
+namespace {
+
+VerifyOutcome verify(RunConfig config, const EventSink& sink) {
+  if (!config.plan_for) {
+    const auto backend = open_device(config, sink);
+    return verify_device(*backend, config.precision.value());
+  }
+  if (config.device.value_or(DeviceKind::cuda) != DeviceKind::cuda) {
+    fail_usage("--plan-for: only --device cuda has plans. Use that, or leave this out.");
+  }
+  return verify_plans(open_cuda_planner(*config.plan_for), config.precision);
+}
+
+}  // namespace
 
 int verify_command(const Invocation& invocation) {
   Output output(invocation.config);
-  RunConfig config = invocation.config;
-  const auto backend = open_device(config, output.console().sink());
-  const VerifyOutcome outcome = verify_device(*backend, config.precision.value());
+  const VerifyOutcome outcome = verify(invocation.config, output.console().sink());
   output.finish(verify_summary(outcome), verify_json(outcome));
   return exit_code_for(verdict_of(outcome.checks));
 }

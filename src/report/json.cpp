@@ -22,7 +22,7 @@ Json or_null(const std::optional<double>& value) { return value ? Json(*value) :
 
 double mebibytes(Index bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
-Json document(const char* command, const DeviceInfo& device, Precision precision) {
+Json document(const char* command, const DeviceInfo& device, std::optional<Precision> precision) {
   return {{"schema_version", schema_version},
           {"command", command},
           {"version", program_version()},
@@ -32,7 +32,7 @@ Json document(const char* command, const DeviceInfo& device, Precision precision
           {"device_name", device.name},
           {"threads", device.threads},
           {"libraries", device.libraries},
-          {"precision", name_of(precision)}};
+          {"precision", precision ? Json(name_of(*precision)) : Json()}};
 }
 
 Json document(const char* command, const RunSummary& run) {
@@ -128,7 +128,11 @@ std::string bench_json(const BenchOutcome& outcome) {
 std::string verify_json(const VerifyOutcome& outcome) {
   Json json = document("verify", outcome.device, outcome.precision);
   json["verdict"] = name_of(verdict_of(outcome.checks));
+  json["executed"] = outcome.executed;
   json["cases"] = cases_of(outcome.checks);
+  for (const PlannedWork& fusion : outcome.fusions) {
+    json["fusions"].push_back({{"name", fusion.name}, {"has_plan", fusion.has_plan}});
+  }
   return text_of(json);
 }
 

@@ -18,9 +18,10 @@ std::string counted(Index count, std::string_view noun) {
   return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
 }
 
-std::string device_row(const DeviceInfo& device, Precision precision) {
-  std::string text = fmt::format("{}, {}, {}, {}", device.kind, device.name,
-                                 counted(device.threads, "thread"), name_of(precision));
+std::string device_row(const DeviceInfo& device, std::optional<Precision> precision) {
+  std::string text =
+      fmt::format("{}, {}, {}, {}", device.kind, device.name, counted(device.threads, "thread"),
+                  precision ? name_of(*precision) : "every precision");
   for (const auto& [library, version] : device.libraries) {
     text += fmt::format("; {} {}", library, version);
   }
@@ -109,7 +110,15 @@ std::string bench_summary(const BenchOutcome& outcome) {
 }
 
 std::string verify_summary(const VerifyOutcome& outcome) {
-  return device_row(outcome.device, outcome.precision) + verdict_rows(outcome.checks);
+  std::string text = device_row(outcome.device, outcome.precision);
+  if (!outcome.fusions.empty()) {
+    text +=
+        row("fusions", fmt::format("{} of {} have a plan; the other layers take the base path",
+                                   std::ranges::count_if(outcome.fusions, &PlannedWork::has_plan),
+                                   outcome.fusions.size()));
+  }
+  if (!outcome.executed) text += row("note", "plans were only built: nothing was executed");
+  return text + verdict_rows(outcome.checks);
 }
 
 std::string eval_summary(const Scores& scores) {

@@ -154,6 +154,9 @@ std::vector<Option> declare_options() {
   declare("deterministic", every, toggle(&C::deterministic),
           "Choose no kernel by timing, and none whose sums vary");
 
+  declare("plan-for", {verify}, text(&C::plan_for, "CHIP"),
+          "Run nothing; build cuDNN's plans for every model on a chip such as sm_90");
+
   group = output_group;
   declare("out", {train}, text(&C::out, "DIR"), "Default: a new folder under runs/");
   declare("json", every, text(&C::json, "FILE|-"), "Also write the result as JSON");

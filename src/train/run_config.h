@@ -34,6 +34,7 @@ struct RunConfig {
   std::optional<DeviceKind> device;
   std::optional<Precision> precision;
   std::optional<Index> threads;
+  std::optional<std::string> plan_for;
   std::optional<bool> deterministic, forward_only;
 
   std::optional<std::string> out, json;

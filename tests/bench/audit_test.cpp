@@ -24,7 +24,7 @@ class FaultyBackend final : public HostBackend {
   [[nodiscard]] std::vector<Launch> lower(const Graph& graph) override {
     std::vector<Launch> launches = sound_->lower(graph);
     for (Launch& launch : launches) {
-      const auto* conv = std::get_if<op::Convolution>(&graph.ops()[launch.op]);
+      const auto* conv = std::get_if<op::Convolution>(&launch.ops.front());
       if (conv == nullptr || conv->direction != op::ConvDirection::data_gradient) continue;
       launch.bind = [this, bind = launch.bind, dx = conv->x,
                      count = graph[conv->x].shape.elements()](const Addresses& at,

@@ -33,6 +33,10 @@ TEST_F(Errors, BadFlagsExitWith2AndSuggestTheNearest) {
 
 TEST_F(Errors, ADeviceAskedForByNameIsNeverReplaced) {
   expect_error("verify --device opencl", 1, "--device opencl");
+  const ProgramRun done = run("verify --device cuda", "CUDA_VISIBLE_DEVICES=");
+  EXPECT_EQ(done.exit_code, 1);
+  EXPECT_THAT(done.err, HasSubstr("--device cuda: "));
+  expect_error("verify --device cpu --plan-for sm_90", 2, "only --device cuda");
 }
 
 TEST_F(Errors, BadDataExitsWith3) {

@@ -41,11 +41,18 @@ case $2 in
     example_works -DCMAKE_PREFIX_PATH="$scratch/moved"
     ;;
   package)
+    cmake --build "$build" --target residua_package_contents
     archive=$("$source_folder/scripts/package.sh" "$build")
     (($(stat --format %s "$archive") < 35000000))
     mkdir unpacked
     tar -xf "$archive" -C unpacked --strip-components 1
     trains_on_its_own "$scratch/unpacked"
+    # With every GPU hidden, the GPU script must fail each step, go on, and say why in its log.
+    if CUDA_VISIBLE_DEVICES="" PYTHON=false unpacked/share/residua/benchmarks/gpu-check results; then
+      exit 1
+    fi
+    grep -F 'error: --device cuda' results/gpu-check.log >/dev/null
+    grep -E '^PyTorch compile.*FAILED' results/gpu-check.log
     ;;
   fetch)
     example_works -DRESIDUA_GIT_URL="file://$source_folder" \

@@ -2,6 +2,7 @@
 #include <atomic>
 
 #include "backend/cpu/lowering.h"
+#include "backend/loss_scale_arithmetic.h"
 
 namespace residua::cpu {
 
@@ -56,16 +57,7 @@ Launch Lowering::operator()(const op::SgdUpdate& op) const {
 Launch Lowering::operator()(const op::AdjustLossScale& op) const {
   return own_launch([op](const Addresses& at, std::byte*) -> Kernel {
     return [op, overflow = at.as<const float>(op.overflow), state = at.as<float>(op.loss_scale)] {
-      float& scale = state[LossScaleField::scale];
-      float& clean_steps = state[LossScaleField::clean_steps];
-      if (*overflow != 0) {
-        scale = std::max(scale / 2, op::AdjustLossScale::smallest);
-        clean_steps = 0;
-        ++state[LossScaleField::skipped_steps];
-      } else if (++clean_steps >= static_cast<float>(op.growth_interval)) {
-        scale = std::min(scale * 2, op::AdjustLossScale::largest);
-        clean_steps = 0;
-      }
+      adjust_loss_scale(*overflow != 0, op.growth_interval, state);
     };
   });
 }

@@ -1,14 +1,20 @@
 #include <algorithm>
-#include <cmath>
 
 #include "backend/cpu/lowering.h"
+#include "backend/norm_arithmetic.h"
 #include "graph/elements.h"
 
 namespace residua::cpu {
 namespace {
 
-using op::NormRow;
-using op::SlopeRow;
+template <class Arithmetic, class Operation>
+Launch per_channel(const Operation& op, Index channels) {
+  return own_launch([=](const Addresses& at, std::byte*) -> Kernel {
+    return [arithmetic = Arithmetic(op, at, channels)] {
+      for (Index c = 0; c < arithmetic.channels; ++c) arithmetic(c);
+    };
+  });
+}
 
 /// Two sums per channel over all pixels: each thread has its own, and they are added in a fixed
 /// order, so the result is the same from run to run.
@@ -95,30 +101,7 @@ Launch Lowering::operator()(const op::ChannelMoments& op) const {
 }
 
 Launch Lowering::operator()(const op::NormCoefficients& op) const {
-  return own_launch([op, channels = shape(op.norm).c](const Addresses& at, std::byte*) -> Kernel {
-    return [=, sums = at.as<const double>(op.sums), gamma = at.as<const float>(op.gamma),
-            beta = at.as<const float>(op.beta), running_mean = at.as<float>(op.running_mean),
-            running_variance = at.as<float>(op.running_variance), norm = at.as<float>(op.norm)] {
-      const auto count = static_cast<double>(op.count);
-      for (Index c = 0; c < channels; ++c) {
-        double mean = running_mean[c];
-        double variance = running_variance[c];
-        if (sums != nullptr) {
-          mean = sums[c] / count;
-          variance = std::max(sums[channels + c] / count - mean * mean, 0.0);
-          const double unbiased = variance * count / std::max(count - 1, 1.0);
-          running_mean[c] += static_cast<float>(op.momentum * (mean - running_mean[c]));
-          running_variance[c] += static_cast<float>(op.momentum * (unbiased - running_variance[c]));
-        }
-        const double inverse_deviation = 1 / std::sqrt(variance + op.epsilon);
-        const auto scale = static_cast<float>(gamma[c] * inverse_deviation);
-        norm[NormRow::scale * channels + c] = scale;
-        norm[NormRow::shift * channels + c] = static_cast<float>(beta[c] - mean * scale);
-        norm[NormRow::mean * channels + c] = static_cast<float>(mean);
-        norm[NormRow::inverse_deviation * channels + c] = static_cast<float>(inverse_deviation);
-      }
-    };
-  });
+  return per_channel<NormArithmetic>(op, shape(op.norm).c);
 }
 
 Launch Lowering::operator()(const op::Activate& op) const {
@@ -149,24 +132,7 @@ Launch Lowering::operator()(const op::GateGradient& op) const {
 }
 
 Launch Lowering::operator()(const op::NormGradientCoefficients& op) const {
-  return own_launch([op, channels = shape(op.norm).c](const Addresses& at, std::byte*) -> Kernel {
-    return [=, sums = at.as<const double>(op.sums), norm = at.as<const float>(op.norm),
-            slopes = at.as<float>(op.slopes), dgamma = at.as<float>(op.dgamma),
-            dbeta = at.as<float>(op.dbeta)] {
-      for (Index c = 0; c < channels; ++c) {
-        const double inverse_deviation = norm[NormRow::inverse_deviation * channels + c];
-        const double of_gamma = sums[channels + c] * inverse_deviation;
-        const double share = -norm[NormRow::scale * channels + c] / static_cast<double>(op.count);
-        dgamma[c] = static_cast<float>(of_gamma);
-        dbeta[c] = static_cast<float>(sums[c]);
-        slopes[SlopeRow::of_gradient * channels + c] = norm[NormRow::scale * channels + c];
-        slopes[SlopeRow::of_centered * channels + c] =
-            static_cast<float>(share * inverse_deviation * of_gamma);
-        slopes[SlopeRow::constant * channels + c] = static_cast<float>(share * sums[c]);
-        slopes[SlopeRow::mean * channels + c] = norm[NormRow::mean * channels + c];
-      }
-    };
-  });
+  return per_channel<NormGradientArithmetic>(op, shape(op.norm).c);
 }
 
 Launch Lowering::operator()(const op::NormDataGradient& op) const {

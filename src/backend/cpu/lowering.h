@@ -39,15 +39,6 @@ struct Lowering {
   Launch operator()(const op::AdjustLossScale& op) const;
 };
 
-/// A launch of one of our own kernels.
-inline Launch own_launch(decltype(Launch::bind) bind, Index scratch_bytes = 0) {
-  Launch launch;
-  launch.scratch_bytes = scratch_bytes;
-  launch.implementation = "residua";
-  launch.bind = std::move(bind);
-  return launch;
-}
-
 /// Runs `kernel` over [0, count) on all threads.
 template <class Args>
 Kernel shared_out(void (*kernel)(const Args&, Range), const Args& args, Index count) {

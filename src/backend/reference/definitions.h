@@ -17,14 +17,26 @@ struct Position {
   }
 };
 
-/// Reads a tensor in host memory as doubles. False for an absent operand.
-struct View {
+using Element = std::function<double(Index index)>;
+
+/// Where a tensor's values come from: host memory, or else the definition of one that is not
+/// stored.
+struct Source {
   const void* data = nullptr;
+  const Element* computed = nullptr;
+};
+
+/// Reads a tensor as doubles. False for an absent operand.
+struct View {
+  Source source;
   Shape shape;
   DType type = DType::f64;
 
-  explicit operator bool() const { return data != nullptr; }
-  double operator[](Index index) const { return load_element(type, data, index); }
+  explicit operator bool() const { return source.data != nullptr || source.computed != nullptr; }
+  double operator[](Index index) const {
+    return source.data != nullptr ? load_element(type, source.data, index)
+                                  : round_to(type, (*source.computed)(index));
+  }
   /// Treats the tensor as rows of channels.
   double operator()(Index row, Index c) const { return (*this)[row * shape.c + c]; }
   double operator()(Index n, Index h, Index w, Index c) const {
@@ -39,11 +51,11 @@ struct View {
 /// That is what lets a real-sized kernel be checked at a few positions.
 struct Definition {
   TensorId output;
-  std::function<double(Index index)> element;
+  Element element;
 };
 
-/// Gives the host address of a tensor that the operation reads.
-using Locator = std::function<const void*(TensorId)>;
+/// Finds a tensor that the operation reads.
+using Locator = std::function<Source(TensorId)>;
 
 /// A definition for each tensor that the operation writes.
 [[nodiscard]] std::vector<Definition> define(const Graph& graph, const Op& operation,

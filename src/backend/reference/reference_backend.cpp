@@ -27,8 +27,8 @@ void evaluate(const Graph& graph, const reference::Definitions& definitions,
 }
 
 Kernel bind_definitions(const Graph& graph, const Op& operation, const Addresses& addresses) {
-  const reference::Definitions definitions =
-      reference::define(graph, operation, [&](TensorId id) { return addresses[id]; });
+  const reference::Definitions definitions = reference::define(
+      graph, operation, [&](TensorId id) { return reference::Source{addresses[id]}; });
   std::vector<std::byte*> outputs;
   outputs.reserve(definitions.size());
   for (const auto& definition : definitions) outputs.push_back(addresses[definition.output]);

@@ -1,0 +1,78 @@
+# The CUDA back end, as a module that libresidua loads on demand.
+set(RESIDUA_CUDA OFF CACHE BOOL "Build the CUDA module; needs CUDA 12 or 13 and cuDNN 9")
+set(RESIDUA_CUDA_ARCHITECTURE "" CACHE STRING
+    "The chip to compile for, such as 90; by default the oldest, whose PTX runs on all")
+
+add_custom_target(residua_package_contents)
+if(NOT RESIDUA_CUDA)
+  return()
+endif()
+
+if(NOT CMAKE_CUDA_HOST_COMPILER)
+  set(CMAKE_CUDA_HOST_COMPILER "${CMAKE_CXX_COMPILER}")
+endif()
+set(CMAKE_CUDA_ARCHITECTURES 75)  # Only for CMake's test of the compiler.
+enable_language(CUDA)
+find_package(CUDAToolkit 12 REQUIRED)
+cmake_path(GET CUDAToolkit_BIN_DIR PARENT_PATH toolkit)
+find_path(CUDNN_INCLUDE_DIR cudnn_graph.h REQUIRED
+          HINTS ${CUDAToolkit_INCLUDE_DIRS} "${toolkit}/include" ENV CUDNN_ROOT PATH_SUFFIXES include)
+find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 REQUIRED
+             HINTS "${CUDAToolkit_LIBRARY_DIR}" "${toolkit}/lib" ENV CUDNN_ROOT PATH_SUFFIXES lib64 lib)
+
+# cuDNN's headers may lie among a system's, which must not hide our compiler's own.
+set(cudnn_headers "${PROJECT_BINARY_DIR}/cudnn-headers")
+file(GLOB headers "${CUDNN_INCLUDE_DIR}/cudnn*.h")
+file(COPY ${headers} DESTINATION "${cudnn_headers}" FOLLOW_SYMLINK_CHAIN)
+
+set(every_chip 75-real 80-real 86-real 89-real 90)
+set(oldest_chip 75)
+if(CUDAToolkit_VERSION_MAJOR EQUAL 12)
+  list(PREPEND every_chip 70-real)
+  set(oldest_chip 70)
+endif()
+set(this_chip ${oldest_chip})
+if(RESIDUA_CUDA_ARCHITECTURE)
+  set(this_chip ${RESIDUA_CUDA_ARCHITECTURE})
+endif()
+
+add_library(residua_cuda_headers INTERFACE)
+target_include_directories(residua_cuda_headers INTERFACE
+  "$<TARGET_PROPERTY:residua_backend,INTERFACE_INCLUDE_DIRECTORIES>")
+target_include_directories(residua_cuda_headers SYSTEM INTERFACE "${cudnn_headers}")
+target_link_libraries(residua_cuda_headers INTERFACE residua fmt::fmt CUDA::cudart_static)
+
+set(folder "${PROJECT_SOURCE_DIR}/src/backend/cuda")
+file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS "${folder}/*.cpp")
+file(GLOB kernel_sources CONFIGURE_DEPENDS "${folder}/kernels/*.cu")
+add_library(residua_cuda_host OBJECT ${host_sources})
+target_link_libraries(residua_cuda_host PRIVATE residua_cuda_headers)
+target_compile_definitions(residua_cuda_host PRIVATE RESIDUA_VERSION="${PROJECT_VERSION}")
+
+function(residua_cuda_module name chips output_folder)
+  add_library(${name} MODULE ${ARGN} ${kernel_sources} $<TARGET_OBJECTS:residua_cuda_host>)
+  target_link_libraries(${name} PRIVATE residua_cuda_headers "${CUDNN_LIBRARY}")
+  target_compile_options(${name} PRIVATE -Xptxas=--warn-on-spills)
+  if(RESIDUA_WARNINGS_AS_ERRORS)
+    target_compile_options(${name} PRIVATE --Werror=all-warnings -Xptxas=--warning-as-error)
+  endif()
+  # RUNPATH here, so that LD_LIBRARY_PATH can choose the cuDNN.
+  target_link_options(${name} PRIVATE LINKER:--enable-new-dtags)
+  set_target_properties(${name} PROPERTIES
+    OUTPUT_NAME residua-cuda${CUDAToolkit_VERSION_MAJOR}
+    LIBRARY_OUTPUT_DIRECTORY "${output_folder}"
+    CUDA_STANDARD 20 CUDA_ARCHITECTURES "${chips}" CUDA_RUNTIME_LIBRARY None LINKER_LANGUAGE CXX
+    BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON INSTALL_RPATH "$ORIGIN;$ORIGIN/..")
+endfunction()
+
+residua_cuda_module(residua_cuda "${this_chip}" "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/residua")
+install(TARGETS residua_cuda LIBRARY DESTINATION lib/residua)
+
+residua_cuda_module(residua_cuda_every_chip "${every_chip}" "${PROJECT_BINARY_DIR}/every-chip"
+                    EXCLUDE_FROM_ALL)
+add_dependencies(residua_package_contents residua_cuda_every_chip)
+install(TARGETS residua_cuda_every_chip LIBRARY DESTINATION lib/residua
+        COMPONENT every_chip EXCLUDE_FROM_ALL)
+install(CODE "file(RPATH_SET NEW_RPATH [[$ORIGIN:$ORIGIN/..]] FILE
+  \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/lib/residua/$<TARGET_FILE_NAME:residua_cuda>\")"
+  COMPONENT every_chip EXCLUDE_FROM_ALL)

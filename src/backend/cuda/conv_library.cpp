@@ -1,0 +1,91 @@
+#include "backend/cuda/conv_library.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+namespace residua::cuda {
+
+ConvSpec ConvSpec::of(const Graph& graph, const op::Convolution& conv) {
+  constexpr std::array plain{Pattern::forward, Pattern::data_gradient, Pattern::weight_gradient};
+  return {plain.at(static_cast<std::size_t>(conv.direction)),
+          graph.precision(),
+          conv.window,
+          conv.groups,
+          graph[conv.x].shape,
+          graph[conv.w].shape,
+          graph[conv.y].shape};
+}
+
+ConvSpec ConvSpec::as(Pattern other) const {
+  ConvSpec spec = *this;
+  spec.pattern = other;
+  return spec;
+}
+
+op::ConvDirection ConvSpec::direction() const {
+  if (pattern == Pattern::forward || with_sums()) return op::ConvDirection::forward;
+  return pattern == Pattern::data_gradient || pattern == Pattern::gated_data_gradient
+             ? op::ConvDirection::data_gradient
+             : op::ConvDirection::weight_gradient;
+}
+
+bool ConvSpec::normed() const {
+  return pattern == Pattern::normed_forward_with_sums || pattern == Pattern::normed_weight_gradient;
+}
+
+bool ConvSpec::with_sums() const {
+  return pattern == Pattern::forward_with_sums || pattern == Pattern::normed_forward_with_sums;
+}
+
+std::map<Role, Tensor> ConvSpec::tensors() const {
+  using enum Role;
+  std::map<Role, Tensor> all;
+  const auto add = [&](std::initializer_list<Role> roles, Shape shape, DType type) {
+    for (const Role role : roles) all[role] = {shape, type, {}, 0};
+  };
+  const DType type = activation_type(precision);
+  add({Role::x}, this->x, type);
+  add({Role::w}, this->w, type);
+  add({Role::y}, this->y, type);
+  if (normed()) add({scale, shift}, vector_shape(this->x.c), type);
+  if (with_sums()) add({sum, square_sum}, vector_shape(this->y.c), DType::f32);
+  if (pattern == Pattern::gated_data_gradient) {
+    add({norm_input}, this->x, type);
+    add({mean, inverse_deviation, gamma, beta, dgamma, dbeta, unused_a, unused_b, unused_c},
+        vector_shape(this->x.c), DType::f32);
+  }
+  return all;
+}
+
+std::vector<Role> ConvSpec::results() const {
+  if (with_sums()) return {Role::y, Role::sum, Role::square_sum};
+  if (pattern == Pattern::gated_data_gradient) return {Role::x, Role::dgamma, Role::dbeta};
+  return {std::array{Role::y, Role::x, Role::w}.at(static_cast<std::size_t>(direction()))};
+}
+
+Index ConvSpec::workspace_limit() const {
+  const Index operands = (x.elements() + y.elements()) * size_of(activation_type(precision));
+  return std::clamp(2 * operands, Index{128} << 20, Index{1} << 30);
+}
+
+std::string ConvSpec::key() const {
+  constexpr std::array names{"forward",
+                             "data_gradient",
+                             "weight_gradient",
+                             "forward_with_sums",
+                             "normed_forward_with_sums",
+                             "normed_weight_gradient",
+                             "gated_data_gradient"};
+  const auto axis = [](const Axis& along) {
+    return fmt::format("{}/{}+{}+{}", along.kernel, along.stride, along.pad_before,
+                       along.pad_after);
+  };
+  return fmt::format("{} {} {}x{} to {}, window {} by {}, groups {}",
+                     names.at(static_cast<std::size_t>(pattern)), name_of(precision), x.n,
+                     describe_image_shape(x), y.c, axis(window.vertical), axis(window.horizontal),
+                     groups);
+}
+
+}  // namespace residua::cuda

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backend/backend.h"
+
+// What we ask of cuDNN. The tests put the reference's arithmetic behind the same seam.
+namespace residua::cuda {
+
+/// "Normed" patterns apply relu(x * scale + shift) to x as they read it.
+enum class Pattern {
+  forward,
+  data_gradient,
+  weight_gradient,
+  forward_with_sums,
+  normed_forward_with_sums,
+  normed_weight_gradient,
+  /// Passes the data gradient back through a ReLU and gathers its batch norm's two gradients.
+  gated_data_gradient,
+};
+
+/// The tensors of a pattern. In backward patterns `y`, and the one of `x` and `w` that is written,
+/// are gradients.
+enum class Role {
+  x,
+  w,
+  y,
+  scale,
+  shift,
+  sum,
+  square_sum,
+  norm_input,
+  mean,
+  inverse_deviation,
+  gamma,
+  beta,
+  dgamma,
+  dbeta,
+  /// cuDNN insists on writing batch norm's slopes too. We derive our own from the sums.
+  unused_a,
+  unused_b,
+  unused_c,
+};
+
+struct ConvSpec {
+  Pattern pattern;
+  Precision precision;
+  Window window;
+  Index groups;
+  Shape x, w, y;
+
+  [[nodiscard]] static ConvSpec of(const Graph& graph, const op::Convolution& conv);
+  [[nodiscard]] ConvSpec as(Pattern other) const;
+
+  [[nodiscard]] op::ConvDirection direction() const;
+  [[nodiscard]] bool normed() const;
+  [[nodiscard]] bool with_sums() const;
+  /// Here the filter has the activations' type.
+  [[nodiscard]] std::map<Role, Tensor> tensors() const;
+  [[nodiscard]] std::vector<Role> results() const;
+  /// No plan that needs more is used while there is one that does not.
+  [[nodiscard]] Index workspace_limit() const;
+  /// Differs whenever the work does.
+  [[nodiscard]] std::string key() const;
+};
+
+using ConvAddresses = std::map<Role, std::byte*>;
+
+struct ConvPlan {
+  /// The same for the same spec, device and library version.
+  std::string name;
+  Index workspace_bytes = 0;
+  std::function<Kernel(const ConvAddresses&, std::byte* workspace)> bind;
+};
+
+struct PlanQuery {
+  std::size_t most = 1;
+  bool deterministic = false;
+  std::optional<std::string> name = {};
+};
+
+/// Plans, the most promising first. None if the library cannot do the work.
+using ConvLibrary = std::function<std::vector<ConvPlan>(const ConvSpec&, const PlanQuery&)>;
+
+}  // namespace residua::cuda

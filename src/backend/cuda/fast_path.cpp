@@ -1,0 +1,222 @@
+#include "backend/cuda/fast_path.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "backend/cuda/conv_launch.h"
+#include "backend/cuda/fusion_sites.h"
+#include "backend/cuda/workbench.h"
+
+namespace residua::cuda {
+namespace {
+
+/// New launches by position in the graph. An empty one means that another has taken over its work.
+using Rewrite = std::map<std::size_t, std::optional<Launch>>;
+
+Rewrite joined(Rewrite a, const Rewrite& b) {
+  a.insert(b.begin(), b.end());
+  return a;
+}
+
+/// The ways to fuse one site.
+class Rewriter {
+ public:
+  Rewriter(GpuBackend& gpu, const Graph& graph, const FusionSite& site)
+      : gpu_(gpu), graph_(graph), site_(site) {}
+
+  [[nodiscard]] std::map<std::string, Rewrite> all() const {
+    std::map<std::string, Rewrite> rewrites;
+    const auto sums = forward(Pattern::forward_with_sums);
+    const auto gated = gated_data_gradient();
+    if (sums) rewrites["sums"] = *sums;
+    if (gated) rewrites["gated"] = *gated;
+    if (sums && gated) rewrites["sums, gated"] = joined(*sums, *gated);
+    if (!gated) return rewrites;
+    // Once the ReLU's output and mask are no longer stored, all three directions must do without.
+    const auto normed = forward(Pattern::normed_forward_with_sums);
+    const auto weights = normed_weight_gradient();
+    if (normed && weights) {
+      rewrites["normed"] = joined(joined(*normed, *weights), *gated);
+      rewrites["normed"][site_.inner->activate] = std::nullopt;
+    }
+    return rewrites;
+  }
+
+ private:
+  [[nodiscard]] std::optional<Rewrite> forward(Pattern pattern) const {
+    if (!site_.moments) return std::nullopt;
+    const auto& conv = at<op::Convolution>(site_.forward);
+    const auto& moments = at<op::ChannelMoments>(*site_.moments);
+    auto launch = fused(conv, pattern, moments.sums);
+    if (!launch) return std::nullopt;
+    launch->ops.insert(launch->ops.end(), {conv, moments});
+    launch->operands.reads.push_back(conv.w);
+    if (pattern == Pattern::forward_with_sums) launch->operands.reads.push_back(conv.x);
+    launch->operands.writes = {conv.y, moments.sums};
+    return Rewrite{{site_.forward, launch}, {*site_.moments, std::nullopt}};
+  }
+
+  [[nodiscard]] std::optional<Rewrite> normed_weight_gradient() const {
+    const auto& conv = at<op::Convolution>(site_.inner->weight_gradient);
+    auto launch = fused(conv, Pattern::normed_weight_gradient, {});
+    if (!launch) return std::nullopt;
+    launch->ops.emplace_back(conv);
+    launch->operands.reads.push_back(conv.y);
+    launch->operands.writes = {conv.w};
+    return Rewrite{{site_.inner->weight_gradient, launch}};
+  }
+
+  [[nodiscard]] std::optional<Rewrite> gated_data_gradient() const {
+    if (!site_.inner) return std::nullopt;
+    const auto& conv = at<op::Convolution>(site_.inner->data_gradient);
+    op::GateGradient summing = at<op::GateGradient>(site_.inner->gate);
+    auto launch = fused(conv, Pattern::gated_data_gradient, summing.sums);
+    if (!launch) return std::nullopt;
+    op::GateGradient gating;
+    gating.dy = gating.gated = conv.x;
+    gating.mask = std::exchange(summing.mask, {});
+    launch->ops.insert(launch->ops.end(), {conv, gating, summing});
+    launch->operands.reads.insert(launch->operands.reads.end(), {conv.y, conv.w});
+    launch->operands.writes = {conv.x, summing.sums};
+
+    op::NormDataGradient unmasked = at<op::NormDataGradient>(site_.inner->norm_gradient);
+    unmasked.mask = {};
+    return Rewrite{{site_.inner->data_gradient, launch},
+                   {site_.inner->gate, std::nullopt},
+                   {site_.inner->norm_gradient,
+                    carrying_out(unmasked, KernelLowering{graph_, gpu_.stream()}(unmasked))}};
+  }
+
+  /// A launch of the pattern. If that redoes the ReLU before it, the launch says so already.
+  [[nodiscard]] std::optional<Launch> fused(const op::Convolution& conv, Pattern pattern,
+                                            TensorId sums) const {
+    const ConvSpec spec = ConvSpec::of(graph_, conv).as(pattern);
+    const std::optional<ConvPlan>& plan = gpu_.plan_for(spec);
+    if (!plan) return std::nullopt;
+    if (pattern == Pattern::forward_with_sums) {
+      return conv_launch(gpu_.stream(), spec, *plan, {conv.x, conv.w, conv.y, {}, {}, sums});
+    }
+    const auto& relu = at<op::Activate>(site_.inner->activate);
+    Launch launch =
+        conv_launch(gpu_.stream(), spec, *plan, {conv.x, conv.w, conv.y, relu.norm, relu.x, sums});
+    launch.ops = {relu};
+    launch.operands.reads = {relu.x, relu.norm};
+    return launch;
+  }
+
+  template <class Operation>
+  [[nodiscard]] const Operation& at(std::size_t position) const {
+    return std::get<Operation>(graph_.ops()[position]);
+  }
+
+  GpuBackend& gpu_;
+  const Graph& graph_;
+  FusionSite site_;
+};
+
+/// Runs one site's launches on noise, as they are and as rewritten.
+class Trial {
+ public:
+  Trial(GpuBackend& gpu, const Graph& graph, const FusionSite& site,
+        const std::vector<Launch>& launches)
+      : gpu_(gpu), graph_(graph), bench_(gpu), addresses_(graph.tensors().size()) {
+    // Each of these is the first that its operation writes, fused or not.
+    std::vector<std::size_t> compared;
+    std::vector<std::size_t> others;
+
+    if (const auto& inner = site.inner) {
+      compared = {inner->weight_gradient, inner->gate, inner->norm_gradient};
+      others = {inner->activate, inner->data_gradient};
+    }
+    compared.push_back(site.forward);
+    if (site.moments) compared.push_back(*site.moments);
+    for (const std::size_t i : compared) results_.push_back(launches[i].operands.writes.front());
+    for (const auto* positions : {&compared, &others}) {
+      for (const std::size_t i : *positions) base_[i] = launches[i];
+    }
+    for (const auto& [position, launch] : base_) {
+      for (const TensorId id : launch->operands.reads) {
+        if (addresses_[id.index] == nullptr) addresses_[id.index] = bench_.noise(graph[id]);
+      }
+      for (const TensorId id : launch->operands.writes)
+        addresses_[id.index] = bench_.blank(graph[id].bytes());
+    }
+  }
+
+  /// The name of the fastest rewrite that matches and beats the base path, or "base".
+  std::string winner(const std::map<std::string, Rewrite>& rewrites) {
+    const Outcome base = run({});
+    std::pair<double, std::string> best{base.seconds, "base"};
+    for (const auto& [name, rewrite] : rewrites) {
+      const Outcome outcome = run(rewrite);
+      if (outcome.seconds < best.first &&
+          std::ranges::equal(base.results, outcome.results, agree)) {
+        best = {outcome.seconds, name};
+      }
+    }
+    return best.second;
+  }
+
+ private:
+  struct Outcome {
+    double seconds;
+    std::vector<std::vector<double>> results;
+  };
+
+  Outcome run(const Rewrite& rewrite) {
+    Rewrite launches = joined(rewrite, base_);
+    std::erase_if(launches, [](const auto& entry) { return !entry.second; });
+    Index scratch_bytes = 0;
+    for (const auto& [position, launch] : launches)
+      scratch_bytes = std::max(scratch_bytes, launch->scratch_bytes);
+    const DeviceMemory scratch = gpu_.allocate(scratch_bytes);
+    const Addresses at(addresses_);
+    std::vector<Kernel> kernels;
+    for (const auto& [position, launch] : launches)
+      kernels.push_back(launch->bind(at, scratch.get()));
+
+    for (const TensorId id : results_) bench_.spoil(graph_[id], at[id]);
+    // Sealed, as in a real step: otherwise small layers would be judged by the host's launch costs.
+    Outcome outcome{gpu_.seconds_of(gpu_.seal(std::move(kernels))), {}};
+    for (const TensorId id : results_)
+      outcome.results.push_back(bench_.excerpt(graph_[id], at[id]));
+    return outcome;
+  }
+
+  GpuBackend& gpu_;
+  const Graph& graph_;
+  Workbench bench_;
+  std::vector<std::byte*> addresses_;
+  Rewrite base_;
+  std::vector<TensorId> results_;
+};
+
+}  // namespace
+
+void take_fast_path(GpuBackend& gpu, const Graph& graph, std::vector<Launch>& launches) {
+  Rewrite chosen;
+  for (const FusionSite& site : find_fusion_sites(graph)) {
+    const std::map<std::string, Rewrite> rewrites = Rewriter(gpu, graph, site).all();
+    if (rewrites.empty()) continue;
+    const std::string question = fmt::format(
+        "fusion{}{} around {}", site.inner ? " before" : "", site.moments ? " after" : "",
+        ConvSpec::of(graph, std::get<op::Convolution>(graph.ops()[site.forward])).key());
+    const auto winner = rewrites.find(gpu.remembered(
+        question, [&] { return Trial(gpu, graph, site, launches).winner(rewrites); }));
+    if (winner != rewrites.end()) chosen.insert(winner->second.begin(), winner->second.end());
+  }
+
+  std::vector<Launch> kept;
+  for (std::size_t position = 0; position < launches.size(); ++position) {
+    const auto replaced = chosen.find(position);
+    if (replaced == chosen.end()) {
+      kept.push_back(std::move(launches[position]));
+    } else if (replaced->second) {
+      kept.push_back(*replaced->second);
+    }
+  }
+  launches = std::move(kept);
+}
+
+}  // namespace residua::cuda

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "backend/cuda/gpu_backend.h"
+
+namespace residua::cuda {
+
+/// Folds batch norms into cuDNN's convolutions, layer by layer, wherever a trial shows the same
+/// results in less time. `launches` come in with one per operation of `graph`.
+void take_fast_path(GpuBackend& gpu, const Graph& graph, std::vector<Launch>& launches);
+
+}  // namespace residua::cuda

@@ -1,0 +1,72 @@
+#include "backend/cuda/gpu_backend.h"
+
+#include "backend/cuda/conv_launch.h"
+#include "backend/cuda/fast_path.h"
+#include "backend/cuda/plan_choice.h"
+#include "base/cache.h"
+#include "base/error.h"
+#include "base/overloaded.h"
+#include "base/version.h"
+
+namespace residua::cuda {
+namespace {
+
+std::vector<Launch> lower_base_path(const Graph& graph, Stream stream,
+                                    const std::function<ConvPlan(const ConvSpec&)>& plan_of) {
+  const auto convolution = [&](const op::Convolution& conv) {
+    const ConvSpec spec = ConvSpec::of(graph, conv);
+    return conv_launch(stream, spec, plan_of(spec), {conv.x, conv.w, conv.y});
+  };
+  return lower_each(graph, [&](const Op& operation) {
+    return std::visit(Overloaded{KernelLowering{graph, stream}, convolution}, operation);
+  });
+}
+
+}  // namespace
+
+std::vector<Launch> GpuBackend::lower(const Graph& graph) {
+  std::vector<Launch> launches = lower_base_path(graph, stream(), [this](const ConvSpec& spec) {
+    const std::optional<ConvPlan>& plan = plan_for(spec);
+    if (!plan) {
+      fail(
+          "cuDNN has no working plan for {}. Try another --precision or a newer cuDNN; "
+          "CUDNN_LOGLEVEL_DBG=2 CUDNN_LOGDEST_DBG=stderr shows its reasons.",
+          spec.key());
+    }
+    return *plan;
+  });
+  if (graph.precision() == Precision::fp16 && !deterministic_)
+    take_fast_path(*this, graph, launches);
+  return launches;
+}
+
+std::vector<Launch> GpuBackend::lower_for_sizing(const Graph& graph) {
+  return lower_base_path(graph, stream(), [](const ConvSpec& spec) {
+    return ConvPlan{"", spec.workspace_limit(), {}};
+  });
+}
+
+const std::optional<ConvPlan>& GpuBackend::plan_for(const ConvSpec& spec) {
+  const std::string key = spec.key();
+  if (!plans_.contains(key)) plans_.emplace(key, choose_plan(*this, spec));
+  return plans_.at(key);
+}
+
+std::string GpuBackend::remembered(const std::string& question,
+                                   const std::function<std::string()>& decide) {
+  if (const auto known = answers_.find(question); known != answers_.end()) return known->second;
+  const DeviceInfo device = info();
+  std::string key = fmt::format("Residua {} on {}", program_version(), device.name);
+  for (const auto& [library, version] : device.libraries)
+    key += fmt::format(", {} {}", library, version);
+  key += ": " + question;
+
+  std::optional<std::string> answer = read_cached("kernels", key);
+  if (!answer) {
+    answer = decide();
+    write_cached("kernels", key, *answer);
+  }
+  return answers_[question] = *answer;
+}
+
+}  // namespace residua::cuda

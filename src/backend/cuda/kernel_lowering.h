@@ -1,0 +1,43 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "backend/backend.h"
+
+namespace residua::cuda {
+
+/// A cudaStream_t, without CUDA's headers.
+using Stream = void*;
+
+/// Turns each operation but convolutions into a launch of our own kernels, under kernels/.
+struct KernelLowering {
+  const Graph& graph;
+  Stream stream;
+
+  // normalization.cu
+  Launch operator()(const op::NormalizePixels& op) const;
+  Launch operator()(const op::AddBias& op) const;
+  Launch operator()(const op::NormCoefficients& op) const;
+  Launch operator()(const op::Activate& op) const;
+  Launch operator()(const op::NormGradientCoefficients& op) const;
+  Launch operator()(const op::NormDataGradient& op) const;
+  // reductions.cu
+  Launch operator()(const op::BiasGradient& op) const;
+  Launch operator()(const op::ChannelMoments& op) const;
+  Launch operator()(const op::GateGradient& op) const;
+  // pooling.cu
+  Launch operator()(const op::MaxPool& op) const;
+  Launch operator()(const op::MaxPoolGradient& op) const;
+  Launch operator()(const op::GlobalAveragePool& op) const;
+  Launch operator()(const op::GlobalAveragePoolGradient& op) const;
+  Launch operator()(const op::Subsample& op) const;
+  Launch operator()(const op::SubsampleGradient& op) const;
+  // learning.cu
+  Launch operator()(const op::SoftmaxCrossEntropy& op) const;
+  Launch operator()(const op::FindOverflow& op) const;
+  Launch operator()(const op::SgdUpdate& op) const;
+  Launch operator()(const op::AdjustLossScale& op) const;
+};
+
+}  // namespace residua::cuda

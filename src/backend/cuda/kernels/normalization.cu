@@ -1,0 +1,172 @@
+// The element-wise passes of batch norm, addition, ReLU and biases, and their coefficients.
+#include "backend/cuda/kernels/octets.cuh"
+#include "backend/norm_arithmetic.h"
+
+namespace residua::cuda {
+namespace {
+
+using op::NormRow;
+using op::SlopeRow;
+
+struct PixelScaling {
+  float scale0, scale1, scale2, shift0, shift1, shift2;
+};
+
+/// Treats the batch as one long row of values, eight to a thread.
+template <class T, bool whole>
+__global__ void __launch_bounds__(block_threads)
+    normalize_pixels(Index count, int channels, PixelScaling by, const std::uint8_t* pixels, T* y) {
+  const auto normalized = [&](int c, float value) {
+    if (c == 0) return value * by.scale0 + by.shift0;
+    return c == 1 ? value * by.scale1 + by.shift1 : value * by.scale2 + by.shift2;
+  };
+  constexpr int step = whole ? octet : 1;
+  for_each_item(count / step, [&](Index i) {
+    int c = static_cast<int>(i * step % channels);
+    if constexpr (whole) {
+      const Octet<std::uint8_t> values = reinterpret_cast<const Octet<std::uint8_t>*>(pixels)[i];
+      Octet<T> results;
+      for (int lane = 0; lane < octet; ++lane, c = c + 1 == channels ? 0 : c + 1) {
+        results.at[lane] = narrow<T>(normalized(c, values[lane]));
+      }
+      reinterpret_cast<Octet<T>*>(y)[i] = results;
+    } else {
+      y[i] = narrow<T>(normalized(c, pixels[i]));
+    }
+  });
+}
+
+template <class T, bool whole>
+__global__ void __launch_bounds__(block_threads)
+    add_bias(Tiling tiling, const T* x, const float* bias, T* y) {
+  const Lane<whole> me(tiling);
+  if (me.idle()) return;
+  const Octet<float> shift = me.load(bias, 0);
+  me.for_each_row([&](int row) {
+    const Octet<T> values = me.load(x, row);
+    me.store(y, row, [&](int lane) { return values[lane] + shift[lane]; });
+  });
+}
+
+template <class T, bool whole>
+__global__ void __launch_bounds__(block_threads)
+    activate(Tiling tiling, const T* x, const float* norm, const T* residual,
+             const float* residual_norm, bool relu, T* y, std::uint8_t* mask) {
+  const Lane<whole> me(tiling);
+  if (me.idle()) return;
+  Octet<float> scale = me.load_optional(norm, NormRow::scale);
+  Octet<float> residual_scale = me.load_optional(residual_norm, NormRow::scale);
+  Octet<float> shift = me.load_optional(norm, NormRow::shift);
+  const Octet<float> residual_shift = me.load_optional(residual_norm, NormRow::shift);
+  for (int lane = 0; lane < octet; ++lane) {
+    if (norm == nullptr) scale.at[lane] = 1;
+    if (residual_norm == nullptr) residual_scale.at[lane] = 1;
+    shift.at[lane] += residual_shift[lane];
+  }
+  me.for_each_row([&](int row) {
+    const Octet<T> main = me.load(x, row);
+    const Octet<T> side = me.load_optional(residual, row);
+    unsigned bits = 0;
+    me.store(y, row, [&](int lane) {
+      const float sum =
+          main[lane] * scale[lane] + (side[lane] * residual_scale[lane] + shift[lane]);
+      bits |= (sum > 0 ? 1U : 0U) << lane;
+      return relu && sum < 0 ? 0.0F : sum;
+    });
+    if (mask != nullptr) mask[me.mask_offset(row)] = static_cast<std::uint8_t>(bits);
+  });
+}
+
+template <class T, bool whole>
+__global__ void __launch_bounds__(block_threads)
+    norm_data_gradient(Tiling tiling, const T* dy, const std::uint8_t* mask, const T* x,
+                       const float* slopes, T* dx) {
+  const Lane<whole> me(tiling);
+  if (me.idle()) return;
+  const Octet<float> of_gradient = me.load(slopes, SlopeRow::of_gradient);
+  const Octet<float> of_centered = me.load(slopes, SlopeRow::of_centered);
+  const Octet<float> constant = me.load(slopes, SlopeRow::constant);
+  const Octet<float> mean = me.load(slopes, SlopeRow::mean);
+  me.for_each_row([&](int row) {
+    const Octet<T> gradient = me.load(dy, row);
+    const Octet<T> input = me.load(x, row);
+    const unsigned bits = mask == nullptr ? 0xffU : mask[me.mask_offset(row)];
+    me.store(dx, row, [&](int lane) {
+      const float g = ((bits >> lane) & 1U) != 0 ? gradient[lane] : 0.0F;
+      return of_gradient[lane] * g +
+             (of_centered[lane] * (input[lane] - mean[lane]) + constant[lane]);
+    });
+  });
+}
+
+template <class Arithmetic>
+__global__ void __launch_bounds__(block_threads) per_channel(Arithmetic arithmetic) {
+  for_each_item(arithmetic.channels, arithmetic);
+}
+
+template <class Arithmetic, class Operation>
+Launch coefficients_launch(Stream stream, const Operation& op, Index channels) {
+  return own_launch([=](const Addresses& at, std::byte*) {
+    return bound(stream, per_channel<Arithmetic>, grid_for(channels), Arithmetic(op, at, channels));
+  });
+}
+
+Tiling tiling_of(const Tensor& tensor) { return {tensor.shape.rows(), tensor.shape.c, 2}; }
+
+}  // namespace
+
+Launch KernelLowering::operator()(const op::NormalizePixels& op) const {
+  return own_launch([op, on = stream, y = graph[op.y]](const Addresses& at, std::byte*) {
+    return with_element(y.type, [&](auto element) {
+      using T = decltype(element);
+      const Index count = y.shape.elements();
+      return bound(on, count % octet == 0 ? normalize_pixels<T, true> : normalize_pixels<T, false>,
+                   grid_for(count / octet), count, static_cast<int>(y.shape.c),
+                   {op.scale[0], op.scale[1], op.scale[2], op.shift[0], op.shift[1], op.shift[2]},
+                   at.as<std::uint8_t>(op.pixels), at.as<T>(op.y));
+    });
+  });
+}
+
+Launch KernelLowering::operator()(const op::AddBias& op) const {
+  return own_launch([op, on = stream, x = graph[op.x]](const Addresses& at, std::byte*) {
+    return with_layout(x, [&](auto element, auto whole) {
+      using T = decltype(element);
+      return bound(on, add_bias<T, decltype(whole)::value>, tiling_of(x).grid(), tiling_of(x),
+                   at.as<T>(op.x), at.as<float>(op.bias), at.as<T>(op.y));
+    });
+  });
+}
+
+Launch KernelLowering::operator()(const op::Activate& op) const {
+  return own_launch([op, on = stream, x = graph[op.x]](const Addresses& at, std::byte*) {
+    return with_layout(x, [&](auto element, auto whole) {
+      using T = decltype(element);
+      return bound(on, activate<T, decltype(whole)::value>, tiling_of(x).grid(), tiling_of(x),
+                   at.as<T>(op.x), at.as<float>(op.norm), at.as<T>(op.residual),
+                   at.as<float>(op.residual_norm), op.relu, at.as<T>(op.y),
+                   at.as<std::uint8_t>(op.mask));
+    });
+  });
+}
+
+Launch KernelLowering::operator()(const op::NormDataGradient& op) const {
+  return own_launch([op, on = stream, x = graph[op.x]](const Addresses& at, std::byte*) {
+    return with_layout(x, [&](auto element, auto whole) {
+      using T = decltype(element);
+      return bound(on, norm_data_gradient<T, decltype(whole)::value>, tiling_of(x).grid(),
+                   tiling_of(x), at.as<T>(op.dy), at.as<std::uint8_t>(op.mask), at.as<T>(op.x),
+                   at.as<float>(op.slopes), at.as<T>(op.dx));
+    });
+  });
+}
+
+Launch KernelLowering::operator()(const op::NormCoefficients& op) const {
+  return coefficients_launch<NormArithmetic>(stream, op, graph[op.norm].shape.c);
+}
+
+Launch KernelLowering::operator()(const op::NormGradientCoefficients& op) const {
+  return coefficients_launch<NormGradientArithmetic>(stream, op, graph[op.norm].shape.c);
+}
+
+}  // namespace residua::cuda

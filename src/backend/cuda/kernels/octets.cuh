@@ -1,0 +1,123 @@
+// Kernels over activations work on octets: eight neighbouring channels, which are 16 bytes of a
+// 16-bit type and one byte of a mask. A thread keeps to one octet of every pixel that it visits,
+// so that its coefficients stay in registers, and a warp reads contiguous memory.
+#pragma once
+
+#include "backend/cuda/kernels/platform.cuh"
+#include "base/error.h"
+
+namespace residua::cuda {
+
+inline constexpr int octet = 8;
+
+template <class T>
+struct alignas(sizeof(T) == 1 ? 8 : 16) Octet {
+  T at[octet];  // NOLINT(*-c-arrays): std::array is not for device code.
+
+  __device__ __forceinline__ float operator[](int lane) const { return widen(at[lane]); }
+};
+
+/// How a grid covers `rows` pixels of `channels`.
+struct Tiling {
+  int rows;
+  int channels;
+  int octets;
+  /// Octets side by side in one block; the block's other dimension runs over pixels.
+  int across;
+  int blocks_down;
+
+  Tiling(Index pixels, Index channel_count, Index least_rows_a_thread)
+      : rows(static_cast<int>(pixels)),
+        channels(static_cast<int>(channel_count)),
+        octets(static_cast<int>(divide_up(channel_count, octet))),
+        across(1) {
+    if (pixels >= Index{1} << 30) {
+      fail_usage("a layer would have 2^30 pixels or more in one batch. Lower --batch-size.");
+    }
+    while (across < octets && across < warp_threads) across *= 2;
+    blocks_down =
+        static_cast<int>(std::min(divide_up(pixels, block_threads / across * least_rows_a_thread),
+                                  divide_up(most_blocks, divide_up(octets, across))));
+  }
+
+  [[nodiscard]] dim3 grid() const {
+    return {static_cast<unsigned>(divide_up(octets, across)), static_cast<unsigned>(blocks_down)};
+  }
+};
+
+/// One thread's part of a Tiling. `whole` says that the channels are a multiple of eight, so that
+/// every octet is complete and aligned.
+template <bool whole>
+class Lane {
+ public:
+  __device__ explicit Lane(const Tiling& tiling)
+      : tiling_(tiling),
+        octet_(static_cast<int>(blockIdx.x * tiling.across + threadIdx.x % tiling.across)) {}
+
+  [[nodiscard]] __device__ bool idle() const { return octet_ >= tiling_.octets; }
+
+  template <class Body>
+  __device__ __forceinline__ void for_each_row(const Body& body) const {
+    const int down = block_threads / tiling_.across;
+    const int first = static_cast<int>(blockIdx.y * down + threadIdx.x / tiling_.across);
+    for (int row = first; row < tiling_.rows; row += tiling_.blocks_down * down) body(row);
+  }
+
+  template <class T>
+  __device__ __forceinline__ Octet<T> load(const T* data, int row) const {
+    const T* start = data + offset(row);
+    if constexpr (whole) return *reinterpret_cast<const Octet<T>*>(start);
+    Octet<T> values{};
+    for (int lane = 0; lane < octet; ++lane) {
+      if (has(lane)) values.at[lane] = start[lane];
+    }
+    return values;
+  }
+
+  /// Zeros for an absent operand.
+  template <class T>
+  __device__ __forceinline__ Octet<T> load_optional(const T* data, int row) const {
+    return data == nullptr ? Octet<T>{} : load(data, row);
+  }
+
+  /// Stores `value_of(lane)` for each lane.
+  template <class T, class Value>
+  __device__ __forceinline__ void store(T* data, int row, const Value& value_of) const {
+    Octet<T> values;
+    for (int lane = 0; lane < octet; ++lane) values.at[lane] = narrow<T>(value_of(lane));
+    T* start = data + offset(row);
+    if constexpr (whole) {
+      *reinterpret_cast<Octet<T>*>(start) = values;
+    } else {
+      for (int lane = 0; lane < octet; ++lane) {
+        if (has(lane)) start[lane] = values.at[lane];
+      }
+    }
+  }
+
+  [[nodiscard]] __device__ Index mask_offset(int row) const {
+    return Index{row} * tiling_.octets + octet_;
+  }
+
+ private:
+  [[nodiscard]] __device__ Index offset(int row) const {
+    return Index{row} * tiling_.channels + Index{octet_} * octet;
+  }
+  [[nodiscard]] __device__ bool has(int lane) const {
+    return octet_ * octet + lane < tiling_.channels;
+  }
+
+  Tiling tiling_;
+  int octet_;
+};
+
+/// Calls `body(element, whole)` with the tensor's element type and a std::bool_constant.
+template <class Body>
+Kernel with_layout(const Tensor& tensor, const Body& body) {
+  return with_element(tensor.type, [&](auto element) {
+    return tensor.shape.c % octet == 0 ? body(element, std::true_type())
+                                       : body(element, std::false_type());
+  });
+}
+
+}  // namespace residua::cuda

@@ -1,0 +1,89 @@
+// What the kernels need from CUDA. Without nvcc, the tests' emulator stands in for it, so that this
+// same source also runs on the host.
+#pragma once
+
+#include "backend/cuda/kernel_lowering.h"
+
+#ifdef __CUDACC__
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include "backend/cuda/nvidia/status.h"
+#else
+#include "emulator/cuda.h"
+#endif
+
+namespace residua::cuda {
+
+inline constexpr int block_threads = 256;
+inline constexpr int warp_threads = 32;
+/// Enough to fill the largest GPU. Fixed, so that sums have the same order on every GPU.
+inline constexpr Index most_blocks = 1024;
+
+/// A kernel with its arguments, ready to be started again and again.
+template <class... Parameters>
+Kernel bound(Stream stream, void (*kernel)(Parameters...), dim3 grid,
+             std::type_identity_t<Parameters>... arguments) {
+  return [=] {
+#ifdef __CUDACC__
+    kernel<<<grid, block_threads, 0, static_cast<cudaStream_t>(stream)>>>(arguments...);
+    check(cudaGetLastError(), "starting a kernel");
+#else
+    emulator::launch(stream, grid, block_threads, [&] { kernel(arguments...); });
+#endif
+  };
+}
+
+/// For a kernel that walks `count` items with for_each_item.
+inline dim3 grid_for(Index count) {
+  return {static_cast<unsigned>(
+      std::clamp<Index>(divide_up(count, block_threads), 1, 4 * most_blocks))};
+}
+
+template <class Body>
+__device__ __forceinline__ void for_each_item(Index count, const Body& body) {
+  const Index stride = Index{gridDim.x} * block_threads;
+  for (Index i = Index{blockIdx.x} * block_threads + threadIdx.x; i < count; i += stride) body(i);
+}
+
+__device__ __forceinline__ float widen(float value) { return value; }
+__device__ __forceinline__ float widen(__half value) { return __half2float(value); }
+__device__ __forceinline__ float widen(__nv_bfloat16 value) { return __bfloat162float(value); }
+__device__ __forceinline__ float widen(std::uint8_t value) { return value; }
+
+template <class T>
+__device__ __forceinline__ T narrow(float value) {
+  if constexpr (std::is_same_v<T, __half>) {
+    return __float2half_rn(value);
+  } else if constexpr (std::is_same_v<T, __nv_bfloat16>) {
+    return __float2bfloat16_rn(value);
+  } else {
+    return static_cast<T>(value);
+  }
+}
+
+/// Calls `body` with a value of the C++ type that stands for `type`.
+template <class Body>
+Kernel with_element(DType type, const Body& body) {
+  if (type == DType::f16) return body(__half{});
+  if (type == DType::bf16) return body(__nv_bfloat16{});
+  return body(float{});
+}
+
+/// Every thread of the warp gets the result.
+template <class T, class Combine>
+__device__ __forceinline__ T across_warp(T value, const Combine& combine) {
+  for (int distance = warp_threads / 2; distance > 0; distance /= 2) {
+    value = combine(value, __shfl_xor_sync(0xffffffffU, value, distance));
+  }
+  return value;
+}
+
+struct Sum {
+  template <class T>
+  __device__ T operator()(T a, T b) const {
+    return a + b;
+  }
+};
+
+}  // namespace residua::cuda

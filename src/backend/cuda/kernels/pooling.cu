@@ -1,0 +1,205 @@
+#include <cmath>
+
+#include "backend/cuda/kernels/octets.cuh"
+
+namespace residua::cuda {
+namespace {
+
+/// An Axis with its two sizes, in 32 bits: a GPU divides those far faster.
+struct Slide {
+  int kernel, stride, pad, large, small;
+
+  Slide(const Axis& axis, Index large_size, Index small_size)
+      : kernel(static_cast<int>(axis.kernel)),
+        stride(static_cast<int>(axis.stride)),
+        pad(static_cast<int>(axis.pad_before)),
+        large(static_cast<int>(large_size)),
+        small(static_cast<int>(small_size)) {}
+
+  [[nodiscard]] __device__ int origin(int output) const { return output * stride - pad; }
+  [[nodiscard]] __device__ int first_tap(int output) const { return max(0, -origin(output)); }
+  [[nodiscard]] __device__ int end_tap(int output) const {
+    return min(kernel, large - origin(output));
+  }
+  /// The outputs whose windows cover an input.
+  [[nodiscard]] __device__ int first_window(int input) const {
+    return (max(0, input + pad - kernel + 1) + stride - 1) / stride;
+  }
+  [[nodiscard]] __device__ int end_window(int input) const {
+    return min((input + pad) / stride + 1, small);
+  }
+};
+
+template <class T, bool whole>
+__global__ void __launch_bounds__(block_threads)
+    max_pool(Tiling tiling, Slide down, Slide across, const T* x, T* y, std::uint8_t* winners) {
+  const Lane<whole> me(tiling);
+  if (me.idle()) return;
+  me.for_each_row([&](int row) {
+    const int w = row % across.small;
+    const int h = row / across.small % down.small;
+    const int n = row / across.small / down.small;
+    const int corner = (n * down.large + down.origin(h)) * across.large + across.origin(w);
+    Octet<float> best;
+    Octet<float> winner;
+    for (int lane = 0; lane < octet; ++lane) {
+      best.at[lane] = -INFINITY;
+      winner.at[lane] = static_cast<float>(down.first_tap(h) * across.kernel + across.first_tap(w));
+    }
+    for (int r = down.first_tap(h); r < down.end_tap(h); ++r) {
+      for (int s = across.first_tap(w); s < across.end_tap(w); ++s) {
+        const Octet<T> values = me.load(x, corner + r * across.large + s);
+        for (int lane = 0; lane < octet; ++lane) {
+          const bool wins = values[lane] > best[lane] || isnan(values[lane]);
+          best.at[lane] = wins ? values[lane] : best[lane];
+          winner.at[lane] = wins ? static_cast<float>(r * across.kernel + s) : winner[lane];
+        }
+      }
+    }
+    me.store(y, row, [&](int lane) { return best[lane]; });
+    if (winners != nullptr) me.store(winners, row, [&](int lane) { return winner[lane]; });
+  });
+}
+
+template <class T, bool whole>
+__global__ void __launch_bounds__(block_threads)
+    max_pool_gradient(Tiling tiling, Slide down, Slide across, const T* dy,
+                      const std::uint8_t* winners, T* dx) {
+  const Lane<whole> me(tiling);
+  if (me.idle()) return;
+  me.for_each_row([&](int row) {
+    const int w = row % across.large;
+    const int h = row / across.large % down.large;
+    const int n = row / across.large / down.large;
+    Octet<float> sum{};
+    for (int i = down.first_window(h); i < down.end_window(h); ++i) {
+      for (int j = across.first_window(w); j < across.end_window(w); ++j) {
+        const int window = (n * down.small + i) * across.small + j;
+        const int tap = (h - down.origin(i)) * across.kernel + w - across.origin(j);
+        const Octet<T> gradient = me.load(dy, window);
+        const Octet<std::uint8_t> winner = me.load(winners, window);
+        for (int lane = 0; lane < octet; ++lane) {
+          sum.at[lane] += winner.at[lane] == tap ? gradient[lane] : 0.0F;
+        }
+      }
+    }
+    me.store(dx, row, [&](int lane) { return sum[lane]; });
+  });
+}
+
+template <class T, bool whole>
+__global__ void __launch_bounds__(block_threads)
+    average(Tiling tiling, int area, const T* x, T* y) {
+  const Lane<whole> me(tiling);
+  if (me.idle()) return;
+  me.for_each_row([&](int image) {
+    Octet<float> sum{};
+    for (int pixel = image * area; pixel < (image + 1) * area; ++pixel) {
+      const Octet<T> values = me.load(x, pixel);
+      for (int lane = 0; lane < octet; ++lane) sum.at[lane] += values[lane];
+    }
+    me.store(y, image, [&](int lane) { return sum[lane] / static_cast<float>(area); });
+  });
+}
+
+template <class T, bool whole>
+__global__ void __launch_bounds__(block_threads)
+    spread(Tiling tiling, int area, const T* dy, T* dx) {
+  const Lane<whole> me(tiling);
+  if (me.idle()) return;
+  const float share = 1 / static_cast<float>(area);
+  me.for_each_row([&](int pixel) {
+    const Octet<T> gradient = me.load(dy, pixel / area);
+    me.store(dx, pixel, [&](int lane) { return gradient[lane] * share; });
+  });
+}
+
+/// Gathers each element of the result, in either direction. Only the small CIFAR networks use it.
+template <class T>
+__global__ void __launch_bounds__(block_threads)
+    subsample(Shape from, Shape to, Index stride, bool backward, const T* source, T* result) {
+  for_each_item(to.n * to.h * to.w * to.c, [&](Index i) {
+    const Index row = i / to.c;
+    Index w = row % to.w;
+    Index h = row / to.w % to.h;
+    const Index c = i % to.c + (from.c - to.c) / 2;
+    const bool kept = backward ? h % stride == 0 && w % stride == 0 : c >= 0 && c < from.c;
+    h = backward ? h / stride : h * stride;
+    w = backward ? w / stride : w * stride;
+    result[i] = kept ? source[((row / to.w / to.h * from.h + h) * from.w + w) * from.c + c] : T{};
+  });
+}
+
+Tiling tiling_of(Shape result) { return {result.rows(), result.c, 1}; }
+
+Launch averaging_launch(const KernelLowering& lowering, TensorId source, TensorId result,
+                        bool backward) {
+  const Tensor written = lowering.graph[result];
+  const Shape large = backward ? written.shape : lowering.graph[source].shape;
+  return own_launch([=, on = lowering.stream](const Addresses& at, std::byte*) {
+    return with_layout(written, [&](auto element, auto whole) {
+      using T = decltype(element);
+      constexpr bool aligned = decltype(whole)::value;
+      const Tiling tiling = tiling_of(written.shape);
+      return bound(on, backward ? spread<T, aligned> : average<T, aligned>, tiling.grid(), tiling,
+                   static_cast<int>(large.h * large.w), at.as<T>(source), at.as<T>(result));
+    });
+  });
+}
+
+Launch subsampling_launch(const KernelLowering& lowering, Index stride, TensorId source,
+                          TensorId result, bool backward) {
+  return own_launch([=, on = lowering.stream, from = lowering.graph[source].shape,
+                     written = lowering.graph[result]](const Addresses& at, std::byte*) {
+    return with_element(written.type, [&](auto element) {
+      using T = decltype(element);
+      return bound(on, subsample<T>, grid_for(written.shape.elements()), from, written.shape,
+                   stride, backward, at.as<T>(source), at.as<T>(result));
+    });
+  });
+}
+
+}  // namespace
+
+Launch KernelLowering::operator()(const op::MaxPool& op) const {
+  return own_launch(
+      [op, on = stream, x = graph[op.x], y = graph[op.y].shape](const Addresses& at, std::byte*) {
+        return with_layout(x, [&](auto element, auto whole) {
+          using T = decltype(element);
+          return bound(on, max_pool<T, decltype(whole)::value>, tiling_of(y).grid(), tiling_of(y),
+                       {op.window.vertical, x.shape.h, y.h}, {op.window.horizontal, x.shape.w, y.w},
+                       at.as<T>(op.x), at.as<T>(op.y), at.as<std::uint8_t>(op.winners));
+        });
+      });
+}
+
+Launch KernelLowering::operator()(const op::MaxPoolGradient& op) const {
+  return own_launch(
+      [op, on = stream, x = graph[op.dx].shape, y = graph[op.dy]](const Addresses& at, std::byte*) {
+        return with_layout(y, [&](auto element, auto whole) {
+          using T = decltype(element);
+          return bound(on, max_pool_gradient<T, decltype(whole)::value>, tiling_of(x).grid(),
+                       tiling_of(x), {op.window.vertical, x.h, y.shape.h},
+                       {op.window.horizontal, x.w, y.shape.w}, at.as<T>(op.dy),
+                       at.as<std::uint8_t>(op.winners), at.as<T>(op.dx));
+        });
+      });
+}
+
+Launch KernelLowering::operator()(const op::GlobalAveragePool& op) const {
+  return averaging_launch(*this, op.x, op.y, /*backward=*/false);
+}
+
+Launch KernelLowering::operator()(const op::GlobalAveragePoolGradient& op) const {
+  return averaging_launch(*this, op.dy, op.dx, /*backward=*/true);
+}
+
+Launch KernelLowering::operator()(const op::Subsample& op) const {
+  return subsampling_launch(*this, op.stride, op.x, op.y, /*backward=*/false);
+}
+
+Launch KernelLowering::operator()(const op::SubsampleGradient& op) const {
+  return subsampling_launch(*this, op.stride, op.dy, op.dx, /*backward=*/true);
+}
+
+}  // namespace residua::cuda

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "backend/backend.h"
+
+namespace residua::cuda {
+
+/// On the first visible GPU. Throws, with the reason, if that cannot run our kernels and cuDNN.
+[[nodiscard]] std::unique_ptr<Backend> make_cuda_backend(bool deterministic);
+
+/// `capability` is 10 * major + minor.
+constexpr bool chip_supports(int capability, Precision precision) {
+  if (precision == Precision::bf16 || precision == Precision::tf32) return capability >= 80;
+  return precision != Precision::fp64;
+}
+
+[[nodiscard]] std::map<std::string, std::string> library_versions();
+
+}  // namespace residua::cuda

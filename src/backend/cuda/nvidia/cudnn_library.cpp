@@ -1,0 +1,184 @@
+#include "backend/cuda/nvidia/cudnn_library.h"
+
+#include <algorithm>
+
+#include "backend/cuda/nvidia/cudnn_patterns.h"
+#include "base/error.h"
+
+namespace residua::cuda {
+namespace {
+
+/// What plans are built for: one of the two.
+struct Target {
+  cudnnHandle_t handle = nullptr;
+  std::optional<Descriptor> described;
+};
+
+struct Suggestion {
+  std::string name;
+  Descriptor configuration;
+  bool compiles_at_run_time;
+};
+
+bool acceptable(const Descriptor& engine, const ConvSpec& spec, bool deterministic) {
+  const auto notes = engine.get<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                                             CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+  const auto has = [&](cudnnBackendNumericalNote_t note) {
+    return std::ranges::count(notes, note) > 0;
+  };
+  // On tensor cores fp32 means tf32, and the transforms lose digits that fp32 is asked for to keep.
+  const bool inexact = has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) || has(CUDNN_NUMERICAL_NOTE_FFT) ||
+                       has(CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6) ||
+                       has(CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13);
+  if (spec.precision == Precision::fp32 && inexact) return false;
+  if (deterministic && has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)) return false;
+  return !has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS);
+}
+
+std::vector<Suggestion> suggestions(const Target& target, const Descriptor& graph,
+                                    const ConvSpec& spec, cudnnBackendHeurMode_t mode,
+                                    bool deterministic) {
+  Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+  heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
+      .set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
+#if CUDNN_VERSION >= 90800
+  if (target.described) heuristics.set(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, *target.described);
+#endif
+  std::vector<Suggestion> found;
+  if (!heuristics.try_finalize()) return found;
+  int rank = 0;
+  for (const Descriptor& configuration : heuristics.get_descriptors(
+           CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR)) {
+    ++rank;
+    const Descriptor engine =
+        configuration.get_descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR)
+            .at(0);
+    if (!acceptable(engine, spec, deterministic)) continue;
+    const auto behaviour = engine.get<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
+                                                                  CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
+    found.push_back({fmt::format("cuDNN engine {}, {} {}",
+                                 engine.get<std::int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX).at(0),
+                                 mode == CUDNN_HEUR_MODE_A ? "suggestion" : "fallback", rank),
+                     configuration,
+                     std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0});
+  }
+  return found;
+}
+
+Kernel bind_plan(cudnnHandle_t handle, const Descriptor& plan, const ConvAddresses& at,
+                 std::byte* workspace) {
+  require(handle != nullptr, "a plan that runs has a device");
+  std::vector<std::int64_t> uids;
+  std::vector<void*> pointers;
+  for (const auto& [role, address] : at) {
+    uids.push_back(uid_of(role));
+    pointers.push_back(address);
+  }
+  const Descriptor operands =
+      Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
+          .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, uids)
+          .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, pointers)
+          .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, static_cast<void*>(workspace))
+          .finalize();
+  return [=] {
+    check(cudnnBackendExecute(handle, plan.raw(), operands.raw()), "running a convolution");
+  };
+}
+
+std::optional<ConvPlan> build_plan(const Target& target, const Suggestion& suggestion) {
+  Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+  if (target.handle != nullptr) plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, target.handle);
+#if CUDNN_VERSION >= 90800
+  if (target.described) plan.set(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, *target.described);
+#endif
+  if (!plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, suggestion.configuration).try_finalize()) {
+    return std::nullopt;
+  }
+  return ConvPlan{suggestion.name,
+                  plan.get<std::int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE).at(0),
+                  [handle = target.handle, plan](const ConvAddresses& at, std::byte* workspace) {
+                    return bind_plan(handle, plan, at, workspace);
+                  }};
+}
+
+class PlanCollector {
+ public:
+  PlanCollector(const Target& target, const ConvSpec& spec, const PlanQuery& query)
+      : target_(target), spec_(spec), query_(query) {}
+
+  void consider(const Suggestion& suggestion) {
+    if (plans_.size() >= query_.most || query_.name.value_or(suggestion.name) != suggestion.name)
+      return;
+    if (const auto plan = build_plan(target_, suggestion)) {
+      (plan->workspace_bytes <= spec_.workspace_limit() ? plans_ : oversized_).push_back(*plan);
+    }
+  }
+
+  [[nodiscard]] bool satisfied() const { return !plans_.empty(); }
+
+  [[nodiscard]] std::vector<ConvPlan> result() const {
+    if (satisfied() || oversized_.empty()) return plans_;
+    return {std::ranges::min(oversized_, {}, &ConvPlan::workspace_bytes)};
+  }
+
+ private:
+  const Target& target_;
+  const ConvSpec& spec_;
+  const PlanQuery& query_;
+  std::vector<ConvPlan> plans_;
+  std::vector<ConvPlan> oversized_;
+};
+
+std::vector<ConvPlan> find_plans(const Target& target, const ConvSpec& spec,
+                                 const PlanQuery& query) {
+  Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+  const std::vector<Descriptor> operations = cudnn_operations(spec);
+  graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations);
+  if (target.handle != nullptr) graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, target.handle);
+  if (!graph.try_finalize()) return {};
+
+  PlanCollector collector(target, spec, query);
+  // These take seconds each to build, so they are the last resort, and no fusion is worth one.
+  std::vector<Suggestion> uncompiled;
+  for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+    if (collector.satisfied()) break;
+    for (const Suggestion& suggestion :
+         suggestions(target, graph, spec, mode, query.deterministic)) {
+      if (!suggestion.compiles_at_run_time) {
+        collector.consider(suggestion);
+      } else if (operations.size() == 1) {
+        uncompiled.push_back(suggestion);
+      }
+    }
+  }
+  for (const Suggestion& suggestion : uncompiled) {
+    if (!collector.satisfied()) collector.consider(suggestion);
+  }
+  return collector.result();
+}
+
+}  // namespace
+
+ConvLibrary cudnn_library(cudnnHandle_t handle) {
+  return std::bind_front(find_plans, Target{handle, std::nullopt});
+}
+
+ConvLibrary cudnn_library_without_device([[maybe_unused]] const std::string& description) {
+#if CUDNN_VERSION >= 90800
+  if (cudnnGetVersion() >= 90800) {
+    const std::vector<char> text(description.c_str(), description.c_str() + description.size() + 1);
+    return std::bind_front(find_plans,
+                           Target{nullptr, Descriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)
+                                               .set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, text)
+                                               .finalize()});
+  }
+#endif
+  fail("planning without a device needs cuDNN 9.8 or later, both to build and to run.");
+}
+
+std::string cudnn_version() {
+  const std::size_t version = cudnnGetVersion();
+  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+}
+
+}  // namespace residua::cuda

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "backend/cuda/conv_library.h"
+#include "backend/cuda/nvidia/descriptor.h"
+
+namespace residua::cuda {
+
+/// cuDNN on the handle's device and stream. The handle must outlive all plans.
+[[nodiscard]] ConvLibrary cudnn_library(cudnnHandle_t handle);
+
+/// cuDNN for a device that is only described, in its JSON. The plans are real but cannot be bound.
+[[nodiscard]] ConvLibrary cudnn_library_without_device(const std::string& description);
+
+[[nodiscard]] std::string cudnn_version();
+
+}  // namespace residua::cuda

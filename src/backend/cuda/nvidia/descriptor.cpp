@@ -1,0 +1,79 @@
+#include "backend/cuda/nvidia/descriptor.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+
+namespace residua::cuda {
+
+void check(cudnnStatus_t status, const char* doing) {
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  std::array<char, 512> reason{};
+  cudnnGetLastErrorString(reason.data(), reason.size());
+  fail(
+      "cuDNN failed while {}: {} ({}). Check that all of cuDNN 9's libraries are on "
+      "LD_LIBRARY_PATH.",
+      doing, cudnnGetErrorString(status), reason.data());
+}
+
+Descriptor::State::~State() {
+  if (raw != nullptr) cudnnBackendDestroyDescriptor(raw);
+}
+
+Descriptor::Descriptor(cudnnBackendDescriptorType_t type) : state_(std::make_shared<State>()) {
+  check(cudnnBackendCreateDescriptor(type, &state_->raw), "creating a descriptor");
+}
+
+Descriptor& Descriptor::set(Attribute name, const std::vector<Descriptor>& others) {
+  std::vector<cudnnBackendDescriptor_t> raws;
+  for (const Descriptor& other : others) {
+    raws.push_back(other.raw());
+    state_->named.push_back(other.state_);
+  }
+  return set_raw(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::ssize(raws),
+                 static_cast<void*>(raws.data()));
+}
+
+Descriptor& Descriptor::finalize() {
+  check(cudnnBackendFinalize(raw()), "finalizing a descriptor");
+  return *this;
+}
+
+// NOLINTNEXTLINE(*-function-const): it changes what the descriptor points to.
+bool Descriptor::try_finalize() { return cudnnBackendFinalize(raw()) == CUDNN_STATUS_SUCCESS; }
+
+std::vector<Descriptor> Descriptor::get_descriptors(Attribute name,
+                                                    cudnnBackendDescriptorType_t type) const {
+  std::int64_t count = 1;
+  if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS) {
+    check(cudnnBackendGetAttribute(raw(), name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, &count, nullptr),
+          "counting engines");
+  }
+  // cuDNN fills in descriptors that the caller has created.
+  std::vector<Descriptor> results;
+  std::vector<cudnnBackendDescriptor_t> raws;
+  for (std::int64_t i = 0; i < count; ++i) {
+    raws.push_back(results.emplace_back(type).raw());
+    results.back().state_->named.push_back(state_);
+  }
+  if (count > 0)
+    count = get_raw(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, count, static_cast<void*>(raws.data()));
+  results.erase(results.begin() + count, results.end());
+  return results;
+}
+
+Descriptor& Descriptor::set_raw(Attribute name, cudnnBackendAttributeType_t type,
+                                std::int64_t count, const void* values) {
+  check(cudnnBackendSetAttribute(raw(), name, type, count, values), "setting an attribute");
+  return *this;
+}
+
+std::int64_t Descriptor::get_raw(Attribute name, cudnnBackendAttributeType_t type,
+                                 std::int64_t most, void* values) const {
+  std::int64_t count = 0;
+  check(cudnnBackendGetAttribute(raw(), name, type, most, &count, values), "reading an attribute");
+  return std::min(count, most);
+}
+
+}  // namespace residua::cuda

@@ -1,0 +1,45 @@
+#include "backend/cuda_module.h"
+
+#include "base/error.h"
+#include "base/modules.h"
+#include "base/text.h"
+#include "base/version.h"
+
+namespace residua {
+namespace {
+
+template <class Use>
+auto with_first_working_module(const Use& use) {
+  std::vector<std::string> reasons;
+  for (const int major : {13, 12}) {
+    const std::filesystem::path file = module_path(fmt::format("cuda{}", major));
+    if (std::error_code ignored; !std::filesystem::exists(file, ignored)) continue;
+    try {
+      const auto entry =
+          reinterpret_cast<const CudaModule* (*)()>(load_symbol(file, "residua_cuda_module"));
+      if (entry()->version != program_version()) {
+        fail("{} is from Residua {}. Build or install again.", file.string(), entry()->version);
+      }
+      return use(*entry());
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::failure) throw;
+      reasons.emplace_back(error.what());
+    }
+  }
+  if (reasons.empty())
+    fail("this installation has no CUDA module. Build one with ./run --with-cuda build.");
+  fail("{}", join(reasons, " Also, "));
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> open_cuda(bool deterministic) {
+  return with_first_working_module(
+      [&](const CudaModule& cuda) { return cuda.open(deterministic); });
+}
+
+Planner open_cuda_planner(const std::string& chip) {
+  return with_first_working_module([&](const CudaModule& cuda) { return cuda.planner(chip); });
+}
+
+}  // namespace residua

@@ -1,0 +1,27 @@
+#include "base/modules.h"
+
+#include <dlfcn.h>
+
+#include "base/error.h"
+
+namespace residua {
+
+std::filesystem::path module_path(std::string_view name) {
+  static const char inside_this_library = 0;
+  Dl_info library{};
+  require(dladdr(&inside_this_library, &library) != 0, "libresidua can find itself");
+  const std::filesystem::path folder = std::filesystem::path(library.dli_fname).parent_path();
+  return (folder / "residua" / fmt::format("libresidua-{}.so", name)).lexically_normal();
+}
+
+void* load_symbol(const std::filesystem::path& file, const char* symbol) {
+  void* loaded = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* address = loaded == nullptr ? nullptr : dlsym(loaded, symbol);
+  if (address == nullptr) {
+    fail("{} does not load: {}. Put a missing library's folder on LD_LIBRARY_PATH.",
+         file.filename().string(), dlerror());
+  }
+  return address;
+}
+
+}  // namespace residua

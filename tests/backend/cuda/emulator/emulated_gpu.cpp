@@ -1,0 +1,161 @@
+#include "emulator/emulated_gpu.h"
+
+#include <cstdlib>
+#include <cstring>
+
+#include "backend/reference/definitions.h"
+#include "base/error.h"
+
+namespace residua::testing {
+namespace {
+
+using cuda::Role;
+
+/// A pattern as cuDNN's documents define it, on cuDNN's operands rather than the graph's.
+class PatternArithmetic {
+ public:
+  PatternArithmetic(const cuda::ConvSpec& spec, cuda::ConvAddresses at)
+      : spec_(spec), tensors_(spec.tensors()), at_(std::move(at)) {
+    require(at_.size() == tensors_.size(), "a plan gets exactly its tensors");
+    for (const auto& [role, address] : at_) {
+      require(reinterpret_cast<std::uintptr_t>(address) % 16 == 0, "cuDNN's tensors are aligned");
+    }
+  }
+
+  void run(double factor) const {
+    std::vector<double> result = convolve();
+    for (double& value : result) value *= factor;
+    if (spec_.pattern == cuda::Pattern::gated_data_gradient) gate(result);
+    if (spec_.with_sums()) {
+      put(Role::sum, per_channel(result, spec_.y.c, [](Index) { return 1.0; }));
+      put(Role::square_sum, per_channel(result, spec_.y.c, [&](Index i) { return result[i]; }));
+    }
+    put(spec_.results().front(), result);
+  }
+
+ private:
+  [[nodiscard]] double get(Role role, Index i) const {
+    const Tensor& tensor = tensors_.at(role);
+    return load_element(tensor.type, at_.at(role), i % tensor.shape.elements());
+  }
+
+  void put(Role role, const std::vector<double>& values) const {
+    for (Index i = 0; i < std::ssize(values); ++i)
+      store_element(tensors_.at(role).type, at_.at(role), i, values[i]);
+  }
+
+  static std::vector<double> per_channel(const std::vector<double>& values, Index channels,
+                                         const reference::Element& factor) {
+    std::vector<double> sums(channels);
+    for (Index i = 0; i < std::ssize(values); ++i) sums[i % channels] += values[i] * factor(i);
+    return sums;
+  }
+
+  [[nodiscard]] std::vector<double> convolve() const {
+    Graph graph(spec_.precision);
+    std::vector<const void*> data;
+    for (const Role role : {Role::x, Role::w, Role::y}) {
+      graph.transient(tensors_.at(role).shape, tensors_.at(role).type);
+      data.push_back(at_.at(role));
+    }
+    std::vector<std::byte> normed(tensors_.at(Role::x).bytes());
+    for (Index i = 0; spec_.normed() && i < spec_.x.elements(); ++i) {
+      store_element(tensors_.at(Role::x).type, normed.data(), i,
+                    std::max(get(Role::x, i) * get(Role::scale, i) + get(Role::shift, i), 0.0));
+      data[0] = normed.data();
+    }
+    const reference::Definition definition =
+        reference::define(
+            graph, op::Convolution{spec_.direction(), spec_.window, spec_.groups, {0}, {1}, {2}},
+            [&](TensorId id) { return reference::Source{data[id.index]}; })
+            .front();
+    std::vector<double> result(graph[definition.output].shape.elements());
+    for (Index i = 0; i < std::ssize(result); ++i) result[i] = definition.element(i);
+    return result;
+  }
+
+  void gate(std::vector<double>& gradient) const {
+    const auto standardized = [&](Index i) {
+      return (get(Role::norm_input, i) - get(Role::mean, i)) * get(Role::inverse_deviation, i);
+    };
+    for (Index i = 0; i < std::ssize(gradient); ++i) {
+      if (standardized(i) * get(Role::gamma, i) + get(Role::beta, i) <= 0) gradient[i] = 0;
+    }
+    put(Role::dbeta, per_channel(gradient, spec_.x.c, [](Index) { return 1.0; }));
+    put(Role::dgamma, per_channel(gradient, spec_.x.c, standardized));
+    for (const Role role : {Role::unused_a, Role::unused_b, Role::unused_c}) {
+      put(role, std::vector<double>(spec_.x.c, NAN));
+    }
+  }
+
+  cuda::ConvSpec spec_;
+  std::map<Role, Tensor> tensors_;
+  cuda::ConvAddresses at_;
+};
+
+}  // namespace
+
+EmulatedGpu::EmulatedGpu(Offer offer, bool deterministic)
+    : GpuBackend(deterministic),
+      library_([this, offer = std::move(offer)](const cuda::ConvSpec& spec,
+                                                const cuda::PlanQuery& query) {
+        std::vector<cuda::ConvPlan> plans;
+        for (const FakePlan& fake : offer(spec)) {
+          if (plans.size() < query.most && query.name.value_or(fake.name) == fake.name) {
+            plans.push_back(make_plan(spec, fake));
+          }
+        }
+        return plans;
+      }) {}
+
+cuda::ConvPlan EmulatedGpu::make_plan(const cuda::ConvSpec& spec, const FakePlan& fake) {
+  constexpr Index workspace_bytes = 1000;
+  return {fake.name, workspace_bytes,
+          [=, this](const cuda::ConvAddresses& at, std::byte* workspace) -> Kernel {
+            return [=, this, arithmetic = PatternArithmetic(spec, at)] {
+              if (fake.refuses_to_run) fail("the plan refuses to run");
+              std::memset(workspace, 0xff, workspace_bytes);
+              arithmetic.run(fake.factor);
+              clock_ += fake.seconds;
+            };
+          }};
+}
+
+DeviceMemory EmulatedGpu::allocate(Index bytes) {
+  refuse_inside_a_graph();
+  void* memory = nullptr;
+  require(posix_memalign(&memory, 256, std::max<Index>(bytes, 1)) == 0, "there is memory");
+  return {static_cast<std::byte*>(std::memset(memory, 0, bytes)),
+          [](std::byte* start) { std::free(start); }};
+}
+
+void EmulatedGpu::upload(std::byte* device, const void* host, Index bytes) {
+  refuse_inside_a_graph();
+  std::memcpy(device, host, bytes);
+}
+
+void EmulatedGpu::download(void* host, const std::byte* device, Index bytes) {
+  refuse_inside_a_graph();
+  std::memcpy(host, device, bytes);
+}
+
+Kernel EmulatedGpu::seal(std::vector<Kernel> kernels) {
+  return [this, all = in_sequence(std::move(kernels))] {
+    inside_graph_ = true;
+    all();
+    inside_graph_ = false;
+  };
+}
+
+double EmulatedGpu::seconds_of(const Kernel& kernel) {
+  ++timings;
+  const double start = clock_;
+  kernel();
+  return clock_ - start;
+}
+
+void EmulatedGpu::refuse_inside_a_graph() const {
+  require(!inside_graph_, "a graph does not involve the host");
+}
+
+}  // namespace residua::testing

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "backend/cuda/gpu_backend.h"
+
+namespace residua::testing {
+
+/// A plan of the stand-in for cuDNN: how long it takes on the emulated clock, and how it errs.
+struct FakePlan {
+  std::string name = "plan";
+  double seconds = 1;
+  double factor = 1;
+  bool refuses_to_run = false;
+};
+
+/// The CUDA back end with its kernels on the emulator, and the reference's arithmetic for cuDNN's.
+/// Memory comes from the heap, where AddressSanitizer sees its ends.
+class EmulatedGpu final : public cuda::GpuBackend {
+ public:
+  using Offer = std::function<std::vector<FakePlan>(const cuda::ConvSpec&)>;
+
+  explicit EmulatedGpu(Offer offer, bool deterministic = false);
+
+  [[nodiscard]] DeviceInfo info() const override { return {"cuda", "emulated", 1, {}}; }
+  [[nodiscard]] bool supports(Precision precision) const override {
+    return precision != Precision::fp64;
+  }
+  [[nodiscard]] Index available_bytes() const override { return Index{64} << 30; }
+  [[nodiscard]] DeviceMemory allocate(Index bytes) override;
+  void upload(std::byte* device, const void* host, Index bytes) override;
+  void download(void* host, const std::byte* device, Index bytes) override;
+  void synchronize() override { refuse_inside_a_graph(); }
+  [[nodiscard]] Kernel seal(std::vector<Kernel> kernels) override;
+
+  [[nodiscard]] cuda::Stream stream() const override { return nullptr; }
+  [[nodiscard]] const cuda::ConvLibrary& conv_library() const override { return library_; }
+  [[nodiscard]] double seconds_of(const Kernel& kernel) override;
+
+  int timings = 0;
+
+ private:
+  void refuse_inside_a_graph() const;
+  [[nodiscard]] cuda::ConvPlan make_plan(const cuda::ConvSpec& spec, const FakePlan& fake);
+
+  cuda::ConvLibrary library_;
+  double clock_ = 0;
+  bool inside_graph_ = false;
+};
+
+}  // namespace residua::testing

@@ -1,0 +1,163 @@
+#include <cstdlib>
+
+#include "base/cache.h"
+#include "bench/audit.h"
+#include "bench/verify.h"
+#include "data/loader.h"
+#include "emulator/emulated_gpu.h"
+#include "graph/buffers.h"
+#include "support/helpers.h"
+#include "train/weights.h"
+
+namespace residua::testing {
+namespace {
+
+using cuda::Pattern;
+using Plans = std::vector<FakePlan>;
+
+bool is_fusion(const cuda::ConvSpec& spec) { return spec.pattern > Pattern::weight_gradient; }
+
+Plans base_only(const cuda::ConvSpec& spec) { return is_fusion(spec) ? Plans{} : Plans{{}}; }
+
+/// Offers the given fusions, each faster than the last and than the base path.
+EmulatedGpu::Offer fusing(const std::vector<Pattern>& patterns, double factor = 1,
+                          double seconds = 0.5) {
+  return [=](const cuda::ConvSpec& spec) {
+    if (std::ranges::count(patterns, spec.pattern) == 0) return base_only(spec);
+    return Plans{{"fused", spec.normed() ? seconds * 0.9 : seconds, factor}};
+  };
+}
+
+std::vector<Pattern> all_fusions() {
+  return {Pattern::forward_with_sums, Pattern::normed_forward_with_sums,
+          Pattern::normed_weight_gradient, Pattern::gated_data_gradient};
+}
+
+void expect_passed(const std::vector<Check>& checks) {
+  EXPECT_FALSE(checks.empty());
+  for (const Check& check : checks)
+    EXPECT_TRUE(check.passed()) << check.name << ": " << check.error;
+}
+
+Value bottleneck(Value x, int classes) {
+  x = relu(batch_norm(conv(x, "a", {.channels = 8, .kernel = 1}), "a_norm"));
+  x = relu(batch_norm(conv(x, "b", {.channels = 8, .stride = 2}), "b_norm"));
+  return linear(global_average_pool(x), "fc", {.outputs = classes});
+}
+
+class Cuda : public ::testing::Test {
+ protected:
+  Cuda() { forget(); }
+
+  void forget() { setenv("RESIDUA_CACHE", (cache.path() / std::to_string(++caches)).c_str(), 1); }
+
+  /// The fused launches of a training step, which is audited in full.
+  std::vector<std::string> fusions_on(Backend& gpu, Precision precision = Precision::fp16) const {
+    Engine engine(gpu, network, {{Pass::training}, precision, batch.shape.n});
+    initialize_weights(engine, 1);
+    if (precision == Precision::fp16) engine.write(buffer::loss_scale, 0, std::array{64.0F});
+    engine.feed(batch);
+    const Program& program = engine.program(Pass::training);
+    expect_passed(audit_program(gpu, program, std::nullopt));
+    std::vector<std::string> fusions;
+    for (const Launch& launch : program.launches) {
+      std::string parts;
+      for (const Op& operation : launch.ops) parts += name_of(operation).front();
+      if (parts.size() > 1) fusions.push_back(parts);
+    }
+    return fusions;
+  }
+
+  static std::string plan_chosen_by(EmulatedGpu& gpu) {
+    const auto& plan = gpu.plan_for({Pattern::forward,
+                                     Precision::fp32,
+                                     square_window(1, 1, 0),
+                                     1,
+                                     {2, 3, 3, 4},
+                                     {4, 1, 1, 4},
+                                     {2, 3, 3, 4}});
+    return plan ? plan->name : "nothing";
+  }
+
+  ScratchFolder cache;
+  int caches = 0;
+  Batch batch = synthetic_batch({4, 6, 6, 3}, 3, 1);
+  Network network{bottleneck, batch.shape, 3};
+};
+
+class CudaIn : public Cuda, public ::testing::WithParamInterface<Precision> {};
+
+TEST_P(CudaIn, KernelsAndTheBasePathMatchTheReference) {
+  EmulatedGpu gpu(base_only, /*deterministic=*/true);
+  expect_passed(verify_device(gpu, GetParam()).checks);
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, CudaIn,
+                         ::testing::Values(Precision::fp32, Precision::bf16, Precision::fp16),
+                         [](const auto& each) { return std::string(name_of(each.param)); });
+
+TEST_F(Cuda, TheFastPathMatchesTheReferenceStep) {
+  EmulatedGpu gpu(fusing(all_fusions()));
+  // By first letters: activate, convolution, channel_moments, gate_gradient.
+  EXPECT_THAT(fusions_on(gpu), ElementsAre("cc", "acc", "ac", "acgg"));
+  expect_passed(verify_whole_step(gpu, Precision::fp16));
+}
+
+TEST_F(Cuda, FusionsAreTakenSinglyWhereTheyCanBe) {
+  EmulatedGpu no_prologue(fusing({Pattern::forward_with_sums, Pattern::gated_data_gradient}));
+  EXPECT_THAT(fusions_on(no_prologue), ElementsAre("cc", "cc", "acgg"));
+  forget();
+  EmulatedGpu no_gating(
+      fusing({Pattern::normed_forward_with_sums, Pattern::normed_weight_gradient}));
+  EXPECT_THAT(fusions_on(no_gating), ElementsAre());
+}
+
+TEST_F(Cuda, AFusionThatIsWrongOrSlowIsNotTaken) {
+  EmulatedGpu wrong(fusing(all_fusions(), 1.05));
+  EXPECT_THAT(fusions_on(wrong), ElementsAre());
+  forget();
+  EmulatedGpu slow(fusing(all_fusions(), 1, 2));
+  EXPECT_THAT(fusions_on(slow), ElementsAre());
+}
+
+TEST_F(Cuda, OnlyFp16FusesAndADeterministicRunTimesNothing) {
+  EmulatedGpu gpu(fusing(all_fusions()));
+  EXPECT_THAT(fusions_on(gpu, Precision::bf16), ElementsAre());
+  EmulatedGpu deterministic(fusing(all_fusions()), true);
+  EXPECT_THAT(fusions_on(deterministic), ElementsAre());
+  EXPECT_EQ(deterministic.timings, 0);
+}
+
+TEST_F(Cuda, TheFastestPlanThatOthersConfirmIsChosen) {
+  EmulatedGpu gpu([](const cuda::ConvSpec&) {
+    return Plans{{"slow", 5}, {"wrong", 1, 1.1}, {"refusing", 0.5, 1, true},
+                 {"best", 2}, {"fair", 3},       {"nan", 0.1, NAN}};
+  });
+  EXPECT_EQ(plan_chosen_by(gpu), "best");
+}
+
+TEST_F(Cuda, ChoicesAreCachedAndADamagedCacheOnlyCostsTime) {
+  const auto timings_of_a_run = [&] {
+    EmulatedGpu gpu(fusing(all_fusions()));
+    EXPECT_EQ(fusions_on(gpu).size(), 4U);
+    return gpu.timings;
+  };
+  const int cold = timings_of_a_run();
+  EXPECT_GT(cold, 0);
+  EXPECT_EQ(timings_of_a_run(), 0);
+  for (const auto& entry : fs::recursive_directory_iterator(cache.path())) {
+    if (entry.is_regular_file()) fs::resize_file(entry, entry.file_size() - 1);
+  }
+  EXPECT_EQ(timings_of_a_run(), cold);
+  setenv("RESIDUA_CACHE", cache.write("a file, not a folder", "").c_str(), 1);
+  EXPECT_EQ(timings_of_a_run(), cold);
+}
+
+TEST_F(Cuda, ALayerWithoutAPlanIsNamed) {
+  EmulatedGpu gpu([](const cuda::ConvSpec&) { return Plans{}; });
+  EXPECT_THAT(error_from(ErrorKind::failure, [&] { std::ignore = fusions_on(gpu); }),
+              HasSubstr("no working plan for forward fp16 4x6x6x3 to 8"));
+}
+
+}  // namespace
+}  // namespace residua::testing
