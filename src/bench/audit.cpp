@@ -52,10 +52,14 @@ std::vector<Index> choose_positions(Index count, std::optional<Index> samples, R
   return positions;
 }
 
-/// An output without a batch dimension sums over every pixel, so each of its samples is costly.
-std::optional<Index> affordable(std::optional<Index> samples, Shape input, Shape output) {
+/// A sum over every pixel of the batch is costly to sample.
+std::optional<Index> affordable(std::optional<Index> samples, const Op& operation, Shape input,
+                                Shape output) {
   constexpr Index terms = Index{1} << 21;
-  if (!samples || output.n == input.n) return samples;
+  const auto* conv = std::get_if<op::Convolution>(&operation);
+  const bool over_pixels =
+      conv != nullptr ? conv->direction == op::ConvDirection::weight_gradient : output.n != input.n;
+  if (!samples || !over_pixels) return samples;
   return std::min(*samples, std::max<Index>(terms / input.rows(), 16));
 }
 
@@ -66,7 +70,7 @@ Expectation expect(const Graph& graph, const Op& operation, const reference::Def
   Expectation expected{
       definition.output,
       &operation,
-      choose_positions(output.elements(), affordable(samples, input, output), random),
+      choose_positions(output.elements(), affordable(samples, operation, input, output), random),
       {}};
   expected.values.resize(expected.positions.size());
   parallel_for(std::ssize(expected.positions), [&](Range range) {

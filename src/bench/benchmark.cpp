@@ -21,10 +21,15 @@ std::vector<Check> audit_first_step(Engine& engine, Pass pass) {
   constexpr Index samples = 256;
   // Loss scaling starts high and overflows by design until it has come down.
   constexpr int most_halvings = 30;
-  for (int attempt = 0;; ++attempt) {
-    const Index skipped = engine.skipped_steps();
+  while (true) {
+    Index skipped = engine.skipped_steps();
     auto checks = audit_program(engine.runtime().backend(), engine.program(pass), samples);
-    if (engine.skipped_steps() == skipped || attempt == most_halvings) return checks;
+    if (engine.skipped_steps() == skipped || skipped >= most_halvings) return checks;
+    // Plain steps get it there far sooner than audited ones.
+    while (engine.skipped_steps() > skipped && skipped < most_halvings) {
+      skipped = engine.skipped_steps();
+      engine.start(pass);
+    }
   }
 }
 

@@ -85,10 +85,9 @@ Value stage(Value x, const std::string& name, const Style& style, const Stage& s
   return x;
 }
 
-// PyTorch's small default weights: He's, with no ReLU after them, make the first steps erratic.
-Value head(Value x, Version version, int classes) {
+Value head(Value x, Version version, const LinearOptions& classifier) {
   if (version == Version::v2) x = relu(batch_norm(x, "norm"));
-  return linear(global_average_pool(x), "fc", {.outputs = classes});
+  return linear(global_average_pool(x), "fc", classifier);
 }
 
 }  // namespace
@@ -102,7 +101,7 @@ Value ResNet::operator()(Value images, int classes) const {
   x = stage(x, "layer2", style, {.width = 128, .blocks = depth[1], .stride = 2});
   x = stage(x, "layer3", style, {.width = 256, .blocks = depth[2], .stride = 2});
   x = stage(x, "layer4", style, {.width = 512, .blocks = depth[3], .stride = 2});
-  return head(x, version, classes);
+  return head(x, version, {.outputs = classes});
 }
 
 Value CifarResNet::operator()(Value images, int classes) const {
@@ -112,7 +111,7 @@ Value CifarResNet::operator()(Value images, int classes) const {
   x = stage(x, "layer1", style, {.width = 16, .blocks = blocks_per_stage, .stride = 1});
   x = stage(x, "layer2", style, {.width = 32, .blocks = blocks_per_stage, .stride = 2});
   x = stage(x, "layer3", style, {.width = 64, .blocks = blocks_per_stage, .stride = 2});
-  return head(x, version, classes);
+  return head(x, version, {.outputs = classes, .init = style.init});
 }
 
 }  // namespace residua

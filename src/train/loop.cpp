@@ -33,7 +33,8 @@ void run_steps(Engine& engine, Pass pass, Range steps, const BatchSource& source
     } else {
       outcome.logits = engine.logits();
     }
-    // The next batch's loading is charged to the next step.
+    // The next batch's loading is charged to the next step, unless a device was busy meanwhile.
+    if (!engine.runtime().backend().shares_host_memory()) loading_seconds = 0;
     outcome.seconds += clock.seconds() - loading_seconds;
     on_step(outcome);
   }

@@ -81,6 +81,8 @@ struct PlanQuery {
   std::size_t most = 1;
   bool deterministic = false;
   std::optional<std::string> name = {};
+  /// The slow, general plans too, which are otherwise offered only if there is no other.
+  bool with_fallbacks = false;
 };
 
 /// Plans, the most promising first. None if the library cannot do the work.

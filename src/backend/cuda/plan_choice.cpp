@@ -39,17 +39,24 @@ std::vector<Attempt> try_plans(GpuBackend& gpu, const ConvSpec& spec,
   return attempts;
 }
 
+bool same_results(const Attempt& a, const Attempt& b) {
+  return std::ranges::equal(a.results, b.results, agree);
+}
+
 std::optional<ConvPlan> fastest_confirmed(GpuBackend& gpu, const ConvSpec& spec) {
-  const std::vector<ConvPlan> plans = gpu.conv_library()(spec, {.most = plans_to_time});
-  if (plans.empty()) return std::nullopt;
-  std::vector<Attempt> attempts = try_plans(gpu, spec, plans);
-  std::ranges::sort(attempts, {}, &Attempt::seconds);
-  for (const Attempt& attempt : attempts) {
-    // An attempt agrees with itself unless it gave NaN.
-    const auto agreeing = std::ranges::count_if(attempts, [&](const Attempt& other) {
-      return std::ranges::equal(attempt.results, other.results, agree);
-    });
-    if (agreeing > std::ssize(attempts) / 2) return attempt.plan;
+  for (const PlanQuery& query : {PlanQuery{.most = plans_to_time},
+                                 PlanQuery{.most = 3 * plans_to_time, .with_fallbacks = true}}) {
+    const std::vector<ConvPlan> plans = gpu.conv_library()(spec, query);
+    if (plans.empty()) break;
+    std::vector<Attempt> attempts = try_plans(gpu, spec, plans);
+    // Only one that gave NaN disagrees with itself, and it has no vote.
+    std::erase_if(attempts, [](const Attempt& attempt) { return !same_results(attempt, attempt); });
+    std::ranges::sort(attempts, {}, &Attempt::seconds);
+    for (const Attempt& attempt : attempts) {
+      const auto agreeing = std::ranges::count_if(
+          attempts, [&](const Attempt& other) { return same_results(attempt, other); });
+      if (agreeing > std::ssize(attempts) / 2) return attempt.plan;
+    }
   }
   return std::nullopt;
 }
@@ -71,7 +78,7 @@ std::optional<ConvPlan> choose_plan(GpuBackend& gpu, const ConvSpec& spec) {
   });
   if (timed) return plan;
   // A name that the library does not know only costs the time to choose again.
-  plan = first_of(gpu.conv_library()(spec, {.name = name}));
+  plan = first_of(gpu.conv_library()(spec, {.name = name, .with_fallbacks = true}));
   return plan ? plan : fastest_confirmed(gpu, spec);
 }
 

@@ -10,7 +10,8 @@ namespace residua::cuda {
 namespace {
 
 std::array<Range, 2> ends_in_bytes(const Tensor& tensor) {
-  const Index length = std::min<Index>(tensor.shape.elements(), 1 << 14) * size_of(tensor.type);
+  const Index length =
+      std::min<Index>(divide_up(tensor.shape.elements(), 2), 1 << 14) * size_of(tensor.type);
   return {{{0, length}, {tensor.bytes() - length, tensor.bytes()}}};
 }
 
@@ -50,13 +51,16 @@ void Workbench::spoil(const Tensor& tensor, std::byte* address) {
 }
 
 bool agree(const std::vector<double>& a, const std::vector<double>& b) {
-  double difference = 0;
-  double size = 0;
-  for (std::size_t i = 0; i < a.size(); ++i) {
-    difference += (a[i] - b[i]) * (a[i] - b[i]);
-    size += a[i] * a[i];
-  }
-  return std::isfinite(size) && std::sqrt(difference) <= 0.01 * std::sqrt(size);
+  return std::ranges::all_of(std::array{0, 1}, [&](Index end) {
+    const Range half = share_of(std::ssize(a), end, 2);
+    double difference = 0;
+    double size = 0;
+    for (Index i = half.begin; i < half.end; ++i) {
+      difference += (a[i] - b[i]) * (a[i] - b[i]);
+      size += a[i] * a[i];
+    }
+    return std::isfinite(size) && std::sqrt(difference) <= 0.01 * std::sqrt(size);
+  });
 }
 
 }  // namespace residua::cuda

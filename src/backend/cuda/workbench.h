@@ -23,7 +23,8 @@ class Workbench {
   std::vector<DeviceMemory> memory_;
 };
 
-/// Whether they differ by less than 1% of their norm. False for NaN.
+/// Whether two excerpts differ by less than 1% of their norm. False for NaN. Each end counts on its
+/// own, since the ends of a table of sums are its two rows, and the squares would drown the other.
 [[nodiscard]] bool agree(const std::vector<double>& a, const std::vector<double>& b);
 
 }  // namespace residua::cuda

@@ -136,6 +136,25 @@ TEST_F(Cuda, TheFastestPlanThatOthersConfirmIsChosen) {
   EXPECT_EQ(plan_chosen_by(gpu), "best");
 }
 
+TEST_F(Cuda, AFallbackSettlesATie) {
+  EmulatedGpu gpu([](const cuda::ConvSpec&) {
+    return Plans{
+        {"wrong", 1, 1.1}, {"right", 2}, {.name = "general", .seconds = 9, .fallback = true}};
+  });
+  EXPECT_EQ(plan_chosen_by(gpu), "right");
+}
+
+TEST_F(Cuda, RightSquaresDoNotHideWrongSums) {
+  EmulatedGpu gpu([](const cuda::ConvSpec& spec) {
+    if (spec.pattern != Pattern::forward_with_sums) return base_only(spec);
+    return Plans{{.seconds = 0.5, .forgets_the_sums = true}};
+  });
+  batch = synthetic_batch({4, 96, 96, 3}, 3, 1);
+  const Network large(bottleneck, batch.shape, 3);
+  const auto graphs = build_graphs(large, {{Pass::calibration}, Precision::fp16, batch.shape.n});
+  EXPECT_EQ(gpu.lower(graphs[0]).size(), graphs[0].ops().size());
+}
+
 TEST_F(Cuda, ChoicesAreCachedAndADamagedCacheOnlyCostsTime) {
   const auto timings_of_a_run = [&] {
     EmulatedGpu gpu(fusing(all_fusions()));

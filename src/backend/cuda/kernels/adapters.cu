@@ -8,7 +8,7 @@ namespace {
 using op::NormRow;
 
 template <class From, class To>
-__global__ void __launch_bounds__(block_threads) convert(Index count, const From* from, To* to) {
+RESIDUA_KERNEL convert(Index count, const From* from, To* to) {
   for_each_item(count / octet, [&](Index i) {
     const Octet<From> values = reinterpret_cast<const Octet<From>*>(from)[i];
     Octet<To> results;

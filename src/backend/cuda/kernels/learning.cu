@@ -29,10 +29,9 @@ __device__ __forceinline__ float across_block(float value, const Combine& combin
 
 /// A block a sample.
 template <class T>
-__global__ void __launch_bounds__(block_threads)
-    softmax_cross_entropy(Index classes, const T* logits, const float* targets,
-                          const float* sample_weights, const float* loss_scale, float* losses,
-                          T* dlogits) {
+RESIDUA_KERNEL softmax_cross_entropy(Index classes, const T* logits, const float* targets,
+                                     const float* sample_weights, const float* loss_scale,
+                                     float* losses, T* dlogits) {
   const Index begin = blockIdx.x * classes + threadIdx.x;
   const Index end = (blockIdx.x + 1) * classes;
   float largest = -INFINITY;
@@ -65,8 +64,8 @@ __global__ void clear_flag(float* flag) {
 }
 
 /// Threads may race to set the flag, but all write the same value.
-__global__ void __launch_bounds__(block_threads)
-    find_overflow(Index count, const float* gradients, float* overflow) {
+RESIDUA_KERNEL
+find_overflow(Index count, const float* gradients, float* overflow) {
   bool finite = true;
   for_each_item(count / octet, [&](Index i) {
     const Octet<float> values = reinterpret_cast<const Octet<float>*>(gradients)[i];
@@ -77,10 +76,10 @@ __global__ void __launch_bounds__(block_threads)
   if (!finite) *overflow = 1;
 }
 
-__global__ void __launch_bounds__(block_threads)
-    sgd_update(Index count, const float* gradients, const float* learning_rate,
-               const float* loss_scale, const float* overflow, float momentum, float weight_decay,
-               float* parameters, float* velocity) {
+RESIDUA_KERNEL
+sgd_update(Index count, const float* gradients, const float* learning_rate, const float* loss_scale,
+           const float* overflow, float momentum, float weight_decay, float* parameters,
+           float* velocity) {
   if (overflow != nullptr && *overflow != 0) return;
   const float rate = *learning_rate;
   const float unscale = loss_scale == nullptr ? 1 : 1 / loss_scale[LossScaleField::scale];

@@ -14,8 +14,8 @@ struct PixelScaling {
 
 /// Treats the batch as one long row of values, eight to a thread.
 template <class T, bool whole>
-__global__ void __launch_bounds__(block_threads)
-    normalize_pixels(Index count, int channels, PixelScaling by, const std::uint8_t* pixels, T* y) {
+RESIDUA_KERNEL normalize_pixels(Index count, int channels, PixelScaling by,
+                                const std::uint8_t* pixels, T* y) {
   const auto normalized = [&](int c, float value) {
     if (c == 0) return value * by.scale0 + by.shift0;
     return c == 1 ? value * by.scale1 + by.shift1 : value * by.scale2 + by.shift2;
@@ -37,8 +37,7 @@ __global__ void __launch_bounds__(block_threads)
 }
 
 template <class T, bool whole>
-__global__ void __launch_bounds__(block_threads)
-    add_bias(Tiling tiling, const T* x, const float* bias, T* y) {
+RESIDUA_KERNEL add_bias(Tiling tiling, const T* x, const float* bias, T* y) {
   const Lane<whole> me(tiling);
   if (me.idle()) return;
   const Octet<float> shift = me.load(bias, 0);
@@ -48,10 +47,16 @@ __global__ void __launch_bounds__(block_threads)
   });
 }
 
+template <class T>
+struct Addends {
+  Octet<T> main, side;
+};
+
 template <class T, bool whole>
-__global__ void __launch_bounds__(block_threads)
-    activate(Tiling tiling, const T* x, const float* norm, const T* residual,
-             const float* residual_norm, bool relu, T* y, std::uint8_t* mask) {
+RESIDUA_KERNEL activate(
+    Tiling tiling, const T* x, const float* norm, const T* residual, const float* residual_norm,
+    bool relu, T* y,
+    std::uint8_t* mask) {  // NOLINT(*-non-const-parameter): the lambda writes it.
   const Lane<whole> me(tiling);
   if (me.idle()) return;
   Octet<float> scale = me.load_optional(norm, NormRow::scale);
@@ -63,13 +68,14 @@ __global__ void __launch_bounds__(block_threads)
     if (residual_norm == nullptr) residual_scale.at[lane] = 1;
     shift.at[lane] += residual_shift[lane];
   }
-  me.for_each_row([&](int row) {
-    const Octet<T> main = me.load(x, row);
-    const Octet<T> side = me.load_optional(residual, row);
+  const auto fetch = [&](int row) {
+    return Addends<T>{me.load(x, row), me.load_optional(residual, row)};
+  };
+  me.template for_each_row_fetched<2>(fetch, [&](int row, const Addends<T>& in) {
     unsigned bits = 0;
     me.store(y, row, [&](int lane) {
       const float sum =
-          main[lane] * scale[lane] + (side[lane] * residual_scale[lane] + shift[lane]);
+          in.main[lane] * scale[lane] + (in.side[lane] * residual_scale[lane] + shift[lane]);
       bits |= (sum > 0 ? 1U : 0U) << lane;
       return relu && sum < 0 ? 0.0F : sum;
     });
@@ -78,9 +84,8 @@ __global__ void __launch_bounds__(block_threads)
 }
 
 template <class T, bool whole>
-__global__ void __launch_bounds__(block_threads)
-    norm_data_gradient(Tiling tiling, const T* dy, const std::uint8_t* mask, const T* x,
-                       const float* slopes, T* dx) {
+RESIDUA_KERNEL norm_data_gradient(Tiling tiling, const T* dy, const std::uint8_t* mask, const T* x,
+                                  const float* slopes, T* dx) {
   const Lane<whole> me(tiling);
   if (me.idle()) return;
   const Octet<float> of_gradient = me.load(slopes, SlopeRow::of_gradient);
@@ -100,7 +105,7 @@ __global__ void __launch_bounds__(block_threads)
 }
 
 template <class Arithmetic>
-__global__ void __launch_bounds__(block_threads) per_channel(Arithmetic arithmetic) {
+RESIDUA_KERNEL per_channel(Arithmetic arithmetic) {
   for_each_item(arithmetic.channels, arithmetic);
 }
 

@@ -23,14 +23,13 @@ struct Tiling {
   int channels;
   int octets;
   /// Octets side by side in one block; the block's other dimension runs over pixels.
-  int across;
+  int across = 1;
   int blocks_down;
 
   Tiling(Index pixels, Index channel_count, Index least_rows_a_thread)
       : rows(static_cast<int>(pixels)),
         channels(static_cast<int>(channel_count)),
-        octets(static_cast<int>(divide_up(channel_count, octet))),
-        across(1) {
+        octets(static_cast<int>(divide_up(channel_count, octet))) {
     if (pixels >= Index{1} << 30) {
       fail_usage("a layer would have 2^30 pixels or more in one batch. Lower --batch-size.");
     }
@@ -58,9 +57,20 @@ class Lane {
 
   template <class Body>
   __device__ __forceinline__ void for_each_row(const Body& body) const {
-    const int down = block_threads / tiling_.across;
-    const int first = static_cast<int>(blockIdx.y * down + threadIdx.x / tiling_.across);
-    for (int row = first; row < tiling_.rows; row += tiling_.blocks_down * down) body(row);
+    for (int row = first_row(); row < tiling_.rows; row += row_step()) body(row);
+  }
+
+  /// Calls `use(row, fetch(row))`, fetching `ahead` rows before it uses any. One load in flight per
+  /// thread is too few to fill the memory bus, and the compiler cannot move a load past a store.
+  template <int ahead, class Fetch, class Use>
+  __device__ __forceinline__ void for_each_row_fetched(const Fetch& fetch, const Use& use) const {
+    int row = first_row();
+    for (; row + Index{ahead - 1} * row_step() < tiling_.rows; row += ahead * row_step()) {
+      decltype(fetch(row)) fetched[ahead];  // NOLINT(*-c-arrays)
+      for (int i = 0; i < ahead; ++i) fetched[i] = fetch(row + i * row_step());
+      for (int i = 0; i < ahead; ++i) use(row + i * row_step(), fetched[i]);
+    }
+    for (; row < tiling_.rows; row += row_step()) use(row, fetch(row));
   }
 
   template <class T>
@@ -100,6 +110,11 @@ class Lane {
   }
 
  private:
+  [[nodiscard]] __device__ int rows_a_block() const { return block_threads / tiling_.across; }
+  [[nodiscard]] __device__ int row_step() const { return tiling_.blocks_down * rows_a_block(); }
+  [[nodiscard]] __device__ int first_row() const {
+    return static_cast<int>(blockIdx.y * rows_a_block() + threadIdx.x / tiling_.across);
+  }
   [[nodiscard]] __device__ Index offset(int row) const {
     return Index{row} * tiling_.channels + Index{octet_} * octet;
   }

@@ -20,6 +20,9 @@ inline constexpr int warp_threads = 32;
 /// Enough to fill the largest GPU. Fixed, so that sums have the same order on every GPU.
 inline constexpr Index most_blocks = 1024;
 
+// Asking for only two blocks a multiprocessor keeps ptxas from spilling registers to fit more.
+#define RESIDUA_KERNEL __global__ void __launch_bounds__(block_threads, 2)
+
 /// A kernel with its arguments, ready to be started again and again.
 template <class... Parameters>
 Kernel bound(Stream stream, void (*kernel)(Parameters...), dim3 grid,

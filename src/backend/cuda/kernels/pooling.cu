@@ -31,8 +31,8 @@ struct Slide {
 };
 
 template <class T, bool whole>
-__global__ void __launch_bounds__(block_threads)
-    max_pool(Tiling tiling, Slide down, Slide across, const T* x, T* y, std::uint8_t* winners) {
+RESIDUA_KERNEL max_pool(Tiling tiling, Slide down, Slide across, const T* x, T* y,
+                        std::uint8_t* winners) {
   const Lane<whole> me(tiling);
   if (me.idle()) return;
   me.for_each_row([&](int row) {
@@ -62,9 +62,8 @@ __global__ void __launch_bounds__(block_threads)
 }
 
 template <class T, bool whole>
-__global__ void __launch_bounds__(block_threads)
-    max_pool_gradient(Tiling tiling, Slide down, Slide across, const T* dy,
-                      const std::uint8_t* winners, T* dx) {
+RESIDUA_KERNEL max_pool_gradient(Tiling tiling, Slide down, Slide across, const T* dy,
+                                 const std::uint8_t* winners, T* dx) {
   const Lane<whole> me(tiling);
   if (me.idle()) return;
   me.for_each_row([&](int row) {
@@ -79,7 +78,7 @@ __global__ void __launch_bounds__(block_threads)
         const Octet<T> gradient = me.load(dy, window);
         const Octet<std::uint8_t> winner = me.load(winners, window);
         for (int lane = 0; lane < octet; ++lane) {
-          sum.at[lane] += winner.at[lane] == tap ? gradient[lane] : 0.0F;
+          sum.at[lane] += winner.at[lane] == static_cast<std::uint8_t>(tap) ? gradient[lane] : 0.0F;
         }
       }
     }
@@ -88,8 +87,7 @@ __global__ void __launch_bounds__(block_threads)
 }
 
 template <class T, bool whole>
-__global__ void __launch_bounds__(block_threads)
-    average(Tiling tiling, int area, const T* x, T* y) {
+RESIDUA_KERNEL average(Tiling tiling, int area, const T* x, T* y) {
   const Lane<whole> me(tiling);
   if (me.idle()) return;
   me.for_each_row([&](int image) {
@@ -103,8 +101,7 @@ __global__ void __launch_bounds__(block_threads)
 }
 
 template <class T, bool whole>
-__global__ void __launch_bounds__(block_threads)
-    spread(Tiling tiling, int area, const T* dy, T* dx) {
+RESIDUA_KERNEL spread(Tiling tiling, int area, const T* dy, T* dx) {
   const Lane<whole> me(tiling);
   if (me.idle()) return;
   const float share = 1 / static_cast<float>(area);
@@ -116,8 +113,8 @@ __global__ void __launch_bounds__(block_threads)
 
 /// Gathers each element of the result, in either direction. Only the small CIFAR networks use it.
 template <class T>
-__global__ void __launch_bounds__(block_threads)
-    subsample(Shape from, Shape to, Index stride, bool backward, const T* source, T* result) {
+RESIDUA_KERNEL subsample(Shape from, Shape to, Index stride, bool backward, const T* source,
+                         T* result) {
   for_each_item(to.n * to.h * to.w * to.c, [&](Index i) {
     const Index row = i / to.c;
     Index w = row % to.w;

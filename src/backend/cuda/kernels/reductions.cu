@@ -43,14 +43,13 @@ __device__ __forceinline__ void write_partials(const Sums& sums, const Tiling& t
 
 /// Sums around the optional `pivot` pixel, so that a large mean does not swamp the variance.
 template <class T, bool whole>
-__global__ void __launch_bounds__(block_threads)
-    gather_moments(Tiling tiling, const T* x, const T* pivot, float* partials) {
+RESIDUA_KERNEL gather_moments(Tiling tiling, const T* x, const T* pivot, float* partials) {
   const Lane<whole> me(tiling);
   Sums sums;
   if (!me.idle()) {
     const Octet<T> center = me.load_optional(pivot, 0);
-    me.for_each_row([&](int row) {
-      const Octet<T> values = me.load(x, row);
+    const auto fetch = [&](int row) { return me.load(x, row); };
+    me.template for_each_row_fetched<4>(fetch, [&](int /*row*/, const Octet<T>& values) {
       for (int lane = 0; lane < octet; ++lane) {
         sums.add(lane, values[lane] - center[lane], values[lane] - center[lane]);
       }
@@ -60,9 +59,8 @@ __global__ void __launch_bounds__(block_threads)
 }
 
 template <class T, bool whole>
-__global__ void __launch_bounds__(block_threads)
-    gate(Tiling tiling, const T* dy, const T* other_dy, const std::uint8_t* mask, const T* x,
-         const float* norm, T* gated, float* partials) {
+RESIDUA_KERNEL gate(Tiling tiling, const T* dy, const T* other_dy, const std::uint8_t* mask,
+                    const T* x, const float* norm, T* gated, float* partials) {
   const Lane<whole> me(tiling);
   Sums sums;
   if (!me.idle()) {
@@ -85,9 +83,8 @@ __global__ void __launch_bounds__(block_threads)
 
 /// A warp a channel. Writes both sums in f64, undoing the pivot, or only the first in fp32.
 template <class T>
-__global__ void __launch_bounds__(block_threads)
-    finish_sums(Tiling tiling, const float* partials, const T* pivot, double* both,
-                float* only_first) {
+RESIDUA_KERNEL finish_sums(Tiling tiling, const float* partials, const T* pivot, double* both,
+                           float* only_first) {
   const Index channel = Index{blockIdx.x} * warps + threadIdx.x / warp_threads;
   if (channel >= tiling.channels) return;
   double first = 0;

@@ -134,6 +134,7 @@ class CudaBackend final : private Context, public GpuBackend {
       float milliseconds = 0;
       check(cudaEventElapsedTime(&milliseconds, start_.get(), stop_.get()), doing);
       shortest = std::min(shortest, milliseconds);
+      if (shortest > 5) break;  // Long enough to trust, and too long to repeat.
     }
     return shortest / 1e3;
   }

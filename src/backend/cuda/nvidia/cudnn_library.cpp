@@ -1,6 +1,7 @@
 #include "backend/cuda/nvidia/cudnn_library.h"
 
 #include <algorithm>
+#include <array>
 
 #include "backend/cuda/nvidia/cudnn_patterns.h"
 #include "base/error.h"
@@ -26,13 +27,16 @@ bool acceptable(const Descriptor& engine, const ConvSpec& spec, bool determinist
   const auto has = [&](cudnnBackendNumericalNote_t note) {
     return std::ranges::count(notes, note) > 0;
   };
-  // On tensor cores fp32 means tf32, and the transforms lose digits that fp32 is asked for to keep.
-  const bool inexact = has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) || has(CUDNN_NUMERICAL_NOTE_FFT) ||
-                       has(CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6) ||
-                       has(CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13);
-  if (spec.precision == Precision::fp32 && inexact) return false;
+  // On tensor cores fp32 means tf32.
+  if (spec.precision == Precision::fp32 && has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)) return false;
   if (deterministic && has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)) return false;
-  return !has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS);
+  // These lose more digits than verify allows.
+  return std::ranges::none_of(
+      std::array{CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS,
+                 CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION, CUDNN_NUMERICAL_NOTE_FFT,
+                 CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4, CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6,
+                 CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13},
+      has);
 }
 
 std::vector<Suggestion> suggestions(const Target& target, const Descriptor& graph,
@@ -107,13 +111,13 @@ class PlanCollector {
       : target_(target), spec_(spec), query_(query) {}
 
   void consider(const Suggestion& suggestion) {
-    if (plans_.size() >= query_.most || query_.name.value_or(suggestion.name) != suggestion.name)
-      return;
+    if (full() || query_.name.value_or(suggestion.name) != suggestion.name) return;
     if (const auto plan = build_plan(target_, suggestion)) {
       (plan->workspace_bytes <= spec_.workspace_limit() ? plans_ : oversized_).push_back(*plan);
     }
   }
 
+  [[nodiscard]] bool full() const { return plans_.size() >= query_.most; }
   [[nodiscard]] bool satisfied() const { return !plans_.empty(); }
 
   [[nodiscard]] std::vector<ConvPlan> result() const {
@@ -138,21 +142,18 @@ std::vector<ConvPlan> find_plans(const Target& target, const ConvSpec& spec,
   if (!graph.try_finalize()) return {};
 
   PlanCollector collector(target, spec, query);
-  // These take seconds each to build, so they are the last resort, and no fusion is worth one.
-  std::vector<Suggestion> uncompiled;
   for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    if (collector.satisfied()) break;
-    for (const Suggestion& suggestion :
-         suggestions(target, graph, spec, mode, query.deterministic)) {
-      if (!suggestion.compiles_at_run_time) {
+    if (collector.full() || (collector.satisfied() && !query.with_fallbacks)) break;
+    const auto suggested = suggestions(target, graph, spec, mode, query.deterministic);
+    for (const Suggestion& suggestion : suggested) {
+      if (!suggestion.compiles_at_run_time) collector.consider(suggestion);
+    }
+    // The others take seconds each to build, so one has to do, and no fusion is worth one.
+    for (const Suggestion& suggestion : suggested) {
+      if (suggestion.compiles_at_run_time && operations.size() == 1 && !collector.satisfied()) {
         collector.consider(suggestion);
-      } else if (operations.size() == 1) {
-        uncompiled.push_back(suggestion);
       }
     }
-  }
-  for (const Suggestion& suggestion : uncompiled) {
-    if (!collector.satisfied()) collector.consider(suggestion);
   }
   return collector.result();
 }

@@ -9,37 +9,35 @@ namespace residua::cuda {
 
 void check(cudnnStatus_t status, const char* doing);
 
+/// Null, and so no argument that compiles, for a type that is not listed.
 template <class T>
-constexpr cudnnBackendAttributeType_t attribute_type() {
-  if constexpr (std::is_same_v<T, std::int64_t>)
-    return CUDNN_TYPE_INT64;
-  else if constexpr (std::is_same_v<T, bool>)
-    return CUDNN_TYPE_BOOLEAN;
-  else if constexpr (std::is_same_v<T, float>)
-    return CUDNN_TYPE_FLOAT;
-  else if constexpr (std::is_same_v<T, char>)
-    return CUDNN_TYPE_CHAR;
-  else if constexpr (std::is_same_v<T, void*>)
-    return CUDNN_TYPE_VOID_PTR;
-  else if constexpr (std::is_same_v<T, cudnnHandle_t>)
-    return CUDNN_TYPE_HANDLE;
-  else if constexpr (std::is_same_v<T, cudnnDataType_t>)
-    return CUDNN_TYPE_DATA_TYPE;
-  else if constexpr (std::is_same_v<T, cudnnConvolutionMode_t>)
-    return CUDNN_TYPE_CONVOLUTION_MODE;
-  else if constexpr (std::is_same_v<T, cudnnPointwiseMode_t>)
-    return CUDNN_TYPE_POINTWISE_MODE;
-  else if constexpr (std::is_same_v<T, cudnnGenStatsMode_t>)
-    return CUDNN_TYPE_GENSTATS_MODE;
-  else if constexpr (std::is_same_v<T, cudnnBackendHeurMode_t>)
-    return CUDNN_TYPE_HEUR_MODE;
-  else if constexpr (std::is_same_v<T, cudnnBackendNumericalNote_t>)
-    return CUDNN_TYPE_NUMERICAL_NOTE;
-  else {
-    static_assert(std::is_same_v<T, cudnnBackendBehaviorNote_t>);
-    return CUDNN_TYPE_BEHAVIOR_NOTE;
-  }
-}
+inline constexpr auto attribute_type = nullptr;
+template <>
+inline constexpr auto attribute_type<std::int64_t> = CUDNN_TYPE_INT64;
+template <>
+inline constexpr auto attribute_type<bool> = CUDNN_TYPE_BOOLEAN;
+template <>
+inline constexpr auto attribute_type<float> = CUDNN_TYPE_FLOAT;
+template <>
+inline constexpr auto attribute_type<char> = CUDNN_TYPE_CHAR;
+template <>
+inline constexpr auto attribute_type<void*> = CUDNN_TYPE_VOID_PTR;
+template <>
+inline constexpr auto attribute_type<cudnnHandle_t> = CUDNN_TYPE_HANDLE;
+template <>
+inline constexpr auto attribute_type<cudnnDataType_t> = CUDNN_TYPE_DATA_TYPE;
+template <>
+inline constexpr auto attribute_type<cudnnConvolutionMode_t> = CUDNN_TYPE_CONVOLUTION_MODE;
+template <>
+inline constexpr auto attribute_type<cudnnPointwiseMode_t> = CUDNN_TYPE_POINTWISE_MODE;
+template <>
+inline constexpr auto attribute_type<cudnnGenStatsMode_t> = CUDNN_TYPE_GENSTATS_MODE;
+template <>
+inline constexpr auto attribute_type<cudnnBackendHeurMode_t> = CUDNN_TYPE_HEUR_MODE;
+template <>
+inline constexpr auto attribute_type<cudnnBackendNumericalNote_t> = CUDNN_TYPE_NUMERICAL_NOTE;
+template <>
+inline constexpr auto attribute_type<cudnnBackendBehaviorNote_t> = CUDNN_TYPE_BEHAVIOR_NOTE;
 
 /// A descriptor of cuDNN's backend API. Copies share it, and it keeps those that it names alive.
 class Descriptor {
@@ -52,11 +50,12 @@ class Descriptor {
 
   template <class T>
   Descriptor& set(Attribute name, const T& value) {
-    return set_raw(name, attribute_type<T>(), 1, &value);
+    return set_raw(name, attribute_type<T>, 1, static_cast<const void*>(&value));
   }
   template <class T>
   Descriptor& set(Attribute name, const std::vector<T>& values) {
-    return set_raw(name, attribute_type<T>(), std::ssize(values), values.data());
+    return set_raw(name, attribute_type<T>, std::ssize(values),
+                   static_cast<const void*>(values.data()));
   }
   Descriptor& set(Attribute name, const Descriptor& other) { return set(name, std::vector{other}); }
   Descriptor& set(Attribute name, const std::vector<Descriptor>& others);
@@ -69,7 +68,7 @@ class Descriptor {
   template <class T>
   [[nodiscard]] std::vector<T> get(Attribute name, std::int64_t most = 1) const {
     std::vector<T> values(most);
-    values.resize(get_raw(name, attribute_type<T>(), most, values.data()));
+    values.resize(get_raw(name, attribute_type<T>, most, values.data()));
     return values;
   }
   [[nodiscard]] std::vector<Descriptor> get_descriptors(Attribute name,

@@ -26,7 +26,7 @@ class Uploader {
 
  private:
   static constexpr Index slot_bytes = Index{8} << 20;
-  static constexpr Index slot_count = 16;
+  static constexpr Index slot_count = 32;  // A batch of 1,500 ImageNet images.
 
   struct Slot {
     EventOwner staged = make_event(cudaEventDisableTiming);

@@ -101,7 +101,8 @@ EmulatedGpu::EmulatedGpu(Offer offer, bool deterministic)
                                                 const cuda::PlanQuery& query) {
         std::vector<cuda::ConvPlan> plans;
         for (const FakePlan& fake : offer(spec)) {
-          if (plans.size() < query.most && query.name.value_or(fake.name) == fake.name) {
+          if (plans.size() < query.most && (query.with_fallbacks || !fake.fallback) &&
+              query.name.value_or(fake.name) == fake.name) {
             plans.push_back(make_plan(spec, fake));
           }
         }
@@ -116,6 +117,7 @@ cuda::ConvPlan EmulatedGpu::make_plan(const cuda::ConvSpec& spec, const FakePlan
               if (fake.refuses_to_run) fail("the plan refuses to run");
               std::memset(workspace, 0xff, workspace_bytes);
               arithmetic.run(fake.factor);
+              if (fake.forgets_the_sums) std::memset(at.at(Role::sum), 0, spec.y.c * sizeof(float));
               clock_ += fake.seconds;
             };
           }};

@@ -10,6 +10,8 @@ struct FakePlan {
   double seconds = 1;
   double factor = 1;
   bool refuses_to_run = false;
+  bool fallback = false;
+  bool forgets_the_sums = false;
 };
 
 /// The CUDA back end with its kernels on the emulator, and the reference's arithmetic for cuDNN's.
