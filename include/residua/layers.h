@@ -48,6 +48,7 @@ struct ConvOptions {
 struct BatchNormOptions {
   double epsilon = 1e-5;
   double momentum = 0.1;  ///< The weight of the newest batch in the running statistics.
+  double initial_scale = 1;
 };
 
 struct PoolOptions {

@@ -91,7 +91,7 @@ Value batch_norm(Value x, const std::string& name, const BatchNormOptions& optio
     return x.network().add_variable(
         {name + suffix, kind, vector_shape(x.channels()), Draw::constant, value});
   };
-  const layer::Norm norm{.gamma = variable(".weight", Kind::vector, 1),
+  const layer::Norm norm{.gamma = variable(".weight", Kind::vector, options.initial_scale),
                          .beta = variable(".bias", Kind::vector, 0),
                          .running_mean = variable(".running_mean", Kind::statistic, 0),
                          .running_variance = variable(".running_var", Kind::statistic, 1),

@@ -1,5 +1,6 @@
 #include "models/resnet.h"
 
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ struct Style {
   Init init;
   int groups = 1;
   int group_width = 64;
+  /// What the last batch norm of a residual branch starts by multiplying with.
+  double branch_scale = 1;
 };
 
 struct Stage {
@@ -48,10 +51,13 @@ Value project(Value x, const std::string& block, int channels, int stride) {
 Value residual_block(Value x, const std::string& name, const Style& style, int width, int stride) {
   Value branch = x;
   int number = 0;
-  for (const ConvOptions& options : branch_convolutions(style, width, stride)) {
+  const std::vector<ConvOptions> convolutions = branch_convolutions(style, width, stride);
+  for (const ConvOptions& options : convolutions) {
     if (++number > 1) branch = relu(branch);
     branch = conv(branch, name + ".conv" + std::to_string(number), options);
-    branch = batch_norm(branch, name + ".bn" + std::to_string(number));
+    branch =
+        batch_norm(branch, name + ".bn" + std::to_string(number),
+                   {.initial_scale = &options == &convolutions.back() ? style.branch_scale : 1});
   }
   if (stride > 1 || x.channels() != branch.channels()) {
     x = style.shortcut == Shortcut::projection
@@ -105,7 +111,9 @@ Value ResNet::operator()(Value images, int classes) const {
 }
 
 Value CifarResNet::operator()(Value images, int classes) const {
-  const Style style{Block::basic, version, Shortcut::zero_padding, Init::he_fan_in};
+  Style style{Block::basic, version, Shortcut::zero_padding, Init::he_fan_in};
+  // All branches together then add as much variance as one, however deep the network is.
+  style.branch_scale = 1 / std::sqrt(3.0 * blocks_per_stage);
   Value x = conv(images, "conv1", {.channels = 16, .kernel = 3, .init = style.init});
   x = relu(batch_norm(x, "bn1"));
   x = stage(x, "layer1", style, {.width = 16, .blocks = blocks_per_stage, .stride = 1});
