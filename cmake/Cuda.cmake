@@ -13,6 +13,9 @@ if(NOT CMAKE_CUDA_HOST_COMPILER)
 endif()
 set(CMAKE_CUDA_ARCHITECTURES 75)  # Only for CMake's test of the compiler.
 enable_language(CUDA)
+# The runtime must be this compiler's own, even where CUDA_PATH names another toolkit.
+find_library(CUDA_cudart_static_LIBRARY cudart_static NO_DEFAULT_PATH
+             PATHS ${CMAKE_CUDA_HOST_IMPLICIT_LINK_DIRECTORIES})
 find_package(CUDAToolkit 12 REQUIRED)
 cmake_path(GET CUDAToolkit_BIN_DIR PARENT_PATH toolkit)
 find_path(CUDNN_INCLUDE_DIR cudnn_graph.h REQUIRED

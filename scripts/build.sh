@@ -54,7 +54,7 @@ build() (
   local wanted
   wanted="$root $(<"$deps/toolchain") ${cuda_options[*]:-}"
   if [[ ! -f $folder/build.ninja || $(cat "$folder/configured-for" 2>/dev/null) != "$wanted" ]]; then
-    rm -f "$folder/CMakeCache.txt"
+    rm -f "$folder/CMakeCache.txt" "$folder"/lib/residua/libresidua-cuda*.so
     quietly cmake -S "$root" "${options[@]}"
     echo "$wanted" >"$folder/configured-for"
   fi
