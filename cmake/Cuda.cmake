@@ -23,6 +23,8 @@ find_path(CUDNN_INCLUDE_DIR cudnn_graph.h REQUIRED
 find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 REQUIRED
              HINTS "${CUDAToolkit_LIBRARY_DIR}" "${toolkit}/lib" ENV CUDNN_ROOT PATH_SUFFIXES lib64 lib)
 
+cmake_path(GET CUDNN_LIBRARY PARENT_PATH cudnn_folder)
+
 # cuDNN's headers may lie among a system's, which must not hide our compiler's own.
 set(cudnn_headers "${PROJECT_BINARY_DIR}/cudnn-headers")
 file(GLOB headers "${CUDNN_INCLUDE_DIR}/cudnn*.h")
@@ -65,7 +67,7 @@ function(residua_cuda_module name chips output_folder)
     OUTPUT_NAME residua-cuda${CUDAToolkit_VERSION_MAJOR}
     LIBRARY_OUTPUT_DIRECTORY "${output_folder}"
     CUDA_STANDARD 20 CUDA_ARCHITECTURES "${chips}" CUDA_RUNTIME_LIBRARY None LINKER_LANGUAGE CXX
-    BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON INSTALL_RPATH "$ORIGIN;$ORIGIN/..")
+    BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN;$ORIGIN/..;${cudnn_folder}")
 endfunction()
 
 residua_cuda_module(residua_cuda "${this_chip}" "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/residua")
