@@ -56,7 +56,7 @@ target_compile_definitions(residua_cuda_host PRIVATE RESIDUA_VERSION="${PROJECT_
 
 function(residua_cuda_module name chips output_folder)
   add_library(${name} MODULE ${ARGN} ${kernel_sources} $<TARGET_OBJECTS:residua_cuda_host>)
-  target_link_libraries(${name} PRIVATE residua_cuda_headers "${CUDNN_LIBRARY}")
+  target_link_libraries(${name} PRIVATE residua_cuda_headers "${CUDNN_LIBRARY}" ${CMAKE_DL_LIBS})
   target_compile_options(${name} PRIVATE -Xptxas=--warn-on-spills)
   if(RESIDUA_WARNINGS_AS_ERRORS)
     target_compile_options(${name} PRIVATE --Werror=all-warnings -Xptxas=--warning-as-error)
@@ -67,7 +67,7 @@ function(residua_cuda_module name chips output_folder)
     OUTPUT_NAME residua-cuda${CUDAToolkit_VERSION_MAJOR}
     LIBRARY_OUTPUT_DIRECTORY "${output_folder}"
     CUDA_STANDARD 20 CUDA_ARCHITECTURES "${chips}" CUDA_RUNTIME_LIBRARY None LINKER_LANGUAGE CXX
-    BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN;$ORIGIN/..;${cudnn_folder}")
+    BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN;$ORIGIN/..;${cudnn_folder};${CUDAToolkit_LIBRARY_DIR}")
 endfunction()
 
 residua_cuda_module(residua_cuda "${this_chip}" "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/residua")

@@ -4,10 +4,26 @@ find_package(hwy 1.0 REQUIRED)
 find_package(dnnl REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
+find_package(TIFF 4.5 REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(CLI11 2.1 REQUIRED)
 find_package(yaml-cpp 0.7 REQUIRED)
+
+# Not every distribution gives these a CMake package. Each becomes the target NAME::NAME.
+function(residua_find_library name library header)
+  find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
+  find_library(${name}_LIBRARY ${library} REQUIRED)
+  if(NOT TARGET ${name}::${name})
+    add_library(${name}::${name} UNKNOWN IMPORTED)
+    set_target_properties(${name}::${name} PROPERTIES IMPORTED_LOCATION "${${name}_LIBRARY}"
+                          INTERFACE_INCLUDE_DIRECTORIES "${${name}_INCLUDE_DIR}")
+  endif()
+endfunction()
+
+residua_find_library(WEBP webp webp/decode.h)
+residua_find_library(ISAL isal isa-l/crc.h)
 
 # yaml-cpp 0.7 exports its target without the namespace.
 if(NOT TARGET yaml-cpp::yaml-cpp)

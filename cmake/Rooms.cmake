@@ -1,3 +1,12 @@
+# Parsing these takes half of a typical file's compilation, so it is done once. clang-tidy runs
+# without them, and so notices a missing include.
+set(empty_source "${PROJECT_BINARY_DIR}/common_headers.cpp")
+file(CONFIGURE OUTPUT "${empty_source}" CONTENT "")
+add_library(residua_common_headers OBJECT "${empty_source}")
+target_link_libraries(residua_common_headers PRIVATE fmt::fmt)
+target_precompile_headers(residua_common_headers PRIVATE <algorithm> <chrono> <cmath> <filesystem>
+  <functional> <map> <memory> <mutex> <optional> <set> <span> <variant> <vector> <fmt/format.h>)
+
 # residua_room(NAME [USES room...] [LIBRARIES target...]) makes one target of the folder src/NAME.
 #
 # No target has src/ on its include path. Each sees links to its own folder and to the rooms that
@@ -15,4 +24,7 @@ function(residua_room name)
   target_include_directories(residua_${name} PUBLIC "${view}" "${PROJECT_SOURCE_DIR}/include")
   list(TRANSFORM room_USES PREPEND residua_)
   target_link_libraries(residua_${name} PUBLIC ${room_USES} fmt::fmt PRIVATE ${room_LIBRARIES})
+  if(NOT OpenMP::OpenMP_CXX IN_LIST room_LIBRARIES)  # Its flags do not fit the compiled headers.
+    target_precompile_headers(residua_${name} REUSE_FROM residua_common_headers)
+  endif()
 endfunction()

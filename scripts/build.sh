@@ -44,7 +44,7 @@ build() (
   lock_build
   install_toolchain
   use_toolchain
-  export CCACHE_BASEDIR="$root" CCACHE_NOHASHDIR=1
+  export CCACHE_BASEDIR="$root" CCACHE_NOHASHDIR=1 CCACHE_SLOPPINESS=pch_defines,time_macros
 
   local options=(--preset "$preset" -DRESIDUA_BUILD_TESTS=ON -DRESIDUA_BUNDLE_LIBRARIES=ON
     -DCMAKE_CXX_COMPILER_LAUNCHER=ccache)

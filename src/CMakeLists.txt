@@ -1,9 +1,9 @@
-residua_room(base LIBRARIES OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+residua_room(base LIBRARIES OpenMP::OpenMP_CXX Threads::Threads ISAL::ISAL ${CMAKE_DL_LIBS})
 residua_room(graph USES base)
 residua_room(models USES base)
 residua_room(optim USES graph)
 residua_room(backend USES graph LIBRARIES DNNL::dnnl hwy::hwy)
-residua_room(data USES graph LIBRARIES JPEG::JPEG PNG::PNG ZLIB::ZLIB
+residua_room(data USES graph LIBRARIES JPEG::JPEG PNG::PNG TIFF::TIFF WEBP::WEBP ZLIB::ZLIB hwy::hwy
              nlohmann_json::nlohmann_json)
 residua_room(train USES models optim backend data
              LIBRARIES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
@@ -18,8 +18,10 @@ set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS
 
 # Each further instruction set is one more compilation of every kernel. These are enough: AVX-512,
 # AVX2, and the architecture's baseline, which on Arm is NEON.
-target_compile_definitions(residua_backend PRIVATE
-  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_BASELINE_TARGETS))")
+foreach(room backend data)
+  target_compile_definitions(residua_${room} PRIVATE
+    "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_BASELINE_TARGETS))")
+endforeach()
 
 set(sample "${PROJECT_SOURCE_DIR}/data/fashion-mnist-sample")
 file(GLOB sample_files "${sample}/*.gz")

@@ -10,12 +10,14 @@ function(residua_test_program name)
   target_compile_options(${name} PRIVATE -O0)
 endfunction()
 
-file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp support/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp support/*.cpp fuzz/readers.cpp)
 residua_test_program(residua_tests ${sources})
 target_link_libraries(residua_tests PRIVATE GTest::gmock GTest::gtest_main rapidcheck hwy::hwy
-                      JPEG::JPEG PNG::PNG ZLIB::ZLIB nlohmann_json::nlohmann_json)
+                      TIFF::TIFF ZLIB::ZLIB nlohmann_json::nlohmann_json)
 set_property(SOURCE support/program.cpp PROPERTY COMPILE_DEFINITIONS
              RESIDUA_PROGRAM="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/residua")
+target_precompile_headers(residua_tests PRIVATE <filesystem> <fmt/format.h> <gmock/gmock.h>
+                          <nlohmann/json.hpp>)
 add_dependencies(residua_tests residua_program)
 gtest_discover_tests(residua_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
@@ -25,11 +27,20 @@ file(GLOB cuda_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/backend/cuda
      "${PROJECT_SOURCE_DIR}/src/backend/cuda/kernels/*.cu" backend/cuda/*.cpp
      backend/cuda/emulator/*.cpp)
 set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
-residua_test_program(residua_cuda_tests ${cuda_sources} support/helpers.cpp)
+residua_test_program(residua_cuda_tests ${cuda_sources} support/helpers.cpp support/samples.cpp)
 target_include_directories(residua_cuda_tests PRIVATE backend/cuda)
-target_link_libraries(residua_cuda_tests PRIVATE GTest::gmock GTest::gtest_main JPEG::JPEG PNG::PNG
-                      ZLIB::ZLIB)
+target_link_libraries(residua_cuda_tests PRIVATE GTest::gmock GTest::gtest_main TIFF::TIFF ZLIB::ZLIB)
 gtest_discover_tests(residua_cuda_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+
+# Without libFuzzer this only compiles, for the linter. scripts/fuzz.sh builds it with.
+add_library(residua_fuzz_entry OBJECT fuzz/entry.cpp)
+target_include_directories(residua_fuzz_entry PRIVATE . "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(residua_fuzz_entry PRIVATE residua fmt::fmt)
+if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
+  residua_test_program(residua_fuzz fuzz/readers.cpp support/samples.cpp)
+  target_link_libraries(residua_fuzz PRIVATE residua_fuzz_entry TIFF::TIFF ZLIB::ZLIB)
+  target_link_options(residua_fuzz PRIVATE -fsanitize=fuzzer)
+endif()
 
 # The sanitizers bring their own operator new, and cannot be installed or loaded into Python.
 if(RESIDUA_SANITIZE)
@@ -49,12 +60,18 @@ endif()
 
 # These need a `pytest` on PATH with the packages in scripts/conda-oracles.txt.
 residua_test_program(residua_probe oracle/probe.cpp)
-foreach(oracle pytorch pillow)
+foreach(oracle pytorch pillow formats)
   add_test(NAME oracle.${oracle} COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
            PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider -rs -s -q
            "${CMAKE_CURRENT_SOURCE_DIR}/oracle/test_${oracle}.py")
   set_tests_properties(oracle.${oracle} PROPERTIES LABELS oracle)
 endforeach()
+
+# This needs a `pytest` with the packages in scripts/conda-tensorflow.txt.
+add_test(NAME tensorflow.records COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
+         PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider -rs -q
+         "${CMAKE_CURRENT_SOURCE_DIR}/oracle/test_tensorflow.py")
+set_tests_properties(tensorflow.records PROPERTIES LABELS tensorflow)
 
 foreach(way install package fetch)
   add_test(NAME install.${way}

@@ -17,7 +17,10 @@ RunConfig config_from(const Settings& settings, Task task) {
   RunConfig config;
   for (const auto& [name, value] : settings) {
     const Option& option = option_named(name, "setting");
-    const bool for_the_command_line = option.name == "json" || option.name.ends_with("data");
+    const bool for_the_command_line = option.name == "json" || option.name.ends_with("data") ||
+                                      option.name.ends_with("-column") ||
+                                      option.name.ends_with("-folder") ||
+                                      option.name == "val-split";
     if (!option.applies_to(task) || for_the_command_line) {
       fail_usage("setting {}: does not apply to this call. Leave it out.", name);
     }
@@ -35,8 +38,7 @@ struct Dataset::Contents {
 Dataset::Dataset(Contents contents) : contents_(std::make_shared<Contents>(std::move(contents))) {}
 
 Dataset Dataset::training(const std::filesystem::path& path) {
-  Splits splits = open_splits(path);
-  return Dataset({std::move(splits.train ? *splits.train : splits.validation.value())});
+  return Dataset({open_for_training(path)});
 }
 
 Dataset Dataset::validation(const std::filesystem::path& path) {

@@ -1,8 +1,14 @@
 #include "backend/backend.h"
 
+#include "base/error.h"
 #include "graph/describe.h"
 
 namespace residua {
+
+std::unique_ptr<DeviceDecoder> Backend::make_decoder(Shape /*batch*/) {
+  fail_usage("--decode gpu: needs an NVIDIA GPU, but the device is {}. Use --decode cpu.",
+             info().kind);
+}
 
 Kernel in_sequence(std::vector<Kernel> kernels) {
   return [kernels = std::move(kernels)] {

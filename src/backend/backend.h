@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/batch.h"
 #include "graph/graph.h"
 
 namespace residua {
@@ -71,6 +72,8 @@ class Backend {
 
   /// Whether the host can use device addresses directly.
   [[nodiscard]] virtual bool shares_host_memory() const = 0;
+  /// Whether kernels run on the caller's threads, so that nothing else can meanwhile.
+  [[nodiscard]] virtual bool synchronous() const { return false; }
   [[nodiscard]] virtual Index available_bytes() const = 0;
   /// Zeroed, and aligned to at least 256 bytes.
   [[nodiscard]] virtual DeviceMemory allocate(Index bytes) = 0;
@@ -89,6 +92,9 @@ class Backend {
   }
   /// Makes one kernel of a whole program's, to be replayed at every step.
   [[nodiscard]] virtual Kernel seal(std::vector<Kernel> kernels) = 0;
+
+  /// A usage error unless the device can decode JPEGs. The back end must outlive the decoder.
+  [[nodiscard]] virtual std::unique_ptr<DeviceDecoder> make_decoder(Shape batch);
 };
 
 /// A launch of one of our own kernels, still without its operation.

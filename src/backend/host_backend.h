@@ -8,6 +8,7 @@ namespace residua {
 class HostBackend : public Backend {
  public:
   [[nodiscard]] bool shares_host_memory() const override { return true; }
+  [[nodiscard]] bool synchronous() const override { return true; }
   [[nodiscard]] Index available_bytes() const override;
   [[nodiscard]] DeviceMemory allocate(Index bytes) override;
   void upload(std::byte* device, const void* host, Index bytes) override;

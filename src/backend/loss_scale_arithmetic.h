@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/host_and_device.h"
+#include "base/host_and_device.h"
 #include "graph/ops.h"
 
 namespace residua {

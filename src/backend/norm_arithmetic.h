@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "backend/backend.h"
-#include "backend/host_and_device.h"
+#include "base/host_and_device.h"
 
 // Batch norm's coefficients, one channel at a time.
 namespace residua {

@@ -35,8 +35,10 @@ class Runtime {
   void upload(std::string_view buffer, Index offset, const void* host, Index bytes);
   void download(std::string_view buffer, Index offset, void* host, Index bytes) const;
 
- private:
+  /// The address of such a part on the device.
   [[nodiscard]] std::byte* locate(std::string_view buffer, Index offset, Index bytes) const;
+
+ private:
   [[nodiscard]] Program bind(const Graph& graph, std::vector<Launch> launches,
                              const ProgramLayout& layout) const;
 

@@ -4,12 +4,19 @@
 
 #include <cstdlib>
 
+#include "base/checksum.h"
 #include "base/files.h"
 
 namespace residua {
 namespace {
 
 namespace fs = std::filesystem;
+
+std::string heading(std::string_view key, std::uint32_t checksum) {
+  return fmt::format("{}\n{:08x}\n", key, checksum);
+}
+
+}  // namespace
 
 std::optional<fs::path> cache_folder() {
   for (const auto& [variable, below] : {std::pair{"RESIDUA_CACHE", ""},
@@ -21,37 +28,37 @@ std::optional<fs::path> cache_folder() {
   return std::nullopt;
 }
 
-/// FNV-1a, which unlike std::hash is the same in every build.
-std::string digest(std::string_view text) {
-  std::uint64_t hash = 0xcbf29ce484222325U;
-  for (const std::uint8_t byte : as_byte_view(text)) hash = (hash ^ byte) * 0x100000001b3U;
-  return fmt::format("{:016x}", hash);
-}
-
-std::string entry(std::string_view key, std::string_view answer) {
-  return fmt::format("{}\n{}\n{}", key, digest(answer), answer);
-}
-
-}  // namespace
-
-std::optional<std::string> read_cached(std::string_view topic, std::string_view key) try {
+std::optional<fs::path> cache_file(std::string_view topic, std::string_view key) {
   const auto folder = cache_folder();
   if (!folder) return std::nullopt;
-  const Bytes stored = read_file(*folder / topic / digest(key), Index{1} << 20, ErrorKind::failure);
-  const std::string_view answer =
-      as_text(stored).substr(std::min(entry(key, "").size(), stored.size()));
-  if (as_text(stored) != entry(key, answer)) return std::nullopt;
-  return std::string(answer);
+  return *folder / topic / fmt::format("{:016x}", fingerprint(key));
+}
+
+std::optional<std::string> read_cached(std::string_view topic, std::string_view key) try {
+  const auto path = cache_file(topic, key);
+  if (!path) return std::nullopt;
+  const InputFile file(*path);
+  const Index start = std::ssize(heading(key, 0));
+  std::string answer(std::max<Index>(file.size() - start, 0), '\0');
+  file.read_into(start, {reinterpret_cast<std::uint8_t*>(answer.data()), answer.size()});
+  if (as_text(file.read(0, start)) != heading(key, crc32c(answer))) return std::nullopt;
+  return answer;
 } catch (const Error&) {
   return std::nullopt;
 }
 
-void write_cached(std::string_view topic, std::string_view key, std::string_view answer) try {
-  const auto folder = cache_folder();
-  if (!folder) return;
+void write_cached(std::string_view topic, std::string_view key,
+                  const std::vector<std::string_view>& pieces) try {
+  const auto path = cache_file(topic, key);
+  if (!path) return;
   std::error_code ignored;
-  fs::create_directories(*folder / topic, ignored);
-  write_file_atomically(*folder / topic / digest(key), {entry(key, answer)});
+  fs::create_directories(path->parent_path(), ignored);
+  std::uint32_t checksum = 0;
+  for (const std::string_view piece : pieces) checksum = crc32c(piece, checksum);
+  AtomicFile file(*path);
+  file.append(heading(key, checksum));
+  for (const std::string_view piece : pieces) file.append(piece);
+  file.commit();
 } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the answer will be worked out again.
 }
 

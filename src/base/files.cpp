@@ -4,8 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <system_error>
+#include <utility>
 
 #include "base/error.h"
 #include "base/machine.h"
@@ -16,42 +18,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string last_error() { return std::generic_category().message(errno); }
-
-class Descriptor {
- public:
-  Descriptor(const fs::path& path, int flags) : id_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (id_ >= 0) close(id_);
-  }
-
-  [[nodiscard]] int id() const { return id_; }
-
-  [[nodiscard]] bool write_all(const std::vector<std::string_view>& pieces) const {
-    for (std::string_view piece : pieces) {
-      while (id_ >= 0 && !piece.empty()) {
-        const ssize_t written = write(id_, piece.data(), piece.size());
-        if (written < 0 && errno != EINTR) return false;
-        if (written > 0) piece.remove_prefix(written);
-      }
-    }
-    return id_ >= 0;
-  }
-
- private:
-  int id_;
-};
-
-[[noreturn]] void fail_writing(const fs::path& path, const std::string& cause) {
+[[noreturn]] void fail_writing(const fs::path& path) {
+  const std::string cause = last_system_error();
   fail("{}: cannot write: {}. Check the folder's permissions and free space.", path.string(),
        cause);
 }
 
-void write_in_place(const fs::path& path, const std::vector<std::string_view>& pieces) {
-  const Descriptor file(path, O_WRONLY | O_CREAT | O_APPEND);
-  if (!file.write_all(pieces)) fail_writing(path, last_error());
+Descriptor open_file(const fs::path& path, int flags) {
+  return Descriptor(open(path.c_str(), flags | O_CLOEXEC, 0666));
+}
+
+/// A file without a name yet, which even SIGKILL cannot leave behind. Not every file system can.
+Descriptor open_nameless(const fs::path& beside) {
+  if (access("/proc/self/fd", F_OK) != 0) return Descriptor();
+  return open_file(beside.has_parent_path() ? beside.parent_path() : ".", O_WRONLY | O_TMPFILE);
 }
 
 }  // namespace
@@ -64,52 +44,121 @@ ByteView as_byte_view(std::string_view text) {
   return {reinterpret_cast<const std::uint8_t*>(text.data()), text.size()};
 }
 
-Bytes read_file(const fs::path& path, Index max_bytes, ErrorKind kind) {
-  const auto refusal = [&](const std::string& cause) {
-    return Error(kind, fmt::format("{}: {}. Check the path.", path.string(), cause));
-  };
-  // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  const Descriptor file(path, O_RDONLY | O_NONBLOCK);
-  struct stat status{};
-  if (file.id() < 0 || fstat(file.id(), &status) != 0) throw refusal(last_error());
-  if (S_ISDIR(status.st_mode)) throw refusal("is a folder, not a file");
-  if (!S_ISREG(status.st_mode)) throw refusal("is not a regular file");
-  if (status.st_size > max_bytes) {
-    throw refusal(fmt::format("holds {}, more than the limit of {}", format_bytes(status.st_size),
-                              format_bytes(max_bytes)));
+std::string last_system_error() { return std::generic_category().message(errno); }
+
+Descriptor::Descriptor(Descriptor&& other) noexcept : id_(std::exchange(other.id_, -1)) {}
+
+Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
+  std::swap(id_, other.id_);
+  return *this;
+}
+
+Descriptor::~Descriptor() {
+  if (id_ >= 0) close(id_);
+}
+
+bool Descriptor::write_all(std::string_view bytes) const {
+  while (id_ >= 0 && !bytes.empty()) {
+    const ssize_t written = write(id_, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) bytes.remove_prefix(written);
   }
-  Bytes bytes(status.st_size);
-  std::size_t filled = 0;
-  while (filled < bytes.size()) {
-    const ssize_t count = read(file.id(), bytes.data() + filled, bytes.size() - filled);
+  return id_ >= 0;
+}
+
+// Without O_NONBLOCK, opening a pipe would wait for a writer.
+InputFile::InputFile(const fs::path& path, ErrorKind kind)
+    : name_(path.string()), kind_(kind), file_(open_file(path, O_RDONLY | O_NONBLOCK)) {
+  struct stat status{};
+  if (file_.id() < 0 && (errno == EMFILE || errno == ENFILE)) {
+    fail("{}: too many files are open. Raise ulimit -n, or lower --threads.", name_);
+  }
+  if (file_.id() < 0 || fstat(file_.id(), &status) != 0) refuse(last_system_error());
+  if (S_ISDIR(status.st_mode)) refuse("is a folder, not a file");
+  if (!S_ISREG(status.st_mode)) refuse("is not a regular file");
+  size_ = status.st_size;
+}
+
+Index InputFile::read_into(Index offset, std::span<std::uint8_t> into) const {
+  Index filled = 0;
+  while (filled < std::ssize(into)) {
+    const ssize_t count =
+        pread(file_.id(), into.data() + filled, into.size() - filled, offset + filled);
     if (count == 0) break;
-    if (count < 0 && errno != EINTR) throw refusal(last_error());
+    if (count < 0 && errno != EINTR) refuse(last_system_error());
     if (count > 0) filled += count;
   }
-  bytes.resize(filled);
+  return filled;
+}
+
+Bytes InputFile::read(Index offset, Index count) const {
+  Bytes bytes(std::max<Index>(std::min(count, size_ - offset), 0));
+  bytes.resize(read_into(offset, bytes));
   return bytes;
 }
 
-void write_file_atomically(const fs::path& path, const std::vector<std::string_view>& pieces) {
-  std::error_code ignored;
-  if (fs::is_other(path, ignored)) {
-    write_in_place(path, pieces);
-    return;
-  }
-  // Renaming over a link would replace the link rather than the file behind it.
-  const fs::path target = fs::exists(path, ignored) ? fs::canonical(path) : path;
-  const fs::path temporary =
-      fmt::format("{}.{}-{}.partial", target.string(), host_name(), getpid());
-  const Descriptor file(temporary, O_WRONLY | O_CREAT | O_TRUNC);
-  if (!file.write_all(pieces) || fsync(file.id()) != 0 ||
-      rename(temporary.c_str(), target.c_str()) != 0) {
-    const std::string cause = last_error();
-    fs::remove(temporary, ignored);
-    fail_writing(path, cause);
-  }
+void InputFile::refuse(const std::string& cause) const {
+  throw Error(kind_, fmt::format("{}: {}. Check the path.", name_, cause));
 }
 
-void append_to_file(const fs::path& path, std::string_view text) { write_in_place(path, {text}); }
+Bytes read_file(const fs::path& path, Index max_bytes, ErrorKind kind) {
+  const InputFile file(path, kind);
+  if (file.size() > max_bytes) {
+    throw Error(kind, fmt::format("{}: holds {}, more than the limit of {}. Check the path.",
+                                  file.name(), format_bytes(file.size()), format_bytes(max_bytes)));
+  }
+  return file.read(0, file.size());
+}
+
+AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
+  std::error_code ignored;
+  if (fs::is_other(path_, ignored)) {
+    file_ = open_file(path_, O_WRONLY);
+  } else {
+    static std::atomic<int> made = 0;
+    // Renaming over a link would replace the link rather than the file behind it.
+    target_ = fs::exists(path_, ignored) ? fs::canonical(path_) : path_;
+    temporary_ =
+        fmt::format("{}.{}-{}-{}.partial", target_.string(), host_name(), getpid(), ++made);
+    file_ = open_nameless(target_);
+    if (file_.id() < 0) file_ = open_file(temporary_, O_WRONLY | O_CREAT | O_TRUNC);
+  }
+  if (file_.id() < 0) fail_writing(path_);
+}
+
+AtomicFile::~AtomicFile() {
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void AtomicFile::append(std::string_view bytes) {
+  if (!file_.write_all(bytes)) fail_writing(path_);
+}
+
+void AtomicFile::commit() {
+  if (temporary_.empty()) return;
+  struct stat status{};
+  if (fsync(file_.id()) != 0 || fstat(file_.id(), &status) != 0) fail_writing(path_);
+  if (status.st_nlink == 0) {
+    unlink(temporary_.c_str());
+    if (linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", file_.id()).c_str(), AT_FDCWD,
+               temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+      fail_writing(path_);
+    }
+  }
+  if (rename(temporary_.c_str(), target_.c_str()) != 0) fail_writing(path_);
+  temporary_.clear();
+}
+
+void write_file_atomically(const fs::path& path, const std::vector<std::string_view>& pieces) {
+  AtomicFile file(path);
+  for (const std::string_view piece : pieces) file.append(piece);
+  file.commit();
+}
+
+void append_to_file(const fs::path& path, std::string_view text) {
+  const Descriptor file = open_file(path, O_WRONLY | O_CREAT | O_APPEND);
+  if (!file.write_all(text)) fail_writing(path);
+}
 
 void check_writable(const fs::path& path, std::string_view flag) {
   std::error_code ignored;
@@ -119,8 +168,18 @@ void check_writable(const fs::path& path, std::string_view flag) {
   const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
   if (access((fs::is_other(path, ignored) ? path : folder).c_str(), W_OK) != 0) {
     fail_usage("{} {}: cannot write there: {}. Create the folder, or choose another.", flag,
-               path.string(), last_error());
+               path.string(), last_system_error());
   }
+}
+
+bool create_folder(const fs::path& folder, std::string_view flag) {
+  std::error_code error;
+  const bool created = fs::create_directories(folder, error);
+  if (error) {
+    fail_usage("{0} {1}: cannot create the folder: {2}. Choose another with {0}.", flag,
+               folder.string(), error.message());
+  }
+  return created;
 }
 
 }  // namespace residua

@@ -17,12 +17,69 @@ using ByteView = std::span<const std::uint8_t>;
 [[nodiscard]] std::string_view as_text(ByteView bytes);
 [[nodiscard]] ByteView as_byte_view(std::string_view text);
 
+/// What errno means now.
+[[nodiscard]] std::string last_system_error();
+
+/// Owns a file descriptor, or -1.
+class Descriptor {
+ public:
+  explicit Descriptor(int id = -1) : id_(id) {}
+  Descriptor(Descriptor&& other) noexcept;
+  Descriptor& operator=(Descriptor&& other) noexcept;
+  ~Descriptor();
+
+  [[nodiscard]] int id() const { return id_; }
+  [[nodiscard]] bool write_all(std::string_view bytes) const;
+
+ private:
+  int id_;
+};
+
+/// A regular file, read at any offset from any thread. It is never mapped, so one that shrinks
+/// gives short reads rather than a signal.
+class InputFile {
+ public:
+  /// Failures are thrown as `kind`, since only the caller knows whose fault they are.
+  explicit InputFile(const std::filesystem::path& path, ErrorKind kind = ErrorKind::data);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  /// When it was opened.
+  [[nodiscard]] Index size() const { return size_; }
+  /// Returns how much it filled, which is less than all only at the file's end.
+  Index read_into(Index offset, std::span<std::uint8_t> into) const;  // NOLINT(*-nodiscard)
+  [[nodiscard]] Bytes read(Index offset, Index count) const;
+
+ private:
+  [[noreturn]] void refuse(const std::string& cause) const;
+
+  std::string name_;
+  ErrorKind kind_;
+  Descriptor file_;
+  Index size_ = 0;
+};
+
 /// Reads a regular file, refusing one longer than `max_bytes` before it takes memory.
-/// Failures are thrown as `kind`, since only the caller knows whose fault they are.
 [[nodiscard]] Bytes read_file(const std::filesystem::path& path, Index max_bytes, ErrorKind kind);
 
-/// Replaces `path` with the pieces joined. A reader sees the old file or the new, never a part;
-/// on failure the old one stays. A device or pipe, which cannot be replaced, is written in place.
+/// Replaces a file piece by piece. A reader sees the old file or the new, never a part; without
+/// commit() the old one stays. A device or pipe, which cannot be replaced, is written in place.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::filesystem::path path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void append(std::string_view bytes);
+  void commit();
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path target_;
+  std::filesystem::path temporary_;
+  Descriptor file_;
+};
+
 void write_file_atomically(const std::filesystem::path& path,
                            const std::vector<std::string_view>& pieces);
 
@@ -30,5 +87,8 @@ void append_to_file(const std::filesystem::path& path, std::string_view text);
 
 /// Fails now, naming `flag`, if writing `path` would fail after the work is done.
 void check_writable(const std::filesystem::path& path, std::string_view flag);
+
+/// Makes the folder and those above it, or fails naming `flag`. False if it was there already.
+bool create_folder(const std::filesystem::path& folder, std::string_view flag);
 
 }  // namespace residua

@@ -24,4 +24,10 @@ void* load_symbol(const std::filesystem::path& file, const char* symbol) {
   return address;
 }
 
+void* find_symbol(void* library, const char* symbol) {
+  void* address = dlsym(library, symbol);
+  if (address == nullptr) fail("{}. Install a newer version of that library.", dlerror());
+  return address;
+}
+
 }  // namespace residua

@@ -10,7 +10,14 @@
 namespace residua {
 
 /// Keeps the numbers drawn for one purpose independent of those drawn for another.
-enum class Purpose : std::uint64_t { weights = 1, shuffle, augmentation, synthetic, checking };
+enum class Purpose : std::uint64_t {
+  weights = 1,
+  shuffle,
+  augmentation,
+  synthetic,
+  checking,
+  mixing
+};
 
 /// A stream of numbers that is a pure function of its key, so that it does not matter which thread
 /// draws it, or when. The generator is SplitMix64 (Steele, Lea and Flood 2014).

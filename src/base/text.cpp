@@ -58,6 +58,22 @@ std::string lowercase(std::string_view text) {
   return lower;
 }
 
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> pieces;
+  for (std::size_t begin = 0; begin <= text.size(); begin += pieces.back().size() + 1) {
+    pieces.push_back(text.substr(begin, text.find(separator, begin) - begin));
+  }
+  return pieces;
+}
+
+std::vector<std::string> lines_with_text(std::string_view text) {
+  std::vector<std::string> lines;
+  for (const std::string_view line : split(text, '\n')) {
+    if (!trim(line).empty()) lines.emplace_back(trim(line));
+  }
+  return lines;
+}
+
 std::string join(const std::vector<std::string>& words, std::string_view between) {
   std::string joined;
   for (std::size_t i = 0; i < words.size(); ++i) {

@@ -11,6 +11,10 @@ namespace residua {
 
 [[nodiscard]] std::string_view trim(std::string_view text);
 [[nodiscard]] std::string lowercase(std::string_view text);
+/// Empty pieces are kept.
+[[nodiscard]] std::vector<std::string_view> split(std::string_view text, char separator);
+/// Trimmed.
+[[nodiscard]] std::vector<std::string> lines_with_text(std::string_view text);
 [[nodiscard]] std::string join(const std::vector<std::string>& words, std::string_view between);
 
 /// Parses the whole of `text`; infinities and NaN are not numbers here.

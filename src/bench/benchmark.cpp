@@ -85,7 +85,7 @@ BenchOutcome run_benchmark(Job& job) {
         profile_program(*job.backend, engine.program(pass), std::min<Index>(*config.steps, 3));
   }
   outcome.peak_resident_bytes = peak_resident_bytes();
-  outcome.skipped_images = loader ? loader->skipped_images() : 0;
+  outcome.skipped_images = loader ? std::ssize(loader->skipped()) : 0;
   std::ranges::move(verify_whole_step(*job.backend, outcome.run.precision),
                     std::back_inserter(outcome.checks));
   outcome.verdict = verdict_of(outcome.checks);

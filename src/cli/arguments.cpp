@@ -53,9 +53,7 @@ std::optional<Invocation> parse_arguments(const Command& command,
                                           std::vector<std::string> arguments) {
   CLI::App app(command.summary, "residua " + command.name);
   app.allow_extras();
-  if (command.task == Task::predict) {
-    app.footer("Every other argument is an image or a folder of images.");
-  }
+  app.footer(command.paths);
   const CLI::Option* config_file =
       app.add_option("--config")
           ->description("A YAML file of options, named as the flags are. Flags win over it")
@@ -77,7 +75,7 @@ std::optional<Invocation> parse_arguments(const Command& command,
   bool flags_ended = false;
   for (const std::string& argument : app.remaining()) {
     if (argument == "--" && !std::exchange(flags_ended, true)) continue;
-    if (command.task != Task::predict || (argument.starts_with('-') && !flags_ended)) {
+    if (command.paths.empty() || (argument.starts_with('-') && !flags_ended)) {
       refuse_argument(command, argument);
     }
     invocation.paths.emplace_back(argument);

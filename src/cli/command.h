@@ -39,11 +39,20 @@ int verify_command(const Invocation& invocation);
 int eval_command(const Invocation& invocation);
 int predict_command(const Invocation& invocation);
 
+int data_check_command(const Invocation& invocation);
+int data_bench_command(const Invocation& invocation);
+int data_pack_command(const Invocation& invocation);
+int data_index_command(const Invocation& invocation);
+int data_preview_command(const Invocation& invocation);
+
 struct Command {
+  /// One word, or two.
   std::string name;
   Task task;
   std::string summary;
   int (*run)(const Invocation&);
+  /// What the arguments that are not flags mean. Empty if it takes none.
+  std::string paths = {};
 };
 
 }  // namespace residua::cli

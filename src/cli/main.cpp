@@ -15,7 +15,21 @@ std::vector<Command> all_commands() {
       {"bench", Task::bench, "Time the step; with no --data, on synthetic images", bench_command},
       {"verify", Task::verify, "Check a device against the reference", verify_command},
       {"eval", Task::eval, "Score weights on labelled images", eval_command},
-      {"predict", Task::predict, "Classify images", predict_command}};
+      {"predict", Task::predict, "Classify images", predict_command,
+       "Every other argument is an image or a folder of images."},
+      {"data check", Task::data_check, "Read and decode every image of a data set",
+       data_check_command, "The other argument is the data set's path."},
+      {"data bench", Task::data_bench, "Time the training input alone", data_bench_command,
+       "The other argument is the data set's path."},
+      {"data pack", Task::data_pack, "Write a data set as sharded TFRecords", data_pack_command,
+       "The other argument is the data set's path. --out names a folder."},
+      {"data index", Task::data_index, "Write DALI's index files for TFRecords", data_index_command,
+       "The other argument is a TFRecord file or a folder of them. --out names a folder, by "
+       "default idx_files beside them."},
+      {"data preview", Task::data_preview, "Draw a training batch as a picture",
+       data_preview_command,
+       "The other argument is the data set's path. --out names a PNG file, by default "
+       "preview.png."}};
 }
 
 std::string overview() {
@@ -23,7 +37,7 @@ std::string overview() {
       "Residua trains and benchmarks ResNet-family networks.\n\n"
       "Usage: residua COMMAND [FLAGS]\n\n";
   for (const Command& command : all_commands()) {
-    text += fmt::format("  {:<9}{}\n", command.name, command.summary);
+    text += fmt::format("  {:<14}{}\n", command.name, command.summary);
   }
   return text + "\nresidua COMMAND --help lists a command's flags.\n";
 }
@@ -33,7 +47,14 @@ int dispatch(std::vector<std::string> arguments) {
     Console(stderr).print(overview());
     return static_cast<int>(ErrorKind::usage);
   }
-  if (arguments.size() == 2 && arguments[0] == "help") arguments = {arguments[1], "--help"};
+  if (arguments.size() > 1 && arguments[0] == "help") {
+    arguments.erase(arguments.begin());
+    arguments.emplace_back("--help");
+  }
+  if (arguments.size() > 1 && arguments[0] == "data") {
+    arguments.erase(arguments.begin());
+    if (arguments[0] != "--help" && arguments[0] != "-h") arguments[0].insert(0, "data ");
+  }
   const std::string& name = arguments.front();
   if (name == "--help" || name == "-h" || name == "help") {
     Console(stdout).print(overview());

@@ -4,26 +4,63 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
-#include "data/image/image.h"
+#include "data/image/decode.h"
 
 namespace residua {
 
+/// An image as its set stores it: a file's bytes, or pixels.
+using StoredImage = std::variant<Bytes, Image>;
+
+/// The label of an image that has none, or whose record is damaged.
+inline constexpr std::int32_t no_label = -1;
+inline constexpr Index max_classes = 1'000'000;
+
+/// How a format that gives labels as numbers counts them.
+struct Numbering {
+  enum class Basis { format, guess, flag };
+
+  /// The number of the first class.
+  Index first = 0;
+  Basis basis = Basis::format;
+};
+
 /// Labelled images, whatever their format. Copies share the images but not the labels.
 struct ImageSet {
-  /// Where it came from, for messages.
+  /// Where it came from, and its format's name, for messages.
   std::string origin;
-  /// One per image: a position in `classes`.
-  std::vector<std::int32_t> labels;
-  std::vector<std::string> classes;
-  /// The format gives labels as numbers, so they mean positions, whatever the classes are called.
-  bool numbered = false;
-  /// Decodes one image, from any thread. A damaged one throws a data error that names it.
-  std::function<Image(Index)> load;
-  std::function<std::string(Index)> name;
+  std::string format = {};
+  /// One per image: a position in `classes`, or `no_label`.
+  std::vector<std::int32_t> labels = {};
+  std::vector<std::string> classes = {};
+  /// Absent if the format gives labels as names.
+  std::optional<Numbering> numbering = {};
+  /// Empty, or one per image: those of one number stay on one side of a split.
+  std::vector<std::int32_t> groups = {};
+  /// From any thread. What cannot be read is a data error that names the image.
+  std::function<StoredImage(Index)> read = {};
+  std::function<std::string(Index)> name = {};
 
   [[nodiscard]] Index size() const { return std::ssize(labels); }
+  /// As `read`, but an image without a label is an error too.
+  [[nodiscard]] StoredImage read_labelled(Index image) const;
+  /// Reads and decodes.
+  [[nodiscard]] Image load(Index image, const DecodeOptions& options = {}) const;
+
+  /// Runs `decoding`, and adds the image's name and a remedy to a data error from it.
+  template <class Decoding>
+  auto naming(Index image, const Decoding& decoding) const {  // NOLINT(*-nodiscard)
+    try {
+      return decoding();
+    } catch (const Error& error) {
+      throw_named(image, error);
+    }
+  }
+
+ private:
+  [[noreturn]] void throw_named(Index image, const Error& error) const;
 };
 
 struct Splits {
@@ -31,17 +68,16 @@ struct Splits {
   std::optional<ImageSet> validation;
 };
 
-/// A folder's name as a class's: bytes that are not UTF-8, which a weights file cannot hold, become
-/// %XX.
-[[nodiscard]] std::string class_name_of(std::string_view folder_name);
-
-/// "0", "1", ...: what classes are called when nothing names them.
-[[nodiscard]] std::vector<std::string> numbered_classes(Index count);
-
-/// Makes the set's labels positions in `classes`, which belong to `owner`. Named classes are
-/// matched by name, so one that the set lacks shifts nothing; if `classes` are mere numbers and
-/// as many as the set's, they are matched in order. A label without a class is a data error.
-void adopt_classes(ImageSet& set, const std::vector<std::string>& classes,
-                   const std::string& owner);
+/// The message of the data error that `action` throws, if it throws one.
+template <class Action>
+[[nodiscard]] std::optional<std::string> data_error_from(const Action& action) {
+  try {
+    action();
+    return std::nullopt;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::data) throw;
+    return error.what();
+  }
+}
 
 }  // namespace residua

@@ -1,84 +1,113 @@
 #include "data/loader.h"
 
-#include <algorithm>
-
 #include "base/error.h"
 #include "base/parallel.h"
-#include "data/sampler.h"
+#include "base/stopwatch.h"
+#include "data/batch_builder.h"
+#include "data/damage_log.h"
+#include "data/work_queue.h"
 
 namespace residua {
-namespace {
 
-/// Batch norm sees unused slots too, so they get a real image rather than stale bytes.
-void fill_unused_slots(Batch& batch) {
-  const auto used = std::ranges::find(batch.weights, 1.0F);
-  if (used == batch.weights.end()) return;
-  const Index bytes = batch.shape.elements() / batch.shape.n;
-  const std::uint8_t* image = &batch.pixels[(used - batch.weights.begin()) * bytes];
-  for (Index slot = 0; slot < batch.shape.n; ++slot) {
-    if (batch.weights[slot] == 0) std::copy_n(image, bytes, &batch.pixels[slot * bytes]);
+class Loader::Ring {
+ public:
+  Ring(const ImageSet& set, LoaderOptions options)
+      : options_(std::move(options)),
+        images_(set.size()),
+        renderer_{options_.preprocessing, options_.augmentation},
+        cache_(set, renderer_, options_.cache_bytes),
+        damage_(set.size(), options_.max_bad_images, options_.warn),
+        queue_(options_.decode_ahead ? thread_count() : std::clamp(thread_count(), 2, 8)) {
+    require(batches_per_epoch() > 0, "a set fills a batch");
+    builders_.reserve(ring_size);
+    for (Index i = 0; i < ring_size; ++i) {
+      builders_.emplace_back(
+          BatchBuilder::Source{&set, &renderer_, &cache_, options_.seed, options_.decoder},
+          options_.dealing.batch_size);
+    }
   }
-}
 
-}  // namespace
+  [[nodiscard]] Index batches_per_epoch() const {
+    return options_.dealing.batches_per_epoch(images_, training());
+  }
+
+  const Batch& load(Index step) {
+    if (!ahead_.empty() && ahead_.front().step != step) {
+      queue_.cancel_all();
+      started_ -= std::ssize(ahead_);
+      ahead_.clear();
+    }
+    // One builder still holds the batch before this one.
+    for (Index next = step + std::ssize(ahead_); next < step + ring_size - 1; ++next) {
+      if (next > step && !training() && next % batches_per_epoch() == 0) break;
+      start(next);
+    }
+    const Pending pending = std::move(ahead_.front());
+    ahead_.pop_front();
+    BatchBuilder& builder = *pending.builder;
+    if (!queue_.done(pending.ticket)) options_.before_waiting();
+    const Stopwatch clock;
+    queue_.wait(pending.ticket);
+    if (!options_.decode_ahead) {
+      parallel_parts(builder.pieces(), [&](Index piece) { builder.render(piece); });
+    }
+    waited_seconds_ += clock.seconds();
+    for (const auto& [sample, message] : builder.finish()) damage_.note(sample, message);
+    return builder.batch();
+  }
+
+  [[nodiscard]] const DamageLog& damage() const { return damage_; }
+  [[nodiscard]] double waited_seconds() const { return waited_seconds_; }
+
+ private:
+  struct Pending {
+    Index step;
+    BatchBuilder* builder;
+    WorkQueue::Ticket ticket;
+  };
+
+  [[nodiscard]] bool training() const { return options_.augmentation.has_value(); }
+
+  void start(Index step) {
+    const Index epoch = step / batches_per_epoch();
+    if (training() && epoch != ordered_epoch_) {
+      order_ = {};  // First, so that there are never two.
+      order_ = shuffled_order(images_, options_.seed, epoch);
+      ordered_epoch_ = epoch;
+    }
+    BatchBuilder* builder = &builders_[started_++ % ring_size];
+    builder->plan(epoch, options_.dealing.positions(step % batches_per_epoch()), order_);
+    const auto work = options_.decode_ahead ? &BatchBuilder::render : &BatchBuilder::read;
+    ahead_.push_back({step, builder, queue_.submit(builder->pieces(), [=](Index piece) {
+                        (builder->*work)(piece);
+                      })});
+  }
+
+  LoaderOptions options_;
+  Index images_;
+  Renderer renderer_;
+  ImageCache cache_;
+  DamageLog damage_;
+  std::vector<BatchBuilder> builders_;
+  std::deque<Pending> ahead_;
+  Index started_ = 0;
+  Index ordered_epoch_ = -1;
+  std::vector<Index> order_;
+  double waited_seconds_ = 0;
+  /// Last, so that its threads end before what they work on.
+  WorkQueue queue_;
+};
 
 Loader::Loader(const ImageSet& set, LoaderOptions options)
-    : set_(&set),
-      options_(std::move(options)),
-      batches_{Batch(options_.preprocessing.batch_shape(options_.batch_size)),
-               Batch(options_.preprocessing.batch_shape(options_.batch_size))},
-      errors_(options_.batch_size) {
-  require(steps_per_epoch() > 0, "a set fills a batch");
-}
+    : ring_(std::make_unique<Ring>(set, std::move(options))) {}
+Loader::Loader(Loader&& other) noexcept = default;
+Loader& Loader::operator=(Loader&& other) noexcept = default;
+Loader::~Loader() = default;
 
-Index Loader::steps_per_epoch() const {
-  return options_.training ? set_->size() / options_.batch_size
-                           : divide_up(set_->size(), options_.batch_size);
-}
-
-const Batch& Loader::load(Index step) {
-  const Index epoch = step / steps_per_epoch();
-  if (options_.training && epoch != epoch_) {
-    order_ = shuffled_order(set_->size(), options_.seed, epoch);
-    epoch_ = epoch;
-  }
-  const Index first = step % steps_per_epoch() * options_.batch_size;
-  const Index count = std::min(options_.batch_size, set_->size() - first);
-  Batch& batch = batches_[loads_++ % 2];
-  std::ranges::fill(batch.weights, 0.0F);
-  parallel_parts(count, [&](Index slot) {
-    const Index sample = sample_at(first + slot);
-    batch.labels[slot] = set_->labels[sample];
-    try {
-      const Image image = transform(set_->load(sample), options_.preprocessing, options_.augment,
-                                    Random(options_.seed, Purpose::augmentation, epoch, sample));
-      std::ranges::copy(image.pixels, &batch.pixels[slot * image.pixels.size()]);
-      batch.weights[slot] = 1;
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::data) throw;
-      errors_[slot] = error.what();
-    }
-  });
-  for (Index slot = 0; slot < count; ++slot) {
-    if (batch.weights[slot] == 0) note_damage(sample_at(first + slot), errors_[slot]);
-  }
-  fill_unused_slots(batch);
-  return batch;
-}
-
-Index Loader::sample_at(Index position) const {
-  return options_.training ? order_[position] : position;
-}
-
-void Loader::note_damage(Index sample, const std::string& message) {
-  if (!damaged_.insert(sample).second) return;
-  if (skipped_images() == set_->size()) fail_data("{}", message);
-  if (skipped_images() > options_.max_bad_images) {
-    fail_data("{} Or raise --max-bad-images, now {}, to skip it.", message,
-              options_.max_bad_images);
-  }
-  options_.warn("skipping " + message);
-}
+Index Loader::batches_per_epoch() const { return ring_->batches_per_epoch(); }
+const Batch& Loader::load(Index step) { return ring_->load(step); }
+const std::set<Index>& Loader::skipped() const { return ring_->damage().samples(); }
+double Loader::waited_seconds() const { return ring_->waited_seconds(); }
 
 Batch synthetic_batch(Shape shape, Index classes, std::uint64_t seed) {
   Batch batch(shape);

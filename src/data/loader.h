@@ -1,52 +1,63 @@
 #pragma once
 
-#include <array>
+#include <memory>
 #include <set>
 
-#include "data/image/transform.h"
+#include "data/augment/augmentation.h"
+#include "data/image/preprocessing.h"
 #include "data/image_set.h"
-#include "graph/batch.h"
+#include "data/sampler.h"
 
 namespace residua {
 
 struct LoaderOptions {
   Preprocessing preprocessing;
-  Index batch_size = 1;
-  /// Training shuffles each epoch and drops its last short batch. Otherwise there is one pass in
-  /// order, whose last batch is filled up with slots of weight zero.
-  bool training = false;
-  Augment augment = Augment::none;
+  Dealing dealing;
+  /// With one it is training, which shuffles each epoch and drops its last short batch. Otherwise
+  /// there is one pass in order, whose last batch is filled up with slots of weight zero.
+  std::optional<Augmentation> augmentation = {};
   std::uint64_t seed = 0;
   /// A damaged image keeps its slot, at weight zero, until there are more than this many.
-  Index max_bad_images = 0;
+  std::optional<Index> max_bad_images = {};
   /// Told once about each damaged image.
-  std::function<void(const std::string&)> warn;
+  std::function<void(const std::string&)> warn = [](const std::string& /*text*/) {};
+  /// As ImageCache takes it.
+  std::optional<Index> cache_bytes = {};
+  /// Decode ahead on threads of its own, for when the cores are not computing. Otherwise those
+  /// only read ahead, and load() decodes on the shared pool.
+  bool decode_ahead = false;
+  /// It must outlive the loader.
+  DeviceDecoder* decoder = nullptr;
+  /// Called before it waits for a batch, so that time in which a device works does not count.
+  std::function<void()> before_waiting = [] {};
 };
 
-/// Decodes batches on the shared threads. A batch depends on the options and its step alone.
+/// Prepares batches ahead, in a bounded ring. A batch depends on the options and its step alone.
 class Loader {
  public:
+  /// How many batches it holds.
+  static constexpr Index ring_size = 4;
+
   /// `set` must outlive the loader.
   Loader(const ImageSet& set, LoaderOptions options);
+  Loader(Loader&& other) noexcept;
+  Loader& operator=(Loader&& other) noexcept;
+  ~Loader();
 
-  [[nodiscard]] Index steps_per_epoch() const;
+  [[nodiscard]] Index batches_per_epoch() const;
   /// Stays valid while one more batch is loaded, so that loading can overlap a device's step.
+  /// Steps in order are the fastest.
   [[nodiscard]] const Batch& load(Index step);
-  /// How many different images could not be read so far.
-  [[nodiscard]] Index skipped_images() const { return std::ssize(damaged_); }
+
+  /// The images that could not be read so far.
+  [[nodiscard]] const std::set<Index>& skipped() const;
+  /// How long load() has held its caller up so far.
+  [[nodiscard]] double waited_seconds() const;
 
  private:
-  [[nodiscard]] Index sample_at(Index position) const;
-  void note_damage(Index sample, const std::string& message);
+  class Ring;
 
-  const ImageSet* set_;
-  LoaderOptions options_;
-  std::array<Batch, 2> batches_;
-  Index loads_ = 0;
-  Index epoch_ = -1;
-  std::vector<Index> order_;
-  std::vector<std::string> errors_;
-  std::set<Index> damaged_;
+  std::unique_ptr<Ring> ring_;
 };
 
 /// Noise with random labels, for timing without a data set.

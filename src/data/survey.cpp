@@ -20,6 +20,8 @@ struct Reading {
   Index height, width;
   bool has_colour;
   Moments rgb, grey;
+  std::optional<double> deep_peak;
+  int brightest;
 };
 
 Moments measure(const Image& image) {
@@ -56,18 +58,21 @@ PixelStatistics pool(const std::vector<Reading>& readings, Moments Reading::* ki
   return statistics;
 }
 
-std::vector<Reading> read_some(const ImageSet& set) {
+std::vector<Reading> read_some(const ImageSet& set, const DecodeOptions& options) {
   const Index count = std::min<Index>(set.size(), 256);
   std::vector<std::variant<Reading, std::string>> outcomes(count);
   parallel_parts(count, [&](Index i) {
-    try {
-      const Image image = set.load(i * set.size() / count);
-      outcomes[i] = Reading{image.height, image.width, image.channels == 3, measure(image),
-                            measure(with_channels(image, 1))};
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::data) throw;
-      outcomes[i] = error.what();
-    }
+    const auto error = data_error_from([&] {
+      const Image image = set.load(i * set.size() / count, options);
+      outcomes[i] = Reading{image.height,
+                            image.width,
+                            image.channels == 3,
+                            measure(image),
+                            measure(with_channels(image, 1)),
+                            image.deep_peak,
+                            image.deep_peak ? std::ranges::max(image.pixels) : 0};
+    });
+    if (error) outcomes[i] = *error;
   });
   std::vector<Reading> readings;
   for (const auto& outcome : outcomes) {
@@ -79,8 +84,8 @@ std::vector<Reading> read_some(const ImageSet& set) {
 
 }  // namespace
 
-Survey survey_images(const ImageSet& set) {
-  const std::vector<Reading> readings = read_some(set);
+Survey survey_images(const ImageSet& set, const DecodeOptions& options) {
+  const std::vector<Reading> readings = read_some(set, options);
   Survey survey{.common_height = readings.front().height,
                 .common_width = readings.front().width,
                 .rgb = pool(readings, &Reading::rgb),
@@ -91,6 +96,8 @@ Survey survey_images(const ImageSet& set) {
     }
     survey.longest_side = std::max({survey.longest_side, reading.height, reading.width});
     survey.has_colour = survey.has_colour || reading.has_colour;
+    survey.deep_peak = std::max(survey.deep_peak, reading.deep_peak);
+    survey.deep_brightest = std::max(survey.deep_brightest, reading.brightest);
   }
   return survey;
 }

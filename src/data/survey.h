@@ -14,9 +14,12 @@ struct Survey {
   bool has_colour = false;
   PixelStatistics rgb;
   PixelStatistics grey;
+  /// As in SplitCheck.
+  std::optional<double> deep_peak = {};
+  int deep_brightest = 0;
 };
 
 /// Passes over damaged images, but throws the first one's error if none can be read.
-[[nodiscard]] Survey survey_images(const ImageSet& set);
+[[nodiscard]] Survey survey_images(const ImageSet& set, const DecodeOptions& options = {});
 
 }  // namespace residua

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
+#include "graph/crop.h"
 #include "graph/tensor.h"
 
 namespace residua {
@@ -14,16 +17,56 @@ struct PixelStatistics {
   std::array<double, 3> deviation{0.229, 0.224, 0.225};
 };
 
+/// Under mixup and cutmix, the other image that shows in a slot.
+struct Partner {
+  std::int32_t label = 0;
+  float share = 0;
+};
+
+/// A JPEG that a device is to decode and cut into a slot.
+struct EncodedImage {
+  Index slot = 0;
+  std::span<const std::uint8_t> bytes;
+  Index height = 0;
+  Index width = 0;
+  Crop crop;
+};
+
+/// A device's own JPEG decoder, which holds one batch.
+class DeviceDecoder {
+ public:
+  DeviceDecoder() = default;
+  DeviceDecoder(const DeviceDecoder&) = delete;
+  DeviceDecoder& operator=(const DeviceDecoder&) = delete;
+  virtual ~DeviceDecoder() = default;
+
+  /// Works beside the running step. Returns the slots that it refused.
+  [[nodiscard]] virtual std::vector<Index> decode(std::span<const EncodedImage> images) = 0;
+  /// Copies its batch to `pixels` on the device, in order with the kernels.
+  virtual void deliver(std::byte* pixels) = 0;
+};
+
 /// The images of one step. It always has the program's batch size.
 struct Batch {
   explicit Batch(Shape batch_shape)
-      : shape(batch_shape), pixels(shape.elements()), labels(shape.n), weights(shape.n, 1.0F) {}
+      : shape(batch_shape),
+        pixels(shape.elements()),
+        labels(shape.n),
+        partners(shape.n),
+        weights(shape.n, 1.0F),
+        on_device(shape.n) {}
+
+  [[nodiscard]] Index image_bytes() const { return shape.elements() / shape.n; }
 
   Shape shape;
   std::vector<std::uint8_t> pixels;
   std::vector<std::int32_t> labels;
+  std::vector<Partner> partners;
   /// Each image's relative share of the loss; zero for a slot that only fills the batch.
   std::vector<float> weights;
+  /// Set for the slots whose pixels `decoder` holds instead.
+  std::vector<std::uint8_t> on_device;
+  DeviceDecoder* decoder = nullptr;
 };
 
 }  // namespace residua

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "base/text.h"
+#include "report/rows.h"
 #include "report/summaries.h"
 
 namespace residua {
@@ -48,6 +49,22 @@ void Console::show(const event::Warning& warning) {
   put(stderr, fmt::format("warning: {}\n", printable(warning.text)));
 }
 
+void Console::show(const event::Progress& progress) {
+  if (progress.done == progress.total) {
+    erase_bar();
+    return;
+  }
+  if (since_shown_.seconds() < (on_terminal_ ? 0.5 : 10)) return;
+  const std::string line = fmt::format("{}: {} of {}", progress.work, format_count(progress.done),
+                                       format_count(progress.total));
+  if (on_terminal_) {
+    show_bar(line);
+  } else {
+    put(stderr, line + "\n");
+  }
+  since_shown_.lap();
+}
+
 void Console::show(const event::TrainingStarted& started) {
   run_ = started;
   print(training_heading(started));
@@ -69,10 +86,7 @@ void Console::show(const event::StepFinished& step) {
                   format_duration(since_start_.seconds() * (1 - done) / done));
   if (on_terminal_) {
     const std::string filled(static_cast<std::size_t>(done * 20), '#');
-    const std::string line =
-        fmt::format("epoch {}/{}  [{:<20}]  {}", step.epoch, run_.epochs, filled, figures);
-    print(line.substr(0, terminal_width(stream_) - 1));
-    bar_shown_ = true;
+    show_bar(fmt::format("epoch {}/{}  [{:<20}]  {}", step.epoch, run_.epochs, filled, figures));
   } else {
     print(fmt::format("step {}/{}  {}\n", step.step, run_.steps, figures));
   }
@@ -87,6 +101,11 @@ void Console::show(const event::EpochFinished& epoch) {
   print(line + "\n");
   recent_ = {};
   since_shown_.lap();
+}
+
+void Console::show_bar(std::string_view line) {
+  print(line.substr(0, terminal_width(stream_) - 1));
+  bar_shown_ = true;
 }
 
 void Console::erase_bar() {

@@ -23,9 +23,11 @@ class Console {
 
  private:
   void show(const event::Warning& warning);
+  void show(const event::Progress& progress);
   void show(const event::TrainingStarted& started);
   void show(const event::StepFinished& step);
   void show(const event::EpochFinished& epoch);
+  void show_bar(std::string_view line);
   void erase_bar();
 
   std::FILE* stream_;

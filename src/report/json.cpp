@@ -1,51 +1,10 @@
 #include "report/json.h"
 
-#include <nlohmann/json.hpp>
-
 #include "base/files.h"
-#include "base/machine.h"
-#include "base/version.h"
+#include "report/documents.h"
 
 namespace residua {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-constexpr int schema_version = 1;
-
-// A file's name need not be UTF-8, but JSON must be.
-std::string text_of(const Json& json, int indent = 2) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
-}
-
-Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
-
-double mebibytes(Index bytes) { return static_cast<double>(bytes) / (1 << 20); }
-
-Json document(const char* command, const DeviceInfo& device, std::optional<Precision> precision) {
-  return {{"schema_version", schema_version},
-          {"command", command},
-          {"version", program_version()},
-          {"compiler", compiler_version()},
-          {"host", host_name()},
-          {"device", device.kind},
-          {"device_name", device.name},
-          {"threads", device.threads},
-          {"libraries", device.libraries},
-          {"precision", precision ? Json(name_of(*precision)) : Json()}};
-}
-
-Json document(const char* command, const RunSummary& run) {
-  Json json = document(command, run.device, run.precision);
-  json.update(Json{{"model", run.model},
-                   {"parameters", run.parameters},
-                   {"classes", run.classes},
-                   {"image_shape", {run.batch.h, run.batch.w, run.batch.c}},
-                   {"batch_size", run.batch.n},
-                   {"ranks", 1},
-                   {"data", run.data.empty() ? Json() : Json(run.data)}});
-  return json;
-}
 
 Json validation_fields(const std::optional<Scores>& scores) {
   return {{"val_top1", scores ? Json(scores->top1) : Json()},
@@ -71,7 +30,8 @@ std::string epoch_line(const event::EpochFinished& epoch) {
             {"step", epoch.step},
             {"train_loss", epoch.train_loss},
             {"lr", epoch.learning_rate},
-            {"images_per_second", epoch.images_per_second}};
+            {"images_per_second", epoch.images_per_second},
+            {"input_wait_share", epoch.input_wait}};
   json.update(validation_fields(epoch.validation));
   return text_of(json, -1);
 }
@@ -88,6 +48,7 @@ std::string training_json(const TrainingOutcome& outcome) {
                    {"skipped_images", outcome.skipped_images},
                    {"skipped_steps", outcome.skipped_steps},
                    {"images_per_second", outcome.images_per_second},
+                   {"input_wait_share", outcome.input_wait},
                    {"seconds", outcome.seconds},
                    {"out", outcome.folder.path.string()},
                    {"weights", outcome.folder.last_weights().string()}});

@@ -6,17 +6,10 @@
 #include <numeric>
 
 #include "base/text.h"
+#include "report/rows.h"
 
 namespace residua {
 namespace {
-
-std::string row(std::string_view label, std::string_view text) {
-  return fmt::format("{:<10}{}\n", label, printable(text));
-}
-
-std::string counted(Index count, std::string_view noun) {
-  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
-}
 
 std::string device_row(const DeviceInfo& device, std::optional<Precision> precision) {
   std::string text =
@@ -40,10 +33,6 @@ std::string verdict_rows(const std::vector<Check>& checks) {
                                     std::ranges::count_if(checks, &Check::passed), checks.size()));
 }
 
-std::string skipped_row(Index images) {
-  return images > 0 ? row("skipped", counted(images, "damaged image")) : "";
-}
-
 std::string profile_table(const std::vector<ProfileRow>& rows) {
   if (rows.empty()) return "";
   const double total = std::transform_reduce(rows.begin(), rows.end(), 0.0, std::plus(),
@@ -64,8 +53,7 @@ std::string run_heading(const RunSummary& run) {
   return row("model", fmt::format("{}, {} parameters, {} classes, batches of {} images of {}",
                                   run.model, format_count(run.parameters), run.classes, run.batch.n,
                                   describe_image_shape(run.batch))) +
-         device_row(run.device, run.precision) +
-         row("data", run.data.empty() ? "synthetic" : run.data);
+         device_row(run.device, run.precision) + data_row(run.data);
 }
 
 std::string training_heading(const event::TrainingStarted& started) {
@@ -81,8 +69,11 @@ std::string training_heading(const event::TrainingStarted& started) {
 
 std::string training_summary(const TrainingOutcome& outcome) {
   std::string text =
-      "\n" + row("trained", fmt::format("in {}, at {} images/s", format_duration(outcome.seconds),
-                                        format_rate(outcome.images_per_second)));
+      "\n" +
+      row("trained",
+          fmt::format("in {}, at {} images/s, with {:.1f}% of the time spent waiting for input",
+                      format_duration(outcome.seconds), format_rate(outcome.images_per_second),
+                      100 * outcome.input_wait));
   if (std::optional<Scores> scores = outcome.last_epoch.validation) {
     scores->skipped_images = 0;
     text += eval_summary(*scores);
@@ -135,11 +126,6 @@ std::string predict_summary(const std::vector<Prediction>& predictions) {
                         prediction.probability);
   }
   return text;
-}
-
-std::string format_rate(double per_second) {
-  if (per_second >= 100) return format_count(std::llround(per_second));
-  return fmt::format("{:#.3g}", per_second);
 }
 
 }  // namespace residua

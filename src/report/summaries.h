@@ -19,7 +19,4 @@ namespace residua {
 [[nodiscard]] std::string eval_summary(const Scores& scores);
 [[nodiscard]] std::string predict_summary(const std::vector<Prediction>& predictions);
 
-/// Three significant digits or more.
-[[nodiscard]] std::string format_rate(double per_second);
-
 }  // namespace residua

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/unicode.h"
 #include "base/version.h"
 #include "train/options.h"
 
@@ -17,7 +18,7 @@ YAML::Node parse_mapping(const std::filesystem::path& path) {
   const Bytes text = read_file(path, max_config_bytes, ErrorKind::usage);
   std::vector<YAML::Node> documents;
   try {
-    documents = YAML::LoadAll(std::string(as_text(text)));
+    documents = YAML::LoadAll(decode_text(as_text(text), path.string(), ErrorKind::usage));
   } catch (const YAML::Exception& error) {
     fail_usage("{}, line {}: not valid YAML ({}). Write one \"option: value\" a line.",
                path.string(), error.mark.line + 1, error.msg);
@@ -32,6 +33,20 @@ YAML::Node parse_mapping(const std::filesystem::path& path) {
   return documents.front();
 }
 
+/// A list, such as [0.5, 0.5, 0.5], reads as its items between commas.
+std::string value_text(const YAML::Node& value, const Option& option, const std::string& where) {
+  if (value.IsScalar()) return value.Scalar();
+  if (!value.IsSequence() || option.placeholder.find(',') == std::string::npos) {
+    fail_usage("{} needs one plain value after the colon.", where);
+  }
+  std::string text;
+  for (const YAML::Node& item : value) {
+    if (!item.IsScalar()) fail_usage("{} needs a list of plain values.", where);
+    text += (text.empty() ? "" : ",") + item.Scalar();
+  }
+  return text;
+}
+
 }  // namespace
 
 RunConfig read_config_file(const std::filesystem::path& path, Task task) {
@@ -44,8 +59,8 @@ RunConfig read_config_file(const std::filesystem::path& path, Task task) {
     const Option& option = option_named(entry.first.Scalar(), line);
     const std::string where = fmt::format("{} {}", line, option.name);
     if (!seen.insert(option.name).second) fail_usage("{} is given twice. Keep one.", where);
-    if (!entry.second.IsScalar()) fail_usage("{} needs one plain value after the colon.", where);
-    option.parse(option.applies_to(task) ? config : for_other_tasks, entry.second.Scalar(), where);
+    option.parse(option.applies_to(task) ? config : for_other_tasks,
+                 value_text(entry.second, option, where), where);
   }
   return config;
 }

@@ -3,8 +3,13 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "data/classes.h"
+#include "data/formats/idx.h"
+#include "data/sample.h"
 #include "data/survey.h"
+#include "data/tools/check.h"
 #include "models/catalog.h"
+#include "train/input.h"
 #include "train/limits.h"
 
 namespace residua {
@@ -22,13 +27,10 @@ bool is_small(const Preprocessing& input) {
   return std::max(input.height, input.width) <= small_image_side;
 }
 
-void apply_image_size(const RunConfig& config, Preprocessing& input) {
-  if (config.image_size) input.height = input.width = *config.image_size;
-}
-
 void choose_augment(RunConfig& config, const ImageSet& set, const Preprocessing& input) {
-  // IDX files mostly hold digits and letters, which must not be mirrored.
-  const Augment small = set.numbered ? Augment::none : Augment::crop_flip;
+  // Such sets mostly hold digits and letters, which must not be mirrored.
+  const bool like_mnist = set.format == idx_format || (set.numbering && input.channels == 1);
+  const Augment small = like_mnist ? Augment::none : Augment::crop_flip;
   fill_in(config.augment, is_small(input) ? small : Augment::imagenet);
 }
 
@@ -54,24 +56,27 @@ ModelCard card_from_weights(RunConfig& config, const SafetensorsFile& weights) {
     fail_data("{}: has {} classes and {} channels. Leave out --classes and --channels.",
               weights.origin(), card.classes.size(), card.preprocessing.channels);
   }
-  apply_image_size(config, card.preprocessing);
   return card;
 }
 
 std::vector<std::string> choose_classes(const RunConfig& config, const ImageSet& set) {
   const Index found = std::ssize(set.classes);
   const Index wanted = config.classes.value_or(found);
-  if (!set.numbered && found > wanted) {
+  if (!set.numbering && found > wanted) {
     fail_data("{}: has {} classes, so some labels are past --classes {}. Raise it or leave it out.",
               set.origin, found, wanted);
   }
-  std::vector<std::string> classes = numbered_classes(wanted);
+  std::vector<std::string> classes =
+      numbered_classes(wanted, set.numbering.value_or(Numbering{}).first);
   std::copy_n(set.classes.begin(), std::min(found, wanted), classes.begin());
   return classes;
 }
 
-ModelCard card_from_data(RunConfig& config, Task task, const ImageSet& set) {
-  const Survey survey = survey_images(set);
+ModelCard card_from_data(RunConfig& config, Task task, const ImageSet& set, const EventSink& sink) {
+  const Survey survey = survey_images(set, decoding_of(config));
+  if (const auto dark = intensity_warning(set.origin, survey.deep_peak, survey.deep_brightest)) {
+    sink(event::Warning{*dark});
+  }
   const bool small = config.image_size.value_or(survey.longest_side) <= small_image_side;
   fill_in(config.model, small && task == Task::train ? "resnet20" : "resnet50");
   fill_in(config.channels, survey.has_colour ? 3 : 1);
@@ -85,7 +90,7 @@ ModelCard card_from_data(RunConfig& config, Task task, const ImageSet& set) {
     input.height = survey.common_height;
     input.width = survey.common_width;
   }
-  apply_image_size(config, input);
+  input = preprocessing_of(config, input);
   input.channels = *config.channels;
   input.statistics = input.channels == 3 ? survey.rgb : survey.grey;
   choose_augment(config, set, input);
@@ -100,7 +105,6 @@ ModelCard card_for_synthetic_images(RunConfig& config) {
   ModelCard card{"", numbered_classes(config.classes.value_or(model.classes)), {}};
   card.preprocessing.height = card.preprocessing.width = model.image_size;
   card.preprocessing.channels = config.channels.value_or(3);
-  apply_image_size(config, card.preprocessing);
   return card;
 }
 
@@ -115,7 +119,8 @@ void choose_batch_size(RunConfig& config, const Splits& data, bool small) {
 }
 
 void choose_training_recipe(RunConfig& config, const ImageSet& set, bool small) {
-  if (!config.steps) fill_in(config.epochs, 10);
+  // The bundled sample takes about a minute on two cores.
+  if (!config.steps) fill_in(config.epochs, set.origin == bundled_sample_name ? 6 : 10);
   // He et al. 2015 use 0.1 at batch 128 on CIFAR and at batch 256 on ImageNet.
   const double from_scratch = 0.1 * static_cast<double>(*config.batch_size) / (small ? 128 : 256);
   fill_in(config.lr, config.weights ? from_scratch / 10 : from_scratch);
@@ -129,15 +134,16 @@ void choose_training_recipe(RunConfig& config, const ImageSet& set, bool small) 
 }  // namespace
 
 ModelCard choose_card(RunConfig& config, Task task, const Splits& data,
-                      const std::optional<SafetensorsFile>& weights) {
+                      const std::optional<SafetensorsFile>& weights, const EventSink& sink) {
   ModelCard card;
   if (weights) {
     card = card_from_weights(config, *weights);
-    if (data.train) choose_augment(config, *data.train, card.preprocessing);
   } else {
-    card =
-        data.train ? card_from_data(config, task, *data.train) : card_for_synthetic_images(config);
+    card = data.train ? card_from_data(config, task, *data.train, sink)
+                      : card_for_synthetic_images(config);
   }
+  card.preprocessing = preprocessing_of(config, card.preprocessing);
+  if (data.train) choose_augment(config, *data.train, card.preprocessing);
   card.model = config.model.value();
   return card;
 }
@@ -145,8 +151,15 @@ ModelCard choose_card(RunConfig& config, Task task, const Splits& data,
 void choose_recipe(RunConfig& config, Task task, const Splits& data, const ModelCard& card) {
   const bool small = is_small(card.preprocessing);
   choose_batch_size(config, data, small);
-  if (task != Task::train && task != Task::bench) return;
+  // Only training meets an image again, and a benchmark should not unless it is told to.
+  if (task != Task::train) fill_in(config.ram_cache, 0);
+  if (task == Task::eval || task == Task::predict) return;
   fill_in(config.seed, 1);
+  if (task == Task::data_bench || task == Task::data_preview) {
+    fill_in(config.steps, 100);
+    fill_in(config.untimed_steps, 10);
+    return;
+  }
   fill_in(config.optimizer, Optimizer::sgd);
   fill_in(config.momentum, 0.9);
   fill_in(config.weight_decay, small ? 5e-4 : 1e-4);

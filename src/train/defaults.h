@@ -1,6 +1,7 @@
 #pragma once
 
 #include "data/image_set.h"
+#include "train/events.h"
 #include "train/model_card.h"
 #include "train/run_config.h"
 
@@ -10,7 +11,8 @@ namespace residua {
 
 /// The model, its classes and its input; for training also the augmentation.
 [[nodiscard]] ModelCard choose_card(RunConfig& config, Task task, const Splits& data,
-                                    const std::optional<SafetensorsFile>& weights);
+                                    const std::optional<SafetensorsFile>& weights,
+                                    const EventSink& sink);
 
 /// The batch size, the length of the run and the optimizer's settings.
 void choose_recipe(RunConfig& config, Task task, const Splits& data, const ModelCard& card);

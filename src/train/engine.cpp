@@ -40,16 +40,34 @@ const Program& Engine::program(Pass pass) const {
 }
 
 void Engine::feed(const Batch& batch) {
-  runtime_.upload(buffer::pixels, 0, batch.pixels.data(), std::ssize(batch.pixels));
+  feed_pixels(batch);
   if (!trains()) return;
   const float total = total_weight(batch);
   std::ranges::fill(per_logit_, 0.0F);
   for (Index n = 0; n < spec_.batch_size; ++n) {
     per_sample_[n] = batch.weights[n] / total;
-    per_logit_[n * network_->classes() + batch.labels[n]] = 1;
+    float* target = &per_logit_[n * network_->classes()];
+    target[batch.labels[n]] = 1 - batch.partners[n].share;
+    target[batch.partners[n].label] += batch.partners[n].share;
   }
   write(buffer::sample_weights, 0, per_sample_);
   write(buffer::targets, 0, per_logit_);
+}
+
+void Engine::feed_pixels(const Batch& batch) {
+  if (batch.decoder == nullptr) {
+    runtime_.upload(buffer::pixels, 0, batch.pixels.data(), std::ssize(batch.pixels));
+    return;
+  }
+  batch.decoder->deliver(runtime_.locate(buffer::pixels, 0, std::ssize(batch.pixels)));
+  const auto slots = batch.on_device.begin();
+  for (auto end = slots; end != batch.on_device.end();) {
+    const auto begin = std::find(end, batch.on_device.end(), 0);
+    end = std::find(begin, batch.on_device.end(), 1);
+    const Index offset = (begin - slots) * batch.image_bytes();
+    runtime_.upload(buffer::pixels, offset, batch.pixels.data() + offset,
+                    (end - begin) * batch.image_bytes());
+  }
 }
 
 void Engine::set_learning_rate(double rate) {

@@ -38,6 +38,7 @@ class Engine {
 
  private:
   [[nodiscard]] bool trains() const;
+  void feed_pixels(const Batch& batch);
   void read_as(DType type, std::string_view buffer, Index offset, std::span<float> values);
 
   const Network* network_;

@@ -29,7 +29,7 @@ void for_each_image(Engine& engine, Loader& loader,
     }
   };
   run_steps(
-      engine, Pass::inference, {0, loader.steps_per_epoch()},
+      engine, Pass::inference, {0, loader.batches_per_epoch()},
       [&](Index step) -> const Batch& { return loader.load(step); }, {}, on_step);
 }
 
@@ -63,7 +63,7 @@ Scores evaluate(Engine& engine, Loader& loader) {
   for (double* sum : {&scores.loss, &scores.top1, &scores.top5}) {
     *sum /= static_cast<double>(scores.images);
   }
-  scores.skipped_images = loader.skipped_images();
+  scores.skipped_images = std::ssize(loader.skipped());
   return scores;
 }
 

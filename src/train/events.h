@@ -7,9 +7,16 @@
 #include <variant>
 
 #include "backend/backend.h"
+#include "data/image_set.h"
 #include "train/run_config.h"
 
 namespace residua {
+
+struct DataSummary {
+  std::string origin;
+  std::string format;
+  std::optional<Numbering> numbering;
+};
 
 /// What ran, on what.
 struct RunSummary {
@@ -19,8 +26,8 @@ struct RunSummary {
   Index classes = 0;
   Precision precision = Precision::fp32;
   DeviceInfo device;
-  /// Where the images came from; empty if they are synthetic.
-  std::string data;
+  /// Absent if the images are synthetic.
+  std::optional<DataSummary> data = {};
 };
 
 struct Scores {
@@ -35,6 +42,13 @@ namespace event {
 
 struct Warning {
   std::string text;
+};
+
+/// Of long work other than training.
+struct Progress {
+  std::string work;
+  Index done = 0;
+  Index total = 0;
 };
 
 struct TrainingStarted {
@@ -61,13 +75,15 @@ struct EpochFinished {
   double train_loss = 0;
   double learning_rate = 0;
   double images_per_second = 0;
+  /// The share of the steps' time in which nothing computed for want of images.
+  double input_wait = 0;
   std::optional<Scores> validation;
 };
 
 }  // namespace event
 
-using Event =
-    std::variant<event::Warning, event::TrainingStarted, event::StepFinished, event::EpochFinished>;
+using Event = std::variant<event::Warning, event::Progress, event::TrainingStarted,
+                           event::StepFinished, event::EpochFinished>;
 using EventSink = std::function<void(const Event&)>;
 
 inline std::function<void(const std::string&)> warnings_to(const EventSink& sink) {

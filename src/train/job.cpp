@@ -3,11 +3,12 @@
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/parallel.h"
+#include "base/text.h"
+#include "data/classes.h"
 #include "data/formats/folders.h"
-#include "data/open.h"
-#include "data/sample.h"
 #include "models/catalog.h"
 #include "train/defaults.h"
+#include "train/input.h"
 #include "train/weights.h"
 
 namespace residua {
@@ -26,27 +27,19 @@ void check_flags(RunConfig& config, Task task, const JobInputs& inputs) {
   if (task == Task::eval && !config.data && !inputs.data) {
     fail_usage("--data is missing. Give the labelled images to score.");
   }
+  if (config.ram_cache > available_memory_bytes()) {
+    fail_usage("--ram-cache: {} is more than the {} that is available. Lower it.",
+               format_bytes(*config.ram_cache), format_bytes(available_memory_bytes()));
+  }
 }
 
-Splits open_data(RunConfig& config, Task task, JobInputs& inputs) {
-  Splits data;
+Splits gather_data(const Job& job, Task task, JobInputs& inputs) {
   if (inputs.data) {
-    data = std::move(*inputs.data);
-  } else if (!inputs.unlabelled.empty()) {
-    data.validation = read_unlabelled(inputs.unlabelled);
-  } else if (config.data && task == Task::eval) {
-    data.validation = open_for_scoring(*config.data);
-  } else if (config.data) {
-    data = open_splits(*config.data);
-  } else if (task == Task::train) {
-    data = bundled_sample();
-    if (!config.epochs && !config.steps) config.epochs = 6;  // About a minute on two cores.
+    settle_first_label(*inputs.data, job.config.first_label);
+    return std::move(*inputs.data);
   }
-  if (config.val_data) data.validation = open_for_scoring(*config.val_data);
-  if (task == Task::bench && data.validation) {
-    if (!data.train) data.train = std::move(data.validation);
-    data.validation.reset();
-  }
+  if (!inputs.unlabelled.empty()) return {std::nullopt, read_unlabelled(inputs.unlabelled)};
+  Splits data = open_data(job.config, task, job.sink);
   if (task == Task::train && !data.train) {
     fail_data(
         "{}: is a validation split, and there is no training split beside it. Add one "
@@ -57,8 +50,8 @@ Splits open_data(RunConfig& config, Task task, JobInputs& inputs) {
 }
 
 void adopt_card_classes(Job& job) {
-  std::string owner = job.weights ? job.weights->origin() : "the training split";
-  if (!job.weights && job.config.classes) owner = "--classes";
+  ClassOwner owner{job.config.classes ? "--classes" : "the training split"};
+  if (job.weights) owner = {job.weights->origin(), !job.card.classes_are_named};
   for (auto* split : {&job.data.train, &job.data.validation}) {
     if (*split) adopt_classes(**split, job.card.classes, owner);
   }
@@ -68,24 +61,27 @@ void adopt_card_classes(Job& job) {
 
 RunSummary Job::summary() const {
   const std::optional<ImageSet>& set = data.train ? data.train : data.validation;
-  return {card.model,
-          network->parameter_count(),
-          card.preprocessing.batch_shape(batch_size()),
-          network->classes(),
-          config.precision.value(),
-          backend->info(),
-          set ? set->origin : ""};
+  RunSummary run{card.model,
+                 network ? network->parameter_count() : 0,
+                 card.preprocessing.batch_shape(batch_size()),
+                 std::ssize(card.classes),
+                 config.precision.value(),
+                 backend->info()};
+  if (set) run.data = {set->origin, set->format, set->numbering};
+  return run;
 }
 
-Loader Job::make_loader(const ImageSet& set, bool training) const {
-  return {set,
-          {.preprocessing = card.preprocessing,
-           .batch_size = batch_size(),
-           .training = training,
-           .augment = training ? config.augment.value() : Augment::none,
-           .seed = static_cast<std::uint64_t>(config.seed.value_or(0)),
-           .max_bad_images = config.max_bad_images.value_or(set.size() / 100),
-           .warn = warnings_to(sink)}};
+LoaderOptions Job::loader_options(bool training) const {
+  return {.preprocessing = card.preprocessing,
+          .dealing = {batch_size()},
+          .augmentation = training ? std::optional(augmentation_of(config)) : std::nullopt,
+          .seed = static_cast<std::uint64_t>(config.seed.value_or(0)),
+          .max_bad_images = config.max_bad_images,
+          .warn = warnings_to(sink),
+          .cache_bytes = config.ram_cache,
+          .decode_ahead = !backend->synchronous(),
+          .decoder = decoder.get(),
+          .before_waiting = [device = backend.get()] { device->synchronize(); }};
 }
 
 Engine Job::make_engine(std::vector<Pass> passes) {
@@ -102,7 +98,7 @@ Engine Job::make_engine(std::vector<Pass> passes) {
   return engine;
 }
 
-std::unique_ptr<Backend> open_device(RunConfig& config, const EventSink& sink) {
+void use_threads(const RunConfig& config, const EventSink& sink) {
   const int cores = allowed_cores();
   if (config.threads > cores) {
     sink(event::Warning{fmt::format(
@@ -110,6 +106,10 @@ std::unique_ptr<Backend> open_device(RunConfig& config, const EventSink& sink) {
         *config.threads, cores)});
   }
   set_thread_count(static_cast<int>(config.threads.value_or(cores)));
+}
+
+std::unique_ptr<Backend> open_device(RunConfig& config, const EventSink& sink) {
+  use_threads(config, sink);
   config.precision = config.precision.value_or(Precision::fp32);
   return open_backend({config.device.value_or(DeviceKind::automatic), *config.precision,
                        config.deterministic.value_or(false)},
@@ -118,21 +118,29 @@ std::unique_ptr<Backend> open_device(RunConfig& config, const EventSink& sink) {
 
 Job prepare_job(RunConfig config, Task task, const EventSink& sink, JobInputs inputs) {
   check_flags(config, task, inputs);
+  const bool input_only = task == Task::data_bench || task == Task::data_preview;
+  if (input_only && config.decode != Decoder::gpu) config.device = DeviceKind::cpu;
+  if (inputs.architecture) config.model = custom_model;
   Job job;
   job.config = std::move(config);
   job.sink = sink;
-  if (inputs.architecture) job.config.model = custom_model;
   job.backend = open_device(job.config, sink);
   if (job.config.weights) job.weights = SafetensorsFile::read(*job.config.weights);
-  job.data = open_data(job.config, task, inputs);
+  job.data = gather_data(job, task, inputs);
 
-  job.card = choose_card(job.config, task, job.data, job.weights);
+  job.card = choose_card(job.config, task, job.data, job.weights, sink);
   adopt_card_classes(job);
-  job.network = std::make_unique<Network>(
-      inputs.architecture ? inputs.architecture : model_named(job.card.model).architecture,
-      job.card.preprocessing.batch_shape(1), std::ssize(job.card.classes));
+  if (!input_only) {
+    job.network = std::make_unique<Network>(
+        inputs.architecture ? inputs.architecture : model_named(job.card.model).architecture,
+        job.card.preprocessing.batch_shape(1), std::ssize(job.card.classes));
+  }
   if (job.weights) check_weights_fit(*job.weights, *job.network, job.card.model);
   choose_recipe(job.config, task, job.data, job.card);
+  if (job.data.train) std::ignore = augmentation_of(job.config);
+  if (job.config.decode == Decoder::gpu) {
+    job.decoder = job.backend->make_decoder(job.card.preprocessing.batch_shape(job.batch_size()));
+  }
   return job;
 }
 

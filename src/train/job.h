@@ -23,19 +23,27 @@ struct JobInputs {
 struct Job {
   RunConfig config;
   std::unique_ptr<Backend> backend;
+  /// Null unless JPEGs are decoded on the device.
+  std::unique_ptr<DeviceDecoder> decoder;
   /// With labels that are positions in `card.classes`. Scoring uses the validation split.
   Splits data;
   std::optional<SafetensorsFile> weights;
   ModelCard card;
+  /// Null for a task that only loads images.
   std::unique_ptr<Network> network;
   EventSink sink;
 
   [[nodiscard]] Index batch_size() const { return config.batch_size.value(); }
   [[nodiscard]] RunSummary summary() const;
-  [[nodiscard]] Loader make_loader(const ImageSet& set, bool training) const;
+  [[nodiscard]] LoaderOptions loader_options(bool training) const;
+  [[nodiscard]] Loader make_loader(const ImageSet& set, bool training) const {
+    return {set, loader_options(training)};
+  }
   /// Compiles the passes, and moves the weights into the engine or draws new ones.
   [[nodiscard]] Engine make_engine(std::vector<Pass> passes);
 };
+
+void use_threads(const RunConfig& config, const EventSink& sink);
 
 /// Sets the thread count and opens the device, filling in the defaults of both.
 [[nodiscard]] std::unique_ptr<Backend> open_device(RunConfig& config, const EventSink& sink);

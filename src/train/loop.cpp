@@ -34,7 +34,7 @@ void run_steps(Engine& engine, Pass pass, Range steps, const BatchSource& source
       outcome.logits = engine.logits();
     }
     // The next batch's loading is charged to the next step, unless a device was busy meanwhile.
-    if (!engine.runtime().backend().shares_host_memory()) loading_seconds = 0;
+    if (!engine.runtime().backend().synchronous()) loading_seconds = 0;
     outcome.seconds += clock.seconds() - loading_seconds;
     on_step(outcome);
   }

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "data/image_set.h"
+#include "data/classes.h"
 #include "train/limits.h"
 
 namespace residua {
@@ -28,7 +28,8 @@ bool usable(const ModelCard& card) {
     usable = usable && side >= 1 && side <= max_image_side;
   }
   for (const double deviation : input.statistics.deviation) usable = usable && deviation > 0;
-  return usable;
+  const auto& range = input.decoding.intensity_range;
+  return usable && (!range || (*range)[0] < (*range)[1]);
 }
 
 std::optional<ModelCard> parse_card(const Metadata& metadata) try {
@@ -36,6 +37,12 @@ std::optional<ModelCard> parse_card(const Metadata& metadata) try {
   const auto whole = [&](const char* key) {
     return input.at(key).is_number_integer() ? input.at(key).get<Index>() : 0;
   };
+  // Weights without these three keys were trained on images as stored, and scaled bilinearly.
+  DecodeOptions decoding{.exif = input.value("exif", false)};
+  if (input.contains("intensity_range")) {
+    decoding.intensity_range = input.at("intensity_range").get<IntensityRange>();
+  }
+  const bool cubic = input.value("interpolation", "") == "bicubic";
   return ModelCard{metadata.at(model_key),
                    Json::parse(metadata.at(classes_key)).get<std::vector<std::string>>(),
                    {whole("height"),
@@ -43,7 +50,9 @@ std::optional<ModelCard> parse_card(const Metadata& metadata) try {
                     whole("channels"),
                     input.at("crop_ratio").get<double>(),
                     {input.at("mean").get<std::array<double, 3>>(),
-                     input.at("std").get<std::array<double, 3>>()}}};
+                     input.at("std").get<std::array<double, 3>>()},
+                    cubic ? Interpolation::bicubic : Interpolation::bilinear,
+                    decoding}};
 } catch (const Json::exception&) {
   return std::nullopt;
 } catch (const std::out_of_range&) {
@@ -62,6 +71,7 @@ ModelCard infer_card(const SafetensorsFile& file) {
     return entry->second.dimensions[axis];
   };
   ModelCard card;
+  card.classes_are_named = false;
   card.preprocessing.channels = dimension("conv1.weight", 1);
   card.classes = numbered_classes(std::min(dimension("fc.weight", 0), max_classes + 1));
   if (!usable(card)) {
@@ -75,9 +85,13 @@ ModelCard infer_card(const SafetensorsFile& file) {
 
 Metadata card_as_metadata(const ModelCard& card) {
   const Preprocessing& input = card.preprocessing;
-  const Json preprocessing{{"height", input.height},        {"width", input.width},
-                           {"channels", input.channels},    {"crop_ratio", input.crop_ratio},
-                           {"mean", input.statistics.mean}, {"std", input.statistics.deviation}};
+  Json preprocessing{{"height", input.height},        {"width", input.width},
+                     {"channels", input.channels},    {"crop_ratio", input.crop_ratio},
+                     {"mean", input.statistics.mean}, {"std", input.statistics.deviation}};
+  preprocessing["interpolation"] =
+      interpolation_names[static_cast<std::size_t>(input.interpolation)];
+  preprocessing["exif"] = input.decoding.exif;
+  if (const auto& range = input.decoding.intensity_range) preprocessing["intensity_range"] = *range;
   return {{"format", "pt"},
           {version_key, std::to_string(format_version)},
           {"residua.written_by", program_version()},

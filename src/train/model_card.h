@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "data/image/transform.h"
+#include "data/image/preprocessing.h"
 #include "train/safetensors.h"
 
 namespace residua {
@@ -17,6 +17,8 @@ struct ModelCard {
   std::string model;
   std::vector<std::string> classes;
   Preprocessing preprocessing;
+  /// False if the classes' numbers are only their positions.
+  bool classes_are_named = true;
 };
 
 [[nodiscard]] Metadata card_as_metadata(const ModelCard& card);

@@ -3,6 +3,7 @@
 #include "backend/memory_plan.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "data/loader.h"
 #include "graph/backward.h"
 
 namespace residua {
@@ -47,11 +48,12 @@ void check_fits(Backend& backend, const Network& network, const ProgramSpec& spe
     ProgramSpec resized = spec;
     resized.batch_size = batch_size;
     const std::vector<Graph> graphs = build_graphs(network, resized);
-    // Beside the plan: generated code, the loader's two batches, and the weights while saved.
+    // Beside the plan: generated code, the loaders' batches, and the weights while saved.
     Index overhead = Index{128} << 20;
     if (backend.shares_host_memory()) {
-      overhead += 2 * batch_size * network.image().elements() +
-                  network.parameter_buffer_size() * size_of(DType::f32);
+      overhead +=
+          std::ssize(spec.passes) * Loader::ring_size * batch_size * network.image().elements() +
+          network.parameter_buffer_size() * size_of(DType::f32);
     }
     const Index at_least = plan_memory_without_scratch(graphs).total_bytes() + overhead;
     if (at_least > available_bytes) return at_least;

@@ -11,17 +11,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// False if the folder was there already.
-bool create(const fs::path& folder) {
-  std::error_code error;
-  const bool created = fs::create_directories(folder, error);
-  if (error) {
-    fail_usage("--out {}: cannot create the folder: {}. Choose another with --out.",
-               folder.string(), error.message());
-  }
-  return created;
-}
-
 std::string timestamp() {
   const std::time_t now = std::time(nullptr);
   std::tm local{};
@@ -36,11 +25,12 @@ RunFolder create_run_folder(const std::optional<std::string>& requested, const s
   if (!requested) {
     const std::string stem = fmt::format("runs/{}-{}", timestamp(), model);
     RunFolder folder{stem};
-    for (int twin = 2; !create(folder.path); ++twin) folder.path = fmt::format("{}-{}", stem, twin);
+    for (int twin = 2; !create_folder(folder.path, "--out"); ++twin)
+      folder.path = fmt::format("{}-{}", stem, twin);
     return folder;
   }
   RunFolder folder{*requested};
-  create(folder.path);
+  create_folder(folder.path, "--out");
   check_writable(folder.last_weights(), "--out");
   for (const fs::path& weights : {folder.last_weights(), folder.best_weights()}) {
     if (std::error_code ignored; fs::exists(weights, ignored)) {

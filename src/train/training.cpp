@@ -21,7 +21,8 @@ Schedule schedule_of(const RunConfig& config, Index steps_per_epoch) {
 
 /// With absolute paths, so that the file works from any folder.
 void save_config(RunConfig config, const std::filesystem::path& path) {
-  for (auto* input : {&config.data, &config.val_data, &config.weights}) {
+  for (auto* input : {&config.data, &config.val_data, &config.weights, &config.image_folder,
+                      &config.index_folder}) {
     if (*input) *input = std::filesystem::absolute(**input).lexically_normal().string();
   }
   write_file_atomically(path, {config_as_yaml(config)});
@@ -34,7 +35,7 @@ class Training {
         engine_(job.make_engine(job.data.validation ? std::vector{Pass::training, Pass::inference}
                                                     : std::vector{Pass::training})),
         loader_(job.make_loader(job.data.train.value(), /*training=*/true)),
-        schedule_(schedule_of(job.config, loader_.steps_per_epoch())) {
+        schedule_(schedule_of(job.config, loader_.batches_per_epoch())) {
     if (job.data.validation) {
       validation_.emplace(job.make_loader(*job.data.validation, /*training=*/false));
     }
@@ -44,7 +45,7 @@ class Training {
 
   TrainingOutcome run() {
     const Stopwatch clock;
-    const Index per_epoch = loader_.steps_per_epoch();
+    const Index per_epoch = loader_.batches_per_epoch();
     const Index epochs = divide_up(schedule_.total_steps, per_epoch);
     save_config(job_.config, outcome_.folder.config());
     job_.sink(event::TrainingStarted{outcome_.run, job_.data.train.value().size(),
@@ -57,7 +58,8 @@ class Training {
       job_.sink(outcome_.last_epoch);
     }
     outcome_.skipped_images =
-        loader_.skipped_images() + (validation_ ? validation_->skipped_images() : 0);
+        std::ssize(loader_.skipped()) + (validation_ ? std::ssize(validation_->skipped()) : 0);
+    outcome_.input_wait = loader_.waited_seconds() / training_seconds_;
     outcome_.skipped_steps = engine_.skipped_steps();
     outcome_.images_per_second = images_in(schedule_.total_steps) / training_seconds_;
     outcome_.seconds = clock.seconds();
@@ -70,6 +72,7 @@ class Training {
     finished.epoch = epoch;
     finished.step = steps.end;
     double seconds = 0;
+    const double waited_before = loader_.waited_seconds();
     const auto on_step = [&](const StepOutcome& step) {
       if (!std::isfinite(step.loss)) {
         fail(
@@ -86,6 +89,7 @@ class Training {
         engine_, Pass::training, steps,
         [this](Index step) -> const Batch& { return loader_.load(step); }, schedule_, on_step);
     finished.images_per_second = images_in(steps.size()) / seconds;
+    finished.input_wait = (loader_.waited_seconds() - waited_before) / seconds;
     training_seconds_ += seconds;
     return finished;
   }

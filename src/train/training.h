@@ -15,6 +15,8 @@ struct TrainingOutcome {
   Index skipped_steps = 0;
   /// Over all training steps, with their input but without validation.
   double images_per_second = 0;
+  /// As in an epoch's event, over all.
+  double input_wait = 0;
   double seconds = 0;
 };
 

@@ -44,18 +44,7 @@ TEST(Idx, NamesEachKindOfDamage) {
   }
 }
 
-TEST(Idx, DamageGivesASetOrADataError) {
-  for (std::uint64_t seed = 0; seed < 600; ++seed) {
-    try {
-      const ImageSet set = parse(damaged(seed % 2 == 0 ? two_images() : gzip(two_images()), seed));
-      EXPECT_EQ(set.load(1).pixels.size(), 3U);
-    } catch (const Error& error) {
-      EXPECT_EQ(error.kind(), ErrorKind::data) << seed;
-    }
-  }
-}
-
-TEST(Open, PairsIdxFilesUnderTheirUsualNames) {
+TEST(Idx, PairsIdxFilesUnderTheirUsualNames) {
   const ScratchFolder scratch;
   scratch.write("train-images-idx3-ubyte", two_images());
   scratch.write("train-images-idx3-ubyte.gz", gzip(two_images()));
@@ -66,38 +55,6 @@ TEST(Open, PairsIdxFilesUnderTheirUsualNames) {
   scratch.write("t10k-labels.idx1-ubyte", encode_idx({1}, "\x01"));
   EXPECT_EQ(open_splits(scratch.path()).train.value().size(), 2);
   EXPECT_EQ(open_for_scoring(scratch.path()).size(), 1);
-}
-
-TEST(Open, FindsSplitsAndIgnoresClutter) {
-  const ScratchFolder scratch;
-  for (const char* name : {"Train/b/1.png", "Train/b/deep/2.JPEG", "Train/a/1.jpg",
-                           "Train/a/.hidden.jpg", "Train/a/notes.txt", "Train/.cache/1.png",
-                           "Train/__MACOSX/1.png", "test/a/1.png", "valid/b/1.png"}) {
-    scratch.write(name, "");
-  }
-  Splits splits = open_splits(scratch.path());
-  EXPECT_THAT(splits.train.value().classes, ElementsAre("a", "b"));
-  EXPECT_THAT(splits.train.value().labels, ElementsAre(0, 1, 1));
-  adopt_classes(splits.validation.value(), splits.train.value().classes, "the training split");
-  EXPECT_THAT(splits.validation.value().labels, ElementsAre(1));
-}
-
-TEST(Open, AClassMayBeCalledTrain) {
-  const ScratchFolder scratch;
-  scratch.write("bus/1.png", "");
-  scratch.write("train/1.png", "");
-  EXPECT_THAT(open_splits(scratch.path()).train.value().classes, ElementsAre("bus", "train"));
-}
-
-TEST(Classes, MatchByNameOrElseByOrderAgainstBareNumbers) {
-  ImageSet set;
-  set.labels = {0, 1};
-  set.classes = {"cat", "dog"};
-  EXPECT_THAT(error_from(ErrorKind::data, [&] { adopt_classes(set, {"cat", "cow"}, "w"); }),
-              HasSubstr("\"dog\" is not among the 2 classes of w"));
-  EXPECT_THROW(adopt_classes(set, numbered_classes(3), "w"), Error);
-  adopt_classes(set, numbered_classes(2), "w");
-  EXPECT_THAT(set.labels, ElementsAre(0, 1));
 }
 
 TEST(Sample, IsFashionMnist) {

@@ -4,7 +4,6 @@ import pathlib
 import subprocess
 
 import pytest
-from safetensors.torch import load_file
 
 PROGRAMS = pathlib.Path(os.environ["RESIDUA_PROGRAMS"])
 
@@ -12,8 +11,15 @@ PROGRAMS = pathlib.Path(os.environ["RESIDUA_PROGRAMS"])
 @pytest.fixture
 def residua(tmp_path):
     def run(*arguments):
-        command = [PROGRAMS / "residua", *map(str, arguments), "--device", "cpu", "--json", "-"]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        device = [] if arguments[0] == "data" else ["--device", "cpu"]
+        done = subprocess.run(
+            [PROGRAMS / "residua", *map(str, arguments), *device, "--json", "-"],
+            cwd=tmp_path,
+            env=os.environ | {"RESIDUA_CACHE": str(tmp_path / ".cache")},
+            capture_output=True,
+            text=True,
+            check=False,
+        )
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
 
@@ -22,6 +28,8 @@ def residua(tmp_path):
 
 @pytest.fixture
 def probe(tmp_path):
+    load_file = pytest.importorskip("safetensors.torch").load_file
+
     def run(*arguments):
         result = tmp_path / "probe.safetensors"
         subprocess.run([PROGRAMS / "residua_probe", *map(str, arguments), result], check=True)

@@ -1,11 +1,14 @@
 // Shows the oracle tests what the command line does not:
 //   probe step MODEL WEIGHTS BATCH OUT   one training step's logits, loss and gradients
-//   probe image FILE SIDE OUT            an image as evaluation sees it; SIDE 0 keeps its size
+//   probe image FILE 0 OUT               an image as it is decoded
+//   probe image FILE SIDE CROP FILTER OUT   as evaluation sees it
+//   probe effect FILE NAME AMOUNT OUT    after one of the augmentations' effects
 #include <algorithm>
 #include <cstdio>
 
 #include "backend/cpu/cpu_backend.h"
-#include "data/image/decode.h"
+#include "data/augment/effects.h"
+#include "data/render.h"
 #include "graph/buffers.h"
 #include "models/catalog.h"
 #include "train/weights.h"
@@ -39,14 +42,44 @@ void probe_step(const std::vector<std::string>& arguments) {
   write_safetensors(arguments.at(4), results, {});
 }
 
+void write_pixels(const std::string& path, const Image& image) {
+  const std::vector<float> values(image.pixels.begin(), image.pixels.end());
+  write_safetensors(path, {{"pixels", {image.height, image.width, image.channels}, values}}, {});
+}
+
+Bytes bytes_at(const std::string& path) {
+  return read_file(path, max_image_file_bytes, ErrorKind::data);
+}
+
 void probe_image(const std::vector<std::string>& arguments) {
-  Image image = with_channels(read_image(arguments.at(1)), 3);
-  if (const Index side = std::stoi(arguments.at(2)); side > 0) {
-    image = transform(image, {side, side, 3, 0.875, {}}, Augment::none, {0, Purpose::checking});
+  const Index side = std::stoi(arguments.at(2));
+  Image image = with_channels(decode_image(bytes_at(arguments.at(1))), 3);
+  if (side > 0) {
+    const auto filter =
+        arguments.at(4) == "bicubic" ? Interpolation::bicubic : Interpolation::bilinear;
+    image = blank_image(side, side, 3);
+    Renderer{{side, side, 3, std::stod(arguments.at(3)), {}, filter}, {}}.render(
+        bytes_at(arguments.at(1)), {0, Purpose::checking}, image.canvas());
   }
-  write_safetensors(
-      arguments.at(3),
-      {{"pixels", {image.height, image.width, 3}, {image.pixels.begin(), image.pixels.end()}}}, {});
+  write_pixels(arguments.back(), image);
+}
+
+void probe_effect(const std::vector<std::string>& arguments) {
+  using namespace effect;
+  const std::map<std::string, void (*)(const Canvas&, double)> effects{
+      {"adjust_brightness", scale_brightness},
+      {"adjust_contrast", scale_contrast},
+      {"adjust_saturation", scale_saturation},
+      {"adjust_sharpness", scale_sharpness},
+      {"adjust_hue", turn_hue},
+      {"solarize", solarize},
+      {"posterize",
+       [](const Canvas& canvas, double bits) { posterize(canvas, static_cast<int>(bits)); }},
+      {"autocontrast", [](const Canvas& canvas, double) { autocontrast(canvas); }},
+      {"equalize", [](const Canvas& canvas, double) { equalize(canvas); }}};
+  Image image = decode_image(bytes_at(arguments.at(1)));
+  effects.at(arguments.at(2))(image.canvas(), std::stod(arguments.at(3)));
+  write_pixels(arguments.back(), image);
 }
 
 }  // namespace
@@ -54,7 +87,9 @@ void probe_image(const std::vector<std::string>& arguments) {
 
 int main(int count, char** arguments) try {
   const std::vector<std::string> words(arguments + 1, arguments + count);
-  (words.at(0) == "step" ? residua::probe_step : residua::probe_image)(words);
+  if (words.at(0) == "step") residua::probe_step(words);
+  if (words.at(0) == "image") residua::probe_image(words);
+  if (words.at(0) == "effect") residua::probe_effect(words);
   return 0;
 } catch (const std::exception& error) {
   std::ignore = std::fputs(error.what(), stderr);

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "base/files.h"
-#include "data/image/image.h"
+#include "support/samples.h"
 
 namespace residua::testing {
 
@@ -33,20 +33,13 @@ class ScratchFolder {
   fs::path path_;
 };
 
+/// The files from other tools that lie beside the checkout on some machines, if they do.
+[[nodiscard]] std::optional<fs::path> outside_data();
+
 /// The message of the error that `action` must throw.
 std::string error_from(ErrorKind kind, const std::function<void()>& action);
 
-[[nodiscard]] Image noise_image(Index height, Index width, Index channels, std::uint64_t seed = 0);
-[[nodiscard]] std::string encode_png(const Image& image);
-[[nodiscard]] std::string encode_jpeg(const Image& image);
-[[nodiscard]] std::string encode_idx(const std::vector<std::uint32_t>& dimensions,
-                                     std::string_view values);
-[[nodiscard]] std::string gzip(std::string_view plain);
-
 /// Class folders of noisy red, green and blue pictures of mixed sizes, half JPEG and half PNG.
 void write_colour_folders(const ScratchFolder& scratch, const fs::path& split, Index per_class);
-
-/// Changes one byte, or cuts the end off, as `seed` decides.
-[[nodiscard]] std::string damaged(std::string bytes, std::uint64_t seed);
 
 }  // namespace residua::testing

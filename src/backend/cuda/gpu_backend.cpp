@@ -64,7 +64,7 @@ std::string GpuBackend::remembered(const std::string& question,
   std::optional<std::string> answer = read_cached("kernels", key);
   if (!answer) {
     answer = decide();
-    write_cached("kernels", key, *answer);
+    write_cached("kernels", key, {*answer});
   }
   return answers_[question] = *answer;
 }

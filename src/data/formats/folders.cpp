@@ -1,99 +1,162 @@
 #include "data/formats/folders.h"
 
+#include <dirent.h>
+
 #include <algorithm>
 #include <array>
 #include <memory>
 
 #include "base/error.h"
+#include "base/parallel.h"
 #include "base/text.h"
-#include "data/image/decode.h"
+#include "data/classes.h"
+#include "data/formats/image_index.h"
 
 namespace residua {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Includes formats that we cannot decode: better to name such a file than to leave it out unseen.
-bool looks_like_image(const fs::path& file) {
-  constexpr std::array<std::string_view, 10> extensions{".jpg",  ".jpeg", ".jpe", ".jfif", ".png",
-                                                        ".webp", ".bmp",  ".gif", ".tif",  ".tiff"};
-  return std::ranges::count(extensions, lowercase(file.extension().string())) > 0;
+/// Until `visit(name, is_folder)` returns false. std::filesystem would take far more memory.
+template <class Visit>
+void for_each_entry(const fs::path& folder, const Visit& visit) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> open(opendir(folder.c_str()), closedir);
+  if (!open) fail_data("{}: {}. Check the path.", folder.string(), last_system_error());
+  while (true) {
+    errno = 0;
+    const dirent* entry = readdir(open.get());
+    if (entry == nullptr) break;
+    const std::string name = static_cast<const char*>(entry->d_name);
+    if (is_clutter(name)) continue;
+    std::error_code broken_link;
+    const bool unsure = entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN;
+    if (!visit(name,
+               unsure ? fs::is_directory(folder / name, broken_link) : entry->d_type == DT_DIR)) {
+      return;
+    }
+  }
+  if (errno != 0) fail_data("{}: {}. Check the path.", folder.string(), last_system_error());
 }
 
-void collect_images(const fs::path& folder, std::vector<std::string>& files, int depth = 0) {
+void check_depth(const fs::path& folder, int depth) {
   constexpr int max_depth = 16;
   if (depth > max_depth) {
     fail_data("{}: folders nest more than {} deep. Look for a link that leads in a circle.",
               folder.string(), max_depth);
   }
-  const FolderListing listing = list_folder(folder);
-  for (const fs::path& file : listing.files) {
-    if (looks_like_image(file)) files.push_back(file.string());
-  }
-  for (const fs::path& inner : listing.folders) collect_images(inner, files, depth + 1);
 }
 
-void attach_files(ImageSet& set, std::vector<std::string> paths) {
-  const auto files = std::make_shared<const std::vector<std::string>>(std::move(paths));
-  set.load = [files](Index i) { return read_image((*files)[i]); };
-  set.name = [files](Index i) { return (*files)[i]; };
+void collect_images(const fs::path& root, const fs::path& below, ImageIndex& index, int depth = 0) {
+  check_depth(root / below, depth);
+  index.sources.watch(root / below);
+  const FolderListing listing = list_folder(root / below);
+  const std::string prefix = (below / "").string();
+  for (const std::string& file : listing.files) {
+    if (looks_like_image(file)) index.files.push_back(prefix + file);
+  }
+  for (const std::string& inner : listing.folders) {
+    collect_images(root, below / inner, index, depth + 1);
+  }
+}
+
+bool reaches_an_image(const fs::path& folder, int depth) {
+  check_depth(folder, depth);
+  bool found = false;
+  for_each_entry(folder, [&](const std::string& name, bool is_folder) {
+    found = is_folder ? reaches_an_image(folder / name, depth + 1) : looks_like_image(name);
+    return !found;
+  });
+  return found;
+}
+
+ImageIndex index_class_folders(const fs::path& root, const Notices& notices) {
+  ImageIndex index;
+  index.sources.watch(root);
+  const std::vector<std::string> folders = list_folder(root).folders;
+  std::vector<ImageIndex> parts(folders.size());
+  ProgressCounter progress(notices, "listing folders", std::ssize(folders));
+  parallel_parts(std::ssize(folders), [&](Index i) {
+    collect_images(root, folders[i], parts[i]);
+    progress.advance();
+  });
+  for (std::size_t i = 0; i < folders.size(); ++i) {
+    index.files.append(parts[i].files);
+    index.sources.append(parts[i].sources);
+    index.labels.resize(index.files.size(), static_cast<std::int32_t>(i));
+    index.names.push_back(class_name_of(folders[i]));
+    parts[i] = {};
+  }
+  return index;
 }
 
 }  // namespace
 
+bool is_clutter(std::string_view name) {
+  return name.starts_with('.') || name == "__MACOSX" || name == "@eaDir" || name == "lost+found" ||
+         name == "Thumbs.db";
+}
+
+bool looks_like_image(std::string_view name) {
+  constexpr std::array<std::string_view, 14> extensions{".jpg",  ".jpeg", ".jpe", ".jfif", ".png",
+                                                        ".webp", ".bmp",  ".gif", ".tif",  ".tiff",
+                                                        ".heic", ".avif", ".jp2", ".jxl"};
+  const std::size_t dot = name.rfind('.');
+  return dot < name.size() && std::ranges::count(extensions, lowercase(name.substr(dot))) > 0;
+}
+
 FolderListing list_folder(const fs::path& folder) {
   FolderListing listing;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    const std::string name = entry->path().filename().string();
-    if (name.starts_with('.') || name == "__MACOSX") continue;
-    std::error_code broken_link;
-    (entry->is_directory(broken_link) ? listing.folders : listing.files).push_back(entry->path());
-  }
-  if (error) fail_data("{}: {}. Check the path.", folder.string(), error.message());
+  for_each_entry(folder, [&](const std::string& name, bool is_folder) {
+    (is_folder ? listing.folders : listing.files).push_back(name);
+    return true;
+  });
   std::ranges::sort(listing.files);
   std::ranges::sort(listing.folders);
   return listing;
 }
 
-ImageSet read_class_folders(const fs::path& root) {
-  ImageSet set;
-  set.origin = root.string();
-  std::vector<std::string> files;
-  for (const fs::path& folder : list_folder(root).folders) {
-    collect_images(folder, files);
-    set.labels.resize(files.size(), static_cast<std::int32_t>(set.classes.size()));
-    set.classes.push_back(class_name_of(folder.filename().string()));
-  }
-  if (files.empty()) {
+bool holds_images(const fs::path& folder) { return reaches_an_image(folder, 0); }
+
+void attach_files(ImageSet& set, const fs::path& root, TextList files) {
+  set.name = [root, kept = std::make_shared<const TextList>(std::move(files))](Index i) {
+    return (root / (*kept)[i]).string();
+  };
+  set.read = [name = set.name](Index i) {
+    return read_file(name(i), max_image_file_bytes, ErrorKind::data);
+  };
+}
+
+ImageSet read_class_folders(const fs::path& root, const Notices& notices) {
+  ImageIndex index = cached_index("folders " + key_for({root}),
+                                  [&] { return index_class_folders(root, notices); });
+  if (index.labels.empty()) {
     fail_data(
-        "{}: found no data set. Expected IDX files, or a folder per class with JPEG or PNG "
-        "images, as in train/cat/1.jpg.",
+        "{}: found no data set. Expected a folder per class, as in train/cat/1.jpg, or TFRecord, "
+        "TFDS, WebDataset, CIFAR or IDX files, or a list of paths and labels.",
         root.string());
   }
-  attach_files(set, std::move(files));
+  ImageSet set{root.string(), "class folders", std::move(index.labels), index.names.strings()};
+  attach_files(set, root, std::move(index.files));
   return set;
 }
 
 ImageSet read_unlabelled(const std::vector<fs::path>& paths) {
-  std::vector<std::string> files;
+  ImageIndex index;
   for (const fs::path& path : paths) {
-    const std::size_t before = files.size();
+    const Index before = index.files.size();
     if (std::error_code ignored; fs::exists(path, ignored) && !fs::is_directory(path, ignored)) {
-      files.push_back(path.string());
+      index.files.push_back(path.native());
     } else {
-      collect_images(path, files);
+      collect_images("", path, index);
     }
-    if (files.size() == before) {
-      fail_data("{}: found no JPEG or PNG images. Check the path.", path.string());
+    if (index.files.size() == before) {
+      fail_data("{}: found no images. Check the path.", path.string());
     }
   }
-  ImageSet set;
-  set.origin = paths.size() == 1 ? paths.front().string() : "the given paths";
-  set.labels.resize(files.size());
-  set.numbered = true;
-  attach_files(set, std::move(files));
+  ImageSet set{paths.size() == 1 ? paths.front().string() : "the given paths", "unlabelled images"};
+  set.labels.resize(index.files.size());
+  number_classes(set, Numbering::Basis::format);
+  attach_files(set, "", std::move(index.files));
   return set;
 }
 

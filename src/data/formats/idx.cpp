@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "data/classes.h"
 #include "data/formats/gzip.h"
 
 namespace residua {
@@ -83,18 +84,21 @@ ImageSet parse_idx(const NamedBytes& images, const NamedBytes& labels) {
     fail_data("{}: holds {} labels, but {} holds {} images. Use files that belong together.",
               labels.name, numbers.values.size(), images.name, size[0]);
   }
-  return {.origin = images.name,
-          .labels = {numbers.values.begin(), numbers.values.end()},
-          .classes = numbered_classes(std::ranges::max(numbers.values) + 1),
-          .numbered = true,
-          .load =
-              [pixels, channels](Index i) {
-                Image image = blank_image(pixels->dimensions[1], pixels->dimensions[2], channels);
-                std::copy_n(&pixels->values[i * image.pixels.size()], image.pixels.size(),
-                            image.pixels.begin());
-                return image;
-              },
-          .name = [file = images.name](Index i) { return fmt::format("{}#{}", file, i); }};
+  if (size[1] > max_image_pixels / size[2]) {
+    fail_data("{}: its images are past the limit of {} pixels. The file is probably damaged.",
+              images.name, format_count(max_image_pixels));
+  }
+  ImageSet set{
+      images.name, std::string(idx_format), {numbers.values.begin(), numbers.values.end()}};
+  set.read = [pixels, channels](Index i) {
+    Image image = blank_image(pixels->dimensions[1], pixels->dimensions[2], channels);
+    std::copy_n(&pixels->values[i * image.pixels.size()], image.pixels.size(),
+                image.pixels.begin());
+    return image;
+  };
+  set.name = [file = images.name](Index i) { return fmt::format("{}#{}", file, i); };
+  number_classes(set, Numbering::Basis::format);
+  return set;
 }
 
 bool is_idx_images_file(const fs::path& path) {

@@ -3,23 +3,71 @@
 #include "base/error.h"
 
 namespace residua {
+namespace {
 
-Image decode_image(ByteView encoded) {
-  const std::string_view start = as_text(encoded);
-  if (start.starts_with("\xff\xd8\xff")) return decode_jpeg(encoded);
-  if (start.starts_with("\x89PNG")) return decode_png(encoded);
-  fail_data("{}", start.empty() ? "the file is empty" : "neither a JPEG nor a PNG image");
+using namespace std::string_view_literals;
+
+bool has_at(std::string_view bytes, std::size_t offset, std::string_view signature) {
+  return offset <= bytes.size() && bytes.substr(offset).starts_with(signature);
 }
 
-Image read_image(const std::filesystem::path& path) {
-  constexpr Index max_file_bytes = Index{1} << 30;
-  const Bytes encoded = read_file(path, max_file_bytes, ErrorKind::data);
-  try {
-    return decode_image(encoded);
-  } catch (const Error& error) {
-    fail_data("{}: {}. Replace the file, or save it again as JPEG or PNG.", path.string(),
-              error.what());
+[[noreturn]] void refuse(std::string_view bytes) {
+  struct Signature {
+    std::size_t offset;
+    std::string_view bytes;
+    const char* name;
+  };
+  constexpr std::array<Signature, 11> known{{{0, "GIF8", "GIF"},
+                                             {4, "ftypavi", "AVIF"},
+                                             {4, "ftyphei", "HEIC"},
+                                             {4, "ftypmif", "HEIF"},
+                                             {4, "jP  ", "JPEG 2000"},
+                                             {0, "\xff\x4f\xff\x51", "JPEG 2000"},
+                                             {4, "JXL ", "JPEG XL"},
+                                             {0, "\xff\x0a", "JPEG XL"},
+                                             {128, "DICM", "DICOM"},
+                                             {0, "SIMPLE  =", "FITS"},
+                                             {0, "\x93NUMPY", "NumPy's format"}}};
+  if (bytes.empty()) fail_data("the file is empty");
+  if (bytes.starts_with("version https://git-lfs")) fail_data("a Git LFS pointer, not the image");
+  for (const Signature& signature : known) {
+    if (has_at(bytes, signature.offset, signature.bytes)) {
+      fail_data("{} is not supported", signature.name);
+    }
   }
+  fail_data("not a JPEG, PNG, WebP, BMP or TIFF image");
+}
+
+}  // namespace
+
+Encoding encoding_of(ByteView encoded) {
+  const std::string_view bytes = as_text(encoded);
+  if (bytes.starts_with("\xff\xd8\xff")) return Encoding::jpeg;
+  if (bytes.starts_with("\x89PNG")) return Encoding::png;
+  if (bytes.starts_with("RIFF") && has_at(bytes, 8, "WEBP")) return Encoding::webp;
+  if (bytes.starts_with("BM")) return Encoding::bmp;
+  for (const std::string_view signature : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
+    if (bytes.starts_with(signature)) return Encoding::tiff;
+  }
+  return Encoding::other;
+}
+
+Image decode_image(ByteView encoded, const DecodeOptions& options) {
+  switch (encoding_of(encoded)) {
+    case Encoding::jpeg:
+      return decode_jpeg(encoded, options);
+    case Encoding::png:
+      return decode_png(encoded, options);
+    case Encoding::webp:
+      return decode_webp(encoded, options);
+    case Encoding::bmp:
+      return decode_bmp(encoded, options);
+    case Encoding::tiff:
+      return decode_tiff(encoded, options);
+    case Encoding::other:
+      break;
+  }
+  refuse(as_text(encoded));
 }
 
 }  // namespace residua

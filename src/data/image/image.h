@@ -1,11 +1,26 @@
 #pragma once
 
-#include <string>
+#include <optional>
 
 #include "base/files.h"
 #include "base/index.h"
 
 namespace residua {
+
+/// Eight-bit pixels, row by row, grey or RGB, in memory that belongs to someone else.
+struct Canvas {
+  Index height = 0;
+  Index width = 0;
+  Index channels = 0;
+  std::uint8_t* pixels = nullptr;
+
+  [[nodiscard]] std::span<std::uint8_t> values() const {
+    return {pixels, static_cast<std::size_t>(height * width * channels)};
+  }
+  [[nodiscard]] std::uint8_t* at(Index y, Index x) const {
+    return pixels + (y * width + x) * channels;
+  }
+};
 
 /// Eight-bit pixels, row by row, grey or RGB.
 struct Image {
@@ -13,14 +28,29 @@ struct Image {
   Index width = 0;
   Index channels = 0;
   Bytes pixels;
+  /// Of a file with more than eight bits a sample: its largest value, as stored.
+  std::optional<double> deep_peak = {};
+
+  [[nodiscard]] Canvas canvas() { return {height, width, channels, pixels.data()}; }
+  [[nodiscard]] const std::uint8_t* at(Index y, Index x) const {
+    return pixels.data() + (y * width + x) * channels;
+  }
 };
 
 inline constexpr Index max_image_pixels = Index{1} << 27;
+inline constexpr Index max_image_file_bytes = Index{1} << 30;
 
-/// A black image. Throws a data error past `max_image_pixels`, before any memory is taken.
+/// Throws a data error for a size that is empty or past `max_image_pixels`.
+void check_image_size(Index height, Index width);
+/// A black image, whose size is checked before any memory is taken.
 [[nodiscard]] Image blank_image(Index height, Index width, Index channels);
+[[nodiscard]] Image copy_of(const Canvas& canvas);
 
-/// Grey to RGB by repeating, RGB to grey by the ITU-R 601 weights.
+/// By the ITU-R 601 weights.
+constexpr int grey_of(const std::uint8_t* rgb) {
+  return (rgb[0] * 19595 + rgb[1] * 38470 + rgb[2] * 7471 + 0x8000) >> 16;
+}
+
 [[nodiscard]] Image with_channels(Image image, Index channels);
 
 }  // namespace residua

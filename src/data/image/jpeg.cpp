@@ -1,4 +1,7 @@
+#include "data/image/jpeg.h"
+
 #include <array>
+#include <cmath>
 #include <cstdio>
 
 // jpeglib.h needs FILE declared, and jerror.h needs jpeglib.h.
@@ -7,7 +10,6 @@
 #include <jerror.h>
 
 #include "base/error.h"
-#include "data/image/decode.h"
 
 namespace residua {
 namespace {
@@ -25,20 +27,13 @@ void reject_lost_pixels(j_common_ptr decoder, int /*level*/) {
   if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER) throw_error(decoder);
 }
 
-struct Decoder {
-  Decoder() {
-    state.err = jpeg_std_error(&errors);
-    errors.error_exit = throw_error;
-    errors.emit_message = reject_lost_pixels;
-    jpeg_create_decompress(&state);
+/// Each scan of a progressive file takes a pass over the whole image, however short it is.
+void limit_scans(j_common_ptr decoder) {
+  constexpr int most = 500;
+  if (reinterpret_cast<j_decompress_ptr>(decoder)->input_scan_number > most) {
+    fail_data("a JPEG past the limit of {} scans", most);
   }
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
-  ~Decoder() { jpeg_destroy_decompress(&state); }
-
-  jpeg_error_mgr errors{};
-  jpeg_decompress_struct state{};
-};
+}
 
 /// JPEG stores inks inverted, after Adobe's example: 255 means none.
 Image inks_to_rgb(const Image& inks) {
@@ -52,25 +47,129 @@ Image inks_to_rgb(const Image& inks) {
   return rgb;
 }
 
+/// The pixels of an axis that a filter may touch.
+Range reach_of(const Extent& extent, Interpolation interpolation, Index size, Index output_size) {
+  const double step = std::max(extent.length / static_cast<double>(output_size), 1.0);
+  const double margin = interpolation == Interpolation::bicubic ? 2 * step : step;
+  return {std::max<Index>(static_cast<Index>(extent.begin - margin), 0),
+          std::min(static_cast<Index>(extent.begin + extent.length + margin) + 1, size)};
+}
+
 }  // namespace
 
-Image decode_jpeg(ByteView encoded) {
-  Decoder decoder;
-  jpeg_decompress_struct& state = decoder.state;
+struct JpegReader::State : jpeg_decompress_struct {
+  State() : jpeg_decompress_struct{} {
+    err = jpeg_std_error(&errors);
+    errors.error_exit = throw_error;
+    errors.emit_message = reject_lost_pixels;
+    jpeg_create_decompress(this);
+    monitor.progress_monitor = limit_scans;
+    progress = &monitor;
+  }
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() { jpeg_destroy_decompress(this); }
+
+  jpeg_error_mgr errors{};
+  jpeg_progress_mgr monitor{};
+};
+
+JpegReader::JpegReader(ByteView encoded, const DecodeOptions& options)
+    : encoded_(encoded), options_(options), state_(std::make_unique<State>()) {
+  State& state = *state_;
   jpeg_mem_src(&state, encoded.data(), encoded.size());
+  if (options.exif) jpeg_save_markers(&state, JPEG_APP0 + 1, 0xffff);
   jpeg_read_header(&state, TRUE);
-  if (state.data_precision != 8) fail_data("{}-bit JPEG is not supported", state.data_precision);
   if (state.num_components == 2 || state.num_components > 4) {
     fail_data("JPEG with {} channels is not supported", state.num_components);
   }
-  Image image = blank_image(state.image_height, state.image_width, state.num_components);
-  jpeg_start_decompress(&state);
-  while (state.output_scanline < state.output_height) {
-    JSAMPROW row = &image.pixels[state.output_scanline * image.width * image.channels];
-    jpeg_read_scanlines(&state, &row, 1);
+  check_image_size(height(), width());
+  for (jpeg_saved_marker_ptr marker = state.marker_list; marker != nullptr; marker = marker->next) {
+    const std::string_view block = as_text({marker->data, marker->data_length});
+    if (!block.starts_with("Exif")) continue;
+    orientation_ = orientation_in(block);
+    break;
   }
-  if (image.channels == 4) return inks_to_rgb(image);
-  return image;
+}
+
+JpegReader::~JpegReader() = default;
+
+Index JpegReader::height() const { return state_->image_height; }
+Index JpegReader::width() const { return state_->image_width; }
+
+bool JpegReader::ordinary() const {
+  // Some cameras pad the file after its last marker. Lossless files have no quantisation tables.
+  const std::string_view tail = as_text(encoded_.last(std::min<std::size_t>(encoded_.size(), 64)));
+  return state_->data_precision == 8 && state_->num_components != 4 &&
+         state_->quant_tbl_ptrs[0] != nullptr && tail.find("\xff\xd9") != std::string_view::npos;
+}
+
+Image JpegReader::decode() {
+  if (state_->data_precision != 8) return oriented(read_twelve_bit_rows(), orientation_);
+  jpeg_start_decompress(state_.get());
+  return oriented(read_rows(height()), orientation_);
+}
+
+Image JpegReader::decode_part(Crop& crop, Index height, Index width) {
+  State& state = *state_;
+  // Only these reductions have vectorised transforms.
+  while (state.scale_denom < 8 && crop.vertical.length >= static_cast<double>(2 * height) &&
+         crop.horizontal.length >= static_cast<double>(2 * width)) {
+    state.scale_denom *= 2;
+    for (Extent* extent : {&crop.vertical, &crop.horizontal}) {
+      extent->begin /= 2;
+      extent->length /= 2;
+    }
+  }
+  jpeg_start_decompress(&state);
+  const Range rows = reach_of(crop.vertical, crop.interpolation, state.output_height, height);
+  const Range columns = reach_of(crop.horizontal, crop.interpolation, state.output_width, width);
+  // At a cut, libjpeg lacks the neighbour that it interpolates colour from.
+  constexpr Index spoilt = 4;
+  auto left = static_cast<JDIMENSION>(std::max<Index>(columns.begin - spoilt, 0));
+  auto count =
+      static_cast<JDIMENSION>(std::min<Index>(columns.end + spoilt, state.output_width) - left);
+  jpeg_crop_scanline(&state, &left, &count);
+  if (rows.begin > 0) jpeg_skip_scanlines(&state, static_cast<JDIMENSION>(rows.begin));
+  crop.vertical.begin -= static_cast<double>(rows.begin);
+  crop.horizontal.begin -= left;
+  return read_rows(rows.size());
+}
+
+Image JpegReader::read_rows(Index count) {
+  Image image = blank_image(count, state_->output_width, state_->output_components);
+  std::vector<JSAMPROW> rows(count);
+  for (Index y = 0; y < count; ++y) rows[y] = image.canvas().at(y, 0);
+  for (Index done = 0; done < count;) {
+    const Index read =
+        jpeg_read_scanlines(state_.get(), &rows[done], static_cast<JDIMENSION>(count - done));
+    if (read == 0) fail_data("damaged JPEG (rows are missing)");
+    done += read;
+  }
+  if (image.channels == 4) image = inks_to_rgb(image);
+  return stretched(std::move(image), options_.intensity_range);
+}
+
+Image JpegReader::read_twelve_bit_rows() {
+#if LIBJPEG_TURBO_VERSION_NUMBER >= 3000000
+  if (state_->data_precision == 12 && state_->num_components != 4) {
+    jpeg_start_decompress(state_.get());
+    Image image = blank_image(height(), width(), state_->output_components);
+    Levels levels(options_.intensity_range, {0, 4095});
+    std::vector<J12SAMPLE> samples(image.width * image.channels);
+    for (Index y = 0; y < image.height; ++y) {
+      J12SAMPROW row = samples.data();
+      jpeg12_read_scanlines(state_.get(), &row, 1);
+      std::ranges::transform(samples, image.canvas().at(y, 0), std::ref(levels));
+    }
+    return image;
+  }
+#endif
+  fail_data("{}-bit JPEG is not supported by the installed libjpeg", state_->data_precision);
+}
+
+Image decode_jpeg(ByteView encoded, const DecodeOptions& options) {
+  return JpegReader(encoded, options).decode();
 }
 
 }  // namespace residua

@@ -2,80 +2,85 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+
+#include "data/image/resample_kernel.h"
 
 namespace residua {
 namespace {
 
-/// For each output position of one axis, the inputs that it averages and their weights.
-class Filter {
- public:
-  Filter(Extent extent, Index input_size, Index output_size) {
-    const double step = extent.length / static_cast<double>(output_size);
-    const double radius = std::max(step, 1.0);
-    stride_ = 2 * static_cast<Index>(std::ceil(radius)) + 1;
-    weights_.resize(output_size * stride_);
-    for (Index output = 0; output < output_size; ++output) {
-      const double center = extent.begin + (static_cast<double>(output) + 0.5) * step;
-      const Range taps{std::max<Index>(std::llround(center - radius), 0),
-                       std::min<Index>(std::llround(center + radius), input_size)};
-      float* weight = &weights_[output * stride_];
-      for (Index tap = 0; tap < taps.size(); ++tap) {
-        const double distance = std::abs(static_cast<double>(taps.begin + tap) + 0.5 - center);
-        weight[tap] = static_cast<float>(std::max(0.0, 1 - distance / radius));
-      }
-      const float total = std::accumulate(weight, weight + taps.size(), 0.0F);
-      for (Index tap = 0; tap < taps.size(); ++tap) weight[tap] /= total;
-      taps_.push_back(taps);
-    }
+AxisFilter make_filter(const Extent& extent, Interpolation interpolation, Index input_size,
+                       Index output_size) {
+  std::vector<Taps> all;
+  all.reserve(output_size);
+  AxisFilter filter{.reach = {input_size, 0}};
+  for (Index output = 0; output < output_size; ++output) {
+    const Taps& taps = all.emplace_back(extent, interpolation, input_size, output_size, output);
+    if (taps.count <= 0) continue;
+    filter.stride = std::max(filter.stride, taps.count);
+    filter.reach = {std::min(filter.reach.begin, taps.begin),
+                    std::max(filter.reach.end, taps.begin + taps.count)};
   }
+  filter.reach.begin = std::min(filter.reach.begin, filter.reach.end);
+  filter.weights.resize(output_size * filter.stride);
+  float* weights = filter.weights.data();
+  for (const Taps& taps : all) {
+    filter.inputs.push_back(taps.count > 0 ? Range{taps.begin, taps.begin + taps.count}
+                                           : Range{filter.reach.begin, filter.reach.begin});
+    float total = 0;
+    for (Index tap = 0; tap < taps.count; ++tap) total += weights[tap] = taps.weight(tap);
+    for (Index tap = 0; tap < taps.count; ++tap) weights[tap] /= total;
+    weights += filter.stride;
+  }
+  return filter;
+}
 
-  [[nodiscard]] Range taps(Index output) const { return taps_[output]; }
-  [[nodiscard]] const float* weights(Index output) const { return &weights_[output * stride_]; }
-  [[nodiscard]] Range span() const { return {taps_.front().begin, taps_.back().end}; }
+bool needs_no_filter(const Extent& extent, Index output_size) {
+  return extent.length == static_cast<double>(output_size) &&
+         extent.begin == std::floor(extent.begin);
+}
 
- private:
-  Index stride_ = 0;
-  std::vector<Range> taps_;
-  std::vector<float> weights_;
-};
+/// The input for an output of an axis that needs no filter, or -1 for black.
+Index source_of(const Extent& extent, Index size, Index output) {
+  const Index position = output - extent.shift;
+  if (position < 0 || position >= size) return -1;
+  return static_cast<Index>(extent.begin) + (extent.reversed ? size - 1 - position : position);
+}
 
 template <Index channels>
-void filter_across(const float* line, const Filter& across, Index width, std::uint8_t* result) {
-  for (Index x = 0; x < width; ++x) {
-    const float* source = line + (across.taps(x).begin - across.span().begin) * channels;
-    for (Index c = 0; c < channels; ++c) {
-      float sum = 0.5F;
-      for (Index tap = 0; tap < across.taps(x).size(); ++tap) {
-        sum += across.weights(x)[tap] * source[tap * channels + c];
-      }
-      result[x * channels + c] = static_cast<std::uint8_t>(std::min(sum, 255.0F));
+void copy_pixels(const Image& image, const Crop& crop, const Canvas& canvas) {
+  std::ranges::fill(canvas.values(), 0);
+  const Index first = std::max<Index>(crop.horizontal.shift, 0);
+  const Index count = canvas.width - std::abs(crop.horizontal.shift);
+  for (Index y = 0; y < canvas.height && count > 0; ++y) {
+    const Index row = source_of(crop.vertical, canvas.height, y);
+    if (row < 0) continue;
+    const std::uint8_t* from = image.at(row, source_of(crop.horizontal, canvas.width, first));
+    std::uint8_t* to = canvas.at(y, first);
+    if (crop.horizontal.reversed) {
+      for (Index x = 0; x < count; ++x)
+        std::copy_n(from - x * channels, channels, to + x * channels);
+    } else {
+      std::copy_n(from, count * channels, to);
     }
   }
 }
 
 }  // namespace
 
-// Down first, because that pass runs over contiguous bytes and vectorises.
-Image resample(const Image& image, const Region& region, Index height, Index width) {
-  const Filter down(region.vertical, image.height, height);
-  const Filter across(region.horizontal, image.width, width);
-  Image result = blank_image(height, width, image.channels);
-  const Index line_size = across.span().size() * image.channels;
-  std::vector<float> line(line_size);
-  for (Index y = 0; y < height; ++y) {
-    std::ranges::fill(line, 0.0F);
-    float* sums = line.data();
-    for (Index tap = 0; tap < down.taps(y).size(); ++tap) {
-      const Index first_pixel = (down.taps(y).begin + tap) * image.width + across.span().begin;
-      const std::uint8_t* source = &image.pixels[first_pixel * image.channels];
-      const float weight = down.weights(y)[tap];
-#pragma omp simd
-      for (Index i = 0; i < line_size; ++i) sums[i] += weight * static_cast<float>(source[i]);
-    }
-    const auto finish = image.channels == 1 ? filter_across<1> : filter_across<3>;
-    finish(sums, across, width, &result.pixels[y * width * image.channels]);
+void resample(const Image& image, const Crop& crop, const Canvas& canvas) {
+  if (needs_no_filter(crop.vertical, canvas.height) &&
+      needs_no_filter(crop.horizontal, canvas.width)) {
+    (image.channels == 1 ? copy_pixels<1> : copy_pixels<3>)(image, crop, canvas);
+    return;
   }
+  apply_filters(image, make_filter(crop.vertical, crop.interpolation, image.height, canvas.height),
+                make_filter(crop.horizontal, crop.interpolation, image.width, canvas.width),
+                crop.vertical.reversed, canvas);
+}
+
+Image resample(const Image& image, const Crop& crop, Index height, Index width) {
+  Image result = blank_image(height, width, image.channels);
+  resample(image, crop, result.canvas());
   return result;
 }
 

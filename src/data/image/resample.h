@@ -1,22 +1,14 @@
 #pragma once
 
 #include "data/image/image.h"
+#include "graph/crop.h"
 
 namespace residua {
 
-/// A stretch of one axis in pixel edges: a whole axis runs from 0 to its size.
-struct Extent {
-  double begin = 0;
-  double length = 0;
-};
+/// Scales a crop, which must lie in the image, to fill a canvas of the same channels. It follows
+/// Pillow, and therefore torchvision's and timm's published weights, to within a level.
+void resample(const Image& image, const Crop& crop, const Canvas& canvas);
 
-struct Region {
-  Extent vertical;
-  Extent horizontal;
-};
-
-/// Scales a region, which must lie in the image, to `height` x `width` with an antialiased
-/// bilinear filter: the one that Pillow, and therefore torchvision's published weights, use.
-[[nodiscard]] Image resample(const Image& image, const Region& region, Index height, Index width);
+[[nodiscard]] Image resample(const Image& image, const Crop& crop, Index height, Index width);
 
 }  // namespace residua

@@ -4,6 +4,7 @@
 
 #include "backend/cuda/gpu_backend.h"
 #include "backend/cuda/nvidia/cudnn_library.h"
+#include "backend/cuda/nvidia/nvjpeg_library.h"
 #include "backend/cuda/nvidia/status.h"
 #include "backend/cuda/nvidia/uploader.h"
 #include "backend/cuda/workbench.h"
@@ -116,6 +117,11 @@ class CudaBackend final : private Context, public GpuBackend {
             executable = std::shared_ptr<CUgraphExec_st>(raw, cudaGraphExecDestroy)] {
       check(cudaGraphLaunch(executable.get(), stream), "starting the step");
     };
+  }
+
+  [[nodiscard]] std::unique_ptr<DeviceDecoder> make_decoder(Shape batch) override {
+    constexpr Index scratch_bytes = Index{512} << 20;  // About 900 of ImageNet's photos.
+    return make_gpu_decoder(*this, open_nvjpeg(main.get()), batch, scratch_bytes);
   }
 
   [[nodiscard]] Stream stream() const override { return main.get(); }

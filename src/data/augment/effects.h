@@ -1,0 +1,34 @@
+#pragma once
+
+#include "data/image/image.h"
+
+// Changes to an image in place, each defined as torchvision defines it.
+namespace residua::effect {
+
+// A factor of 1 changes nothing.
+void scale_brightness(const Canvas& canvas, double factor);
+void scale_contrast(const Canvas& canvas, double factor);
+void scale_saturation(const Canvas& canvas, double factor);
+void scale_sharpness(const Canvas& canvas, double factor);
+
+/// By a share of the circle.
+void turn_hue(const Canvas& canvas, double turn);
+/// Keeps the highest bits.
+void posterize(const Canvas& canvas, int bits);
+/// Inverts the values from `threshold` up.
+void solarize(const Canvas& canvas, double threshold);
+/// Stretches each channel to the whole range.
+void autocontrast(const Canvas& canvas);
+/// Flattens each channel's histogram.
+void equalize(const Canvas& canvas);
+
+/// Where an output pixel comes from: (xx·x + xy·y + x0, yx·x + yy·y + y0), about the centre.
+struct Affine {
+  double xx = 1, xy = 0, x0 = 0;
+  double yx = 0, yy = 1, y0 = 0;
+};
+
+/// Takes the nearest pixel, or black.
+void warp(const Canvas& canvas, const Affine& source);
+
+}  // namespace residua::effect

@@ -1,0 +1,141 @@
+#include "data/batch_builder.h"
+
+#include <algorithm>
+
+#include "base/parallel.h"
+#include "data/augment/mixing.h"
+
+namespace residua {
+namespace {
+
+bool mixes(const Renderer& renderer) {
+  return renderer.augmentation && renderer.augmentation->mixes();
+}
+
+}  // namespace
+
+BatchBuilder::BatchBuilder(const Source& source, Index batch_size)
+    : source_(source),
+      batch_(source.renderer->target.batch_shape(batch_size)),
+      piece_size_(mixes(*source.renderer) ? 2 : 1),
+      outsiders_(mixes(*source.renderer) ? 2 * batch_.image_bytes() : 0) {
+  // A small image is less work than handing it to a thread.
+  if (batch_.shape.h * batch_.shape.w <= Index{64} * 64) piece_size_ = 8;
+}
+
+void BatchBuilder::plan(Index epoch, Range positions, const std::vector<Index>& order) {
+  epoch_ = epoch;
+  const Range paired = mixes(*source_.renderer)
+                           ? Range{positions.begin / 2 * 2, round_up(positions.end, 2)}
+                           : positions;
+  first_slot_item_ = positions.begin - paired.begin;
+  items_.assign(paired.size(), {});
+  for (Index at = paired.begin; at < std::min(paired.end, source_.set->size()); ++at) {
+    items_[at - paired.begin].sample = order.empty() ? at : order[at];
+  }
+}
+
+void BatchBuilder::read(Index piece) {
+  constexpr Index most_held = Index{4} << 20;
+  for (Index i = items_of(piece).begin; i < items_of(piece).end; ++i) {
+    Item& item = items_[i];
+    if (!item.usable()) continue;
+    item.error = data_error_from([&] { item.stored = source_.cache->read(item.sample); });
+    // A large file waits in the system's cache instead, which gives way when memory is short.
+    const Bytes* encoded = std::get_if<Bytes>(item.stored.get());
+    if (encoded != nullptr && std::ssize(*encoded) > most_held) item.stored.reset();
+  }
+}
+
+void BatchBuilder::render(Index piece) {
+  const Range items = items_of(piece);
+  for (Index i = items.begin; i < items.end; ++i) render_item(i, source_.decoder == nullptr);
+  for (Index i = items.begin; mixes(*source_.renderer) && i < items.end; i += 2) {
+    if (!items_[i].usable() || !items_[i + 1].usable()) continue;
+    items_[i].partner_share = items_[i + 1].partner_share =
+        mix_pair(canvas_of(i), canvas_of(i + 1), *source_.renderer->augmentation,
+                 Random(source_.seed, Purpose::mixing, epoch_, items_[i].sample));
+  }
+}
+
+std::vector<BatchBuilder::Damage> BatchBuilder::finish() {
+  if (source_.decoder != nullptr) decode_on_device();
+  std::vector<Damage> damage;
+  const std::vector<std::int32_t>& labels = source_.set->labels;
+  for (Index slot = 0; slot < batch_.shape.n; ++slot) {
+    const Index i = first_slot_item_ + slot;
+    Item& item = items_[i];
+    if (item.error) damage.push_back({item.sample, *item.error});
+    batch_.weights[slot] = item.usable() ? 1 : 0;
+    batch_.labels[slot] = item.usable() ? labels[item.sample] : 0;
+    batch_.partners[slot] = {};
+    if (item.partner_share > 0) {
+      batch_.partners[slot] = {labels[items_[i ^ 1].sample], item.partner_share};
+    }
+    batch_.on_device[slot] = item.for_device ? 1 : 0;
+    item.stored.reset();
+  }
+  fill_unused_slots();
+  return damage;
+}
+
+Range BatchBuilder::items_of(Index piece) const {
+  return {piece * piece_size_, std::min((piece + 1) * piece_size_, std::ssize(items_))};
+}
+
+Canvas BatchBuilder::canvas_of(Index item) {
+  const Index slot = item - first_slot_item_;
+  const Index bytes = batch_.image_bytes();
+  const bool inside = slot >= 0 && slot < batch_.shape.n;
+  return {batch_.shape.h, batch_.shape.w, batch_.shape.c,
+          inside ? &batch_.pixels[slot * bytes] : &outsiders_[item % 2 * bytes]};
+}
+
+void BatchBuilder::render_item(Index item, bool on_host) {
+  Item& work = items_[item];
+  if (!work.usable()) return;
+  work.for_device.reset();
+  work.error = data_error_from([&] {
+    if (!work.stored) work.stored = source_.cache->read(work.sample);
+    source_.set->naming(work.sample, [&] {
+      work.stored = source_.cache->keep(work.sample, work.stored);
+      const Random random(source_.seed, Purpose::augmentation, epoch_, work.sample);
+      if (!on_host) work.for_device = source_.renderer->for_device(*work.stored, random);
+      if (!work.for_device) source_.renderer->render(*work.stored, random, canvas_of(item));
+    });
+  });
+  if (!work.for_device) work.stored.reset();
+}
+
+void BatchBuilder::decode_on_device() {
+  std::vector<EncodedImage> images;
+  for (Index slot = 0; slot < batch_.shape.n; ++slot) {
+    if (const auto& image = items_[first_slot_item_ + slot].for_device) {
+      images.emplace_back(*image).slot = slot;
+    }
+  }
+  const std::vector<Index> refused = source_.decoder->decode(images);
+  batch_.decoder = source_.decoder;
+  parallel_parts(std::ssize(refused),
+                 [&](Index i) { render_item(first_slot_item_ + refused[i], /*on_host=*/true); });
+}
+
+// Batch norm sees unused slots too, so they get a real image rather than stale bytes.
+void BatchBuilder::fill_unused_slots() {
+  const Index bytes = batch_.image_bytes();
+  const std::uint8_t* real = nullptr;
+  for (Index slot = batch_.shape.n - 1; slot >= 0; --slot) {
+    if (batch_.weights[slot] > 0 && batch_.on_device[slot] == 0)
+      real = &batch_.pixels[slot * bytes];
+  }
+  for (Index slot = 0; slot < batch_.shape.n; ++slot) {
+    if (batch_.weights[slot] > 0) continue;
+    if (real != nullptr) {
+      std::copy_n(real, bytes, &batch_.pixels[slot * bytes]);
+    } else {
+      std::fill_n(&batch_.pixels[slot * bytes], bytes, 128);
+    }
+  }
+}
+
+}  // namespace residua

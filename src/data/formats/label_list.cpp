@@ -1,0 +1,164 @@
+#include "data/formats/label_list.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "data/classes.h"
+#include "data/formats/folders.h"
+#include "data/split.h"
+
+namespace residua {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Numbers texts in the order in which they are met.
+struct Vocabulary {
+  std::int32_t number_of(const std::string& text) {
+    const auto [entry, added] = numbers.emplace(text, texts.size());
+    if (added) texts.push_back(text);
+    return entry->second;
+  }
+
+  std::map<std::string, std::int32_t> numbers;
+  std::vector<std::string> texts;
+};
+
+struct Entries {
+  void add(const TableRow& row, const ListColumns& columns) {
+    const auto cell = [&](std::size_t column, const char* what) -> const std::string& {
+      if (column >= row.cells.size() || row.cells[column].empty()) {
+        fail_data("line {}: the {} is missing. Fill it in, or remove the line.", row.line, what);
+      }
+      return row.cells[column];
+    };
+    if (row.cells.size() > columns.width) {
+      fail_data("line {}: has {} cells, not {}. Put quotes round a cell that holds '{}'.", row.line,
+                row.cells.size(), columns.width, columns.separator);
+    }
+    std::string path = cell(columns.path, "path");
+    std::ranges::replace(path, '\\', '/');
+    SplitKind kind = SplitKind::train;
+    if (columns.split) {
+      const auto named = split_named(cell(*columns.split, "split"));
+      if (!named) {
+        fail_data("line {}: \"{}\" is not a split. Write train, val or test.", row.line,
+                  row.cells[*columns.split]);
+      }
+      kind = *named;
+    }
+    rows_of[kind].push_back(static_cast<std::uint32_t>(paths.size()));
+    paths.push_back(path);
+    labels.push_back(label_texts.number_of(cell(columns.label, "label")));
+    if (columns.group) groups.push_back(group_texts.number_of(cell(*columns.group, "group")));
+  }
+
+  TextList paths;
+  std::vector<std::int32_t> labels;
+  std::vector<std::int32_t> groups;
+  Vocabulary label_texts;
+  Vocabulary group_texts;
+  std::map<SplitKind, std::vector<std::uint32_t>> rows_of;
+};
+
+Entries read_entries(std::string_view text, const ColumnChoice& choice) {
+  const ListColumns columns = find_columns(text, choice);
+  Entries entries;
+  TableReader reader(text, columns.separator);
+  while (true) {
+    std::optional<TableRow> row;
+    if (const auto error =
+            data_error_from([&] { row = next_list_row(reader, columns.separator); })) {
+      fail_data("{}. Close it, or double a quote inside a cell.", *error);
+    }
+    if (!row) break;
+    const bool comment =
+        row->cells.front().starts_with('#') && std::ranges::none_of(row->cells, looks_like_image);
+    // Files that were joined repeat their header.
+    if (row->line >= columns.first_line && !comment && row->cells != columns.header) {
+      entries.add(*row, columns);
+    }
+  }
+  if (entries.labels.empty()) fail_data("lists no images. Write one a line, with its label.");
+  return entries;
+}
+
+/// Where most of the first paths lead to files.
+fs::path find_image_folder(const fs::path& list, const TextList& paths) {
+  const fs::path beside = list.parent_path();
+  return std::ranges::max({beside, beside / list.stem(), beside / "images", fs::path()}, {},
+                          [&](const fs::path& folder) {
+                            Index found = 0;
+                            for (Index i = 0; i < std::min<Index>(paths.size(), 16); ++i) {
+                              std::error_code ignored;
+                              found += fs::exists(folder / paths[i], ignored) ? 1 : 0;
+                            }
+                            return found;
+                          });
+}
+
+void warn_of_look_alikes(const ImageSet& set, const Notices& notices) {
+  std::map<std::string, std::string> spelling;
+  for (const std::string& name : set.classes) {
+    const auto [earlier, added] = spelling.emplace(lowercase(name), name);
+    if (added) continue;
+    notices.warn(fmt::format(R"({}: "{}" and "{}" are taken as two classes.)", set.origin,
+                             earlier->second, name));
+    return;
+  }
+}
+
+void warn_of_shared_groups(const Splits& splits, const Vocabulary& names, const Notices& notices) {
+  if (!splits.train || !splits.validation) return;
+  const std::set<std::int32_t> trained(splits.train->groups.begin(), splits.train->groups.end());
+  for (const std::int32_t group : splits.validation->groups) {
+    if (!trained.contains(group)) continue;
+    notices.warn(fmt::format(
+        "{}: the group \"{}\" is in both splits, which flatters the accuracy. Use --val-split "
+        "in place of the split column.",
+        splits.train->origin, names.texts[group]));
+    return;
+  }
+}
+
+}  // namespace
+
+bool is_list_file(std::string_view name) {
+  const std::string lower = lowercase(name);
+  return lower.ends_with(".csv") || lower.ends_with(".tsv") || lower.ends_with(".txt") ||
+         lower.ends_with(".lst");
+}
+
+Splits parse_label_list(ByteView contents, const fs::path& file, const ListOptions& options,
+                        const Notices& notices) {
+  const std::string text = decode_text(as_text(contents), file.string(), ErrorKind::data);
+  Entries entries;
+  if (const auto error = data_error_from([&] { entries = read_entries(text, options.columns); })) {
+    fail_data("{}{} {}", file.string(), error->starts_with("line") ? "," : ":", *error);
+  }
+  ImageSet whole{file.string(), "list", std::move(entries.labels)};
+  whole.groups = std::move(entries.groups);
+  interpret_labels(whole, entries.label_texts.texts);
+  warn_of_look_alikes(whole, notices);
+  const fs::path folder = options.image_folder.value_or(find_image_folder(file, entries.paths));
+  attach_files(whole, folder, std::move(entries.paths));
+
+  Splits splits;
+  for (auto& [kind, rows] : entries.rows_of) {
+    auto& split = kind == SplitKind::train ? splits.train : splits.validation;
+    if (!split) split = subset_of(whole, std::move(rows));
+  }
+  warn_of_shared_groups(splits, entries.group_texts, notices);
+  return splits;
+}
+
+Splits read_label_list(const fs::path& file, const ListOptions& options, const Notices& notices) {
+  constexpr Index max_list_bytes = Index{2} << 30;
+  return parse_label_list(read_file(file, max_list_bytes, ErrorKind::data), file, options, notices);
+}
+
+}  // namespace residua

@@ -1,0 +1,270 @@
+#include "data/formats/pickle.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "base/binary.h"
+#include "base/error.h"
+
+namespace residua {
+namespace {
+
+using Value = Pickle::Value;
+using Kind = Value::Kind;
+
+[[noreturn]] void fail_malformed() { fail_data("the pickle is damaged, or is not CIFAR's"); }
+
+/// The stack machine of Python's pickletools, without the operations that act.
+class Machine {
+ public:
+  Machine(std::string_view bytes, std::deque<Value>& values) : rest_(bytes), values_(values) {}
+
+  const Value* run() {
+    constexpr Index max_operations = 2'000'000;
+    for (Index count = 0; count < max_operations; ++count) {
+      const char code = take(1).front();
+      if (code == '.') return pop();
+      if (!load_scalar(code) && !load_container(code) && !use_memo(code) && !load_object(code)) {
+        fail_data("the pickle's operation 0x{:02x} is not supported; is it CIFAR's?",
+                  static_cast<std::uint8_t>(code));
+      }
+    }
+    fail_data("the pickle is past the limit of {} operations", max_operations);
+  }
+
+ private:
+  std::string_view take(std::uint64_t count) {
+    if (count > rest_.size()) fail_data("the file is cut short");
+    const std::string_view taken = rest_.substr(0, count);
+    rest_.remove_prefix(count);
+    return taken;
+  }
+
+  std::uint64_t take_number(std::uint64_t bytes) { return number_at<std::uint64_t>(take(bytes)); }
+
+  std::string_view take_line() {
+    const std::string_view line = take(rest_.find('\n'));
+    take(1);
+    return line;
+  }
+
+  bool push(Value value) {
+    stack_.push_back(&values_.emplace_back(std::move(value)));
+    return true;
+  }
+  bool push_integer(std::uint64_t bits) { return push({Kind::integer, static_cast<Index>(bits)}); }
+  bool push_string(Kind kind, int length_bytes) {
+    return push({kind, 0, take(take_number(length_bytes))});
+  }
+
+  std::vector<Value*> pop(std::size_t count) {
+    if (count > stack_.size()) fail_malformed();
+    std::vector<Value*> taken(stack_.end() - static_cast<Index>(count), stack_.end());
+    stack_.resize(stack_.size() - count);
+    return taken;
+  }
+  Value* pop() { return pop(1).front(); }
+  Value* top() { return stack_.emplace_back(pop()); }
+
+  std::vector<Value*> pop_to_mark() {
+    if (marks_.empty()) fail_malformed();
+    const std::size_t mark = marks_.back();
+    marks_.pop_back();
+    return pop(stack_.size() - mark);
+  }
+
+  bool extend(const std::vector<Value*>& more) {
+    std::ranges::copy(more, std::back_inserter(top()->items));
+    return true;
+  }
+
+  bool load_scalar(char code) {
+    switch (code) {
+      case '\x80':  // The protocol's number.
+        return !take(1).empty();
+      case '\x95':  // A frame's length.
+        return !take(8).empty();
+      case 'N':
+        return push({});
+      case 'G':
+        return !take(8).empty() && push({});
+      case '\x88':
+      case '\x89':
+        return push_integer(code == '\x88' ? 1 : 0);
+      case 'K':
+      case 'M':
+        return push_integer(take_number(code == 'K' ? 1 : 2));
+      case 'J':
+        return push({Kind::integer, number_at<std::int32_t>(take(4))});
+      case '\x8a':
+        return push_integer(take_number(take_number(1)));
+      case 'U':
+      case 'C':
+        return push_string(Kind::bytes, 1);
+      case 'T':
+      case 'B':
+        return push_string(Kind::bytes, 4);
+      case '\x8e':
+      case '\x96':
+        return push_string(Kind::bytes, 8);
+      case '\x8c':
+      case 'X':
+        return push_string(Kind::text, code == 'X' ? 4 : 1);
+      default:
+        return false;
+    }
+  }
+
+  bool load_container(char code) {
+    switch (code) {
+      case '(':
+        marks_.push_back(stack_.size());
+        return true;
+      case '}':
+        return push({Kind::dictionary});
+      case ']':
+      case ')':
+        return push({Kind::sequence});
+      case 't':
+        return push({Kind::sequence, 0, {}, pop_to_mark()});
+      case '\x85':
+      case '\x86':
+      case '\x87':
+        return push({Kind::sequence, 0, {}, pop(code - '\x84')});
+      case 'a':
+      case 'b':  // An object's state.
+        return extend(pop(1));
+      case 's':
+        return extend(pop(2));
+      case 'e':
+      case 'u':
+        return extend(pop_to_mark());
+      default:
+        return false;
+    }
+  }
+
+  bool use_memo(char code) {
+    if (code == 'q' || code == 'r' || code == '\x94') {
+      const std::uint64_t key = code == '\x94' ? memo_.size() : take_number(code == 'q' ? 1 : 4);
+      memo_[key] = top();
+      return true;
+    }
+    if (code != 'h' && code != 'j') return false;
+    const auto found = memo_.find(take_number(code == 'h' ? 1 : 4));
+    if (found == memo_.end()) fail_malformed();
+    stack_.push_back(found->second);
+    return true;
+  }
+
+  bool load_object(char code) {
+    if (code == 'R') return push({Kind::call, 0, {}, pop(2)});
+    if (code == 'c') {
+      const std::string_view module = take_line();
+      return push_global(module, take_line());
+    }
+    if (code != '\x93') return false;
+    const std::vector<Value*> names = pop(2);
+    return push_global(names[0]->bytes, names[1]->bytes);
+  }
+
+  bool push_global(std::string_view module, std::string_view name) {
+    constexpr std::array<std::string_view, 6> known{"_reconstruct", "_frombuffer", "ndarray",
+                                                    "dtype",        "scalar",      "encode"};
+    if ((!module.starts_with("numpy") && module != "_codecs") ||
+        std::ranges::count(known, name) == 0) {
+      fail_data("the pickle asks for the code {}.{}, which Residua never runs",
+                module.substr(0, 60), name.substr(0, 60));
+    }
+    return push({Kind::global, 0, name});
+  }
+
+  std::string_view rest_;
+  std::deque<Value>& values_;
+  std::vector<Value*> stack_;
+  std::vector<std::size_t> marks_;
+  std::map<std::uint64_t, Value*> memo_;
+};
+
+const Value& item(const Value& value, std::size_t position) {
+  if (position >= value.items.size()) fail_malformed();
+  return *value.items[position];
+}
+
+bool calls(const Value& value, std::string_view name) {
+  return value.kind == Kind::call && item(value, 0).bytes == name;
+}
+
+/// Python 3 writes bytes for protocol 2 as the UTF-8 of their Latin-1 reading.
+std::string from_latin1(std::string_view text) {
+  std::string bytes;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const auto lead = static_cast<std::uint8_t>(text[i]);
+    bytes += static_cast<char>(
+        lead < 0x80 ? lead : (lead << 6) | (number_at<std::uint8_t>(text, ++i) & 0x3f));
+  }
+  return bytes;
+}
+
+Index plain_integer(const Value& value) {
+  if (calls(value, "scalar")) return number_at<Index>(Pickle::as_string(item(item(value, 1), 1)));
+  if (value.kind != Kind::integer) fail_malformed();
+  return value.integer;
+}
+
+}  // namespace
+
+Pickle::Pickle(std::string_view bytes) : root_(Machine(bytes, values_).run()) {
+  if (root_->kind != Kind::dictionary) fail_malformed();
+}
+
+const Value* Pickle::find(std::string_view key) const {
+  for (std::size_t i = 0; i + 1 < root_->items.size(); i += 2) {
+    const Value& name = *root_->items[i];
+    if ((calls(name, "encode") ? item(item(name, 1), 0) : name).bytes == key) {
+      return root_->items[i + 1];
+    }
+  }
+  return nullptr;
+}
+
+std::string Pickle::as_string(const Value& value) {
+  if (calls(value, "encode")) return from_latin1(item(item(value, 1), 0).bytes);
+  if (value.kind != Kind::bytes && value.kind != Kind::text) fail_malformed();
+  return std::string(value.bytes);
+}
+
+Pickle::Array Pickle::as_array(const Value& value) {
+  const bool buffered = calls(value, "_frombuffer");
+  if (!buffered && !calls(value, "_reconstruct")) fail_malformed();
+  // (bytes, type, shape, order), or (version, shape, type, in Fortran's order, bytes).
+  const Value& parts = item(value, buffered ? 1 : 2);
+  if (buffered ? item(parts, 3).bytes != "C" : item(parts, 3).integer != 0) {
+    fail_data("an array in Fortran's order is not supported");
+  }
+  Array array{{},
+              as_string(item(item(item(parts, buffered ? 1 : 2), 1), 0)),
+              as_string(item(parts, buffered ? 0 : 4))};
+  for (const Value* size : item(parts, buffered ? 2 : 1).items)
+    array.shape.push_back(size->integer);
+  return array;
+}
+
+std::vector<Index> Pickle::as_integers(const Value& value) {
+  std::vector<Index> numbers;
+  if (value.kind == Kind::sequence) {
+    for (const Value* number : value.items) numbers.push_back(plain_integer(*number));
+    return numbers;
+  }
+  const Array array = as_array(value);
+  const bool whole = array.type.size() == 2 && (array.type[0] == 'i' || array.type[0] == 'u');
+  if (!whole || array.type[1] < '1' || array.type[1] > '8') fail_malformed();
+  const std::size_t width = array.type[1] - '0';
+  for (std::size_t at = 0; at < array.bytes.size(); at += width) {
+    numbers.push_back(number_at<Index>(std::string_view(array.bytes).substr(at, width)));
+  }
+  return numbers;
+}
+
+}  // namespace residua

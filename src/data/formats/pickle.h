@@ -1,0 +1,52 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/index.h"
+
+namespace residua {
+
+/// A Python pickle of protocol 2 to 5 as inert data: nothing in it is ever called. It refers to
+/// the bytes that it was made from. Data errors give the cause alone.
+class Pickle {
+ public:
+  struct Value {
+    enum class Kind { other, integer, bytes, text, sequence, dictionary, global, call };
+
+    Kind kind = Kind::other;
+    Index integer = 0;
+    /// Of bytes, of a text, or a global's name without its module.
+    std::string_view bytes = {};
+    /// A sequence's items; a dictionary's keys and values in turn; a call's callee, its arguments
+    /// and perhaps a state.
+    std::vector<Value*> items = {};
+  };
+
+  struct Array {
+    std::vector<Index> shape;
+    /// As NumPy writes it, such as "u1".
+    std::string type;
+    std::string bytes;
+  };
+
+  explicit Pickle(std::string_view bytes);
+  Pickle(const Pickle&) = delete;
+  Pickle& operator=(const Pickle&) = delete;
+
+  /// An entry of the outermost dictionary, or null.
+  [[nodiscard]] const Value* find(std::string_view key) const;
+
+  [[nodiscard]] static std::string as_string(const Value& value);
+  [[nodiscard]] static Array as_array(const Value& value);
+  /// From a list or an array.
+  [[nodiscard]] static std::vector<Index> as_integers(const Value& value);
+
+ private:
+  std::deque<Value> values_;
+  const Value* root_ = nullptr;
+};
+
+}  // namespace residua

@@ -1,0 +1,67 @@
+#include "data/formats/table.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace residua {
+namespace {
+
+/// Also of the no-break spaces that come with text pasted from a page.
+std::string_view trim_all(std::string_view cell) {
+  constexpr std::string_view no_break = "\xc2\xa0";
+  cell = trim(cell);
+  while (cell.starts_with(no_break)) cell = trim(cell.substr(no_break.size()));
+  while (cell.ends_with(no_break)) cell = trim(cell.substr(0, cell.size() - no_break.size()));
+  return cell;
+}
+
+}  // namespace
+
+std::optional<TableRow> TableReader::next() {
+  while (!rest_.empty()) {
+    TableRow row{line_, {}};
+    for (bool ended = false; !ended;) {
+      row.cells.push_back(take_cell());
+      ended = rest_.empty() || rest_.front() == '\n' || rest_.front() == '\r';
+      if (!rest_.empty()) rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : 1);
+    }
+    ++line_;
+    while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
+    if (!row.cells.empty()) return row;
+  }
+  return std::nullopt;
+}
+
+std::string TableReader::take_cell() {
+  skip_blanks();
+  std::string cell = rest_.starts_with('"') ? take_quoted() : "";
+  const std::string_view::iterator end = std::ranges::find_if(rest_, [this](char letter) {
+    return letter == separator_ || letter == '\n' || letter == '\r' ||
+           (separator_ == ' ' && letter == '\t');
+  });
+  cell.append(rest_.begin(), end);
+  rest_.remove_prefix(end - rest_.begin());
+  return std::string(trim_all(cell));
+}
+
+std::string TableReader::take_quoted() {
+  std::string cell;
+  while (rest_.starts_with('"')) {
+    const std::size_t close = rest_.find('"', 1);
+    if (close == std::string_view::npos) fail_data("line {}: a quote is never closed", line_);
+    cell += rest_.substr(1, close);  // With the quote, in case it is one of a pair.
+    rest_.remove_prefix(close + 1);
+  }
+  cell.pop_back();
+  line_ += std::ranges::count(cell, '\n');
+  return cell;
+}
+
+void TableReader::skip_blanks() {
+  rest_.remove_prefix(
+      std::min(rest_.find_first_not_of(separator_ == '\t' ? " " : " \t"), rest_.size()));
+}
+
+}  // namespace residua

@@ -1,0 +1,102 @@
+#include "data/formats/tar.h"
+
+#include <optional>
+#include <utility>
+
+#include "base/text.h"
+#include "data/formats/shards.h"
+
+namespace residua {
+namespace {
+
+constexpr Index block_bytes = 512;
+constexpr Index max_member_bytes = Index{1} << 50;
+constexpr Index max_extension_bytes = Index{1} << 20;
+
+std::string_view up_to_nul(std::string_view field) { return field.substr(0, field.find('\0')); }
+
+/// Octal, or base 256 if the first bit is set.
+std::optional<Index> number_in(std::string_view field) {
+  Index value = 0;
+  const bool binary = field.front() == '\x80';
+  for (const std::uint8_t digit : as_byte_view(binary ? field.substr(1) : trim(up_to_nul(field)))) {
+    if (!binary && (digit < '0' || digit > '7')) return std::nullopt;
+    value = binary ? 256 * value + digit : 8 * value + (digit - '0');
+    if (value > max_member_bytes) return std::nullopt;
+  }
+  return value;
+}
+
+/// What a GNU or pax header says about the member that follows it.
+struct Extension {
+  std::optional<std::string> name;
+  std::optional<Index> size;
+
+  /// Records of the form "LENGTH key=value\n".
+  void read_pax(std::string_view text) {
+    while (!text.empty()) {
+      const std::size_t blank = text.find(' ');
+      const Index length = parse_integer(text.substr(0, blank)).value_or(0);
+      if (blank >= text.size() || length > std::ssize(text) || std::cmp_less(length, blank + 2)) {
+        return;
+      }
+      const std::string_view entry = text.substr(blank + 1, length - blank - 2);
+      if (entry.starts_with("path=")) name = entry.substr(5);
+      if (entry.starts_with("size=")) size = parse_integer(entry.substr(5));
+      if (size < 0 || size > max_member_bytes) size.reset();
+      text.remove_prefix(length);
+    }
+  }
+};
+
+std::string name_in(std::string_view header) {
+  using namespace std::string_view_literals;
+  const std::string name(up_to_nul(header.substr(0, 100)));
+  const std::string prefix(up_to_nul(header.substr(345, 155)));
+  return header.substr(257, 6) == "ustar\0"sv && !prefix.empty() ? prefix + "/" + name : name;
+}
+
+}  // namespace
+
+bool begins_with_tar_header(std::string_view bytes) {
+  if (std::ssize(bytes) < block_bytes) return false;
+  Index sum = 0;
+  for (Index i = 0; i < block_bytes; ++i) sum += i >= 148 && i < 156 ? ' ' : as_byte_view(bytes)[i];
+  return number_in(bytes.substr(148, 8)) == sum && number_in(bytes.substr(124, 12));
+}
+
+void walk_tar(const InputFile& file, const std::function<void(const TarMember&)>& visit,
+              const std::function<void(Index offset)>& damaged) {
+  ReadAhead reader(file);
+  Extension extension;
+  bool searching = false;
+  for (Index offset = 0; offset < file.size();) {
+    const std::string_view header = reader.view(offset, block_bytes);
+    offset += block_bytes;
+    if (!begins_with_tar_header(header)) {
+      // Zeros end an archive, but another may have been appended.
+      const bool padding = header.find_first_not_of('\0') == std::string_view::npos;
+      if (!padding && !searching) damaged(offset - block_bytes);
+      searching = searching || !padding;
+      extension = {};
+      continue;
+    }
+    searching = false;
+    const char type = header[156];
+    Index size = number_in(header.substr(124, 12)).value();
+    if (type == 'L' || type == 'x') {
+      const std::string_view text = reader.view(offset, std::min(size, max_extension_bytes));
+      if (type == 'L') extension.name = up_to_nul(text);
+      if (type == 'x') extension.read_pax(text);
+    } else if (type != 'K') {
+      size = extension.size.value_or(size);
+      if (type == '0' || type == '\0' || type == '7') {
+        visit({extension.name.value_or(name_in(header)), offset, size});
+      }
+      extension = {};
+    }
+    offset += round_up(size, block_bytes);
+  }
+}
+
+}  // namespace residua

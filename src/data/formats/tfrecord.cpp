@@ -1,0 +1,96 @@
+#include "data/formats/tfrecord.h"
+
+#include <bit>
+
+#include "base/binary.h"
+#include "base/checksum.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace residua::tfrecord {
+namespace {
+
+constexpr Index framing_bytes = header_bytes + footer_bytes;
+
+std::uint32_t masked_checksum(std::string_view bytes) {
+  return std::rotr(crc32c(bytes), 15) + 0xa282ead8U;
+}
+
+/// With its framing, if a whole record of an allowed length starts at `offset`.
+std::optional<Index> record_length(std::string_view header, Index offset, Index file_size) {
+  // Searching passes over most positions here, without a checksum.
+  const auto claimed = number_at<std::uint64_t>(header);
+  if (claimed > max_payload_bytes || number_at<std::uint32_t>(header, 8) == 0) return std::nullopt;
+  const Index length = static_cast<Index>(claimed) + framing_bytes;
+  if (offset + length > file_size || !length_in(header)) return std::nullopt;
+  return length;
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> length_in(std::string_view bytes) {
+  if (std::ssize(bytes) < header_bytes ||
+      number_at<std::uint32_t>(bytes, 8) != masked_checksum(bytes.substr(0, 8))) {
+    return std::nullopt;
+  }
+  return number_at<std::uint64_t>(bytes);
+}
+
+std::string_view payload_of(std::string_view record) {
+  if (std::ssize(record) < header_bytes) fail_data("the file is cut short");
+  const auto length = length_in(record);
+  if (!length) fail_data("the checksum of the record's length is wrong");
+  if (*length > max_payload_bytes) {
+    fail_data("the record claims {} bytes, past the limit of {}", *length,
+              format_bytes(max_payload_bytes));
+  }
+  if (record.size() < *length + framing_bytes) fail_data("the file is cut short");
+  const std::string_view payload = record.substr(header_bytes, *length);
+  if (number_at<std::uint32_t>(record, header_bytes + *length) != masked_checksum(payload)) {
+    fail_data("the record's checksum is wrong");
+  }
+  return payload;
+}
+
+std::string framed(std::string_view payload) {
+  const std::string length = bytes_of(std::uint64_t{payload.size()});
+  return (length + bytes_of(masked_checksum(length))).append(payload) +
+         bytes_of(masked_checksum(payload));
+}
+
+void walk(const InputFile& file, ReadAhead& reader, const std::function<void(Place)>& visit) {
+  bool searching = false;
+  for (Index offset = 0; offset < file.size();) {
+    const auto length = record_length(reader.view(offset, header_bytes), offset, file.size());
+    if (length || !searching) {
+      visit({offset, static_cast<std::uint32_t>(length.value_or(header_bytes))});
+    }
+    searching = !length;
+    offset += length.value_or(1);
+  }
+}
+
+std::string index_line(const Place& place) {
+  return fmt::format("{} {}\n", place.offset, place.length);
+}
+
+std::optional<std::vector<Place>> parse_index(std::string_view text, Index file_size) {
+  std::vector<Place> places;
+  Index end = 0;
+  for (const std::string_view untrimmed : split(text, '\n')) {
+    const std::string_view line = trim(untrimmed);
+    if (line.empty()) continue;
+    const std::size_t blank = std::min(line.find_first_of(" \t"), line.size());
+    const Index length = parse_integer(line.substr(blank)).value_or(0);
+    if (parse_integer(line.substr(0, blank)) != end || length < framing_bytes ||
+        length > max_payload_bytes + framing_bytes) {
+      return std::nullopt;
+    }
+    places.push_back({end, static_cast<std::uint32_t>(length)});
+    end += length;
+  }
+  if (end != file_size) return std::nullopt;
+  return places;
+}
+
+}  // namespace residua::tfrecord

@@ -1,0 +1,103 @@
+#include "data/formats/unpack.h"
+
+#include <unistd.h>
+#include <zlib.h>
+
+#include <cstdlib>
+#include <memory>
+
+#include "base/cache.h"
+#include "base/checksum.h"
+#include "base/error.h"
+#include "base/files.h"
+#include "data/formats/tfrecord.h"
+
+namespace residua {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::string_view_literals;
+
+bool is_gzipped(const fs::path& file) {
+  const Bytes start = InputFile(file).read(0, tfrecord::header_bytes);
+  // A record's length may begin like any signature.
+  if (tfrecord::length_in(as_text(start))) return false;
+  for (const auto& [signature, tool] : {std::pair{"\xfd\x37zXZ"sv, "xz"},
+                                        {"\x28\xb5\x2f\xfd"sv, "zstd"},
+                                        {"BZh9"sv, "bzip2"},
+                                        {"PK\x03\x04"sv, "zip"}}) {
+    if (as_text(start).starts_with(signature)) {
+      fail_data("{}: is compressed with {}, and only gzip is supported. Unpack it first.",
+                file.string(), tool);
+    }
+  }
+  return as_text(start).starts_with("\x1f\x8b\x08");
+}
+
+std::unique_ptr<gzFile_s, decltype(&gzclose)> open_gzip(const fs::path& file) {
+  gzFile opened = gzopen(file.c_str(), "rbe");
+  if (opened == nullptr) fail_data("{}: {}. Check the path.", file.string(), last_system_error());
+  return {opened, gzclose};
+}
+
+void unpack_into(const fs::path& file, const fs::path& copy) {
+  const auto packed = open_gzip(file);
+  AtomicFile plain(copy);
+  std::string piece(std::size_t{1} << 18U, '\0');
+  int status = Z_OK;
+  for (int count = 1; count > 0 && status == Z_OK;) {
+    count = std::max(gzread(packed.get(), piece.data(), static_cast<unsigned>(piece.size())), 0);
+    gzerror(packed.get(), &status);  // Now, because the next read may clear it.
+    plain.append({piece.data(), static_cast<std::size_t>(count)});
+  }
+  if (status != Z_OK) plain.append("?");
+  plain.commit();
+}
+
+struct TemporaryFolder {
+  TemporaryFolder() {
+    if (mkdtemp(path.data()) == nullptr) {
+      fail(
+          "cannot unpack data into the cache or into {}: {}. Set RESIDUA_CACHE to a folder with "
+          "room.",
+          path, last_system_error());
+    }
+  }
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    fs::remove_all(path, ignored);
+  }
+
+  std::string path = (fs::temp_directory_path() / "residua-XXXXXX").string();
+};
+
+}  // namespace
+
+std::string first_bytes(const fs::path& file) {
+  constexpr int count = 1024;
+  if (!is_gzipped(file)) return std::string(as_text(InputFile(file).read(0, count)));
+  std::string start(count, '\0');
+  start.resize(std::max(gzread(open_gzip(file).get(), start.data(), count), 0));
+  return start;
+}
+
+fs::path unpacked(const fs::path& file) {
+  if (!is_gzipped(file)) return file;
+  const std::string key = fs::absolute(file).lexically_normal().string();
+  if (const auto copy = cache_file("unpacked", key)) {
+    std::error_code ignored;
+    fs::create_directories(copy->parent_path(), ignored);
+    if (access(copy->parent_path().c_str(), W_OK) == 0) {
+      unpack_into(file, *copy);
+      return *copy;
+    }
+  }
+  static const TemporaryFolder temporary;
+  const fs::path copy = fs::path(temporary.path) / std::to_string(fingerprint(key));
+  unpack_into(file, copy);
+  return copy;
+}
+
+}  // namespace residua

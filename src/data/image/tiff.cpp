@@ -1,0 +1,190 @@
+#include <cmath>
+
+#include "base/error.h"
+#include "data/image/decode.h"
+#include "data/image/orientation.h"
+#include "data/image/tiff_file.h"
+#include "graph/elements.h"
+
+namespace residua {
+namespace {
+
+/// Previews and masks are not pages.
+void refuse_further_pages(const TiffFile& file) {
+  if (TIFFLastDirectory(file.get()) != 0) return;
+  while (TIFFReadDirectory(file.get()) != 0) {
+    if ((file.field<std::uint32_t>(TIFFTAG_SUBFILETYPE) &
+         (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK)) == 0) {
+      fail_data("a TIFF with several pages is not supported");
+    }
+  }
+  if (TIFFSetDirectory(file.get(), 0) == 0) file.fail_damaged();
+}
+
+struct SampleType {
+  Index bits;
+  std::uint16_t format;
+
+  /// Other widths are packed, and only unsigned.
+  [[nodiscard]] bool whole_bytes() const { return bits == 8 || bits == 16 || bits == 32; }
+
+  [[nodiscard]] bool supported() const {
+    if (format == SAMPLEFORMAT_IEEEFP) return bits == 16 || bits == 32 || bits == 64;
+    return whole_bytes() || (format == SAMPLEFORMAT_UINT && bits >= 1 && bits < 16);
+  }
+
+  [[nodiscard]] IntensityRange range() const {
+    if (format == SAMPLEFORMAT_IEEEFP) return {0, 1};
+    const double count = std::ldexp(1.0, static_cast<int>(bits));
+    if (format == SAMPLEFORMAT_INT) return {-count / 2, count / 2 - 1};
+    return {0, count - 1};
+  }
+
+  [[nodiscard]] double load(const std::uint8_t* row, Index i) const {
+    if (format == SAMPLEFORMAT_IEEEFP) {
+      if (bits == 16) return load_element(DType::f16, row, i);
+      return load_element(bits == 32 ? DType::f32 : DType::f64, row, i);
+    }
+    return format == SAMPLEFORMAT_INT ? load_signed(row, i) : load_unsigned(row, i);
+  }
+
+  [[nodiscard]] double load_signed(const std::uint8_t* row, Index i) const {
+    if (bits == 8) return load_as<std::int8_t>(row, i);
+    return bits == 16 ? load_as<std::int16_t>(row, i) : load_as<std::int32_t>(row, i);
+  }
+
+  [[nodiscard]] double load_unsigned(const std::uint8_t* row, Index i) const {
+    if (bits == 8) return row[i];
+    if (bits == 16) return load_as<std::uint16_t>(row, i);
+    if (bits == 32) return load_as<std::uint32_t>(row, i);
+    int value = 0;
+    for (Index bit = i * bits; bit < (i + 1) * bits; ++bit) {
+      value = 2 * value + ((row[bit / 8] >> (7 - bit % 8)) & 1);
+    }
+    return value;
+  }
+};
+
+/// Grey and RGB samples, in strips or tiles, interleaved or in planes.
+class SampleReader {
+ public:
+  SampleReader(const TiffFile& file, SampleType type, Index samples, Canvas canvas, Levels& levels)
+      : file_(file), type_(type), canvas_(canvas), levels_(levels) {
+    planar_ = file.field<std::uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
+    stride_ = planar_ ? 1 : samples;
+    block_height_ = tiled() ? file.field<std::uint32_t>(TIFFTAG_TILELENGTH)
+                            : std::min<Index>(file.field(TIFFTAG_ROWSPERSTRIP, ~0U), canvas.height);
+    block_width_ = tiled() ? file.field<std::uint32_t>(TIFFTAG_TILEWIDTH) : canvas.width;
+    check_image_size(block_height_, block_width_);
+    row_bytes_ = divide_up(block_width_ * stride_ * type.bits, 8);
+    if (block_height_ * row_bytes_ > max_image_file_bytes) {
+      fail_data("a TIFF strip or tile past the limit of 1 GiB");
+    }
+    block_.resize(block_height_ * row_bytes_);
+  }
+
+  void read_all() {
+    for (Index plane = 0; plane < (planar_ ? canvas_.channels : 1); ++plane) {
+      for (Index top = 0; top < canvas_.height; top += block_height_) {
+        for (Index left = 0; left < canvas_.width; left += block_width_) read(plane, top, left);
+      }
+    }
+  }
+
+ private:
+  [[nodiscard]] bool tiled() const { return TIFFIsTiled(file_.get()) != 0; }
+
+  void read(Index plane, Index top, Index left) {
+    TIFF* tiff = file_.get();
+    const auto y = static_cast<std::uint32_t>(top);
+    const auto sample = static_cast<std::uint16_t>(plane);
+    const Index filled =
+        tiled() ? TIFFReadEncodedTile(
+                      tiff, TIFFComputeTile(tiff, static_cast<std::uint32_t>(left), y, 0, sample),
+                      block_.data(), std::ssize(block_))
+                : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, y, sample), block_.data(),
+                                       std::ssize(block_));
+    const Index rows = std::min(block_height_, canvas_.height - top);
+    if (filled < rows * row_bytes_) file_.fail_damaged();
+    for (Index row = 0; row < rows; ++row) {
+      for (Index x = 0; x < std::min(block_width_, canvas_.width - left); ++x) {
+        for (Index c = 0; c < (planar_ ? 1 : canvas_.channels); ++c) {
+          canvas_.at(top + row, left + x)[plane + c] =
+              levels_(type_.load(&block_[row * row_bytes_], x * stride_ + c));
+        }
+      }
+    }
+  }
+
+  const TiffFile& file_;
+  SampleType type_;
+  Canvas canvas_;
+  Levels& levels_;
+  bool planar_ = false;
+  Index stride_ = 0;
+  Index block_height_ = 0;
+  Index block_width_ = 0;
+  Index row_bytes_ = 0;
+  Bytes block_;
+};
+
+Image read_samples(const TiffFile& file, Image image, const DecodeOptions& options) {
+  const SampleType type{file.field<std::uint16_t>(TIFFTAG_BITSPERSAMPLE, 1),
+                        file.field<std::uint16_t>(TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_UINT)};
+  if (!type.supported() || type.format > SAMPLEFORMAT_IEEEFP) {
+    fail_data("TIFF with {}-bit samples of format {} is not supported", type.bits, type.format);
+  }
+  Levels levels(options.intensity_range, type.range());
+  SampleReader(file, type, file.field<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL, 1), image.canvas(),
+               levels)
+      .read_all();
+  if (type.bits > 8) image.deep_peak = levels.peak();
+  return image;
+}
+
+/// Palettes, YCbCr, CMYK and Lab, which libtiff converts.
+Image read_converted(const TiffFile& file, Image image, std::uint16_t orientation) {
+  std::vector<std::uint32_t> packed(image.height * image.width);
+  // Asking for the file's own orientation leaves the rows as they are stored.
+  if (TIFFReadRGBAImageOriented(file.get(), static_cast<std::uint32_t>(image.width),
+                                static_cast<std::uint32_t>(image.height), packed.data(),
+                                orientation, /*stopOnError=*/1) == 0) {
+    file.fail_damaged();
+  }
+  for (std::size_t i = 0; i < image.pixels.size(); ++i) {
+    image.pixels[i] = static_cast<std::uint8_t>(packed[i / 3] >> (8 * (i % 3)));
+  }
+  return image;
+}
+
+}  // namespace
+
+Image decode_tiff(ByteView encoded, const DecodeOptions& options) {
+  const TiffFile file(encoded);
+  refuse_further_pages(file);
+  const Index samples = file.field<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL, 1);
+  if (samples > 4)
+    fail_data("a TIFF with {} channels is not supported; four are the most", samples);
+  const auto compression = file.field<std::uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE);
+  if (TIFFIsCODECConfigured(compression) == 0) {
+    const TIFFCodec* codec = TIFFFindCODEC(compression);
+    fail_data("TIFF compression {} is not supported by the installed libtiff",
+              codec != nullptr ? codec->name : std::to_string(compression));
+  }
+  const auto colours = file.field<std::uint16_t>(TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK);
+  const auto orientation = file.field<std::uint16_t>(TIFFTAG_ORIENTATION, ORIENTATION_TOPLEFT);
+  const bool plain = colours <= PHOTOMETRIC_RGB;
+  // Scientific writers call three bands "grey with extra samples".
+  Image image =
+      blank_image(file.field<std::uint32_t>(TIFFTAG_IMAGELENGTH),
+                  file.field<std::uint32_t>(TIFFTAG_IMAGEWIDTH), plain && samples < 3 ? 1 : 3);
+  image = plain ? read_samples(file, std::move(image), options)
+                : stretched(read_converted(file, std::move(image), orientation),
+                            options.intensity_range);
+  if (colours == PHOTOMETRIC_MINISWHITE) {
+    for (std::uint8_t& value : image.pixels) value = 255 - value;
+  }
+  return oriented(std::move(image), orientation_numbered(options.exif ? orientation : 1));
+}
+
+}  // namespace residua

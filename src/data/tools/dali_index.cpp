@@ -1,0 +1,89 @@
+#include "data/tools/dali_index.h"
+
+#include <atomic>
+#include <set>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "data/formats/folders.h"
+#include "data/formats/records.h"
+#include "data/formats/tfrecord.h"
+#include "data/layout.h"
+#include "data/split.h"
+
+namespace residua {
+namespace {
+
+namespace fs = std::filesystem;
+
+void collect_records(const fs::path& folder, bool with_splits, Paths& shards) {
+  const FolderListing listing = list_folder(folder);
+  for (const std::string& name : listing.files) {
+    if (is_record_file(name)) shards.push_back(folder / name);
+  }
+  for (const std::string& name : listing.folders) {
+    if (with_splits && split_named(name)) collect_records(folder / name, false, shards);
+  }
+}
+
+/// Returns the number of records.
+Index write_index(const fs::path& shard, const fs::path& index) {
+  const InputFile file(shard);
+  ReadAhead reader(file);
+  std::string text;
+  Index records = 0;
+  tfrecord::walk(file, reader, [&](const Place& place) {
+    if (place.length == tfrecord::header_bytes) {
+      const auto cause = data_error_from(
+          [&] { std::ignore = tfrecord::payload_of(reader.view(place.offset, place.length)); });
+      fail_data("{}, record {} at byte {}: {}. DALI needs whole, uncompressed TFRecord files.",
+                file.name(), records, place.offset, cause.value_or("the record is damaged"));
+    }
+    text += tfrecord::index_line(place);
+    ++records;
+  });
+  write_file_atomically(index, {text});
+  return records;
+}
+
+}  // namespace
+
+WrittenIndexes write_dali_indexes(const fs::path& path, const std::optional<fs::path>& out,
+                                  const Notices& notices) {
+  std::error_code ignored;
+  const bool is_folder = fs::is_directory(path, ignored);
+  Paths shards;
+  if (is_folder) {
+    collect_records(path, /*with_splits=*/true, shards);
+  } else {
+    shards = fs::exists(path, ignored) ? Paths{path} : files_matching(path.string());
+  }
+  if (shards.empty()) fail_data("{}: found no TFRecord files. Check the path.", path.string());
+
+  WrittenIndexes written;
+  if (out && out->extension() == ".idx" && shards.size() == 1) {
+    written.files = {*out};
+  } else {
+    const fs::path folder =
+        out.value_or((is_folder ? path : shards.front().parent_path()) / "idx_files");
+    create_folder(folder, "--out");
+    for (const fs::path& shard : shards) {
+      written.files.push_back(folder / (shard.filename().string() + ".idx"));
+    }
+  }
+  if (std::set(written.files.begin(), written.files.end()).size() < shards.size()) {
+    fail_usage("{}: files in different folders have the same name. Index one folder at a time.",
+               path.string());
+  }
+  check_writable(written.files.front(), "--out");
+  std::atomic<Index> records = 0;
+  ProgressCounter progress(notices, "indexing shards", std::ssize(shards));
+  parallel_parts(std::ssize(shards), [&](Index i) {
+    records += write_index(shards[i], written.files[i]);
+    progress.advance();
+  });
+  written.records = records;
+  return written;
+}
+
+}  // namespace residua

@@ -1,0 +1,40 @@
+#include "data/tools/preview.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+
+namespace residua {
+
+Image contact_sheet(const Batch& batch) {
+  constexpr Index gap = 4;
+  constexpr Index least_side = 96;
+  const Shape shape = batch.shape;
+  const Index zoom = divide_up(least_side, std::max(shape.h, shape.w));
+  const auto columns = static_cast<Index>(std::ceil(std::sqrt(static_cast<double>(shape.n))));
+  const Index cell_height = zoom * shape.h + gap;
+  const Index cell_width = zoom * shape.w + gap;
+  const Index height = divide_up(shape.n, columns) * cell_height + gap;
+  const Index width = columns * cell_width + gap;
+  if (height > max_image_pixels / width) {
+    fail_usage("the picture would be {}x{} pixels, past the limit. Lower --batch-size.", height,
+               width);
+  }
+  Image sheet = blank_image(height, width, shape.c);
+  std::ranges::fill(sheet.pixels, 255);
+  for (Index n = 0; n < shape.n; ++n) {
+    if (batch.weights[n] == 0) continue;
+    for (Index y = 0; y < zoom * shape.h; ++y) {
+      for (Index x = 0; x < zoom * shape.w; ++x) {
+        std::copy_n(&batch.pixels[((n * shape.h + y / zoom) * shape.w + x / zoom) * shape.c],
+                    shape.c,
+                    sheet.canvas().at(gap + n / columns * cell_height + y,
+                                      gap + n % columns * cell_width + x));
+      }
+    }
+  }
+  return sheet;
+}
+
+}  // namespace residua

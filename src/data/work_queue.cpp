@@ -1,0 +1,85 @@
+#include "data/work_queue.h"
+
+#include <system_error>
+
+#include "base/error.h"
+
+namespace residua {
+
+struct WorkQueue::Job {
+  Index pieces = 0;
+  std::function<void(Index)> work;
+  Index begun = 0;
+  Index ended = 0;
+  std::exception_ptr failure = {};
+};
+
+WorkQueue::WorkQueue(int threads) {
+  try {
+    for (int i = 0; i < threads; ++i) threads_.emplace_back([this] { serve(); });
+  } catch (const std::system_error& error) {
+    // Fewer will do.
+    if (threads_.empty()) fail("cannot start a thread: {}. Check ulimit -u and -v.", error.what());
+  }
+}
+
+WorkQueue::~WorkQueue() {
+  {
+    const std::scoped_lock lock(mutex_);
+    closing_ = true;
+  }
+  work_came_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+WorkQueue::Ticket WorkQueue::submit(Index pieces, std::function<void(Index)> work) {
+  auto job = std::make_shared<Job>(Job{pieces, std::move(work)});
+  const std::scoped_lock lock(mutex_);
+  if (pieces > 0) waiting_.push_back(job);
+  work_came_.notify_all();
+  return job;
+}
+
+bool WorkQueue::done(const Ticket& ticket) {
+  const std::scoped_lock lock(mutex_);
+  return ticket->ended == ticket->pieces;
+}
+
+void WorkQueue::wait(const Ticket& ticket) {
+  std::unique_lock lock(mutex_);
+  work_ended_.wait(lock, [&] { return ticket->ended == ticket->pieces; });
+  if (ticket->failure) std::rethrow_exception(ticket->failure);
+}
+
+void WorkQueue::cancel_all() {
+  std::unique_lock lock(mutex_);
+  waiting_.clear();
+  work_ended_.wait(lock, [this] { return running_ == 0; });
+}
+
+void WorkQueue::serve() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    work_came_.wait(lock, [this] { return closing_ || !waiting_.empty(); });
+    if (closing_) return;
+    const Ticket job = waiting_.front();
+    const Index piece = job->begun++;
+    if (job->begun == job->pieces) waiting_.pop_front();
+    ++running_;
+    lock.unlock();
+    std::exception_ptr failure;
+    try {
+      job->work(piece);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    lock.lock();
+    if (failure) job->failure = failure;
+    --running_;
+    if (++job->ended == job->pieces || (running_ == 0 && waiting_.empty())) {
+      work_ended_.notify_all();
+    }
+  }
+}
+
+}  // namespace residua

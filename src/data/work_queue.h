@@ -1,0 +1,46 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/index.h"
+
+namespace residua {
+
+/// Threads that work through jobs in order, piece by piece, and sleep when there are none.
+class WorkQueue {
+ public:
+  struct Job;
+  using Ticket = std::shared_ptr<Job>;
+
+  explicit WorkQueue(int threads);
+  WorkQueue(const WorkQueue&) = delete;
+  WorkQueue& operator=(const WorkQueue&) = delete;
+  ~WorkQueue();
+
+  [[nodiscard]] Ticket submit(Index pieces, std::function<void(Index piece)> work);
+  [[nodiscard]] bool done(const Ticket& ticket);
+  /// Rethrows what a piece threw.
+  void wait(const Ticket& ticket);
+  /// Drops the pieces that have not begun, and waits for the others.
+  void cancel_all();
+
+ private:
+  void serve();
+
+  std::mutex mutex_;
+  std::condition_variable work_came_;
+  std::condition_variable work_ended_;
+  std::deque<Ticket> waiting_;
+  Index running_ = 0;
+  bool closing_ = false;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace residua

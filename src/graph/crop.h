@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "base/host_and_device.h"
+#include "base/index.h"
+
+// Which part of an image becomes a network's input, for the host's resampler and a device's.
+namespace residua {
+
+/// Pillow's filters, which widen when they shrink an image.
+enum class Interpolation { bilinear, bicubic };
+
+inline constexpr std::array<std::string_view, 2> interpolation_names{"bilinear", "bicubic"};
+
+/// A stretch of one axis in pixel edges: a whole axis runs from 0 to its size.
+struct Extent {
+  double begin = 0;
+  double length = 0;
+  bool reversed = false;
+  /// The result moves this many of its pixels along the axis, over black.
+  Index shift = 0;
+};
+
+struct Crop {
+  Extent vertical;
+  Extent horizontal;
+  Interpolation interpolation = Interpolation::bilinear;
+};
+
+/// The input pixels of one axis that an output pixel averages.
+class Taps {
+ public:
+  RESIDUA_HOST_AND_DEVICE Taps(const Extent& extent, Interpolation interpolation, Index input_size,
+                               Index output_size, Index output)
+      : cubic_(interpolation == Interpolation::bicubic) {
+    Index position = output - extent.shift;
+    if (position < 0 || position >= output_size) return;
+    if (extent.reversed) position = output_size - 1 - position;
+    const double step = extent.length / static_cast<double>(output_size);
+    const double scale = step > 1 ? step : 1;
+    const double radius = cubic_ ? 2 * scale : scale;
+    const double center = extent.begin + (static_cast<double>(position) + 0.5) * step;
+    const auto first = static_cast<Index>(center - radius + 0.5);
+    const auto last = static_cast<Index>(center + radius + 0.5);
+    begin = first > 0 ? first : 0;
+    count = (last < input_size ? last : input_size) - begin;
+    first_distance_ = static_cast<float>((static_cast<double>(begin) + 0.5 - center) / scale);
+    spacing_ = static_cast<float>(1 / scale);
+  }
+
+  /// Still to be divided by the sum over all taps.
+  [[nodiscard]] RESIDUA_HOST_AND_DEVICE float weight(Index tap) const {
+    float x = first_distance_ + spacing_ * static_cast<float>(tap);
+    x = x < 0 ? -x : x;
+    if (!cubic_) return x < 1 ? 1 - x : 0;
+    // Keys 1981, with a = -0.5.
+    if (x < 1) return (1.5F * x - 2.5F) * x * x + 1;
+    return x < 2 ? ((2.5F - 0.5F * x) * x - 4) * x + 2 : 0;
+  }
+
+  Index begin = 0;
+  /// Zero where a shift leaves black.
+  Index count = 0;
+
+ private:
+  bool cubic_;
+  float first_distance_ = 0;
+  float spacing_ = 0;
+};
+
+}  // namespace residua

@@ -1,0 +1,123 @@
+#include "report/data_reports.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "report/documents.h"
+#include "report/rows.h"
+
+namespace residua {
+namespace {
+
+constexpr Index most_listed = 20;
+
+std::string split_rows(const std::string& name, const SplitCheck& check) {
+  std::string text = row(name, fmt::format("{} ({})", counted(check.images, "image"),
+                                           describe_format(check.format, check.numbering)));
+  if (std::ssize(check.bad) == check.images) return text;
+  const auto [fewest, most] = std::ranges::minmax(check.per_class);
+  return text + row("", fmt::format("{} to {} a class; sides of {} to {} pixels; {} grey",
+                                    format_count(fewest), format_count(most), check.shortest_side,
+                                    check.longest_side, format_count(check.grey)));
+}
+
+std::string classes_row(const std::vector<std::string>& classes) {
+  const Index shown = std::min<Index>(std::ssize(classes), 10);
+  return row("classes", fmt::format("{}: {}{}", format_count(std::ssize(classes)),
+                                    join({classes.begin(), classes.begin() + shown}, ", "),
+                                    shown < std::ssize(classes) ? ", ..." : ""));
+}
+
+}  // namespace
+
+Report check_report(const std::string& data, const std::vector<std::string>& classes,
+                    const std::map<std::string, SplitCheck>& splits,
+                    const std::vector<std::string>& warnings) {
+  Json json = document("data check");
+  json.update(Json{{"data", data},
+                   {"classes", classes},
+                   {"first_label", first_label_of(splits.begin()->second.numbering)},
+                   {"splits", Json::object()},
+                   {"bad", Json::array()},
+                   {"warnings", warnings}});
+  std::string summary = classes_row(classes);
+  std::string listed;
+  Index bad = 0;
+  for (const auto& [name, check] : splits) {
+    summary += split_rows(name, check);
+    json["splits"][name] = {{"format", check.format},
+                            {"images", check.images},
+                            {"bad_images", check.bad.size()},
+                            {"images_per_class", check.per_class},
+                            {"grey_images", check.grey},
+                            {"shortest_side", check.shortest_side},
+                            {"longest_side", check.longest_side}};
+    for (const BadImage& image : check.bad) {
+      json["bad"].push_back({{"split", name}, {"path", image.name}, {"error", image.error}});
+      if (++bad <= most_listed) listed += row("", image.error);
+    }
+  }
+  if (bad > most_listed) listed += row("", "--json lists them all");
+  return {summary + row("bad", bad == 0 ? "none" : counted(bad, "image")) + listed, text_of(json)};
+}
+
+Report input_report(const InputOutcome& outcome) {
+  const RunSummary& run = outcome.run;
+  const std::string_view decoder = decoder_names[static_cast<std::size_t>(outcome.decoder)];
+  Json json = document("data bench", run);
+  for (const char* key : {"model", "parameters", "precision"}) json.erase(key);
+  json.update(Json{{"decode", decoder},
+                   {"images_per_second", outcome.images_per_second()},
+                   {"steps", outcome.steps},
+                   {"images", outcome.images},
+                   {"seconds", outcome.seconds},
+                   {"skipped_images", outcome.skipped_images},
+                   {"peak_rss_mib", mebibytes(outcome.peak_resident_bytes)}});
+  return {data_row(run.data) +
+              row("work", fmt::format("{} of {} images of {}, decoded on the {} with {}",
+                                      counted(outcome.steps, "batch"), run.batch.n,
+                                      describe_image_shape(run.batch), decoder,
+                                      counted(run.device.threads, "thread"))) +
+              row("speed", format_rate(outcome.images_per_second()) + " images/s") +
+              row("memory", format_bytes(outcome.peak_resident_bytes) + " peak resident") +
+              skipped_row(outcome.skipped_images),
+          text_of(json)};
+}
+
+Report pack_report(const std::string& out, const std::vector<PackedSplit>& splits) {
+  Json json = document("data pack");
+  json["out"] = out;
+  std::string summary;
+  for (const PackedSplit& split : splits) {
+    const char* name = split.name == "train" ? "train" : "val";
+    json["splits"][name] = {{"images", split.images},
+                            {"skipped_images", split.skipped_images},
+                            {"shards", split.shards},
+                            {"bytes", split.bytes}};
+    summary += row(name, fmt::format("{} in {}, {}", counted(split.images, "image"),
+                                     counted(split.shards, "shard"), format_bytes(split.bytes))) +
+               skipped_row(split.skipped_images);
+  }
+  return {summary + row("output", out), text_of(json)};
+}
+
+Report index_report(const WrittenIndexes& written) {
+  Json json = document("data index");
+  json["records"] = written.records;
+  for (const auto& file : written.files) json["files"].push_back(file.string());
+  const auto& first = written.files.front();
+  return {row("indexed", fmt::format("{} in {}", counted(written.records, "record"),
+                                     counted(std::ssize(written.files), "file"))) +
+              row("output", (written.files.size() == 1 ? first : first.parent_path()).string()),
+          text_of(json)};
+}
+
+Report preview_report(const std::string& out, const std::vector<std::string>& labels) {
+  Json json = document("data preview");
+  json.update(Json{{"out", out}, {"labels", labels}});
+  return {row("labels", join(labels, ", ")) + row("output", out), text_of(json)};
+}
+
+}  // namespace residua

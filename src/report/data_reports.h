@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+
+#include "bench/input_benchmark.h"
+#include "data/tools/check.h"
+#include "data/tools/dali_index.h"
+#include "data/tools/pack.h"
+
+// What the data commands say, to a person and as JSON.
+namespace residua {
+
+struct Report {
+  std::string summary;
+  std::string json;
+};
+
+/// `splits` are under "train" and "val".
+[[nodiscard]] Report check_report(const std::string& data, const std::vector<std::string>& classes,
+                                  const std::map<std::string, SplitCheck>& splits,
+                                  const std::vector<std::string>& warnings);
+[[nodiscard]] Report input_report(const InputOutcome& outcome);
+[[nodiscard]] Report pack_report(const std::string& out, const std::vector<PackedSplit>& splits);
+[[nodiscard]] Report index_report(const WrittenIndexes& written);
+[[nodiscard]] Report preview_report(const std::string& out, const std::vector<std::string>& labels);
+
+}  // namespace residua

@@ -1,0 +1,42 @@
+#include "report/rows.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "base/text.h"
+
+namespace residua {
+
+std::string row(std::string_view label, std::string_view text) {
+  return fmt::format("{:<10}{}\n", label, printable(text));
+}
+
+std::string counted(Index count, std::string_view noun) {
+  const char* plural = noun.ends_with('s') || noun.ends_with("ch") ? "es" : "s";
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : plural);
+}
+
+std::string format_rate(double per_second) {
+  if (per_second >= 100) return format_count(std::llround(per_second));
+  return fmt::format("{:#.3g}", per_second);
+}
+
+std::string skipped_row(Index images) {
+  return images > 0 ? row("skipped", counted(images, "damaged image")) : "";
+}
+
+std::string describe_format(const std::string& format, const std::optional<Numbering>& numbering) {
+  if (!numbering || numbering->basis == Numbering::Basis::format) return format;
+  const bool guessed = numbering->basis == Numbering::Basis::guess && numbering->first == 1;
+  return fmt::format("{}, labels from {}{}", format, numbering->first,
+                     guessed ? " as none is 0; --first-label overrides" : "");
+}
+
+std::string data_row(const std::optional<DataSummary>& data) {
+  if (!data) return row("data", "synthetic");
+  return row("data",
+             fmt::format("{} ({})", data->origin, describe_format(data->format, data->numbering)));
+}
+
+}  // namespace residua

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "train/events.h"
+
+// The pieces that summaries for people are made of.
+namespace residua {
+
+/// A whole line, with control characters spelt out.
+[[nodiscard]] std::string row(std::string_view label, std::string_view text);
+/// "1 image", "1,024 images".
+[[nodiscard]] std::string counted(Index count, std::string_view noun);
+/// Three significant digits or more.
+[[nodiscard]] std::string format_rate(double per_second);
+/// Empty for none.
+[[nodiscard]] std::string skipped_row(Index images);
+/// The format, and how its labels count.
+[[nodiscard]] std::string describe_format(const std::string& format,
+                                          const std::optional<Numbering>& numbering);
+[[nodiscard]] std::string data_row(const std::optional<DataSummary>& data);
+
+}  // namespace residua

@@ -1,0 +1,198 @@
+// Every option, in the order of the help.
+#include <limits>
+
+#include "train/limits.h"
+#include "train/option_values.h"
+
+namespace residua {
+namespace {
+
+using namespace value;
+using enum Task;
+using C = RunConfig;
+using Tasks = std::vector<Task>;
+
+Tasks operator+(Tasks tasks, const Tasks& more) {
+  tasks.insert(tasks.end(), more.begin(), more.end());
+  return tasks;
+}
+
+class OptionTable {
+ public:
+  OptionTable() {
+    declare_model();
+    declare_data();
+    declare_images();
+    declare_augmentation();
+    declare_length();
+    declare_recipe();
+    declare_place();
+    declare_output();
+  }
+
+  std::vector<Option> options;
+
+ private:
+  void declare(const char* name, const Tasks& tasks, Option option, const char* help) {
+    option.name = name;
+    option.group = group_;
+    option.tasks = tasks;
+    option.help = help;
+    options.push_back(std::move(option));
+  }
+
+  void declare_model() {
+    group_ = "Model";
+    declare(
+        "model", running_, text(&C::model, "NAME"),
+        "resnet18, 34, 50, 101 or 152 (also with _v1 or _v2), resnext50_32x4d, wide_resnet50_2, "
+        "or for small images resnet20, 32, 44, 56 or 110");
+    declare("weights", running_, text(&C::weights, "FILE"),
+            "A safetensors file: ours, or a torchvision state_dict with --model");
+    declare("classes", learning_, integer(&C::classes, 1, max_classes), "The number of outputs");
+  }
+
+  void declare_data() {
+    group_ = "Data";
+    const Tasks splitting{train, data_check, data_pack};
+    declare("data", opening_ + Tasks{data_index}, text(&C::data, "PATH"),
+            "Class folders, TFRecords, a TFDS folder, WebDataset tars, a list of paths and labels, "
+            "CIFAR or IDX files");
+    declare("val-data", splitting, text(&C::val_data, "PATH"),
+            "Validation images, if they are not under --data");
+    declare("val-split", splitting + Tasks{eval}, real(&C::val_split, 0.0001, 0.9),
+            "Hold out this share of the training images for validation");
+    declare("first-label", opening_, integer(&C::first_label, 0, 1),
+            "The number of the first class. Default: 1 if no label is 0");
+    declare("path-column", opening_, text(&C::path_column, "NAME|N"), "Of a list");
+    declare("label-column", opening_, text(&C::label_column, "NAME|N"), "Of a list");
+    declare("group-column", opening_, text(&C::group_column, "NAME|N"),
+            "Of a list: --val-split keeps each group, such as a patient, on one side");
+    declare("image-folder", opening_, text(&C::image_folder, "DIR"),
+            "Where a list's paths start. Default: beside the list");
+    declare("index-folder", opening_, text(&C::index_folder, "DIR"),
+            "Where DALI's .idx files are, if not beside the records or in idx_files");
+    declare("max-bad-images", loading_ + Tasks{data_pack},
+            integer(&C::max_bad_images, 0, max_steps),
+            "Damaged images to skip in a split before stopping (default: 1% of it)");
+    declare("ram-cache", {train, bench, data_bench}, byte_count(&C::ram_cache),
+            "Keep up to this much of each split in memory. Default: in train, small sets only");
+    declare("decode", running_ + Tasks{data_bench}, choice(&C::decode, decoder_names),
+            "Where JPEGs are decoded. Default: cpu");
+  }
+
+  void declare_images() {
+    group_ = "Images";
+    const Tasks decoding = loading_ + Tasks{data_check, data_pack};
+    declare("image-size", loading_, integer(&C::image_size, 1, max_image_side),
+            "The side of the square that images are scaled to");
+    declare("channels", augmenting_, integer(&C::channels, 1, 3), "1 for grey or 3 for colour");
+    declare("interpolation", loading_, choice(&C::interpolation, interpolation_names),
+            "Default: the weights', or bilinear");
+    declare("crop-ratio", loading_, real(&C::crop_ratio, 0.01, 1),
+            "The central share of the shorter side that scoring keeps");
+    declare("ignore-exif", decoding, toggle(&C::ignore_exif), "Do not turn images upright");
+    declare("intensity-range", decoding,
+            interval(&C::intensity_range, -1e30, 1e30, /*strict=*/true),
+            "The stored values that become black and white, such as 0,4095");
+    declare("mean", running_, per_channel(&C::mean, 0, 1),
+            "Default: measured on the training images");
+    declare("std", running_, per_channel(&C::deviation, 0.001, 1), "Likewise");
+  }
+
+  void declare_augmentation() {
+    group_ = "Augmentation";
+    const Tasks& tasks = augmenting_;
+    declare("augment", tasks, choice(&C::augment, augment_names), "Which part of an image is used");
+    declare("crop-area", tasks, interval(&C::crop_area, 0.001, 1), "Of imagenet. Default: 0.08,1");
+    declare("crop-aspect", tasks, interval(&C::crop_aspect, 0.01, 100),
+            "Of imagenet. Default: 0.75,1.333");
+    declare("pad", tasks, integer(&C::pad, 0, max_image_side),
+            "The largest shift of crop-flip, in pixels. Default: an eighth of the side");
+    declare("flip", tasks, choice(&C::flip, flip_names),
+            "Default: horizontal, unless --augment is none");
+    declare("auto-augment", tasks, choice(&C::auto_augment, auto_augment_names),
+            "RandAugment or TrivialAugment");
+    declare("rand-ops", tasks, integer(&C::rand_ops, 1, 10), "Of RandAugment. Default: 2");
+    declare("rand-magnitude", tasks, integer(&C::rand_magnitude, 0, 30),
+            "Of RandAugment. Default: 9");
+    declare("color-jitter", tasks, real(&C::color_jitter, 0, 1),
+            "Scale brightness, contrast and saturation by up to 1 ± this");
+    declare("hue-jitter", tasks, real(&C::hue_jitter, 0, 0.5), "Turn the hue by up to this share");
+    declare("random-erase", tasks, real(&C::random_erase, 0, 1), "The chance of erasing a part");
+    declare("mixup", tasks, real(&C::mixup, 0, 100), "Its alpha, such as 0.2");
+    declare("cutmix", tasks, real(&C::cutmix, 0, 100), "Its alpha, such as 1");
+  }
+
+  void declare_length() {
+    group_ = "How long";
+    declare("epochs", {train}, integer(&C::epochs, 1, max_epochs), "Passes over the data");
+    declare("steps", learning_ + Tasks{data_bench}, integer(&C::steps, 1, max_steps),
+            "Steps in all; in bench, the timed ones");
+    declare("untimed-steps", {bench, data_bench}, integer(&C::untimed_steps, 0, max_steps),
+            "Steps before the clock starts; one always runs");
+  }
+
+  void declare_recipe() {
+    group_ = "Recipe";
+    declare("batch-size", loading_, integer(&C::batch_size, 1, max_batch_size),
+            "Images per step and process");
+    declare("global-batch-size", running_, integer(&C::global_batch_size, 1, max_batch_size),
+            "Images per step over all processes");
+    declare("optimizer", learning_, choice(&C::optimizer, optimizer_names), "The update rule");
+    declare("lr", learning_, real(&C::lr, 0, 1e38), "The peak learning rate, used as given");
+    declare("momentum", learning_, real(&C::momentum, 0, 1), "Default: 0.9");
+    declare("weight-decay", learning_, real(&C::weight_decay, 0, 1e38), "On every parameter");
+    declare("schedule", {train}, choice(&C::schedule, decay_names), "Default: cosine");
+    declare("warmup-epochs", {train}, real(&C::warmup_epochs, 0, max_epochs),
+            "Default: a tenth of the run, at most 5");
+    declare("seed", augmenting_, integer(&C::seed, 0, std::numeric_limits<Index>::max()),
+            "Decides the first weights, the order and the augmentation (default: 1)");
+    declare("forward-only", {bench}, toggle(&C::forward_only), "Time inference, not training");
+  }
+
+  void declare_place() {
+    group_ = "Where";
+    declare("device", computing_, choice(&C::device, device_names), "Default: auto");
+    declare("precision", computing_, choice(&C::precision, precision_names), "Default: fp32");
+    declare("threads", every_, integer(&C::threads, 1, max_threads),
+            "Default: every core that this process is allowed");
+    declare("deterministic", computing_, toggle(&C::deterministic),
+            "Choose no kernel by timing, and none whose sums vary");
+    declare("plan-for", {verify}, text(&C::plan_for, "CHIP"),
+            "Run nothing; build cuDNN's plans for every model on a chip such as sm_90");
+  }
+
+  void declare_output() {
+    group_ = output_group;
+    declare("out", {train, data_pack, data_index, data_preview}, text(&C::out, "PATH"),
+            "Where to write. For train, the default is a new folder under runs/");
+    declare("shards", {data_pack}, integer(&C::shards, 1, 99'999),
+            "Files a split. Default: about 128 MiB each");
+    declare("shrink", {data_pack}, integer(&C::shrink, 1, max_image_side),
+            "Scale larger images until their shorter side is this long");
+    declare("quality", {data_pack}, integer(&C::quality, 1, 100),
+            "Of JPEGs that are written anew. Default: 90");
+    declare("json", every_, text(&C::json, "FILE|-"), "Also write the result as JSON");
+    declare("profile", {bench}, toggle(&C::profile), "Show time and GFLOP/s per operation");
+    declare("logits", {predict}, toggle(&C::logits), "Put every class's logit in the JSON");
+  }
+
+  Tasks learning_{train, bench};
+  Tasks running_ = learning_ + Tasks{eval, predict};
+  Tasks computing_ = running_ + Tasks{verify};
+  Tasks augmenting_ = learning_ + Tasks{data_bench, data_preview};
+  Tasks loading_ = augmenting_ + Tasks{eval, predict};
+  Tasks opening_ = augmenting_ + Tasks{eval, data_check, data_pack};
+  Tasks every_ = opening_ + Tasks{predict, verify, data_index};
+  std::string group_;
+};
+
+}  // namespace
+
+const std::vector<Option>& all_options() {
+  static const std::vector<Option> options = OptionTable().options;
+  return options;
+}
+
+}  // namespace residua

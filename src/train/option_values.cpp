@@ -1,0 +1,161 @@
+#include "train/option_values.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace residua::value {
+namespace {
+
+/// `set` throws a complaint without saying where the text came from.
+Option option_of(std::string_view placeholder,
+                 std::function<void(RunConfig&, std::string_view)> set,
+                 decltype(Option::print) print) {
+  Option option;
+  option.placeholder = placeholder;
+  option.parse = [set = std::move(set)](RunConfig& config, std::string_view text,
+                                        std::string_view where) {
+    try {
+      set(config, text);
+    } catch (const Error& complaint) {
+      fail_usage("{} {}: {}", where, text.empty() ? "\"\"" : text, complaint.what());
+    }
+  };
+  option.print = std::move(print);
+  return option;
+}
+
+template <class T>
+std::string written(const T& value) {
+  return fmt::format("{}", value);
+}
+
+template <std::size_t count>
+std::string written(const std::array<double, count>& values) {
+  return fmt::format("{}", fmt::join(values, ","));
+}
+
+template <class T, class Read>
+Option value_of(Field<T> field, std::string_view placeholder, const Read& read) {
+  return option_of(
+      placeholder, [=](RunConfig& config, std::string_view given) { config.*field = read(given); },
+      [=](const RunConfig& config) -> std::optional<std::string> {
+        if (const std::optional<T>& value = config.*field) return written(*value);
+        return std::nullopt;
+      });
+}
+
+/// Between commas, colons or blanks. Empty if any is not a number within the bounds.
+std::vector<double> numbers_in(std::string_view given, double least, double most) {
+  std::string words(given);
+  std::ranges::replace_if(
+      words,
+      [](char letter) { return std::string_view(",: []()").find(letter) != std::string::npos; },
+      '\n');
+  std::vector<double> numbers;
+  for (const std::string& word : lines_with_text(words)) {
+    const auto number = parse_real(word);
+    if (!number || *number < least || *number > most) return {};
+    numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+}  // namespace
+
+Option text(Field<std::string> field, const char* placeholder) {
+  return value_of(field, placeholder, [](std::string_view given) {
+    if (given.empty()) fail_usage("the value is empty. Give one, or leave the option out.");
+    return std::string(given);
+  });
+}
+
+Option integer(Field<Index> field, Index least, Index most) {
+  return value_of(field, "N", [=](std::string_view given) {
+    const auto value = parse_integer(given);
+    if (!value || *value < least || *value > most) {
+      fail_usage("expected a whole number from {} to {}.", least, most);
+    }
+    return *value;
+  });
+}
+
+Option real(Field<double> field, double least, double most) {
+  return value_of(field, "X", [=](std::string_view given) {
+    const auto value = parse_real(given);
+    if (!value || *value < least || *value > most) {
+      fail_usage("expected a number from {} to {}, written as in 0.5 or 5e-4.", least, most);
+    }
+    return *value;
+  });
+}
+
+Option toggle(Field<bool> field) {
+  return value_of(field, "", [](std::string_view given) {
+    const std::string word = lowercase(trim(given));
+    if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
+    if (word == "false" || word == "no" || word == "off" || word == "0") return false;
+    fail_usage("expected true or false.");
+  });
+}
+
+Option byte_count(Field<Index> field) {
+  return value_of(field, "SIZE", [](std::string_view given) {
+    std::string word = lowercase(trim(given));
+    if (word.ends_with('b')) word.pop_back();
+    if (word.ends_with('i')) word.pop_back();
+    const std::size_t power = word.empty() ? 0 : std::string_view("kmgt").find(word.back()) + 1;
+    if (power > 0) word.pop_back();
+    const double bytes = std::ldexp(parse_real(word).value_or(-1), 10 * static_cast<int>(power));
+    if (bytes < 0 || bytes > 0x1p50 || (bytes > 0 && bytes < 1024)) {
+      fail_usage("expected a size with its unit, such as 512M or 8G, or 0.");
+    }
+    return static_cast<Index>(bytes);
+  });
+}
+
+Option interval(Field<std::array<double, 2>> field, double least, double most, bool strict) {
+  return value_of(field, "LOW,HIGH", [=](std::string_view given) {
+    const std::vector<double> ends = numbers_in(given, least, most);
+    if (ends.size() != 2 || ends[0] > ends[1] || (strict && ends[0] == ends[1])) {
+      fail_usage("expected two numbers from {} to {}, the lower first, with a comma between.",
+                 least, most);
+    }
+    return std::array{ends[0], ends[1]};
+  });
+}
+
+Option per_channel(Field<std::array<double, 3>> field, double least, double most) {
+  return value_of(field, "R,G,B", [=](std::string_view given) {
+    std::vector<double> values = numbers_in(given, least, most);
+    if (values.size() == 1) values = {values[0], values[0], values[0]};
+    if (values.size() != 3) {
+      fail_usage("expected one number or three, from {} to {}. White is 1 here, not 255.", least,
+                 most);
+    }
+    return std::array{values[0], values[1], values[2]};
+  });
+}
+
+Option choice_by_position(std::span<const std::string_view> names,
+                          std::function<void(RunConfig&, std::size_t)> set,
+                          std::function<std::optional<std::size_t>(const RunConfig&)> get) {
+  const std::vector<std::string> known(names.begin(), names.end());
+  return option_of(
+      join(known, "|"),
+      [known, set = std::move(set)](RunConfig& config, std::string_view given) {
+        const auto found = std::ranges::find(known, lowercase(trim(given)));
+        if (found == known.end()) fail_usage("no such choice. {}", suggest(given, known));
+        set(config, found - known.begin());
+      },
+      [known, get = std::move(get)](const RunConfig& config) -> std::optional<std::string> {
+        if (const auto position = get(config)) return known[*position];
+        return std::nullopt;
+      });
+}
+
+}  // namespace residua::value

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+
+#include "train/options.h"
+
+// The kinds of value that an option can have. Each gives an option that still lacks its name.
+namespace residua::value {
+
+template <class T>
+using Field = std::optional<T> RunConfig::*;
+
+[[nodiscard]] Option text(Field<std::string> field, const char* placeholder);
+[[nodiscard]] Option integer(Field<Index> field, Index least, Index most);
+[[nodiscard]] Option real(Field<double> field, double least, double most);
+[[nodiscard]] Option toggle(Field<bool> field);
+/// Such as 512M or 8G.
+[[nodiscard]] Option byte_count(Field<Index> field);
+/// Two numbers, the lower first. With `strict`, they must differ.
+[[nodiscard]] Option interval(Field<std::array<double, 2>> field, double least, double most,
+                              bool strict = false);
+/// Three numbers up to `most`, or one for all three.
+[[nodiscard]] Option per_channel(Field<std::array<double, 3>> field, double least, double most);
+
+/// `set` and `get` take and give a position in `names`.
+[[nodiscard]] Option choice_by_position(
+    std::span<const std::string_view> names, std::function<void(RunConfig&, std::size_t)> set,
+    std::function<std::optional<std::size_t>(const RunConfig&)> get);
+
+template <class Enum>
+[[nodiscard]] Option choice(Field<Enum> field, std::span<const std::string_view> names) {
+  return choice_by_position(
+      names, [=](RunConfig& config, std::size_t at) { config.*field = static_cast<Enum>(at); },
+      [=](const RunConfig& config) -> std::optional<std::size_t> {
+        if (const auto& chosen = config.*field) return static_cast<std::size_t>(*chosen);
+        return std::nullopt;
+      });
+}
+
+}  // namespace residua::value

@@ -1,0 +1,125 @@
+#include "base/binary.h"
+#include "base/text.h"
+#include "data/formats/tfrecord.h"
+#include "data/image/decode.h"
+#include "support/program.h"
+
+namespace residua::testing {
+namespace {
+
+using nlohmann::json;
+using Data = ProgramTest;
+
+TEST_F(Data, PackedRecordsScoreAsTheirFoldersDo) {
+  write_data();
+  const json trained = train_briefly("run");
+  EXPECT_GT(trained["input_wait_share"], 0);
+  EXPECT_LT(trained["input_wait_share"], 1);
+  fs::remove_all(scratch.path() / "data/val/blue");
+  EXPECT_EQ(result_of("data pack data --out records --shards 3")["splits"]["train"]["shards"], 3);
+  const json check = result_of("data check records");
+  EXPECT_EQ(check["classes"], json({"blue", "green", "red"}));
+  EXPECT_EQ(check["first_label"], 1);
+  EXPECT_EQ(check["splits"]["val"]["images_per_class"], json({0, 5, 5}));
+  const std::string eval = "eval --weights run/model.safetensors --data ";
+  EXPECT_EQ(result_of(eval + "records")["val_loss"], result_of(eval + "data")["val_loss"]);
+  expect_error("data pack data --out records", 2, "already holds records");
+
+  result_of("data pack records small --shrink 8");
+  EXPECT_EQ(result_of("data check small")["splits"]["train"]["shortest_side"], 8);
+}
+
+TEST_F(Data, CheckListsEveryBadImageAndPackStopsPastTheLimit) {
+  write_data();
+  scratch.write("data/train/red/cut.png", encode_png(noise_image(9, 9, 3)).substr(0, 80));
+  const ProgramRun done = run("data check data --json -");
+  EXPECT_EQ(done.exit_code, 3);
+  const json check = json::parse(done.out);
+  EXPECT_EQ(check["splits"]["train"]["images"], 37);
+  ASSERT_EQ(check["bad"].size(), 1U);
+  EXPECT_EQ(check["bad"][0]["path"], "data/train/red/cut.png");
+  expect_error("data pack data --out records --shards 9", 3, "--max-bad-images");
+  EXPECT_TRUE(fs::is_empty(scratch.path() / "records"));
+  EXPECT_EQ(result_of("data pack data records --max-bad-images 1")["splits"]["train"]["images"],
+            36);
+}
+
+TEST_F(Data, TwelveBitsInSixteenAreWarnedOfAndTheRangeTravelsWithTheWeights) {
+  for (int i = 0; i < 8; ++i) {
+    const std::vector<std::uint16_t> values(64, static_cast<std::uint16_t>(500 * i + 100));
+    scratch.write(fmt::format("scans/{}/{}.tif", i < 4 ? "dark" : "light", i),
+                  encode_tiff({std::string(bytes_in(values)), 8, 8, 1, 16}));
+  }
+  EXPECT_THAT(result_of("data check scans")["warnings"][0], HasSubstr("--intensity-range 0,4095"));
+  EXPECT_EQ(result_of("data check scans --intensity-range 0,4095")["warnings"].size(), 0U);
+  scratch.write("options.yaml", "intensity-range: [0, 4095]\nmean: 0.5\nstd: [0.25]\n");
+  const json trained =
+      result_of("train --data scans --val-split 0.25 --steps 2 --config options.yaml --out run");
+  EXPECT_EQ(trained["val_images"], 2);
+  const std::string eval = "eval --weights run/model.safetensors --data scans --val-split 0.25";
+  EXPECT_EQ(result_of(eval)["val_loss"], trained["val_loss"]);
+  EXPECT_NE(result_of(eval + " --intensity-range 0,65535")["val_loss"], trained["val_loss"]);
+  expect_error("train --data scans --mean 123,116,103", 2, "White is 1");
+}
+
+TEST_F(Data, TrainsFromAListWithEveryAugmentation) {
+  write_data();
+  std::string list = "path;label;patient\n";
+  for (const auto& entry : fs::recursive_directory_iterator(scratch.path() / "data/train")) {
+    const fs::path& path = entry.path();
+    if (entry.is_directory()) continue;
+    list += fmt::format("{};{};{}\n", fs::relative(path, scratch.path()).string(),
+                        path.parent_path().filename().string(), path.stem().string());
+  }
+  scratch.write("list.csv", list);
+  const std::string flags =
+      " --image-size 16 --batch-size 9 --augment imagenet --crop-area 0.5,1 --flip both "
+      "--color-jitter 0.1"
+      " --hue-jitter 0.02 --auto-augment rand --random-erase 0.2 --mixup 0.2 --cutmix 1";
+  EXPECT_EQ(
+      result_of("train --data list.csv --val-split 0.25 --steps 3 --out run" + flags)["val_images"],
+      9);
+  EXPECT_EQ(result_of("train --config run/config.yaml --out again")["val_images"], 9);
+  EXPECT_EQ(scratch.read("again/model.safetensors"), scratch.read("run/model.safetensors"));
+  EXPECT_EQ(result_of("data preview list.csv" + flags)["labels"].size(), 9U);
+  EXPECT_EQ(decode_image(as_byte_view(scratch.read("preview.png"))).width, 3 * 100 + 4);
+  EXPECT_EQ(result_of("data bench data/train/red --steps 3 --batch-size 4")["images"], 12);
+}
+
+TEST_F(Data, RefusesWhatCannotWork) {
+  write_data();
+  expect_error("data chek data", 2, "Did you mean data check?");
+  expect_error("data check", 2, "the data set is missing");
+  expect_error("data index data", 3, "found no TFRecord files");
+  expect_error("train --data data --pad 2 --augment none", 2, "--augment crop-flip");
+  expect_error("train --data data --decode gpu --device cpu", 2, "needs an NVIDIA GPU");
+  expect_error("train --data data --ram-cache 900T", 2, "is available");
+}
+
+TEST_F(Data, FilesFromOtherTools) {
+  const auto outside = outside_data();
+  if (!outside) GTEST_SKIP() << "the folder of outside test files is absent";
+  const fs::path records = *outside / "records";
+  const json benchmarks = result_of("data check " + (records / "tf-cnn-benchmarks").string());
+  EXPECT_EQ(benchmarks["splits"]["train"]["images"], 512);
+  EXPECT_EQ(benchmarks["splits"]["val"]["images"], 128);
+  EXPECT_EQ(benchmarks["classes"].size(), 10U);
+  EXPECT_EQ(benchmarks["first_label"], 0);
+  EXPECT_EQ(result_of("data check " +
+                      (records / "webdataset-sample.tgz").string())["splits"]["train"]["images"],
+            90);
+  expect_error("data check " + (records / "tfds-metadata").string(), 3, "0 of the 1 shards");
+
+  // Records of the lengths that DALI's own index lists must give that index again.
+  const std::string index = scratch.read(records / "dali-sample.idx");
+  for (const std::string& line : lines_with_text(index)) {
+    append_to_file(
+        scratch.path() / "a.tfrecord",
+        tfrecord::framed(std::string(std::stoul(line.substr(line.find(' '))) - 16, 'x')));
+  }
+  result_of("data index a.tfrecord a.idx");
+  EXPECT_EQ(scratch.read("a.idx"), index);
+}
+
+}  // namespace
+}  // namespace residua::testing

@@ -1,0 +1,71 @@
+#include "data/formats/label_list.h"
+#include "support/helpers.h"
+
+namespace residua::testing {
+namespace {
+
+using namespace std::string_literals;
+
+Splits parse(const std::string& text, const ColumnChoice& columns = {}) {
+  return parse_label_list(as_byte_view(text), "/data/list.csv", {columns}, {});
+}
+
+std::vector<std::string> rows_of(const ImageSet& set) {
+  std::vector<std::string> rows;
+  rows.reserve(set.size());
+  for (Index i = 0; i < set.size(); ++i)
+    rows.push_back(set.name(i) + "=" + set.classes[set.labels[i]]);
+  return rows;
+}
+
+TEST(List, ReadsTheSameHoweverItWasSaved) {
+  for (
+      const std::string& text : std::vector<std::string>{
+          "x/a b.jpg,été\nc.png,dog\n",
+          "\xef\xbb\xbfpath,label\r\n\"x/a b.jpg\",\"été\"\r\n\r\n,\r\nc.png,dog",
+          "sep=;\nMy photos;;\n\nLabel;File Name;Notes\nété;x\\a b.jpg;one, two\ndog;c.png\n",
+          "Bild\tArt\rx/a b.jpg\t été \rc.png\tdog\r",
+          "# made by hand\nx/a b.jpg   été\n# more\nc.png\tdog\n",
+          ",image,y\n0,x/a b.jpg,été\n,image,y\n1,c.png,dog\n",
+          "Export of 2024, all images\npath,label,note\nx/a b.jpg,été,\"a "
+          "\"\"long\"\"\nnote\"\nc.png,dog,\n",
+          "\xff\xfex\0/\0a\0 \0b\0.\0j\0p\0g\0\t\0\xe9\0t\0\xe9\0\n\0c\0.\0p\0n\0g\0\t\0d\0o\0g\0"s}) {
+    EXPECT_THAT(rows_of(parse(text).train.value()),
+                ElementsAre("/data/x/a b.jpg=été", "/data/c.png=dog"))
+        << text;
+  }
+}
+
+TEST(List, SplitsGroupsAndNumbers) {
+  const Splits splits = parse(
+      "file,Patient "
+      "ID,class,set\na.png,7,1.0,Train\nb.png,8,0,test\nc.png,9,1,valid\nd.png,7,0,train\n");
+  EXPECT_THAT(rows_of(splits.train.value()), ElementsAre("/data/a.png=1", "/data/d.png=0"));
+  EXPECT_THAT(splits.train.value().groups, ElementsAre(0, 0));
+  EXPECT_THAT(rows_of(splits.validation.value()), ElementsAre("/data/c.png=1"));
+  EXPECT_THAT(rows_of(parse("a.png,train\nb.png,bus\n").train.value()),
+              ElementsAre("/data/a.png=train", "/data/b.png=bus"));
+  EXPECT_THAT(rows_of(parse("a.png,p1,cat\n", {.label = "3", .group = "2"}).train.value()),
+              ElementsAre("/data/a.png=cat"));
+}
+
+TEST(List, NamesWhatIsWrong) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"", "no rows of a path and a label"},
+      {"a.jpg\nb.jpg\n", "no rows of a path and a label"},
+      {"a.jpg,cat\nb.jpg,\n", "list.csv, line 2: the label is missing"},
+      {"a.jpg,cat\nb,c.jpg,dog\n", "line 2: has 3 cells, not 2"},
+      {"a.jpg,cat\n\"b.jpg,dog\n", "line 2: a quote is never closed"},
+      {"a.jpg,cat\nb.jpg,\xe9t\xe9\n", "line 2: not UTF-8"},
+      {"a.jpg,cat,7\n", "--label-column"},
+      {"path,label,split\na.jpg,cat,dev\n", "\"dev\" is not a split"}};
+  for (const auto& entry : cases) {
+    EXPECT_THAT(error_from(ErrorKind::data, [&] { parse(entry.first); }), HasSubstr(entry.second));
+  }
+  EXPECT_THAT(
+      error_from(ErrorKind::data, [] { parse("path,kind\na.jpg,cat\n", {.label = "knid"}); }),
+      HasSubstr("Did you mean kind?"));
+}
+
+}  // namespace
+}  // namespace residua::testing
