@@ -16,6 +16,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Rooms.cmake)
 
 add_subdirectory(src)
+include(cmake/Mpi.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Install.cmake)
 

@@ -18,6 +18,7 @@ flags="--gcc-toolchain=$deps/build --target=$triple --sysroot=$deps/build/$tripl
 cmake -S "$root" -B "$folder" -G Ninja --log-level WARNING -DCMAKE_BUILD_TYPE=Release \
   -DCMAKE_CXX_COMPILER="$deps/fuzz/bin/clang++" -DCMAKE_CXX_FLAGS_RELEASE="-O1 -g1" \
   -DCMAKE_CXX_FLAGS="$flags -w -fsanitize=fuzzer-no-link" -DRESIDUA_SANITIZE=ON \
+  -DCMAKE_EXE_LINKER_FLAGS="-Wl,-rpath-link,$deps/fuzz/lib" \
   -DRESIDUA_BUILD_TESTS=ON -DCMAKE_PREFIX_PATH="$deps/build;$deps/fuzz"
 ninja -C "$folder" --quiet residua_fuzz
 

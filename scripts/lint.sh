@@ -13,7 +13,7 @@ tools="$deps/lint/bin"
 
 each() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 
-each '*.cpp' '*.h' '*.cu' '*.cuh' | xargs -0 "$tools/clang-format" --dry-run --Werror
+each '*.c' '*.cpp' '*.h' '*.cu' '*.cuh' | xargs -0 "$tools/clang-format" --dry-run --Werror
 each '*.sh' run '*/run' benchmarks/gpu-check benchmarks/versus-dali | xargs -0 "$tools/shellcheck" --external-sources
 "$tools/ruff" check --quiet --no-cache
 "$tools/ruff" format --quiet --no-cache --diff

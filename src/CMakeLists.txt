@@ -2,7 +2,8 @@ residua_room(base LIBRARIES OpenMP::OpenMP_CXX Threads::Threads ISAL::ISAL ${CMA
 residua_room(graph USES base)
 residua_room(models USES base)
 residua_room(optim USES graph)
-residua_room(backend USES graph LIBRARIES DNNL::dnnl hwy::hwy)
+residua_room(comm USES graph)
+residua_room(backend USES comm LIBRARIES DNNL::dnnl hwy::hwy)
 residua_room(data USES graph LIBRARIES JPEG::JPEG PNG::PNG TIFF::TIFF WEBP::WEBP ZLIB::ZLIB hwy::hwy
              nlohmann_json::nlohmann_json)
 residua_room(train USES models optim backend data
@@ -30,7 +31,7 @@ set_source_files_properties(data/sample.cpp PROPERTIES
 
 add_library(residua SHARED)
 add_library(residua::residua ALIAS residua)
-target_link_libraries(residua PRIVATE residua_base residua_graph residua_models residua_optim
+target_link_libraries(residua PRIVATE residua_base residua_graph residua_models residua_optim residua_comm
                       residua_backend residua_data residua_train residua_bench residua_report
                       residua_api)
 target_include_directories(residua INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")

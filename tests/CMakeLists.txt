@@ -25,7 +25,7 @@ gtest_discover_tests(residua_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
 # The CUDA back end's own source, kernels included, on an emulated GPU. It needs no CUDA.
 file(GLOB cuda_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/backend/cuda/*.cpp"
      "${PROJECT_SOURCE_DIR}/src/backend/cuda/kernels/*.cu" backend/cuda/*.cpp
-     backend/cuda/emulator/*.cpp)
+     backend/cuda/emulator/*.cpp ranks/*.cpp)
 set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
 residua_test_program(residua_cuda_tests ${cuda_sources} support/helpers.cpp support/samples.cpp)
 target_include_directories(residua_cuda_tests PRIVATE backend/cuda)
@@ -72,6 +72,14 @@ add_test(NAME tensorflow.records COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_O
          PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider -rs -q
          "${CMAKE_CURRENT_SOURCE_DIR}/oracle/test_tensorflow.py")
 set_tests_properties(tensorflow.records PROPERTIES LABELS tensorflow)
+
+# These need that MPI's launcher on PATH, and a `pytest` as the oracles do.
+foreach(family openmpi mpich)
+  add_test(NAME ranks.${family} COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
+           PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider -rs -q --durations 5
+           "${CMAKE_CURRENT_SOURCE_DIR}/ranks")
+  set_tests_properties(ranks.${family} PROPERTIES LABELS ranks)
+endforeach()
 
 foreach(way install package fetch)
   add_test(NAME install.${way}

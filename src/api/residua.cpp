@@ -17,10 +17,10 @@ RunConfig config_from(const Settings& settings, Task task) {
   RunConfig config;
   for (const auto& [name, value] : settings) {
     const Option& option = option_named(name, "setting");
-    const bool for_the_command_line = option.name == "json" || option.name.ends_with("data") ||
-                                      option.name.ends_with("-column") ||
-                                      option.name.ends_with("-folder") ||
-                                      option.name == "val-split";
+    const bool for_the_command_line =
+        option.name == "json" || option.name.ends_with("data") ||
+        option.name.ends_with("-column") || option.name.ends_with("-folder") ||
+        option.name == "val-split" || option.name == "time-limit" || option.name == "trace";
     if (!option.applies_to(task) || for_the_command_line) {
       fail_usage("setting {}: does not apply to this call. Leave it out.", name);
     }
@@ -60,8 +60,9 @@ TrainResult train(const Architecture& architecture, const Dataset& training,
   Job job = prepare_job(config_from(settings, Task::train), Task::train,
                         with_metrics_file(console.sink()), {architecture, std::move(data)});
   const TrainingOutcome outcome = run_training(job);
-  const std::optional<Scores>& scores = outcome.last_epoch.validation;
-  return {outcome.folder.last_weights(), outcome.last_epoch.step, outcome.last_epoch.train_loss,
+  const event::EpochFinished& last = outcome.progress.last_epoch;
+  const std::optional<Scores>& scores = last.validation;
+  return {outcome.folder.last_weights(), last.step, last.train_loss,
           scores ? std::optional(scores->top1) : std::nullopt};
 }
 

@@ -1,9 +1,12 @@
 #include "backend/backend.h"
 
 #include "base/error.h"
+#include "comm/world.h"
 #include "graph/describe.h"
 
 namespace residua {
+
+World& Backend::world() const { return world_ != nullptr ? *world_ : World::alone(); }
 
 std::unique_ptr<DeviceDecoder> Backend::make_decoder(Shape /*batch*/) {
   fail_usage("--decode gpu: needs an NVIDIA GPU, but the device is {}. Use --decode cpu.",

@@ -48,6 +48,8 @@ struct Launch {
   std::function<Kernel(const Addresses& addresses, std::byte* scratch)> bind;
 };
 
+class World;
+
 struct DeviceInfo {
   /// As given to --device.
   std::string kind;
@@ -55,6 +57,8 @@ struct DeviceInfo {
   int threads = 1;
   /// Library names with their versions.
   std::map<std::string, std::string> libraries;
+  /// Tells apart devices that two ranks must not share. Empty for the host's processors.
+  std::string identity = {};
 };
 
 using DeviceMemory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
@@ -95,6 +99,19 @@ class Backend {
 
   /// A usage error unless the device can decode JPEGs. The back end must outlive the decoder.
   [[nodiscard]] virtual std::unique_ptr<DeviceDecoder> make_decoder(Shape batch);
+
+  /// The kernels that it chose by timing, so that a resumed run can make the same choices.
+  [[nodiscard]] virtual std::map<std::string, std::string> choices() const { return {}; }
+  virtual void adopt_choices(const std::map<std::string, std::string>& /*choices*/) {}
+
+  /// Collectives that are lowered from now on span `world`, which must outlive the back end.
+  void connect(World& world) { world_ = &world; }
+  [[nodiscard]] World& world() const;
+  /// In the last training step, which has ended, on the device rather than in World::wait().
+  [[nodiscard]] virtual double seconds_waited_for_ranks() const { return 0; }
+
+ private:
+  World* world_ = nullptr;
 };
 
 /// A launch of one of our own kernels, still without its operation.

@@ -33,9 +33,9 @@ auto with_first_working_module(const Use& use) {
 
 }  // namespace
 
-std::unique_ptr<Backend> open_cuda(bool deterministic) {
+std::unique_ptr<Backend> open_cuda(bool deterministic, int local_rank) {
   return with_first_working_module(
-      [&](const CudaModule& cuda) { return cuda.open(deterministic); });
+      [&](const CudaModule& cuda) { return cuda.open(deterministic, local_rank); });
 }
 
 Planner open_cuda_planner(const std::string& chip) {

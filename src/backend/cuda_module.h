@@ -9,12 +9,12 @@ namespace residua {
 struct CudaModule {
   /// The rest is C++, so it is only used if this is our own version.
   const char* version;
-  std::unique_ptr<Backend> (*open)(bool deterministic);
+  std::unique_ptr<Backend> (*open)(bool deterministic, int local_rank);
   Planner (*planner)(const std::string& chip);
 };
 
 // Each tries the module for CUDA 13 and then for 12. If neither works, the error says why.
-[[nodiscard]] std::unique_ptr<Backend> open_cuda(bool deterministic);
+[[nodiscard]] std::unique_ptr<Backend> open_cuda(bool deterministic, int local_rank);
 [[nodiscard]] Planner open_cuda_planner(const std::string& chip);
 
 }  // namespace residua

@@ -7,10 +7,39 @@
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/text.h"
+#include "comm/world.h"
 
 namespace residua {
 
-Index HostBackend::available_bytes() const { return available_memory_bytes(); }
+namespace {
+
+Kernel collective_kernel(World& world, const Graph& graph, const Op& operation,
+                         const Addresses& at) {
+  const auto* start = std::get_if<op::StartAllReduce>(&operation);
+  if (start == nullptr) return [&world] { world.wait(); };
+  return [&world, &tensor = graph[start->x], mean = start->mean, from = at[start->x],
+          to = at[start->y]] {
+    if (from != to) std::memcpy(to, from, tensor.bytes());
+    world.start_reduce(to, tensor.shape.elements(), tensor.type, mean);
+  };
+}
+
+}  // namespace
+
+Index HostBackend::available_bytes() const {
+  return available_memory_bytes() / std::ssize(world().neighbours());
+}
+
+std::vector<Launch> HostBackend::lower_with_collectives(
+    const Graph& graph, const std::function<Launch(const Op&)>& lower_other) const {
+  return lower_each(graph, [&](const Op& operation) -> Launch {
+    if (!is_collective(operation)) return lower_other(operation);
+    return {
+        {}, {}, 0, "MPI", [&ranks = world(), &graph, &operation](const Addresses& at, std::byte*) {
+          return collective_kernel(ranks, graph, operation, at);
+        }};
+  });
+}
 
 DeviceMemory HostBackend::allocate(Index bytes) {
   const auto length = static_cast<std::size_t>(std::max<Index>(bytes, 1));

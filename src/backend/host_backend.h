@@ -15,6 +15,11 @@ class HostBackend : public Backend {
   void download(void* host, const std::byte* device, Index bytes) override;
   void synchronize() override {}
   [[nodiscard]] Kernel seal(std::vector<Kernel> kernels) override;
+
+ protected:
+  /// As lower_each(), but it lowers the collectives itself.
+  [[nodiscard]] std::vector<Launch> lower_with_collectives(
+      const Graph& graph, const std::function<Launch(const Op&)>& lower_other) const;
 };
 
 }  // namespace residua

@@ -29,7 +29,7 @@ std::unique_ptr<Backend> open_kind(const DeviceRequest& request,
   if (request.kind == DeviceKind::cuda ||
       (request.kind == DeviceKind::automatic && nvidia_gpu_present())) {
     try {
-      return open_cuda(request.deterministic);
+      return open_cuda(request.deterministic, request.local_rank);
     } catch (const Error& error) {
       if (request.kind == DeviceKind::cuda) fail("--device cuda: {}", error.what());
       warn(fmt::format("RUNNING ON THE CPU although an NVIDIA GPU is present: {}", error.what()));

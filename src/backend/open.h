@@ -18,6 +18,8 @@ struct DeviceRequest {
   Precision precision = Precision::fp32;
   /// No kernel is chosen by timing, and none is used whose sums vary.
   bool deterministic = false;
+  /// Which of a host's GPUs to take, where a process sees more than its own.
+  int local_rank = 0;
 };
 
 /// A device asked for by name is never replaced by another. When `auto` passes over a GPU, it

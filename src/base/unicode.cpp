@@ -58,6 +58,7 @@ std::string decode_text(std::string_view bytes, const std::string& origin, Error
     taken = std::min(valid_utf8_length(bytes), bytes.find('\0'));
     text = bytes.substr(0, taken);
   }
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   if (taken == bytes.size()) return text;
   throw Error(kind, fmt::format("{}, line {}: not UTF-8 text. Save the file as UTF-8; in a "
                                 "spreadsheet, choose \"CSV UTF-8\".",

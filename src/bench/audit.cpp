@@ -153,7 +153,7 @@ std::vector<Check> audit_program(Backend& backend, const Program& program,
   for (std::size_t i = 0; i < program.launches.size(); ++i) {
     const Launch& launch = program.launches[i];
     const std::string name = describe(graph, launch);
-    if (samples && !seen.insert(name).second) {
+    if (is_collective(launch.ops.front()) || (samples && !seen.insert(name).second)) {
       program.kernels[i]();
       continue;
     }

@@ -1,12 +1,14 @@
 #include "bench/benchmark.h"
 
 #include <cmath>
+#include <utility>
 
 #include "base/machine.h"
 #include "bench/audit.h"
 #include "bench/verify.h"
 #include "graph/describe.h"
 #include "train/loop.h"
+#include "train/ranks.h"
 
 namespace residua {
 namespace {
@@ -59,7 +61,9 @@ BenchOutcome run_benchmark(Job& job) {
   if (job.data.train) {
     loader.emplace(job.make_loader(*job.data.train, /*training=*/true));
   } else {
-    synthetic = synthetic_batch(outcome.run.batch, outcome.run.classes, config.seed.value());
+    synthetic =
+        synthetic_batch(outcome.run.batch, outcome.run.classes,
+                        static_cast<std::uint64_t>(config.seed.value()) + job.world->rank());
   }
   const auto source = [&](Index step) -> const Batch& {
     return loader ? loader->load(step) : *synthetic;
@@ -74,20 +78,39 @@ BenchOutcome run_benchmark(Job& job) {
 
   Check finite{"steps whose results were not finite"};
   const Index steps = outcome.untimed_steps + config.steps.value();
+  World& world = *job.world;
+  RankTimes times;
+  double waited_for_input = 0;
+  world.barrier();
   run_steps(engine, pass, {1, steps}, source, schedule, [&](const StepOutcome& step) {
-    if (step.step >= outcome.untimed_steps) outcome.step_seconds.push_back(step.seconds);
     finite.error += is_finite(step) ? 0 : 1;
+    const double input = loader ? loader->waited_seconds() -
+                                      std::exchange(waited_for_input, loader->waited_seconds())
+                                : 0;
+    if (step.step < outcome.untimed_steps) return;
+    outcome.step_seconds.push_back(step.seconds);
+    const auto timed = static_cast<double>(*config.steps);
+    times.communication += step.communication_seconds / timed;
+    times.input += input / timed;
+    times.compute += (step.seconds - step.communication_seconds - input) / timed;
   });
   outcome.checks.push_back(finite);
+  outcome.step_seconds = slowest_of_ranks(world, std::move(outcome.step_seconds));
+  outcome.rank_times = gather_times(world, times);
+  if (world.size() > 1 && pass == Pass::training) {
+    outcome.checks.push_back(
+        {"ranks whose weights differ", ranks_hold_the_same_weights(engine) ? 0.0 : 1.0});
+  }
 
   if (config.profile.value_or(false)) {
     outcome.profile =
         profile_program(*job.backend, engine.program(pass), std::min<Index>(*config.steps, 3));
   }
   outcome.peak_resident_bytes = peak_resident_bytes();
-  outcome.skipped_images = loader ? std::ssize(loader->skipped()) : 0;
+  outcome.skipped_images = loader ? std::ssize(skipped_by_any(world, loader->skipped())) : 0;
   std::ranges::move(verify_whole_step(*job.backend, outcome.run.precision),
                     std::back_inserter(outcome.checks));
+  outcome.checks = with_other_ranks_failures(world, std::move(outcome.checks));
   outcome.verdict = verdict_of(outcome.checks);
   return outcome;
 }

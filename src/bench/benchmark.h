@@ -2,6 +2,7 @@
 
 #include "bench/check.h"
 #include "bench/profile.h"
+#include "bench/rank_figures.h"
 #include "train/job.h"
 
 namespace residua {
@@ -10,7 +11,7 @@ struct BenchOutcome {
   RunSummary run;
   bool forward_only = false;
   Index untimed_steps = 0;
-  /// One per timed step.
+  /// One per timed step, from the rank that took longest.
   std::vector<double> step_seconds;
   double flops_per_image = 0;
   /// From the start of the process to the start of the first step.
@@ -18,6 +19,7 @@ struct BenchOutcome {
   Index planned_bytes = 0;
   Index peak_resident_bytes = 0;
   Index skipped_images = 0;
+  std::vector<RankTimes> rank_times;
   std::vector<Check> checks;
   Verdict verdict = Verdict::inconclusive;
   std::vector<ProfileRow> profile;
@@ -31,7 +33,7 @@ struct BenchOutcome {
   /// From the median step. A failed verdict voids it.
   [[nodiscard]] std::optional<double> images_per_second() const {
     if (verdict == Verdict::fail) return std::nullopt;
-    return static_cast<double>(run.batch.n) / median_seconds();
+    return static_cast<double>(run.global_batch_size) / median_seconds();
   }
 };
 

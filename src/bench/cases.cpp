@@ -301,6 +301,24 @@ void add_update(Cases& cases) {
   }
 }
 
+void add_exchange(Cases& cases) {
+  constexpr Index count = 1003;
+  for (const DType narrow : {DType::bf16, DType::f16}) {
+    cases.emplace_back([=](CaseBuilder& make) {
+      return op::Convert{table(make, 1, count), make.output(vector_shape(count), narrow)};
+    });
+    cases.emplace_back([=](CaseBuilder& make) {
+      return op::Convert{make.input(vector_shape(count), narrow, normal),
+                         table_result(make, 1, count)};
+    });
+  }
+  for (const bool release : {false, true}) {
+    cases.emplace_back([=](CaseBuilder& make) {
+      return op::Accumulate{table(make, 1, count), table(make, 1, count), release};
+    });
+  }
+}
+
 }  // namespace
 
 std::vector<OpCase> operation_cases() {
@@ -311,6 +329,7 @@ std::vector<OpCase> operation_cases() {
     for (const Shape shape : image_shapes) add(cases, shape);
   }
   add_input_and_loss(cases);
+  add_exchange(cases);
   add_update(cases);
   return cases;
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "bench/check.h"
+#include "comm/world.h"
 #include "report/console.h"
 #include "train/run_config.h"
 
@@ -14,19 +15,23 @@ namespace residua::cli {
 struct Invocation {
   RunConfig config;
   std::vector<std::filesystem::path> paths;
+  World* world = &World::alone();
 };
 
 /// Where a command's words and its JSON go. With `--json -` the JSON has standard output to itself.
 class Output {
  public:
   /// Fails at once if the JSON could not be written later.
-  explicit Output(const RunConfig& config);
+  explicit Output(const RunConfig& config, World& world = World::alone());
 
   [[nodiscard]] Console& console() { return console_; }
+  /// Collective. Only rank 0 writes.
   void finish(const std::string& summary, const std::string& json);
 
  private:
+  World& world_;
   std::optional<std::string> json_path_;
+  std::optional<std::string> trace_path_;
   Console console_;
 };
 
@@ -44,6 +49,10 @@ int data_bench_command(const Invocation& invocation);
 int data_pack_command(const Invocation& invocation);
 int data_index_command(const Invocation& invocation);
 int data_preview_command(const Invocation& invocation);
+
+/// It has flags of its own. `own_commands` are the first words of the others.
+int launch_command(const std::vector<std::string>& arguments,
+                   const std::vector<std::string>& own_commands);
 
 struct Command {
   /// One word, or two.

@@ -6,8 +6,9 @@
 namespace residua::cli {
 
 int eval_command(const Invocation& invocation) {
-  Output output(invocation.config);
-  Job job = prepare_job(invocation.config, Task::eval, output.console().sink());
+  Output output(invocation.config, *invocation.world);
+  Job job = prepare_job(invocation.config, Task::eval, output.console().sink(),
+                        {.world = invocation.world});
   output.console().print(run_heading(job.summary()));
   Engine engine = job.make_engine({Pass::inference});
   Loader loader = job.make_loader(job.data.validation.value(), /*training=*/false);

@@ -2,6 +2,7 @@
 #include <new>
 
 #include "base/error.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/arguments.h"
@@ -39,7 +40,44 @@ std::string overview() {
   for (const Command& command : all_commands()) {
     text += fmt::format("  {:<14}{}\n", command.name, command.summary);
   }
+  text += fmt::format("  {:<14}{}\n", "launch", "Start a command on many ranks");
   return text + "\nresidua COMMAND --help lists a command's flags.\n";
+}
+
+Ending ending_of(const std::function<int()>& work) {
+  try {
+    return {work()};
+  } catch (const Error& error) {
+    return {static_cast<int>(error.kind()), error.what()};
+  } catch (const std::bad_alloc&) {
+    return {1, "out of memory. Lower --batch-size, or ask for more memory."};
+  } catch (const std::exception& error) {
+    return {1, error.what()};
+  }
+}
+
+void print_error(const std::string& message) {
+  Console(stderr).print(fmt::format("error: {}\n", printable(message)));
+}
+
+/// Even bad flags wait for the other ranks, so that they are reported once and nobody is left
+/// behind.
+int run_with_other_ranks(const Command& command, const std::vector<std::string>& arguments) {
+  std::optional<Invocation> invocation;
+  Ending ending = ending_of([&] {
+    invocation = parse_arguments(command, arguments);
+    return 0;
+  });
+  if (!invocation && ending.code == 0) return 0;
+  if (command.task == Task::train) expect_stop_signals();
+  const std::optional<double> timeout =
+      invocation ? invocation->config.stall_timeout : std::nullopt;
+  const std::unique_ptr<World> world = World::join(timeout.value_or(default_stall_timeout));
+  if (invocation) {
+    invocation->world = world.get();
+    ending = ending_of([&] { return command.run(*invocation); });
+  }
+  return world->end(ending, print_error);
 }
 
 int dispatch(std::vector<std::string> arguments) {
@@ -64,34 +102,29 @@ int dispatch(std::vector<std::string> arguments) {
     Console(stdout).print(fmt::format("residua {}\n", program_version()));
     return 0;
   }
-  std::vector<std::string> names;
+  const std::vector<std::string> rest(arguments.begin() + 1, arguments.end());
+  if (name == "launch")
+    return launch_command(rest, {"train", "bench", "eval", "verify", "predict", "data"});
+  std::vector<std::string> names{"launch"};
   for (const Command& command : all_commands()) {
     names.push_back(command.name);
     if (command.name != name) continue;
-    const auto invocation = parse_arguments(command, {arguments.begin() + 1, arguments.end()});
+    if (command.task == Task::train || command.task == Task::bench || command.task == Task::eval) {
+      return run_with_other_ranks(command, rest);
+    }
+    const auto invocation = parse_arguments(command, rest);
     return invocation ? command.run(*invocation) : 0;
   }
   fail_usage("{}: no such command. {}", name, suggest(name, names));
-}
-
-int report(ErrorKind kind, std::string_view message) {
-  Console(stderr).print(fmt::format("error: {}\n", printable(message)));
-  return static_cast<int>(kind);
 }
 
 }  // namespace
 }  // namespace residua::cli
 
 int main(int count, char** arguments) {
-  using residua::ErrorKind;
-  using residua::cli::report;
-  try {
-    return residua::cli::dispatch({arguments + 1, arguments + count});
-  } catch (const residua::Error& error) {
-    return report(error.kind(), error.what());
-  } catch (const std::bad_alloc&) {
-    return report(ErrorKind::failure, "out of memory. Lower --batch-size, or ask for more memory.");
-  } catch (const std::exception& error) {
-    return report(ErrorKind::failure, error.what());
-  }
+  using namespace residua;
+  const Ending ending =
+      cli::ending_of([&] { return cli::dispatch({arguments + 1, arguments + count}); });
+  if (!ending.error.empty()) cli::print_error(ending.error);
+  return ending.code;
 }

@@ -1,3 +1,4 @@
+#include "base/signals.h"
 #include "cli/command.h"
 #include "report/json.h"
 #include "report/summaries.h"
@@ -15,12 +16,14 @@ Next, try (from a checkout, write ./run for residua):
 }  // namespace
 
 int train_command(const Invocation& invocation) {
-  Output output(invocation.config);
-  Job job = prepare_job(invocation.config, Task::train, with_metrics_file(output.console().sink()));
+  Output output(invocation.config, *invocation.world);
+  Job job = prepare_job(invocation.config, Task::train, with_metrics_file(output.console().sink()),
+                        {.world = invocation.world});
   const TrainingOutcome outcome = run_training(job);
-  output.finish(training_summary(outcome) + (invocation.config.data ? "" : what_to_try_next),
+  output.finish(training_summary(outcome) +
+                    (invocation.config.data || !outcome.finished ? "" : what_to_try_next),
                 training_json(outcome));
-  return 0;
+  return outcome.finished ? 0 : stopped_early;
 }
 
 }  // namespace residua::cli

@@ -62,7 +62,7 @@ void adopt_as_positions(ImageSet& set, Index count, const ClassOwner& owner) {
 /// Spreadsheets and data frames write whole numbers as 3.0.
 std::optional<std::int32_t> label_number(const std::string& text) {
   const auto value = parse_real(text);
-  const bool plain = text.find_first_not_of("0123456789.") == std::string::npos;
+  const bool plain = text.find_first_not_of("0123456789.eE+") == std::string::npos;
   if (!plain || !value || *value != std::floor(*value) || *value > max_classes) return std::nullopt;
   return static_cast<std::int32_t>(*value);
 }

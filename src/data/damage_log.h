@@ -17,6 +17,9 @@ class DamageLog {
   /// Past the limit, it throws a data error.
   void note(Index sample, const std::string& message);
 
+  /// The same, for a count that includes what others have skipped.
+  void check_total(Index count) const;
+
   [[nodiscard]] const std::set<Index>& samples() const { return samples_; }
 
  private:

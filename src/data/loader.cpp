@@ -3,9 +3,9 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/stopwatch.h"
+#include "base/work_queue.h"
 #include "data/batch_builder.h"
 #include "data/damage_log.h"
-#include "data/work_queue.h"
 
 namespace residua {
 
@@ -107,6 +107,7 @@ Loader::~Loader() = default;
 Index Loader::batches_per_epoch() const { return ring_->batches_per_epoch(); }
 const Batch& Loader::load(Index step) { return ring_->load(step); }
 const std::set<Index>& Loader::skipped() const { return ring_->damage().samples(); }
+void Loader::check_skipped_in_all(Index count) const { ring_->damage().check_total(count); }
 double Loader::waited_seconds() const { return ring_->waited_seconds(); }
 
 Batch synthetic_batch(Shape shape, Index classes, std::uint64_t seed) {

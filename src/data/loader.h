@@ -51,6 +51,8 @@ class Loader {
 
   /// The images that could not be read so far.
   [[nodiscard]] const std::set<Index>& skipped() const;
+  /// Throws a data error if all ranks together have skipped more than the limit.
+  void check_skipped_in_all(Index count) const;
   /// How long load() has held its caller up so far.
   [[nodiscard]] double waited_seconds() const;
 

@@ -1,6 +1,7 @@
 #include "graph/backward.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "graph/buffers.h"
 
@@ -18,11 +19,14 @@ class Backward {
     }
   }
 
-  void append() {
+  void append(const std::function<void(int)>& finished) {
     arriving_.back().push_back(append_loss());
     for (node_ = static_cast<int>(forward_.nodes.size()) - 1; node_ >= 0; --node_) {
       if (!wants_gradient(node_)) continue;
       std::visit([this](const auto& layer) { derive(layer); }, forward_.nodes[node_].layer);
+      for (const int variable : std::exchange(written_, {})) {
+        if (finished) finished(variable);
+      }
     }
   }
 
@@ -103,9 +107,13 @@ class Backward {
     gate.norm = coefficients;
     gate.sums = graph_.transient(table_shape(2, shape.c), DType::f64);
     graph_.add(gate);
+    // The mean with this rank's count gives the same slopes as the sum with everyone's, and
+    // gradients that come out right when the ranks' are added up.
+    const TensorId sums =
+        forward_.norm_ranks > 1 ? graph_.all_reduced(gate.sums, /*mean=*/true) : gate.sums;
     const TensorId slopes = graph_.transient(table_shape(op::SlopeRow::count, shape.c),
                                              master_type(graph_.precision()));
-    graph_.add(op::NormGradientCoefficients{gate.sums, coefficients, slopes,
+    graph_.add(op::NormGradientCoefficients{sums, coefficients, slopes,
                                             variable_gradient(norm.gamma),
                                             variable_gradient(norm.beta), shape.rows()});
     if (!wants_gradient(source)) return;
@@ -146,6 +154,7 @@ class Backward {
   TensorId new_gradient_for(int node) { return arriving_[node].emplace_back(like(value(node))); }
 
   TensorId variable_gradient(int position) {
+    written_.push_back(position);
     return variable_tensor(graph_, network_.variables()[position], buffer::gradients);
   }
 
@@ -161,13 +170,16 @@ class Backward {
   std::vector<bool> depends_on_parameters_;
   /// Per node, the gradients sent by its users, not yet added up.
   std::vector<std::vector<TensorId>> arriving_;
+  /// The variables whose gradients the current node has written.
+  std::vector<int> written_;
   int node_ = 0;
 };
 
 }  // namespace
 
-void append_backward(Graph& graph, const Network& network, const ForwardPass& forward) {
-  Backward(graph, network, forward).append();
+void append_backward(Graph& graph, const Network& network, const ForwardPass& forward,
+                     const std::function<void(int variable)>& finished) {
+  Backward(graph, network, forward).append(finished);
 }
 
 TensorId loss_scale_tensor(Graph& graph) {

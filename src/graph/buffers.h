@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string_view>
 
 // The persistent buffers: how programs share state with each other and with the host.
@@ -11,7 +12,16 @@ inline constexpr std::string_view gradients = "gradients";
 inline constexpr std::string_view velocity = "velocity";
 inline constexpr std::string_view statistics = "statistics";
 
+/// Earlier batches' gradients within a step, and gradients in 16 bits on their way between ranks.
+inline constexpr std::string_view accumulated = "accumulated";
+inline constexpr std::string_view compressed = "compressed";
+
 inline constexpr std::string_view loss_scale = "loss_scale";
+
+/// Those that hold a value for each trained one.
+inline constexpr std::array optimizer_state{velocity};
+/// All that one step hands to the next.
+inline constexpr std::array lasting{parameters, statistics, velocity, loss_scale};
 
 // Written by the host before a step.
 inline constexpr std::string_view pixels = "pixels";

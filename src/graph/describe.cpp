@@ -55,6 +55,7 @@ std::string describe_parts(const Op& operation) {
                  },
                  [](const op::MaxPoolGradient& op) { return " " + describe_window(op.window); },
                  [](const op::SoftmaxCrossEntropy& op) { return part(op.loss_scale, "scaled"); },
+                 [](const op::Accumulate& op) { return part(op.release, "release"); },
                  [](const op::SgdUpdate& op) { return part(op.loss_scale, "scaled"); },
                  [](const auto&) { return std::string(); }},
       operation);

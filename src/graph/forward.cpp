@@ -13,6 +13,7 @@ struct NodeForward {
   const Network& network;
   const PixelStatistics& statistics;
   Pass pass;
+  Index norm_ranks;
   TensorId x;
   TensorId residual;
   NodeTensors& made;
@@ -71,7 +72,7 @@ struct NodeForward {
 
   [[nodiscard]] TensorId norm_coefficients(const layer::Norm& norm, TensorId input) const {
     const Shape shape = graph[input].shape;
-    if (pass == Pass::training && shape.rows() < 2) {
+    if (pass == Pass::training && norm_ranks * shape.rows() < 2) {
       fail_usage(
           "batch norm would see one value per channel, which has no variance. "
           "Raise --batch-size or --image-size.");
@@ -80,6 +81,7 @@ struct NodeForward {
     if (pass != Pass::inference) {
       sums = graph.transient(table_shape(2, shape.c), DType::f64);
       graph.add(op::ChannelMoments{input, sums});
+      if (norm_ranks > 1) sums = graph.all_reduced(sums, /*mean=*/false);
     }
     const TensorId coefficients =
         graph.transient(table_shape(op::NormRow::count, shape.c), master_type(graph.precision()));
@@ -89,7 +91,7 @@ struct NodeForward {
                                    .running_mean = variable(norm.running_mean),
                                    .running_variance = variable(norm.running_variance),
                                    .norm = coefficients,
-                                   .count = shape.rows(),
+                                   .count = norm_ranks * shape.rows(),
                                    .epsilon = norm.options.epsilon,
                                    .momentum = pass == Pass::training ? norm.options.momentum : 1});
     return coefficients;
@@ -99,8 +101,9 @@ struct NodeForward {
 }  // namespace
 
 ForwardPass append_forward(Graph& graph, const Network& network, Index batch_size, Pass pass,
-                           const PixelStatistics& statistics) {
-  ForwardPass forward{fuse_activations(network.nodes()), {}};
+                           const PixelStatistics& statistics, Index norm_ranks) {
+  if (pass == Pass::accumulation) pass = Pass::training;
+  ForwardPass forward{fuse_activations(network.nodes()), {}, norm_ranks};
   const DType type = activation_type(graph.precision());
   for (const Node& node : forward.nodes) {
     const auto input = [&](std::size_t position) {
@@ -111,7 +114,8 @@ ForwardPass append_forward(Graph& graph, const Network& network, Index batch_siz
     NodeTensors made;
     made.value = &node == &forward.nodes.back() ? graph.persistent(buffer::logits, shape, type)
                                                 : graph.transient(shape, type);
-    std::visit(NodeForward{graph, network, statistics, pass, input(0), input(1), made}, node.layer);
+    std::visit(NodeForward{graph, network, statistics, pass, norm_ranks, input(0), input(1), made},
+               node.layer);
     forward.tensors.push_back(made);
   }
   return forward;

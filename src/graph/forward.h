@@ -11,6 +11,8 @@ namespace residua {
 enum class Pass {
   /// Normalises by the batch, updates the running statistics and keeps what gradients need.
   training,
+  /// The same, for a batch whose gradients are set aside until its step's last.
+  accumulation,
   /// Normalises by the running statistics.
   inference,
   /// Sets the running statistics to the batch's, so that untrained weights infer finite numbers.
@@ -30,11 +32,13 @@ struct NodeTensors {
 struct ForwardPass {
   std::vector<Node> nodes;
   std::vector<NodeTensors> tensors;
+  Index norm_ranks = 1;
 };
 
-/// Appends the operations that take buffer::pixels to buffer::logits.
+/// Appends the operations that take buffer::pixels to buffer::logits. Batch norm takes its
+/// statistics over `norm_ranks`, which is one or all.
 ForwardPass append_forward(Graph& graph, const Network& network, Index batch_size, Pass pass,
-                           const PixelStatistics& statistics);
+                           const PixelStatistics& statistics, Index norm_ranks = 1);
 
 /// The slice of `buffer` that belongs to a variable.
 TensorId variable_tensor(Graph& graph, const Variable& variable, std::string_view buffer);

@@ -28,6 +28,17 @@ void Graph::add(const Op& operation) {
   ops_.push_back(operation);
 }
 
+TensorId Graph::all_reduced(TensorId x, bool mean) {
+  const TensorId y = transient((*this)[x].shape, (*this)[x].type);
+  add(op::StartAllReduce{x, y, mean});
+  add(op::AwaitAllReduces{y});
+  return y;
+}
+
+bool is_collective(const Op& operation) {
+  return std::visit([]<class T>(const T&) { return op::Collective<T>; }, operation);
+}
+
 op::Operands operands_of(const Op& operation) {
   op::Operands operands = std::visit([](const auto& typed) { return typed.operands(); }, operation);
   if (!operands.writes.front()) operands.overwritable.clear();

@@ -22,6 +22,9 @@ class Graph {
   /// Appends an operation, after checking its shapes and that what it reads has been written.
   void add(const Op& operation);
 
+  /// Appends the operations that give the sum or the mean of `x` over the ranks.
+  TensorId all_reduced(TensorId x, bool mean);
+
   [[nodiscard]] const Tensor& operator[](TensorId id) const { return tensors_.at(id.index); }
   [[nodiscard]] const std::vector<Tensor>& tensors() const { return tensors_; }
   [[nodiscard]] const std::vector<Op>& ops() const { return ops_; }
@@ -37,5 +40,21 @@ class Graph {
 /// The operands that are present.
 [[nodiscard]] op::Operands operands_of(const Op& operation);
 [[nodiscard]] std::string_view name_of(const Op& operation);
+/// Whether its result depends on other ranks.
+[[nodiscard]] bool is_collective(const Op& operation);
+
+/// Visits an operation that is not collective with a visitor that knows only those.
+template <class Visitor>
+auto visit_local(const Visitor& visitor, const Op& operation) {
+  return std::visit(
+      [&]<class T>(const T& typed) -> decltype(visitor(op::Convert{})) {
+        if constexpr (op::Collective<T>) {
+          throw std::bad_variant_access();
+        } else {
+          return visitor(typed);
+        }
+      },
+      operation);
+}
 
 }  // namespace residua

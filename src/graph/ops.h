@@ -186,6 +186,43 @@ struct SoftmaxCrossEntropy {
   }
 };
 
+/// y = x, between the master type and 16 bits.
+struct Convert {
+  static constexpr std::string_view name = "convert";
+  TensorId x, y;
+  [[nodiscard]] Operands operands() const { return {{x}, {y}}; }
+};
+
+/// Adds `gradients` to `total`. With `release`, the sum goes to `gradients` instead, and `total`
+/// becomes zero.
+struct Accumulate {
+  static constexpr std::string_view name = "accumulate";
+  TensorId gradients, total;
+  bool release = false;
+  [[nodiscard]] Operands operands() const {
+    return {{gradients, total}, {total, release ? gradients : TensorId{}}};
+  }
+};
+
+/// Begins to make y the sum or the mean of x over the ranks. They may be one tensor. Neither may be
+/// touched before the next AwaitAllReduces, which must follow at once if they are transient.
+struct StartAllReduce {
+  static constexpr std::string_view name = "start_all_reduce";
+  TensorId x, y;
+  bool mean = false;
+  [[nodiscard]] Operands operands() const { return {{x}, {y}}; }
+};
+
+/// Waits for all that were begun. `result` is one of their outputs.
+struct AwaitAllReduces {
+  static constexpr std::string_view name = "await_all_reduces";
+  TensorId result;
+  [[nodiscard]] Operands operands() const { return {{result}, {TensorId{}}}; }
+};
+
+template <class T>
+concept Collective = std::is_same_v<T, StartAllReduce> || std::is_same_v<T, AwaitAllReduces>;
+
 /// `overflow` becomes 1 if any gradient is infinite or NaN, else 0.
 struct FindOverflow {
   static constexpr std::string_view name = "find_overflow";
@@ -223,7 +260,8 @@ using Op = std::variant<op::NormalizePixels, op::Convolution, op::AddBias, op::B
                         op::ChannelMoments, op::NormCoefficients, op::Activate, op::GateGradient,
                         op::NormGradientCoefficients, op::NormDataGradient, op::MaxPool,
                         op::MaxPoolGradient, op::GlobalAveragePool, op::GlobalAveragePoolGradient,
-                        op::Subsample, op::SubsampleGradient, op::SoftmaxCrossEntropy,
-                        op::FindOverflow, op::SgdUpdate, op::AdjustLossScale>;
+                        op::Subsample, op::SubsampleGradient, op::SoftmaxCrossEntropy, op::Convert,
+                        op::Accumulate, op::StartAllReduce, op::AwaitAllReduces, op::FindOverflow,
+                        op::SgdUpdate, op::AdjustLossScale>;
 
 }  // namespace residua

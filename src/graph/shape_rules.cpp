@@ -109,6 +109,24 @@ class ShapeRules {
     allow(op.loss_scale, vector_shape(op::LossScaleField::count), master_);
   }
 
+  void operator()(const op::Convert& op) const {
+    const bool narrows = graph_[op.x].type == master_;
+    expect(narrows ? op.x : op.y, shape(narrows ? op.y : op.x), master_);
+    holds(size_of(graph_[narrows ? op.y : op.x].type) == 2);
+  }
+
+  void operator()(const op::Accumulate& op) const {
+    for (const TensorId id : {op.gradients, op.total})
+      expect(id, vector_shape(shape(op.total).c), master_);
+  }
+
+  void operator()(const op::StartAllReduce& op) const {
+    expect(op.y, shape(op.x), graph_[op.x].type);
+    holds(graph_[op.x].type != DType::u8);
+  }
+
+  void operator()(const op::AwaitAllReduces& op) const { holds(static_cast<bool>(op.result)); }
+
   void operator()(const op::FindOverflow& op) const {
     expect(op.gradients, vector_shape(shape(op.gradients).c), master_);
     expect(op.overflow, {}, master_);

@@ -4,8 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <cstdlib>
-
+#include "base/environment.h"
 #include "base/text.h"
 #include "report/rows.h"
 #include "report/summaries.h"
@@ -20,8 +19,9 @@ void put(std::FILE* stream, std::string_view text) {
 }
 
 bool is_capable_terminal(std::FILE* stream) {
-  const char* kind = std::getenv("TERM");
-  return isatty(fileno(stream)) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
+  // Open MPI gives each rank a terminal of its own, even when the job writes to a log.
+  return isatty(fileno(stream)) != 0 && variable("TERM") != "dumb" &&
+         !variable("OMPI_COMM_WORLD_RANK");
 }
 
 std::size_t terminal_width(std::FILE* stream) {
@@ -31,15 +31,18 @@ std::size_t terminal_width(std::FILE* stream) {
 
 }  // namespace
 
-Console::Console(std::FILE* stream) : stream_(stream), on_terminal_(is_capable_terminal(stream)) {}
+Console::Console(std::FILE* stream, int rank)
+    : stream_(stream), rank_(rank), on_terminal_(is_capable_terminal(stream)) {}
 
 void Console::print(std::string_view text) {
   erase_bar();
-  put(stream_, text);
+  if (rank_ == 0) put(stream_, text);
 }
 
 EventSink Console::sink() {
   return [this](const Event& happened) {
+    const auto* warning = std::get_if<event::Warning>(&happened);
+    if (rank_ > 0 && (warning == nullptr || !warning->of_one_rank)) return;
     std::visit([this](const auto& typed) { show(typed); }, happened);
   };
 }
@@ -80,10 +83,13 @@ void Console::show(const event::StepFinished& step) {
 
   const auto steps = static_cast<double>(recent_.steps);
   const double done = static_cast<double>(step.step) / static_cast<double>(run_.steps);
-  const std::string figures =
-      fmt::format("loss {:.3f}  {} images/s  {} left", recent_.loss / steps,
-                  format_rate(steps * static_cast<double>(run_.run.batch.n) / recent_.seconds),
-                  format_duration(since_start_.seconds() * (1 - done) / done));
+  const double left = static_cast<double>(run_.steps - step.step) /
+                      static_cast<double>(step.step - run_.steps_done);
+  const std::string figures = fmt::format(
+      "loss {:.3f}  {}  {} left", recent_.loss / steps,
+      format_speed(steps * static_cast<double>(run_.run.global_batch_size) / recent_.seconds,
+                   run_.run.ranks),
+      format_duration(since_start_.seconds() * left));
   if (on_terminal_) {
     const std::string filled(static_cast<std::size_t>(done * 20), '#');
     show_bar(fmt::format("epoch {}/{}  [{:<20}]  {}", step.epoch, run_.epochs, filled, figures));
@@ -95,8 +101,9 @@ void Console::show(const event::StepFinished& step) {
 }
 
 void Console::show(const event::EpochFinished& epoch) {
-  std::string line = fmt::format("epoch {}/{}  loss {:.3f}  {} images/s", epoch.epoch, run_.epochs,
-                                 epoch.train_loss, format_rate(epoch.images_per_second));
+  std::string line =
+      fmt::format("epoch {}/{}  loss {:.3f}  {}", epoch.epoch, run_.epochs, epoch.train_loss,
+                  format_speed(epoch.images_per_second, run_.run.ranks));
   if (epoch.validation) line += fmt::format("  validation {:.2f}%", 100 * epoch.validation->top1);
   print(line + "\n");
   recent_ = {};

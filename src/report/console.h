@@ -11,8 +11,9 @@ namespace residua {
 /// Shows events to a person: a progress bar on a terminal, and plain lines in a log.
 class Console {
  public:
-  /// Warnings go to standard error, whatever `stream` is.
-  explicit Console(std::FILE* stream);
+  /// Warnings go to standard error, whatever `stream` is. Ranks after the first say only what
+  /// concerns them alone.
+  explicit Console(std::FILE* stream, int rank = 0);
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
   ~Console() { erase_bar(); }
@@ -31,6 +32,7 @@ class Console {
   void erase_bar();
 
   std::FILE* stream_;
+  int rank_;
   bool on_terminal_;
   bool bar_shown_ = false;
   event::TrainingStarted run_;

@@ -13,6 +13,20 @@ Json first_label_of(const std::optional<Numbering>& numbering) {
   return numbering ? Json(numbering->first) : Json();
 }
 
+Json placement_of(const std::vector<Placement>& placements) {
+  Json list = Json::array();
+  for (const Placement& place : placements) {
+    list.push_back(
+        {{"rank", list.size()},
+         {"host", place.host},
+         {"device_name", place.device},
+         {"device_uuid", place.device_identity.empty() ? Json() : Json(place.device_identity)},
+         {"cores", place.cores},
+         {"threads", place.threads}});
+  }
+  return list;
+}
+
 double mebibytes(Index bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
 Json document(const char* command) {
@@ -40,7 +54,9 @@ Json document(const char* command, const RunSummary& run) {
                    {"classes", run.classes},
                    {"image_shape", {run.batch.h, run.batch.w, run.batch.c}},
                    {"batch_size", run.batch.n},
-                   {"ranks", 1},
+                   {"global_batch_size", run.global_batch_size},
+                   {"ranks", run.ranks},
+                   {"placement", placement_of(run.placements)},
                    {"data", run.data ? Json(run.data->origin) : Json()},
                    {"data_format", run.data ? Json(run.data->format) : Json()},
                    {"first_label", run.data ? first_label_of(run.data->numbering) : Json()}});

@@ -20,6 +20,7 @@ template <class T>
 }
 
 [[nodiscard]] Json first_label_of(const std::optional<Numbering>& numbering);
+[[nodiscard]] Json placement_of(const std::vector<Placement>& placements);
 [[nodiscard]] double mebibytes(Index bytes);
 
 [[nodiscard]] Json document(const char* command);

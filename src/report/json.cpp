@@ -36,22 +36,56 @@ std::string epoch_line(const event::EpochFinished& epoch) {
   return text_of(json, -1);
 }
 
+/// Later epochs will be trained again.
+void keep_first_lines(const std::filesystem::path& file, Index count) {
+  Bytes bytes;
+  std::ignore = data_error_from([&] { bytes = read_file(file, Index{1} << 30, ErrorKind::data); });
+  std::size_t end = 0;
+  for (; count > 0 && as_text(bytes).find('\n', end) != std::string_view::npos; --count) {
+    end = as_text(bytes).find('\n', end) + 1;
+  }
+  write_file_atomically(file, {as_text(bytes).substr(0, end)});
+}
+
 }  // namespace
 
 std::string training_json(const TrainingOutcome& outcome) {
+  const Progress& progress = outcome.progress;
+  const event::EpochFinished& last = progress.last_epoch;
+  const Index open_steps = progress.step - last.step;
   Json json = document("train", outcome.run);
-  json.update(Json{{"epochs", outcome.last_epoch.epoch},
-                   {"steps", outcome.last_epoch.step},
-                   {"train_loss", outcome.last_epoch.train_loss}});
-  json.update(validation_fields(outcome.last_epoch.validation));
-  json.update(Json{{"best_val_top1", or_null(outcome.best_top1)},
-                   {"skipped_images", outcome.skipped_images},
-                   {"skipped_steps", outcome.skipped_steps},
-                   {"images_per_second", outcome.images_per_second},
-                   {"input_wait_share", outcome.input_wait},
-                   {"seconds", outcome.seconds},
-                   {"out", outcome.folder.path.string()},
-                   {"weights", outcome.folder.last_weights().string()}});
+  json.update(
+      Json{{"finished", outcome.finished},
+           {"epochs", last.epoch},
+           {"steps", progress.step},
+           {"train_loss", open_steps > 0 ? progress.epoch_loss_sum / static_cast<double>(open_steps)
+                                         : last.train_loss}});
+  json.update(validation_fields(last.validation));
+  json.update(
+      Json{{"best_val_top1", or_null(progress.best_top1)},
+           {"skipped_images", outcome.skipped_images},
+           {"skipped_steps", progress.skipped_steps},
+           {"images_per_second", outcome.images_per_second()},
+           {"images_per_second_per_rank",
+            outcome.images_per_second() / static_cast<double>(outcome.run.ranks)},
+           {"input_wait_share", outcome.input_wait()},
+           {"seconds", outcome.seconds},
+           {"out", outcome.folder.path.string()},
+           {"weights", last.epoch > 0 ? Json(outcome.folder.last_weights().string()) : Json()}});
+  return text_of(json);
+}
+
+std::string allreduce_json(const AllReduceOutcome& outcome) {
+  Json json = document("bench", outcome.device, Precision::fp32);
+  json.update(Json{{"ranks", outcome.ranks},
+                   {"placement", placement_of(outcome.placements)},
+                   {"verdict", name_of(verdict_of(outcome.checks))},
+                   {"cases", cases_of(outcome.checks)}});
+  for (const AllReduceTiming& timing : outcome.timings) {
+    json["allreduce"].push_back({{"bytes", timing.bytes},
+                                 {"seconds", timing.seconds},
+                                 {"bus_bytes_per_second", timing.bus_bandwidth}});
+  }
   return text_of(json);
 }
 
@@ -61,6 +95,8 @@ std::string bench_json(const BenchOutcome& outcome) {
   json.update(
       Json{{"verdict", name_of(outcome.verdict)},
            {"images_per_second", or_null(rate)},
+           {"images_per_second_per_rank",
+            rate ? Json(*rate / static_cast<double>(outcome.run.ranks)) : Json()},
            {"gflops_per_second", rate ? Json(*rate * outcome.flops_per_image / 1e9) : Json()},
            {"flops_per_image", outcome.flops_per_image},
            {"forward_only", outcome.forward_only},
@@ -75,6 +111,13 @@ std::string bench_json(const BenchOutcome& outcome) {
            {"peak_rss_mib", mebibytes(outcome.peak_resident_bytes)},
            {"skipped_images", outcome.skipped_images},
            {"cases", cases_of(outcome.checks)}});
+  for (const RankTimes& times : outcome.rank_times) {
+    const std::size_t rank = json["per_rank"].size();
+    json["per_rank"].push_back({{"rank", rank},
+                                {"compute_seconds", times.compute},
+                                {"communication_seconds", times.communication},
+                                {"input_wait_seconds", times.input}});
+  }
   for (const ProfileRow& row : outcome.profile) {
     json["profile"].push_back({{"operation", row.operation},
                                {"implementation", row.implementation},
@@ -123,10 +166,12 @@ std::string predict_json(const RunSummary& run, const std::vector<Prediction>& p
 EventSink with_metrics_file(EventSink next) {
   return [next = std::move(next),
           file = std::make_shared<std::filesystem::path>()](const Event& happened) {
-    if (const auto* started = std::get_if<event::TrainingStarted>(&happened)) {
+    const auto* started = std::get_if<event::TrainingStarted>(&happened);
+    const auto* epoch = std::get_if<event::EpochFinished>(&happened);
+    if (started != nullptr && !started->out.empty()) {
       *file = RunFolder{started->out}.metrics();
-      write_file_atomically(*file, {});
-    } else if (const auto* epoch = std::get_if<event::EpochFinished>(&happened)) {
+      keep_first_lines(*file, started->epochs_done);
+    } else if (epoch != nullptr && !file->empty()) {
       append_to_file(*file, epoch_line(*epoch));
     }
     next(happened);

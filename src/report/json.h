@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "bench/allreduce.h"
 #include "bench/benchmark.h"
 #include "bench/verify.h"
 #include "residua/prediction.h"
@@ -13,6 +14,7 @@ namespace residua {
 
 [[nodiscard]] std::string training_json(const TrainingOutcome& outcome);
 [[nodiscard]] std::string bench_json(const BenchOutcome& outcome);
+[[nodiscard]] std::string allreduce_json(const AllReduceOutcome& outcome);
 [[nodiscard]] std::string verify_json(const VerifyOutcome& outcome);
 [[nodiscard]] std::string eval_json(const RunSummary& run, const Scores& scores);
 [[nodiscard]] std::string predict_json(const RunSummary& run,

@@ -22,6 +22,12 @@ std::string format_rate(double per_second) {
   return fmt::format("{:#.3g}", per_second);
 }
 
+std::string format_speed(double images_per_second, Index ranks) {
+  if (ranks == 1) return format_rate(images_per_second) + " images/s";
+  return fmt::format("{} images/s in all ({} per device)", format_rate(images_per_second),
+                     format_rate(images_per_second / static_cast<double>(ranks)));
+}
+
 std::string skipped_row(Index images) {
   return images > 0 ? row("skipped", counted(images, "damaged image")) : "";
 }

@@ -13,6 +13,8 @@ namespace residua {
 [[nodiscard]] std::string counted(Index count, std::string_view noun);
 /// Three significant digits or more.
 [[nodiscard]] std::string format_rate(double per_second);
+/// In all, and for several ranks also each.
+[[nodiscard]] std::string format_speed(double images_per_second, Index ranks);
 /// Empty for none.
 [[nodiscard]] std::string skipped_row(Index images);
 /// The format, and how its labels count.

@@ -33,6 +33,29 @@ std::string verdict_rows(const std::vector<Check>& checks) {
                                     std::ranges::count_if(checks, &Check::passed), checks.size()));
 }
 
+std::string placement_table(const std::vector<Placement>& placements) {
+  if (placements.empty()) return "";
+  std::string table = row("ranks", fmt::format("{:>4}  {:<16} {:<12} {:>7}  {}", "rank", "host",
+                                               "cores", "threads", "device"));
+  Index rank = 0;
+  for (const Placement& place : placements) {
+    table += row("", fmt::format("{:>4}  {:<16} {:<12} {:>7}  {}", rank++, place.host, place.cores,
+                                 place.threads, trim(place.device + " " + place.device_identity)));
+  }
+  return table;
+}
+
+std::string rank_times_table(const BenchOutcome& outcome) {
+  if (outcome.run.ranks == 1 && !outcome.run.data) return "";
+  std::string table = row("ms a step", "rank    compute  communication      input");
+  Index rank = 0;
+  for (const RankTimes& times : outcome.rank_times) {
+    table += row("", fmt::format("{:>4} {:10.1f} {:14.1f} {:10.1f}", rank++, 1e3 * times.compute,
+                                 1e3 * times.communication, 1e3 * times.input));
+  }
+  return table;
+}
+
 std::string profile_table(const std::vector<ProfileRow>& rows) {
   if (rows.empty()) return "";
   const double total = std::transform_reduce(rows.begin(), rows.end(), 0.0, std::plus(),
@@ -53,7 +76,12 @@ std::string run_heading(const RunSummary& run) {
   return row("model", fmt::format("{}, {} parameters, {} classes, batches of {} images of {}",
                                   run.model, format_count(run.parameters), run.classes, run.batch.n,
                                   describe_image_shape(run.batch))) +
-         device_row(run.device, run.precision) + data_row(run.data);
+         (run.global_batch_size > run.batch.n
+              ? row("batch", fmt::format("{} over {}", counted(run.global_batch_size, "image"),
+                                         counted(run.ranks, "rank")))
+              : "") +
+         device_row(run.device, run.precision) + placement_table(run.placements) +
+         data_row(run.data);
 }
 
 std::string training_heading(const event::TrainingStarted& started) {
@@ -64,17 +92,27 @@ std::string training_heading(const event::TrainingStarted& started) {
          row("plan", fmt::format("{}, {}; {}, {}", counted(started.epochs, "epoch"),
                                  counted(started.steps, "step"),
                                  counted(started.train_images, "training image"), validation)) +
-         row("output", started.out.string()) + "\n";
+         row("output", started.out.string()) +
+         (started.steps_done > 0 ? row("resuming", fmt::format("after step {}", started.steps_done))
+                                 : "") +
+         "\n";
 }
 
 std::string training_summary(const TrainingOutcome& outcome) {
+  if (!outcome.finished) {
+    return "\n" +
+           row("stopped",
+               fmt::format("at step {}, and saved. To go on, repeat the command with --out {}",
+                           outcome.progress.step, outcome.folder.path.string()));
+  }
   std::string text =
       "\n" +
       row("trained",
-          fmt::format("in {}, at {} images/s, with {:.1f}% of the time spent waiting for input",
-                      format_duration(outcome.seconds), format_rate(outcome.images_per_second),
-                      100 * outcome.input_wait));
-  if (std::optional<Scores> scores = outcome.last_epoch.validation) {
+          fmt::format("in {}, at {}, with {:.1f}% of the time spent waiting for input",
+                      format_duration(std::max(outcome.seconds, outcome.progress.training_seconds)),
+                      format_speed(outcome.images_per_second(), outcome.run.ranks),
+                      100 * outcome.input_wait()));
+  if (std::optional<Scores> scores = outcome.progress.last_epoch.validation) {
     scores->skipped_images = 0;
     text += eval_summary(*scores);
   }
@@ -82,17 +120,30 @@ std::string training_summary(const TrainingOutcome& outcome) {
          row("weights", outcome.folder.last_weights().string());
 }
 
+std::string allreduce_summary(const AllReduceOutcome& outcome) {
+  std::string text = device_row(outcome.device, Precision::fp32) +
+                     placement_table(outcome.placements) +
+                     "\n     message          ms   bus GB/s\n";
+  for (const AllReduceTiming& timing : outcome.timings) {
+    text += fmt::format("{:>12}{:12.3f}{:11.3f}\n", format_bytes(timing.bytes),
+                        1e3 * timing.seconds, timing.bus_bandwidth / 1e9);
+  }
+  return text + "\n" + verdict_rows(outcome.checks);
+}
+
 std::string bench_summary(const BenchOutcome& outcome) {
   const std::optional<double> rate = outcome.images_per_second();
-  const std::string speed = rate ? fmt::format("{} images/s {}, {} GFLOP/s", format_rate(*rate),
-                                               outcome.forward_only ? "forward only" : "training",
-                                               format_rate(*rate * outcome.flops_per_image / 1e9))
-                                 : "void, because a check failed";
+  const std::string speed =
+      rate ? fmt::format("{} {}, {} GFLOP/s", format_speed(*rate, outcome.run.ranks),
+                         outcome.forward_only ? "forward only" : "training",
+                         format_rate(*rate * outcome.flops_per_image / 1e9))
+           : "void, because a check failed";
   return "\n" + profile_table(outcome.profile) + row("speed", speed) +
          row("step", fmt::format("median {} ms, spread {:.1f}%, worst {} ms, of {}",
                                  format_rate(1e3 * outcome.median_seconds()),
                                  100 * outcome.spread(), format_rate(1e3 * outcome.worst_seconds()),
                                  counted(std::ssize(outcome.step_seconds), "timed step"))) +
+         rank_times_table(outcome) +
          row("memory",
              fmt::format("{} planned, {} peak resident", format_bytes(outcome.planned_bytes),
                          format_bytes(outcome.peak_resident_bytes))) +

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "bench/allreduce.h"
 #include "bench/benchmark.h"
 #include "bench/verify.h"
 #include "residua/prediction.h"
@@ -15,6 +16,7 @@ namespace residua {
 
 [[nodiscard]] std::string training_summary(const TrainingOutcome& outcome);
 [[nodiscard]] std::string bench_summary(const BenchOutcome& outcome);
+[[nodiscard]] std::string allreduce_summary(const AllReduceOutcome& outcome);
 [[nodiscard]] std::string verify_summary(const VerifyOutcome& outcome);
 [[nodiscard]] std::string eval_summary(const Scores& scores);
 [[nodiscard]] std::string predict_summary(const std::vector<Prediction>& predictions);

@@ -1,6 +1,8 @@
 #include "train/defaults.h"
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 #include "base/error.h"
 #include "data/classes.h"
@@ -108,24 +110,42 @@ ModelCard card_for_synthetic_images(RunConfig& config) {
   return card;
 }
 
-void choose_batch_size(RunConfig& config, const Splits& data, bool small) {
-  const std::optional<ImageSet>& set = data.train ? data.train : data.validation;
-  fill_in(config.batch_size, std::min<Index>(small ? 128 : 32, set ? set->size() : max_batch_size));
-  if (!data.train && set) config.batch_size = std::min(*config.batch_size, set->size());
-  if (data.train && data.train->size() < *config.batch_size) {
-    fail_data("{}: has {} images, fewer than one batch of {}. Lower --batch-size or add images.",
-              data.train->origin, data.train->size(), *config.batch_size);
+/// Leaves the size in `batch_size`, and returns the global one.
+Index choose_batch_size(RunConfig& config, const Splits& data, bool small, Index ranks) {
+  const Index parts = ranks * config.accumulate.value_or(1);
+  if (const auto global = std::exchange(config.global_batch_size, std::nullopt)) {
+    if (*global % parts != 0) {
+      fail_usage(
+          "--global-batch-size {}: does not divide into {} batches, one for each rank and "
+          "--accumulate. "
+          "Choose a multiple of {}.",
+          *global, parts, parts);
+    }
+    config.batch_size = *global / parts;
   }
+  const std::optional<ImageSet>& set = data.train ? data.train : data.validation;
+  fill_in(config.batch_size,
+          std::clamp<Index>(set ? set->size() / parts : max_batch_size, 1, small ? 128 : 32));
+  if (!data.train && set)
+    config.batch_size = std::min(*config.batch_size, divide_up(set->size(), ranks));
+  const Index global = *config.batch_size * parts;
+  if (data.train && data.train->size() < global) {
+    fail_data("{}: has {} images, fewer than one batch of {}{}. Lower --batch-size or add images.",
+              data.train->origin, data.train->size(), global, parts > 1 ? " over all ranks" : "");
+  }
+  return global;
 }
 
-void choose_training_recipe(RunConfig& config, const ImageSet& set, bool small) {
+void choose_training_recipe(RunConfig& config, const ImageSet& set, bool small,
+                            Index global_batch) {
   // The bundled sample takes about a minute on two cores.
   if (!config.steps) fill_in(config.epochs, set.origin == bundled_sample_name ? 6 : 10);
   // He et al. 2015 use 0.1 at batch 128 on CIFAR and at batch 256 on ImageNet.
-  const double from_scratch = 0.1 * static_cast<double>(*config.batch_size) / (small ? 128 : 256);
+  const double from_scratch =
+      0.1 * static_cast<double>(config.scale_lr.value_or(global_batch)) / (small ? 128 : 256);
   fill_in(config.lr, config.weights ? from_scratch / 10 : from_scratch);
   fill_in(config.schedule, Decay::cosine);
-  const Index steps_per_epoch = set.size() / *config.batch_size;
+  const Index steps_per_epoch = set.size() / global_batch;
   const double epochs = static_cast<double>(total_steps(config, steps_per_epoch)) /
                         static_cast<double>(steps_per_epoch);
   fill_in(config.warmup_epochs, std::min(epochs / 10, 5.0));
@@ -148,9 +168,10 @@ ModelCard choose_card(RunConfig& config, Task task, const Splits& data,
   return card;
 }
 
-void choose_recipe(RunConfig& config, Task task, const Splits& data, const ModelCard& card) {
+void choose_recipe(RunConfig& config, Task task, const Splits& data, const ModelCard& card,
+                   Index ranks) {
   const bool small = is_small(card.preprocessing);
-  choose_batch_size(config, data, small);
+  const Index global_batch = choose_batch_size(config, data, small, ranks);
   // Only training meets an image again, and a benchmark should not unless it is told to.
   if (task != Task::train) fill_in(config.ram_cache, 0);
   if (task == Task::eval || task == Task::predict) return;
@@ -164,12 +185,20 @@ void choose_recipe(RunConfig& config, Task task, const Splits& data, const Model
   fill_in(config.momentum, 0.9);
   fill_in(config.weight_decay, small ? 5e-4 : 1e-4);
   if (task == Task::train) {
-    choose_training_recipe(config, data.train.value(), small);
+    choose_training_recipe(config, data.train.value(), small, global_batch);
   } else {
     fill_in(config.lr, 0.001);
     fill_in(config.steps, 10);
     fill_in(config.untimed_steps, 2);
   }
+}
+
+Schedule schedule_of(const RunConfig& config, Index global_batch, Index steps_per_epoch) {
+  const double scale = static_cast<double>(global_batch) /
+                       static_cast<double>(config.scale_lr.value_or(global_batch));
+  return {config.schedule.value(), scale * config.lr.value(),
+          std::llround(config.warmup_epochs.value() * static_cast<double>(steps_per_epoch)),
+          total_steps(config, steps_per_epoch)};
 }
 
 Index total_steps(const RunConfig& config, Index steps_per_epoch) {

@@ -15,7 +15,12 @@ namespace residua {
                                     const EventSink& sink);
 
 /// The batch size, the length of the run and the optimizer's settings.
-void choose_recipe(RunConfig& config, Task task, const Splits& data, const ModelCard& card);
+void choose_recipe(RunConfig& config, Task task, const Splits& data, const ModelCard& card,
+                   Index ranks);
+
+/// Of a training run whose recipe is chosen.
+[[nodiscard]] Schedule schedule_of(const RunConfig& config, Index global_batch,
+                                   Index steps_per_epoch);
 
 /// Of a training run whose recipe is chosen: --epochs or --steps, whichever ends first.
 [[nodiscard]] Index total_steps(const RunConfig& config, Index steps_per_epoch);

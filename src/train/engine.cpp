@@ -42,7 +42,9 @@ const Program& Engine::program(Pass pass) const {
 void Engine::feed(const Batch& batch) {
   feed_pixels(batch);
   if (!trains()) return;
-  const float total = total_weight(batch);
+  // Not the weights' own sum, which would differ between ranks where an image is damaged.
+  const auto total =
+      static_cast<float>(spec_.batch_size * spec_.sharing.ranks * spec_.sharing.batches_per_update);
   std::ranges::fill(per_logit_, 0.0F);
   for (Index n = 0; n < spec_.batch_size; ++n) {
     per_sample_[n] = batch.weights[n] / total;

@@ -15,7 +15,7 @@ void for_each_image(Engine& engine, Loader& loader,
                     const std::function<void(Index sample, Index label, Logits)>& visit) {
   const Index classes = engine.network().classes();
   const auto on_step = [&](const StepOutcome& outcome) {
-    const Batch& batch = outcome.batch;
+    const Batch& batch = *outcome.batch;
     for (Index slot = 0; slot < batch.shape.n; ++slot) {
       if (batch.weights[slot] == 0) continue;
       const Logits logits = outcome.logits.subspan(slot * classes, classes);
@@ -60,11 +60,13 @@ Scores evaluate(Engine& engine, Loader& loader) {
     scores.top1 += rank < 1 ? 1 : 0;
     scores.top5 += rank < 5 ? 1 : 0;
   });
-  for (double* sum : {&scores.loss, &scores.top1, &scores.top5}) {
-    *sum /= static_cast<double>(scores.images);
-  }
-  scores.skipped_images = std::ssize(loader.skipped());
-  return scores;
+  std::array sums{static_cast<double>(scores.images), static_cast<double>(loader.skipped().size()),
+                  scores.loss, scores.top1, scores.top5};
+  engine.runtime().backend().world().sum(sums);
+  const auto [images, skipped, loss, top1, top5] = sums;
+  loader.check_skipped_in_all(static_cast<Index>(skipped));
+  return {static_cast<Index>(images), static_cast<Index>(skipped), loss / images, top1 / images,
+          top5 / images};
 }
 
 std::vector<Prediction> predict_images(const Job& job, Engine& engine, const ImageSet& set,

@@ -5,7 +5,7 @@
 
 namespace residua {
 
-/// Scores each readable image of the loader's set exactly once.
+/// Scores each readable image of the loader's set exactly once, over all ranks.
 [[nodiscard]] Scores evaluate(Engine& engine, Loader& loader);
 
 /// A prediction for each readable image, in the set's order. Logits are kept only if asked for.

@@ -18,6 +18,15 @@ struct DataSummary {
   std::optional<Numbering> numbering;
 };
 
+/// Where a rank runs.
+struct Placement {
+  std::string host;
+  std::string device;
+  std::string device_identity;
+  std::string cores;
+  Index threads = 0;
+};
+
 /// What ran, on what.
 struct RunSummary {
   std::string model;
@@ -26,6 +35,10 @@ struct RunSummary {
   Index classes = 0;
   Precision precision = Precision::fp32;
   DeviceInfo device;
+  Index ranks = 1;
+  Index global_batch_size = 1;
+  /// Empty for a single process.
+  std::vector<Placement> placements = {};
   /// Absent if the images are synthetic.
   std::optional<DataSummary> data = {};
 };
@@ -42,6 +55,8 @@ namespace event {
 
 struct Warning {
   std::string text;
+  /// Other ranks do not have the same to say.
+  bool of_one_rank = false;
 };
 
 /// Of long work other than training.
@@ -57,7 +72,11 @@ struct TrainingStarted {
   Index val_images = 0;
   Index epochs = 0;
   Index steps = 0;
+  /// Empty except on rank 0.
   std::filesystem::path out;
+  /// What an earlier start has done.
+  Index steps_done = 0;
+  Index epochs_done = 0;
 };
 
 /// Steps and epochs count from 1 here.

@@ -9,6 +9,7 @@
 #include "models/catalog.h"
 #include "train/defaults.h"
 #include "train/input.h"
+#include "train/ranks.h"
 #include "train/weights.h"
 
 namespace residua {
@@ -18,7 +19,9 @@ void check_flags(RunConfig& config, Task task, const JobInputs& inputs) {
   if (config.batch_size && config.global_batch_size) {
     fail_usage("--batch-size and --global-batch-size say the same thing. Give only one.");
   }
-  if (config.global_batch_size) std::swap(config.batch_size, config.global_batch_size);
+  if (config.accumulate > 1 && config.forward_only.value_or(false)) {
+    fail_usage("--accumulate adds up gradients, and --forward-only has none. Leave one out.");
+  }
   if (config.channels == 2) fail_usage("--channels 2: expected 1 for grey or 3 for colour.");
   if (config.model && !inputs.architecture) config.model = model_named(*config.model).name;
   if ((task == Task::eval || task == Task::predict) && !config.weights) {
@@ -59,6 +62,12 @@ void adopt_card_classes(Job& job) {
 
 }  // namespace
 
+DeviceInfo Job::device() const {
+  DeviceInfo info = backend->info();
+  if (world->size() > 1) info.libraries["MPI"] = world->mpi_library();
+  return info;
+}
+
 RunSummary Job::summary() const {
   const std::optional<ImageSet>& set = data.train ? data.train : data.validation;
   RunSummary run{card.model,
@@ -66,35 +75,57 @@ RunSummary Job::summary() const {
                  card.preprocessing.batch_shape(batch_size()),
                  std::ssize(card.classes),
                  config.precision.value(),
-                 backend->info()};
+                 device(),
+                 world->size(),
+                 global_batch_size(),
+                 placements};
   if (set) run.data = {set->origin, set->format, set->numbering};
   return run;
 }
 
 LoaderOptions Job::loader_options(bool training) const {
-  return {.preprocessing = card.preprocessing,
-          .dealing = {batch_size()},
-          .augmentation = training ? std::optional(augmentation_of(config)) : std::nullopt,
-          .seed = static_cast<std::uint64_t>(config.seed.value_or(0)),
-          .max_bad_images = config.max_bad_images,
-          .warn = warnings_to(sink),
-          .cache_bytes = config.ram_cache,
-          .decode_ahead = !backend->synchronous(),
-          .decoder = decoder.get(),
-          .before_waiting = [device = backend.get()] { device->synchronize(); }};
+  return {
+      .preprocessing = card.preprocessing,
+      .dealing = {batch_size(), world->rank(), world->size(), config.accumulate.value_or(1)},
+      .augmentation = training ? std::optional(augmentation_of(config)) : std::nullopt,
+      .seed = static_cast<std::uint64_t>(config.seed.value_or(0)),
+      .max_bad_images = config.max_bad_images,
+      .warn = [tell = sink](
+                  const std::string& text) { tell(event::Warning{text, /*of_one_rank=*/true}); },
+      .cache_bytes = config.ram_cache,
+      .decode_ahead = !backend->synchronous(),
+      .decoder = decoder.get(),
+      .before_waiting = [device = backend.get()] { device->synchronize(); }};
+}
+
+ProgramSpec Job::program_spec(std::vector<Pass> passes) const {
+  Sharing sharing{world->size(), config.accumulate.value_or(1), config.sync_bn.value_or(false),
+                  config.compress.value_or(Compression::none)};
+  if (config.bucket_size) sharing.bucket_bytes = *config.bucket_size;
+  if (passes.front() == Pass::training && sharing.batches_per_update > 1)
+    passes.push_back(Pass::accumulation);
+  return {std::move(passes),
+          config.precision.value(),
+          batch_size(),
+          card.preprocessing.statistics,
+          Sgd{config.momentum.value_or(0), config.weight_decay.value_or(0)},
+          sharing};
+}
+
+void Job::check_fits(std::vector<Pass> passes) const {
+  residua::check_fits(*backend, *network, program_spec(std::move(passes)),
+                      backend->available_bytes());
 }
 
 Engine Job::make_engine(std::vector<Pass> passes) {
-  Engine engine(
-      *backend, *network,
-      {std::move(passes), config.precision.value(), batch_size(), card.preprocessing.statistics,
-       Sgd{config.momentum.value_or(0), config.weight_decay.value_or(0)}});
+  Engine engine(*backend, *network, program_spec(std::move(passes)));
   if (weights) {
     load_weights(engine, *weights);
     weights.reset();
   } else {
     initialize_weights(engine, config.seed.value());
   }
+  broadcast_state(engine);
   return engine;
 }
 
@@ -108,11 +139,11 @@ void use_threads(const RunConfig& config, const EventSink& sink) {
   set_thread_count(static_cast<int>(config.threads.value_or(cores)));
 }
 
-std::unique_ptr<Backend> open_device(RunConfig& config, const EventSink& sink) {
+std::unique_ptr<Backend> open_device(RunConfig& config, const EventSink& sink, int local_rank) {
   use_threads(config, sink);
   config.precision = config.precision.value_or(Precision::fp32);
   return open_backend({config.device.value_or(DeviceKind::automatic), *config.precision,
-                       config.deterministic.value_or(false)},
+                       config.deterministic.value_or(false), local_rank},
                       warnings_to(sink));
 }
 
@@ -124,9 +155,14 @@ Job prepare_job(RunConfig config, Task task, const EventSink& sink, JobInputs in
   Job job;
   job.config = std::move(config);
   job.sink = sink;
-  job.backend = open_device(job.config, sink);
-  if (job.config.weights) job.weights = SafetensorsFile::read(*job.config.weights);
-  job.data = gather_data(job, task, inputs);
+  job.world = inputs.world;
+  place_rank(job);
+  job.backend->connect(*job.world);
+  if (job.config.weights) {
+    job.weights = SafetensorsFile::read(*job.config.weights);
+    job.weights_checksum = job.weights->checksum();
+  }
+  job.world->leader_first([&] { job.data = gather_data(job, task, inputs); });
 
   job.card = choose_card(job.config, task, job.data, job.weights, sink);
   adopt_card_classes(job);
@@ -136,7 +172,9 @@ Job prepare_job(RunConfig config, Task task, const EventSink& sink, JobInputs in
         job.card.preprocessing.batch_shape(1), std::ssize(job.card.classes));
   }
   if (job.weights) check_weights_fit(*job.weights, *job.network, job.card.model);
-  choose_recipe(job.config, task, job.data, job.card);
+  choose_recipe(job.config, task, job.data, job.card, job.world->size());
+  check_ranks_agree(job, task);
+  if (job.config.trace) job.world->start_timeline();
   if (job.data.train) std::ignore = augmentation_of(job.config);
   if (job.config.decode == Decoder::gpu) {
     job.decoder = job.backend->make_decoder(job.card.preprocessing.batch_shape(job.batch_size()));

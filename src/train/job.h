@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "comm/world.h"
 #include "data/loader.h"
 #include "train/engine.h"
 #include "train/events.h"
@@ -16,37 +17,50 @@ struct JobInputs {
   std::optional<Splits> data = {};
   /// Files and folders of images to predict.
   std::vector<std::filesystem::path> unlabelled = {};
+  World* world = &World::alone();
 };
 
 /// A RunConfig made concrete: the device opened, the data indexed, the network built and every
 /// default chosen. All that can be refused cheaply has been refused.
 struct Job {
   RunConfig config;
+  World* world = &World::alone();
+  /// Empty for a single process.
+  std::vector<Placement> placements;
   std::unique_ptr<Backend> backend;
   /// Null unless JPEGs are decoded on the device.
   std::unique_ptr<DeviceDecoder> decoder;
   /// With labels that are positions in `card.classes`. Scoring uses the validation split.
   Splits data;
   std::optional<SafetensorsFile> weights;
+  std::uint32_t weights_checksum = 0;
   ModelCard card;
   /// Null for a task that only loads images.
   std::unique_ptr<Network> network;
   EventSink sink;
 
   [[nodiscard]] Index batch_size() const { return config.batch_size.value(); }
+  [[nodiscard]] Index global_batch_size() const {
+    return batch_size() * world->size() * config.accumulate.value_or(1);
+  }
+  /// With the MPI library.
+  [[nodiscard]] DeviceInfo device() const;
   [[nodiscard]] RunSummary summary() const;
   [[nodiscard]] LoaderOptions loader_options(bool training) const;
   [[nodiscard]] Loader make_loader(const ImageSet& set, bool training) const {
     return {set, loader_options(training)};
   }
-  /// Compiles the passes, and moves the weights into the engine or draws new ones.
+  [[nodiscard]] ProgramSpec program_spec(std::vector<Pass> passes) const;
+  void check_fits(std::vector<Pass> passes) const;
+  /// Compiles the passes, and moves rank 0's weights into the engine or draws new ones.
   [[nodiscard]] Engine make_engine(std::vector<Pass> passes);
 };
 
 void use_threads(const RunConfig& config, const EventSink& sink);
 
 /// Sets the thread count and opens the device, filling in the defaults of both.
-[[nodiscard]] std::unique_ptr<Backend> open_device(RunConfig& config, const EventSink& sink);
+[[nodiscard]] std::unique_ptr<Backend> open_device(RunConfig& config, const EventSink& sink,
+                                                   int local_rank = 0);
 
 [[nodiscard]] Job prepare_job(RunConfig config, Task task, const EventSink& sink,
                               JobInputs inputs = {});

@@ -1,42 +1,105 @@
 #include "train/loop.h"
 
+#include <numeric>
+
 #include "base/stopwatch.h"
+#include "comm/world.h"
 
 namespace residua {
+namespace {
+
+class Loop {
+ public:
+  Loop(Engine& engine, Pass pass, Range steps, const BatchSource& source)
+      : engine_(engine),
+        backend_(engine.runtime().backend()),
+        world_(backend_.world()),
+        pass_(pass),
+        per_step_(pass == Pass::training ? engine.spec().sharing.batches_per_update : 1),
+        end_(steps.end * per_step_),
+        source_(source) {
+    const World::Doing stepping(world_, activity());
+    feed(steps.begin * per_step_);
+  }
+
+  StepOutcome run(Index step, const Schedule& schedule) {
+    const World::Doing stepping(world_, activity());
+    StepOutcome outcome{step};
+    if (pass_ == Pass::training) {
+      outcome.learning_rate = schedule.rate_at(step);
+      engine_.set_learning_rate(outcome.learning_rate);
+    }
+    const double waited_before = world_.waited_seconds();
+    for (Index part = 1; part <= per_step_; ++part) {
+      run_batch(part < per_step_ ? Pass::accumulation : pass_, step * per_step_ + part, outcome);
+    }
+    outcome.loss /= std::max(outcome.images, 1.0);
+    outcome.communication_seconds = world_.waited_seconds() - waited_before;
+    if (pass_ == Pass::training)
+      outcome.communication_seconds += backend_.seconds_waited_for_ranks();
+    return outcome;
+  }
+
+ private:
+  /// Only in training do ranks depend on each other's pace.
+  [[nodiscard]] Activity activity() const {
+    return pass_ == Pass::training ? Activity::stepping : Activity::unhurried;
+  }
+
+  void feed(Index number) {
+    const Stopwatch clock;
+    if (number < end_) {
+      const Batch& batch = source_(number);
+      if (&batch != fed_) engine_.feed(batch);
+      fed_ = &batch;
+    }
+    loading_seconds_ = clock.seconds();
+    world_.record(Timeline::Track::input, "input", loading_seconds_);
+  }
+
+  void run_batch(Pass pass, Index next, StepOutcome& outcome) {
+    const Stopwatch clock;
+    const Batch& batch = *fed_;
+    outcome.batch = &batch;
+    outcome.seconds += loading_seconds_;
+    engine_.start(pass);
+    const bool synchronous = backend_.synchronous();
+    if (synchronous) world_.record(Timeline::Track::steps, "compute", clock.seconds());
+    feed(next);
+    if (pass == Pass::inference || pass == Pass::calibration) {
+      outcome.logits = engine_.logits();
+    } else {
+      // A GPU's wait for the others happens inside its step.
+      const World::Doing waiting(world_, synchronous ? Activity::stepping : Activity::waiting);
+      const double images = std::accumulate(batch.weights.begin(), batch.weights.end(), 0.0);
+      outcome.loss += images * engine_.loss(batch);
+      outcome.images += images;
+    }
+    if (!synchronous) world_.record(Timeline::Track::steps, "compute", clock.seconds());
+    // The next batch's loading is charged to the next step, unless a device was busy meanwhile.
+    if (!synchronous) loading_seconds_ = 0;
+    outcome.seconds += clock.seconds() - loading_seconds_;
+  }
+
+  Engine& engine_;
+  Backend& backend_;
+  World& world_;
+  Pass pass_;
+  Index per_step_;
+  Index end_;
+  const BatchSource& source_;
+  const Batch* fed_ = nullptr;
+  double loading_seconds_ = 0;
+};
+
+}  // namespace
 
 void run_steps(Engine& engine, Pass pass, Range steps, const BatchSource& source,
-               const Schedule& schedule, const std::function<void(const StepOutcome&)>& on_step) {
-  const Batch* fed = nullptr;
-  double loading_seconds = 0;
-  const auto feed = [&](Index step) {
-    const Stopwatch loading;
-    if (step < steps.end) {
-      const Batch& batch = source(step);
-      if (&batch != fed) engine.feed(batch);
-      fed = &batch;
-    }
-    loading_seconds = loading.seconds();
-  };
-
-  feed(steps.begin);
-  for (Index step = steps.begin; step < steps.end; ++step) {
-    const Stopwatch clock;
-    StepOutcome outcome{step, *fed, 0, 0, {}, loading_seconds};
-    if (pass == Pass::training) {
-      outcome.learning_rate = schedule.rate_at(step);
-      engine.set_learning_rate(outcome.learning_rate);
-    }
-    engine.start(pass);
-    feed(step + 1);
-    if (pass == Pass::training) {
-      outcome.loss = engine.loss(outcome.batch);
-    } else {
-      outcome.logits = engine.logits();
-    }
-    // The next batch's loading is charged to the next step, unless a device was busy meanwhile.
-    if (!engine.runtime().backend().synchronous()) loading_seconds = 0;
-    outcome.seconds += clock.seconds() - loading_seconds;
-    on_step(outcome);
+               const Schedule& schedule, const std::function<void(const StepOutcome&)>& on_step,
+               const std::function<bool()>& go_on) {
+  Loop loop(engine, pass, steps, source);
+  for (Index step = steps.begin; step < steps.end && (!go_on || go_on()); ++step) {
+    on_step(loop.run(step, schedule));
   }
 }
 

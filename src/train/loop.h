@@ -7,25 +7,32 @@
 
 namespace residua {
 
-/// Gives a step's batch, which must stay valid while the next is asked for. Giving the same object
-/// twice in a row means that it has not changed, and it is not sent to the device again.
-using BatchSource = std::function<const Batch&(Index step)>;
+/// Gives a batch by its number, which is the step's unless a step takes several. It must stay valid
+/// while the next is asked for. Giving the same object twice in a row means that it has not
+/// changed, and it is not sent to the device again.
+using BatchSource = std::function<const Batch&(Index batch)>;
 
+/// This rank's part of a step.
 struct StepOutcome {
   Index step;
-  const Batch& batch;
-  /// Of a training step.
-  double learning_rate;
-  double loss;
+  /// Its last one.
+  const Batch* batch = nullptr;
+  /// Of a training step: the mean loss over its readable images, and their number.
+  double learning_rate = 0;
+  double loss = 0;
+  double images = 0;
   /// Of any other step.
-  std::span<const float> logits;
-  /// With the loading of its batch.
-  double seconds;
+  std::span<const float> logits = {};
+  /// With the loading of its batches.
+  double seconds = 0;
+  /// The part of that in which the device only waited for other ranks.
+  double communication_seconds = 0;
 };
 
 /// The one loop, for training, evaluation and benchmarks. It loads each batch while the device is
-/// busy with the one before.
+/// busy with the one before. After each step, `go_on` may end it.
 void run_steps(Engine& engine, Pass pass, Range steps, const BatchSource& source,
-               const Schedule& schedule, const std::function<void(const StepOutcome&)>& on_step);
+               const Schedule& schedule, const std::function<void(const StepOutcome&)>& on_step,
+               const std::function<bool()>& go_on = {});
 
 }  // namespace residua

@@ -1,5 +1,6 @@
 // Every option, in the order of the help.
 #include <limits>
+#include <set>
 
 #include "train/limits.h"
 #include "train/option_values.h"
@@ -26,8 +27,10 @@ class OptionTable {
     declare_augmentation();
     declare_length();
     declare_recipe();
+    declare_ranks();
     declare_place();
     declare_output();
+    mark_recipe();
   }
 
   std::vector<Option> options;
@@ -39,6 +42,17 @@ class OptionTable {
     option.tasks = tasks;
     option.help = help;
     options.push_back(std::move(option));
+  }
+
+  // What is not marked may change when a run is resumed. The data and the batch count by their
+  // effect.
+  void mark_recipe() {
+    const std::set<std::string> groups{"Model", "Images", "Augmentation", "How long", "Recipe"};
+    const std::set<std::string> except{"weights", "batch-size", "global-batch-size", "accumulate",
+                                       "time-limit"};
+    for (Option& option : options) {
+      option.in_recipe = groups.contains(option.group) && !except.contains(option.name);
+    }
   }
 
   void declare_model() {
@@ -131,14 +145,21 @@ class OptionTable {
             "Steps in all; in bench, the timed ones");
     declare("untimed-steps", {bench, data_bench}, integer(&C::untimed_steps, 0, max_steps),
             "Steps before the clock starts; one always runs");
+    declare("time-limit", {train}, duration(&C::time_limit, 0), "Then save, and exit with 75");
   }
 
   void declare_recipe() {
     group_ = "Recipe";
     declare("batch-size", loading_, integer(&C::batch_size, 1, max_batch_size),
-            "Images per step and process");
+            "Images per batch and rank");
     declare("global-batch-size", running_, integer(&C::global_batch_size, 1, max_batch_size),
-            "Images per step over all processes");
+            "Images per step, over all ranks and accumulated batches");
+    declare("accumulate", learning_, integer(&C::accumulate, 1, 4096),
+            "Add up this many batches' gradients for each step");
+    declare("sync-bn", learning_, toggle(&C::sync_bn),
+            "Take batch norm's statistics over all ranks");
+    declare("scale-lr", {train}, integer(&C::scale_lr, 1, max_batch_size),
+            "--lr is for this global batch, such as 256, and is scaled to the real one");
     declare("optimizer", learning_, choice(&C::optimizer, optimizer_names), "The update rule");
     declare("lr", learning_, real(&C::lr, 0, 1e38), "The peak learning rate, used as given");
     declare("momentum", learning_, real(&C::momentum, 0, 1), "Default: 0.9");
@@ -149,6 +170,18 @@ class OptionTable {
     declare("seed", augmenting_, integer(&C::seed, 0, std::numeric_limits<Index>::max()),
             "Decides the first weights, the order and the augmentation (default: 1)");
     declare("forward-only", {bench}, toggle(&C::forward_only), "Time inference, not training");
+  }
+
+  void declare_ranks() {
+    group_ = "Between ranks";
+    declare("stall-timeout", learning_ + Tasks{eval}, duration(&C::stall_timeout, 1),
+            "End the job when a rank is lost or stuck for this long. Default: 300 s");
+    declare("compress", learning_, choice(&C::compress, compression_names),
+            "Send gradients in 16 bits");
+    declare("bucket-size", learning_, byte_count(&C::bucket_size),
+            "Send gradients once this much is ready. Default: 16M");
+    declare("allreduce", {bench}, toggle(&C::allreduce),
+            "Time the network instead, by message size");
   }
 
   void declare_place() {
@@ -167,6 +200,11 @@ class OptionTable {
     group_ = output_group;
     declare("out", {train, data_pack, data_index, data_preview}, text(&C::out, "PATH"),
             "Where to write. For train, the default is a new folder under runs/");
+    declare("checkpoint-every", {train}, cadence(&C::checkpoint_every),
+            "In steps, time or epochs. Default: 10m");
+    declare("keep-checkpoints", {train}, integer(&C::keep_checkpoints, 2, max_steps), "Default: 3");
+    declare("trace", learning_, text(&C::trace, "FILE"),
+            "Write every rank's timeline, for Perfetto or Chrome");
     declare("shards", {data_pack}, integer(&C::shards, 1, 99'999),
             "Files a split. Default: about 128 MiB each");
     declare("shrink", {data_pack}, integer(&C::shrink, 1, max_image_side),

@@ -39,6 +39,38 @@ std::string written(const std::array<double, count>& values) {
   return fmt::format("{}", fmt::join(values, ","));
 }
 
+std::string written(const Cadence& cadence) {
+  return fmt::format("{}{}", cadence.count,
+                     std::array{"", "s", "epochs"}[static_cast<std::size_t>(cadence.unit)]);
+}
+
+/// Numbers with units, or between colons, or one alone.
+std::optional<double> seconds_in(std::string_view given) {
+  const std::string text = lowercase(trim(given));
+  const std::vector<std::string_view> fields = split(text, ':');
+  double total = 0;
+  // With two fields, Slurm means minutes and PBS's users often mean hours.
+  if (fields.size() == 3) {
+    for (const std::string_view field : fields)
+      total = 60 * total + parse_real(field).value_or(NAN);
+    return total;
+  }
+  if (parse_real(text)) return parse_real(text);
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::size_t digits = std::min(rest.find_first_not_of("0123456789. "), rest.size());
+    const std::size_t end = std::min(rest.find_first_of("0123456789", digits), rest.size());
+    const std::string_view unit = trim(rest.substr(digits, end - digits));
+    double each = NAN;
+    for (const auto& [name, seconds] :
+         {std::pair{"seconds", 1}, {"minutes", 60}, {"hours", 3600}, {"days", 86400}}) {
+      if (!unit.empty() && std::string_view(name).starts_with(unit)) each = seconds;
+    }
+    total += each * parse_real(rest.substr(0, digits)).value_or(NAN);
+    rest.remove_prefix(end);
+  }
+  return total;
+}
+
 template <class T, class Read>
 Option value_of(Field<T> field, std::string_view placeholder, const Read& read) {
   return option_of(
@@ -115,6 +147,34 @@ Option byte_count(Field<Index> field) {
       fail_usage("expected a size with its unit, such as 512M or 8G, or 0.");
     }
     return static_cast<Index>(bytes);
+  });
+}
+
+Option duration(Field<double> field, double least) {
+  return value_of(field, "TIME", [=](std::string_view given) {
+    const double seconds = seconds_in(given).value_or(NAN);
+    if (std::isnan(seconds) || seconds < least || seconds > 1e9) {
+      fail_usage("expected a time of at least {} s, such as 90, 30m, 1h30m or 48:00:00.", least);
+    }
+    return seconds;
+  });
+}
+
+Option cadence(Field<Cadence> field) {
+  return value_of(field, "500|10m|1epoch", [](std::string_view given) {
+    const std::string text = lowercase(trim(given));
+    const std::size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+    const std::string_view unit = trim(std::string_view(text).substr(digits));
+    Cadence chosen{Cadence::Unit::steps, parse_integer(text.substr(0, digits)).value_or(0)};
+    if (unit == "epoch" || unit == "epochs") {
+      chosen.unit = Cadence::Unit::epochs;
+    } else if (!unit.empty() && unit != "step" && unit != "steps") {
+      const double seconds = seconds_in(text).value_or(0);
+      chosen = {Cadence::Unit::seconds, seconds >= 1 && seconds <= 1e9 ? std::llround(seconds) : 0};
+    }
+    if (chosen.count < 1)
+      fail_usage("expected steps, a time or epochs, such as 500, 10m or 1epoch.");
+    return chosen;
   });
 }
 

@@ -16,6 +16,9 @@ using Field = std::optional<T> RunConfig::*;
 [[nodiscard]] Option toggle(Field<bool> field);
 /// Such as 512M or 8G.
 [[nodiscard]] Option byte_count(Field<Index> field);
+/// In seconds, from such as 90, 30m, 1h30m, 2d or Slurm's 48:00:00.
+[[nodiscard]] Option duration(Field<double> field, double least);
+[[nodiscard]] Option cadence(Field<Cadence> field);
 /// Two numbers, the lower first. With `strict`, they must differ.
 [[nodiscard]] Option interval(Field<std::array<double, 2>> field, double least, double most,
                               bool strict = false);

@@ -17,6 +17,8 @@ struct Option {
   std::string help;
   /// What the value looks like, for the help. Empty for a switch.
   std::string placeholder;
+  /// A run cannot be resumed with another value.
+  bool in_recipe = false;
   /// Sets the field. A bad value is a usage error that begins with `where`.
   std::function<void(RunConfig&, std::string_view text, std::string_view where)> parse;
   /// The field as `parse` takes it, or nothing if it is not set.

@@ -32,10 +32,15 @@ std::vector<Graph> build_graphs(const Network& network, const ProgramSpec& spec)
   std::vector<Graph> graphs;
   for (const Pass pass : spec.passes) {
     Graph& graph = graphs.emplace_back(spec.precision);
-    const ForwardPass forward =
-        append_forward(graph, network, spec.batch_size, pass, spec.statistics);
-    if (pass == Pass::training) {
+    const ForwardPass forward = append_forward(graph, network, spec.batch_size, pass,
+                                               spec.statistics, spec.sharing.norm_ranks());
+    if (pass == Pass::accumulation) {
       append_backward(graph, network, forward);
+      append_accumulation(graph, network);
+    } else if (pass == Pass::training) {
+      GradientExchange exchange(graph, network, spec.sharing);
+      append_backward(graph, network, forward, [&](int variable) { exchange.finished(variable); });
+      exchange.complete();
       append_update(graph, network, spec.sgd);
     }
   }

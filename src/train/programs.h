@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "backend/backend.h"
+#include "graph/exchange.h"
 #include "graph/forward.h"
 #include "optim/update.h"
 
@@ -15,6 +16,7 @@ struct ProgramSpec {
   Index batch_size = 1;
   PixelStatistics statistics = {};
   Sgd sgd = {};
+  Sharing sharing = {};
 };
 
 /// A graph for each pass. A training pass goes on through the backward pass and the update.

@@ -8,7 +8,9 @@
 #include "backend/open.h"
 #include "data/augment/augmentation.h"
 #include "graph/crop.h"
+#include "graph/exchange.h"
 #include "optim/schedule.h"
+#include "train/cadence.h"
 
 namespace residua {
 
@@ -60,6 +62,12 @@ struct RunConfig {
   std::optional<double> color_jitter, hue_jitter, random_erase, mixup, cutmix;
 
   std::optional<Index> epochs, steps, untimed_steps;
+  std::optional<double> time_limit;
+
+  std::optional<Index> accumulate, scale_lr, bucket_size;
+  std::optional<bool> sync_bn, allreduce;
+  std::optional<Compression> compress;
+  std::optional<double> stall_timeout;
 
   std::optional<Index> batch_size, global_batch_size, seed;
   std::optional<Optimizer> optimizer;
@@ -72,7 +80,9 @@ struct RunConfig {
   std::optional<std::string> plan_for;
   std::optional<bool> deterministic, forward_only;
 
-  std::optional<std::string> out, json;
+  std::optional<std::string> out, json, trace;
+  std::optional<Cadence> checkpoint_every;
+  std::optional<Index> keep_checkpoints;
   std::optional<Index> shards, shrink, quality;
   std::optional<bool> profile, logits;
 };

@@ -1,10 +1,19 @@
 #include "train/run_folder.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
 #include <array>
 #include <ctime>
+#include <ranges>
+#include <thread>
 
+#include "base/environment.h"
 #include "base/error.h"
-#include "base/files.h"
+#include "base/text.h"
+#include "data/formats/folders.h"
+#include "train/recipe.h"
 
 namespace residua {
 namespace {
@@ -19,26 +28,120 @@ std::string timestamp() {
   return {text.data(), std::strftime(text.data(), text.size(), "%Y%m%d-%H%M%S", &local)};
 }
 
-}  // namespace
-
-RunFolder create_run_folder(const std::optional<std::string>& requested, const std::string& model) {
-  if (!requested) {
-    const std::string stem = fmt::format("runs/{}-{}", timestamp(), model);
-    RunFolder folder{stem};
-    for (int twin = 2; !create_folder(folder.path, "--out"); ++twin)
-      folder.path = fmt::format("{}-{}", stem, twin);
-    return folder;
+fs::path create_run_folder(std::optional<std::string> requested, const std::string& model) {
+  if (const auto name = variable(run_name_variable); name && !requested) {
+    requested = fmt::format("runs/{}-{}", *name, model);
   }
-  RunFolder folder{*requested};
-  create_folder(folder.path, "--out");
-  check_writable(folder.last_weights(), "--out");
-  for (const fs::path& weights : {folder.last_weights(), folder.best_weights()}) {
-    if (std::error_code ignored; fs::exists(weights, ignored)) {
-      fail_usage("--out {}: already holds {} from another run. Choose another folder.", *requested,
-                 weights.filename().string());
+  const std::string stem = requested.value_or(fmt::format("runs/{}-{}", timestamp(), model));
+  fs::path path = stem;
+  for (int twin = 2; !create_folder(path, "--out") && !requested; ++twin) {
+    path = fmt::format("{}-{}", stem, twin);
+  }
+  return path;
+}
+
+/// Oldest first.
+std::set<Index> checkpoint_steps(const RunFolder& folder) {
+  std::set<Index> steps;
+  if (std::error_code ignored; !fs::is_directory(folder.checkpoints(), ignored)) return steps;
+  for (const std::string& name : list_folder(folder.checkpoints()).files) {
+    const auto step = parse_integer(fs::path(name.substr(name.find('-') + 1)).stem().string());
+    if (step && folder.checkpoint(*step).filename() == name) steps.insert(*step);
+  }
+  return steps;
+}
+
+/// Says whose the weights are until the first checkpoint does.
+fs::path recipe_file(const RunFolder& folder) { return folder.checkpoints() / "recipe.txt"; }
+
+/// What a killed job left where the file system has no nameless files.
+void remove_partial_files(const fs::path& folder) {
+  for (const std::string& name : list_folder(folder).files) {
+    std::error_code ignored;
+    if (name.ends_with(".partial") && name.find(".safetensors.") != std::string::npos) {
+      fs::remove(folder / name, ignored);
     }
   }
-  return folder;
+}
+
+}  // namespace
+
+fs::path RunFolder::checkpoint(Index step) const {
+  return checkpoints() / fmt::format("step-{:09}.safetensors", step);
+}
+
+std::string new_run_name() { return fmt::format("{}-{}", timestamp(), getpid()); }
+
+ClaimedFolder::ClaimedFolder(const std::optional<std::string>& requested, const std::string& model,
+                             const std::string& recipe, const EventSink& sink)
+    : folder_{create_run_folder(requested, model)}, notes_{recipe} {
+  check_writable(folder_.last_weights(), "--out");
+  lock();
+  find_checkpoint(sink);
+  check_recipe(recipe);
+  create_folder(folder_.checkpoints(), "--out");
+  remove_partial_files(folder_.path);
+  remove_partial_files(folder_.checkpoints());
+  if (!checkpoint_) write_file_atomically(recipe_file(folder_), {recipe});
+}
+
+void ClaimedFolder::prune(Index step, Index kept) const {
+  const std::set<Index> steps = checkpoint_steps(folder_);
+  for (const Index other : std::views::reverse(steps)) {
+    std::error_code ignored;
+    if (other > step || kept-- <= 0) fs::remove(folder_.checkpoint(other), ignored);
+  }
+}
+
+// Where the file system has no locks, it goes on without.
+void ClaimedFolder::lock() {
+  lock_ = Descriptor(open((folder_.path / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  // A job that was just killed may take a moment to let go.
+  for (int tries = 0; flock(lock_.id(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++tries) {
+    if (tries == 20) {
+      fail_usage(
+          "--out {}: another job is training there now. Wait for it, or choose another folder.",
+          folder_.path.string());
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+}
+
+void ClaimedFolder::find_checkpoint(const EventSink& sink) {
+  const std::set<Index> steps = checkpoint_steps(folder_);
+  for (const Index step : std::views::reverse(steps)) {
+    const auto damage = data_error_from([&] {
+      SafetensorsFile file = SafetensorsFile::read(folder_.checkpoint(step));
+      notes_ = check_checkpoint(file);
+      checkpoint_ = std::move(file);
+    });
+    if (!damage) return;
+    if (step == *steps.begin()) {
+      fail_data("{} No checkpoint is intact. Remove {} to start again, or choose another --out.",
+                *damage, folder_.path.string());
+    }
+    sink(event::Warning{*damage + " Going back to the checkpoint before it."});
+  }
+}
+
+void ClaimedFolder::check_recipe(const std::string& recipe) const {
+  std::error_code ignored;
+  const bool has_weights =
+      fs::exists(folder_.last_weights(), ignored) || fs::exists(folder_.best_weights(), ignored);
+  if (!checkpoint_ && !has_weights) return;
+  if (!checkpoint_ && !fs::exists(recipe_file(folder_), ignored)) {
+    fail_usage("--out {}: already holds weights from another run. Choose another folder.",
+               folder_.path.string());
+  }
+  const std::string earlier =
+      checkpoint_
+          ? notes_.recipe
+          : std::string(as_text(read_file(recipe_file(folder_), Index{1} << 20, ErrorKind::usage)));
+  if (const auto difference = first_difference(earlier, "there", recipe, "now")) {
+    fail_usage(
+        "--out {}: already holds another run: {}. Choose another folder, or repeat its flags.",
+        folder_.path.string(), *difference);
+  }
 }
 
 }  // namespace residua

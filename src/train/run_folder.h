@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "train/checkpoint.h"
+
 namespace residua {
 
 /// The folder that a training run writes, and the names of its files.
@@ -14,10 +16,40 @@ struct RunFolder {
   [[nodiscard]] std::filesystem::path best_weights() const { return path / "best.safetensors"; }
   [[nodiscard]] std::filesystem::path config() const { return path / "config.yaml"; }
   [[nodiscard]] std::filesystem::path metrics() const { return path / "metrics.jsonl"; }
+  [[nodiscard]] std::filesystem::path checkpoints() const { return path / "checkpoints"; }
+  [[nodiscard]] std::filesystem::path checkpoint(Index step) const;
 };
 
-/// Creates `requested`, or else a new folder under runs/. One that holds weights is refused.
-[[nodiscard]] RunFolder create_run_folder(const std::optional<std::string>& requested,
-                                          const std::string& model);
+/// If set, the name under runs/ for a run without --out, so that starting it again finds it.
+inline constexpr const char* run_name_variable = "RESIDUA_RUN_NAME";
+[[nodiscard]] std::string new_run_name();
+
+/// A run's folder, which no other job can take while this lives.
+class ClaimedFolder {
+ public:
+  /// Takes `requested`, or else a new folder under runs/. It refuses one that is in use, or that
+  /// holds the work of another recipe.
+  ClaimedFolder(const std::optional<std::string>& requested, const std::string& model,
+                const std::string& recipe, const EventSink& sink);
+
+  [[nodiscard]] const RunFolder& folder() const { return folder_; }
+  /// The newest intact checkpoint, if there is one. The caller may reset it.
+  [[nodiscard]] std::optional<SafetensorsFile>& checkpoint() { return checkpoint_; }
+  /// Its notes, or those of a run that has not begun.
+  [[nodiscard]] const CheckpointNotes& notes() const { return notes_; }
+
+  /// Deletes all but the `kept` newest checkpoints up to `step`, and those after it.
+  void prune(Index step, Index kept) const;
+
+ private:
+  void lock();
+  void find_checkpoint(const EventSink& sink);
+  void check_recipe(const std::string& recipe) const;
+
+  RunFolder folder_;
+  Descriptor lock_;
+  std::optional<SafetensorsFile> checkpoint_;
+  CheckpointNotes notes_;
+};
 
 }  // namespace residua

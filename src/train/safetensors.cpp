@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
+#include "base/checksum.h"
 #include "base/error.h"
 #include "graph/elements.h"
 
@@ -101,6 +102,13 @@ void SafetensorsFile::parse_header(std::string_view header, Index data_start) {
     entries_.emplace(name, entry);
   }
 }
+
+std::string_view SafetensorsFile::bytes(const std::string& name) const {
+  const Range place = entries_.at(name).bytes;
+  return as_text(contents_).substr(place.begin, place.size());
+}
+
+std::uint32_t SafetensorsFile::checksum() const { return crc32c(as_text(contents_)); }
 
 std::vector<float> SafetensorsFile::values(const std::string& name) const {
   const Entry& entry = entries_.at(name);

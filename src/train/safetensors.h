@@ -33,6 +33,10 @@ class SafetensorsFile {
   [[nodiscard]] const std::string& origin() const { return origin_; }
   [[nodiscard]] const Metadata& metadata() const { return metadata_; }
   [[nodiscard]] const std::map<std::string, Entry>& entries() const { return entries_; }
+  /// Of one of the entries, as stored.
+  [[nodiscard]] std::string_view bytes(const std::string& name) const;
+  /// Of the whole file.
+  [[nodiscard]] std::uint32_t checksum() const;
   /// One of the entries, which must be F64, F32, F16 or BF16.
   [[nodiscard]] std::vector<float> values(const std::string& name) const;
 

@@ -1,29 +1,34 @@
 #include "train/training.h"
 
 #include <cmath>
+#include <utility>
 
 #include "base/error.h"
+#include "base/machine.h"
+#include "base/signals.h"
 #include "base/stopwatch.h"
 #include "train/config_file.h"
 #include "train/defaults.h"
 #include "train/evaluation.h"
 #include "train/loop.h"
+#include "train/ranks.h"
+#include "train/recipe.h"
 #include "train/weights.h"
 
 namespace residua {
 namespace {
 
-Schedule schedule_of(const RunConfig& config, Index steps_per_epoch) {
-  return {config.schedule.value(), config.lr.value(),
-          std::llround(config.warmup_epochs.value() * static_cast<double>(steps_per_epoch)),
-          total_steps(config, steps_per_epoch)};
-}
-
-/// With absolute paths, so that the file works from any folder.
-void save_config(RunConfig config, const std::filesystem::path& path) {
+/// With absolute paths and the global batch, so that the file works from any folder and on any
+/// number of ranks.
+void save_config(const Job& job, const std::filesystem::path& path) {
+  RunConfig config = job.config;
   for (auto* input : {&config.data, &config.val_data, &config.weights, &config.image_folder,
                       &config.index_folder}) {
     if (*input) *input = std::filesystem::absolute(**input).lexically_normal().string();
+  }
+  if (job.world->size() > 1) {
+    config.global_batch_size = job.global_batch_size();
+    config.batch_size.reset();
   }
   write_file_atomically(path, {config_as_yaml(config)});
 }
@@ -32,91 +37,188 @@ class Training {
  public:
   explicit Training(Job& job)
       : job_(job),
-        engine_(job.make_engine(job.data.validation ? std::vector{Pass::training, Pass::inference}
-                                                    : std::vector{Pass::training})),
-        loader_(job.make_loader(job.data.train.value(), /*training=*/true)),
-        schedule_(schedule_of(job.config, loader_.batches_per_epoch())) {
-    if (job.data.validation) {
-      validation_.emplace(job.make_loader(*job.data.validation, /*training=*/false));
-    }
-    outcome_.run = job.summary();
-    outcome_.folder = create_run_folder(job.config.out, job.card.model);
-  }
+        world_(*job.world),
+        steps_per_epoch_(job.data.train.value().size() / job.global_batch_size()),
+        schedule_(schedule_of(job.config, job.global_batch_size(), steps_per_epoch_)),
+        epochs_(divide_up(schedule_.total_steps, steps_per_epoch_)),
+        cadence_(job.config.checkpoint_every.value_or(Cadence{})) {}
 
   TrainingOutcome run() {
     const Stopwatch clock;
-    const Index per_epoch = loader_.batches_per_epoch();
-    const Index epochs = divide_up(schedule_.total_steps, per_epoch);
-    save_config(job_.config, outcome_.folder.config());
-    job_.sink(event::TrainingStarted{outcome_.run, job_.data.train.value().size(),
-                                     job_.data.validation ? job_.data.validation->size() : 0,
-                                     epochs, schedule_.total_steps, outcome_.folder.path});
-    for (Index epoch = 1; epoch <= epochs; ++epoch) {
-      outcome_.last_epoch = train_epoch(
-          epoch, {(epoch - 1) * per_epoch, std::min(epoch * per_epoch, schedule_.total_steps)});
-      save_and_validate();
-      job_.sink(outcome_.last_epoch);
+    // A batch that does not fit is refused before a folder is made.
+    job_.check_fits(passes());
+    claim_folder();
+    if (progress_.closed_epochs < epochs_) {
+      start();
+      while (progress_.closed_epochs < epochs_ && train_open_epoch()) close_epoch();
+      if (progress_.step > 0) save_checkpoint();
     }
-    outcome_.skipped_images =
-        std::ssize(loader_.skipped()) + (validation_ ? std::ssize(validation_->skipped()) : 0);
-    outcome_.input_wait = loader_.waited_seconds() / training_seconds_;
-    outcome_.skipped_steps = engine_.skipped_steps();
-    outcome_.images_per_second = images_in(schedule_.total_steps) / training_seconds_;
-    outcome_.seconds = clock.seconds();
-    return outcome_;
+    const std::optional<Scores>& scores = progress_.last_epoch.validation;
+    return {job_.summary(),
+            folder_,
+            progress_,
+            progress_.closed_epochs == epochs_,
+            std::ssize(progress_.skipped) + (scores ? scores->skipped_images : 0),
+            clock.seconds()};
   }
 
  private:
-  event::EpochFinished train_epoch(Index epoch, Range steps) {
-    event::EpochFinished finished;
-    finished.epoch = epoch;
-    finished.step = steps.end;
-    double seconds = 0;
-    const double waited_before = loader_.waited_seconds();
-    const auto on_step = [&](const StepOutcome& step) {
-      if (!std::isfinite(step.loss)) {
-        fail(
-            "training diverged: the loss is not finite ({}) at step {}. Lower --lr, or raise "
-            "--warmup-epochs.",
-            std::abs(step.loss), step.step + 1);
-      }
-      finished.train_loss += step.loss / static_cast<double>(steps.size());
-      finished.learning_rate = step.learning_rate;
-      seconds += step.seconds;
-      job_.sink(event::StepFinished{step.step + 1, epoch, step.loss, step.seconds});
-    };
+  [[nodiscard]] std::vector<Pass> passes() const {
+    return job_.data.validation ? std::vector{Pass::training, Pass::inference}
+                                : std::vector{Pass::training};
+  }
+
+  // Only rank 0 needs to see the folder.
+  void claim_folder() {
+    const CheckpointNotes notes = notes_from_text(world_.on_leader([&] {
+      claimed_.emplace(job_.config.out, job_.card.model, recipe_of(job_), job_.sink);
+      folder_ = claimed_->folder();
+      return notes_as_text(claimed_->notes());
+    }));
+    progress_ = notes.progress;
+    job_.backend->adopt_choices(notes.kernel_choices);
+  }
+
+  void start() {
+    engine_.emplace(job_.make_engine(passes()));
+    world_.on_leader([&] {
+      if (claimed_->checkpoint()) load_checkpoint(*engine_, *claimed_->checkpoint());
+      claimed_->checkpoint().reset();
+      save_config(job_, folder_.config());
+      return std::string();
+    });
+    if (progress_.step > 0) broadcast_state(*engine_);
+    loader_.emplace(job_.make_loader(*job_.data.train, /*training=*/true));
+    if (job_.data.validation)
+      validation_.emplace(job_.make_loader(*job_.data.validation, /*training=*/false));
+    hold_stop_signals();
+    job_.sink(event::TrainingStarted{job_.summary(), job_.data.train->size(),
+                                     job_.data.validation ? job_.data.validation->size() : 0,
+                                     epochs_, schedule_.total_steps, folder_.path, progress_.step,
+                                     progress_.closed_epochs});
+    since_checkpoint_.lap();
+  }
+
+  [[nodiscard]] Range open_epoch() const {
+    const Index first = progress_.closed_epochs * steps_per_epoch_;
+    return {first, std::min(first + steps_per_epoch_, schedule_.total_steps)};
+  }
+
+  /// False if it was asked to stop.
+  bool train_open_epoch() {
+    bool go_on = true;
     run_steps(
-        engine_, Pass::training, steps,
-        [this](Index step) -> const Batch& { return loader_.load(step); }, schedule_, on_step);
-    finished.images_per_second = images_in(steps.size()) / seconds;
-    finished.input_wait = (loader_.waited_seconds() - waited_before) / seconds;
-    training_seconds_ += seconds;
-    return finished;
+        *engine_, Pass::training, {progress_.step, open_epoch().end},
+        [this](Index batch) -> const Batch& { return loader_->load(batch); }, schedule_,
+        [&](const StepOutcome& step) { go_on = after_step(step); }, [&] { return go_on; });
+    return go_on || progress_.step == schedule_.total_steps;
+  }
+
+  // One sum tells every rank the loss, and whether any of them wants to save or stop.
+  bool after_step(const StepOutcome& step) {
+    const bool out_of_time =
+        job_.config.time_limit && seconds_since_process_start() >= *job_.config.time_limit;
+    const double waited =
+        loader_->waited_seconds() - std::exchange(waited_before_, loader_->waited_seconds());
+    Stopwatch agreeing;
+    std::array<double, 5> sums{step.loss * step.images, step.images,
+                               stop_requests() > 0 || out_of_time ? 1.0 : 0.0,
+                               cadence_.due_after(since_checkpoint_.seconds()) ? 1.0 : 0.0, waited};
+    world_.sum(sums);
+    const auto [loss_sum, images, stop, save, all_waited] = sums;
+    const double loss = loss_sum / std::max(images, 1.0);
+    if (!std::isfinite(loss)) {
+      fail(
+          "training diverged: the loss is not finite ({}) at step {}. Lower --lr, or raise "
+          "--warmup-epochs.",
+          std::abs(loss), step.step + 1);
+    }
+    const double seconds = step.seconds + agreeing.seconds();
+    progress_.step = step.step + 1;
+    progress_.epoch_loss_sum += loss;
+    progress_.epoch_seconds += seconds;
+    progress_.training_seconds += seconds;
+    progress_.epoch_waited_seconds += all_waited / world_.size();
+    progress_.waited_seconds += all_waited / world_.size();
+    job_.sink(event::StepFinished{progress_.step, progress_.closed_epochs + 1, loss, seconds});
+    checkpoint_due_ = save > 0 || cadence_.due_at_step(progress_.step);
+    // At an epoch's end it waits for the scores.
+    if (checkpoint_due_ && stop == 0 && progress_.step < open_epoch().end) save_checkpoint();
+    return stop == 0;
   }
 
   // Saving comes first, so that a bad validation image cannot cost the epoch's work.
-  void save_and_validate() {
-    save_weights(engine_, job_.card, outcome_.folder.last_weights());
-    if (!validation_) return;
-    const Scores scores = evaluate(engine_, *validation_);
-    outcome_.last_epoch.validation = scores;
-    if (scores.top1 > outcome_.best_top1.value_or(-1)) {
-      outcome_.best_top1 = scores.top1;
-      save_weights(engine_, job_.card, outcome_.folder.best_weights());
+  void close_epoch() {
+    const auto steps = static_cast<double>(open_epoch().size());
+    event::EpochFinished& epoch = progress_.last_epoch;
+    epoch = {progress_.closed_epochs + 1,
+             progress_.step,
+             progress_.epoch_loss_sum / steps,
+             schedule_.rate_at(progress_.step - 1),
+             steps * static_cast<double>(job_.global_batch_size()) / progress_.epoch_seconds,
+             progress_.epoch_waited_seconds / progress_.epoch_seconds,
+             std::nullopt};
+    save([&] { save_weights(*engine_, job_.card, folder_.last_weights()); });
+    if (validation_) epoch.validation = evaluate(*engine_, *validation_);
+    if (epoch.validation && epoch.validation->top1 > progress_.best_top1.value_or(-1)) {
+      progress_.best_top1 = epoch.validation->top1;
+      save([&] { save_weights(*engine_, job_.card, folder_.best_weights()); });
     }
+    ++progress_.closed_epochs;
+    progress_.epoch_loss_sum = progress_.epoch_seconds = progress_.epoch_waited_seconds = 0;
+    count_skipped();
+    job_.sink(epoch);
+    if ((checkpoint_due_ || cadence_.due_at_epoch(epoch.epoch)) && epoch.epoch < epochs_)
+      save_checkpoint();
   }
 
-  [[nodiscard]] double images_in(Index steps) const {
-    return static_cast<double>(steps * job_.batch_size());
+  void count_skipped() {
+    progress_.skipped.merge(skipped_by_any(world_, loader_->skipped()));
+    loader_->check_skipped_in_all(std::ssize(progress_.skipped));
+    progress_.skipped_steps = engine_->skipped_steps();
+  }
+
+  void save_checkpoint() {
+    count_skipped();
+    save([&] {
+      residua::save_checkpoint(*engine_, job_.card,
+                               {recipe_of(job_), progress_, job_.backend->choices()},
+                               folder_.checkpoint(progress_.step));
+      claimed_->prune(progress_.step, job_.config.keep_checkpoints.value_or(3));
+    });
+    since_checkpoint_.lap();
+  }
+
+  void save(const std::function<void()>& write) {
+    if (!ranks_hold_the_same_weights(*engine_)) {
+      fail(
+          "the ranks' weights differ at step {}, so nothing more was saved. The MPI library or a "
+          "device gives different sums; check each device with residua verify.",
+          progress_.step);
+    }
+    const Stopwatch clock;
+    world_.on_leader([&] {
+      write();
+      return std::string();
+    });
+    world_.record(Timeline::Track::steps, "save", clock.seconds());
   }
 
   Job& job_;
-  Engine engine_;
-  Loader loader_;
-  std::optional<Loader> validation_;
+  World& world_;
+  Index steps_per_epoch_;
   Schedule schedule_;
-  TrainingOutcome outcome_;
-  double training_seconds_ = 0;
+  Index epochs_;
+  Cadence cadence_;
+  std::optional<ClaimedFolder> claimed_;
+  RunFolder folder_;
+  Progress progress_;
+  std::optional<Engine> engine_;
+  std::optional<Loader> loader_;
+  std::optional<Loader> validation_;
+  Stopwatch since_checkpoint_;
+  bool checkpoint_due_ = false;
+  double waited_before_ = 0;
 };
 
 }  // namespace

@@ -8,20 +8,25 @@ namespace residua {
 struct TrainingOutcome {
   RunSummary run;
   RunFolder folder;
-  event::EpochFinished last_epoch;
-  std::optional<double> best_top1;
+  Progress progress;
+  /// Otherwise a signal or the time limit stopped it, after a checkpoint.
+  bool finished = false;
   /// Different images that could not be read, in both splits.
   Index skipped_images = 0;
-  Index skipped_steps = 0;
-  /// Over all training steps, with their input but without validation.
-  double images_per_second = 0;
-  /// As in an epoch's event, over all.
-  double input_wait = 0;
+  /// Of this start alone.
   double seconds = 0;
+
+  /// Over all ranks and steps, with their input but without validation.
+  [[nodiscard]] double images_per_second() const {
+    return static_cast<double>(progress.step * run.global_batch_size) / progress.training_seconds;
+  }
+  [[nodiscard]] double input_wait() const {
+    return progress.waited_seconds / progress.training_seconds;
+  }
 };
 
-/// Trains, validating and saving after each epoch. A loss that is not finite stops it with an
-/// error.
+/// Trains, from the folder's newest checkpoint if it has one, validating and saving after each
+/// epoch. A loss that is not finite stops it with an error.
 [[nodiscard]] TrainingOutcome run_training(Job& job);
 
 }  // namespace residua

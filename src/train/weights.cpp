@@ -52,6 +52,22 @@ NamedTensor export_variable(Engine& engine, const Variable& variable, std::strin
           transposed(std::move(values), shape.h * shape.w, shape.c)};
 }
 
+void import_variable(Engine& engine, const SafetensorsFile& file, const std::string& name,
+                     const Variable& variable, std::string_view buffer) {
+  const auto entry = file.entries().find(name);
+  if (entry == file.entries().end() || entry->second.dimensions != pytorch_dimensions(variable)) {
+    fail_data("{}: has no {} that fits this network. Use the network that wrote it.", file.origin(),
+              name);
+  }
+  const Shape shape = variable.shape;
+  const auto values = transposed(file.values(name), shape.c, shape.h * shape.w);
+  if (!all_finite(values)) {
+    fail_data("{}: {} holds NaN or infinity. Use weights from a run that did not diverge.",
+              file.origin(), name);
+  }
+  engine.write(buffer, variable.offset, values);
+}
+
 void draw(const Variable& variable, Random random, std::span<float> values) {
   const auto magnitude = static_cast<float>(variable.magnitude);
   for (float& value : values) {
@@ -97,7 +113,9 @@ void check_weights_fit(const SafetensorsFile& file, const Network& network,
     wanted.insert(variable.name);
   }
   for (const auto& [name, entry] : file.entries()) {
-    if (!wanted.contains(name) && !name.ends_with(".num_batches_tracked")) {
+    // A checkpoint serves as weights too.
+    if (!wanted.contains(name) && !name.ends_with(".num_batches_tracked") &&
+        !name.starts_with("state.")) {
       refuse("the model has no " + name);
     }
   }
@@ -105,13 +123,7 @@ void check_weights_fit(const SafetensorsFile& file, const Network& network,
 
 void load_weights(Engine& engine, const SafetensorsFile& file) {
   for (const Variable& variable : engine.network().variables()) {
-    const Shape shape = variable.shape;
-    const auto values = transposed(file.values(variable.name), shape.c, shape.h * shape.w);
-    if (!all_finite(values)) {
-      fail_data("{}: {} holds NaN or infinity. Use weights from a run that did not diverge.",
-                file.origin(), variable.name);
-    }
-    engine.write(home_of(variable), variable.offset, values);
+    import_variable(engine, file, variable.name, variable, home_of(variable));
   }
 }
 
@@ -123,15 +135,33 @@ std::vector<NamedTensor> export_trained(Engine& engine, std::string_view buffer)
   return tensors;
 }
 
-void save_weights(Engine& engine, const ModelCard& card, const std::filesystem::path& path) {
+void import_trained(Engine& engine, const SafetensorsFile& file, const std::string& prefix,
+                    std::string_view buffer) {
+  for (const Variable& variable : engine.network().variables()) {
+    if (variable.trained()) import_variable(engine, file, prefix + variable.name, variable, buffer);
+  }
+}
+
+std::vector<NamedTensor> export_weights(Engine& engine) {
   std::vector<NamedTensor> tensors;
   for (const Variable& variable : engine.network().variables()) {
     tensors.push_back(export_variable(engine, variable, home_of(variable)));
-    if (!all_finite(tensors.back().values)) {
-      fail("training diverged: {} is not finite, so {} was not written. Lower --lr.", variable.name,
-           path.string());
-    }
   }
+  return tensors;
+}
+
+void refuse_to_save_divergence(const std::vector<NamedTensor>& tensors,
+                               const std::filesystem::path& path) {
+  for (const NamedTensor& tensor : tensors) {
+    if (all_finite(tensor.values)) continue;
+    fail("training diverged: {} is not finite, so {} was not written. Lower --lr.", tensor.name,
+         path.string());
+  }
+}
+
+void save_weights(Engine& engine, const ModelCard& card, const std::filesystem::path& path) {
+  const std::vector<NamedTensor> tensors = export_weights(engine);
+  refuse_to_save_divergence(tensors, path);
   write_safetensors(path, tensors, card_as_metadata(card));
 }
 

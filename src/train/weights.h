@@ -22,6 +22,16 @@ void load_weights(Engine& engine, const SafetensorsFile& file);
 /// The trained variables' slices of a flat buffer: the parameters, or their gradients.
 [[nodiscard]] std::vector<NamedTensor> export_trained(Engine& engine, std::string_view buffer);
 
+/// The inverse, from the file's tensors whose names begin with `prefix`.
+void import_trained(Engine& engine, const SafetensorsFile& file, const std::string& prefix,
+                    std::string_view buffer);
+
+/// The parameters and the running statistics.
+[[nodiscard]] std::vector<NamedTensor> export_weights(Engine& engine);
+/// Fails, naming the file that was to be written, if a value is not finite.
+void refuse_to_save_divergence(const std::vector<NamedTensor>& tensors,
+                               const std::filesystem::path& path);
+
 /// Refuses to save a value that is not finite.
 void save_weights(Engine& engine, const ModelCard& card, const std::filesystem::path& path);
 

@@ -89,7 +89,7 @@ TEST_F(Errors, ALossThatIsNotFiniteStopsTheRun) {
 
 TEST_F(Errors, AnEarlierRunIsNeverOverwritten) {
   scratch.write("run/model.safetensors", "precious");
-  expect_error("train --steps 1 --out run", 2, "already holds model.safetensors");
+  expect_error("train --steps 1 --out run", 2, "already holds weights from another run");
   EXPECT_EQ(scratch.read("run/model.safetensors"), "precious");
 }
 

@@ -54,6 +54,7 @@ TEST(List, NamesWhatIsWrong) {
       {"", "no rows of a path and a label"},
       {"a.jpg\nb.jpg\n", "no rows of a path and a label"},
       {"a.jpg,cat\nb.jpg,\n", "list.csv, line 2: the label is missing"},
+      {"a.jpg,\nb.jpg,cat\n", "line 1: the label is missing"},
       {"a.jpg,cat\nb,c.jpg,dog\n", "line 2: has 3 cells, not 2"},
       {"a.jpg,cat\n\"b.jpg,dog\n", "line 2: a quote is never closed"},
       {"a.jpg,cat\nb.jpg,\xe9t\xe9\n", "line 2: not UTF-8"},

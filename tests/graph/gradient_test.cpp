@@ -124,7 +124,7 @@ TEST(Gradients, TheCasesAboveReachEveryOperationBeforeTheUpdate) {
     const Graph graph = loss_and_gradients(wrap(body));
     for (const Op& operation : graph.ops()) reached.insert(operation.index());
   }
-  EXPECT_EQ(reached.size(), Op(op::FindOverflow{}).index());
+  EXPECT_EQ(reached.size(), Op(op::Convert{}).index());
 }
 
 // Any wiring: values used many times, and every fusion beside every other.

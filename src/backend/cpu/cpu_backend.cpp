@@ -28,8 +28,8 @@ class CpuBackend final : public HostBackend {
   }
 
   [[nodiscard]] std::vector<Launch> lower(const Graph& graph) override {
-    return lower_each(
-        graph, [&](const Op& operation) { return std::visit(cpu::Lowering{graph}, operation); });
+    return lower_with_collectives(
+        graph, [&](const Op& operation) { return visit_local(cpu::Lowering{graph}, operation); });
   }
 };
 

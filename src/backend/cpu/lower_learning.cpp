@@ -18,6 +18,29 @@ Launch Lowering::operator()(const op::SoftmaxCrossEntropy& op) const {
   });
 }
 
+Launch Lowering::operator()(const op::Convert& op) const {
+  return own_launch(
+      [op, x = graph[op.x], to_type = graph[op.y].type](const Addresses& at, std::byte*) -> Kernel {
+        return [=, from = at[op.x], to = at[op.y]] {
+          parallel_for(x.shape.elements(),
+                       [&](Range range) { convert(x.type, from, to_type, to, range); });
+        };
+      });
+}
+
+Launch Lowering::operator()(const op::Accumulate& op) const {
+  return own_launch([op, count = shape(op.total).c](const Addresses& at, std::byte*) -> Kernel {
+    return [=, gradients = at.as<float>(op.gradients), total = at.as<float>(op.total)] {
+      parallel_for(count, [&](Range range) {
+        float* sums = op.release ? gradients : total;
+#pragma omp simd
+        for (Index i = range.begin; i < range.end; ++i) sums[i] = gradients[i] + total[i];
+        if (op.release) std::fill(total + range.begin, total + range.end, 0.0F);
+      });
+    };
+  });
+}
+
 Launch Lowering::operator()(const op::FindOverflow& op) const {
   return own_launch([op, count = shape(op.gradients).c](const Addresses& at, std::byte*) -> Kernel {
     return [=, gradients = at.as<const float>(op.gradients), overflow = at.as<float>(op.overflow)] {

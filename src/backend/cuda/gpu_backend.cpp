@@ -18,7 +18,8 @@ std::vector<Launch> lower_base_path(const Graph& graph, Stream stream,
     return conv_launch(stream, spec, plan_of(spec), {conv.x, conv.w, conv.y});
   };
   return lower_each(graph, [&](const Op& operation) {
-    return std::visit(Overloaded{KernelLowering{graph, stream}, convolution}, operation);
+    if (is_collective(operation)) return Launch{};
+    return visit_local(Overloaded{KernelLowering{graph, stream}, convolution}, operation);
   });
 }
 
@@ -35,9 +36,21 @@ std::vector<Launch> GpuBackend::lower(const Graph& graph) {
     }
     return *plan;
   });
+  for (Launch& launch : launches) {
+    const Op operation = launch.ops.front();
+    if (is_collective(operation))
+      launch = carrying_out(operation, lower_collective(graph, operation));
+  }
   if (graph.precision() == Precision::fp16 && !deterministic_)
     take_fast_path(*this, graph, launches);
   return launches;
+}
+
+Launch GpuBackend::lower_collective(const Graph& graph, const Op& operation) {
+  if (!nccl_) nccl_ = open_nccl();
+  if (const auto* start = std::get_if<op::StartAllReduce>(&operation))
+    return nccl_->lower(graph, *start);
+  return nccl_->lower(graph, std::get<op::AwaitAllReduces>(operation));
 }
 
 std::vector<Launch> GpuBackend::lower_for_sizing(const Graph& graph) {
@@ -54,19 +67,19 @@ const std::optional<ConvPlan>& GpuBackend::plan_for(const ConvSpec& spec) {
 
 std::string GpuBackend::remembered(const std::string& question,
                                    const std::function<std::string()>& decide) {
-  if (const auto known = answers_.find(question); known != answers_.end()) return known->second;
   const DeviceInfo device = info();
   std::string key = fmt::format("Residua {} on {}", program_version(), device.name);
   for (const auto& [library, version] : device.libraries)
-    key += fmt::format(", {} {}", library, version);
+    if (library != "NCCL") key += fmt::format(", {} {}", library, version);
   key += ": " + question;
+  if (const auto known = answers_.find(key); known != answers_.end()) return known->second;
 
   std::optional<std::string> answer = read_cached("kernels", key);
   if (!answer) {
     answer = decide();
     write_cached("kernels", key, {*answer});
   }
-  return answers_[question] = *answer;
+  return answers_[key] = *answer;
 }
 
 }  // namespace residua::cuda

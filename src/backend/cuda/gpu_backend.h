@@ -2,6 +2,7 @@
 
 #include "backend/cuda/conv_library.h"
 #include "backend/cuda/kernel_lowering.h"
+#include "backend/cuda/nccl.h"
 
 namespace residua::cuda {
 
@@ -16,7 +17,17 @@ class GpuBackend : public Backend {
   [[nodiscard]] std::vector<Launch> lower(const Graph& graph) override;
   [[nodiscard]] std::vector<Launch> lower_for_sizing(const Graph& graph) override;
 
+  [[nodiscard]] std::map<std::string, std::string> choices() const override { return answers_; }
+  void adopt_choices(const std::map<std::string, std::string>& choices) override {
+    answers_ = choices;
+  }
+  [[nodiscard]] double seconds_waited_for_ranks() const override {
+    return nccl_ ? nccl_->side().waited_seconds() : 0;
+  }
+
   [[nodiscard]] virtual Stream stream() const = 0;
+  /// Called once, on every rank, when the first collective is lowered.
+  [[nodiscard]] virtual std::unique_ptr<Nccl> open_nccl() = 0;
   [[nodiscard]] virtual const ConvLibrary& conv_library() const = 0;
   /// Runs the kernel a few times, and gives the shortest.
   [[nodiscard]] virtual double seconds_of(const Kernel& kernel) = 0;
@@ -29,8 +40,15 @@ class GpuBackend : public Backend {
   [[nodiscard]] std::string remembered(const std::string& question,
                                        const std::function<std::string()>& decide);
 
+ protected:
+  /// Null until it is needed.
+  [[nodiscard]] const Nccl* nccl() const { return nccl_.get(); }
+
  private:
+  [[nodiscard]] Launch lower_collective(const Graph& graph, const Op& operation);
+
   bool deterministic_;
+  std::unique_ptr<Nccl> nccl_;
   std::map<std::string, std::optional<ConvPlan>> plans_;
   std::map<std::string, std::string> answers_;
 };

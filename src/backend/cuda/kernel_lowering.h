@@ -35,6 +35,8 @@ struct KernelLowering {
   Launch operator()(const op::SubsampleGradient& op) const;
   // learning.cu
   Launch operator()(const op::SoftmaxCrossEntropy& op) const;
+  Launch operator()(const op::Convert& op) const;
+  Launch operator()(const op::Accumulate& op) const;
   Launch operator()(const op::FindOverflow& op) const;
   Launch operator()(const op::SgdUpdate& op) const;
   Launch operator()(const op::AdjustLossScale& op) const;

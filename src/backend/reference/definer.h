@@ -37,6 +37,8 @@ struct Definer {
   Definitions operator()(const op::SubsampleGradient& op) const;
   // learning.cpp
   Definitions operator()(const op::SoftmaxCrossEntropy& op) const;
+  Definitions operator()(const op::Convert& op) const;
+  Definitions operator()(const op::Accumulate& op) const;
   Definitions operator()(const op::FindOverflow& op) const;
   Definitions operator()(const op::SgdUpdate& op) const;
   Definitions operator()(const op::AdjustLossScale& op) const;

@@ -38,6 +38,18 @@ Definitions Definer::operator()(const op::SoftmaxCrossEntropy& op) const {
   return {{op.losses, losses}, {op.dlogits, dlogits}};
 }
 
+Definitions Definer::operator()(const op::Convert& op) const {
+  return {{op.y, [x = view(op.x)](Index i) { return x[i]; }}};
+}
+
+Definitions Definer::operator()(const op::Accumulate& op) const {
+  const auto sum = [gradients = view(op.gradients), total = view(op.total)](Index i) {
+    return gradients[i] + total[i];
+  };
+  if (!op.release) return {{op.total, sum}};
+  return {{op.gradients, sum}, {op.total, [](Index) { return 0.0; }}};
+}
+
 Definitions Definer::operator()(const op::FindOverflow& op) const {
   return {{op.overflow, [gradients = view(op.gradients)](Index) {
              const auto overflowed = [&](Index i) { return std::isfinite(gradients[i]) ? 0 : 1; };

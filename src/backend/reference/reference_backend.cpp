@@ -44,7 +44,7 @@ class ReferenceBackend final : public HostBackend {
   [[nodiscard]] bool supports(Precision /*precision*/) const override { return true; }
 
   [[nodiscard]] std::vector<Launch> lower(const Graph& graph) override {
-    return lower_each(graph, [&graph](const Op& operation) {
+    return lower_with_collectives(graph, [&graph](const Op& operation) {
       Launch launch;
       launch.implementation = "reference";
       launch.bind = [&graph, &operation](const Addresses& addresses, std::byte* /*scratch*/) {
@@ -59,7 +59,7 @@ class ReferenceBackend final : public HostBackend {
 
 reference::Definitions reference::define(const Graph& graph, const Op& operation,
                                          const Locator& locate) {
-  return std::visit(Definer{graph, locate}, operation);
+  return visit_local(Definer{graph, locate}, operation);
 }
 
 std::unique_ptr<Backend> make_reference_backend() { return std::make_unique<ReferenceBackend>(); }

@@ -112,6 +112,15 @@ void warn_of_look_alikes(const ImageSet& set, const Notices& notices) {
   }
 }
 
+void warn_of_words_among_numbers(const ImageSet& set, const Notices& notices) {
+  const auto is_word = [](const std::string& name) { return !parse_real(name); };
+  const Index words = std::ranges::count_if(set.classes, is_word);
+  if (words == 0 || 2 * words > std::ssize(set.classes)) return;
+  notices.warn(
+      fmt::format("{}: the label \"{}\" is not a number as others are, so all are taken as names.",
+                  set.origin, *std::ranges::find_if(set.classes, is_word)));
+}
+
 void warn_of_shared_groups(const Splits& splits, const Vocabulary& names, const Notices& notices) {
   if (!splits.train || !splits.validation) return;
   const std::set<std::int32_t> trained(splits.train->groups.begin(), splits.train->groups.end());
@@ -144,8 +153,20 @@ Splits parse_label_list(ByteView contents, const fs::path& file, const ListOptio
   whole.groups = std::move(entries.groups);
   interpret_labels(whole, entries.label_texts.texts);
   warn_of_look_alikes(whole, notices);
+  warn_of_words_among_numbers(whole, notices);
   const fs::path folder = options.image_folder.value_or(find_image_folder(file, entries.paths));
   attach_files(whole, folder, std::move(entries.paths));
+  whole.read = [read = whole.read, name = whole.name](Index i) {
+    StoredImage image;
+    const auto error = data_error_from([&] { image = read(i); });
+    if (!error) return image;
+    const bool accented =
+        std::ranges::any_of(name(i), [](char letter) { return (letter & 0x80) != 0; });
+    fail_data("{}{}", *error,
+              accented ? " Its accents must be stored as in the file's name: macOS writes them "
+                         "decomposed (NFD), and most other systems composed (NFC)."
+                       : "");
+  };
 
   Splits splits;
   for (auto& [kind, rows] : entries.rows_of) {

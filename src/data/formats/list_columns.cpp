@@ -184,6 +184,10 @@ ListColumns find_columns(std::string_view text, const ColumnChoice& choice) {
   }
   if (header != rows.rend()) columns.header = header->cells;
   columns.first_line = first->line;
+  // An image without its label is an error, not a title.
+  for (auto row = first; row != rows.begin() && looks_like_image((row - 1)->cells.front()); --row) {
+    columns.first_line = (row - 1)->line;
+  }
   columns.width = columns.header.empty() ? first->cells.size() : columns.header.size();
   assign_columns(columns, {first, rows.end()}, choice);
   return columns;

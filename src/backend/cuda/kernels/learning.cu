@@ -1,6 +1,7 @@
 // The loss and the update.
 #include <cmath>
 
+#include "backend/cuda/adapters.h"
 #include "backend/cuda/kernels/octets.cuh"
 #include "backend/loss_scale_arithmetic.h"
 
@@ -57,6 +58,14 @@ RESIDUA_KERNEL softmax_cross_entropy(Index classes, const T* logits, const float
   for (Index i = begin; i < end; i += block_threads) {
     dlogits[i] = narrow<T>(weight * (expf(widen(logits[i]) - largest) * mass / total - targets[i]));
   }
+}
+
+RESIDUA_KERNEL accumulate(Index count, bool release, float* gradients, float* total) {
+  for_each_item(count, [&](Index i) {
+    const float sum = gradients[i] + total[i];
+    total[i] = release ? 0 : sum;
+    if (release) gradients[i] = sum;
+  });
 }
 
 __global__ void clear_flag(float* flag) {
@@ -118,6 +127,22 @@ Launch KernelLowering::operator()(const op::SoftmaxCrossEntropy& op) const {
                    at.as<float>(op.losses), at.as<T>(op.dlogits));
     });
   });
+}
+
+Launch KernelLowering::operator()(const op::Convert& op) const {
+  return own_launch([op, on = stream, x = graph[op.x], y = graph[op.y]](const Addresses& at,
+                                                                        std::byte*) {
+    return x.type == DType::f32 ? narrow_kernel(on, y.type, x.shape.elements(), at[op.x], at[op.y])
+                                : widen_kernel(on, x.type, x.shape.elements(), at[op.x], at[op.y]);
+  });
+}
+
+Launch KernelLowering::operator()(const op::Accumulate& op) const {
+  return own_launch(
+      [op, on = stream, count = graph[op.total].shape.c](const Addresses& at, std::byte*) {
+        return bound(on, accumulate, grid_for(count), count, op.release, at.as<float>(op.gradients),
+                     at.as<float>(op.total));
+      });
 }
 
 Launch KernelLowering::operator()(const op::FindOverflow& op) const {

@@ -4,6 +4,7 @@
 
 #include "backend/cuda/gpu_backend.h"
 #include "backend/cuda/nvidia/cudnn_library.h"
+#include "backend/cuda/nvidia/nccl_library.h"
 #include "backend/cuda/nvidia/nvjpeg_library.h"
 #include "backend/cuda/nvidia/status.h"
 #include "backend/cuda/nvidia/uploader.h"
@@ -15,7 +16,7 @@ namespace {
 
 using Handle = std::shared_ptr<cudnnContext>;
 
-cudaDeviceProp open_first_device() {
+cudaDeviceProp open_device(int local_rank) {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status == cudaErrorInsufficientDriver) {
@@ -23,9 +24,9 @@ cudaDeviceProp open_first_device() {
          CUDART_VERSION / 1000);
   }
   check(status, "looking for a GPU");
-  check(cudaSetDevice(0), "opening the GPU");
+  check(cudaSetDevice(local_rank % count), "opening the GPU");
   cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, 0), "asking about the GPU");
+  check(cudaGetDeviceProperties(&properties, local_rank % count), "asking about the GPU");
   return properties;
 }
 
@@ -43,21 +44,32 @@ std::string dotted(int cuda_version) {
 
 /// A base class, so that it is made before GpuBackend's plans and outlives them.
 struct Context {
-  cudaDeviceProp properties = open_first_device();
+  explicit Context(int local_rank) : properties(open_device(local_rank)) {}
+
+  cudaDeviceProp properties;
   StreamOwner main = make_stream();
   Handle handle = make_handle(main.get());
 };
 
 class CudaBackend final : private Context, public GpuBackend {
  public:
-  explicit CudaBackend(bool deterministic) : GpuBackend(deterministic) {}
+  CudaBackend(bool deterministic, int local_rank)
+      : Context(local_rank), GpuBackend(deterministic) {}
   CudaBackend(const CudaBackend&) = delete;
   CudaBackend& operator=(const CudaBackend&) = delete;
   ~CudaBackend() override { cudaStreamSynchronize(main.get()); }
 
   [[nodiscard]] DeviceInfo info() const override {
-    return {"cuda", fmt::format("{} (sm_{})", std::string(properties.name), capability()),
-            thread_count(), library_versions()};
+    DeviceInfo info{"cuda", fmt::format("{} (sm_{})", std::string(properties.name), capability()),
+                    thread_count(), library_versions(), "GPU"};
+    if (nccl() != nullptr) info.libraries["NCCL"] = nccl()->version();
+    // As nvidia-smi -L writes it.
+    for (int i = 0; i < 16; ++i) {
+      const bool dash = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
+      info.identity += fmt::format("{}{:02x}", dash ? "-" : "",
+                                   static_cast<unsigned char>(properties.uuid.bytes[i]));
+    }
+    return info;
   }
 
   [[nodiscard]] bool supports(Precision precision) const override {
@@ -124,6 +136,10 @@ class CudaBackend final : private Context, public GpuBackend {
     return make_gpu_decoder(*this, open_nvjpeg(main.get()), batch, scratch_bytes);
   }
 
+  [[nodiscard]] std::unique_ptr<Nccl> open_nccl() override {
+    return std::make_unique<Nccl>(load_nccl(), make_side_stream(main.get()), world());
+  }
+
   [[nodiscard]] Stream stream() const override { return main.get(); }
   [[nodiscard]] const ConvLibrary& conv_library() const override { return library_; }
 
@@ -156,8 +172,8 @@ class CudaBackend final : private Context, public GpuBackend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_cuda_backend(bool deterministic) {
-  auto backend = std::make_unique<CudaBackend>(deterministic);
+std::unique_ptr<Backend> make_cuda_backend(bool deterministic, int local_rank) {
+  auto backend = std::make_unique<CudaBackend>(deterministic, local_rank);
   // Fails now, while another device can still be chosen, if the module has no code for this chip.
   std::ignore = Workbench(*backend).noise({});
   backend->synchronize();

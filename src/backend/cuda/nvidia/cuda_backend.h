@@ -4,8 +4,9 @@
 
 namespace residua::cuda {
 
-/// On the first visible GPU. Throws, with the reason, if that cannot run our kernels and cuDNN.
-[[nodiscard]] std::unique_ptr<Backend> make_cuda_backend(bool deterministic);
+/// On the visible GPU of that number, counting round if there are fewer. Throws, with the reason,
+/// if that cannot run our kernels and cuDNN.
+[[nodiscard]] std::unique_ptr<Backend> make_cuda_backend(bool deterministic, int local_rank);
 
 /// `capability` is 10 * major + minor.
 constexpr bool chip_supports(int capability, Precision precision) {

@@ -5,6 +5,7 @@
 
 #include "backend/reference/definitions.h"
 #include "base/error.h"
+#include "emulator/stand_in_nccl.h"
 
 namespace residua::testing {
 namespace {
@@ -122,6 +123,8 @@ cuda::ConvPlan EmulatedGpu::make_plan(const cuda::ConvSpec& spec, const FakePlan
             };
           }};
 }
+
+std::unique_ptr<cuda::Nccl> EmulatedGpu::open_nccl() { return make_stand_in_nccl(world()); }
 
 DeviceMemory EmulatedGpu::allocate(Index bytes) {
   refuse_inside_a_graph();

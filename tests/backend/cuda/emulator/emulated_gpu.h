@@ -37,6 +37,8 @@ class EmulatedGpu final : public cuda::GpuBackend {
   [[nodiscard]] const cuda::ConvLibrary& conv_library() const override { return library_; }
   [[nodiscard]] double seconds_of(const Kernel& kernel) override;
 
+  [[nodiscard]] std::unique_ptr<cuda::Nccl> open_nccl() override;
+
   int timings = 0;
 
  private:

@@ -1,4 +1,4 @@
-#include "data/work_queue.h"
+#include "base/work_queue.h"
 
 #include <system_error>
 

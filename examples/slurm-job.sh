@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Trains across a Slurm job's nodes, and queues itself again until the run has finished:
+#   sbatch --nodes 2 --ntasks-per-node 4 --gpus-per-node 4 --cpus-per-task 8 --time 12:00:00 \
+#     slurm-job.sh --data DIR --out runs/NAME
+# It needs residua and an MPI on PATH, and an --out, which is where the next start resumes from.
+#SBATCH --job-name residua
+#SBATCH --requeue
+#SBATCH --open-mode append
+#SBATCH --signal B:USR1@120
+
+residua launch --max-restarts 2 train "$@" &
+launcher=$!
+trap 'kill -USR1 $launcher' USR1 TERM
+
+# A signal ends wait early.
+while kill -0 $launcher 2>/dev/null; do wait $launcher; done
+wait $launcher
+status=$?
+
+((status != 75)) || scontrol requeue "$SLURM_JOB_ID"
+exit $status

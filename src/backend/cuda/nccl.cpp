@@ -1,0 +1,63 @@
+#include "backend/cuda/nccl.h"
+
+#include <exception>
+
+#include "base/error.h"
+#include "comm/world.h"
+
+namespace residua::cuda {
+namespace {
+
+int nccl_type(DType type) {
+  if (type == DType::f64) return NcclApi::f64;
+  if (type == DType::f32) return NcclApi::f32;
+  return type == DType::f16 ? NcclApi::f16 : NcclApi::bf16;
+}
+
+Launch nccl_launch(decltype(Launch::bind) bind) { return {{}, {}, 0, "NCCL", std::move(bind)}; }
+
+}  // namespace
+
+Nccl::Nccl(const NcclApi& api, std::unique_ptr<SideStream> side, World& world)
+    : api_(api), side_(std::move(side)) {
+  NcclApi::UniqueId id{};
+  if (world.leads()) check(api_.get_unique_id(&id), "making an identifier");
+  world.broadcast(std::as_writable_bytes(std::span(id.bytes)));
+  const World::Doing waiting(world, Activity::waiting);
+  check(api_.join(&communicator_, world.size(), id, world.rank()), "connecting the ranks");
+}
+
+// After a failure the others may never come to destroy theirs.
+Nccl::~Nccl() { (std::uncaught_exceptions() > 0 ? api_.abort : api_.destroy)(communicator_); }
+
+Launch Nccl::lower(const Graph& graph, const op::StartAllReduce& op) {
+  return nccl_launch([this, op, tensor = graph[op.x]](const Addresses& at, std::byte*) -> Kernel {
+    return [=, this, from = at[op.x], to = at[op.y]] {
+      check(api_.all_reduce(from, to, tensor.shape.elements(), nccl_type(tensor.type),
+                            op.mean ? NcclApi::mean : NcclApi::sum, communicator_, side_->fork()),
+            "starting an all-reduce");
+    };
+  });
+}
+
+Launch Nccl::lower(const Graph& graph, const op::AwaitAllReduces& op) {
+  // Only the step's last wait is timed: an event between batch norm's passes would slow them.
+  return nccl_launch(
+      [this, timed = graph[op.result].persistent()](const Addresses&, std::byte*) -> Kernel {
+        return [this, timed] { side_->rejoin(timed); };
+      });
+}
+
+std::string Nccl::version() const {
+  int code = 0;
+  api_.get_version(&code);
+  return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
+}
+
+void Nccl::check(int status, const char* doing) const {
+  if (status != 0) {
+    fail("NCCL failed while {}: {}. NCCL_DEBUG=INFO shows more.", doing, api_.error_text(status));
+  }
+}
+
+}  // namespace residua::cuda

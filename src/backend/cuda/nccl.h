@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+
+#include "backend/cuda/kernel_lowering.h"
+
+namespace residua::cuda {
+
+/// The part of NCCL's C interface that we use, with its enumerations as ints. It is declared here
+/// because the library is optional.
+struct NcclApi {
+  struct UniqueId {
+    std::array<char, 128> bytes;
+  };
+  using Communicator = void*;
+
+  static constexpr int sum = 0, mean = 4;
+  static constexpr int f16 = 6, f32 = 7, f64 = 8, bf16 = 9;
+
+  int (*get_version)(int* version);
+  const char* (*error_text)(int status);
+  int (*get_unique_id)(UniqueId* id);
+  int (*join)(Communicator* communicator, int ranks, UniqueId id, int rank);
+  int (*all_reduce)(const void* from, void* to, std::size_t count, int type, int operation,
+                    Communicator communicator, Stream stream);
+  int (*destroy)(Communicator communicator);
+  int (*abort)(Communicator communicator);
+};
+
+/// A second stream beside the back end's own. Both calls can be captured into a graph.
+class SideStream {
+ public:
+  SideStream() = default;
+  SideStream(const SideStream&) = delete;
+  SideStream& operator=(const SideStream&) = delete;
+  virtual ~SideStream() = default;
+
+  /// Returns it, after making it wait for what the main stream has been given so far.
+  [[nodiscard]] virtual Stream fork() = 0;
+  /// Makes the main stream wait for it. With `timed`, it notes for how long.
+  virtual void rejoin(bool timed) = 0;
+  /// Of the last timed rejoin(), which must have run.
+  [[nodiscard]] virtual double waited_seconds() const = 0;
+};
+
+/// A communicator over all ranks. Its calls all go to one side stream, so they run in the same
+/// order everywhere.
+class Nccl {
+ public:
+  /// Collective.
+  Nccl(const NcclApi& api, std::unique_ptr<SideStream> side, World& world);
+  Nccl(const Nccl&) = delete;
+  Nccl& operator=(const Nccl&) = delete;
+  ~Nccl();
+
+  [[nodiscard]] Launch lower(const Graph& graph, const op::StartAllReduce& op);
+  [[nodiscard]] Launch lower(const Graph& graph, const op::AwaitAllReduces& op);
+
+  [[nodiscard]] std::string version() const;
+  [[nodiscard]] const SideStream& side() const { return *side_; }
+
+ private:
+  void check(int status, const char* doing) const;
+
+  NcclApi api_;
+  std::unique_ptr<SideStream> side_;
+  NcclApi::Communicator communicator_ = nullptr;
+};
+
+}  // namespace residua::cuda

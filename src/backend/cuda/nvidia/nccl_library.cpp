@@ -1,0 +1,103 @@
+#include "backend/cuda/nvidia/nccl_library.h"
+
+#include <dlfcn.h>
+
+#include "backend/cuda/nvidia/status.h"
+#include "backend/cuda/nvidia/uploader.h"
+#include "base/modules.h"
+
+#if __has_include(<nccl.h>)
+#include <nccl.h>
+
+using Declared = residua::cuda::NcclApi;
+static_assert(sizeof(ncclUniqueId) == sizeof(Declared::UniqueId));
+static_assert(ncclSum == Declared::sum && ncclAvg == Declared::mean);
+static_assert(ncclFloat16 == Declared::f16 && ncclFloat32 == Declared::f32);
+static_assert(ncclFloat64 == Declared::f64 && ncclBfloat16 == Declared::bf16);
+#endif
+
+namespace residua::cuda {
+namespace {
+
+constexpr const char* doing = "ordering communication";
+
+class CudaSideStream final : public SideStream {
+ public:
+  explicit CudaSideStream(cudaStream_t main) : main_(main) {}
+
+  [[nodiscard]] Stream fork() override {
+    check(cudaEventRecord(forked_.get(), main_), doing);
+    check(cudaStreamWaitEvent(side_.get(), forked_.get(), 0), doing);
+    return side_.get();
+  }
+
+  void rejoin(bool timed) override {
+    if (timed) note_time(began_waiting_);
+    check(cudaEventRecord(done_.get(), side_.get()), doing);
+    check(cudaStreamWaitEvent(main_, done_.get(), 0), doing);
+    if (timed) note_time(ended_waiting_);
+  }
+
+  [[nodiscard]] double waited_seconds() const override {
+    float milliseconds = 0;
+    if (cudaEventElapsedTime(&milliseconds, began_waiting_.get(), ended_waiting_.get()) !=
+        cudaSuccess) {
+      cudaGetLastError();  // No program with collectives has run yet.
+    }
+    return milliseconds / 1e3;
+  }
+
+ private:
+  /// Above the kernels' priority, or a bucket would wait for the whole backward pass.
+  static StreamOwner make_urgent_stream() {
+    int lowest = 0;
+    int highest = 0;
+    check(cudaDeviceGetStreamPriorityRange(&lowest, &highest), doing);
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, highest), doing);
+    return {stream, cudaStreamDestroy};
+  }
+
+  // In a graph, an ordinary event only orders the nodes, and keeps no time.
+  void note_time(const EventOwner& event) const {
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    check(cudaStreamIsCapturing(main_, &capture), doing);
+    check(
+        cudaEventRecordWithFlags(event.get(), main_,
+                                 capture == cudaStreamCaptureStatusNone ? cudaEventRecordDefault
+                                                                        : cudaEventRecordExternal),
+        doing);
+  }
+
+  cudaStream_t main_;
+  StreamOwner side_ = make_urgent_stream();
+  EventOwner forked_ = make_event(cudaEventDisableTiming);
+  EventOwner done_ = make_event(cudaEventDisableTiming);
+  EventOwner began_waiting_ = make_event(cudaEventDefault);
+  EventOwner ended_waiting_ = make_event(cudaEventDefault);
+};
+
+}  // namespace
+
+NcclApi load_nccl() {
+  // From here, so that this module's own search path applies.
+  void* library = dlopen("libnccl.so.2", RTLD_NOW);
+  if (library == nullptr) {
+    fail("several GPUs need NCCL: {}. Put its folder on LD_LIBRARY_PATH.", dlerror());
+  }
+  NcclApi api{};
+  find_symbol(library, "ncclGetVersion", api.get_version);
+  find_symbol(library, "ncclGetErrorString", api.error_text);
+  find_symbol(library, "ncclGetUniqueId", api.get_unique_id);
+  find_symbol(library, "ncclCommInitRank", api.join);
+  find_symbol(library, "ncclAllReduce", api.all_reduce);
+  find_symbol(library, "ncclCommDestroy", api.destroy);
+  find_symbol(library, "ncclCommAbort", api.abort);
+  return api;
+}
+
+std::unique_ptr<SideStream> make_side_stream(cudaStream_t main) {
+  return std::make_unique<CudaSideStream>(main);
+}
+
+}  // namespace residua::cuda

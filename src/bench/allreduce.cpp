@@ -1,0 +1,86 @@
+#include "bench/allreduce.h"
+
+#include <cmath>
+#include <utility>
+
+#include "base/stopwatch.h"
+#include "base/text.h"
+#include "bench/profile.h"
+#include "bench/rank_figures.h"
+#include "train/ranks.h"
+
+namespace residua {
+namespace {
+
+constexpr std::string_view message = "message";
+
+Graph graph_for(Index count, bool mean) {
+  Graph graph(Precision::fp32);
+  const TensorId values = graph.persistent(message, vector_shape(count), DType::f32);
+  graph.add(op::StartAllReduce{values, values, mean});
+  graph.add(op::AwaitAllReduces{values});
+  return graph;
+}
+
+void run_once(Runtime& runtime) {
+  runtime.program(0).replay();
+  const World::Doing waiting(runtime.backend().world(), Activity::waiting);
+  runtime.backend().synchronize();
+}
+
+/// The number of wrong elements. The terms are small whole numbers, so every sum is exact.
+double count_errors(Runtime& runtime, Index count) {
+  const World& world = runtime.backend().world();
+  const auto term = [](Index rank, Index i) {
+    return static_cast<float>((rank % 7 + 1) * (i % 13 + 1));
+  };
+  std::vector<float> values(count);
+  for (Index i = 0; i < count; ++i) values[i] = term(world.rank(), i);
+  runtime.upload(message, 0, values.data(), count * size_of(DType::f32));
+  run_once(runtime);
+  runtime.download(message, 0, values.data(), count * size_of(DType::f32));
+  float of_first = 0;
+  for (Index rank = 0; rank < world.size(); ++rank) of_first += term(rank, 0);
+  double errors = 0;
+  for (Index i = 0; i < count; ++i) {
+    errors += std::exchange(values[i], 0) == of_first * term(0, i) ? 0 : 1;
+  }
+  // Zeros stay finite, however often they are added up.
+  runtime.upload(message, 0, values.data(), count * size_of(DType::f32));
+  return errors;
+}
+
+}  // namespace
+
+AllReduceOutcome time_all_reduce(RunConfig config, World& world, const EventSink& sink) {
+  Job job;
+  job.config = std::move(config);
+  job.world = &world;
+  job.sink = sink;
+  place_rank(job);
+  job.backend->connect(world);
+  if (job.config.trace) world.start_timeline();
+  AllReduceOutcome outcome{job.device(), job.placements, world.size()};
+  for (Index count = 1; count <= Index{64} << 20; count *= 4) {
+    const Index bytes = count * size_of(DType::f32);
+    // On one rank, NCCL would launch nothing for a sum.
+    Runtime runtime(*job.backend, {graph_for(count, /*mean=*/world.size() == 1)});
+    outcome.checks.push_back(
+        {"wrong sums in " + format_bytes(bytes), count_errors(runtime, count)});
+    std::vector<double> seconds(
+        job.config.steps.value_or(std::clamp<Index>((Index{256} << 20) / bytes, 3, 20)));
+    for (double& sample : seconds) {
+      const Stopwatch clock;
+      run_once(runtime);
+      sample = clock.seconds();
+    }
+    const double median = quantile(slowest_of_ranks(world, seconds), 0.5);
+    const double links = 2.0 * (world.size() - 1) / world.size();
+    outcome.timings.push_back({bytes, median, static_cast<double>(bytes) * links / median});
+  }
+  outcome.device = job.device();
+  outcome.checks = with_other_ranks_failures(world, std::move(outcome.checks));
+  return outcome;
+}
+
+}  // namespace residua

@@ -1,0 +1,48 @@
+#include "bench/rank_figures.h"
+
+#include <fmt/format.h>
+
+#include "base/binary.h"
+
+namespace residua {
+
+std::vector<RankTimes> gather_times(World& world, const RankTimes& own) {
+  std::vector<RankTimes> all;
+  for (const std::string& bytes : world.gather(bytes_of(own)))
+    all.push_back(number_at<RankTimes>(bytes));
+  return all;
+}
+
+std::vector<double> slowest_of_ranks(World& world, std::vector<double> own) {
+  for (const std::string& bytes : world.gather(std::string(bytes_in(own)))) {
+    std::ranges::transform(own, values_in<std::vector<double>>(bytes), own.begin(),
+                           [](double a, double b) { return std::max(a, b); });
+  }
+  return own;
+}
+
+std::vector<Check> with_other_ranks_failures(World& world, std::vector<Check> own) {
+  if (world.size() == 1) return own;
+  std::string failures;
+  for (const Check& check : own) {
+    if (!check.passed())
+      failures +=
+          fmt::format("{}{}{}\n", bytes_of(check.error), bytes_of(check.tolerance), check.name);
+  }
+  std::erase_if(own, std::not_fn(&Check::passed));
+  int rank = 0;
+  for (const std::string& text : world.gather(failures)) {
+    for (std::size_t at = 0; at < text.size();) {
+      const std::size_t name = at + 2 * sizeof(double);
+      const std::size_t end = text.find('\n', name);
+      own.push_back({fmt::format("rank {} on {}: {}", rank, world.hosts()[rank],
+                                 text.substr(name, end - name)),
+                     number_at<double>(text, at), number_at<double>(text, at + sizeof(double))});
+      at = end + 1;
+    }
+    ++rank;
+  }
+  return own;
+}
+
+}  // namespace residua

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "bench/check.h"
+#include "comm/world.h"
+
+// Joins what each rank has measured. Every function is collective, and gives every rank the result.
+namespace residua {
+
+/// Where a rank's mean step went.
+struct RankTimes {
+  double compute = 0;
+  /// Not hidden behind computing. It includes waiting for slower ranks.
+  double communication = 0;
+  double input = 0;
+};
+
+[[nodiscard]] std::vector<RankTimes> gather_times(World& world, const RankTimes& own);
+/// Sample by sample.
+[[nodiscard]] std::vector<double> slowest_of_ranks(World& world, std::vector<double> own);
+/// This rank's passed checks, and every rank's failed ones under its name.
+[[nodiscard]] std::vector<Check> with_other_ranks_failures(World& world, std::vector<Check> own);
+
+}  // namespace residua

@@ -1,0 +1,128 @@
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/environment.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "comm/launch/supervisor.h"
+#include "train/run_folder.h"
+
+namespace residua::cli {
+namespace {
+
+constexpr const char* help = R"(Start a command on many ranks, through the MPI launcher on PATH
+Usage: residua launch [FLAGS] COMMAND...
+
+  -np N                 How many ranks. Default: every slot of the hosts, or of the Slurm or PBS job
+  -H, --hosts a:4,b:4   Hosts and their slots. Default: the job's, or this host
+  --hostfile FILE       The same as lines, such as "a slots=4"
+  -p, --ssh-port PORT   Of every host
+  --remote-shell FILE   A program to use in place of ssh
+  --max-restarts N      Start again this often after a rank is lost
+  --launcher FILE       Default: mpirun, mpiexec, or under Slurm srun
+  --launcher-arg WORD   Passed on to the launcher; give it once for each word
+  --dry-run             Print the launcher's command line, and stop
+
+COMMAND is one of residua's, as in "residua launch -np 4 train --data flowers", or any program.
+)";
+
+struct LaunchFlags {
+  LaunchRequest request;
+  Index max_restarts = 0;
+  bool dry_run = false;
+  bool wants_help = false;
+};
+
+Index number_for(const std::string& flag, const std::string& text, Index least, Index most) {
+  const auto value = parse_integer(text);
+  if (!value || *value < least || *value > most) {
+    fail_usage("{} {}: expected a whole number from {} to {}.", flag, text, least, most);
+  }
+  return *value;
+}
+
+void set_flag(LaunchFlags& flags, const std::string& flag,
+              const std::function<std::string()>& value) {
+  LaunchRequest& request = flags.request;
+  if (flag == "-np" || flag == "--np" || flag == "-n") {
+    request.ranks = number_for(flag, value(), 1, max_ranks);
+  } else if (flag == "-H" || flag == "--hosts" || flag == "--hostfile" || flag == "-hostfile") {
+    if (!request.hosts.empty()) fail_usage("{}: the hosts are given twice. Keep one.", flag);
+    request.hosts = flag.ends_with("file") ? read_hostfile(value()) : parse_hosts(value(), flag);
+  } else if (flag == "-p" || flag == "--ssh-port") {
+    request.ssh_port = number_for(flag, value(), 1, 65535);
+  } else if (flag == "--remote-shell") {
+    request.remote_shell = value();
+  } else if (flag == "--max-restarts") {
+    flags.max_restarts = number_for(flag, value(), 0, 1000);
+  } else if (flag == "--launcher") {
+    request.launcher = value();
+  } else if (flag == "--launcher-arg") {
+    request.launcher_arguments.push_back(value());
+  } else if (flag == "--dry-run") {
+    flags.dry_run = true;
+  } else if (flag == "--help" || flag == "-h") {
+    flags.wants_help = true;
+  } else {
+    fail_usage(
+        "{}: launch has no such flag; a command's own flags follow its name. See residua launch "
+        "--help.",
+        flag);
+  }
+}
+
+// By hand, because -np is not a form that CLI11 takes, and all from the command on is not ours.
+LaunchFlags parse_flags(const std::vector<std::string>& arguments) {
+  LaunchFlags flags;
+  auto next = arguments.begin();
+  while (next != arguments.end() && next->starts_with('-')) {
+    const std::string& argument = *next++;
+    if (argument == "--") break;
+    const std::size_t equals = argument.find('=');
+    set_flag(flags, argument.substr(0, equals), [&] {
+      if (equals != std::string::npos) return argument.substr(equals + 1);
+      if (next == arguments.end()) fail_usage("{}: the value is missing.", argument);
+      return *next++;
+    });
+  }
+  flags.request.command.assign(next, arguments.end());
+  return flags;
+}
+
+void resolve_program(std::vector<std::string>& command,
+                     const std::vector<std::string>& own_commands) {
+  if (command.empty()) fail_usage("the command is missing, as in: residua launch -np 2 train.");
+  const std::string self = std::filesystem::read_symlink("/proc/self/exe").string();
+  if (command.front() == "residua") {
+    command.front() = self;
+  } else if (std::ranges::count(own_commands, command.front()) > 0) {
+    command.insert(command.begin(), self);
+  } else if (const auto program = find_program(command.front())) {
+    command.front() = program->string();
+  } else {
+    fail_usage("{}: no such command or program. {}", command.front(),
+               suggest(command.front(), own_commands));
+  }
+}
+
+}  // namespace
+
+int launch_command(const std::vector<std::string>& arguments,
+                   const std::vector<std::string>& own_commands) {
+  LaunchFlags flags = parse_flags(arguments);
+  if (flags.wants_help) {
+    Console(stdout).print(help);
+    return 0;
+  }
+  resolve_program(flags.request.command, own_commands);
+  // Set before planning, which tells the launcher what to pass on.
+  setenv("RESIDUA_ATTEMPT", "0", 1);
+  if (flags.max_restarts > 0) setenv(run_name_variable, new_run_name().c_str(), 1);
+  const LaunchPlan plan = plan_launch(flags.request);
+  if (!flags.dry_run) return supervise(plan, flags.max_restarts);
+  Console(stdout).print(printable(describe_plan(plan)) + "\n");
+  return 0;
+}
+
+}  // namespace residua::cli

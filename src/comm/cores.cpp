@@ -1,0 +1,116 @@
+#include "comm/cores.h"
+
+#include <fmt/format.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+#include <set>
+
+#include "base/binary.h"
+#include "base/environment.h"
+#include "base/machine.h"
+
+namespace residua {
+namespace {
+
+/// Room for 8,192 processors.
+using Mask = std::array<cpu_set_t, 8>;
+
+int topology_of(int processor, const char* field) {
+  int value = 0;
+  std::ifstream(fmt::format("/sys/devices/system/cpu/cpu{}/topology/{}", processor, field)) >>
+      value;
+  return value;
+}
+
+CoreList own_mask() {
+  Mask mask{};
+  sched_getaffinity(0, sizeof mask, mask.data());
+  std::set<std::array<int, 3>> ordered;
+  for (int i = 0; i < static_cast<int>(8 * sizeof mask); ++i) {
+    if (CPU_ISSET_S(i, sizeof mask, mask.data())) {
+      ordered.insert({topology_of(i, "physical_package_id"), topology_of(i, "core_id"), i});
+    }
+  }
+  CoreList cores;
+  for (const auto& entry : ordered) cores.push_back(entry.back());
+  return cores;
+}
+
+void bind_to(const CoreList& cores) {
+  Mask mask{};
+  for (const int core : cores) CPU_SET_S(core, sizeof mask, mask.data());
+  sched_setaffinity(0, sizeof mask, mask.data());
+}
+
+std::optional<std::string> confinement_warning(const std::vector<CoreList>& masks) {
+  std::set<int> used;
+  for (const CoreList& mask : masks) used.insert(mask.begin(), mask.end());
+  const long online = sysconf(_SC_NPROCESSORS_ONLN);
+  constexpr std::size_t threads_of_a_core = 2;
+  if (masks.front().size() > threads_of_a_core || 2 * std::ssize(used) >= online)
+    return std::nullopt;
+  return fmt::format("the launcher confines the ranks on {} to {} of its {} processors. {}",
+                     host_name(), used.size(), online,
+                     variable("SLURM_JOB_ID") ? "For more, ask for --cpus-per-task, of srun too."
+                                              : "For more, give mpirun --bind-to none.");
+}
+
+}  // namespace
+
+CoreShare share_cores(const std::vector<CoreList>& masks, std::size_t own) {
+  const CoreList& mine = masks[own];
+  double worth = 0;
+  for (const int core : mine) {
+    worth += 1.0 / static_cast<double>(std::ranges::count_if(masks, [&](const CoreList& mask) {
+               return std::ranges::count(mask, core) > 0;
+             }));
+  }
+  const Index equals = std::ranges::count(masks, mine);
+  const Index each = std::ssize(mine) / equals;
+  const bool only_equals =
+      std::abs(worth * static_cast<double>(equals) - static_cast<double>(mine.size())) < 1e-6;
+  if (!only_equals || each == 0) return {mine, std::max(static_cast<int>(worth + 1e-6), 1)};
+  // All get the same, because a step takes as long as its slowest rank.
+  const auto first =
+      mine.begin() + std::ssize(mine) *
+                         std::count(masks.begin(), masks.begin() + static_cast<Index>(own), mine) /
+                         equals;
+  return {{first, first + each}, static_cast<int>(each)};
+}
+
+Seat take_seat(World& world, bool bind) {
+  const std::vector<std::string> all = world.gather(std::string(bytes_in(own_mask())));
+  const std::vector<int> neighbours = world.neighbours();
+  std::vector<CoreList> masks;
+  masks.reserve(neighbours.size());
+  for (const int rank : neighbours) masks.push_back(values_in<CoreList>(all[rank]));
+  const std::size_t own = std::ranges::find(neighbours, world.rank()) - neighbours.begin();
+  Seat seat{share_cores(masks, own), confinement_warning(masks)};
+  if (const auto quota = read_cgroup_limits().cores) {
+    const int part = static_cast<int>(*quota / static_cast<double>(neighbours.size()));
+    seat.share.threads = std::clamp(part, 1, seat.share.threads);
+  }
+  if (bind) {
+    bind_to(seat.share.cores);
+  } else {
+    seat.share.cores = masks[own];
+  }
+  return seat;
+}
+
+std::string describe_cores(CoreList cores) {
+  std::ranges::sort(cores);
+  std::string text;
+  for (std::size_t first = 0, last = 0; first < cores.size(); first = ++last) {
+    while (last + 1 < cores.size() && cores[last + 1] == cores[last] + 1) ++last;
+    text += fmt::format("{}{}", text.empty() ? "" : ",", cores[first]);
+    if (last > first) text += fmt::format("-{}", cores[last]);
+  }
+  return text;
+}
+
+}  // namespace residua

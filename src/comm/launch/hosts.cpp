@@ -1,0 +1,102 @@
+#include "comm/launch/hosts.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "base/unicode.h"
+
+namespace residua {
+namespace {
+
+void add_host(HostList& hosts, std::string_view entry, const std::string& where) {
+  std::string words(entry);
+  std::ranges::replace_if(
+      words, [](char c) { return c == ' ' || c == '\t' || c == ':' || c == '='; }, '\n');
+  const std::vector<std::string> parts = lines_with_text(words);
+  const std::string host = parts.empty() ? "" : parts.front();
+  // Launchers hand host names to a shell.
+  const auto allowed = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '-' || c == '.' || c == '_';
+  };
+  if (host.empty() || host.front() == '-' || !std::ranges::all_of(host, allowed)) {
+    fail_usage("{}: \"{}\" is not a host's name. Use letters, digits, '.', '-' and '_'.", where,
+               host);
+  }
+  auto count = std::ranges::find(parts, "slots", lowercase);
+  count = count == parts.end() ? parts.begin() + 1 : count + 1;
+  const Index slots =
+      parts.size() == 1 ? 1 : parse_integer(count == parts.end() ? "" : *count).value_or(0);
+  if (slots < 1 || slots > max_ranks) {
+    fail_usage("{}: \"{}\" does not say how many ranks. Write {}:4 for four.", where, trim(entry),
+               host);
+  }
+  const auto known = std::ranges::find(hosts, host, &HostSlots::host);
+  if (known == hosts.end()) {
+    hosts.push_back({host, slots});
+  } else {
+    known->slots += slots;
+  }
+}
+
+}  // namespace
+
+HostList parse_hosts(std::string_view text, const std::string& where) {
+  HostList hosts;
+  for (const std::string_view entry : split(text, ',')) {
+    if (!trim(entry).empty()) add_host(hosts, entry, where);
+  }
+  if (hosts.empty()) fail_usage("{}: names no host. Write it as a:4,b:4.", where);
+  return hosts;
+}
+
+HostList read_hostfile(const std::filesystem::path& file) {
+  const Bytes bytes = read_file(file, Index{16} << 20, ErrorKind::usage);
+  const std::string text = decode_text(as_text(bytes), file.string(), ErrorKind::usage);
+  HostList hosts;
+  Index number = 0;
+  for (const std::string_view line : split(text, '\n')) {
+    const std::string_view entry = trim(line.substr(0, line.find('#')));
+    ++number;
+    if (!entry.empty()) add_host(hosts, entry, fmt::format("{}, line {}", file.string(), number));
+  }
+  if (hosts.empty())
+    fail_usage("{}: names no host. Write lines such as \"a slots=4\".", file.string());
+  return hosts;
+}
+
+Index total_slots(const HostList& hosts) {
+  Index total = 0;
+  for (const HostSlots& host : hosts) total += host.slots;
+  return total;
+}
+
+HostList first_slots(const HostList& hosts, Index ranks) {
+  if (total_slots(hosts) < ranks) {
+    fail_usage("-np {}: the hosts have only {} slots. Add hosts or slots.", ranks,
+               total_slots(hosts));
+  }
+  HostList used;
+  for (auto host = hosts.begin(); ranks > 0; ranks -= used.back().slots, ++host) {
+    used.push_back({host->host, std::min(host->slots, ranks)});
+  }
+  return used;
+}
+
+HostList spread_over(const HostList& hosts, Index ranks) {
+  HostList used;
+  for (Index left = std::ssize(hosts); ranks > 0; ranks -= used.back().slots, --left) {
+    used.push_back({hosts[used.size()].host, divide_up(ranks, left)});
+  }
+  return used;
+}
+
+std::string format_hosts(const HostList& hosts) {
+  std::vector<std::string> entries;
+  for (const auto& [host, slots] : hosts) entries.push_back(fmt::format("{}:{}", host, slots));
+  return join(entries, ",");
+}
+
+}  // namespace residua

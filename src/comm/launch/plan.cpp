@@ -1,0 +1,163 @@
+#include "comm/launch/plan.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/environment.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "comm/launch/child.h"
+
+namespace residua {
+namespace {
+
+using Words = std::vector<std::string>;
+
+struct Placement {
+  Index ranks = 0;
+  /// Empty if they are this host, or Slurm's.
+  HostList hosts;
+  /// Under Slurm.
+  std::optional<Index> ranks_a_node = {};
+  std::optional<std::string> remote_shell = {};
+};
+
+Placement place(const LaunchRequest& request) {
+  if (!request.hosts.empty()) {
+    const Index ranks = request.ranks.value_or(total_slots(request.hosts));
+    return {ranks, first_slots(request.hosts, ranks), {}, request.remote_shell};
+  }
+  if (const auto nodes = number_variable("SLURM_JOB_NUM_NODES"); nodes > 0) {
+    const Index ranks = request.ranks.value_or(number_variable("SLURM_NTASKS").value_or(*nodes));
+    return {ranks, {}, divide_up(ranks, *nodes)};
+  }
+  if (const auto file = variable("PBS_NODEFILE")) {
+    const HostList hosts = read_hostfile(*file);
+    const Index ranks = request.ranks.value_or(total_slots(hosts));
+    std::optional<std::string> shell = request.remote_shell;
+    // PBS's own remote shell keeps the ranks inside the job, and needs no SSH.
+    if (const auto found = find_program("pbs_tmrsh"); found && !shell) shell = found->string();
+    return {ranks, request.ranks ? spread_over(hosts, ranks) : hosts, {}, shell};
+  }
+  if (!request.ranks) fail_usage("-np is missing. Say how many ranks to start, as in -np 4.");
+  return {*request.ranks, {}};
+}
+
+void add(LaunchPlan& plan, const Words& words) {
+  plan.arguments.insert(plan.arguments.end(), words.begin(), words.end());
+}
+
+/// Open MPI gives other hosts only the variables that it is told to.
+void forward_variables(LaunchPlan& plan) {
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const std::string name(text.substr(0, text.find('=')));
+    const auto begins = [&](const char* start) { return name.starts_with(start); };
+    if (name == "PATH" || name == "LD_LIBRARY_PATH" ||
+        std::ranges::any_of(std::array{"RESIDUA_", "NCCL_", "UCX_", "FI_", "OMP_", "CUDNN_",
+                                       "DNNL_", "ONEDNN_", "XDG_CACHE", "HF_"},
+                            begins)) {
+      add(plan, {"-x", name});
+    }
+  }
+  for (const auto& entry : plan.variables) {
+    if (entry.first.starts_with("RESIDUA_")) add(plan, {"-x", entry.first});
+  }
+}
+
+void speak_open_mpi(const LaunchRequest& request, const Placement& where, LaunchPlan& plan) {
+  if (geteuid() == 0) add(plan, {"--allow-run-as-root"});
+  const std::string mapping =
+      where.ranks_a_node ? fmt::format("ppr:{}:node", *where.ranks_a_node) : "slot";
+  add(plan, {"-np", std::to_string(where.ranks), "--bind-to", "none", "--map-by",
+             mapping + ":OVERSUBSCRIBE"});
+  if (!where.hosts.empty()) add(plan, {"-H", format_hosts(where.hosts)});
+  // Versions 4 and 5 name these differently.
+  for (const std::string prefix : {"OMPI_MCA_plm_rsh_", "PRTE_MCA_plm_ssh_"}) {
+    if (where.remote_shell) plan.variables[prefix + "agent"] = *where.remote_shell;
+    if (request.ssh_port) plan.variables[prefix + "args"] = fmt::format("-p {}", *request.ssh_port);
+  }
+  forward_variables(plan);
+}
+
+void speak_hydra(const LaunchRequest& request, const Placement& where, bool intel,
+                 LaunchPlan& plan) {
+  add(plan, {"-np", std::to_string(where.ranks)});
+  if (where.ranks_a_node) add(plan, {"-ppn", std::to_string(*where.ranks_a_node)});
+  if (!where.hosts.empty()) add(plan, {"-hosts", format_hosts(where.hosts)});
+  const std::string option = intel ? "-bootstrap" : "-launcher";
+  if (where.remote_shell) {
+    add(plan, {option, "rsh", option + "-exec", *where.remote_shell});
+  } else if (request.ssh_port) {
+    add(plan, {option, "ssh"});
+  }
+  if (request.ssh_port) {
+    plan.variables[intel ? "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS" : "HYDRA_LAUNCHER_EXTRA_ARGS"] =
+        fmt::format("-p {}", *request.ssh_port);
+  }
+}
+
+std::optional<std::filesystem::path> find_launcher(const LaunchRequest& request) {
+  if (request.launcher) return find_program(*request.launcher);
+  for (const char* name : {"mpirun", "mpiexec"}) {
+    if (auto found = find_program(name)) return found;
+  }
+  return variable("SLURM_JOB_ID") ? find_program("srun") : std::nullopt;
+}
+
+std::string quoted(const std::string& word) {
+  const auto plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("-_./:,=+@").find(static_cast<char>(c)) != std::string::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, plain)) return word;
+  std::string text = "'";
+  for (const char letter : word) text += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return text + "'";
+}
+
+}  // namespace
+
+LaunchPlan plan_launch(const LaunchRequest& request) {
+  const Placement where = place(request);
+  if (where.ranks == 1 && request.hosts.empty() && !request.launcher) return {request.command, {}};
+  const auto launcher = find_launcher(request);
+  if (!launcher) {
+    fail_usage("{} is not on PATH. Load an MPI's environment module, or install Open MPI or MPICH.",
+               request.launcher.value_or("mpirun"));
+  }
+  if (std::ranges::count(request.command, ":") > 0) {
+    fail_usage("an argument \":\" would make the launcher start another program. Leave it out.");
+  }
+  LaunchPlan plan{{launcher->string()}, {}};
+  if (!where.hosts.empty()) plan.variables["RESIDUA_HOSTS"] = format_hosts(where.hosts);
+  const std::string version = output_of({launcher->string(), "--version"});
+  const auto says = [&](const char* word) { return version.find(word) != std::string::npos; };
+  if (says("Open MPI") || says("OpenRTE")) {
+    speak_open_mpi(request, where, plan);
+  } else if (says("HYDRA") || says("Intel(R) MPI")) {
+    speak_hydra(request, where, says("Intel(R) MPI"), plan);
+  } else if (says("slurm") && where.hosts.empty()) {
+    add(plan, {"--ntasks", std::to_string(where.ranks), "--kill-on-bad-exit"});
+    if (const auto cores = variable("SLURM_CPUS_PER_TASK")) add(plan, {"--cpus-per-task", *cores});
+  } else {
+    fail_usage(
+        "{}: is neither Open MPI's launcher nor of the MPICH family. Start residua with it "
+        "yourself.",
+        launcher->string());
+  }
+  add(plan, request.launcher_arguments);
+  add(plan, request.command);
+  return plan;
+}
+
+std::string describe_plan(const LaunchPlan& plan) {
+  Words words;
+  for (const auto& [name, value] : plan.variables) words.push_back(name + "=" + quoted(value));
+  for (const std::string& argument : plan.arguments) words.push_back(quoted(argument));
+  return join(words, " ");
+}
+
+}  // namespace residua

@@ -1,0 +1,68 @@
+#include "comm/launch_environment.h"
+
+#include <fmt/format.h>
+
+#include "base/environment.h"
+
+namespace residua {
+namespace {
+
+using enum MpiFamily;
+
+std::optional<LaunchEnvironment> told_by(const char* launcher, const char* rank, const char* size,
+                                         std::vector<MpiFamily> families) {
+  const auto own = number_variable(rank);
+  const auto count = size == nullptr ? std::nullopt : number_variable(size);
+  if (!own || (size != nullptr && !count)) return std::nullopt;
+  return LaunchEnvironment{launcher, static_cast<int>(*own),
+                           count ? std::optional(static_cast<int>(*count)) : std::nullopt,
+                           std::move(families)};
+}
+
+// Slurm's variables come late, because under mpirun they describe its daemons.
+std::optional<LaunchEnvironment> by_mpi_launcher() {
+  const bool pmix = variable("PMIX_RANK").has_value();
+  const std::vector either = pmix ? std::vector{openmpi, mpich} : std::vector{mpich, openmpi};
+  for (auto& found :
+       {told_by("Open MPI's mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", {openmpi}),
+        told_by("MVAPICH's launcher", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", {mpich}),
+        variable("MPI_LOCALRANKID") ? told_by("Hydra's mpiexec", "PMI_RANK", "PMI_SIZE", {mpich})
+                                    : std::nullopt,
+        variable("PMI_PORT") ? told_by("Hydra's mpiexec", "PMI_ID", nullptr, {mpich})
+                             : std::nullopt,
+        told_by("srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", either),
+        told_by("a PMI launcher", "PMI_RANK", "PMI_SIZE", either),
+        told_by("Cray's PALS", "PALS_RANKID", nullptr, {mpich}),
+        told_by("a PMIx launcher", "PMIX_RANK", nullptr, either)}) {
+    if (found) return found;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<LaunchEnvironment> find_launch_environment() {
+  if (variable("RESIDUA_ALONE")) return std::nullopt;
+  std::optional<LaunchEnvironment> mpi = by_mpi_launcher();
+  for (auto foreign : {told_by("torchrun or torch.distributed.launch", "RANK", "WORLD_SIZE", {}),
+                       told_by("horovodrun --gloo", "HOROVOD_RANK", "HOROVOD_SIZE", {})}) {
+    // Job scripts also copy MPI's numbers into these variables.
+    if (!foreign || foreign->size <= 1 || (mpi && mpi->size == foreign->size)) continue;
+    foreign->refusal = fmt::format(
+        "{0} processes were started by {1}, which MPI cannot join, so each would train a model of "
+        "its own. Use residua launch -np {0}, mpirun or srun.",
+        *foreign->size, foreign->launcher);
+    return foreign;
+  }
+  if (!mpi || mpi->size.value_or(2) <= 1) return std::nullopt;
+  if (mpi->launcher == "srun" && !variable("PMIX_RANK") && !variable("PMI_RANK") &&
+      !variable("PMI_CONTROL_PORT")) {
+    mpi->refusal =
+        "srun started several tasks without a way for MPI to join them. Add --mpi=pmix for Open "
+        "MPI or --mpi=pmi2 for MPICH, or use residua launch. For independent runs, set "
+        "RESIDUA_ALONE=1.";
+  }
+  return mpi;
+}
+
+}  // namespace residua

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace residua {
+
+enum class MpiFamily { openmpi, mpich };
+
+/// How this process was started, as its launcher's variables tell.
+struct LaunchEnvironment {
+  /// For messages.
+  std::string launcher;
+  int rank = 0;
+  /// Not every launcher says.
+  std::optional<int> size;
+  /// Those that may be able to join it, the likelier first.
+  std::vector<MpiFamily> families;
+  /// If no MPI can join it: why, and what to do.
+  std::string refusal = {};
+};
+
+/// Nothing if this is the only process, or if RESIDUA_ALONE is set.
+[[nodiscard]] std::optional<LaunchEnvironment> find_launch_environment();
+
+}  // namespace residua

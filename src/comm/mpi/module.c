@@ -1,0 +1,132 @@
+// Residua's MPI module. To build it for a site's own MPI:
+//   mpicc -shared -fPIC -O2 module.c -o libresidua-mpi.so
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "table.h"
+
+#if defined(RESIDUA_MPICH_ABI) || defined(RESIDUA_OPENMPI_ABI)
+#include "abi.h"
+#else
+#include <mpi.h>
+#endif
+
+typedef struct {
+  MPI_Request request;
+  int pending;
+  char note[residua_mpi_note_bytes];
+} Mailbox;
+
+static MPI_Comm notes;
+static MPI_Datatype halves;
+static MPI_Op sum_of_halves;
+static ResiduaAdd16 current_add16;
+static Mailbox inbox;
+static Mailbox* outboxes;
+static int ranks;
+
+static void add_halves(void* terms, void* sums, int* count, MPI_Datatype* type) {
+  (void)type;
+  current_add16(terms, sums, *count);
+}
+
+static int start(int* rank, int* size, int* threaded) {
+  int provided = 0;
+  if (MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided) ||
+      MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN) ||
+      MPI_Comm_rank(MPI_COMM_WORLD, rank) || MPI_Comm_size(MPI_COMM_WORLD, size) ||
+      MPI_Comm_dup(MPI_COMM_WORLD, &notes) || MPI_Type_contiguous(2, MPI_BYTE, &halves) ||
+      MPI_Type_commit(&halves) || MPI_Op_create(add_halves, 1, &sum_of_halves)) {
+    return 1;
+  }
+  *threaded = provided == MPI_THREAD_MULTIPLE;
+  ranks = *size;
+  outboxes = (Mailbox*)calloc((size_t)ranks, sizeof(Mailbox));
+  return outboxes == NULL;
+}
+
+static int finish(void) {
+  for (int rank = 0; rank < ranks; ++rank) {
+    if (outboxes[rank].pending) MPI_Wait(&outboxes[rank].request, MPI_STATUS_IGNORE);
+  }
+  MPI_Op_free(&sum_of_halves);
+  MPI_Type_free(&halves);
+  MPI_Comm_free(&notes);
+  return MPI_Finalize();
+}
+
+static void abort_job(int code) { MPI_Abort(MPI_COMM_WORLD, code); }
+
+static const char* library(void) {
+  static char text[MPI_MAX_LIBRARY_VERSION_STRING];
+  int length = 0;
+  MPI_Get_library_version(text, &length);
+  return text;
+}
+
+static int meet(void) {
+  MPI_Request request;
+  int status = MPI_Ibarrier(MPI_COMM_WORLD, &request);
+  for (long tries = 0; status == 0; ++tries) {
+    int done = 0;
+    status = MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    if (done) break;
+    // Ranks mostly arrive together. The longer one has waited, the less a pause matters.
+    if (tries > 200) {
+      const struct timespec pause = {0, tries < 5000 ? 100 * tries : 500000};
+      nanosleep(&pause, NULL);
+    }
+  }
+  return status;
+}
+
+static int sum(void* values, int count, int bytes_each, ResiduaAdd16 add16) {
+  current_add16 = add16;
+  if (bytes_each == 2) {
+    return MPI_Allreduce(MPI_IN_PLACE, values, count, halves, sum_of_halves, MPI_COMM_WORLD);
+  }
+  return MPI_Allreduce(MPI_IN_PLACE, values, count, bytes_each == 8 ? MPI_DOUBLE : MPI_FLOAT,
+                       MPI_SUM, MPI_COMM_WORLD);
+}
+
+static int broadcast(void* bytes, int count) {
+  return MPI_Bcast(bytes, count, MPI_BYTE, 0, MPI_COMM_WORLD);
+}
+
+static int gather(const void* own, void* all, int bytes_each) {
+  return MPI_Allgather(own, bytes_each, MPI_BYTE, all, bytes_each, MPI_BYTE, MPI_COMM_WORLD);
+}
+
+static int has_settled(Mailbox* box) {
+  int done = !box->pending;
+  if (!done && MPI_Test(&box->request, &done, MPI_STATUS_IGNORE)) return 0;
+  box->pending = !done;
+  return done;
+}
+
+static int send_note(int rank, const void* note) {
+  Mailbox* box = &outboxes[rank];
+  if (!has_settled(box)) return 0;
+  memcpy(box->note, note, sizeof box->note);
+  box->pending = !MPI_Isend(box->note, sizeof box->note, MPI_BYTE, rank, 0, notes, &box->request);
+  return box->pending;
+}
+
+static int receive_note(void* note) {
+  if (!inbox.pending) {
+    inbox.pending = !MPI_Irecv(inbox.note, sizeof inbox.note, MPI_BYTE, MPI_ANY_SOURCE, 0, notes,
+                               &inbox.request);
+  }
+  if (!inbox.pending || !has_settled(&inbox)) return 0;
+  memcpy(note, inbox.note, sizeof inbox.note);
+  return 1;
+}
+
+const ResiduaMpi* residua_mpi(void) {
+  static const ResiduaMpi table = {
+      residua_mpi_version, start,  finish,    abort_job,   library, meet, sum,
+      broadcast,           gather, send_note, receive_note};
+  return &table;
+}

@@ -1,0 +1,105 @@
+#include "comm/mpi_loader.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/environment.h"
+#include "base/error.h"
+#include "base/modules.h"
+#include "base/text.h"
+
+namespace residua {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Global, because MPI's own plug-ins look for its symbols there.
+void* open_for_good(const fs::path& file) { return dlopen(file.c_str(), RTLD_NOW | RTLD_GLOBAL); }
+
+/// The installation whose daemon started us, perhaps through a wrapper or two.
+std::optional<fs::path> launcher_prefix() {
+  for (int process = getppid(); process > 1; process = parent_of(process)) {
+    std::error_code ignored;
+    const fs::path program = fs::read_symlink(fmt::format("/proc/{}/exe", process), ignored);
+    for (const char* start : {"prte", "orte", "hydra", "mpiexec", "mpirun"}) {
+      if (program.filename().string().starts_with(start))
+        return program.parent_path().parent_path();
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<fs::path> candidates_for(const std::vector<MpiFamily>& families) {
+  std::vector<std::string> names;
+  for (const MpiFamily family : families) {
+    if (family == MpiFamily::openmpi) {
+      names.emplace_back("libmpi.so.40");
+    } else {
+      names.insert(names.end(), {"libmpi.so.12", "libmpich.so.12", "libmpi_cray.so.12"});
+    }
+  }
+  std::vector<fs::path> candidates;
+  // Under srun, the MPI on PATH is the one that the job script chose.
+  std::optional<fs::path> prefix = launcher_prefix();
+  if (const auto on_path = find_program("mpiexec"); on_path && !prefix) {
+    prefix = fs::canonical(*on_path).parent_path().parent_path();
+  }
+  for (const char* folder : {"lib", "lib64", "lib/release"}) {
+    for (const std::string& name : names) {
+      if (std::error_code ignored; prefix && fs::exists(*prefix / folder / name, ignored)) {
+        candidates.push_back(*prefix / folder / name);
+      }
+    }
+  }
+  candidates.insert(candidates.end(), names.begin(), names.end());
+  return candidates;
+}
+
+fs::path module_after_loading_library(const LaunchEnvironment& launch) {
+  const auto given = variable("RESIDUA_MPI_LIBRARY");
+  std::string reason;
+  for (const fs::path& file :
+       given ? std::vector<fs::path>{*given} : candidates_for(launch.families)) {
+    void* library = open_for_good(file);
+    if (library == nullptr) {
+      if (reason.empty()) reason = dlerror();
+      continue;
+    }
+    const bool open_mpi = dlsym(library, "ompi_mpi_comm_world") != nullptr;
+    if (std::ranges::count(launch.families, open_mpi ? MpiFamily::openmpi : MpiFamily::mpich) ==
+        0) {
+      fail_usage(
+          "started by {}, which {} cannot join, being of the other family of MPI. Use that MPI's "
+          "own launcher, or the launcher's own library.",
+          launch.launcher, file.string());
+    }
+    return module_path(open_mpi ? "openmpi" : "mpich");
+  }
+  fail_usage(
+      "started by {}, but its MPI library does not load ({}). Load the MPI's environment module, "
+      "or name the library in RESIDUA_MPI_LIBRARY.",
+      launch.launcher, reason);
+}
+
+}  // namespace
+
+const ResiduaMpi& load_mpi(const LaunchEnvironment& launch) {
+  fs::path module = variable("RESIDUA_MPI_MODULE").value_or(module_path("mpi").string());
+  if (std::error_code ignored; !variable("RESIDUA_MPI_MODULE") && !fs::exists(module, ignored)) {
+    module = module_after_loading_library(launch);
+  }
+  void* loaded = open_for_good(module);
+  if (loaded == nullptr) {
+    fail_usage("the MPI module does not load: {}. Build one with this MPI's mpicc.", dlerror());
+  }
+  decltype(&residua_mpi) entry = nullptr;
+  find_symbol(loaded, "residua_mpi", entry);
+  if (entry()->version != residua_mpi_version) {
+    fail_usage("{}: is for another version of Residua. Build it again.", module.string());
+  }
+  return *entry();
+}
+
+}  // namespace residua

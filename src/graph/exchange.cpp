@@ -1,0 +1,79 @@
+#include "graph/exchange.h"
+
+#include "graph/buffers.h"
+
+namespace residua {
+namespace {
+
+TensorId slice(Graph& graph, std::string_view buffer, Range elements, DType type) {
+  return graph.persistent(buffer, vector_shape(elements.size()), type,
+                          elements.begin * size_of(type));
+}
+
+TensorId slice(Graph& graph, std::string_view buffer, Range elements) {
+  return slice(graph, buffer, elements, master_type(graph.precision()));
+}
+
+TensorId on_the_wire(Graph& graph, Compression compression, Range elements) {
+  if (compression == Compression::none) return slice(graph, buffer::gradients, elements);
+  return slice(graph, buffer::compressed, elements,
+               compression == Compression::bf16 ? DType::bf16 : DType::f16);
+}
+
+}  // namespace
+
+GradientExchange::GradientExchange(Graph& graph, const Network& network, const Sharing& sharing)
+    : graph_(graph),
+      network_(network),
+      sharing_(sharing),
+      finished_(network.variables().size()),
+      next_(static_cast<int>(network.variables().size()) - 1) {}
+
+void GradientExchange::finished(int variable) {
+  const std::vector<Variable>& variables = network_.variables();
+  finished_[variable] = true;
+  while (next_ >= 0 && (finished_[next_] || !variables[next_].trained())) --next_;
+  if (next_ < 0) return;
+  // The gradients before this one's are all done.
+  const Index ready = variables[next_].offset;
+  if ((ready - sent_) * size_of(DType::f32) >= sharing_.bucket_bytes) send_up_to(ready);
+}
+
+void GradientExchange::complete() {
+  const Range all{0, network_.parameter_buffer_size()};
+  send_up_to(all.end);
+  if (sharing_.ranks == 1) return;
+  if (!sharing_.sync_norm && network_.statistics_buffer_size() > 0) {
+    const TensorId statistics =
+        slice(graph_, buffer::statistics, {0, network_.statistics_buffer_size()});
+    graph_.add(op::StartAllReduce{statistics, statistics, /*mean=*/true});
+  }
+  const TensorId arrived = on_the_wire(graph_, sharing_.compression, all);
+  graph_.add(op::AwaitAllReduces{arrived});
+  if (sharing_.compression != Compression::none) {
+    graph_.add(op::Convert{arrived, slice(graph_, buffer::gradients, all)});
+  }
+}
+
+void GradientExchange::send_up_to(Index end) {
+  const Range bucket{sent_, end};
+  sent_ = end;
+  if (bucket.size() == 0) return;
+  const TensorId gradients = slice(graph_, buffer::gradients, bucket);
+  if (sharing_.batches_per_update > 1) {
+    graph_.add(
+        op::Accumulate{gradients, slice(graph_, buffer::accumulated, bucket), /*release=*/true});
+  }
+  if (sharing_.ranks == 1) return;
+  const TensorId sent = on_the_wire(graph_, sharing_.compression, bucket);
+  if (sharing_.compression != Compression::none) graph_.add(op::Convert{gradients, sent});
+  graph_.add(op::StartAllReduce{sent, sent});
+}
+
+void append_accumulation(Graph& graph, const Network& network) {
+  const Range all{0, network.parameter_buffer_size()};
+  graph.add(
+      op::Accumulate{slice(graph, buffer::gradients, all), slice(graph, buffer::accumulated, all)});
+}
+
+}  // namespace residua

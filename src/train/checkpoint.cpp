@@ -1,0 +1,155 @@
+#include "train/checkpoint.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/binary.h"
+#include "base/checksum.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "graph/buffers.h"
+#include "train/weights.h"
+
+namespace residua {
+
+// The members' names are the file's keys, and must stay.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scores, images, skipped_images, loss, top1, top5)
+
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr Index format_version = 1;
+constexpr const char* version_key = "residua.checkpoint_version";
+constexpr const char* notes_key = "residua.checkpoint";
+constexpr const char* checksum_key = "residua.checksum";
+constexpr const char* loss_scale_name = "state.loss_scale";
+
+/// Calls `visit(key, member)` for the members that are always there.
+template <class P, class Visit>
+void for_each_member(P& progress, const Visit& visit) {
+  visit("step", progress.step);
+  visit("closed_epochs", progress.closed_epochs);
+  visit("epoch_loss_sum", progress.epoch_loss_sum);
+  visit("epoch_seconds", progress.epoch_seconds);
+  visit("epoch_waited_seconds", progress.epoch_waited_seconds);
+  visit("training_seconds", progress.training_seconds);
+  visit("waited_seconds", progress.waited_seconds);
+  visit("skipped_steps", progress.skipped_steps);
+  visit("skipped", progress.skipped);
+  visit("last_epoch", progress.last_epoch.epoch);
+  visit("last_epoch_step", progress.last_epoch.step);
+  visit("last_epoch_loss", progress.last_epoch.train_loss);
+}
+
+/// Of all but the checksum itself, in the order of the names.
+template <class Tensors>
+std::string checksum_of(Metadata metadata, const Tensors& values_by_name) {
+  metadata.erase(checksum_key);
+  std::uint32_t checksum = 0;
+  for (const auto& [key, value] : metadata) checksum = crc32c(value, crc32c(key, checksum));
+  for (const auto& [name, bytes] : values_by_name) checksum = crc32c(bytes, crc32c(name, checksum));
+  return fmt::format("{:08x}", checksum);
+}
+
+bool has(Engine& engine, std::string_view buffer) {
+  return engine.runtime().memory().buffer_bytes.contains(buffer);
+}
+
+std::string prefix_for(std::string_view buffer) { return fmt::format("state.{}.", buffer); }
+
+}  // namespace
+
+std::string notes_as_text(const CheckpointNotes& notes) {
+  const Progress& progress = notes.progress;
+  Json json{{"recipe", notes.recipe}, {"kernel_choices", notes.kernel_choices}};
+  for_each_member(progress, [&](const char* key, const auto& member) { json[key] = member; });
+  if (progress.best_top1) json["best_top1"] = *progress.best_top1;
+  if (progress.last_epoch.validation) json["last_validation"] = *progress.last_epoch.validation;
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+CheckpointNotes notes_from_text(const std::string& text) try {
+  const Json json = Json::parse(text);
+  CheckpointNotes notes{json.at("recipe").get<std::string>()};
+  Progress& progress = notes.progress;
+  json.at("kernel_choices").get_to(notes.kernel_choices);
+  for_each_member(progress, [&]<class T>(const char* key, T& member) {
+    if (std::is_integral_v<T> && !json.at(key).is_number_unsigned())
+      fail_data("a count is not one");
+    if constexpr (std::is_same_v<T, std::set<Index>>) {
+      for (const Json& item : json.at(key)) {
+        if (!item.is_number_unsigned()) fail_data("a position is not one");
+      }
+    }
+    json.at(key).get_to(member);
+  });
+  if (json.contains("best_top1")) progress.best_top1 = json.at("best_top1").get<double>();
+  if (json.contains("last_validation")) {
+    const Json& scores = json.at("last_validation");
+    if (!scores.at("images").is_number_unsigned() ||
+        !scores.at("skipped_images").is_number_unsigned()) {
+      fail_data("a count is not one");
+    }
+    progress.last_epoch.validation = scores.get<Scores>();
+  }
+  return notes;
+} catch (const Json::exception&) {
+  fail_data("its notes are not the JSON that they should be");
+}
+
+void save_checkpoint(Engine& engine, const ModelCard& card, const CheckpointNotes& notes,
+                     const std::filesystem::path& path) {
+  std::vector<NamedTensor> tensors = export_weights(engine);
+  for (const std::string_view state : buffer::optimizer_state) {
+    if (!has(engine, state)) continue;
+    for (NamedTensor& tensor : export_trained(engine, state)) {
+      tensor.name.insert(0, prefix_for(state));
+      tensors.push_back(std::move(tensor));
+    }
+  }
+  if (has(engine, buffer::loss_scale)) {
+    tensors.push_back({loss_scale_name,
+                       {op::LossScaleField::count},
+                       std::vector<float>(op::LossScaleField::count)});
+    engine.read(buffer::loss_scale, 0, tensors.back().values);
+  }
+  refuse_to_save_divergence(tensors, path);
+  Metadata metadata = card_as_metadata(card);
+  metadata[version_key] = std::to_string(format_version);
+  metadata[notes_key] = notes_as_text(notes);
+  std::map<std::string, std::string_view> bytes;
+  for (const NamedTensor& tensor : tensors) bytes[tensor.name] = bytes_in(tensor.values);
+  metadata[checksum_key] = checksum_of(metadata, bytes);
+  write_safetensors(path, tensors, metadata);
+}
+
+CheckpointNotes check_checkpoint(const SafetensorsFile& file) {
+  Metadata metadata = file.metadata();
+  std::map<std::string, std::string_view> bytes;
+  for (const auto& entry : file.entries()) bytes[entry.first] = file.bytes(entry.first);
+  const std::string checksum = checksum_of(metadata, bytes);
+  if (metadata[checksum_key] != checksum) fail_data("{}: its checksum is wrong.", file.origin());
+  if (parse_integer(metadata[version_key]) != format_version) {
+    fail_usage(
+        "{}: has checkpoint format {}, but this Residua reads format {}. Use a newer Residua.",
+        file.origin(), metadata[version_key], format_version);
+  }
+  CheckpointNotes notes;
+  if (const auto error = data_error_from([&] { notes = notes_from_text(metadata[notes_key]); })) {
+    fail_data("{}: {}.", file.origin(), *error);
+  }
+  return notes;
+}
+
+void load_checkpoint(Engine& engine, const SafetensorsFile& file) {
+  load_weights(engine, file);
+  for (const std::string_view state : buffer::optimizer_state) {
+    if (has(engine, state)) import_trained(engine, file, prefix_for(state), state);
+  }
+  // The precision may have changed since.
+  if (has(engine, buffer::loss_scale) && file.entries().contains(loss_scale_name)) {
+    engine.write(buffer::loss_scale, 0, file.values(loss_scale_name));
+  }
+}
+
+}  // namespace residua

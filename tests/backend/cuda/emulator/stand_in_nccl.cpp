@@ -1,0 +1,109 @@
+#include "emulator/stand_in_nccl.h"
+
+#include <unistd.h>
+
+#include <cstring>
+#include <utility>
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "comm/world.h"
+
+namespace residua::testing {
+namespace {
+
+using cuda::NcclApi;
+
+struct Call {
+  const void* from;
+  void* to;
+  Index count;
+  DType type;
+  bool mean;
+  std::string input;
+};
+
+void require_same_on_all(World& world, const std::string& own, const char* invariant) {
+  require(std::ranges::count(world.gather(own), own) == world.size(), invariant);
+}
+
+struct StandInStream final : cuda::SideStream {
+  explicit StandInStream(World& ranks) : world(ranks) {}
+
+  [[nodiscard]] cuda::Stream fork() override {
+    forked = true;
+    return this;
+  }
+
+  void rejoin(bool /*timed*/) override {
+    require(!calls.empty(), "only a stream that was forked is rejoined");
+    for (const Call& call : std::exchange(calls, {})) {
+      require_same_on_all(
+          world, fmt::format("{} {} {}", call.count, static_cast<int>(call.type), call.mean),
+          "all ranks make the same calls in the same order");
+      require(std::memcmp(call.from, call.input.data(), call.input.size()) == 0,
+              "an input is left alone until it is awaited");
+      std::memcpy(call.to, call.input.data(), call.input.size());
+      world.start_reduce(call.to, call.count, call.type, call.mean);
+      world.wait();
+    }
+  }
+
+  [[nodiscard]] double waited_seconds() const override { return 0; }
+
+  World& world;
+  bool forked = false;
+  std::vector<Call> calls;
+};
+
+World*& joining_world() {
+  static World* world = nullptr;
+  return world;
+}
+
+int get_unique_id(NcclApi::UniqueId* id) {
+  std::to_string(getpid()).copy(id->bytes.data(), id->bytes.size());
+  return 0;
+}
+
+int join(NcclApi::Communicator* communicator, int ranks, NcclApi::UniqueId id, int rank) {
+  World& world = *joining_world();
+  require(ranks == world.size() && rank == world.rank() && id.bytes[0] != 0,
+          "a rank knows its place");
+  require_same_on_all(world, {id.bytes.begin(), id.bytes.end()},
+                      "all ranks have rank 0's identifier");
+  *communicator = &world;
+  return 0;
+}
+
+int all_reduce(const void* from, void* to, std::size_t count, int type, int operation,
+               NcclApi::Communicator communicator, cuda::Stream stream) {
+  auto& side = *static_cast<StandInStream*>(stream);
+  require(communicator == &side.world && std::exchange(side.forked, false),
+          "each call waits for the main stream");
+  const DType element =
+      std::map<int, DType>{{6, DType::f16}, {7, DType::f32}, {8, DType::f64}, {9, DType::bf16}}.at(
+          type);
+  side.calls.push_back({from, to, static_cast<Index>(count), element, operation == 4,
+                        std::string(static_cast<const char*>(from), count * size_of(element))});
+  return 0;
+}
+
+}  // namespace
+
+std::unique_ptr<cuda::Nccl> make_stand_in_nccl(World& world) {
+  joining_world() = &world;
+  const auto leave = [](NcclApi::Communicator) { return 0; };
+  const NcclApi api{[](int*) { return 0; },
+                    [](int) { return "an error"; },
+                    get_unique_id,
+                    join,
+                    all_reduce,
+                    leave,
+                    leave};
+  return std::make_unique<cuda::Nccl>(api, std::make_unique<StandInStream>(world), world);
+}
+
+}  // namespace residua::testing

@@ -1,0 +1,170 @@
+#include <cstdlib>
+#include <utility>
+
+#include "comm/cores.h"
+#include "comm/launch/plan.h"
+#include "comm/launch_environment.h"
+#include "support/helpers.h"
+#include "train/ranks.h"
+
+namespace residua::testing {
+namespace {
+
+using ::testing::Not;
+using ::testing::Optional;
+
+/// Sets variables for as long as it lives.
+class Variables {
+ public:
+  explicit Variables(std::map<std::string, std::string> values) : values_(std::move(values)) {
+    for (auto& [name, value] : values_) {
+      const char* before = std::getenv(name.c_str());
+      const std::string wanted = std::exchange(value, before != nullptr ? before : "");
+      setenv(name.c_str(), wanted.c_str(), 1);
+    }
+  }
+  Variables(const Variables&) = delete;
+  Variables& operator=(const Variables&) = delete;
+  ~Variables() {
+    for (const auto& [name, value] : values_) setenv(name.c_str(), value.c_str(), 1);
+  }
+
+ private:
+  std::map<std::string, std::string> values_;
+};
+
+std::optional<LaunchEnvironment> launched_with(std::map<std::string, std::string> values) {
+  const Variables set(std::move(values));
+  return find_launch_environment();
+}
+
+TEST(Launchers, AreToldApart) {
+  EXPECT_FALSE(launched_with({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "8"}}));
+  EXPECT_FALSE(launched_with({{"OMPI_COMM_WORLD_RANK", "0"},
+                              {"OMPI_COMM_WORLD_SIZE", "1"},
+                              {"SLURM_PROCID", "0"},
+                              {"SLURM_STEP_NUM_TASKS", "2"}}));
+  EXPECT_FALSE(launched_with({{"PMI_RANK", "1"}, {"PMI_SIZE", "2"}, {"RESIDUA_ALONE", "1"}}));
+  const auto hydra = launched_with({{"PMI_RANK", "5"},
+                                    {"PMI_SIZE", "8"},
+                                    {"MPI_LOCALRANKID", "1"},
+                                    {"SLURM_PROCID", "1"},
+                                    {"SLURM_STEP_NUM_TASKS", "2"},
+                                    {"RANK", "5"},
+                                    {"WORLD_SIZE", "8"}})
+                         .value();
+  EXPECT_EQ(hydra.size, 8);
+  EXPECT_EQ(hydra.refusal, "");
+  EXPECT_THAT(hydra.families, ElementsAre(MpiFamily::mpich));
+}
+
+TEST(Launchers, ThatMpiCannotJoinAreRefusedWithTheRemedy) {
+  EXPECT_THAT(
+      launched_with({{"RANK", "5"}, {"WORLD_SIZE", "8"}, {"PMI_RANK", "1"}, {"PMI_SIZE", "2"}})
+          .value()
+          .refusal,
+      HasSubstr("residua launch -np 8"));
+  EXPECT_THAT(launched_with({{"HOROVOD_RANK", "0"}, {"HOROVOD_SIZE", "2"}}).value().refusal,
+              HasSubstr("--gloo"));
+  EXPECT_THAT(launched_with({{"SLURM_PROCID", "0"}, {"SLURM_STEP_NUM_TASKS", "2"}}).value().refusal,
+              HasSubstr("--mpi=pmix"));
+}
+
+TEST(Cores, AreDividedOnlyWhereMasksAreEqual) {
+  const CoreList all{0, 4, 1, 5, 2, 6, 3, 7};
+  EXPECT_THAT(share_cores({all, all}, 1).cores, ElementsAre(2, 6, 3, 7));
+  EXPECT_EQ(share_cores({all, all, all}, 2).threads, 2);
+  EXPECT_THAT(share_cores({{0, 1}, {2, 3}, {0, 1}, {2, 3}}, 3).cores, ElementsAre(3));
+  EXPECT_THAT(share_cores({{0, 1}, {2, 3}}, 1).cores, ElementsAre(2, 3));
+  EXPECT_EQ(share_cores({{0, 1}, {0, 1}, {0, 1}}, 2).threads, 1);
+  EXPECT_EQ(share_cores({all, {0, 4, 1, 5}}, 0).threads, 6);
+  EXPECT_EQ(describe_cores({8, 0, 1, 2, 3}), "0-3,8");
+}
+
+TEST(Placements, TwoRanksOnOneGpuAreRefusedByItsIdentity) {
+  std::vector<Placement> ranks{{"a", "H100", "GPU-1", "", 1},
+                               {"a", "H100", "GPU-2", "", 1},
+                               {"b", "cpu", "", "", 1},
+                               {"b", "cpu", "", "", 1}};
+  refuse_shared_devices(ranks);
+  ranks.push_back(ranks[1]);
+  EXPECT_THAT(error_from(ErrorKind::usage, [&] { refuse_shared_devices(ranks); }),
+              HasSubstr("ranks 1 and 4 on a would share one GPU (GPU-2)"));
+}
+
+TEST(Stall, NamesTheSilentAndTheStuckButSparesTheUnhurried) {
+  const auto peer = [](const char* name, Activity activity, float seconds, double silent = 0) {
+    return Peer{name, {0, activity, seconds}, silent};
+  };
+  using enum Activity;
+  const Peer waiter = peer("a", waiting, 99);
+  EXPECT_THAT(find_silence(std::array{waiter, peer("b", unhurried, 0, 11)}, 10),
+              Optional(HasSubstr("with b:")));
+  EXPECT_THAT(find_standstill(std::array{waiter, peer("b", stepping, 11)}, 10),
+              Optional(HasSubstr("with b:")));
+  EXPECT_THAT(find_standstill(std::array{waiter, waiter}, 10), Optional(HasSubstr("network")));
+  EXPECT_FALSE(find_standstill(std::array{waiter, peer("b", unhurried, 99)}, 10));
+  EXPECT_FALSE(find_standstill(std::array{waiter, peer("b", stepping, 1)}, 10));
+  EXPECT_FALSE(find_standstill(std::array{peer("a", stepping, 99), peer("b", stepping, 99)}, 10));
+}
+
+TEST(Hosts, ReadAsEachToolWritesThem) {
+  const ScratchFolder scratch;
+  const HostList expected{{"a.site", 2}, {"b", 1}};
+  EXPECT_EQ(parse_hosts("a.site:2, b", "-H"), expected);
+  for (const char* text :
+       {"a.site slots=2 max_slots=8\nb slots=1\n", "\xef\xbb\xbf# ours\r\na.site:2\r\n\r\nb",
+        "a.site\nb\na.site\n", "a.site\t2 # new\nb\t1\n"}) {
+    EXPECT_EQ(read_hostfile(scratch.write("hosts", text)), expected) << text;
+  }
+  for (const char* text : {"a;b:1", "-oProxy:1", "$(a):1", "a:0", "a:many", ","}) {
+    EXPECT_THAT(error_from(ErrorKind::usage, [&] { std::ignore = parse_hosts(text, "-H"); }),
+                HasSubstr("-H"));
+  }
+  EXPECT_EQ(format_hosts(spread_over({{"a", 48}, {"b", 48}, {"c", 48}}, 5)), "a:2,b:2,c:1");
+}
+
+class Plans : public ::testing::Test {
+ protected:
+  std::string plan_with(const std::string& version, LaunchRequest request,
+                        std::map<std::string, std::string> values = {}) const {
+    fs::permissions(scratch.write("mpirun", "#!/bin/sh\necho '" + version + "'\n"),
+                    fs::perms::owner_all);
+    values["PATH"] = scratch.path().string();
+    const Variables set(std::move(values));
+    request.command = {"residua", "--out", "my run; it's"};
+    return describe_plan(plan_launch(request));
+  }
+
+  ScratchFolder scratch;
+};
+
+TEST_F(Plans, SpeakEachLaunchersLanguage) {
+  LaunchRequest request;
+  request.ranks = 6;
+  request.hosts = {{"a", 4}, {"b", 4}, {"c", 4}};
+  request.ssh_port = 1212;
+  const std::string open_mpi =
+      plan_with("mpirun (Open MPI) 4.1.4", request, {{"NCCL_DEBUG", "INFO"}});
+  for (const char* part : {"-np 6 --bind-to none", "-H a:4,b:2", "OMPI_MCA_plm_rsh_args='-p 1212'",
+                           "-x NCCL_DEBUG", "residua --out 'my run; it'\\''s'"}) {
+    EXPECT_THAT(open_mpi, HasSubstr(part));
+  }
+  EXPECT_THAT(plan_with("HYDRA build details", request),
+              HasSubstr("-np 6 -hosts a:4,b:2 -launcher ssh"));
+  request.ranks = 13;
+  EXPECT_THAT(error_from(ErrorKind::usage, [&] { std::ignore = plan_with("HYDRA", request); }),
+              HasSubstr("only 12 slots"));
+}
+
+TEST_F(Plans, InsideABatchJobNeedNoHosts) {
+  const std::string slurm =
+      plan_with("Open MPI", {}, {{"SLURM_JOB_NUM_NODES", "2"}, {"SLURM_NTASKS", "8"}});
+  EXPECT_THAT(slurm, HasSubstr("-np 8 --bind-to none --map-by ppr:4:node"));
+  EXPECT_THAT(slurm, Not(HasSubstr("-H")));
+  const std::string nodes = scratch.write("nodes", "a\na\na\nb\nb\nb\n").string();
+  EXPECT_THAT(plan_with("HYDRA", {}, {{"PBS_NODEFILE", nodes}}), HasSubstr("-np 6 -hosts a:3,b:3"));
+}
+
+}  // namespace
+}  // namespace residua::testing

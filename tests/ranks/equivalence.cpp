@@ -1,0 +1,166 @@
+// Under a launcher these compare several ranks with one. Alone, they check accumulation only.
+#include <cmath>
+
+#include "backend/reference/reference_backend.h"
+#include "emulator/emulated_gpu.h"
+#include "graph/buffers.h"
+#include "graph/elements.h"
+#include "support/helpers.h"
+#include "train/loop.h"
+#include "train/ranks.h"
+#include "train/weights.h"
+
+namespace residua::testing {
+namespace {
+
+class JoinedWorld : public ::testing::Environment {
+ public:
+  static World& get() { return *world(); }
+
+  void SetUp() override { world() = World::join(60); }
+  void TearDown() override {
+    std::ignore = world()->end({}, [](const std::string& error) { ADD_FAILURE() << error; });
+  }
+
+ private:
+  static std::unique_ptr<World>& world() {
+    static std::unique_ptr<World> joined;
+    return joined;
+  }
+};
+
+const auto* const environment = ::testing::AddGlobalTestEnvironment(new JoinedWorld);
+
+constexpr Index global_batch = 16;
+using Values = std::vector<double>;
+
+Value with_norms(Value x, int classes) {
+  x = relu(batch_norm(conv(x, "a", {.channels = 8}), "a_norm"));
+  const Value branch = batch_norm(conv(x, "b", {.channels = 8, .stride = 2}), "b_norm");
+  x = relu(
+      add(branch, batch_norm(conv(x, "c", {.channels = 8, .kernel = 1, .stride = 2}), "c_norm")));
+  return linear(global_average_pool(x), "fc", {.outputs = classes});
+}
+
+Value without_norms(Value x, int classes) {
+  return linear(relu(conv(x, "a", {.channels = 8})), "fc", {.outputs = classes});
+}
+
+Batch part_of_step(Index step, Index first, Index count) {
+  const Batch whole = synthetic_batch({global_batch, 4, 4, 3}, 5, step);
+  Batch part({count, 4, 4, 3});
+  std::copy_n(&whole.pixels[first * whole.image_bytes()], part.pixels.size(), part.pixels.begin());
+  std::copy_n(&whole.labels[first], count, part.labels.begin());
+  if (first == 0) part.weights[0] = 0;  // As for a damaged image.
+  return part;
+}
+
+/// Each variable after three steps.
+std::map<std::string, Values> train(Backend& backend, World& world,
+                                    const Architecture& architecture, Precision precision,
+                                    Sharing sharing) {
+  sharing.ranks = world.size();
+  sharing.bucket_bytes = 512;
+  const Index size = global_batch / (sharing.ranks * sharing.batches_per_update);
+  const Network network(architecture, {1, 4, 4, 3}, 5);
+  backend.connect(world);
+  Engine engine(
+      backend, network,
+      {{Pass::training, Pass::accumulation}, precision, size, {}, Sgd{0.9, 1e-3}, sharing});
+  initialize_weights(engine, 1 + world.rank());
+  broadcast_state(engine);
+  std::map<Index, Batch> batches;
+  const auto source = [&](Index number) -> const Batch& {
+    const Index first = (number * sharing.ranks + world.rank()) * size;
+    return batches.emplace(number, part_of_step(first / global_batch, first % global_batch, size))
+        .first->second;
+  };
+  run_steps(engine, Pass::training, {0, 3}, source, {.peak_rate = 0.1}, [](const StepOutcome&) {});
+  EXPECT_TRUE(ranks_hold_the_same_weights(engine));
+
+  const DType type = master_type(precision);
+  std::map<std::string, Values> variables;
+  for (const Variable& variable : network.variables()) {
+    Values stored(variable.shape.elements());
+    engine.runtime().download(variable.trained() ? buffer::parameters : buffer::statistics,
+                              variable.offset * size_of(type), stored.data(),
+                              std::ssize(stored) * size_of(type));
+    for (Index i = 0; i < std::ssize(stored); ++i) {
+      variables[variable.name].push_back(load_element(type, stored.data(), i));
+    }
+  }
+  return variables;
+}
+
+/// The largest of any variable's, relative to its norm, from one rank with the whole batch in
+/// double.
+double distance_from_one_rank(Backend& backend, const Architecture& architecture,
+                              Precision precision, const Sharing& sharing) {
+  const auto actual = train(backend, JoinedWorld::get(), architecture, precision, sharing);
+  double worst = 0;
+  for (const auto& [name, expected] :
+       train(*make_reference_backend(), World::alone(), architecture, Precision::fp64, {})) {
+    double difference = 0;
+    double norm = 0;
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      difference += std::pow(actual.at(name)[i] - expected[i], 2);
+      norm += std::pow(expected[i], 2);
+    }
+    if (const double distance = std::sqrt(difference / norm); !(distance <= worst))
+      worst = distance;
+  }
+  return worst;
+}
+
+double in_double(const Architecture& architecture, const Sharing& sharing) {
+  return distance_from_one_rank(*make_reference_backend(), architecture, Precision::fp64, sharing);
+}
+
+double through_nccl(const Architecture& architecture, const Sharing& sharing) {
+  EmulatedGpu gpu([](const cuda::ConvSpec&) { return std::vector<FakePlan>(1); });
+  return distance_from_one_rank(gpu, architecture, Precision::fp32, sharing);
+}
+
+TEST(Ranks, WithSharedStatisticsTrainAsOne) {
+  EXPECT_LT(in_double(with_norms, {.sync_norm = true}), 1e-10);
+  EXPECT_LT(through_nccl(with_norms, {.sync_norm = true}), 1e-4);
+}
+
+TEST(Ranks, WithTheirOwnStatisticsStillHoldOneModel) {
+  for (const double distance : {in_double(with_norms, {}), through_nccl(with_norms, {})}) {
+    EXPECT_EQ(distance > 1e-3, JoinedWorld::get().size() > 1);
+  }
+}
+
+TEST(Ranks, AccumulatedBatchesAddUpToOne) {
+  EXPECT_LT(in_double(without_norms, {.batches_per_update = 4}), 1e-10);
+  EXPECT_LT(through_nccl(without_norms, {.batches_per_update = 2}), 1e-4);
+}
+
+TEST(Ranks, CompressionCostsOnlyItsRounding) {
+  const double in_bf16 = in_double(without_norms, {.compression = Compression::bf16});
+  EXPECT_LT(in_bf16, 1e-2);
+  EXPECT_EQ(in_bf16 > 1e-6, JoinedWorld::get().size() > 1);
+  EXPECT_LT(
+      through_nccl(without_norms, {.batches_per_update = 2, .compression = Compression::fp16}),
+      2e-3);
+}
+
+TEST(Ranks, OneRanksOverflowSkipsTheStepForAll) {
+  World& world = JoinedWorld::get();
+  const auto backend = make_reference_backend();
+  backend->connect(world);
+  const Network network(without_norms, {1, 4, 4, 3}, 5);
+  Engine engine(*backend, network,
+                {{Pass::training}, Precision::fp16, 2, {}, {}, {.ranks = world.size()}});
+  initialize_weights(engine, 1);
+  engine.write(buffer::loss_scale, 0, std::array{1.0F});
+  Batch batch = part_of_step(0, 2, 2);
+  if (world.rank() == world.size() - 1) batch.weights[0] = 1e9;
+  engine.feed(batch);
+  engine.start(Pass::training);
+  EXPECT_EQ(engine.skipped_steps(), 1);
+}
+
+}  // namespace
+}  // namespace residua::testing
