@@ -87,10 +87,15 @@ fs::path module_after_loading_library(const LaunchEnvironment& launch) {
 
 const ResiduaMpi& load_mpi(const LaunchEnvironment& launch) {
   fs::path module = variable("RESIDUA_MPI_MODULE").value_or(module_path("mpi").string());
-  if (std::error_code ignored; !variable("RESIDUA_MPI_MODULE") && !fs::exists(module, ignored)) {
-    module = module_after_loading_library(launch);
+  std::error_code ignored;
+  const bool sites_own = variable("RESIDUA_MPI_MODULE") || fs::exists(module, ignored);
+  void* loaded = sites_own ? open_for_good(module) : nullptr;
+  // Not every mpicc records where its library is.
+  if (loaded == nullptr) {
+    const fs::path ours = module_after_loading_library(launch);
+    if (!sites_own) module = ours;
+    loaded = open_for_good(module);
   }
-  void* loaded = open_for_good(module);
   if (loaded == nullptr) {
     fail_usage("the MPI module does not load: {}. Build one with this MPI's mpicc.", dlerror());
   }

@@ -95,7 +95,14 @@ LoaderOptions Job::loader_options(bool training) const {
       .cache_bytes = config.ram_cache,
       .decode_ahead = !backend->synchronous(),
       .decoder = decoder.get(),
-      .before_waiting = [device = backend.get()] { device->synchronize(); }};
+      .before_waiting =
+          [device = backend.get(), training] {
+            if (device->synchronous()) return;
+            // A GPU's training step includes waiting for the other ranks.
+            const World::Doing doing(device->world(),
+                                     training ? Activity::waiting : Activity::unhurried);
+            device->synchronize();
+          }};
 }
 
 ProgramSpec Job::program_spec(std::vector<Pass> passes) const {

@@ -54,6 +54,19 @@ std::set<Index> checkpoint_steps(const RunFolder& folder) {
 /// Says whose the weights are until the first checkpoint does.
 fs::path recipe_file(const RunFolder& folder) { return folder.checkpoints() / "recipe.txt"; }
 
+/// A config.yaml that a person wrote is about to be replaced by the run's own.
+void set_aside_foreign_config(const RunFolder& folder, const EventSink& sink) {
+  std::error_code ignored;
+  if (!fs::is_regular_file(folder.config(), ignored)) return;
+  const Bytes text = read_file(folder.config(), Index{1} << 30, ErrorKind::usage);
+  if (as_text(text).starts_with("# Residua ")) return;
+  fs::path copy = folder.config();
+  while (fs::exists(copy, ignored)) copy += ".orig";
+  write_file_atomically(copy, {as_text(text)});
+  sink(event::Warning{fmt::format("{} now gets every option of the run; yours is kept as {}.",
+                                  folder.config().string(), copy.filename().string())});
+}
+
 /// What a killed job left where the file system has no nameless files.
 void remove_partial_files(const fs::path& folder) {
   for (const std::string& name : list_folder(folder).files) {
@@ -79,6 +92,7 @@ ClaimedFolder::ClaimedFolder(const std::optional<std::string>& requested, const 
   lock();
   find_checkpoint(sink);
   check_recipe(recipe);
+  set_aside_foreign_config(folder_, sink);
   create_folder(folder_.checkpoints(), "--out");
   remove_partial_files(folder_.path);
   remove_partial_files(folder_.checkpoints());
@@ -111,7 +125,9 @@ void ClaimedFolder::find_checkpoint(const EventSink& sink) {
   const std::set<Index> steps = checkpoint_steps(folder_);
   for (const Index step : std::views::reverse(steps)) {
     const auto damage = data_error_from([&] {
-      SafetensorsFile file = SafetensorsFile::read(folder_.checkpoint(step));
+      // One that cannot be read just now is not damaged, and must not be passed over and deleted.
+      const fs::path path = folder_.checkpoint(step);
+      SafetensorsFile file(read_file(path, Index{64} << 30, ErrorKind::failure), path.string());
       notes_ = check_checkpoint(file);
       checkpoint_ = std::move(file);
     });

@@ -105,6 +105,12 @@ TEST_F(Resume, OnlyTheSameRecipeAndData) {
   expect_error(elsewhere, 2, "the training split is 36 images");
 }
 
+TEST_F(Resume, AHandWrittenConfigInTheFolderIsKept) {
+  scratch.write("run/config.yaml", "lr: 0.2  # mine\n");
+  result_of(into("run") + " --config run/config.yaml");
+  EXPECT_EQ(scratch.read("run/config.yaml.orig"), "lr: 0.2  # mine\n");
+}
+
 TEST_F(Resume, ASecondLiveJobIsRefused) {
   scratch.write("run/.lock", "");
   const ProgramRun second = run(into("run"), "flock run/.lock");

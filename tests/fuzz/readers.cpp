@@ -14,7 +14,7 @@
 #include "data/image/orientation.h"
 #include "data/render.h"
 #include "support/samples.h"
-#include "train/model_card.h"
+#include "train/checkpoint.h"
 
 namespace residua::testing {
 namespace {
@@ -81,6 +81,7 @@ void read_weights(const std::string& bytes) {
   const SafetensorsFile file(Bytes(bytes.begin(), bytes.end()), "weights");
   for (const auto& entry : file.entries()) std::ignore = file.values(entry.first);
   std::ignore = read_card(file);
+  std::ignore = data_error_from([&] { std::ignore = check_checkpoint(file); });
 }
 
 }  // namespace
@@ -134,7 +135,13 @@ std::vector<Reader> all_readers() {
       {"photos",
        {with_orientation(encode_jpeg(colour, 50), 6), encode_jpeg(grey, 90), encode_png(grey)},
        render_image},
-      {"weights", {sample_weights_file()}, read_weights}};
+      {"weights", {sample_weights_file()}, read_weights},
+      {"checkpoint",
+       {notes_as_text(
+           {"lr: 1",
+            {.step = 3, .best_top1 = 0.5, .skipped = {7}, .last_epoch = {.validation = Scores{}}},
+            {{"layer", "plan"}}})},
+       [](const std::string& bytes) { std::ignore = notes_from_text(bytes); }}};
 }
 
 }  // namespace residua::testing

@@ -162,6 +162,13 @@ class TwoHosts:
         for command in commands:
             subprocess.run(["ip", *command.split()], check=True, capture_output=True)
 
+    def wait_for_carrier(self):
+        for space in self.spaces.values():
+            while b"state UP" not in subprocess.check_output(
+                ["ip", "-n", space, "link", "show", "wire"]
+            ):
+                time.sleep(0.05)
+
     def cut_command(self):
         return f"ip -n {self.spaces['beta']} link set wire down"
 
@@ -179,6 +186,7 @@ def two_hosts(cluster):
         hosts.connect()
     except (subprocess.CalledProcessError, FileNotFoundError):
         pytest.skip("network namespaces need root and iproute2")
+    hosts.wait_for_carrier()
     yield hosts
     for space in hosts.spaces.values():
         subprocess.run(["ip", "netns", "delete", space], check=True)

@@ -11,8 +11,11 @@ if [[ -z ${RESIDUA_IN_NAMESPACE:-} ]]; then
 fi
 hostname localhost
 ip link set lo up
-# Name lookups want an address besides loopback's.
-ip address add 10.231.1.1/32 dev lo
+# Name lookups and Open MPI want an interface besides loopback. This one leads nowhere.
+ip link add wire type veth peer name other
+ip address add 10.231.1.1/24 dev wire
+ip link set wire up
+ip link set other up
 
 work=$(mktemp -d)
 trap 'tail -n 20 "$work"/*.log "$work"/*.out; rm -rf "$work"' ERR

@@ -106,8 +106,10 @@ def test_a_module_built_with_this_mpis_own_compiler(cluster):
     subprocess.run(
         command, check=True, env=os.environ | {"OMPI_CC": compiler, "MPICH_CC": compiler}
     )
-    cluster.variables |= {"RESIDUA_MPI_MODULE": str(module), "RESIDUA_MPI_LIBRARY": "unused"}
+    cluster.variables["RESIDUA_MPI_MODULE"] = str(module)
     assert cluster.train(2, "--steps 2 --compress fp16").result()["ranks"] == 2
+    module.unlink()
+    assert cluster.train(2, "--steps 2").finish() == 2
 
 
 def test_two_hosts(two_hosts, cluster):

@@ -19,7 +19,7 @@ Launch nccl_launch(decltype(Launch::bind) bind) { return {{}, {}, 0, "NCCL", std
 }  // namespace
 
 Nccl::Nccl(const NcclApi& api, std::unique_ptr<SideStream> side, World& world)
-    : api_(api), side_(std::move(side)) {
+    : world_(world), api_(api), side_(std::move(side)) {
   NcclApi::UniqueId id{};
   if (world.leads()) check(api_.get_unique_id(&id), "making an identifier");
   world.broadcast(std::as_writable_bytes(std::span(id.bytes)));
@@ -27,16 +27,28 @@ Nccl::Nccl(const NcclApi& api, std::unique_ptr<SideStream> side, World& world)
   check(api_.join(&communicator_, world.size(), id, world.rank()), "connecting the ranks");
 }
 
-// After a failure the others may never come to destroy theirs.
-Nccl::~Nccl() { (std::uncaught_exceptions() > 0 ? api_.abort : api_.destroy)(communicator_); }
+// After a failure the others may never join in, and even aborting can wait for them.
+Nccl::~Nccl() {
+  if (std::uncaught_exceptions() > 0) return;
+  const World::Doing waiting(world_, Activity::waiting);
+  api_.destroy(communicator_);
+}
 
 Launch Nccl::lower(const Graph& graph, const op::StartAllReduce& op) {
   return nccl_launch([this, op, tensor = graph[op.x]](const Addresses& at, std::byte*) -> Kernel {
-    return [=, this, from = at[op.x], to = at[op.y]] {
+    const auto start = [=, this, from = at[op.x], to = at[op.y]] {
       check(api_.all_reduce(from, to, tensor.shape.elements(), nccl_type(tensor.type),
                             op.mean ? NcclApi::mean : NcclApi::sum, communicator_, side_->fork()),
             "starting an all-reduce");
     };
+    // NCCL connects when a size first needs it, which must not happen while a graph is captured.
+    if (warmed_up_.insert(fmt::format("{} {} {}", tensor.bytes(), nccl_type(tensor.type), op.mean))
+            .second) {
+      const World::Doing waiting(world_, Activity::waiting);
+      start();
+      side_->drain();
+    }
+    return start;
   });
 }
 

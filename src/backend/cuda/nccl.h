@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <set>
 
 #include "backend/cuda/kernel_lowering.h"
 
@@ -24,7 +25,6 @@ struct NcclApi {
   int (*all_reduce)(const void* from, void* to, std::size_t count, int type, int operation,
                     Communicator communicator, Stream stream);
   int (*destroy)(Communicator communicator);
-  int (*abort)(Communicator communicator);
 };
 
 /// A second stream beside the back end's own. Both calls can be captured into a graph.
@@ -39,6 +39,8 @@ class SideStream {
   [[nodiscard]] virtual Stream fork() = 0;
   /// Makes the main stream wait for it. With `timed`, it notes for how long.
   virtual void rejoin(bool timed) = 0;
+  /// Makes the host wait for it.
+  virtual void drain() = 0;
   /// Of the last timed rejoin(), which must have run.
   [[nodiscard]] virtual double waited_seconds() const = 0;
 };
@@ -53,6 +55,7 @@ class Nccl {
   Nccl& operator=(const Nccl&) = delete;
   ~Nccl();
 
+  /// Binding the launch runs it once, on memory that must not hold anything yet.
   [[nodiscard]] Launch lower(const Graph& graph, const op::StartAllReduce& op);
   [[nodiscard]] Launch lower(const Graph& graph, const op::AwaitAllReduces& op);
 
@@ -62,7 +65,9 @@ class Nccl {
  private:
   void check(int status, const char* doing) const;
 
+  World& world_;
   NcclApi api_;
+  std::set<std::string> warmed_up_;
   std::unique_ptr<SideStream> side_;
   NcclApi::Communicator communicator_ = nullptr;
 };

@@ -10,6 +10,7 @@
 #include "backend/cuda/nvidia/uploader.h"
 #include "backend/cuda/workbench.h"
 #include "base/parallel.h"
+#include "comm/world.h"
 
 namespace residua::cuda {
 namespace {
@@ -80,7 +81,7 @@ class CudaBackend final : private Context, public GpuBackend {
     std::size_t unused = 0;
     std::size_t total = 0;
     check(cudaMemGetInfo(&unused, &total), "asking for the free memory");
-    constexpr Index for_code_and_graphs = Index{512} << 20;
+    const Index for_code_and_graphs = Index{world().size() > 1 ? 1536 : 512} << 20;  // And NCCL.
     return std::max<Index>(0, static_cast<Index>(unused) - for_code_and_graphs);
   }
 
@@ -123,7 +124,7 @@ class CudaBackend final : private Context, public GpuBackend {
     const std::unique_ptr<CUgraph_st, decltype(&cudaGraphDestroy)> graph(raw_graph,
                                                                          cudaGraphDestroy);
     cudaGraphExec_t raw = nullptr;
-    check(cudaGraphInstantiate(&raw, graph.get(), 0), doing);
+    check(cudaGraphInstantiate(&raw, graph.get(), cudaGraphInstantiateFlagUseNodePriority), doing);
     // `all` keeps the plans alive, whose code and constants the graph refers to.
     return [all, stream = main.get(),
             executable = std::shared_ptr<CUgraphExec_st>(raw, cudaGraphExecDestroy)] {

@@ -38,6 +38,8 @@ class CudaSideStream final : public SideStream {
     if (timed) note_time(ended_waiting_);
   }
 
+  void drain() override { check(cudaStreamSynchronize(side_.get()), doing); }
+
   [[nodiscard]] double waited_seconds() const override {
     float milliseconds = 0;
     if (cudaEventElapsedTime(&milliseconds, began_waiting_.get(), ended_waiting_.get()) !=
@@ -92,7 +94,7 @@ NcclApi load_nccl() {
   find_symbol(library, "ncclCommInitRank", api.join);
   find_symbol(library, "ncclAllReduce", api.all_reduce);
   find_symbol(library, "ncclCommDestroy", api.destroy);
-  find_symbol(library, "ncclCommAbort", api.abort);
+
   return api;
 }
 

@@ -51,6 +51,8 @@ struct StandInStream final : cuda::SideStream {
     }
   }
 
+  void drain() override { rejoin(false); }
+
   [[nodiscard]] double waited_seconds() const override { return 0; }
 
   World& world;
@@ -95,14 +97,13 @@ int all_reduce(const void* from, void* to, std::size_t count, int type, int oper
 
 std::unique_ptr<cuda::Nccl> make_stand_in_nccl(World& world) {
   joining_world() = &world;
-  const auto leave = [](NcclApi::Communicator) { return 0; };
+
   const NcclApi api{[](int*) { return 0; },
                     [](int) { return "an error"; },
                     get_unique_id,
                     join,
                     all_reduce,
-                    leave,
-                    leave};
+                    [](NcclApi::Communicator) { return 0; }};
   return std::make_unique<cuda::Nccl>(api, std::make_unique<StandInStream>(world), world);
 }
 
