@@ -1,7 +1,6 @@
 #pragma once
 
 #include <bit>
-#include <cstring>
 #include <span>
 #include <string>
 #include <string_view>
@@ -35,7 +34,7 @@ template <class Container>
 Container values_in(std::string_view bytes) {
   Container values;
   values.resize(bytes.size() / sizeof values[0]);
-  if (!values.empty()) std::memcpy(values.data(), bytes.data(), values.size() * sizeof values[0]);
+  bytes.copy(reinterpret_cast<char*>(values.data()), values.size() * sizeof values[0]);
   return values;
 }
 

@@ -30,7 +30,8 @@ CoreList own_mask() {
   Mask mask{};
   sched_getaffinity(0, sizeof mask, mask.data());
   std::set<std::array<int, 3>> ordered;
-  for (int i = 0; i < static_cast<int>(8 * sizeof mask); ++i) {
+  constexpr int processors = 8 * sizeof mask;
+  for (int i = 0; i < processors; ++i) {
     if (CPU_ISSET_S(i, sizeof mask, mask.data())) {
       ordered.insert({topology_of(i, "physical_package_id"), topology_of(i, "core_id"), i});
     }

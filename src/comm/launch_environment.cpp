@@ -23,7 +23,7 @@ std::optional<LaunchEnvironment> told_by(const char* launcher, const char* rank,
 std::optional<LaunchEnvironment> by_mpi_launcher() {
   const bool pmix = variable("PMIX_RANK").has_value();
   const std::vector either = pmix ? std::vector{openmpi, mpich} : std::vector{mpich, openmpi};
-  for (auto& found :
+  for (const auto& found :
        {told_by("Open MPI's mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", {openmpi}),
         told_by("MVAPICH's launcher", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", {mpich}),
         variable("MPI_LOCALRANKID") ? told_by("Hydra's mpiexec", "PMI_RANK", "PMI_SIZE", {mpich})

@@ -86,8 +86,9 @@ void Watchdog::pass_heartbeats() {
   Stopwatch since_round;
   // Nobody sends after its last word, so that no note is left unread when MPI finishes.
   std::optional<Heartbeat> last_word;
-  while (!(rank_ == 0 && last_word && owed.empty())) {
-    if (!(rank_ == 0 && last_word) && receive_heartbeats()) return;
+  const auto dismissing = [&] { return rank_ == 0 && last_word; };
+  while (!dismissing() || !owed.empty()) {
+    if (!dismissing() && receive_heartbeats()) return;
     std::unique_lock lock(mutex_);
     Heartbeat own = peers_[rank_].last;
     const bool finished = rank_ == 0 ? all_ended() : own.activity == Activity::ended;

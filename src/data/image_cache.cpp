@@ -40,7 +40,7 @@ SharedImage ImageCache::keep(Index sample, SharedImage image) {
   } else if (!keeps_encoded_) {
     return image;
   }
-  if ((room_ -= bytes + bookkeeping) >= 0) {
+  if (room_.fetch_sub(bytes + bookkeeping) >= bytes + bookkeeping) {
     const std::scoped_lock lock(mutex_);
     kept_[sample] = image;
   }

@@ -42,8 +42,9 @@ class Taps {
     const double scale = step > 1 ? step : 1;
     const double radius = cubic_ ? 2 * scale : scale;
     const double center = extent.begin + (static_cast<double>(position) + 0.5) * step;
-    const auto first = static_cast<Index>(center - radius + 0.5);
-    const auto last = static_cast<Index>(center + radius + 0.5);
+    const double middle = center + 0.5;  // Cutting the fraction off then rounds.
+    const auto first = static_cast<Index>(middle - radius);
+    const auto last = static_cast<Index>(middle + radius);
     begin = first > 0 ? first : 0;
     count = (last < input_size ? last : input_size) - begin;
     first_distance_ = static_cast<float>((static_cast<double>(begin) + 0.5 - center) / scale);

@@ -126,8 +126,8 @@ TEST(Hosts, ReadAsEachToolWritesThem) {
 
 class Plans : public ::testing::Test {
  protected:
-  std::string plan_with(const std::string& version, LaunchRequest request,
-                        std::map<std::string, std::string> values = {}) const {
+  [[nodiscard]] std::string plan_with(const std::string& version, LaunchRequest request,
+                                      std::map<std::string, std::string> values = {}) const {
     fs::permissions(scratch.write("mpirun", "#!/bin/sh\necho '" + version + "'\n"),
                     fs::perms::owner_all);
     values["PATH"] = scratch.path().string();

@@ -27,8 +27,7 @@ TEST(List, ReadsTheSameHoweverItWasSaved) {
           "Bild\tArt\rx/a b.jpg\t été \rc.png\tdog\r",
           "# made by hand\nx/a b.jpg   été\n# more\nc.png\tdog\n",
           ",image,y\n0,x/a b.jpg,été\n,image,y\n1,c.png,dog\n",
-          "Export of 2024, all images\npath,label,note\nx/a b.jpg,été,\"a "
-          "\"\"long\"\"\nnote\"\nc.png,dog,\n",
+          "Set, 2024\npath,label,note\nx/a b.jpg,été,\"a \"\"b\"\"\nc\"\nc.png,dog,\n",
           "\xff\xfex\0/\0a\0 \0b\0.\0j\0p\0g\0\t\0\xe9\0t\0\xe9\0\n\0c\0.\0p\0n\0g\0\t\0d\0o\0g\0"s}) {
     EXPECT_THAT(rows_of(parse(text).train.value()),
                 ElementsAre("/data/x/a b.jpg=été", "/data/c.png=dog"))

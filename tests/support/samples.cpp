@@ -154,7 +154,7 @@ std::string sample_weights_file() {
   std::string metadata;
   for (const auto& [key, value] : card_as_metadata({"resnet20", {"a", "b"}, {}})) {
     metadata += fmt::format("{}\"{}\":\"", metadata.empty() ? "" : ",", key);
-    for (const char letter : value) metadata += letter == '"' ? "\\\"" : std::string(1, letter);
+    for (const char letter : value) metadata += letter == '"' ? R"(\")" : std::string(1, letter);
     metadata += '"';
   }
   const std::string header =

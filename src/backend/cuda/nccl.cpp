@@ -36,7 +36,7 @@ Nccl::~Nccl() {
 
 Launch Nccl::lower(const Graph& graph, const op::StartAllReduce& op) {
   return nccl_launch([this, op, tensor = graph[op.x]](const Addresses& at, std::byte*) -> Kernel {
-    const auto start = [=, this, from = at[op.x], to = at[op.y]] {
+    auto start = [=, this, from = at[op.x], to = at[op.y]] {
       check(api_.all_reduce(from, to, tensor.shape.elements(), nccl_type(tensor.type),
                             op.mean ? NcclApi::mean : NcclApi::sum, communicator_, side_->fork()),
             "starting an all-reduce");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -60,8 +61,9 @@ class SampleGatherer {
  private:
   static Place place_of(const TarMember& member) {
     if (member.size > max_image_file_bytes) return {member.offset, too_long};
-    return {member.offset,
-            member.size <= too_long ? image_missing : static_cast<std::uint32_t>(member.size)};
+    return {member.offset, std::cmp_less_equal(member.size, too_long)
+                               ? image_missing
+                               : static_cast<std::uint32_t>(member.size)};
   }
 
   std::int32_t read_label() {
