@@ -19,6 +19,8 @@ using namespace std::chrono_literals;
 /// How long a rank that has failed waits for the others to fail too.
 constexpr double failure_grace = 2;
 constexpr double exit_grace = 5;
+/// A healthy MPI can take a few seconds to start.
+constexpr double least_start_timeout = 5;
 
 bool failed(const Peer& peer) { return peer.last.error.front() != '\0'; }
 
@@ -129,6 +131,7 @@ void Watchdog::settle(Ending ending) {
 void Watchdog::judge() {
   const RollCall roll_call(launch_);
   bool signed_in = false;
+  const double start_timeout = std::max(timeout_, least_start_timeout);
   Stopwatch clock;
   std::unique_lock lock(mutex_);
   while (!changed_.wait_for(lock, 100ms, [this] { return closing_; })) {
@@ -139,11 +142,11 @@ void Watchdog::judge() {
     } else if (!peers_.empty()) {
       // If rank 0 is lost, the first to say so spares the log the others.
       if (const auto found = verdict(timeout_ + 0.2 * std::min(rank_, 10))) abort_job(*found);
-    } else if (seconds_ > timeout_ + 0.2 * std::min(launch_.rank, 10)) {
+    } else if (seconds_ > start_timeout + 0.2 * std::min(launch_.rank, 10)) {
       print_error(fmt::format("{}: MPI did not start within {:g} s (--stall-timeout). {}",
-                              lost_contact, timeout_, roll_call.absentees(timeout_ + 5)));
+                              lost_contact, start_timeout, roll_call.absentees(start_timeout + 5)));
       _exit(1);
-    } else if (seconds_ > timeout_ / 2 && !std::exchange(signed_in, true)) {
+    } else if (seconds_ > start_timeout / 2 && !std::exchange(signed_in, true)) {
       lock.unlock();
       roll_call.sign();
       lock.lock();

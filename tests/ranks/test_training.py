@@ -114,7 +114,9 @@ def test_a_module_built_with_this_mpis_own_compiler(cluster):
 
 def test_two_hosts(two_hosts, cluster):
     flags = "--global-batch-size 16 --steps 3 --sync-bn"
-    result = two_hosts.launch(f"train {cluster.small} {flags} --out two").result()
+    job = two_hosts.launch(f"train {cluster.small} {flags} --out two")
+    result = job.result()
+    assert "WARN" not in job.out.read_text()  # UCX tells of what was left pending.
     assert [rank["host"] for rank in result["placement"]] == ["alpha", "beta"]
     cluster.train(1, f"{flags} --out one").result()
     assert (

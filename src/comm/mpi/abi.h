@@ -58,6 +58,7 @@ int MPI_Isend(const void*, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request*);
 int MPI_Irecv(void*, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request*);
 int MPI_Test(MPI_Request*, int*, void*);
 int MPI_Wait(MPI_Request*, void*);
+int MPI_Cancel(MPI_Request*);
 
 #ifdef __cplusplus
 }

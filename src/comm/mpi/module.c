@@ -51,6 +51,10 @@ static int finish(void) {
   for (int rank = 0; rank < ranks; ++rank) {
     if (outboxes[rank].pending) MPI_Wait(&outboxes[rank].request, MPI_STATUS_IGNORE);
   }
+  if (inbox.pending) {
+    MPI_Cancel(&inbox.request);
+    MPI_Wait(&inbox.request, MPI_STATUS_IGNORE);
+  }
   MPI_Op_free(&sum_of_halves);
   MPI_Type_free(&halves);
   MPI_Comm_free(&notes);

@@ -1,6 +1,7 @@
 #include "data/formats/list_columns.h"
 
 #include <algorithm>
+#include <array>
 #include <span>
 #include <tuple>
 #include <utility>
@@ -15,16 +16,16 @@ namespace {
 
 using Cells = std::vector<std::string>;
 using Rows = std::vector<TableRow>;
-using Headings = std::initializer_list<std::string_view>;
+using Headings = std::span<const char* const>;
 
-constexpr Headings path_headings{"path",  "filepath", "imagepath", "imgpath",
-                                 "file",  "filename", "imagefile", "imagename",
-                                 "image", "img",      "fname"};
-constexpr Headings label_headings{"label",   "labels", "class",   "classname", "category",
-                                  "classid", "target", "species", "diagnosis"};
-constexpr Headings split_headings{"split", "set", "subset", "partition", "datasplit", "dataset"};
-constexpr Headings group_headings{"patient",   "patientid", "subject",
-                                  "subjectid", "group",     "groupid"};
+constexpr std::array path_headings{"path",  "filepath", "imagepath", "imgpath",
+                                   "file",  "filename", "imagefile", "imagename",
+                                   "image", "img",      "fname"};
+constexpr std::array label_headings{"label",   "labels", "class",   "classname", "category",
+                                    "classid", "target", "species", "diagnosis"};
+constexpr std::array split_headings{"split", "set", "subset", "partition", "datasplit", "dataset"};
+constexpr std::array group_headings{"patient",   "patientid", "subject",
+                                    "subjectid", "group",     "groupid"};
 
 /// "Patient ID" and "patient_id" are one.
 std::string folded(std::string_view heading) {
@@ -81,7 +82,8 @@ char find_separator(std::string_view text) {
 }
 
 std::size_t chosen_column(const ListColumns& columns, const std::string& choice, const char* flag) {
-  if (const auto found = column_headed(columns.header, {folded(choice)})) return *found;
+  if (const auto found = column_headed(columns.header, std::array{folded(choice).c_str()}))
+    return *found;
   const Index number = parse_integer(choice).value_or(0);
   if (number >= 1 && std::cmp_less_equal(number, columns.width)) return number - 1;
   fail_data("has no column \"{}\" for {}. {}", choice, flag,
