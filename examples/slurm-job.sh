@@ -10,12 +10,14 @@
 
 residua launch --max-restarts 2 train "$@" &
 launcher=$!
-trap 'kill -USR1 $launcher' USR1 TERM
+cancelled=0
+trap 'kill -USR1 $launcher' USR1
+trap 'cancelled=1; kill -USR1 $launcher' TERM
 
 # A signal ends wait early.
 while kill -0 $launcher 2>/dev/null; do wait $launcher; done
 wait $launcher
 status=$?
 
-((status != 75)) || scontrol requeue "$SLURM_JOB_ID"
+((status != 75 || cancelled)) || scontrol requeue "$SLURM_JOB_ID"
 exit $status

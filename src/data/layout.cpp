@@ -1,13 +1,12 @@
 #include "data/layout.h"
 
-#include <glob.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "data/file_pattern.h"
 #include "data/formats/cifar.h"
 #include "data/formats/folders.h"
 #include "data/formats/idx.h"
@@ -244,34 +243,7 @@ Layout file_layout(const fs::path& file, const OpenOptions& options) {
       file.string());
 }
 
-/// Writes {007..010} out as {007,008,009,010}, which glob() understands.
-std::string with_ranges_listed(const std::string& pattern) {
-  constexpr Index most = 100'000;
-  const std::size_t open = pattern.rfind('{');
-  const std::size_t dots = pattern.find("..", open);
-  const std::size_t close = pattern.find('}', dots);
-  if (close == std::string::npos) return pattern;
-  const auto first = parse_integer(pattern.substr(open + 1, dots - open - 1));
-  const auto last = parse_integer(pattern.substr(dots + 2, close - dots - 2));
-  if (!first || !last || *first < 0 || *last < *first || *last - *first > most) return pattern;
-  Names numbers;
-  for (Index i = 0; i <= *last - *first; ++i) {
-    numbers.push_back(fmt::format("{:0{}}", *first + i, dots - open - 1));
-  }
-  return pattern.substr(0, open + 1) + join(numbers, ",") + pattern.substr(close);
-}
-
 }  // namespace
-
-Paths files_matching(const std::string& pattern) {
-  glob_t found{};
-  glob(with_ranges_listed(pattern).c_str(), GLOB_BRACE | GLOB_NOSORT, nullptr, &found);
-  Paths files(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  globfree(&found);
-  std::erase_if(files, [](const fs::path& file) { return file.extension() == ".idx"; });
-  std::ranges::sort(files);
-  return files;
-}
 
 Layout find_layout(const fs::path& path, const OpenOptions& options) {
   std::error_code ignored;

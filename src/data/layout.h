@@ -1,6 +1,5 @@
 #pragma once
 
-#include "data/formats/shards.h"
 #include "data/open.h"
 
 namespace residua {
@@ -13,8 +12,5 @@ struct Layout {
 
 /// It refers to `options`, and has at least one split.
 [[nodiscard]] Layout find_layout(const std::filesystem::path& path, const OpenOptions& options);
-
-/// The files that a pattern such as train-* or shard-{000..127}.tar matches, in order.
-[[nodiscard]] Paths files_matching(const std::string& pattern);
 
 }  // namespace residua

@@ -13,7 +13,7 @@ std::string row(std::string_view label, std::string_view text) {
 }
 
 std::string counted(Index count, std::string_view noun) {
-  const char* plural = noun.ends_with('s') || noun.ends_with("ch") ? "es" : "s";
+  const char* plural = noun.ends_with("tch") ? "es" : "s";
   return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : plural);
 }
 

@@ -74,6 +74,7 @@ TEST_F(Resume, FallsBackFromADamagedCheckpoint) {
   scratch.write(newest, bytes);
   const ProgramRun done = run(into("parts"));
   EXPECT_THAT(done.err, HasSubstr("checksum is wrong. Going back"));
+  EXPECT_THAT(done.out, HasSubstr("3 epochs, 27 steps"));
   EXPECT_THAT(done.out, HasSubstr("after step 1\n"));
   expect_as_unbroken("parts");
   for (const fs::path& file : checkpoints("parts")) fs::resize_file(file, 100);
