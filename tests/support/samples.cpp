@@ -153,7 +153,7 @@ std::string cifar_pickle(const std::vector<int>& labels) {
 std::string sample_weights_file() {
   std::string metadata;
   for (const auto& [key, value] : card_as_metadata({"resnet20", {"a", "b"}, {}})) {
-    metadata += fmt::format("{}\"{}\":\"", metadata.empty() ? "" : ",", key);
+    metadata += fmt::format(R"({}"{}":")", metadata.empty() ? "" : ",", key);
     for (const char letter : value) metadata += letter == '"' ? R"(\")" : std::string(1, letter);
     metadata += '"';
   }
