@@ -2,9 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <cstdlib>
-
 #include "base/checksum.h"
+#include "base/environment.h"
 #include "base/files.h"
 
 namespace residua {
@@ -16,17 +15,16 @@ std::string heading(std::string_view key, std::uint32_t checksum) {
   return fmt::format("{}\n{:08x}\n", key, checksum);
 }
 
-}  // namespace
-
 std::optional<fs::path> cache_folder() {
-  for (const auto& [variable, below] : {std::pair{"RESIDUA_CACHE", ""},
-                                        {"XDG_CACHE_HOME", "residua"},
-                                        {"HOME", ".cache/residua"}}) {
-    const char* value = std::getenv(variable);
-    if (value != nullptr && *value != '\0') return fs::path(value) / below;
+  for (const auto& [name, below] : {std::pair{"RESIDUA_CACHE", ""},
+                                    {"XDG_CACHE_HOME", "residua"},
+                                    {"HOME", ".cache/residua"}}) {
+    if (const auto value = variable(name)) return fs::path(*value) / below;
   }
   return std::nullopt;
 }
+
+}  // namespace
 
 std::optional<fs::path> cache_file(std::string_view topic, std::string_view key) {
   const auto folder = cache_folder();

@@ -58,7 +58,6 @@ AllReduceOutcome time_all_reduce(RunConfig config, World& world, const EventSink
   job.world = &world;
   job.sink = sink;
   place_rank(job);
-  job.backend->connect(world);
   if (job.config.trace) world.start_timeline();
   AllReduceOutcome outcome{job.device(), job.placements, world.size()};
   for (Index count = 1; count <= Index{64} << 20; count *= 4) {

@@ -90,7 +90,7 @@ Seat take_seat(World& world, bool bind) {
   masks.reserve(neighbours.size());
   for (const int rank : neighbours) masks.push_back(values_in<CoreList>(all[rank]));
   const std::size_t own = std::ranges::find(neighbours, world.rank()) - neighbours.begin();
-  Seat seat{share_cores(masks, own), confinement_warning(masks)};
+  Seat seat{share_cores(masks, own), confinement_warning(masks), static_cast<int>(own)};
   if (const auto quota = read_cgroup_limits().cores) {
     const int part = static_cast<int>(*quota / static_cast<double>(neighbours.size()));
     seat.share.threads = std::clamp(part, 1, seat.share.threads);

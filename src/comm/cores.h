@@ -24,6 +24,8 @@ struct Seat {
   CoreShare share;
   /// Set if the launcher leaves most of the host idle.
   std::optional<std::string> warning;
+  /// Among the host's ranks.
+  int local_rank = 0;
 };
 
 /// Agrees with the host's other ranks on cores, and with `bind` moves this thread, and those that

@@ -164,7 +164,6 @@ Job prepare_job(RunConfig config, Task task, const EventSink& sink, JobInputs in
   job.sink = sink;
   job.world = inputs.world;
   place_rank(job);
-  job.backend->connect(*job.world);
   if (job.config.weights) {
     job.weights = SafetensorsFile::read(*job.config.weights);
     job.weights_checksum = job.weights->checksum();

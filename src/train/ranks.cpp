@@ -58,6 +58,7 @@ void place_rank(Job& job) {
   World& world = *job.world;
   if (world.size() == 1) {
     job.backend = open_device(job.config, job.sink);
+    job.backend->connect(world);
     return;
   }
   const Seat seat = take_seat(world, /*bind=*/!job.config.threads);
@@ -65,10 +66,8 @@ void place_rank(Job& job) {
   const int threads = seat.share.threads;
   RunConfig own = job.config;
   own.threads = own.threads.value_or(threads >= cores_to_spare_one ? threads - 1 : threads);
-  const std::vector<int> neighbours = world.neighbours();
-  job.backend = open_device(
-      own, job.sink,
-      static_cast<int>(std::ranges::find(neighbours, world.rank()) - neighbours.begin()));
+  job.backend = open_device(own, job.sink, seat.local_rank);
+  job.backend->connect(world);
   job.config.precision = own.precision;
   job.placements = gather_placements(world, job.backend->info(), seat.share.cores);
   refuse_shared_devices(job.placements);

@@ -1,18 +1,16 @@
 #include "train/safetensors.h"
 
 #include <algorithm>
-#include <bit>
 #include <nlohmann/json.hpp>
 #include <optional>
 
+#include "base/binary.h"
 #include "base/checksum.h"
 #include "base/error.h"
 #include "graph/elements.h"
 
 namespace residua {
 namespace {
-
-static_assert(std::endian::native == std::endian::little, "safetensors is little-endian");
 
 constexpr Index length_bytes = 8;
 constexpr Index max_header_bytes = 100'000'000;  // The format's own limit.
@@ -139,7 +137,7 @@ void write_safetensors(const std::filesystem::path& path, const std::vector<Name
   }
   std::string header = json.dump();
   header.resize(round_up(std::ssize(header), length_bytes), ' ');
-  const auto length = std::bit_cast<std::array<char, length_bytes>>(Index{std::ssize(header)});
+  const auto length = bytes_of(Index{std::ssize(header)});
   pieces[0] = {length.data(), length.size()};
   pieces[1] = header;
   write_file_atomically(path, pieces);

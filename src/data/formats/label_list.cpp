@@ -154,7 +154,8 @@ Splits parse_label_list(ByteView contents, const fs::path& file, const ListOptio
   interpret_labels(whole, entries.label_texts.texts);
   warn_of_look_alikes(whole, notices);
   warn_of_words_among_numbers(whole, notices);
-  const fs::path folder = options.image_folder.value_or(find_image_folder(file, entries.paths));
+  const fs::path folder =
+      options.image_folder ? *options.image_folder : find_image_folder(file, entries.paths);
   attach_files(whole, folder, std::move(entries.paths));
   whole.read = [read = whole.read, name = whole.name](Index i) {
     StoredImage image;
