@@ -4,6 +4,7 @@ project(residua VERSION 0.1.0 LANGUAGES CXX
 
 option(RESIDUA_BUILD_TESTS "Define the test targets" OFF)
 option(RESIDUA_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
+option(RESIDUA_UNITY_BUILD "Compile several files at a time, which is quicker" ON)
 option(RESIDUA_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(RESIDUA_BUNDLE_LIBRARIES "Install copies of the shared libraries that Residua needs" OFF)
 

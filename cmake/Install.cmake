@@ -29,7 +29,7 @@ endif()
 install(DIRECTORY include/residua DESTINATION include)
 install(FILES LICENSE NOTICE README.md DESTINATION share/doc/residua)
 install(PROGRAMS benchmarks/gpu-check benchmarks/pytorch_step.py DESTINATION share/residua/benchmarks)
-install(DIRECTORY docs examples DESTINATION share/doc/residua)
+install(DIRECTORY docs examples recipes DESTINATION share/doc/residua)
 
 write_basic_package_version_file(residua-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/residua-config.cmake "${PROJECT_BINARY_DIR}/residua-config-version.cmake"

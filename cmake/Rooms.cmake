@@ -24,6 +24,14 @@ function(residua_room name)
   target_include_directories(residua_${name} PUBLIC "${view}" "${PROJECT_SOURCE_DIR}/include")
   list(TRANSFORM room_USES PREPEND residua_)
   target_link_libraries(residua_${name} PUBLIC ${room_USES} fmt::fmt PRIVATE ${room_LIBRARIES})
+  # Files that are compiled together share their templates' instances, which halves the time. So a
+  # name in an unnamed namespace must be the only one in its room.
+  if(RESIDUA_UNITY_BUILD)
+    set_target_properties(residua_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+    # Highway includes a kernel's file again for each instruction set.
+    list(FILTER sources INCLUDE REGEX "/kernels/|_kernel[.]cpp$|/solver[.]cpp$")
+    set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
   if(NOT OpenMP::OpenMP_CXX IN_LIST room_LIBRARIES)  # Its flags do not fit the compiled headers.
     target_precompile_headers(residua_${name} REUSE_FROM residua_common_headers)
   endif()

@@ -3,7 +3,7 @@ residua_room(graph USES base)
 residua_room(models USES base)
 residua_room(optim USES graph)
 residua_room(comm USES graph)
-residua_room(backend USES comm LIBRARIES DNNL::dnnl hwy::hwy)
+residua_room(backend USES comm LIBRARIES DNNL::dnnl hwy::hwy Eigen3::Eigen)
 residua_room(data USES graph LIBRARIES JPEG::JPEG PNG::PNG TIFF::TIFF WEBP::WEBP ZLIB::ZLIB hwy::hwy
              nlohmann_json::nlohmann_json)
 residua_room(train USES models optim backend data
@@ -28,6 +28,17 @@ set(sample "${PROJECT_SOURCE_DIR}/data/fashion-mnist-sample")
 file(GLOB sample_files "${sample}/*.gz")
 set_source_files_properties(data/sample.cpp PROPERTIES
   COMPILE_DEFINITIONS RESIDUA_SAMPLE_FOLDER="${sample}" OBJECT_DEPENDS "${sample_files}")
+
+# The recipes are compiled in, so that the program needs no file beside it.
+file(GLOB recipe_files CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/recipes/*.yaml")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${recipe_files})
+set(recipes "")
+foreach(file IN LISTS recipe_files)
+  cmake_path(GET file STEM name)
+  file(READ "${file}" yaml)
+  string(APPEND recipes "{\"${name}\", R\"yaml(${yaml})yaml\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/rooms/train/recipes.inc" CONTENT "@recipes@" @ONLY)
 
 add_library(residua SHARED)
 add_library(residua::residua ALIAS residua)

@@ -62,7 +62,7 @@ endif()
 
 # These need a `pytest` on PATH with the packages in scripts/conda-oracles.txt.
 residua_test_program(residua_probe oracle/probe.cpp)
-foreach(oracle pytorch pillow formats)
+foreach(oracle pytorch optimizers exports hub fetch pillow formats)
   add_test(NAME oracle.${oracle} COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
            PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider -rs -s -q
            "${CMAKE_CURRENT_SOURCE_DIR}/oracle/test_${oracle}.py")

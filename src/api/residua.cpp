@@ -18,7 +18,7 @@ RunConfig config_from(const Settings& settings, Task task) {
   for (const auto& [name, value] : settings) {
     const Option& option = option_named(name, "setting");
     const bool for_the_command_line =
-        option.name == "json" || option.name.ends_with("data") ||
+        option.name == "json" || option.name == "csv" || option.name.ends_with("data") ||
         option.name.ends_with("-column") || option.name.ends_with("-folder") ||
         option.name == "val-split" || option.name == "time-limit" || option.name == "trace";
     if (!option.applies_to(task) || for_the_command_line) {
@@ -58,7 +58,7 @@ TrainResult train(const Architecture& architecture, const Dataset& training,
   if (validation) data.validation = validation->contents().set;
   Console console(stderr);
   Job job = prepare_job(config_from(settings, Task::train), Task::train,
-                        with_metrics_file(console.sink()), {architecture, std::move(data)});
+                        with_metrics_files(console.sink()), {architecture, std::move(data)});
   const TrainingOutcome outcome = run_training(job);
   const event::EpochFinished& last = outcome.progress.last_epoch;
   const std::optional<Scores>& scores = last.validation;

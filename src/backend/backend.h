@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/solver.h"
 #include "graph/batch.h"
 #include "graph/graph.h"
 
@@ -99,6 +100,9 @@ class Backend {
 
   /// A usage error unless the device can decode JPEGs. The back end must outlive the decoder.
   [[nodiscard]] virtual std::unique_ptr<DeviceDecoder> make_decoder(Shape batch);
+
+  /// Solves each, on the host unless the device has a solver.
+  virtual void solve(std::span<SymmetricProblem> problems) { solve_on_host(problems); }
 
   /// The kernels that it chose by timing, so that a resumed run can make the same choices.
   [[nodiscard]] virtual std::map<std::string, std::string> choices() const { return {}; }

@@ -18,9 +18,9 @@ Kernel collective_kernel(World& world, const Graph& graph, const Op& operation,
   const auto* start = std::get_if<op::StartAllReduce>(&operation);
   if (start == nullptr) return [&world] { world.wait(); };
   return [&world, &tensor = graph[start->x], mean = start->mean, from = at[start->x],
-          to = at[start->y]] {
+          to = at[start->y], group = world.every(static_cast<int>(start->rank_stride))] {
     if (from != to) std::memcpy(to, from, tensor.bytes());
-    world.start_reduce(to, tensor.shape.elements(), tensor.type, mean);
+    world.start_reduce(to, tensor.shape.elements(), tensor.type, mean, group);
   };
 }
 

@@ -15,6 +15,8 @@ std::string heading(std::string_view key, std::uint32_t checksum) {
   return fmt::format("{}\n{:08x}\n", key, checksum);
 }
 
+}  // namespace
+
 std::optional<fs::path> cache_folder() {
   for (const auto& [name, below] : {std::pair{"RESIDUA_CACHE", ""},
                                     {"XDG_CACHE_HOME", "residua"},
@@ -23,8 +25,6 @@ std::optional<fs::path> cache_folder() {
   }
   return std::nullopt;
 }
-
-}  // namespace
 
 std::optional<fs::path> cache_file(std::string_view topic, std::string_view key) {
   const auto folder = cache_folder();

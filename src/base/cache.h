@@ -10,6 +10,9 @@
 // its own, so many processes may write at once. A damaged or read-only cache only costs time.
 namespace residua {
 
+/// Absent if no variable names one. It need not exist.
+[[nodiscard]] std::optional<std::filesystem::path> cache_folder();
+
 /// Where the file for `key` belongs. Its folder need not exist.
 [[nodiscard]] std::optional<std::filesystem::path> cache_file(std::string_view topic,
                                                               std::string_view key);

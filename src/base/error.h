@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <optional>
+#include <string>
 #include <utility>
 
 #include "residua/error.h"
@@ -26,6 +28,18 @@ template <class... Args>
 /// Guards an invariant of our own code, which no input should be able to break.
 inline void require(bool holds, const char* invariant) {
   if (!holds) fail("internal error: expected that {}. Please report this.", invariant);
+}
+
+/// The message of the data error that `action` throws, if it throws one.
+template <class Action>
+[[nodiscard]] std::optional<std::string> data_error_from(const Action& action) {
+  try {
+    action();
+    return std::nullopt;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::data) throw;
+    return error.what();
+  }
 }
 
 }  // namespace residua

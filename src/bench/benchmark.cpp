@@ -7,6 +7,7 @@
 #include "bench/audit.h"
 #include "bench/verify.h"
 #include "graph/describe.h"
+#include "train/kfac.h"
 #include "train/loop.h"
 #include "train/ranks.h"
 
@@ -71,9 +72,15 @@ BenchOutcome run_benchmark(Job& job) {
 
   const Schedule schedule{.peak_rate = config.lr.value()};
   engine.feed(source(0));
-  if (pass == Pass::training) engine.set_learning_rate(schedule.peak_rate);
+  if (pass == Pass::training) engine.prepare_step(0, schedule.peak_rate);
   outcome.startup_seconds = seconds_since_process_start();
   if (passes.back() == Pass::calibration) engine.start(Pass::calibration);
+  if (engine.kfac() != nullptr) {
+    job.sink(
+        event::Warning{"the median step may leave out K-FAC's slower ones, which gather and "
+                       "decompose its factors. train counts them all."});
+    start_kfac_step(engine, 0);
+  }
   outcome.checks = audit_first_step(engine, pass);
 
   Check finite{"steps whose results were not finite"};

@@ -1,16 +1,11 @@
 #include "bench/cases.h"
 
-#include <cmath>
-#include <limits>
+#include "bench/case_operands.h"
 
 namespace residua {
 namespace {
 
-using Cases = std::vector<OpCase>;
-using Filler = CaseBuilder::Filler;
-
-double normal(Index /*index*/, Random& random) { return random.normal(); }
-double positive(Index /*index*/, Random& random) { return random.uniform(0.5, 2); }
+using namespace operand;
 
 /// Eighths from -2 to 2. Arithmetic on them is exact, so a mask or a winner has one right answer,
 /// and they give the zeros and ties that kernels get wrong.
@@ -20,26 +15,6 @@ double coarse(Index /*index*/, Random& random) {
 
 Filler whole_below(Index count) {
   return [=](Index, Random& random) { return static_cast<double>(random.below(count)); };
-}
-
-Filler listed(const std::vector<double>& values) {
-  return [=](Index index, Random&) { return values[index]; };
-}
-
-TensorId image(CaseBuilder& make, Shape shape, const Filler& fill = normal) {
-  return make.input(shape, make.activations(), fill);
-}
-
-TensorId image_result(CaseBuilder& make, Shape shape) {
-  return make.output(shape, make.activations());
-}
-
-TensorId table(CaseBuilder& make, Index rows, Index channels, const Filler& fill = normal) {
-  return make.input(table_shape(rows, channels), make.master(), fill);
-}
-
-TensorId table_result(CaseBuilder& make, Index rows, Index channels) {
-  return make.output(table_shape(rows, channels), make.master());
 }
 
 TensorId mask(CaseBuilder& make, Shape shape) {
@@ -263,44 +238,6 @@ void add_input_and_loss(Cases& cases) {
   }
 }
 
-void add_update(Cases& cases) {
-  constexpr Index count = 5003;
-  constexpr double infinity = std::numeric_limits<double>::infinity();
-  for (const auto& [position, value] : std::vector<std::pair<Index, double>>{
-           {7, 1e30}, {0, infinity}, {count / 2, std::nan("")}, {count - 1, -infinity}}) {
-    cases.emplace_back([at = position, odd = value](CaseBuilder& make) {
-      const auto fill = [=](Index i, Random& random) { return i == at ? odd : random.normal(); };
-      return op::FindOverflow{table(make, 1, count, fill), table_result(make, 1, 1)};
-    });
-  }
-  enum class Scaling { none, clean, overflowed };
-  for (const Scaling scaling : {Scaling::none, Scaling::clean, Scaling::overflowed}) {
-    cases.emplace_back([=](CaseBuilder& make) {
-      op::SgdUpdate op{table(make, 1, count),
-                       table(make, 1, 1, listed({0.3})),
-                       {},
-                       {},
-                       table(make, 1, count),
-                       table(make, 1, count),
-                       0.9,
-                       0.05};
-      if (scaling != Scaling::none) {
-        op.loss_scale = table(make, 1, op::LossScaleField::count, listed({4, 0, 0}));
-        op.overflow = table(make, 1, 1, listed({scaling == Scaling::overflowed ? 1.0 : 0.0}));
-      }
-      return op;
-    });
-  }
-  for (const auto& state : std::vector<std::array<double, 2>>{{0, 1}, {0, 4}, {1, 2}}) {
-    cases.emplace_back([=](CaseBuilder& make) {
-      return op::AdjustLossScale{
-          .overflow = table(make, 1, 1, listed({state[0]})),
-          .loss_scale = table(make, 1, op::LossScaleField::count, listed({8, state[1], 3})),
-          .growth_interval = 5};
-    });
-  }
-}
-
 void add_exchange(Cases& cases) {
   constexpr Index count = 1003;
   for (const DType narrow : {DType::bf16, DType::f16}) {
@@ -330,7 +267,7 @@ std::vector<OpCase> operation_cases() {
   }
   add_input_and_loss(cases);
   add_exchange(cases);
-  add_update(cases);
+  add_update_cases(cases);
   return cases;
 }
 

@@ -13,4 +13,7 @@ using OpCase = std::function<Op(CaseBuilder&)>;
 /// operands, at sizes that fill whole vectors and at sizes that do not.
 [[nodiscard]] std::vector<OpCase> operation_cases();
 
+/// Its part for the optimizers and K-FAC.
+void add_update_cases(std::vector<OpCase>& cases);
+
 }  // namespace residua

@@ -39,8 +39,9 @@ Results run_small_network(Backend& backend, Precision precision) {
   constexpr Shape images{4, 20, 20, 3};
   const Network network(every_kind_of_block, images, 7);
   const Batch batch = synthetic_batch(images, network.classes(), 1);
-  Engine engine(backend, network,
-                {{Pass::training, Pass::inference}, precision, images.n, {}, Sgd{0.9, 1e-3}});
+  Engine engine(
+      backend, network,
+      {{Pass::training, Pass::inference}, precision, images.n, {}, {{.momentum = 0.9}, 1e-3}});
   initialize_weights(engine, 1);
   // Low enough that the one step is not skipped.
   if (needs_loss_scaling(precision)) {

@@ -54,10 +54,13 @@ std::optional<Invocation> parse_arguments(const Command& command,
   CLI::App app(command.summary, "residua " + command.name);
   app.allow_extras();
   app.footer(command.paths);
+  std::vector<std::string> recipes;
+  for (const Recipe& recipe : built_in_recipes()) recipes.emplace_back(recipe.name);
   const CLI::Option* config_file =
       app.add_option("--config")
-          ->description("A YAML file of options, named as the flags are. Flags win over it")
-          ->type_name("FILE")
+          ->description("A YAML file of options, named as the flags are, or a recipe: " +
+                        join(recipes, ", ") + ". Flags win over it")
+          ->type_name("NAME|FILE")
           ->expected(1)
           ->take_last();
   const auto flags = declare_flags(app, command.task);

@@ -18,29 +18,38 @@ void check_writable_later(const RunConfig& config, const std::optional<std::stri
   if (!in_run_folder) check_writable(*file, flag);
 }
 
+void write_result(const std::optional<std::string>& file, const std::string& text) {
+  if (file == "-") {
+    Console(stdout).print(text);
+  } else if (file) {
+    write_file_atomically(*file, {text});
+  }
+}
+
 }  // namespace
 
 Output::Output(const RunConfig& config, World& world)
     : world_(world),
       json_path_(config.json),
+      csv_path_(config.csv),
       trace_path_(config.trace),
-      console_(config.json == "-" ? stderr : stdout, world.rank()) {
+      console_(config.json == "-" || config.csv == "-" ? stderr : stdout, world.rank()) {
+  if (json_path_ && json_path_ == csv_path_)
+    fail_usage("--json and --csv both name {}. Give each its own.", *json_path_);
   world.on_leader([&] {
     check_writable_later(config, json_path_, "--json");
+    check_writable_later(config, csv_path_, "--csv");
     check_writable_later(config, trace_path_, "--trace");
     return std::string();
   });
 }
 
-void Output::finish(const std::string& summary, const std::string& json) {
+void Output::finish(const std::string& summary, const std::string& json, const std::string& csv) {
   const std::string trace = trace_path_ ? world_.gather_timelines() : "";
   if (!world_.leads()) return;
   console_.print(summary);
-  if (json_path_ == "-") {
-    Console(stdout).print(json);
-  } else if (json_path_) {
-    write_file_atomically(*json_path_, {json});
-  }
+  write_result(json_path_, json);
+  write_result(csv_path_, csv);
   if (trace_path_) write_file_atomically(*trace_path_, {trace});
   if (std::ferror(stdout) != 0) fail("cannot write to standard output. Check the free space.");
 }

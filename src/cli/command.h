@@ -18,7 +18,7 @@ struct Invocation {
   World* world = &World::alone();
 };
 
-/// Where a command's words and its JSON go. With `--json -` the JSON has standard output to itself.
+/// Where a command's words and its JSON go. A file named `-` has standard output to itself.
 class Output {
  public:
   /// Fails at once if the JSON could not be written later.
@@ -26,11 +26,12 @@ class Output {
 
   [[nodiscard]] Console& console() { return console_; }
   /// Collective. Only rank 0 writes.
-  void finish(const std::string& summary, const std::string& json);
+  void finish(const std::string& summary, const std::string& json, const std::string& csv = {});
 
  private:
   World& world_;
   std::optional<std::string> json_path_;
+  std::optional<std::string> csv_path_;
   std::optional<std::string> trace_path_;
   Console console_;
 };
@@ -43,6 +44,8 @@ int bench_command(const Invocation& invocation);
 int verify_command(const Invocation& invocation);
 int eval_command(const Invocation& invocation);
 int predict_command(const Invocation& invocation);
+int export_command(const Invocation& invocation);
+int fetch_command(const Invocation& invocation);
 
 int data_check_command(const Invocation& invocation);
 int data_bench_command(const Invocation& invocation);

@@ -18,6 +18,11 @@ std::vector<Command> all_commands() {
       {"eval", Task::eval, "Score weights on labelled images", eval_command},
       {"predict", Task::predict, "Classify images", predict_command,
        "Every other argument is an image or a folder of images."},
+      {"export", Task::export_model, "Write weights as an ONNX model", export_command},
+      {"fetch", Task::fetch, "Download weights or a data set into the cache, for offline nodes",
+       fetch_command,
+       "Every other argument is cifar10, fashion-mnist, or weights such as "
+       "hf:timm/resnet50.a1_in1k."},
       {"data check", Task::data_check, "Read and decode every image of a data set",
        data_check_command, "The other argument is the data set's path."},
       {"data bench", Task::data_bench, "Time the training input alone", data_bench_command,
@@ -104,7 +109,8 @@ int dispatch(std::vector<std::string> arguments) {
   }
   const std::vector<std::string> rest(arguments.begin() + 1, arguments.end());
   if (name == "launch")
-    return launch_command(rest, {"train", "bench", "eval", "verify", "predict", "data"});
+    return launch_command(
+        rest, {"train", "bench", "eval", "verify", "predict", "export", "fetch", "data"});
   std::vector<std::string> names{"launch"};
   for (const Command& command : all_commands()) {
     names.push_back(command.name);

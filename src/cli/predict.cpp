@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "cli/command.h"
+#include "report/csv.h"
 #include "report/json.h"
 #include "report/summaries.h"
 #include "train/evaluation.h"
@@ -16,7 +17,8 @@ int predict_command(const Invocation& invocation) {
   const std::vector<Prediction> predictions =
       predict_images(job, engine, images, job.config.logits.value_or(false));
   output.finish(predict_summary(predictions),
-                predict_json(job.summary(), predictions, images.size() - std::ssize(predictions)));
+                predict_json(job.summary(), predictions, images.size() - std::ssize(predictions)),
+                predictions_csv(predictions));
   return 0;
 }
 

@@ -17,7 +17,7 @@ Next, try (from a checkout, write ./run for residua):
 
 int train_command(const Invocation& invocation) {
   Output output(invocation.config, *invocation.world);
-  Job job = prepare_job(invocation.config, Task::train, with_metrics_file(output.console().sink()),
+  Job job = prepare_job(invocation.config, Task::train, with_metrics_files(output.console().sink()),
                         {.world = invocation.world});
   const TrainingOutcome outcome = run_training(job);
   output.finish(training_summary(outcome) +

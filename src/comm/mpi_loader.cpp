@@ -101,7 +101,7 @@ const ResiduaMpi& load_mpi(const LaunchEnvironment& launch) {
   }
   decltype(&residua_mpi) entry = nullptr;
   find_symbol(loaded, "residua_mpi", entry);
-  if (entry()->version != residua_mpi_version) {
+  if (entry()->version < 1 || entry()->version > residua_mpi_version) {
     fail_usage("{}: is for another version of Residua. Build it again.", module.string());
   }
   return *entry();

@@ -55,8 +55,9 @@ class World::Link {
       : mpi(load_mpi(launch)), watchdog(mpi, launch, timeout) {}
 
   /// Blocking calls on a thread of our own progress while we compute, which MPI's others may not.
-  void start(std::function<int(const ResiduaMpi&)> call) {
-    last_ = queue_.submit(1, [this, call = std::move(call)](Index) {
+  void start(std::function<int(const ResiduaMpi&)> call, RankGroup group = {}, int root = 0) {
+    last_ = queue_.submit(1, [this, group, root, call = std::move(call)](Index) {
+      if (mpi.version > 1) mpi.select(group.handle, root);
       if (call(mpi) != 0) watchdog.give_up();
     });
   }
@@ -125,19 +126,42 @@ std::vector<int> World::neighbours() const {
   return ranks;
 }
 
-void World::start_reduce(void* values, Index count, DType type, bool mean) {
+RankGroup World::block(int length) { return divide(length, 1); }
+
+RankGroup World::every(int stride) { return divide(size() / stride, stride); }
+
+RankGroup World::divide(int members, int stride) {
+  if (members == size()) return {};
+  require_groups();
+  const auto [known, added] = groups_.try_emplace({members, stride}, RankGroup{0, members});
+  const int colour = stride > 1 ? rank_ % stride : rank_ / members;
+  int* handle = &known->second.handle;
+  if (added) run([&](const ResiduaMpi& mpi) { return mpi.divide(colour, handle); });
+  return known->second;
+}
+
+void World::require_groups() const {
+  if (!link_ || link_->mpi.version > 1) return;
+  fail_usage(
+      "this site's MPI module is too old for K-FAC. Build it again from this version's module.c.");
+}
+
+void World::start_reduce(void* values, Index count, DType type, bool mean, RankGroup group) {
   if (!link_) return;
-  link_->start([=, this](const ResiduaMpi& mpi) {
-    // Inside the sum, MPI would spin while it waits for a slower rank.
-    if (mpi.meet() != 0) return 1;
-    const Stopwatch clock;
-    const int status = sum_in_pieces(mpi, values, count, type);
-    for (Index i = 0; mean && i < count; ++i) {
-      store_element(type, values, i, load_element(type, values, i) / size());
-    }
-    record(Timeline::Track::communication, "all-reduce", clock.seconds());
-    return status;
-  });
+  const int members = group.size > 0 ? group.size : size();
+  link_->start(
+      [=, this](const ResiduaMpi& mpi) {
+        // Inside the sum, MPI would spin while it waits for a slower rank.
+        if (mpi.meet() != 0) return 1;
+        const Stopwatch clock;
+        const int status = sum_in_pieces(mpi, values, count, type);
+        for (Index i = 0; mean && i < count; ++i) {
+          store_element(type, values, i, load_element(type, values, i) / members);
+        }
+        record(Timeline::Track::communication, "all-reduce", clock.seconds());
+        return status;
+      },
+      group);
 }
 
 void World::wait() {
@@ -149,9 +173,9 @@ void World::wait() {
   record(Timeline::Track::steps, "wait for ranks", clock.seconds());
 }
 
-void World::run(const std::function<int(const ResiduaMpi&)>& call) {
+void World::run(const std::function<int(const ResiduaMpi&)>& call, RankGroup group, int root) {
   if (!link_) return;
-  link_->start([&](const ResiduaMpi& mpi) { return mpi.meet() != 0 ? 1 : call(mpi); });
+  link_->start([&](const ResiduaMpi& mpi) { return mpi.meet() != 0 ? 1 : call(mpi); }, group, root);
   wait();
 }
 
@@ -161,12 +185,12 @@ void World::sum(std::span<double> values) {
   });
 }
 
-void World::broadcast(std::span<std::byte> bytes) {
+void World::broadcast(std::span<std::byte> bytes, RankGroup group, int root) {
+  if (root != 0) require_groups();
   while (!bytes.empty()) {
     const Index count = std::min(std::ssize(bytes), most_bytes_a_call);
-    run([&](const ResiduaMpi& mpi) {
-      return mpi.broadcast(bytes.data(), static_cast<int>(count));
-    });
+    run([&](const ResiduaMpi& mpi) { return mpi.broadcast(bytes.data(), static_cast<int>(count)); },
+        group, root);
     bytes = bytes.subspan(count);
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -13,6 +14,13 @@
 namespace residua {
 
 inline constexpr double default_stall_timeout = 300;
+
+/// Some of the ranks, numbered from 0 in their order. The default is all of them.
+struct RankGroup {
+  int handle = 0;
+  /// Zero for all.
+  int size = 0;
+};
 
 /// The processes of one job. Every rank must make the same collective calls in the same order, from
 /// one thread. A single process is a world too, in which they cost nothing.
@@ -38,17 +46,23 @@ class World {
   /// Empty for a single process.
   [[nodiscard]] const std::string& mpi_library() const { return mpi_library_; }
 
+  // Each gives this rank's group. The first call with an argument is collective.
+  /// Runs of `length` consecutive ranks.
+  [[nodiscard]] RankGroup block(int length);
+  /// The ranks that are equal modulo `stride`.
+  [[nodiscard]] RankGroup every(int stride);
+
   /// Replaces floats of any type by their sum or mean over the ranks, on a thread of its own. The
   /// memory must be left alone until wait().
-  void start_reduce(void* values, Index count, DType type, bool mean);
+  void start_reduce(void* values, Index count, DType type, bool mean, RankGroup group = {});
   void wait();
   /// Time spent in wait() so far, which includes waiting for slower ranks.
   [[nodiscard]] double waited_seconds() const { return waited_seconds_; }
 
   // These return when they are done.
   void sum(std::span<double> values);
-  /// From rank 0.
-  void broadcast(std::span<std::byte> bytes);
+  /// From the group's `root`-th rank.
+  void broadcast(std::span<std::byte> bytes, RankGroup group = {}, int root = 0);
   [[nodiscard]] std::string broadcast(std::string text);
   /// Every rank gets every rank's.
   [[nodiscard]] std::vector<std::string> gather(const std::string& own);
@@ -86,12 +100,16 @@ class World {
  private:
   class Link;
 
-  void run(const std::function<int(const ResiduaMpi&)>& call);
+  void run(const std::function<int(const ResiduaMpi&)>& call, RankGroup group = {}, int root = 0);
+  [[nodiscard]] RankGroup divide(int members, int stride);
+  void require_groups() const;
 
   int rank_ = 0;
   std::vector<std::string> hosts_;
   std::string mpi_library_;
   double waited_seconds_ = 0;
+  /// By size and stride.
+  std::map<std::pair<int, int>, RankGroup> groups_;
   std::unique_ptr<Timeline> timeline_;
   std::unique_ptr<Link> link_;
 };

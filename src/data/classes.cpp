@@ -59,6 +59,20 @@ void adopt_as_positions(ImageSet& set, Index count, const ClassOwner& owner) {
       set.name(past - set.labels.begin()), *past + first, count, owner.name, first);
 }
 
+/// Whether `classes`, though by other names, can only be a set's `own` in their order: they are
+/// mere numbers, or the set is ImageNet with its folders' names, such as n01440764.
+bool are_in_order(const std::vector<std::string>& own, const std::vector<std::string>& classes) {
+  const auto is_synset = [](const std::string& name) {
+    return name.size() == 9 && name[0] == 'n' &&
+           name.find_first_not_of("0123456789", 1) == std::string::npos;
+  };
+  const bool imagenet = own.size() == 1000 && classes.size() == 1000 &&
+                        std::ranges::all_of(own, is_synset) &&
+                        std::ranges::none_of(classes, is_synset);
+  return imagenet || classes == numbered_classes(std::ssize(own)) ||
+         classes == numbered_classes(std::ssize(own), 1);
+}
+
 /// Spreadsheets and data frames write whole numbers as 3.0.
 std::optional<std::int32_t> label_number(const std::string& text) {
   const auto value = parse_real(text);
@@ -154,8 +168,7 @@ void adopt_classes(ImageSet& set, const std::vector<std::string>& classes,
     }
   } else if (all_known) {
     relabel(set, positions);
-  } else if (classes != numbered_classes(std::ssize(set.classes)) &&
-             classes != numbered_classes(std::ssize(set.classes), 1)) {
+  } else if (!are_in_order(set.classes, classes)) {
     fail_data("{}: the class \"{}\" is not among the {} classes of {}. Rename or remove it.",
               set.origin, set.classes[*stranger], classes.size(), owner.name);
   }

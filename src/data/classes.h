@@ -32,7 +32,8 @@ struct ClassOwner {
 
 /// Makes the set's labels positions in `classes`. They are matched by name, so one that the set
 /// lacks shifts nothing. Failing that, numbered labels are taken as positions; and so are named
-/// ones if `classes` are mere numbers and as many. A label without a class is a data error.
+/// ones if `classes` are mere numbers and as many, or both are ImageNet's. A label without a class
+/// is a data error.
 void adopt_classes(ImageSet& set, const std::vector<std::string>& classes, const ClassOwner& owner);
 
 }  // namespace residua

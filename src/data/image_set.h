@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/error.h"
 #include "data/image/decode.h"
 
 namespace residua {
@@ -67,17 +68,5 @@ struct Splits {
   std::optional<ImageSet> train;
   std::optional<ImageSet> validation;
 };
-
-/// The message of the data error that `action` throws, if it throws one.
-template <class Action>
-[[nodiscard]] std::optional<std::string> data_error_from(const Action& action) {
-  try {
-    action();
-    return std::nullopt;
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::data) throw;
-    return error.what();
-  }
-}
 
 }  // namespace residua

@@ -1,6 +1,5 @@
 #include "graph/backward.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "graph/buffers.h"
@@ -10,34 +9,26 @@ namespace {
 
 class Backward {
  public:
-  Backward(Graph& graph, const Network& network, const ForwardPass& forward)
-      : graph_(graph), network_(network), forward_(forward), arriving_(forward.nodes.size()) {
-    for (const Node& node : forward.nodes) {
-      depends_on_parameters_.push_back(
-          has_parameters(node.layer) ||
-          std::ranges::any_of(node.inputs, [&](int input) { return wants_gradient(input); }));
-    }
-  }
+  Backward(Graph& graph, const Network& network, const ForwardPass& forward,
+           const BackwardHooks& hooks)
+      : graph_(graph),
+        network_(network),
+        forward_(forward),
+        hooks_(hooks),
+        arriving_(forward.nodes.size()) {}
 
-  void append(const std::function<void(int)>& finished) {
+  void append() {
     arriving_.back().push_back(append_loss());
     for (node_ = static_cast<int>(forward_.nodes.size()) - 1; node_ >= 0; --node_) {
       if (!wants_gradient(node_)) continue;
       std::visit([this](const auto& layer) { derive(layer); }, forward_.nodes[node_].layer);
       for (const int variable : std::exchange(written_, {})) {
-        if (finished) finished(variable);
+        if (hooks_.finished) hooks_.finished(variable);
       }
     }
   }
 
  private:
-  static bool has_parameters(const Layer& layer) {
-    const auto* activation = std::get_if<layer::Activation>(&layer);
-    return std::holds_alternative<layer::Conv>(layer) ||
-           std::holds_alternative<layer::Bias>(layer) ||
-           (activation != nullptr && activation->norm);
-  }
-
   TensorId append_loss() {
     const TensorId logits = forward_.tensors.back().value;
     const Shape shape = graph_[logits].shape;
@@ -57,6 +48,7 @@ class Backward {
 
   void derive(const layer::Conv& conv) {
     const TensorId dy = gradient();
+    if (hooks_.at_convolution) hooks_.at_convolution(conv.weight, value(input()), dy);
     graph_.add(op::Convolution{op::ConvDirection::weight_gradient, conv.window, conv.groups,
                                value(input()), variable_gradient(conv.weight), dy});
     if (!wants_gradient(input())) return;
@@ -71,7 +63,11 @@ class Backward {
     arriving_[input()].push_back(dy);
   }
 
-  void derive(const layer::Activation& activation) {
+  void derive(layer::Activation activation) {
+    // Nothing before a frozen batch norm learns, so what is sent that way is never read.
+    for (std::optional<layer::Norm>* norm : {&activation.norm, &activation.residual_norm}) {
+      if (*norm && network_.variables()[(*norm)->gamma].frozen) norm->reset();
+    }
     const NodeTensors& saved = forward_.tensors[node_];
     const bool has_residual = forward_.nodes[node_].inputs.size() == 2;
     // Where a residual branch leaves, two gradients arrive; the first pass adds them as it reads.
@@ -162,12 +158,14 @@ class Backward {
 
   [[nodiscard]] int input(int position = 0) const { return forward_.nodes[node_].inputs[position]; }
   [[nodiscard]] TensorId value(int node) const { return forward_.tensors[node].value; }
-  [[nodiscard]] bool wants_gradient(int node) const { return depends_on_parameters_[node]; }
+  [[nodiscard]] bool wants_gradient(int node) const {
+    return forward_.tensors[node].wants_gradient;
+  }
 
   Graph& graph_;
   const Network& network_;
   const ForwardPass& forward_;
-  std::vector<bool> depends_on_parameters_;
+  const BackwardHooks& hooks_;
   /// Per node, the gradients sent by its users, not yet added up.
   std::vector<std::vector<TensorId>> arriving_;
   /// The variables whose gradients the current node has written.
@@ -178,8 +176,8 @@ class Backward {
 }  // namespace
 
 void append_backward(Graph& graph, const Network& network, const ForwardPass& forward,
-                     const std::function<void(int variable)>& finished) {
-  Backward(graph, network, forward).append(finished);
+                     const BackwardHooks& hooks) {
+  Backward(graph, network, forward, hooks).append();
 }
 
 TensorId loss_scale_tensor(Graph& graph) {

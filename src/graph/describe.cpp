@@ -37,6 +37,13 @@ std::string part(const Present& present, std::string_view name) {
   return present ? fmt::format(" {}", name) : "";
 }
 
+std::string describe_rule(const op::UpdateRule& rule) {
+  constexpr std::array kinds{" momentum", " rmsprop", " adam"};
+  return kinds.at(static_cast<std::size_t>(rule.kind)) + part(rule.nesterov, "nesterov") +
+         part(rule.rate_in_momentum, "rate inside") + part(rule.decoupled_decay, "decoupled") +
+         part(rule.clip_value > 0, "clipped");
+}
+
 std::string describe_parts(const Op& operation) {
   return std::visit(
       Overloaded{[](const op::NormCoefficients& op) { return part(!op.sums, "running"); },
@@ -56,7 +63,20 @@ std::string describe_parts(const Op& operation) {
                  [](const op::MaxPoolGradient& op) { return " " + describe_window(op.window); },
                  [](const op::SoftmaxCrossEntropy& op) { return part(op.loss_scale, "scaled"); },
                  [](const op::Accumulate& op) { return part(op.release, "release"); },
-                 [](const op::SgdUpdate& op) { return part(op.loss_scale, "scaled"); },
+                 [](const op::PlanUpdate& op) {
+                   return part(op.loss_scale, "scaled") + part(op.rule.clip_norm > 0, "clipped") +
+                          part(op.rule.trust > 0, "lars") + part(op.agreements, "kfac") +
+                          part(op.updates, "adam");
+                 },
+                 [](const op::ApplyUpdate& op) {
+                   return describe_rule(op.rule) + part(op.preconditioned, "kfac");
+                 },
+                 [](const op::Gram& op) {
+                   return " " + describe_window(op.window) + part(op.ones, "ones");
+                 },
+                 [](const op::MatrixProduct& op) {
+                   return part(op.addend, "add") + part(op.factors, "times");
+                 },
                  [](const auto&) { return std::string(); }},
       operation);
 }
@@ -66,6 +86,14 @@ std::string describe_parts(const Op& operation) {
 std::string describe(const Graph& graph, const Op& operation) {
   if (const auto* conv = std::get_if<op::Convolution>(&operation)) {
     return describe_convolution(graph, *conv);
+  }
+  if (const auto* product = std::get_if<op::MatrixProduct>(&operation)) {
+    const auto table = [&](TensorId id, bool transposed) {
+      return fmt::format("{}x{}{}", graph[id].shape.w, graph[id].shape.c, transposed ? "'" : "");
+    };
+    return fmt::format("{}{} {} by {}", product->name, describe_parts(operation),
+                       table(product->a, product->transpose_a),
+                       table(product->b, product->transpose_b));
   }
   const Shape shape = graph[operands_of(operation).reads.front()].shape;
   const bool per_channel = shape.n == 1 && shape.h == 1;

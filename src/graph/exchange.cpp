@@ -5,19 +5,15 @@
 namespace residua {
 namespace {
 
-TensorId slice(Graph& graph, std::string_view buffer, Range elements, DType type) {
-  return graph.persistent(buffer, vector_shape(elements.size()), type,
-                          elements.begin * size_of(type));
-}
-
 TensorId slice(Graph& graph, std::string_view buffer, Range elements) {
-  return slice(graph, buffer, elements, master_type(graph.precision()));
+  return graph.flat(buffer, elements.size(), elements.begin);
 }
 
 TensorId on_the_wire(Graph& graph, Compression compression, Range elements) {
   if (compression == Compression::none) return slice(graph, buffer::gradients, elements);
-  return slice(graph, buffer::compressed, elements,
-               compression == Compression::bf16 ? DType::bf16 : DType::f16);
+  const DType type = compression == Compression::bf16 ? DType::bf16 : DType::f16;
+  return graph.persistent(buffer::compressed, vector_shape(elements.size()), type,
+                          elements.begin * size_of(type));
 }
 
 }  // namespace
@@ -40,12 +36,12 @@ void GradientExchange::finished(int variable) {
 }
 
 void GradientExchange::complete() {
-  const Range all{0, network_.parameter_buffer_size()};
+  const Range all{0, network_.live_parameter_size()};
   send_up_to(all.end);
   if (sharing_.ranks == 1) return;
-  if (!sharing_.sync_norm && network_.statistics_buffer_size() > 0) {
+  if (!sharing_.sync_norm && network_.live_statistics_size() > 0) {
     const TensorId statistics =
-        slice(graph_, buffer::statistics, {0, network_.statistics_buffer_size()});
+        slice(graph_, buffer::statistics, {0, network_.live_statistics_size()});
     graph_.add(op::StartAllReduce{statistics, statistics, /*mean=*/true});
   }
   const TensorId arrived = on_the_wire(graph_, sharing_.compression, all);
@@ -71,7 +67,7 @@ void GradientExchange::send_up_to(Index end) {
 }
 
 void append_accumulation(Graph& graph, const Network& network) {
-  const Range all{0, network.parameter_buffer_size()};
+  const Range all{0, network.live_parameter_size()};
   graph.add(
       op::Accumulate{slice(graph, buffer::gradients, all), slice(graph, buffer::accumulated, all)});
 }

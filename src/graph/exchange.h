@@ -23,6 +23,8 @@ struct Sharing {
   bool sync_norm = false;
   Compression compression = Compression::none;
   Index bucket_bytes = Index{16} << 20;
+  /// This one's.
+  Index rank = 0;
 
   [[nodiscard]] Index norm_ranks() const { return sync_norm ? ranks : 1; }
 };

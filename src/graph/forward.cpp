@@ -1,6 +1,9 @@
 #include "graph/forward.h"
 
+#include <algorithm>
+
 #include "base/error.h"
+#include "base/overloaded.h"
 #include "graph/buffers.h"
 #include "graph/fusion.h"
 
@@ -11,14 +14,14 @@ namespace {
 struct NodeForward {
   Graph& graph;
   const Network& network;
-  const PixelStatistics& statistics;
+  const ForwardOptions& options;
   Pass pass;
-  Index norm_ranks;
   TensorId x;
   TensorId residual;
   NodeTensors& made;
 
   void operator()(const layer::Input& /*input*/) const {
+    const PixelStatistics& statistics = options.statistics;
     op::NormalizePixels normalize{
         .pixels = graph.persistent(buffer::pixels, output_shape(), DType::u8), .y = made.value};
     for (std::size_t c = 0; c < normalize.scale.size(); ++c) {
@@ -63,22 +66,27 @@ struct NodeForward {
   [[nodiscard]] Shape output_shape() const { return graph[made.value].shape; }
 
   [[nodiscard]] TensorId variable(int position) const {
-    return variable_tensor(graph, network.variables()[position]);
+    const Variable& wanted = network.variables()[position];
+    return variable_tensor(graph, wanted,
+                           home_of(wanted, options.averaged && pass == Pass::inference));
   }
 
   void keep_choices(Shape shape) const {
-    if (pass == Pass::training) made.choices = graph.transient(shape, DType::u8);
+    if (pass == Pass::training && made.wants_gradient)
+      made.choices = graph.transient(shape, DType::u8);
   }
 
   [[nodiscard]] TensorId norm_coefficients(const layer::Norm& norm, TensorId input) const {
     const Shape shape = graph[input].shape;
-    if (pass == Pass::training && norm_ranks * shape.rows() < 2) {
+    const Index norm_ranks = options.norm_ranks;
+    const bool running = pass == Pass::inference || network.variables()[norm.gamma].frozen;
+    if (pass == Pass::training && !running && norm_ranks * shape.rows() < 2) {
       fail_usage(
           "batch norm would see one value per channel, which has no variance. "
           "Raise --batch-size or --image-size.");
     }
     TensorId sums;
-    if (pass != Pass::inference) {
+    if (!running) {
       sums = graph.transient(table_shape(2, shape.c), DType::f64);
       graph.add(op::ChannelMoments{input, sums});
       if (norm_ranks > 1) sums = graph.all_reduced(sums, /*mean=*/false);
@@ -98,12 +106,25 @@ struct NodeForward {
   }
 };
 
+bool learns(const Network& network, const Layer& layer) {
+  const auto live = [&](int variable) { return network.variables()[variable].learns(); };
+  return std::visit(
+      Overloaded{[&](const layer::Conv& conv) { return live(conv.weight); },
+                 [&](const layer::Bias& bias) { return live(bias.bias); },
+                 [&](const layer::Activation& activation) {
+                   return (activation.norm && live(activation.norm->gamma)) ||
+                          (activation.residual_norm && live(activation.residual_norm->gamma));
+                 },
+                 [](const auto&) { return false; }},
+      layer);
+}
+
 }  // namespace
 
 ForwardPass append_forward(Graph& graph, const Network& network, Index batch_size, Pass pass,
-                           const PixelStatistics& statistics, Index norm_ranks) {
-  if (pass == Pass::accumulation) pass = Pass::training;
-  ForwardPass forward{fuse_activations(network.nodes()), {}, norm_ranks};
+                           const ForwardOptions& options) {
+  if (pass == Pass::accumulation || pass == Pass::factoring) pass = Pass::training;
+  ForwardPass forward{fuse_activations(network.nodes()), {}, options.norm_ranks};
   const DType type = activation_type(graph.precision());
   for (const Node& node : forward.nodes) {
     const auto input = [&](std::size_t position) {
@@ -114,8 +135,11 @@ ForwardPass append_forward(Graph& graph, const Network& network, Index batch_siz
     NodeTensors made;
     made.value = &node == &forward.nodes.back() ? graph.persistent(buffer::logits, shape, type)
                                                 : graph.transient(shape, type);
-    std::visit(NodeForward{graph, network, statistics, pass, norm_ranks, input(0), input(1), made},
-               node.layer);
+    made.wants_gradient =
+        learns(network, node.layer) || std::ranges::any_of(node.inputs, [&](int source) {
+          return forward.tensors[source].wants_gradient;
+        });
+    std::visit(NodeForward{graph, network, options, pass, input(0), input(1), made}, node.layer);
     forward.tensors.push_back(made);
   }
   return forward;
@@ -127,8 +151,12 @@ TensorId variable_tensor(Graph& graph, const Variable& variable, std::string_vie
 }
 
 TensorId variable_tensor(Graph& graph, const Variable& variable) {
-  return variable_tensor(graph, variable,
-                         variable.trained() ? buffer::parameters : buffer::statistics);
+  return variable_tensor(graph, variable, home_of(variable));
+}
+
+std::string_view home_of(const Variable& variable, bool averaged) {
+  if (averaged) return variable.trained() ? buffer::average_parameters : buffer::average_statistics;
+  return variable.trained() ? buffer::parameters : buffer::statistics;
 }
 
 }  // namespace residua

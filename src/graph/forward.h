@@ -13,6 +13,10 @@ enum class Pass {
   training,
   /// The same, for a batch whose gradients are set aside until its step's last.
   accumulation,
+  /// Training that also gathers K-FAC's factors, and stops before the update.
+  factoring,
+  /// That update alone. It has no forward pass.
+  update,
   /// Normalises by the running statistics.
   inference,
   /// Sets the running statistics to the batch's, so that untrained weights infer finite numbers.
@@ -26,6 +30,16 @@ struct NodeTensors {
   TensorId choices;
   TensorId norm;
   TensorId residual_norm;
+  /// It depends on a variable that learns.
+  bool wants_gradient = false;
+};
+
+struct ForwardOptions {
+  PixelStatistics statistics = {};
+  /// Batch norm takes its statistics over so many ranks, which is one or all.
+  Index norm_ranks = 1;
+  /// Inference reads the variables' running averages.
+  bool averaged = false;
 };
 
 /// The nodes after fusion, each with its tensors.
@@ -35,13 +49,16 @@ struct ForwardPass {
   Index norm_ranks = 1;
 };
 
-/// Appends the operations that take buffer::pixels to buffer::logits. Batch norm takes its
-/// statistics over `norm_ranks`, which is one or all.
+/// Appends the operations that take buffer::pixels to buffer::logits. A frozen batch norm always
+/// uses its running statistics.
 ForwardPass append_forward(Graph& graph, const Network& network, Index batch_size, Pass pass,
-                           const PixelStatistics& statistics, Index norm_ranks = 1);
+                           const ForwardOptions& options);
 
 /// The slice of `buffer` that belongs to a variable.
 TensorId variable_tensor(Graph& graph, const Variable& variable, std::string_view buffer);
 TensorId variable_tensor(Graph& graph, const Variable& variable);
+
+/// The buffer that holds a variable, or its running average.
+[[nodiscard]] std::string_view home_of(const Variable& variable, bool averaged = false);
 
 }  // namespace residua

@@ -14,6 +14,11 @@ TensorId Graph::persistent(std::string_view buffer, Shape shape, DType type, Ind
   return {static_cast<int>(tensors_.size()) - 1};
 }
 
+TensorId Graph::flat(std::string_view buffer, Index length, Index first) {
+  const DType type = master_type(precision_);
+  return persistent(buffer, vector_shape(length), type, first * size_of(type));
+}
+
 void Graph::add(const Op& operation) {
   check_shapes(*this, operation);
   const op::Operands operands = operands_of(operation);

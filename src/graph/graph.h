@@ -19,6 +19,9 @@ class Graph {
   /// A tensor at `offset` bytes in a buffer that outlives the step and that all programs share.
   TensorId persistent(std::string_view buffer, Shape shape, DType type, Index offset = 0);
 
+  /// Such a tensor that is a vector of the master type, from the buffer's `first` element.
+  TensorId flat(std::string_view buffer, Index length, Index first = 0);
+
   /// Appends an operation, after checking its shapes and that what it reads has been written.
   void add(const Op& operation);
 

@@ -31,7 +31,7 @@ int add_weight(Value x, const std::string& name, Kind kind, Shape filter, Init i
 }
 
 Value add_bias(Value x, const std::string& name, Shape filter) {
-  const int bias = x.network().add_variable({name + ".bias", Kind::vector, vector_shape(filter.n),
+  const int bias = x.network().add_variable({name + ".bias", Kind::bias, vector_shape(filter.n),
                                              Draw::uniform, 1 / std::sqrt(fan_in(filter))});
   return append(x, layer::Bias{bias}, shape_of(x));
 }
@@ -91,8 +91,8 @@ Value batch_norm(Value x, const std::string& name, const BatchNormOptions& optio
     return x.network().add_variable(
         {name + suffix, kind, vector_shape(x.channels()), Draw::constant, value});
   };
-  const layer::Norm norm{.gamma = variable(".weight", Kind::vector, options.initial_scale),
-                         .beta = variable(".bias", Kind::vector, 0),
+  const layer::Norm norm{.gamma = variable(".weight", Kind::norm, options.initial_scale),
+                         .beta = variable(".bias", Kind::norm, 0),
                          .running_mean = variable(".running_mean", Kind::statistic, 0),
                          .running_variance = variable(".running_var", Kind::statistic, 1),
                          .options = options};

@@ -4,6 +4,8 @@
 #include <ranges>
 
 #include "base/error.h"
+#include "base/text.h"
+#include "graph/update_ops.h"
 
 namespace residua {
 
@@ -27,12 +29,54 @@ int Network::add_variable(Variable variable) {
   return static_cast<int>(variables_.size()) - 1;
 }
 
-Index Network::parameter_count() const {
+Index Network::parameter_count(bool with_frozen) const {
   Index count = 0;
   for (const Variable& variable : variables_) {
-    if (variable.trained()) count += variable.shape.elements();
+    if (with_frozen ? variable.trained() : variable.learns()) count += variable.shape.elements();
   }
   return count;
+}
+
+void Network::freeze_through(std::string_view layer) {
+  auto first_live = variables_.begin();
+  std::vector<std::string> names{"body"};
+  for (auto variable = variables_.begin(); variable != variables_.end(); ++variable) {
+    const bool named = layer == "body" ? layer_of(*variable) != layer_of(variables_.back())
+                                       : variable->name.starts_with(fmt::format("{}.", layer));
+    if (named) first_live = variable + 1;
+    const std::string outermost = variable->name.substr(0, variable->name.find('.'));
+    if (outermost != names.back()) names.push_back(outermost);
+  }
+  if (first_live == variables_.begin()) {
+    fail_usage("--freeze {}: the model has no such layer. {}", layer, suggest(layer, names));
+  }
+  if (first_live == variables_.end()) {
+    fail_usage("--freeze {}: would leave nothing to train. Name an earlier layer, or body.", layer);
+  }
+  std::for_each(variables_.begin(), first_live, [](Variable& variable) { variable.frozen = true; });
+}
+
+void Network::zero_residual_scales() {
+  bool found = false;
+  for (const Node& node : nodes_) {
+    if (node.inputs.size() != 2) continue;
+    const auto* branch = std::get_if<layer::Activation>(&nodes_[node.inputs[0]].layer);
+    if (branch == nullptr || !branch->norm) continue;
+    variables_[branch->norm->gamma].magnitude = 0;
+    found = true;
+  }
+  if (!found) {
+    fail_usage(
+        "--zero-init-residual: no residual branch of this model ends in a batch norm. Leave it "
+        "out.");
+  }
+}
+
+Index Network::live_size(bool trained) const {
+  for (const Variable& variable : std::views::reverse(variables_)) {
+    if (variable.frozen && variable.trained() == trained) return variable.offset;
+  }
+  return trained ? parameter_buffer_size_ : statistics_buffer_size_;
 }
 
 void Network::check_output(Value output, Index classes) const {
@@ -51,12 +95,15 @@ void Network::check_output(Value output, Index classes) const {
 // Last layer first, the order in which the backward pass finishes the gradients: any run of
 // finished gradients is then one slice.
 void Network::lay_out_variables() {
-  constexpr Index alignment = 16;
   for (Variable& variable : std::views::reverse(variables_)) {
     Index& size = variable.trained() ? parameter_buffer_size_ : statistics_buffer_size_;
     variable.offset = size;
-    size += round_up(variable.shape.elements(), alignment);
+    size += round_up(variable.shape.elements(), op::SegmentRow::alignment);
   }
+}
+
+std::string layer_of(const Variable& variable) {
+  return variable.name.substr(0, variable.name.rfind('.'));
 }
 
 std::vector<int> count_uses(const std::vector<Node>& nodes) {

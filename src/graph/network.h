@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -12,11 +13,11 @@ namespace residua {
 
 /// A named tensor that a weights file holds.
 struct Variable {
-  enum class Kind { filter, matrix, vector, statistic };
+  enum class Kind { filter, matrix, bias, norm, statistic };
   enum class Draw { constant, normal, uniform };
 
   std::string name;
-  Kind kind = Kind::vector;
+  Kind kind = Kind::bias;
   Shape shape;
   Draw draw = Draw::constant;
   /// The constant, the normal's deviation or the uniform's bound.
@@ -24,7 +25,11 @@ struct Variable {
   /// In elements, within the flat parameter buffer or, for a statistic, the statistics buffer.
   Index offset = 0;
 
+  /// Training leaves it as it is.
+  bool frozen = false;
+
   [[nodiscard]] bool trained() const { return kind != Kind::statistic; }
+  [[nodiscard]] bool learns() const { return trained() && !frozen; }
 };
 
 // Integers in layers are positions in Network::variables().
@@ -91,10 +96,20 @@ class Network {
   [[nodiscard]] Index classes() const { return nodes_.back().shape.c; }
 
   /// Trained values, as a framework would count them.
-  [[nodiscard]] Index parameter_count() const;
+  [[nodiscard]] Index parameter_count(bool with_frozen = true) const;
   /// Lengths of the flat buffers, with the zeros that align each variable.
   [[nodiscard]] Index parameter_buffer_size() const { return parameter_buffer_size_; }
   [[nodiscard]] Index statistics_buffer_size() const { return statistics_buffer_size_; }
+
+  /// The first parts of those buffers, which belong to the variables that are not frozen.
+  [[nodiscard]] Index live_parameter_size() const { return live_size(true); }
+  [[nodiscard]] Index live_statistics_size() const { return live_size(false); }
+
+  /// Freezes the variables up to the last one of `layer`, which is a name or its first parts, as
+  /// "layer3" is of "layer3.0.conv1". "body" is all but the last layer.
+  void freeze_through(std::string_view layer);
+  /// Makes each residual branch start as zero, through its last batch norm (Goyal et al. 2017).
+  void zero_residual_scales();
 
   // For the layer functions, while the architecture is being recorded.
   Value add_node(Node node);
@@ -103,12 +118,16 @@ class Network {
  private:
   void check_output(Value output, Index classes) const;
   void lay_out_variables();
+  [[nodiscard]] Index live_size(bool trained) const;
 
   std::vector<Node> nodes_;
   std::vector<Variable> variables_;
   Index parameter_buffer_size_ = 0;
   Index statistics_buffer_size_ = 0;
 };
+
+/// The name without its last part: "layer1.0.conv1" for "layer1.0.conv1.weight".
+[[nodiscard]] std::string layer_of(const Variable& variable);
 
 /// How many times each node's output is used by another node.
 [[nodiscard]] std::vector<int> count_uses(const std::vector<Node>& nodes);

@@ -5,20 +5,12 @@
 #include <variant>
 #include <vector>
 
-#include "graph/tensor.h"
+#include "graph/update_ops.h"
 #include "graph/window.h"
 
 // The operations that a back end must provide. A comment says which operands are optional;
 // backend/reference/ gives the exact arithmetic. `dx` is the loss's gradient with respect to `x`.
 namespace residua::op {
-
-/// What an operation touches. Absent operands may be listed.
-struct Operands {
-  std::vector<TensorId> reads;
-  std::vector<TensorId> writes;
-  /// Reads that are consumed element by element, so that the first write may take their memory.
-  std::vector<TensorId> overwritable = {};
-};
 
 /// y = pixels * scale + shift, from bytes.
 struct NormalizePixels {
@@ -210,6 +202,8 @@ struct StartAllReduce {
   static constexpr std::string_view name = "start_all_reduce";
   TensorId x, y;
   bool mean = false;
+  /// Only ranks that are equal modulo this take part in each other's.
+  Index rank_stride = 1;
   [[nodiscard]] Operands operands() const { return {{x}, {y}}; }
 };
 
@@ -223,35 +217,6 @@ struct AwaitAllReduces {
 template <class T>
 concept Collective = std::is_same_v<T, StartAllReduce> || std::is_same_v<T, AwaitAllReduces>;
 
-/// `overflow` becomes 1 if any gradient is infinite or NaN, else 0.
-struct FindOverflow {
-  static constexpr std::string_view name = "find_overflow";
-  TensorId gradients, overflow;
-  [[nodiscard]] Operands operands() const { return {{gradients}, {overflow}}; }
-};
-
-/// velocity = momentum * velocity + gradients / loss_scale + weight_decay * parameters, then
-/// parameters -= learning_rate * velocity. `loss_scale` and `overflow` are optional; an overflow
-/// leaves everything as it was.
-struct SgdUpdate {
-  static constexpr std::string_view name = "sgd_update";
-  TensorId gradients, learning_rate, loss_scale, overflow, parameters, velocity;
-  double momentum = 0, weight_decay = 0;
-  [[nodiscard]] Operands operands() const {
-    return {{gradients, learning_rate, loss_scale, overflow, parameters, velocity},
-            {parameters, velocity}};
-  }
-};
-
-/// Halves the scale after an overflow, and doubles it after `growth_interval` steps without one.
-struct AdjustLossScale {
-  static constexpr std::string_view name = "adjust_loss_scale";
-  static constexpr float smallest = 0x1p-14F, largest = 0x1p24F;
-  TensorId overflow, loss_scale;
-  Index growth_interval = 0;
-  [[nodiscard]] Operands operands() const { return {{overflow, loss_scale}, {loss_scale}}; }
-};
-
 }  // namespace residua::op
 
 namespace residua {
@@ -262,6 +227,7 @@ using Op = std::variant<op::NormalizePixels, op::Convolution, op::AddBias, op::B
                         op::MaxPoolGradient, op::GlobalAveragePool, op::GlobalAveragePoolGradient,
                         op::Subsample, op::SubsampleGradient, op::SoftmaxCrossEntropy, op::Convert,
                         op::Accumulate, op::StartAllReduce, op::AwaitAllReduces, op::FindOverflow,
-                        op::SgdUpdate, op::AdjustLossScale>;
+                        op::SegmentProducts, op::PlanUpdate, op::ApplyUpdate, op::Blend,
+                        op::AdjustLossScale, op::Gram, op::MatrixProduct>;
 
 }  // namespace residua

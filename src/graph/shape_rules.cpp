@@ -132,13 +132,58 @@ class ShapeRules {
     expect(op.overflow, {}, master_);
   }
 
-  void operator()(const op::SgdUpdate& op) const {
-    for (const TensorId id : {op.gradients, op.parameters, op.velocity}) {
-      expect(id, vector_shape(shape(op.parameters).c), master_);
+  void operator()(const op::SegmentProducts& op) const {
+    for (const TensorId id : {op.a, op.b}) expect(id, vector_shape(shape(op.a).c), master_);
+    expect(op.sums, vector_shape(segment_count(op.segments)), DType::f64);
+  }
+
+  void operator()(const op::PlanUpdate& op) const {
+    const Index count = segment_count(op.segments);
+    expect(op.plan, table_shape(op::PlanRow::count, count), master_);
+    expect(op.learning_rate, {}, master_);
+    for (const TensorId id : {op.overflow, op.updates}) allow(id, {}, master_);
+    allow(op.loss_scale, vector_shape(op::LossScaleField::count), master_);
+    for (const TensorId id : {op.gradient_squares, op.parameter_squares, op.agreements}) {
+      allow(id, vector_shape(count), DType::f64);
     }
+    holds(op.rule.trust == 0 || (op.gradient_squares && op.parameter_squares));
+    holds(op.rule.clip_norm == 0 || op.gradient_squares);
+    holds((op.rule.kl_clip > 0) == static_cast<bool>(op.agreements));
+    holds((op.rule.kind == op::UpdateRule::Kind::adam) == static_cast<bool>(op.updates));
+  }
+
+  void operator()(const op::ApplyUpdate& op) const {
+    const Shape flat = vector_shape(shape(op.parameters).c);
+    for (const TensorId id : {op.gradients, op.parameters, op.velocity}) expect(id, flat, master_);
+    for (const TensorId id : {op.preconditioned, op.squares}) allow(id, flat, master_);
+    expect(op.plan, table_shape(op::PlanRow::count, segment_count(op.segments)), master_);
     expect(op.learning_rate, {}, master_);
     allow(op.overflow, {}, master_);
+    holds(flat.c % op::SegmentRow::alignment == 0);
+    holds((op.rule.kind == op::UpdateRule::Kind::momentum) == !op.squares);
+  }
+
+  void operator()(const op::Blend& op) const {
+    for (const TensorId id : {op.x, op.average}) expect(id, vector_shape(shape(op.x).c), master_);
+    expect(op.share, {}, master_);
+    allow(op.overflow, {}, master_);
+  }
+
+  void operator()(const op::Gram& op) const {
+    const Index side = op.window.filter_shape(1, activation(op.x).c).elements() + (op.ones ? 1 : 0);
+    expect(op.gram, table_shape(side, side), master_);
     allow(op.loss_scale, vector_shape(op::LossScaleField::count), master_);
+  }
+
+  void operator()(const op::MatrixProduct& op) const {
+    const Index rows = shape(op.y).w;
+    const Index columns = shape(op.y).c;
+    const Index terms = op.transpose_a ? shape(op.a).w : shape(op.a).c;
+    expect(op.a, op.transpose_a ? table_shape(terms, rows) : table_shape(rows, terms), master_);
+    expect(op.b, op.transpose_b ? table_shape(columns, terms) : table_shape(terms, columns),
+           master_);
+    expect(op.y, table_shape(rows, columns), master_);
+    for (const TensorId id : {op.addend, op.factors}) allow(id, shape(op.y), master_);
   }
 
   void operator()(const op::AdjustLossScale& op) const {
@@ -167,6 +212,11 @@ class ShapeRules {
   [[nodiscard]] Shape activation(TensorId id) const {
     expect(id, shape(id), activation_);
     return shape(id);
+  }
+
+  [[nodiscard]] Index segment_count(TensorId segments) const {
+    expect(segments, table_shape(op::SegmentRow::count, shape(segments).c), DType::f64);
+    return shape(segments).c;
   }
 
   void pooling(const Window& window, TensorId large, TensorId small, TensorId winners) const {

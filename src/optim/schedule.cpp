@@ -1,5 +1,6 @@
 #include "optim/schedule.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -10,20 +11,44 @@ double ratio(Index part, Index whole) {
   return static_cast<double>(part) / static_cast<double>(whole);
 }
 
+/// From 1 to 0.
+double half_cosine(double progress) { return (1 + std::cos(std::numbers::pi * progress)) / 2; }
+
 }  // namespace
 
-double Schedule::rate_at(Index step) const {
-  if (step < warmup_steps) return peak_rate * ratio(step + 1, warmup_steps);
-  double rate = peak_rate;
-  if (decay == Decay::step) {
-    for (const Index ninths : {3, 6, 8}) {
-      if (9 * step >= ninths * total_steps) rate /= 10;
-    }
-  } else if (decay == Decay::cosine) {
-    const double progress = ratio(step - warmup_steps, total_steps - warmup_steps);
-    rate *= (1 + std::cos(std::numbers::pi * progress)) / 2;
+double Milestones::applied_to(double value, Index step) const {
+  for (const Index milestone : steps) {
+    if (step >= milestone) value *= factor;
   }
-  return rate;
+  return value;
+}
+
+double Schedule::rate_at(Index step) const {
+  if (step < warmup_steps) {
+    const double climbed = ratio(step + 1, warmup_steps);
+    return std::lerp(first_rate, peak_rate,
+                     decay == Decay::one_cycle ? 1 - half_cosine(climbed) : climbed);
+  }
+  const Index done = step - warmup_steps;
+  const Index length = total_steps - warmup_steps;
+  const double periods = static_cast<double>(step) / period_steps;
+  switch (decay) {
+    case Decay::constant:
+      return peak_rate;
+    case Decay::step:
+      return std::max(final_rate, milestones.applied_to(peak_rate, step));
+    case Decay::exponential:
+      return std::max(final_rate, peak_rate * std::pow(milestones.factor,
+                                                       staircase ? std::floor(periods) : periods));
+    case Decay::polynomial:
+      return std::lerp(final_rate, peak_rate, std::pow(1 - ratio(done + 1, length + 1), power));
+    default:
+      return std::lerp(final_rate, peak_rate, half_cosine(ratio(done, length)));
+  }
+}
+
+std::vector<Index> usual_milestones(Index total_steps) {
+  return {divide_up(total_steps, 3), divide_up(2 * total_steps, 3), divide_up(8 * total_steps, 9)};
 }
 
 }  // namespace residua

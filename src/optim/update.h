@@ -1,21 +1,39 @@
 #pragma once
 
-#include "graph/graph.h"
-#include "graph/network.h"
+#include <optional>
+#include <string>
+
+#include "optim/kfac_plan.h"
 
 namespace residua {
 
-/// SGD as PyTorch defines it: the rate stays outside the momentum buffer, and every parameter
-/// decays.
-struct Sgd {
-  double momentum = 0;
+/// How gradients change the weights.
+struct UpdateSpec {
+  op::UpdateRule rule = {};
   double weight_decay = 0;
+  /// The variables that do not decay, as select_variables() takes them.
+  std::string undecayed = {};
+  /// Keeps a running average of all variables, of which so much stays at each step.
+  std::optional<double> average_decay = {};
+  std::optional<Kfac> kfac = {};
+
+  /// The newest weights' share of the average. It starts high, so that a short run's average does
+  /// not lag behind. `step` counts from 0.
+  [[nodiscard]] double average_share(Index step) const;
 };
 
 inline constexpr double initial_loss_scale = 32768;
 
+/// What buffer::segments must hold. `kfac` is null without K-FAC.
+[[nodiscard]] std::vector<double> segment_table(const Network& network, const UpdateSpec& spec,
+                                                const KfacPlan* kfac);
+
+/// Appends what tells whether buffer::gradients overflowed, or nothing if the loss is not scaled.
+TensorId append_overflow_check(Graph& graph, const Network& network);
+
 /// Appends the operations that apply buffer::gradients to buffer::parameters. Under loss scaling
 /// they also decide, on the device, to skip a step whose gradients overflowed.
-void append_update(Graph& graph, const Network& network, const Sgd& sgd);
+void append_update(Graph& graph, const Network& network, const UpdateSpec& spec,
+                   const KfacPlan* kfac);
 
 }  // namespace residua

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "report/documents.h"
+#include "report/tensorboard.h"
 
 namespace residua {
 namespace {
@@ -63,6 +64,9 @@ std::string training_json(const TrainingOutcome& outcome) {
   json.update(validation_fields(last.validation));
   json.update(
       Json{{"best_val_top1", or_null(progress.best_top1)},
+           {"target_accuracy", or_null(outcome.target_accuracy)},
+           {"seconds_to_target", or_null(outcome.seconds_to_target())},
+           {"steps_to_target", progress.reached_target ? Json(progress.step) : Json()},
            {"skipped_images", outcome.skipped_images},
            {"skipped_steps", progress.skipped_steps},
            {"images_per_second", outcome.images_per_second()},
@@ -140,10 +144,37 @@ std::string verify_json(const VerifyOutcome& outcome) {
   return text_of(json);
 }
 
-std::string eval_json(const RunSummary& run, const Scores& scores) {
+std::string eval_json(const RunSummary& run, const Scores& scores, const Confusion& confusion) {
   Json json = document("eval", run);
   json.update(validation_fields(scores));
   json["skipped_images"] = scores.skipped_images;
+  Json per_class;
+  Json matrix;
+  for (const Confusion::Tally& tally : confusion.per_class()) {
+    const auto label = static_cast<Index>(per_class.size());
+    per_class.push_back({{"label", confusion.classes[label]},
+                         {"images", tally.images},
+                         {"top1", tally.images > 0 ? Json(tally.top1()) : Json()}});
+    if (run.classes <= Confusion::most_classes_shown) matrix.push_back(confusion.row(label));
+  }
+  json["per_class"] = std::move(per_class);
+  json["confusion_matrix"] = std::move(matrix);
+  return text_of(json);
+}
+
+std::string export_json(const RunSummary& run, const std::string& file) {
+  Json json = document("export");
+  json.update(Json{{"model", run.model},
+                   {"classes", run.classes},
+                   {"image_shape", {run.batch.h, run.batch.w, run.batch.c}},
+                   {"onnx", file}});
+  return text_of(json);
+}
+
+std::string fetch_json(const std::vector<std::pair<std::string, std::filesystem::path>>& fetched) {
+  Json json = document("fetch");
+  for (const auto& [name, path] : fetched)
+    json["fetched"].push_back({{"name", name}, {"path", path.string()}});
   return text_of(json);
 }
 
@@ -157,14 +188,18 @@ std::string predict_json(const RunSummary& run, const std::vector<Prediction>& p
                {"label", prediction.label},
                {"index", prediction.index},
                {"probability", prediction.probability}};
+    for (const Guess& guess : prediction.top) {
+      entry["top"].push_back(
+          {{"label", guess.label}, {"index", guess.index}, {"probability", guess.probability}});
+    }
     if (!prediction.logits.empty()) entry["logits"] = prediction.logits;
     json["predictions"].push_back(std::move(entry));
   }
   return text_of(json);
 }
 
-EventSink with_metrics_file(EventSink next) {
-  return [next = std::move(next),
+EventSink with_metrics_files(EventSink next) {
+  return [next = with_tensorboard(std::move(next)),
           file = std::make_shared<std::filesystem::path>()](const Event& happened) {
     const auto* started = std::get_if<event::TrainingStarted>(&happened);
     const auto* epoch = std::get_if<event::EpochFinished>(&happened);

@@ -6,7 +6,7 @@
 #include "bench/allreduce.h"
 #include "bench/benchmark.h"
 #include "bench/verify.h"
-#include "residua/prediction.h"
+#include "train/evaluation.h"
 #include "train/training.h"
 
 // Each command's result as a JSON document. docs/files.md lists the keys, which are a contract.
@@ -16,12 +16,17 @@ namespace residua {
 [[nodiscard]] std::string bench_json(const BenchOutcome& outcome);
 [[nodiscard]] std::string allreduce_json(const AllReduceOutcome& outcome);
 [[nodiscard]] std::string verify_json(const VerifyOutcome& outcome);
-[[nodiscard]] std::string eval_json(const RunSummary& run, const Scores& scores);
+[[nodiscard]] std::string eval_json(const RunSummary& run, const Scores& scores,
+                                    const Confusion& confusion);
+[[nodiscard]] std::string export_json(const RunSummary& run, const std::string& file);
+/// Each name with where it lies.
+[[nodiscard]] std::string fetch_json(
+    const std::vector<std::pair<std::string, std::filesystem::path>>& fetched);
 [[nodiscard]] std::string predict_json(const RunSummary& run,
                                        const std::vector<Prediction>& predictions,
                                        Index skipped_images);
 
-/// Passes events on, and writes a line for each epoch to the run's metrics.jsonl.
-[[nodiscard]] EventSink with_metrics_file(EventSink next);
+/// Passes events on, and writes the run's metrics.jsonl and TensorBoard events.
+[[nodiscard]] EventSink with_metrics_files(EventSink next);
 
 }  // namespace residua

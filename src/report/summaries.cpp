@@ -76,6 +76,11 @@ std::string run_heading(const RunSummary& run) {
   return row("model", fmt::format("{}, {} parameters, {} classes, batches of {} images of {}",
                                   run.model, format_count(run.parameters), run.classes, run.batch.n,
                                   describe_image_shape(run.batch))) +
+         (run.new_head ? row("head", fmt::format("new, for {} classes", run.classes)) : "") +
+         (run.trained_parameters
+              ? row("frozen",
+                    fmt::format("all but {}", counted(*run.trained_parameters, "parameter")))
+              : "") +
          (run.global_batch_size > run.batch.n
               ? row("batch", fmt::format("{} over {}", counted(run.global_batch_size, "image"),
                                          counted(run.ranks, "rank")))
@@ -115,6 +120,16 @@ std::string training_summary(const TrainingOutcome& outcome) {
   if (std::optional<Scores> scores = outcome.progress.last_epoch.validation) {
     scores->skipped_images = 0;
     text += eval_summary(*scores);
+  }
+  if (outcome.target_accuracy) {
+    const std::optional<double> seconds = outcome.seconds_to_target();
+    text += row("target",
+                fmt::format("{:g}% {}", 100 * *outcome.target_accuracy,
+                            seconds ? fmt::format("reached in {}, after {} and {}",
+                                                  format_duration(*seconds),
+                                                  counted(outcome.progress.closed_epochs, "epoch"),
+                                                  counted(outcome.progress.step, "step"))
+                                    : "not reached"));
   }
   return text + skipped_row(outcome.skipped_images) +
          row("weights", outcome.folder.last_weights().string());
@@ -170,11 +185,43 @@ std::string eval_summary(const Scores& scores) {
          skipped_row(scores.skipped_images);
 }
 
+std::string confusion_summary(const Confusion& confusion) {
+  constexpr Index most_rows = 12;
+  const std::vector<Confusion::Tally> tallies = confusion.per_class();
+  const bool whole = std::ssize(tallies) <= most_rows;
+  std::vector<Index> shown;
+  for (Index label = 0; label < std::ssize(tallies); ++label) {
+    if (tallies[label].images > 0) shown.push_back(label);
+  }
+  std::string columns;
+  for (Index label = 0; whole && label < std::ssize(tallies); ++label)
+    columns += fmt::format(" {:>5}", label);
+  if (!whole) {
+    std::ranges::stable_sort(shown, {}, [&](Index label) { return tallies[label].top1(); });
+    shown.resize(std::min(std::ssize(shown), most_rows));
+  }
+  std::string text =
+      fmt::format("\n{}\n      #  images    top-1{}  class\n",
+                  whole ? "Each class, and how many of its images were taken for each:"
+                        : "The classes that fared worst:",
+                  columns);
+  for (const Index label : shown) {
+    text += fmt::format("{:7} {:7} {:7.2f}%", label, tallies[label].images,
+                        100 * tallies[label].top1());
+    for (const Index images : whole ? confusion.row(label) : std::vector<Index>())
+      text += fmt::format(" {:5}", images);
+    text += fmt::format("  {}\n", printable(confusion.classes[label]));
+  }
+  return text + "\n";
+}
+
 std::string predict_summary(const std::vector<Prediction>& predictions) {
   std::string text;
   for (const Prediction& prediction : predictions) {
-    text += fmt::format("{}\t{}\t{:.4f}\n", printable(prediction.path), printable(prediction.label),
-                        prediction.probability);
+    text += printable(prediction.path);
+    for (const Guess& guess : prediction.top)
+      text += fmt::format("\t{}\t{:.4f}", printable(guess.label), guess.probability);
+    text += '\n';
   }
   return text;
 }

@@ -5,7 +5,7 @@
 #include "bench/allreduce.h"
 #include "bench/benchmark.h"
 #include "bench/verify.h"
-#include "residua/prediction.h"
+#include "train/evaluation.h"
 #include "train/training.h"
 
 // What each command says to a person, as whole lines.
@@ -19,6 +19,8 @@ namespace residua {
 [[nodiscard]] std::string allreduce_summary(const AllReduceOutcome& outcome);
 [[nodiscard]] std::string verify_summary(const VerifyOutcome& outcome);
 [[nodiscard]] std::string eval_summary(const Scores& scores);
+/// The whole matrix if it is small, and else the classes that fared worst.
+[[nodiscard]] std::string confusion_summary(const Confusion& confusion);
 [[nodiscard]] std::string predict_summary(const std::vector<Prediction>& predictions);
 
 }  // namespace residua

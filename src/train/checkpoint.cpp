@@ -18,11 +18,15 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr Index format_version = 1;
-constexpr const char* version_key = "residua.checkpoint_version";
+constexpr Index checkpoint_version = 1;
+constexpr const char* checkpoint_version_key = "residua.checkpoint_version";
 constexpr const char* notes_key = "residua.checkpoint";
 constexpr const char* checksum_key = "residua.checksum";
-constexpr const char* loss_scale_name = "state.loss_scale";
+constexpr const char* average_prefix = "state.average.";
+
+/// The buffers that are saved whole, with their lengths.
+constexpr std::array<std::pair<std::string_view, Index>, 2> counters{
+    {{buffer::loss_scale, op::LossScaleField::count}, {buffer::updates, 1}}};
 
 /// Calls `visit(key, member)` for the members that are always there.
 template <class P, class Visit>
@@ -51,11 +55,15 @@ std::string checksum_of(Metadata metadata, const Tensors& values_by_name) {
   return fmt::format("{:08x}", checksum);
 }
 
-bool has(Engine& engine, std::string_view buffer) {
-  return engine.runtime().memory().buffer_bytes.contains(buffer);
-}
+std::string name_for(std::string_view buffer) { return fmt::format("state.{}", buffer); }
 
-std::string prefix_for(std::string_view buffer) { return fmt::format("state.{}.", buffer); }
+void append_named(std::vector<NamedTensor>& tensors, const std::string& prefix,
+                  std::vector<NamedTensor> more) {
+  for (NamedTensor& tensor : more) {
+    tensor.name.insert(0, prefix);
+    tensors.push_back(std::move(tensor));
+  }
+}
 
 }  // namespace
 
@@ -63,6 +71,8 @@ std::string notes_as_text(const CheckpointNotes& notes) {
   const Progress& progress = notes.progress;
   Json json{{"recipe", notes.recipe}, {"kernel_choices", notes.kernel_choices}};
   for_each_member(progress, [&](const char* key, const auto& member) { json[key] = member; });
+  json["scoring_seconds"] = progress.scoring_seconds;
+  json["reached_target"] = progress.reached_target;
   if (progress.best_top1) json["best_top1"] = *progress.best_top1;
   if (progress.last_epoch.validation) json["last_validation"] = *progress.last_epoch.validation;
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -83,6 +93,8 @@ CheckpointNotes notes_from_text(const std::string& text) try {
     }
     json.at(key).get_to(member);
   });
+  progress.scoring_seconds = json.value("scoring_seconds", 0.0);
+  progress.reached_target = json.value("reached_target", false);
   if (json.contains("best_top1")) progress.best_top1 = json.at("best_top1").get<double>();
   if (json.contains("last_validation")) {
     const Json& scores = json.at("last_validation");
@@ -97,25 +109,24 @@ CheckpointNotes notes_from_text(const std::string& text) try {
   fail_data("its notes are not the JSON that they should be");
 }
 
-void save_checkpoint(Engine& engine, const ModelCard& card, const CheckpointNotes& notes,
-                     const std::filesystem::path& path) {
+void save_checkpoint(Engine& engine, std::vector<NamedTensor> kfac_state, const ModelCard& card,
+                     const CheckpointNotes& notes, const std::filesystem::path& path) {
   std::vector<NamedTensor> tensors = export_weights(engine);
   for (const std::string_view state : buffer::optimizer_state) {
-    if (!has(engine, state)) continue;
-    for (NamedTensor& tensor : export_trained(engine, state)) {
-      tensor.name.insert(0, prefix_for(state));
-      tensors.push_back(std::move(tensor));
-    }
+    if (engine.has(state))
+      append_named(tensors, name_for(state) + ".", export_trained(engine, state));
   }
-  if (has(engine, buffer::loss_scale)) {
-    tensors.push_back({loss_scale_name,
-                       {op::LossScaleField::count},
-                       std::vector<float>(op::LossScaleField::count)});
-    engine.read(buffer::loss_scale, 0, tensors.back().values);
+  if (engine.has(buffer::average_parameters))
+    append_named(tensors, average_prefix, export_weights(engine, /*averaged=*/true));
+  for (const auto& [state, length] : counters) {
+    if (!engine.has(state)) continue;
+    tensors.push_back({name_for(state), {length}, std::vector<float>(length)});
+    engine.read(state, 0, tensors.back().values);
   }
+  append_named(tensors, "", std::move(kfac_state));
   refuse_to_save_divergence(tensors, path);
   Metadata metadata = card_as_metadata(card);
-  metadata[version_key] = std::to_string(format_version);
+  metadata[checkpoint_version_key] = std::to_string(checkpoint_version);
   metadata[notes_key] = notes_as_text(notes);
   std::map<std::string, std::string_view> bytes;
   for (const NamedTensor& tensor : tensors) bytes[tensor.name] = bytes_in(tensor.values);
@@ -129,10 +140,10 @@ CheckpointNotes check_checkpoint(const SafetensorsFile& file) {
   for (const auto& entry : file.entries()) bytes[entry.first] = file.bytes(entry.first);
   const std::string checksum = checksum_of(metadata, bytes);
   if (metadata[checksum_key] != checksum) fail_data("{}: its checksum is wrong.", file.origin());
-  if (parse_integer(metadata[version_key]) != format_version) {
+  if (parse_integer(metadata[checkpoint_version_key]) != checkpoint_version) {
     fail_usage(
         "{}: has checkpoint format {}, but this Residua reads format {}. Use a newer Residua.",
-        file.origin(), metadata[version_key], format_version);
+        file.origin(), metadata[checkpoint_version_key], checkpoint_version);
   }
   CheckpointNotes notes;
   if (const auto error = data_error_from([&] { notes = notes_from_text(metadata[notes_key]); })) {
@@ -144,11 +155,13 @@ CheckpointNotes check_checkpoint(const SafetensorsFile& file) {
 void load_checkpoint(Engine& engine, const SafetensorsFile& file) {
   load_weights(engine, file);
   for (const std::string_view state : buffer::optimizer_state) {
-    if (has(engine, state)) import_trained(engine, file, prefix_for(state), state);
+    if (engine.has(state)) import_trained(engine, file, name_for(state) + ".", state);
   }
-  // The precision may have changed since.
-  if (has(engine, buffer::loss_scale) && file.entries().contains(loss_scale_name)) {
-    engine.write(buffer::loss_scale, 0, file.values(loss_scale_name));
+  if (engine.has(buffer::average_parameters)) import_averages(engine, file, average_prefix);
+  for (const auto& [state, length] : counters) {
+    // The precision, and with it loss scaling, may have changed since.
+    if (!engine.has(state) || !file.entries().contains(name_for(state))) continue;
+    engine.write(state, 0, checked_values(file, name_for(state), {length}));
   }
 }
 

@@ -20,7 +20,10 @@ struct Progress {
   /// Over all steps.
   double training_seconds = 0;
   double waited_seconds = 0;
+  double scoring_seconds = 0;
   Index skipped_steps = 0;
+  /// The run ended at --target-accuracy.
+  bool reached_target = false;
   std::optional<double> best_top1 = {};
   /// Training images, by position.
   std::set<Index> skipped = {};
@@ -41,12 +44,13 @@ struct CheckpointNotes {
 [[nodiscard]] CheckpointNotes notes_from_text(const std::string& text);
 
 /// A safetensors file of the weights, the optimizer's state, the notes and a checksum of them all.
-/// It refuses values that are not finite.
-void save_checkpoint(Engine& engine, const ModelCard& card, const CheckpointNotes& notes,
-                     const std::filesystem::path& path);
+/// `kfac_state` is from gather_kfac_state(). It refuses values that are not finite.
+void save_checkpoint(Engine& engine, std::vector<NamedTensor> kfac_state, const ModelCard& card,
+                     const CheckpointNotes& notes, const std::filesystem::path& path);
 
 /// A damaged file is a data error, and one from a later version a usage error.
 [[nodiscard]] CheckpointNotes check_checkpoint(const SafetensorsFile& file);
+/// All but K-FAC's state.
 void load_checkpoint(Engine& engine, const SafetensorsFile& file);
 
 }  // namespace residua

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "base/unicode.h"
 #include "base/version.h"
 #include "train/options.h"
@@ -13,12 +14,27 @@
 namespace residua {
 namespace {
 
-YAML::Node parse_mapping(const std::filesystem::path& path) {
+std::string config_text(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (!path.has_parent_path() && !path.has_extension() &&
+      !std::filesystem::is_regular_file(path, ignored)) {
+    std::vector<std::string> names;
+    for (const Recipe& recipe : built_in_recipes()) {
+      if (recipe.name == path.string()) return std::string(recipe.yaml);
+      names.emplace_back(recipe.name);
+    }
+    fail_usage("--config {}: no such file or recipe. {}", path.string(),
+               suggest(path.string(), names));
+  }
   constexpr Index max_config_bytes = Index{1} << 20;
-  const Bytes text = read_file(path, max_config_bytes, ErrorKind::usage);
+  return decode_text(as_text(read_file(path, max_config_bytes, ErrorKind::usage)), path.string(),
+                     ErrorKind::usage);
+}
+
+YAML::Node parse_mapping(const std::filesystem::path& path) {
   std::vector<YAML::Node> documents;
   try {
-    documents = YAML::LoadAll(decode_text(as_text(text), path.string(), ErrorKind::usage));
+    documents = YAML::LoadAll(config_text(path));
   } catch (const YAML::Exception& error) {
     fail_usage("{}, line {}: not valid YAML ({}). Write one \"option: value\" a line.",
                path.string(), error.mark.line + 1, error.msg);
@@ -48,6 +64,13 @@ std::string value_text(const YAML::Node& value, const Option& option, const std:
 }
 
 }  // namespace
+
+const std::vector<Recipe>& built_in_recipes() {
+  static const std::vector<Recipe> recipes{
+#include "recipes.inc"
+  };
+  return recipes;
+}
 
 RunConfig read_config_file(const std::filesystem::path& path, Task task) {
   RunConfig config;

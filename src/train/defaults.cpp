@@ -1,7 +1,7 @@
 #include "train/defaults.h"
 
 #include <algorithm>
-#include <cmath>
+
 #include <utility>
 
 #include "base/error.h"
@@ -12,18 +12,15 @@
 #include "data/tools/check.h"
 #include "models/catalog.h"
 #include "train/input.h"
+#include "train/learning.h"
 #include "train/limits.h"
+#include "train/options.h"
 
 namespace residua {
 namespace {
 
 /// Up to this side, images get the CIFAR networks and recipe rather than ImageNet's.
 constexpr Index small_image_side = 64;
-
-template <class T, class Value>
-void fill_in(std::optional<T>& option, const Value& value) {
-  if (!option) option = static_cast<T>(value);
-}
 
 bool is_small(const Preprocessing& input) {
   return std::max(input.height, input.width) <= small_image_side;
@@ -53,10 +50,9 @@ ModelCard card_from_weights(RunConfig& config, const SafetensorsFile& weights) {
     card.preprocessing.height = card.preprocessing.width = model->image_size;
     if (is_small(card.preprocessing)) card.preprocessing.crop_ratio = 1;
   }
-  if (config.classes.value_or(std::ssize(card.classes)) != std::ssize(card.classes) ||
-      config.channels.value_or(card.preprocessing.channels) != card.preprocessing.channels) {
-    fail_data("{}: has {} classes and {} channels. Leave out --classes and --channels.",
-              weights.origin(), card.classes.size(), card.preprocessing.channels);
+  if (config.channels.value_or(card.preprocessing.channels) != card.preprocessing.channels) {
+    fail_data("{}: takes {} channels, and images are converted to that. Leave out --channels.",
+              weights.origin(), card.preprocessing.channels);
   }
   return card;
 }
@@ -136,21 +132,6 @@ Index choose_batch_size(RunConfig& config, const Splits& data, bool small, Index
   return global;
 }
 
-void choose_training_recipe(RunConfig& config, const ImageSet& set, bool small,
-                            Index global_batch) {
-  // The bundled sample takes about a minute on two cores.
-  if (!config.steps) fill_in(config.epochs, set.origin == bundled_sample_name ? 6 : 10);
-  // He et al. 2015 use 0.1 at batch 128 on CIFAR and at batch 256 on ImageNet.
-  const double from_scratch =
-      0.1 * static_cast<double>(config.scale_lr.value_or(global_batch)) / (small ? 128 : 256);
-  fill_in(config.lr, config.weights ? from_scratch / 10 : from_scratch);
-  fill_in(config.schedule, Decay::cosine);
-  const Index steps_per_epoch = set.size() / global_batch;
-  const double epochs = static_cast<double>(total_steps(config, steps_per_epoch)) /
-                        static_cast<double>(steps_per_epoch);
-  fill_in(config.warmup_epochs, std::min(epochs / 10, 5.0));
-}
-
 }  // namespace
 
 ModelCard choose_card(RunConfig& config, Task task, const Splits& data,
@@ -168,42 +149,52 @@ ModelCard choose_card(RunConfig& config, Task task, const Splits& data,
   return card;
 }
 
+bool choose_head(const RunConfig& config, const Splits& data, ModelCard& card) {
+  const std::vector<std::string> wanted =
+      data.train ? choose_classes(config, *data.train)
+                 : numbered_classes(config.classes.value_or(std::ssize(card.classes)));
+  bool fits = wanted.size() == card.classes.size();
+  if (fits && data.train) {
+    ImageSet trial = *data.train;
+    fits = !data_error_from(
+        [&] { adopt_classes(trial, card.classes, {"", !card.classes_are_named}); });
+  }
+  if (!config.new_head.value_or(!fits)) {
+    // Weights that do not name their classes take the data's names.
+    if (fits && !card.classes_are_named && data.train && !data.train->numbering)
+      card.classes = wanted;
+    return false;
+  }
+  card.classes = wanted;
+  card.classes_are_named = true;
+  return true;
+}
+
 void choose_recipe(RunConfig& config, Task task, const Splits& data, const ModelCard& card,
                    Index ranks) {
   const bool small = is_small(card.preprocessing);
   const Index global_batch = choose_batch_size(config, data, small, ranks);
   // Only training meets an image again, and a benchmark should not unless it is told to.
   if (task != Task::train) fill_in(config.ram_cache, 0);
-  if (task == Task::eval || task == Task::predict) return;
+  if (only_infers(task)) return;
   fill_in(config.seed, 1);
   if (task == Task::data_bench || task == Task::data_preview) {
     fill_in(config.steps, 100);
     fill_in(config.untimed_steps, 10);
     return;
   }
-  fill_in(config.optimizer, Optimizer::sgd);
-  fill_in(config.momentum, 0.9);
-  fill_in(config.weight_decay, small ? 5e-4 : 1e-4);
+  choose_optimizer(config, small);
   if (task == Task::train) {
-    choose_training_recipe(config, data.train.value(), small, global_batch);
+    const ImageSet& set = data.train.value();
+    // The bundled sample takes about a minute on two cores.
+    if (!config.steps) fill_in(config.epochs, set.origin == bundled_sample_name ? 6 : 10);
+    choose_schedule(config, small, global_batch, set.size() / global_batch);
   } else {
     fill_in(config.lr, 0.001);
     fill_in(config.steps, 10);
     fill_in(config.untimed_steps, 2);
   }
-}
-
-Schedule schedule_of(const RunConfig& config, Index global_batch, Index steps_per_epoch) {
-  const double scale = static_cast<double>(global_batch) /
-                       static_cast<double>(config.scale_lr.value_or(global_batch));
-  return {config.schedule.value(), scale * config.lr.value(),
-          std::llround(config.warmup_epochs.value() * static_cast<double>(steps_per_epoch)),
-          total_steps(config, steps_per_epoch)};
-}
-
-Index total_steps(const RunConfig& config, Index steps_per_epoch) {
-  return std::min(config.steps.value_or(max_steps),
-                  config.epochs ? *config.epochs * steps_per_epoch : max_steps);
+  check_options_have_effect(config);
 }
 
 }  // namespace residua

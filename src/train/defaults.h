@@ -14,15 +14,12 @@ namespace residua {
                                     const std::optional<SafetensorsFile>& weights,
                                     const EventSink& sink);
 
-/// The batch size, the length of the run and the optimizer's settings.
+/// For training from weights: whether their last layer must be replaced. If so, the card gets the
+/// new classes.
+[[nodiscard]] bool choose_head(const RunConfig& config, const Splits& data, ModelCard& card);
+
+/// The batch size, the length of the run, the optimizer and the schedule.
 void choose_recipe(RunConfig& config, Task task, const Splits& data, const ModelCard& card,
                    Index ranks);
-
-/// Of a training run whose recipe is chosen.
-[[nodiscard]] Schedule schedule_of(const RunConfig& config, Index global_batch,
-                                   Index steps_per_epoch);
-
-/// Of a training run whose recipe is chosen: --epochs or --steps, whichever ends first.
-[[nodiscard]] Index total_steps(const RunConfig& config, Index steps_per_epoch);
 
 }  // namespace residua

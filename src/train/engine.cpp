@@ -25,32 +25,47 @@ float total_weight(const Batch& batch) {
 Engine::Engine(Backend& backend, const Network& network, ProgramSpec spec)
     : network_(&network),
       spec_(std::move(spec)),
+      passes_(spec_.all_passes()),
+      kfac_(spec_.kfac_plan(network)),
       runtime_(compile(backend, network, spec_)),
       per_sample_(spec_.batch_size),
       per_logit_(spec_.batch_size * network.classes()) {
   converted_.reserve(per_logit_.size() * size_of(activation_type(spec_.precision)));
-  if (trains() && needs_loss_scaling(spec_.precision)) {
-    write(buffer::loss_scale, op::LossScaleField::scale,
-          std::array{static_cast<float>(initial_loss_scale)});
-  }
+  if (spec_.trains()) set_constants();
+}
+
+void Engine::set_constants() {
+  static_assert(op::LossScaleField::scale == 0 && KfacPlan::weight_at == 0);
+  const std::vector<double> segments = segment_table(*network_, spec_.update, kfac());
+  runtime_.upload(buffer::segments, 0, segments.data(), std::ssize(segments) * size_of(DType::f64));
+  if (has(buffer::loss_scale)) set_scalar(buffer::loss_scale, initial_loss_scale);
+  if (!kfac_) return;
+  set_scalar(buffer::fresh_factors, 1);
+  set_scalar(buffer::factor_share, 1 - kfac_->kfac.factor_decay);
 }
 
 const Program& Engine::program(Pass pass) const {
-  return runtime_.program(std::ranges::find(spec_.passes, pass) - spec_.passes.begin());
+  return runtime_.program(std::ranges::find(passes_, pass) - passes_.begin());
 }
 
 void Engine::feed(const Batch& batch) {
   feed_pixels(batch);
-  if (!trains()) return;
+  if (!spec_.trains()) return;
   // Not the weights' own sum, which would differ between ranks where an image is damaged.
   const auto total =
       static_cast<float>(spec_.batch_size * spec_.sharing.ranks * spec_.sharing.batches_per_update);
-  std::ranges::fill(per_logit_, 0.0F);
+  const Index classes = network_->classes();
+  const std::vector<double>& class_weights = spec_.targets.class_weights;
+  const auto kept = static_cast<float>(1 - spec_.targets.smoothing);
+  std::ranges::fill(per_logit_,
+                    static_cast<float>(spec_.targets.smoothing / static_cast<double>(classes)));
   for (Index n = 0; n < spec_.batch_size; ++n) {
     per_sample_[n] = batch.weights[n] / total;
-    float* target = &per_logit_[n * network_->classes()];
-    target[batch.labels[n]] = 1 - batch.partners[n].share;
-    target[batch.partners[n].label] += batch.partners[n].share;
+    float* target = &per_logit_[n * classes];
+    target[batch.labels[n]] += kept * (1 - batch.partners[n].share);
+    target[batch.partners[n].label] += kept * batch.partners[n].share;
+    for (std::size_t c = 0; c < class_weights.size(); ++c)
+      target[c] *= static_cast<float>(class_weights[c]);
   }
   write(buffer::sample_weights, 0, per_sample_);
   write(buffer::targets, 0, per_logit_);
@@ -72,11 +87,17 @@ void Engine::feed_pixels(const Batch& batch) {
   }
 }
 
-void Engine::set_learning_rate(double rate) {
+void Engine::prepare_step(Index step, double learning_rate) {
+  set_scalar(buffer::learning_rate, learning_rate);
+  if (spec_.update.average_decay)
+    set_scalar(buffer::average_share, spec_.update.average_share(step));
+}
+
+void Engine::set_scalar(std::string_view buffer, double value) {
   const DType type = master_type(spec_.precision);
   double stored = 0;
-  store_element(type, &stored, 0, rate);
-  runtime_.upload(buffer::learning_rate, 0, &stored, size_of(type));
+  store_element(type, &stored, 0, value);
+  runtime_.upload(buffer, 0, &stored, size_of(type));
 }
 
 double Engine::loss(const Batch& batch) {
@@ -92,7 +113,7 @@ std::span<const float> Engine::logits() {
 
 Index Engine::skipped_steps() {
   std::array<float, 1> skipped{};
-  if (trains() && needs_loss_scaling(spec_.precision)) {
+  if (has(buffer::loss_scale)) {
     read(buffer::loss_scale, op::LossScaleField::skipped_steps, skipped);
   }
   return static_cast<Index>(skipped[0]);
@@ -114,8 +135,6 @@ void Engine::write(std::string_view buffer, Index offset, std::span<const float>
 void Engine::read(std::string_view buffer, Index offset, std::span<float> values) {
   read_as(master_type(spec_.precision), buffer, offset, values);
 }
-
-bool Engine::trains() const { return std::ranges::count(spec_.passes, Pass::training) > 0; }
 
 void Engine::read_as(DType type, std::string_view buffer, Index offset, std::span<float> values) {
   const Index bytes = std::ssize(values) * size_of(type);

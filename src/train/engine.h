@@ -18,10 +18,16 @@ class Engine {
   [[nodiscard]] const ProgramSpec& spec() const { return spec_; }
   [[nodiscard]] Runtime& runtime() { return runtime_; }
   [[nodiscard]] const Program& program(Pass pass) const;
+  [[nodiscard]] bool has(std::string_view buffer) const {
+    return runtime_.memory().buffer_bytes.contains(buffer);
+  }
+  /// Null unless it trains with K-FAC.
+  [[nodiscard]] const KfacPlan* kfac() const { return kfac_ ? &*kfac_ : nullptr; }
 
   // These take effect in order with the steps, and may return before the device is done.
   void feed(const Batch& batch);
-  void set_learning_rate(double rate);
+  /// Sets what a training step takes from its number, which counts from 0.
+  void prepare_step(Index step, double learning_rate);
   void start(Pass pass) const { program(pass).replay(); }
 
   // These wait for the last step.
@@ -37,12 +43,15 @@ class Engine {
   void read(std::string_view buffer, Index offset, std::span<float> values);
 
  private:
-  [[nodiscard]] bool trains() const;
+  void set_constants();
+  void set_scalar(std::string_view buffer, double value);
   void feed_pixels(const Batch& batch);
   void read_as(DType type, std::string_view buffer, Index offset, std::span<float> values);
 
   const Network* network_;
   ProgramSpec spec_;
+  std::vector<Pass> passes_;
+  std::optional<KfacPlan> kfac_;
   Runtime runtime_;
   std::vector<float> per_sample_;
   std::vector<float> per_logit_;

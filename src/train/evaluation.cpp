@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
+#include "base/binary.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "train/loop.h"
 
 namespace residua {
@@ -33,11 +36,12 @@ void for_each_image(Engine& engine, Loader& loader,
       [&](Index step) -> const Batch& { return loader.load(step); }, {}, on_step);
 }
 
-double log_probability(Logits logits, Index label) {
+/// What a logit less this is the logarithm of its probability.
+double log_normalizer(Logits logits) {
   const double largest = std::ranges::max(logits);
   double total = 0;
   for (const float logit : logits) total += std::exp(logit - largest);
-  return logits[label] - largest - std::log(total);
+  return largest + std::log(total);
 }
 
 /// 0 for the predicted class. A tie goes to the earlier class.
@@ -49,20 +53,59 @@ Index rank_of(Logits logits, Index label) {
   return rank;
 }
 
+/// A tie goes to the earlier class.
+std::vector<Guess> likeliest(Logits logits, Index count, const std::vector<std::string>& classes) {
+  std::vector<int> order(logits.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto end = order.begin() + std::min(count, std::ssize(order));
+  std::ranges::partial_sort(order, end, {}, [&](int i) { return std::pair(-logits[i], i); });
+  const double normalizer = log_normalizer(logits);
+  std::vector<Guess> guesses;
+  for (auto i = order.begin(); i != end; ++i)
+    guesses.push_back({classes[*i], *i, std::exp(logits[*i] - normalizer)});
+  return guesses;
+}
+
 }  // namespace
 
-Scores evaluate(Engine& engine, Loader& loader) {
+std::vector<Index> Confusion::row(Index label) const {
+  std::vector<Index> cells(classes.size());
+  for (auto cell = counts.lower_bound({label, 0}); cell != counts.lower_bound({label + 1, 0});
+       ++cell) {
+    cells[cell->first.second] = cell->second;
+  }
+  return cells;
+}
+
+std::vector<Confusion::Tally> Confusion::per_class() const {
+  std::vector<Tally> tallies(classes.size());
+  for (const auto& [cell, images] : counts) {
+    tallies[cell.first].images += images;
+    if (cell.first == cell.second) tallies[cell.first].correct = images;
+  }
+  return tallies;
+}
+
+Scores evaluate(Engine& engine, Loader& loader, Confusion* confusion) {
+  World& world = engine.runtime().backend().world();
   Scores scores;
+  std::vector<Index> pairs;
   for_each_image(engine, loader, [&](Index /*sample*/, Index label, Logits logits) {
     const Index rank = rank_of(logits, label);
     ++scores.images;
-    scores.loss -= log_probability(logits, label);
+    scores.loss += log_normalizer(logits) - logits[label];
+    if (confusion != nullptr)
+      pairs.insert(pairs.end(), {label, std::ranges::max_element(logits) - logits.begin()});
     scores.top1 += rank < 1 ? 1 : 0;
     scores.top5 += rank < 5 ? 1 : 0;
   });
   std::array sums{static_cast<double>(scores.images), static_cast<double>(loader.skipped().size()),
                   scores.loss, scores.top1, scores.top5};
-  engine.runtime().backend().world().sum(sums);
+  world.sum(sums);
+  if (confusion != nullptr) {
+    pairs = values_in<std::vector<Index>>(join(world.gather(std::string(bytes_in(pairs))), ""));
+    for (std::size_t i = 0; i < pairs.size(); i += 2) ++confusion->counts[{pairs[i], pairs[i + 1]}];
+  }
   const auto [images, skipped, loss, top1, top5] = sums;
   loader.check_skipped_in_all(static_cast<Index>(skipped));
   return {static_cast<Index>(images), static_cast<Index>(skipped), loss / images, top1 / images,
@@ -74,10 +117,11 @@ std::vector<Prediction> predict_images(const Job& job, Engine& engine, const Ima
   Loader loader = job.make_loader(set, /*training=*/false);
   std::vector<Prediction> predictions;
   for_each_image(engine, loader, [&](Index sample, Index /*label*/, Logits logits) {
-    const auto best = static_cast<int>(std::ranges::max_element(logits) - logits.begin());
+    const std::vector<Guess> top =
+        likeliest(logits, job.config.top_k.value_or(1), job.card.classes);
     predictions.push_back(
-        {set.name(sample), job.card.classes[best], best, std::exp(log_probability(logits, best)),
-         keep_logits ? std::vector(logits.begin(), logits.end()) : std::vector<float>()});
+        {set.name(sample), top[0].label, top[0].index, top[0].probability,
+         keep_logits ? std::vector(logits.begin(), logits.end()) : std::vector<float>(), top});
   });
   return predictions;
 }

@@ -41,6 +41,9 @@ struct RunSummary {
   std::vector<Placement> placements = {};
   /// Absent if the images are synthetic.
   std::optional<DataSummary> data = {};
+  bool new_head = false;
+  /// Absent unless some are frozen.
+  std::optional<Index> trained_parameters = {};
 };
 
 struct Scores {
@@ -85,6 +88,7 @@ struct StepFinished {
   Index epoch = 0;
   double loss = 0;
   double seconds = 0;
+  double learning_rate = 0;
 };
 
 struct EpochFinished {

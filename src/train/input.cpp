@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "data/classes.h"
+#include "data/fetch.h"
 #include "data/open.h"
 #include "data/sample.h"
 #include "data/split.h"
@@ -38,18 +39,20 @@ Splits open_data(const RunConfig& config, Task task, const EventSink& sink) {
     fail_usage("--val-split and --val-data both give the validation images. Keep one.");
   }
   const OpenOptions options = open_options(config, task, sink);
+  const std::filesystem::path path = locate_data(config.data.value_or(""), options.notices);
   Splits data;
   if (!config.data) {
     if (task == Task::train) data = bundled_sample();
     if (data.train && config.val_split) data = hold_out(*data.train, *config.val_split);
   } else if (task == Task::eval) {
-    data.validation = open_for_scoring(*config.data, options);
+    data.validation = open_for_scoring(path, options);
   } else if (task == Task::bench || task == Task::data_bench || task == Task::data_preview) {
-    data.train = open_for_training(*config.data, options);
+    data.train = open_for_training(path, options);
   } else {
-    data = open_splits(*config.data, options);
+    data = open_splits(path, options);
   }
-  if (config.val_data) data.validation = open_for_scoring(*config.val_data, options);
+  if (config.val_data)
+    data.validation = open_for_scoring(locate_data(*config.val_data, options.notices), options);
   settle_first_label(data, config.first_label);
   return data;
 }

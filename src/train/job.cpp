@@ -7,8 +7,11 @@
 #include "data/classes.h"
 #include "data/formats/folders.h"
 #include "models/catalog.h"
+#include "optim/selection.h"
 #include "train/defaults.h"
+#include "train/hub.h"
 #include "train/input.h"
+#include "train/learning.h"
 #include "train/ranks.h"
 #include "train/weights.h"
 
@@ -24,7 +27,17 @@ void check_flags(RunConfig& config, Task task, const JobInputs& inputs) {
   }
   if (config.channels == 2) fail_usage("--channels 2: expected 1 for grey or 3 for colour.");
   if (config.model && !inputs.architecture) config.model = model_named(*config.model).name;
-  if ((task == Task::eval || task == Task::predict) && !config.weights) {
+  if (!config.weights && (config.freeze || config.new_head.value_or(false))) {
+    fail_usage(
+        "--freeze and --new-head are for fine-tuning. Add --weights, such as --weights "
+        "hf:timm/resnet18.a1_in1k.");
+  }
+  if (config.weights && config.zero_init_residual.value_or(false)) {
+    fail_usage(
+        "--zero-init-residual is for new weights, and --weights gives trained ones. Leave one "
+        "out.");
+  }
+  if (only_infers(task) && !config.weights) {
     fail_usage("--weights is missing. Give the model.safetensors that train wrote.");
   }
   if (task == Task::eval && !config.data && !inputs.data) {
@@ -49,12 +62,24 @@ Splits gather_data(const Job& job, Task task, JobInputs& inputs) {
         "named train.",
         data.validation.value().origin);
   }
+  if (job.config.target_accuracy && !data.validation) {
+    fail_usage("--target-accuracy needs validation images. Add --val-data or --val-split.");
+  }
   return data;
+}
+
+void build_network(Job& job, const Architecture& own) {
+  job.network = std::make_unique<Network>(own ? own : model_named(job.card.model).architecture,
+                                          job.card.preprocessing.batch_shape(1),
+                                          std::ssize(job.card.classes));
+  if (job.config.zero_init_residual.value_or(false)) job.network->zero_residual_scales();
+  if (job.config.freeze) job.network->freeze_through(*job.config.freeze);
+  if (job.weights) check_weights_fit(*job.weights, *job.network, job.card.model, job.new_head);
 }
 
 void adopt_card_classes(Job& job) {
   ClassOwner owner{job.config.classes ? "--classes" : "the training split"};
-  if (job.weights) owner = {job.weights->origin(), !job.card.classes_are_named};
+  if (job.weights && !job.new_head) owner = {job.weights->origin(), !job.card.classes_are_named};
   for (auto* split : {&job.data.train, &job.data.validation}) {
     if (*split) adopt_classes(**split, job.card.classes, owner);
   }
@@ -79,6 +104,9 @@ RunSummary Job::summary() const {
                  world->size(),
                  global_batch_size(),
                  placements};
+  run.new_head = new_head;
+  if (network && config.freeze)
+    run.trained_parameters = network->parameter_count(/*with_frozen=*/false);
   if (set) run.data = {set->origin, set->format, set->numbering};
   return run;
 }
@@ -109,14 +137,18 @@ ProgramSpec Job::program_spec(std::vector<Pass> passes) const {
   Sharing sharing{world->size(), config.accumulate.value_or(1), config.sync_bn.value_or(false),
                   config.compress.value_or(Compression::none)};
   if (config.bucket_size) sharing.bucket_bytes = *config.bucket_size;
-  if (passes.front() == Pass::training && sharing.batches_per_update > 1)
-    passes.push_back(Pass::accumulation);
-  return {std::move(passes),
-          config.precision.value(),
-          batch_size(),
-          card.preprocessing.statistics,
-          Sgd{config.momentum.value_or(0), config.weight_decay.value_or(0)},
-          sharing};
+  sharing.rank = world->rank();
+  ProgramSpec spec{std::move(passes),
+                   config.precision.value(),
+                   batch_size(),
+                   card.preprocessing.statistics,
+                   {},
+                   sharing};
+  if (spec.trains()) {
+    spec.update = update_of(config, steps_per_epoch());
+    spec.targets = targets_of(config, data.train);
+  }
+  return spec;
 }
 
 void Job::check_fits(std::vector<Pass> passes) const {
@@ -126,12 +158,9 @@ void Job::check_fits(std::vector<Pass> passes) const {
 
 Engine Job::make_engine(std::vector<Pass> passes) {
   Engine engine(*backend, *network, program_spec(std::move(passes)));
-  if (weights) {
-    load_weights(engine, *weights);
-    weights.reset();
-  } else {
-    initialize_weights(engine, config.seed.value());
-  }
+  if (!weights || new_head) initialize_weights(engine, config.seed.value());
+  if (weights) load_weights(engine, *weights, new_head);
+  weights.reset();
   broadcast_state(engine);
   return engine;
 }
@@ -157,28 +186,27 @@ std::unique_ptr<Backend> open_device(RunConfig& config, const EventSink& sink, i
 Job prepare_job(RunConfig config, Task task, const EventSink& sink, JobInputs inputs) {
   check_flags(config, task, inputs);
   const bool input_only = task == Task::data_bench || task == Task::data_preview;
-  if (input_only && config.decode != Decoder::gpu) config.device = DeviceKind::cpu;
+  if ((input_only && config.decode != Decoder::gpu) || task == Task::export_model)
+    config.device = DeviceKind::cpu;
   if (inputs.architecture) config.model = custom_model;
   Job job;
   job.config = std::move(config);
   job.sink = sink;
   job.world = inputs.world;
   place_rank(job);
-  if (job.config.weights) {
-    job.weights = SafetensorsFile::read(*job.config.weights);
-    job.weights_checksum = job.weights->checksum();
-  }
-  job.world->leader_first([&] { job.data = gather_data(job, task, inputs); });
+  job.world->leader_first([&] {
+    if (job.config.weights) job.weights = open_weights(*job.config.weights, notices_to(sink));
+    job.data = gather_data(job, task, inputs);
+  });
+  if (job.weights) job.weights_checksum = job.weights->checksum();
 
   job.card = choose_card(job.config, task, job.data, job.weights, sink);
+  job.new_head = job.weights && !only_infers(task) && choose_head(job.config, job.data, job.card);
   adopt_card_classes(job);
-  if (!input_only) {
-    job.network = std::make_unique<Network>(
-        inputs.architecture ? inputs.architecture : model_named(job.card.model).architecture,
-        job.card.preprocessing.batch_shape(1), std::ssize(job.card.classes));
-  }
-  if (job.weights) check_weights_fit(*job.weights, *job.network, job.card.model);
+  if (!input_only) build_network(job, inputs.architecture);
   choose_recipe(job.config, task, job.data, job.card, job.world->size());
+  if (job.config.no_decay)
+    std::ignore = select_variables(*job.network, *job.config.no_decay, "--no-decay");
   check_ranks_agree(job, task);
   if (job.config.trace) job.world->start_timeline();
   if (job.data.train) std::ignore = augmentation_of(job.config);

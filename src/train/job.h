@@ -34,6 +34,8 @@ struct Job {
   Splits data;
   std::optional<SafetensorsFile> weights;
   std::uint32_t weights_checksum = 0;
+  /// The last layer is drawn anew rather than taken from them.
+  bool new_head = false;
   ModelCard card;
   /// Null for a task that only loads images.
   std::unique_ptr<Network> network;
@@ -42,6 +44,10 @@ struct Job {
   [[nodiscard]] Index batch_size() const { return config.batch_size.value(); }
   [[nodiscard]] Index global_batch_size() const {
     return batch_size() * world->size() * config.accumulate.value_or(1);
+  }
+  /// Of synthetic images, 1.
+  [[nodiscard]] Index steps_per_epoch() const {
+    return data.train ? data.train->size() / global_batch_size() : 1;
   }
   /// With the MPI library.
   [[nodiscard]] DeviceInfo device() const;

@@ -4,6 +4,7 @@
 
 #include "base/stopwatch.h"
 #include "comm/world.h"
+#include "train/kfac.h"
 
 namespace residua {
 namespace {
@@ -27,7 +28,7 @@ class Loop {
     StepOutcome outcome{step};
     if (pass_ == Pass::training) {
       outcome.learning_rate = schedule.rate_at(step);
-      engine_.set_learning_rate(outcome.learning_rate);
+      engine_.prepare_step(step, outcome.learning_rate);
     }
     const double waited_before = world_.waited_seconds();
     for (Index part = 1; part <= per_step_; ++part) {
@@ -62,7 +63,11 @@ class Loop {
     const Batch& batch = *fed_;
     outcome.batch = &batch;
     outcome.seconds += loading_seconds_;
-    engine_.start(pass);
+    if (pass == Pass::training && engine_.kfac() != nullptr) {
+      start_kfac_step(engine_, outcome.step);
+    } else {
+      engine_.start(pass);
+    }
     const bool synchronous = backend_.synchronous();
     if (synchronous) world_.record(Timeline::Track::steps, "compute", clock.seconds());
     feed(next);

@@ -17,20 +17,8 @@ constexpr Index format_version = 1;
 constexpr const char* version_key = "residua.format_version";
 constexpr const char* model_key = "residua.model";
 constexpr const char* classes_key = "residua.classes";
+constexpr const char* unnamed_key = "residua.unnamed_classes";
 constexpr const char* preprocessing_key = "residua.preprocessing";
-
-bool usable(const ModelCard& card) {
-  const Preprocessing& input = card.preprocessing;
-  bool usable = !card.classes.empty() && std::ssize(card.classes) <= max_classes &&
-                (input.channels == 1 || input.channels == 3) && input.crop_ratio >= 0.01 &&
-                input.crop_ratio <= 1;
-  for (const Index side : {input.height, input.width}) {
-    usable = usable && side >= 1 && side <= max_image_side;
-  }
-  for (const double deviation : input.statistics.deviation) usable = usable && deviation > 0;
-  const auto& range = input.decoding.intensity_range;
-  return usable && (!range || (*range)[0] < (*range)[1]);
-}
 
 std::optional<ModelCard> parse_card(const Metadata& metadata) try {
   const Json input = Json::parse(metadata.at(preprocessing_key));
@@ -52,7 +40,8 @@ std::optional<ModelCard> parse_card(const Metadata& metadata) try {
                     {input.at("mean").get<std::array<double, 3>>(),
                      input.at("std").get<std::array<double, 3>>()},
                     cubic ? Interpolation::bicubic : Interpolation::bilinear,
-                    decoding}};
+                    decoding, input.value("crop_rounds_down", false)},
+                   !metadata.contains(unnamed_key)};
 } catch (const Json::exception&) {
   return std::nullopt;
 } catch (const std::out_of_range&) {
@@ -74,7 +63,7 @@ ModelCard infer_card(const SafetensorsFile& file) {
   card.classes_are_named = false;
   card.preprocessing.channels = dimension("conv1.weight", 1);
   card.classes = numbered_classes(std::min(dimension("fc.weight", 0), max_classes + 1));
-  if (!usable(card)) {
+  if (!is_usable(card)) {
     fail_data("{}: has {} input channels and {} classes. Residua takes 1 or 3, and 1 to {}.",
               file.origin(), card.preprocessing.channels, dimension("fc.weight", 0), max_classes);
   }
@@ -82,6 +71,19 @@ ModelCard infer_card(const SafetensorsFile& file) {
 }
 
 }  // namespace
+
+bool is_usable(const ModelCard& card) {
+  const Preprocessing& input = card.preprocessing;
+  bool usable = !card.classes.empty() && std::ssize(card.classes) <= max_classes &&
+                (input.channels == 1 || input.channels == 3) && input.crop_ratio >= 0.01 &&
+                input.crop_ratio <= 1;
+  for (const Index side : {input.height, input.width}) {
+    usable = usable && side >= 1 && side <= max_image_side;
+  }
+  for (const double deviation : input.statistics.deviation) usable = usable && deviation > 0;
+  const auto& range = input.decoding.intensity_range;
+  return usable && (!range || (*range)[0] < (*range)[1]);
+}
 
 Metadata card_as_metadata(const ModelCard& card) {
   const Preprocessing& input = card.preprocessing;
@@ -91,14 +93,19 @@ Metadata card_as_metadata(const ModelCard& card) {
   preprocessing["interpolation"] =
       interpolation_names[static_cast<std::size_t>(input.interpolation)];
   preprocessing["exif"] = input.decoding.exif;
+  if (input.crop_rounds_down) preprocessing["crop_rounds_down"] = true;
   if (const auto& range = input.decoding.intensity_range) preprocessing["intensity_range"] = *range;
-  return {{"format", "pt"},
-          {version_key, std::to_string(format_version)},
-          {"residua.written_by", program_version()},
-          {model_key, card.model},
-          {classes_key, Json(card.classes).dump()},
-          {preprocessing_key, preprocessing.dump()}};
+  Metadata metadata{{"format", "pt"},
+                    {version_key, std::to_string(format_version)},
+                    {"residua.written_by", program_version()},
+                    {model_key, card.model},
+                    {classes_key, Json(card.classes).dump()},
+                    {preprocessing_key, preprocessing.dump()}};
+  if (!card.classes_are_named) metadata[unnamed_key] = "true";
+  return metadata;
 }
+
+bool has_card(const SafetensorsFile& file) { return file.metadata().contains(version_key); }
 
 ModelCard read_card(const SafetensorsFile& file) {
   const auto version = file.metadata().find(version_key);
@@ -108,7 +115,7 @@ ModelCard read_card(const SafetensorsFile& file) {
               file.origin(), version->second, format_version);
   }
   const std::optional<ModelCard> card = parse_card(file.metadata());
-  if (!card || !usable(*card)) {
+  if (!card || !is_usable(*card)) {
     fail_data("{}: the metadata is damaged. Copy the file again.", file.origin());
   }
   return *card;

@@ -23,6 +23,10 @@ struct ModelCard {
 
 [[nodiscard]] Metadata card_as_metadata(const ModelCard& card);
 
+[[nodiscard]] bool has_card(const SafetensorsFile& file);
+/// Whether its sizes and statistics are within our limits.
+[[nodiscard]] bool is_usable(const ModelCard& card);
+
 /// The card in a file's metadata. For a plain torchvision state_dict it has no model, numbered
 /// classes and ImageNet's preprocessing.
 [[nodiscard]] ModelCard read_card(const SafetensorsFile& file);

@@ -27,6 +27,9 @@ class OptionTable {
     declare_augmentation();
     declare_length();
     declare_recipe();
+    declare_optimizer();
+    declare_schedule();
+    declare_kfac();
     declare_ranks();
     declare_place();
     declare_output();
@@ -44,12 +47,20 @@ class OptionTable {
     options.push_back(std::move(option));
   }
 
+  /// For the option that was declared last.
+  void only_with(const char* owner, std::vector<std::string> values) {
+    options.back().owner = owner;
+    options.back().owner_values = std::move(values);
+  }
+
   // What is not marked may change when a run is resumed. The data and the batch count by their
   // effect.
   void mark_recipe() {
-    const std::set<std::string> groups{"Model", "Images", "Augmentation", "How long", "Recipe"};
-    const std::set<std::string> except{"weights", "batch-size", "global-batch-size", "accumulate",
-                                       "time-limit"};
+    const std::set<std::string> groups{"Model",  "Images",    "Augmentation",  "How long",
+                                       "Recipe", "Optimizer", "Learning rate", "K-FAC"};
+    const std::set<std::string> except{"weights",        "batch-size",          "global-batch-size",
+                                       "accumulate",     "time-limit",          "eval-every",
+                                       "kfac-placement", "kfac-worker-fraction"};
     for (Option& option : options) {
       option.in_recipe = groups.contains(option.group) && !except.contains(option.name);
     }
@@ -58,12 +69,19 @@ class OptionTable {
   void declare_model() {
     group_ = "Model";
     declare(
-        "model", running_, text(&C::model, "NAME"),
+        "model", running_ + Tasks{export_model}, text(&C::model, "NAME"),
         "resnet18, 34, 50, 101 or 152 (also with _v1 or _v2), resnext50_32x4d, wide_resnet50_2, "
         "or for small images resnet20, 32, 44, 56 or 110");
-    declare("weights", running_, text(&C::weights, "FILE"),
-            "A safetensors file: ours, or a torchvision state_dict with --model");
+    declare("weights", running_ + Tasks{export_model}, text(&C::weights, "FILE|hf:NAME"),
+            "Safetensors: ours, timm's, Hugging Face's, or a torchvision state_dict with --model");
     declare("classes", learning_, integer(&C::classes, 1, max_classes), "The number of outputs");
+    declare("new-head", learning_, toggle(&C::new_head),
+            "Draw the last layer of --weights anew. Default: if the data's classes are others");
+    declare("freeze", learning_, text(&C::freeze, "LAYER"),
+            "Leave the network as it is up to the end of this, such as layer3, or body for all but "
+            "the head");
+    declare("zero-init-residual", learning_, toggle(&C::zero_init_residual),
+            "Start each residual branch's last batch norm at zero");
   }
 
   void declare_data() {
@@ -71,7 +89,7 @@ class OptionTable {
     const Tasks splitting{train, data_check, data_pack};
     declare("data", opening_ + Tasks{data_index}, text(&C::data, "PATH"),
             "Class folders, TFRecords, a TFDS folder, WebDataset tars, a list of paths and labels, "
-            "CIFAR or IDX files");
+            "CIFAR or IDX files; or cifar10 or fashion-mnist, which are fetched");
     declare("val-data", splitting, text(&C::val_data, "PATH"),
             "Validation images, if they are not under --data");
     declare("val-split", splitting + Tasks{eval}, real(&C::val_split, 0.0001, 0.9),
@@ -145,6 +163,10 @@ class OptionTable {
             "Steps in all; in bench, the timed ones");
     declare("untimed-steps", {bench, data_bench}, integer(&C::untimed_steps, 0, max_steps),
             "Steps before the clock starts; one always runs");
+    declare("target-accuracy", {train}, share(&C::target_accuracy),
+            "End once the validation top-1 is this high, and say how long that took");
+    declare("eval-every", {train}, integer(&C::eval_every, 1, max_epochs),
+            "Score after every so many epochs, and after the last. Default: 1");
     declare("time-limit", {train}, duration(&C::time_limit, 0), "Then save, and exit with 75");
   }
 
@@ -158,18 +180,103 @@ class OptionTable {
             "Add up this many batches' gradients for each step");
     declare("sync-bn", learning_, toggle(&C::sync_bn),
             "Take batch norm's statistics over all ranks");
-    declare("scale-lr", {train}, integer(&C::scale_lr, 1, max_batch_size),
-            "--lr is for this global batch, such as 256, and is scaled to the real one");
-    declare("optimizer", learning_, choice(&C::optimizer, optimizer_names), "The update rule");
-    declare("lr", learning_, real(&C::lr, 0, 1e38), "The peak learning rate, used as given");
-    declare("momentum", learning_, real(&C::momentum, 0, 1), "Default: 0.9");
-    declare("weight-decay", learning_, real(&C::weight_decay, 0, 1e38), "On every parameter");
-    declare("schedule", {train}, choice(&C::schedule, decay_names), "Default: cosine");
-    declare("warmup-epochs", {train}, real(&C::warmup_epochs, 0, max_epochs),
-            "Default: a tenth of the run, at most 5");
+    declare("label-smoothing", learning_, real(&C::label_smoothing, 0, 1),
+            "Spread this share of each target over all classes");
+    declare("class-weights", {train}, text(&C::class_weights, "balanced|X,Y,..."),
+            "Weigh the loss by class: all classes alike, or by a number for each");
+    declare("ema", learning_, real(&C::ema, 0, 1),
+            "Score and save a running average of the weights with this decay, such as 0.999");
     declare("seed", augmenting_, integer(&C::seed, 0, std::numeric_limits<Index>::max()),
             "Decides the first weights, the order and the augmentation (default: 1)");
     declare("forward-only", {bench}, toggle(&C::forward_only), "Time inference, not training");
+  }
+
+  void declare_optimizer() {
+    group_ = "Optimizer";
+    const Tasks& tasks = learning_;
+    declare("optimizer", tasks, choice(&C::optimizer, optimizer_names), "Default: sgd");
+    declare("momentum", tasks, real(&C::momentum, 0, 1), "Adam's first beta too. Default: 0.9");
+    declare("nesterov", tasks, toggle(&C::nesterov), "Nesterov's momentum");
+    only_with("optimizer", {"sgd", "lars", "kfac"});
+    declare("lr-in-momentum", tasks, toggle(&C::lr_in_momentum),
+            "The rate multiplies what enters the momentum, as in Keras. Default: for LARS");
+    only_with("optimizer", {"sgd", "lars", "rmsprop", "kfac"});
+    declare("beta2", tasks, real(&C::beta2, 0, 0.9999999),
+            "The decay of the gradients' mean square. Default: 0.999, or 0.99 for RMSprop");
+    only_with("optimizer", {"adam", "adamw", "rmsprop"});
+    declare("epsilon", tasks, real(&C::epsilon, 1e-30, 1e30),
+            "Added to the divisor. Default: 1e-8, or 1e-7 for LARS");
+    only_with("optimizer", {"adam", "adamw", "rmsprop", "lars"});
+    declare("trust", tasks, real(&C::trust, 1e-30, 1e30), "LARS's coefficient. Default: 0.001");
+    only_with("optimizer", {"lars"});
+    declare("weight-decay", tasks, real(&C::weight_decay, 0, 1e38), "On all but --no-decay");
+    declare("no-decay", tasks, text(&C::no_decay, "KIND,NAME,..."),
+            "Of norm, bias, conv, linear and names such as layer4.*. Default: norm,bias for LARS "
+            "and AdamW, else none");
+    declare("clip-norm", tasks, real(&C::clip_norm, 0, 1e38),
+            "The longest that the whole gradient may be");
+    declare("clip-value", tasks, real(&C::clip_value, 0, 1e38),
+            "The largest that each of its elements may be");
+  }
+
+  void declare_schedule() {
+    group_ = "Learning rate";
+    declare("lr", learning_, real(&C::lr, 0, 1e38), "The peak learning rate, used as given");
+    declare("scale-lr", {train}, integer(&C::scale_lr, 1, max_batch_size),
+            "--lr is for this global batch, such as 256, and is scaled to the real one");
+    declare("schedule", {train}, choice(&C::schedule, decay_names),
+            "Default: cosine, or polynomial for LARS");
+    declare("warmup-epochs", {train}, real(&C::warmup_epochs, 0, max_epochs),
+            "Default: a tenth of the run, at most 5");
+    declare("warmup-lr", {train}, real(&C::warmup_lr, 0, 1e38), "What the warm-up climbs from");
+    declare("final-lr", {train}, real(&C::final_lr, 0, 1e38), "The least that it falls to");
+    only_with("schedule", {"step", "cosine", "exponential", "polynomial", "one-cycle"});
+    declare("decay-epochs", {train}, rising(&C::decay_epochs, 1e-6, max_epochs),
+            "When a step schedule falls, or the one period of an exponential one");
+    only_with("schedule", {"step", "exponential"});
+    declare("decay-factor", {train}, real(&C::decay_factor, 0, 1), "By how much. Default: 0.1");
+    only_with("schedule", {"step", "exponential"});
+    declare("staircase", {train}, toggle(&C::staircase), "Fall only at the end of each period");
+    only_with("schedule", {"exponential"});
+    declare("decay-power", {train}, real(&C::decay_power, 0, 100), "Default: 2");
+    only_with("schedule", {"polynomial"});
+  }
+
+  void declare_kfac() {
+    group_ = "K-FAC";
+    const std::size_t first = options.size();
+    const Tasks& tasks = learning_;
+    declare("kfac-method", tasks, choice(&C::kfac_method, kfac_method_names), "Default: inverse");
+    declare("kfac-scaling", tasks, choice(&C::kfac_scaling, kfac_scaling_names),
+            "Of the factors, as in that version of kfac-pytorch. Default: sc20");
+    declare("kfac-damping", tasks, real(&C::kfac_damping, 1e-20, 1e20), "Default: 0.003");
+    declare("kfac-damping-epochs", {train}, rising(&C::kfac_damping_epochs, 0, max_epochs),
+            "When the damping changes");
+    declare("kfac-damping-factor", {train}, real(&C::kfac_damping_factor, 1e-6, 1e6),
+            "By how much. Default: 0.5");
+    declare("kfac-kl-clip", tasks, real(&C::kfac_kl_clip, 0, 1e20),
+            "Bounds a step's change of the predictions; 0 for no bound. Default: 0.001");
+    declare("kfac-factor-decay", tasks, real(&C::kfac_factor_decay, 0, 0.9999),
+            "What stays of the old factors. Default: 0.95");
+    declare("kfac-factor-interval", tasks, integer(&C::kfac_factor_interval, 1, max_steps),
+            "Steps between new factors. Default: 10");
+    declare("kfac-inverse-interval", tasks, integer(&C::kfac_inverse_interval, 1, max_steps),
+            "Steps between decompositions. Default: 50");
+    declare("kfac-interval-epochs", {train}, rising(&C::kfac_interval_epochs, 0, max_epochs),
+            "When both intervals change");
+    declare("kfac-interval-factor", {train}, real(&C::kfac_interval_factor, 1e-6, 1e6),
+            "By how much. Default: 10");
+    declare("kfac-skip", tasks, text(&C::kfac_skip, "KIND,NAME,..."),
+            "Layers that get plain SGD, named as for --no-decay");
+    declare("kfac-placement", tasks, choice(&C::kfac_placement, kfac_placement_names),
+            "Whether all ranks precondition a layer, one does, or some. Default: comm-opt");
+    for (std::size_t i = first; i < options.size(); ++i) {
+      options[i].owner = "optimizer";
+      options[i].owner_values = {"kfac"};
+    }
+    declare("kfac-worker-fraction", tasks, real(&C::kfac_worker_fraction, 0, 1),
+            "The share of the ranks that do. Default: 0.25");
+    only_with("kfac-placement", {"hybrid"});
   }
 
   void declare_ranks() {
@@ -211,7 +318,13 @@ class OptionTable {
             "Scale larger images until their shorter side is this long");
     declare("quality", {data_pack}, integer(&C::quality, 1, 100),
             "Of JPEGs that are written anew. Default: 90");
-    declare("json", every_, text(&C::json, "FILE|-"), "Also write the result as JSON");
+    declare("onnx", {export_model}, text(&C::onnx, "FILE"), "Where to write the model");
+    declare("json", every_ + Tasks{export_model, fetch}, text(&C::json, "FILE|-"),
+            "Also write the result as JSON");
+    declare("csv", {eval, predict}, text(&C::csv, "FILE|-"),
+            "Also write the confusion matrix, or the predictions, as CSV");
+    declare("top-k", {predict}, integer(&C::top_k, 1, max_classes),
+            "Give so many classes for each image. Default: 1");
     declare("profile", {bench}, toggle(&C::profile), "Show time and GFLOP/s per operation");
     declare("logits", {predict}, toggle(&C::logits), "Put every class's logit in the JSON");
   }

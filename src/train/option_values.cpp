@@ -39,6 +39,10 @@ std::string written(const std::array<double, count>& values) {
   return fmt::format("{}", fmt::join(values, ","));
 }
 
+std::string written(const std::vector<double>& values) {
+  return fmt::format("{}", fmt::join(values, ","));
+}
+
 std::string written(const Cadence& cadence) {
   return fmt::format("{}{}", cadence.count,
                      std::array{"", "s", "epochs"}[static_cast<std::size_t>(cadence.unit)]);
@@ -73,15 +77,18 @@ std::optional<double> seconds_in(std::string_view given) {
 
 template <class T, class Read>
 Option value_of(Field<T> field, std::string_view placeholder, const Read& read) {
-  return option_of(
+  Option option = option_of(
       placeholder, [=](RunConfig& config, std::string_view given) { config.*field = read(given); },
       [=](const RunConfig& config) -> std::optional<std::string> {
         if (const std::optional<T>& value = config.*field) return written(*value);
         return std::nullopt;
       });
+  option.clear = [=](RunConfig& config) { (config.*field).reset(); };
+  return option;
 }
 
-/// Between commas, colons or blanks. Empty if any is not a number within the bounds.
+}  // namespace
+
 std::vector<double> numbers_in(std::string_view given, double least, double most) {
   std::string words(given);
   std::ranges::replace_if(
@@ -96,8 +103,6 @@ std::vector<double> numbers_in(std::string_view given, double least, double most
   }
   return numbers;
 }
-
-}  // namespace
 
 Option text(Field<std::string> field, const char* placeholder) {
   return value_of(field, placeholder, [](std::string_view given) {
@@ -186,6 +191,28 @@ Option interval(Field<std::array<double, 2>> field, double least, double most, b
                  least, most);
     }
     return std::array{ends[0], ends[1]};
+  });
+}
+
+Option rising(Field<std::vector<double>> field, double least, double most) {
+  return value_of(field, "X,Y,...", [=](std::string_view given) {
+    std::vector<double> values = numbers_in(given, least, most);
+    if (values.empty() ||
+        std::ranges::adjacent_find(values, std::greater_equal()) != values.end()) {
+      fail_usage("expected rising numbers from {} to {}, with commas between.", least, most);
+    }
+    return values;
+  });
+}
+
+Option share(Field<double> field) {
+  return value_of(field, "SHARE", [](std::string_view given) {
+    std::string text(trim(given));
+    // Not a division, which would make 75.9% differ from 0.759.
+    if (text.ends_with('%')) text = std::string(trim(text.substr(0, text.size() - 1))) + "e-2";
+    const double value = parse_real(text).value_or(-1);
+    if (value < 0 || value > 1) fail_usage("expected a share up to 1, such as 0.759 or 75.9%.");
+    return value;
   });
 }
 

@@ -22,8 +22,15 @@ using Field = std::optional<T> RunConfig::*;
 /// Two numbers, the lower first. With `strict`, they must differ.
 [[nodiscard]] Option interval(Field<std::array<double, 2>> field, double least, double most,
                               bool strict = false);
+/// Numbers that rise.
+[[nodiscard]] Option rising(Field<std::vector<double>> field, double least, double most);
+/// From 0 to 1, or a percentage with its sign.
+[[nodiscard]] Option share(Field<double> field);
 /// Three numbers up to `most`, or one for all three.
 [[nodiscard]] Option per_channel(Field<std::array<double, 3>> field, double least, double most);
+
+/// Between commas, colons or blanks. Empty if any is not a number within the bounds.
+[[nodiscard]] std::vector<double> numbers_in(std::string_view given, double least, double most);
 
 /// `set` and `get` take and give a position in `names`.
 [[nodiscard]] Option choice_by_position(
@@ -32,12 +39,14 @@ using Field = std::optional<T> RunConfig::*;
 
 template <class Enum>
 [[nodiscard]] Option choice(Field<Enum> field, std::span<const std::string_view> names) {
-  return choice_by_position(
+  Option option = choice_by_position(
       names, [=](RunConfig& config, std::size_t at) { config.*field = static_cast<Enum>(at); },
       [=](const RunConfig& config) -> std::optional<std::size_t> {
         if (const auto& chosen = config.*field) return static_cast<std::size_t>(*chosen);
         return std::nullopt;
       });
+  option.clear = [=](RunConfig& config) { (config.*field).reset(); };
+  return option;
 }
 
 }  // namespace residua::value

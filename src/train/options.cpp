@@ -9,6 +9,19 @@ namespace residua {
 
 bool Option::applies_to(Task task) const { return std::ranges::count(tasks, task) > 0; }
 
+bool Option::has_effect(const RunConfig& config) const {
+  return owner.empty() ||
+         std::ranges::count(owner_values, option_named(owner, "").print(config)) > 0;
+}
+
+void check_options_have_effect(const RunConfig& config) {
+  for (const Option& option : all_options()) {
+    if (!option.print(config) || option.has_effect(config)) continue;
+    fail_usage("--{} belongs to --{} {}. Choose that, or leave it out.", option.name, option.owner,
+               join(option.owner_values, " or "));
+  }
+}
+
 const Option& option_named(std::string_view name, std::string_view where) {
   std::string dashed = lowercase(name);
   std::ranges::replace(dashed, '_', '-');
@@ -21,6 +34,7 @@ const Option& option_named(std::string_view name, std::string_view where) {
 }
 
 void override_config(RunConfig& config, const RunConfig& stronger) {
+  const RunConfig weaker = config;
   // Each of these pairs says one thing in two ways, so setting either replaces both.
   if (stronger.batch_size || stronger.global_batch_size) {
     config.batch_size = config.global_batch_size = std::nullopt;
@@ -31,6 +45,8 @@ void override_config(RunConfig& config, const RunConfig& stronger) {
   }
   if (stronger.epochs || stronger.steps) config.epochs = config.steps = std::nullopt;
   for (const Option& option : all_options()) {
+    // An owner comes before its options, and so is settled by now.
+    if (!option.has_effect(config) && option.has_effect(weaker)) option.clear(config);
     if (const auto value = option.print(stronger)) option.parse(config, *value, option.name);
   }
 }

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "data/loader.h"
 #include "graph/backward.h"
+#include "optim/kfac_graph.h"
 
 namespace residua {
 namespace {
@@ -26,23 +27,54 @@ Index largest_batch(Index most, const Fits& fits) {
   return known;
 }
 
+void append_training(Graph& graph, const Network& network, const ProgramSpec& spec,
+                     const ForwardPass& forward, const KfacPlan* gathering) {
+  GradientExchange exchange(graph, network, spec.sharing);
+  append_backward(graph, network, forward,
+                  {[&](int variable) { exchange.finished(variable); },
+                   [&](int weight, TensorId x, TensorId dy) {
+                     const KfacLayer* layer =
+                         gathering == nullptr ? nullptr : gathering->layer_with(weight);
+                     if (layer != nullptr) append_factors(graph, *gathering, *layer, x, dy);
+                   }});
+  exchange.complete();
+  if (gathering != nullptr)
+    append_factor_averaging(graph, *gathering, append_overflow_check(graph, network));
+}
+
 }  // namespace
 
+std::vector<Pass> ProgramSpec::all_passes() const {
+  std::vector<Pass> all = passes;
+  if (trains() && sharing.batches_per_update > 1) all.push_back(Pass::accumulation);
+  if (trains() && update.kfac) all.insert(all.end(), {Pass::factoring, Pass::update});
+  return all;
+}
+
+std::optional<KfacPlan> ProgramSpec::kfac_plan(const Network& network) const {
+  if (!trains() || !update.kfac) return std::nullopt;
+  return KfacPlan(network, *update.kfac, sharing);
+}
+
 std::vector<Graph> build_graphs(const Network& network, const ProgramSpec& spec) {
+  const std::optional<KfacPlan> plan = spec.kfac_plan(network);
+  const KfacPlan* kfac = plan ? &*plan : nullptr;
+  const ForwardOptions options{spec.statistics, spec.sharing.norm_ranks(),
+                               spec.trains() && spec.update.average_decay};
   std::vector<Graph> graphs;
-  for (const Pass pass : spec.passes) {
+  for (const Pass pass : spec.all_passes()) {
     Graph& graph = graphs.emplace_back(spec.precision);
-    const ForwardPass forward = append_forward(graph, network, spec.batch_size, pass,
-                                               spec.statistics, spec.sharing.norm_ranks());
+    ForwardPass forward;
+    if (pass != Pass::update)
+      forward = append_forward(graph, network, spec.batch_size, pass, options);
     if (pass == Pass::accumulation) {
       append_backward(graph, network, forward);
       append_accumulation(graph, network);
-    } else if (pass == Pass::training) {
-      GradientExchange exchange(graph, network, spec.sharing);
-      append_backward(graph, network, forward, [&](int variable) { exchange.finished(variable); });
-      exchange.complete();
-      append_update(graph, network, spec.sgd);
+    } else if (pass == Pass::training || pass == Pass::factoring) {
+      append_training(graph, network, spec, forward, pass == Pass::factoring ? kfac : nullptr);
     }
+    if (pass == Pass::training || pass == Pass::update)
+      append_update(graph, network, spec.update, kfac);
   }
   return graphs;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "backend/backend.h"
@@ -9,17 +10,32 @@
 
 namespace residua {
 
+/// How labels become the loss's targets.
+struct Targets {
+  /// The share that is spread evenly over all classes.
+  double smoothing = 0;
+  /// Empty if all are 1.
+  std::vector<double> class_weights = {};
+};
+
 /// Which programs a run needs.
 struct ProgramSpec {
   std::vector<Pass> passes;
   Precision precision = Precision::fp32;
   Index batch_size = 1;
   PixelStatistics statistics = {};
-  Sgd sgd = {};
+  UpdateSpec update = {};
   Sharing sharing = {};
+  Targets targets = {};
+
+  [[nodiscard]] bool trains() const { return std::ranges::count(passes, Pass::training) > 0; }
+  /// With those that training needs beside it.
+  [[nodiscard]] std::vector<Pass> all_passes() const;
+  [[nodiscard]] std::optional<KfacPlan> kfac_plan(const Network& network) const;
 };
 
-/// A graph for each pass. A training pass goes on through the backward pass and the update.
+/// A graph for each of all passes. A training pass goes on through the backward pass and the
+/// update.
 [[nodiscard]] std::vector<Graph> build_graphs(const Network& network, const ProgramSpec& spec);
 
 /// Throws a usage error, naming the largest batch that would fit, if the programs need more than

@@ -81,7 +81,8 @@ void check_ranks_agree(const Job& job, Task task) {
                   static_cast<int>(task), job.backend->info().kind, recipe_of(job));
   // These do not change the result, but they decide which collectives a rank takes part in.
   for (const char* name : {"batch-size", "accumulate", "precision", "compress", "bucket-size",
-                           "trace", "profile", "untimed-steps", "checkpoint-every"}) {
+                           "trace", "profile", "untimed-steps", "checkpoint-every", "eval-every",
+                           "kfac-placement", "kfac-worker-fraction"}) {
     own += fmt::format("{}: {}\n", name,
                        printable(option_named(name, "").print(job.config).value_or("not set")));
   }

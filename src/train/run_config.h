@@ -9,7 +9,7 @@
 #include "data/augment/augmentation.h"
 #include "graph/crop.h"
 #include "graph/exchange.h"
-#include "optim/schedule.h"
+#include "optim/kfac_plan.h"
 #include "train/cadence.h"
 
 namespace residua {
@@ -20,6 +20,8 @@ enum class Task {
   verify,
   eval,
   predict,
+  export_model,
+  fetch,
   data_check,
   data_bench,
   data_pack,
@@ -27,9 +29,20 @@ enum class Task {
   data_preview,
 };
 
-enum class Optimizer { sgd };
+/// It takes trained weights as they are.
+constexpr bool only_infers(Task task) {
+  return task == Task::eval || task == Task::predict || task == Task::export_model;
+}
 
-inline constexpr std::array<std::string_view, 1> optimizer_names{"sgd"};
+enum class Optimizer { sgd, lars, adam, adamw, rmsprop, kfac };
+
+inline constexpr std::array<std::string_view, 6> optimizer_names{"sgd",   "lars",    "adam",
+                                                                 "adamw", "rmsprop", "kfac"};
+
+enum class KfacPlacement { comm_opt, mem_opt, hybrid };
+
+inline constexpr std::array<std::string_view, 3> kfac_placement_names{"comm-opt", "mem-opt",
+                                                                      "hybrid"};
 
 enum class Decoder { cpu, gpu };
 
@@ -38,8 +51,9 @@ inline constexpr std::array<std::string_view, 2> decoder_names{"cpu", "gpu"};
 /// What the user asked for; option_table.cpp describes each field. Many defaults depend on the
 /// data, so a field stays empty until prepare_job fills it in.
 struct RunConfig {
-  std::optional<std::string> model, weights;
+  std::optional<std::string> model, weights, freeze;
   std::optional<Index> classes;
+  std::optional<bool> new_head, zero_init_residual;
 
   std::optional<std::string> data, val_data, image_folder, index_folder;
   std::optional<std::string> path_column, label_column, group_column;
@@ -61,8 +75,8 @@ struct RunConfig {
   std::optional<Index> pad, rand_ops, rand_magnitude;
   std::optional<double> color_jitter, hue_jitter, random_erase, mixup, cutmix;
 
-  std::optional<Index> epochs, steps, untimed_steps;
-  std::optional<double> time_limit;
+  std::optional<Index> epochs, steps, untimed_steps, eval_every;
+  std::optional<double> time_limit, target_accuracy;
 
   std::optional<Index> accumulate, scale_lr, bucket_size;
   std::optional<bool> sync_bn, allreduce;
@@ -70,9 +84,27 @@ struct RunConfig {
   std::optional<double> stall_timeout;
 
   std::optional<Index> batch_size, global_batch_size, seed;
+  std::optional<double> label_smoothing, ema;
+  std::optional<std::string> class_weights;
+
   std::optional<Optimizer> optimizer;
+  std::optional<double> momentum, beta2, epsilon, trust, weight_decay, clip_norm, clip_value;
+  std::optional<bool> nesterov, lr_in_momentum;
+  std::optional<std::string> no_decay;
+
   std::optional<Decay> schedule;
-  std::optional<double> lr, momentum, weight_decay, warmup_epochs;
+  std::optional<double> lr, warmup_epochs, warmup_lr, final_lr, decay_factor, decay_power;
+  std::optional<std::vector<double>> decay_epochs;
+  std::optional<bool> staircase;
+
+  std::optional<KfacMethod> kfac_method;
+  std::optional<KfacScaling> kfac_scaling;
+  std::optional<KfacPlacement> kfac_placement;
+  std::optional<double> kfac_damping, kfac_damping_factor, kfac_kl_clip, kfac_factor_decay;
+  std::optional<double> kfac_interval_factor, kfac_worker_fraction;
+  std::optional<std::vector<double>> kfac_damping_epochs, kfac_interval_epochs;
+  std::optional<Index> kfac_factor_interval, kfac_inverse_interval;
+  std::optional<std::string> kfac_skip;
 
   std::optional<DeviceKind> device;
   std::optional<Precision> precision;
@@ -80,11 +112,17 @@ struct RunConfig {
   std::optional<std::string> plan_for;
   std::optional<bool> deterministic, forward_only;
 
-  std::optional<std::string> out, json, trace;
+  std::optional<std::string> out, json, csv, onnx, trace;
   std::optional<Cadence> checkpoint_every;
-  std::optional<Index> keep_checkpoints;
+  std::optional<Index> keep_checkpoints, top_k;
   std::optional<Index> shards, shrink, quality;
   std::optional<bool> profile, logits;
 };
+
+/// Sets an option that is still open.
+template <class T, class Value>
+void fill_in(std::optional<T>& option, const Value& value) {
+  if (!option) option = static_cast<T>(value);
+}
 
 }  // namespace residua

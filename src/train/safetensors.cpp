@@ -101,6 +101,14 @@ void SafetensorsFile::parse_header(std::string_view header, Index data_start) {
   }
 }
 
+void SafetensorsFile::translate(const std::function<std::string(const std::string&)>& rename,
+                                Metadata metadata) {
+  std::map<std::string, Entry> renamed;
+  for (const auto& [name, entry] : entries_) renamed.emplace(rename(name), entry);
+  entries_ = std::move(renamed);
+  metadata_ = std::move(metadata);
+}
+
 std::string_view SafetensorsFile::bytes(const std::string& name) const {
   const Range place = entries_.at(name).bytes;
   return as_text(contents_).substr(place.begin, place.size());

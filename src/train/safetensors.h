@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -39,6 +40,9 @@ class SafetensorsFile {
   [[nodiscard]] std::uint32_t checksum() const;
   /// One of the entries, which must be F64, F32, F16 or BF16.
   [[nodiscard]] std::vector<float> values(const std::string& name) const;
+
+  /// Makes another library's file look like one of ours. The checksum stays.
+  void translate(const std::function<std::string(const std::string&)>& rename, Metadata metadata);
 
  private:
   void parse_header(std::string_view header, Index data_start);

@@ -8,8 +8,9 @@
 #include "base/signals.h"
 #include "base/stopwatch.h"
 #include "train/config_file.h"
-#include "train/defaults.h"
 #include "train/evaluation.h"
+#include "train/kfac.h"
+#include "train/learning.h"
 #include "train/loop.h"
 #include "train/ranks.h"
 #include "train/recipe.h"
@@ -24,7 +25,8 @@ void save_config(const Job& job, const std::filesystem::path& path) {
   RunConfig config = job.config;
   for (auto* input : {&config.data, &config.val_data, &config.weights, &config.image_folder,
                       &config.index_folder}) {
-    if (*input) *input = std::filesystem::absolute(**input).lexically_normal().string();
+    if (*input && std::filesystem::exists(**input))
+      *input = std::filesystem::absolute(**input).lexically_normal().string();
   }
   if (job.world->size() > 1) {
     config.global_batch_size = job.global_batch_size();
@@ -38,7 +40,7 @@ class Training {
   explicit Training(Job& job)
       : job_(job),
         world_(*job.world),
-        steps_per_epoch_(job.data.train.value().size() / job.global_batch_size()),
+        steps_per_epoch_(job.steps_per_epoch()),
         schedule_(schedule_of(job.config, job.global_batch_size(), steps_per_epoch_)),
         epochs_(divide_up(schedule_.total_steps, steps_per_epoch_)),
         cadence_(job.config.checkpoint_every.value_or(Cadence{})) {}
@@ -48,21 +50,26 @@ class Training {
     // A batch that does not fit is refused before a folder is made.
     job_.check_fits(passes());
     claim_folder();
-    if (progress_.closed_epochs < epochs_) {
+    if (!finished()) {
       start();
-      while (progress_.closed_epochs < epochs_ && train_open_epoch()) close_epoch();
+      while (!finished() && train_open_epoch()) close_epoch();
       if (progress_.step > 0) save_checkpoint();
     }
     const std::optional<Scores>& scores = progress_.last_epoch.validation;
     return {job_.summary(),
             folder_,
             progress_,
-            progress_.closed_epochs == epochs_,
+            finished(),
             std::ssize(progress_.skipped) + (scores ? scores->skipped_images : 0),
-            clock.seconds()};
+            clock.seconds(),
+            job_.config.target_accuracy};
   }
 
  private:
+  [[nodiscard]] bool finished() const {
+    return progress_.closed_epochs >= epochs_ || progress_.reached_target;
+  }
+
   [[nodiscard]] std::vector<Pass> passes() const {
     return job_.data.validation ? std::vector{Pass::training, Pass::inference}
                                 : std::vector{Pass::training};
@@ -83,11 +90,14 @@ class Training {
     engine_.emplace(job_.make_engine(passes()));
     world_.on_leader([&] {
       if (claimed_->checkpoint()) load_checkpoint(*engine_, *claimed_->checkpoint());
-      claimed_->checkpoint().reset();
       save_config(job_, folder_.config());
       return std::string();
     });
-    if (progress_.step > 0) broadcast_state(*engine_);
+    if (progress_.step > 0) {
+      scatter_kfac_state(*engine_, claimed_ ? &claimed_->checkpoint().value() : nullptr);
+      broadcast_state(*engine_);
+    }
+    if (claimed_) claimed_->checkpoint().reset();
     loader_.emplace(job_.make_loader(*job_.data.train, /*training=*/true));
     if (job_.data.validation)
       validation_.emplace(job_.make_loader(*job_.data.validation, /*training=*/false));
@@ -140,7 +150,8 @@ class Training {
     progress_.training_seconds += seconds;
     progress_.epoch_waited_seconds += all_waited / world_.size();
     progress_.waited_seconds += all_waited / world_.size();
-    job_.sink(event::StepFinished{progress_.step, progress_.closed_epochs + 1, loss, seconds});
+    job_.sink(event::StepFinished{progress_.step, progress_.closed_epochs + 1, loss, seconds,
+                                  step.learning_rate});
     checkpoint_due_ = save > 0 || cadence_.due_at_step(progress_.step);
     // At an epoch's end it waits for the scores.
     if (checkpoint_due_ && stop == 0 && progress_.step < open_epoch().end) save_checkpoint();
@@ -159,17 +170,27 @@ class Training {
              progress_.epoch_waited_seconds / progress_.epoch_seconds,
              std::nullopt};
     save([&] { save_weights(*engine_, job_.card, folder_.last_weights()); });
-    if (validation_) epoch.validation = evaluate(*engine_, *validation_);
-    if (epoch.validation && epoch.validation->top1 > progress_.best_top1.value_or(-1)) {
-      progress_.best_top1 = epoch.validation->top1;
-      save([&] { save_weights(*engine_, job_.card, folder_.best_weights()); });
+    if (validation_ &&
+        (epoch.epoch % job_.config.eval_every.value_or(1) == 0 || epoch.epoch == epochs_)) {
+      epoch.validation = score();
     }
     ++progress_.closed_epochs;
     progress_.epoch_loss_sum = progress_.epoch_seconds = progress_.epoch_waited_seconds = 0;
     count_skipped();
     job_.sink(epoch);
-    if ((checkpoint_due_ || cadence_.due_at_epoch(epoch.epoch)) && epoch.epoch < epochs_)
-      save_checkpoint();
+    if ((checkpoint_due_ || cadence_.due_at_epoch(epoch.epoch)) && !finished()) save_checkpoint();
+  }
+
+  Scores score() {
+    const Stopwatch clock;
+    const Scores scores = evaluate(*engine_, *validation_);
+    progress_.scoring_seconds += clock.seconds();
+    progress_.reached_target = scores.top1 >= job_.config.target_accuracy.value_or(2);
+    if (scores.top1 > progress_.best_top1.value_or(-1)) {
+      progress_.best_top1 = scores.top1;
+      save([&] { save_weights(*engine_, job_.card, folder_.best_weights()); });
+    }
+    return scores;
   }
 
   void count_skipped() {
@@ -180,8 +201,9 @@ class Training {
 
   void save_checkpoint() {
     count_skipped();
+    std::vector<NamedTensor> kfac_state = gather_kfac_state(*engine_);
     save([&] {
-      residua::save_checkpoint(*engine_, job_.card,
+      residua::save_checkpoint(*engine_, std::move(kfac_state), job_.card,
                                {recipe_of(job_), progress_, job_.backend->choices()},
                                folder_.checkpoint(progress_.step));
       claimed_->prune(progress_.step, job_.config.keep_checkpoints.value_or(3));

@@ -16,6 +16,13 @@ struct TrainingOutcome {
   /// Of this start alone.
   double seconds = 0;
 
+  std::optional<double> target_accuracy;
+
+  /// Of training and scoring, over all starts.
+  [[nodiscard]] std::optional<double> seconds_to_target() const {
+    if (!progress.reached_target) return std::nullopt;
+    return progress.training_seconds + progress.scoring_seconds;
+  }
   /// Over all ranks and steps, with their input but without validation.
   [[nodiscard]] double images_per_second() const {
     return static_cast<double>(progress.step * run.global_batch_size) / progress.training_seconds;

@@ -14,36 +14,11 @@
 namespace residua {
 namespace {
 
-std::string_view home_of(const Variable& variable) {
-  return variable.trained() ? buffer::parameters : buffer::statistics;
+bool is_head(const Network& network, const Variable& variable) {
+  return layer_of(variable) == layer_of(network.variables().back());
 }
 
-std::vector<Index> pytorch_dimensions(const Variable& variable) {
-  const Shape shape = variable.shape;
-  if (variable.kind == Variable::Kind::filter) return {shape.n, shape.c, shape.h, shape.w};
-  if (variable.kind == Variable::Kind::matrix) return {shape.n, shape.c * shape.h * shape.w};
-  return {shape.c};
-}
-
-/// Transposes each of the `rows` x `columns` matrices in `values`. PyTorch keeps a filter's
-/// channels before its taps, and we keep them after.
-std::vector<float> transposed(std::vector<float> values, Index rows, Index columns) {
-  if (rows == 1 || columns == 1) return values;
-  std::vector<float> result(values.size());
-  for (Index start = 0; start < std::ssize(values); start += rows * columns) {
-    for (Index row = 0; row < rows; ++row) {
-      for (Index column = 0; column < columns; ++column) {
-        result[start + column * rows + row] = values[start + row * columns + column];
-      }
-    }
-  }
-  return result;
-}
-
-bool all_finite(const std::vector<float>& values) {
-  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
-}
-
+// PyTorch keeps a filter's channels before its taps, and we keep them after.
 NamedTensor export_variable(Engine& engine, const Variable& variable, std::string_view buffer) {
   const Shape shape = variable.shape;
   std::vector<float> values(shape.elements());
@@ -54,18 +29,10 @@ NamedTensor export_variable(Engine& engine, const Variable& variable, std::strin
 
 void import_variable(Engine& engine, const SafetensorsFile& file, const std::string& name,
                      const Variable& variable, std::string_view buffer) {
-  const auto entry = file.entries().find(name);
-  if (entry == file.entries().end() || entry->second.dimensions != pytorch_dimensions(variable)) {
-    fail_data("{}: has no {} that fits this network. Use the network that wrote it.", file.origin(),
-              name);
-  }
   const Shape shape = variable.shape;
-  const auto values = transposed(file.values(name), shape.c, shape.h * shape.w);
-  if (!all_finite(values)) {
-    fail_data("{}: {} holds NaN or infinity. Use weights from a run that did not diverge.",
-              file.origin(), name);
-  }
-  engine.write(buffer, variable.offset, values);
+  engine.write(buffer, variable.offset,
+               transposed(checked_values(file, name, pytorch_dimensions(variable)), shape.c,
+                          shape.h * shape.w));
 }
 
 void draw(const Variable& variable, Random random, std::span<float> values) {
@@ -79,6 +46,45 @@ void draw(const Variable& variable, Random random, std::span<float> values) {
 }
 
 }  // namespace
+
+std::vector<Index> pytorch_dimensions(const Variable& variable) {
+  const Shape shape = variable.shape;
+  if (variable.kind == Variable::Kind::filter) return {shape.n, shape.c, shape.h, shape.w};
+  if (variable.kind == Variable::Kind::matrix) return {shape.n, shape.c * shape.h * shape.w};
+  return {shape.c};
+}
+
+std::vector<float> transposed(std::vector<float> values, Index rows, Index columns) {
+  if (rows == 1 || columns == 1) return values;
+  std::vector<float> result(values.size());
+  for (Index start = 0; start < std::ssize(values); start += rows * columns) {
+    for (Index row = 0; row < rows; ++row) {
+      for (Index column = 0; column < columns; ++column) {
+        result[start + column * rows + row] = values[start + row * columns + column];
+      }
+    }
+  }
+  return result;
+}
+
+bool all_finite(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
+
+std::vector<float> checked_values(const SafetensorsFile& file, const std::string& name,
+                                  const std::vector<Index>& dimensions) {
+  const auto entry = file.entries().find(name);
+  if (entry == file.entries().end() || entry->second.dimensions != dimensions) {
+    fail_data("{}: has no {} that fits this network. Use the network that wrote it.", file.origin(),
+              name);
+  }
+  std::vector<float> values = file.values(name);
+  if (!all_finite(values)) {
+    fail_data("{}: {} holds NaN or infinity. Use weights from a run that did not diverge.",
+              file.origin(), name);
+  }
+  return values;
+}
 
 void initialize_weights(Engine& engine, std::uint64_t seed) {
   std::vector<float> values;
@@ -97,8 +103,8 @@ void initialize_weights(Engine& engine, std::uint64_t seed) {
   }
 }
 
-void check_weights_fit(const SafetensorsFile& file, const Network& network,
-                       std::string_view model) {
+void check_weights_fit(const SafetensorsFile& file, const Network& network, std::string_view model,
+                       bool but_head) {
   const auto refuse = [&](const std::string& cause) {
     fail_data("{}: does not fit the model {}: {}. Check --model.", file.origin(), model, cause);
   };
@@ -106,7 +112,8 @@ void check_weights_fit(const SafetensorsFile& file, const Network& network,
   for (const Variable& variable : network.variables()) {
     const auto entry = file.entries().find(variable.name);
     if (entry == file.entries().end()) refuse("it lacks " + variable.name);
-    if (entry->second.dimensions != pytorch_dimensions(variable)) {
+    if (entry->second.dimensions != pytorch_dimensions(variable) &&
+        !(but_head && is_head(network, variable))) {
       refuse(fmt::format("{} has shape {}, not {}", variable.name, entry->second.dimensions,
                          pytorch_dimensions(variable)));
     }
@@ -121,8 +128,9 @@ void check_weights_fit(const SafetensorsFile& file, const Network& network,
   }
 }
 
-void load_weights(Engine& engine, const SafetensorsFile& file) {
+void load_weights(Engine& engine, const SafetensorsFile& file, bool but_head) {
   for (const Variable& variable : engine.network().variables()) {
+    if (but_head && is_head(engine.network(), variable)) continue;
     import_variable(engine, file, variable.name, variable, home_of(variable));
   }
 }
@@ -130,7 +138,7 @@ void load_weights(Engine& engine, const SafetensorsFile& file) {
 std::vector<NamedTensor> export_trained(Engine& engine, std::string_view buffer) {
   std::vector<NamedTensor> tensors;
   for (const Variable& variable : engine.network().variables()) {
-    if (variable.trained()) tensors.push_back(export_variable(engine, variable, buffer));
+    if (variable.learns()) tensors.push_back(export_variable(engine, variable, buffer));
   }
   return tensors;
 }
@@ -138,16 +146,23 @@ std::vector<NamedTensor> export_trained(Engine& engine, std::string_view buffer)
 void import_trained(Engine& engine, const SafetensorsFile& file, const std::string& prefix,
                     std::string_view buffer) {
   for (const Variable& variable : engine.network().variables()) {
-    if (variable.trained()) import_variable(engine, file, prefix + variable.name, variable, buffer);
+    if (variable.learns()) import_variable(engine, file, prefix + variable.name, variable, buffer);
   }
 }
 
-std::vector<NamedTensor> export_weights(Engine& engine) {
+std::vector<NamedTensor> export_weights(Engine& engine, bool averaged) {
   std::vector<NamedTensor> tensors;
   for (const Variable& variable : engine.network().variables()) {
-    tensors.push_back(export_variable(engine, variable, home_of(variable)));
+    tensors.push_back(export_variable(engine, variable, home_of(variable, averaged)));
   }
   return tensors;
+}
+
+void import_averages(Engine& engine, const SafetensorsFile& file, const std::string& prefix) {
+  for (const Variable& variable : engine.network().variables()) {
+    import_variable(engine, file, prefix + variable.name, variable,
+                    home_of(variable, /*averaged=*/true));
+  }
 }
 
 void refuse_to_save_divergence(const std::vector<NamedTensor>& tensors,
@@ -160,7 +175,8 @@ void refuse_to_save_divergence(const std::vector<NamedTensor>& tensors,
 }
 
 void save_weights(Engine& engine, const ModelCard& card, const std::filesystem::path& path) {
-  const std::vector<NamedTensor> tensors = export_weights(engine);
+  const std::vector<NamedTensor> tensors =
+      export_weights(engine, engine.has(buffer::average_parameters));
   refuse_to_save_divergence(tensors, path);
   write_safetensors(path, tensors, card_as_metadata(card));
 }

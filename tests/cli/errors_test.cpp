@@ -71,7 +71,7 @@ TEST_F(Errors, BadWeightsExitWith3) {
   scratch.write("empty.safetensors", "");
   scratch.write("model.pth", "PK\x03\x04 and so on");
   expect_error("eval --data data --weights missing", 3, "No such file");
-  expect_error("eval --data data --weights run", 3, "is a folder");
+  expect_error("eval --data data --weights data", 3, "is a folder");
   expect_error("eval --data data --weights cut.safetensors", 3, "cut short");
   expect_error("predict data --weights empty.safetensors", 3, "empty");
   expect_error("predict data --weights model.pth --model resnet50", 3,
@@ -79,7 +79,7 @@ TEST_F(Errors, BadWeightsExitWith3) {
   expect_error("predict data --weights run/model.safetensors --model resnet32", 3,
                "lacks layer1.3");
   expect_error("predict missing.png --weights run/model.safetensors", 3, "missing.png");
-  expect_error("train --weights run/model.safetensors", 3, "past the 3 classes");
+  expect_error("train --weights run/model.safetensors --new-head=false", 3, "past the 3 classes");
 }
 
 TEST_F(Errors, ALossThatIsNotFiniteStopsTheRun) {

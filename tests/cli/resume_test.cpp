@@ -54,16 +54,27 @@ TEST_F(Resume, AfterEveryStepAsIfUnbroken) {
   expect_as_unbroken("parts", flags);
 }
 
-TEST_F(Resume, AfterBeingKilledAtRandomMoments) {
+class ResumeWith : public Resume, public ::testing::WithParamInterface<const char*> {};
+
+INSTANTIATE_TEST_SUITE_P(Every, ResumeWith,
+                         ::testing::Values("sgd", "lars", "adam --precision fp16",
+                                           "adamw --ema 0.9", "rmsprop",
+                                           "kfac --kfac-factor-interval 2 --kfac-inverse-interval "
+                                           "9 --kfac-skip layer3 --precision fp16"),
+                         [](const auto& test) { return std::string(split(test.param, ' ')[0]); });
+
+TEST_P(ResumeWith, AfterBeingKilledAtRandomMoments) {
+  const std::string flags = fmt::format(" --optimizer {}", GetParam());
+  ASSERT_EQ(run(into("parts") + flags + " --time-limit 0").exit_code, 75) << scratch.read(".err");
   Random random(1, Purpose::checking);
   int code = 1;
   for (int attempt = 0; code != 0; ++attempt) {
-    code = run(into("parts") + " --checkpoint-every 1",
+    code = run(into("parts") + flags + " --checkpoint-every 1",
                fmt::format("timeout -s KILL {}", random.uniform(0.05, 0.25 + 0.03 * attempt)))
                .exit_code;
     ASSERT_TRUE(code == 0 || code == 137 || code == -1) << scratch.read(".err");
   }
-  expect_as_unbroken("parts");
+  expect_as_unbroken("parts", flags);
 }
 
 TEST_F(Resume, FallsBackFromADamagedCheckpoint) {

@@ -15,6 +15,7 @@
 #include "data/render.h"
 #include "support/samples.h"
 #include "train/checkpoint.h"
+#include "train/foreign_models.h"
 
 namespace residua::testing {
 namespace {
@@ -136,6 +137,13 @@ std::vector<Reader> all_readers() {
        {with_orientation(encode_jpeg(colour, 50), 6), encode_jpeg(grey, 90), encode_png(grey)},
        render_image},
       {"weights", {sample_weights_file()}, read_weights},
+      {"hub",
+       {R"({"architecture":"resnet18","num_classes":2,"label_names":["a","b"],"pretrained_cfg":{"input_size":[3,9,9],"crop_pct":0.9,"mean":[0,0,0],"std":[1]}})",
+        R"({"model_type":"resnet","depths":[3,4,6,3],"id2label":{"0":"a"},"size":{"shortest_edge":8},"resample":3,"image_mean":[0.5],"image_std":[1,1,1]})"},
+       [](const std::string& bytes) {
+         std::ignore = torchvision_name("resnet.encoder.stages." + bytes);
+         std::ignore = card_as_metadata(foreign_model("hub", bytes, [&] { return bytes; }));
+       }},
       {"checkpoint",
        {notes_as_text(
            {"lr: 1",

@@ -44,9 +44,12 @@ Doubles draw(Index count, double low, double high) {
   return values;
 }
 
-void expect_true_gradients(const Body& body) {
+/// Freezes the variables up to the layer of the `frozen`-th, if that is not 0.
+void expect_true_gradients(const Body& body, std::size_t frozen = 0) {
   set_thread_count(1);
-  const Network network = wrap(body);
+  Network network = wrap(body);
+  frozen = std::min(frozen, network.variables().size() - 2);
+  if (frozen > 0) network.freeze_through(layer_of(network.variables()[frozen - 1]));
   const auto backend = make_reference_backend();
   Runtime runtime(*backend, {loss_and_gradients(network)});
   const auto put = [&](std::string_view name, const Doubles& values) {
@@ -68,14 +71,16 @@ void expect_true_gradients(const Body& body) {
                  images.elements());
   put(buffer::targets, draw(images.n * classes, 0, 0.6));
   put(buffer::sample_weights, weights);
+  if (const Index count = network.statistics_buffer_size(); count > 0)
+    put(buffer::statistics, draw(count - 12, 0.1, 0.4));
   const Doubles parameters = draw(network.parameter_buffer_size(), -0.6, 0.6);
   loss_at(parameters);
-  const Doubles gradients = get(buffer::gradients, network.parameter_buffer_size());
+  const Doubles gradients = get(buffer::gradients, network.live_parameter_size());
 
   constexpr double step = 1e-6;
   double largest = 0;
   for (const Variable& variable : network.variables()) {
-    if (!variable.trained()) continue;
+    if (!variable.learns()) continue;
     const Index count = variable.shape.elements();
     for (Index i = 0; i < count; i += 1 + count / 24) {
       Doubles moved = parameters;
@@ -159,6 +164,7 @@ TEST(Gradients, MatchFiniteDifferencesInRandomNetworks) {
   for (std::uint64_t seed = 0; seed < 25; ++seed) {
     SCOPED_TRACE(seed);
     expect_true_gradients([&](Value x) { return random_wiring(x, seed); });
+    expect_true_gradients([&](Value x) { return random_wiring(x, seed); }, 1 + seed % 9);
   }
 }
 

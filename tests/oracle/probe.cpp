@@ -1,5 +1,7 @@
 // Shows the oracle tests what the command line does not:
 //   probe step MODEL WEIGHTS BATCH OUT   one training step's logits, loss and gradients
+//   probe update CONFIG INPUTS OUT       the weights after updates with given gradients and rates
+//   probe train CONFIG INPUTS OUT        the weights after steps on one batch
 //   probe image FILE 0 OUT               an image as it is decoded
 //   probe image FILE SIDE CROP FILTER OUT   as evaluation sees it
 //   probe effect FILE NAME AMOUNT OUT    after one of the augmentations' effects
@@ -11,14 +13,15 @@
 #include "data/render.h"
 #include "graph/buffers.h"
 #include "models/catalog.h"
+#include "train/config_file.h"
+#include "train/job.h"
+#include "train/loop.h"
 #include "train/weights.h"
 
 namespace residua {
 namespace {
 
-void probe_step(const std::vector<std::string>& arguments) {
-  const auto weights = SafetensorsFile::read(arguments.at(2));
-  const auto inputs = SafetensorsFile::read(arguments.at(3));
+Batch batch_in(const SafetensorsFile& inputs) {
   const std::vector<Index>& size = inputs.entries().at("pixels").dimensions;
   Batch batch({size[0], size[1], size[2], size[3]});
   std::ranges::transform(inputs.values("pixels"), batch.pixels.begin(),
@@ -26,6 +29,40 @@ void probe_step(const std::vector<std::string>& arguments) {
   std::ranges::transform(inputs.values("labels"), batch.labels.begin(),
                          [](float value) { return static_cast<std::int32_t>(value); });
 
+  return batch;
+}
+
+Value tiny_network(Value x, int classes) {
+  x = relu(batch_norm(conv(x, "conv1", {.channels = 6}), "bn1"));
+  x = relu(conv(x, "conv2", {.channels = 5, .stride = 2, .bias = true}));
+  return linear(global_average_pool(x), "fc", {.outputs = classes});
+}
+
+void probe_optimizer(const std::vector<std::string>& arguments) {
+  const auto inputs = SafetensorsFile::read(arguments.at(2));
+  Job job = prepare_job(read_config_file(arguments.at(1), Task::bench), Task::bench,
+                        [](const Event&) {}, {tiny_network});
+  Engine engine = job.make_engine({Pass::training, Pass::update});
+  Index step = 0;
+  for (const float rate : inputs.values("rates")) {
+    if (arguments[0] == "update") {
+      import_trained(engine, inputs, fmt::format("{}.", step), buffer::gradients);
+      engine.prepare_step(step, rate);
+      engine.start(Pass::update);
+    } else {
+      const Batch batch = batch_in(inputs);
+      run_steps(
+          engine, Pass::training, {step, step + 1}, [&](Index) -> const Batch& { return batch; },
+          {.peak_rate = rate}, [](const StepOutcome&) {});
+    }
+    ++step;
+  }
+  save_weights(engine, job.card, arguments.back());
+}
+
+void probe_step(const std::vector<std::string>& arguments) {
+  const auto weights = SafetensorsFile::read(arguments.at(2));
+  const Batch batch = batch_in(SafetensorsFile::read(arguments.at(3)));
   const Network network(model_named(arguments.at(1)).architecture, batch.shape,
                         std::ssize(read_card(weights).classes));
   check_weights_fit(weights, network, arguments.at(1));
@@ -88,6 +125,7 @@ void probe_effect(const std::vector<std::string>& arguments) {
 int main(int count, char** arguments) try {
   const std::vector<std::string> words(arguments + 1, arguments + count);
   if (words.at(0) == "step") residua::probe_step(words);
+  if (words.at(0) == "update" || words.at(0) == "train") residua::probe_optimizer(words);
   if (words.at(0) == "image") residua::probe_image(words);
   if (words.at(0) == "effect") residua::probe_effect(words);
   return 0;

@@ -58,15 +58,14 @@ Batch part_of_step(Index step, Index first, Index count) {
 /// Each variable after three steps.
 std::map<std::string, Values> train(Backend& backend, World& world,
                                     const Architecture& architecture, Precision precision,
-                                    Sharing sharing) {
+                                    Sharing sharing, const UpdateSpec& update) {
   sharing.ranks = world.size();
+  sharing.rank = world.rank();
   sharing.bucket_bytes = 512;
   const Index size = global_batch / (sharing.ranks * sharing.batches_per_update);
   const Network network(architecture, {1, 4, 4, 3}, 5);
   backend.connect(world);
-  Engine engine(
-      backend, network,
-      {{Pass::training, Pass::accumulation}, precision, size, {}, Sgd{0.9, 1e-3}, sharing});
+  Engine engine(backend, network, {{Pass::training}, precision, size, {}, update, sharing});
   initialize_weights(engine, 1 + world.rank());
   broadcast_state(engine);
   std::map<Index, Batch> batches;
@@ -95,11 +94,12 @@ std::map<std::string, Values> train(Backend& backend, World& world,
 /// The largest of any variable's, relative to its norm, from one rank with the whole batch in
 /// double.
 double distance_from_one_rank(Backend& backend, const Architecture& architecture,
-                              Precision precision, const Sharing& sharing) {
-  const auto actual = train(backend, JoinedWorld::get(), architecture, precision, sharing);
+                              Precision precision, const Sharing& sharing,
+                              const UpdateSpec& update) {
+  const auto actual = train(backend, JoinedWorld::get(), architecture, precision, sharing, update);
   double worst = 0;
-  for (const auto& [name, expected] :
-       train(*make_reference_backend(), World::alone(), architecture, Precision::fp64, {})) {
+  for (const auto& [name, expected] : train(*make_reference_backend(), World::alone(), architecture,
+                                            Precision::fp64, {}, update)) {
     double difference = 0;
     double norm = 0;
     for (std::size_t i = 0; i < expected.size(); ++i) {
@@ -112,18 +112,49 @@ double distance_from_one_rank(Backend& backend, const Architecture& architecture
   return worst;
 }
 
-double in_double(const Architecture& architecture, const Sharing& sharing) {
-  return distance_from_one_rank(*make_reference_backend(), architecture, Precision::fp64, sharing);
+UpdateSpec sgd() { return {{.momentum = 0.9}, 1e-3}; }
+
+double in_double(const Architecture& architecture, const Sharing& sharing,
+                 const UpdateSpec& update = sgd()) {
+  return distance_from_one_rank(*make_reference_backend(), architecture, Precision::fp64, sharing,
+                                update);
 }
 
-double through_nccl(const Architecture& architecture, const Sharing& sharing) {
+double through_nccl(const Architecture& architecture, const Sharing& sharing,
+                    const UpdateSpec& update = sgd()) {
   EmulatedGpu gpu([](const cuda::ConvSpec&) { return std::vector<FakePlan>(1); });
-  return distance_from_one_rank(gpu, architecture, Precision::fp32, sharing);
+  return distance_from_one_rank(gpu, architecture, Precision::fp32, sharing, update);
 }
 
 TEST(Ranks, WithSharedStatisticsTrainAsOne) {
   EXPECT_LT(in_double(with_norms, {.sync_norm = true}), 1e-10);
   EXPECT_LT(through_nccl(with_norms, {.sync_norm = true}), 1e-4);
+}
+
+TEST(Ranks, EveryRuleTrainsAsOnOne) {
+  using Kind = op::UpdateRule::Kind;
+  for (const op::UpdateRule& rule :
+       {op::UpdateRule{.momentum = 0.9, .rate_in_momentum = true, .trust = 0.1, .clip_norm = 0.1},
+        {.kind = Kind::adam, .momentum = 0.9, .square_decay = 0.9, .epsilon = 0.01},
+        {.kind = Kind::rmsprop, .square_decay = 0.9, .epsilon = 0.1}}) {
+    EXPECT_LT(in_double(with_norms, {.sync_norm = true}, {rule, 1e-3}), 1e-10);
+    EXPECT_LT(through_nccl(with_norms, {.sync_norm = true}, {rule, 1e-3}), 1e-4);
+  }
+}
+
+// The factors are decomposed in fp32 whatever the precision.
+TEST(Ranks, KfacTrainsAsOnOneInEveryPlacement) {
+  for (const double workers : {1.0, 0.5, 0.0}) {
+    const KfacMethod method = workers == 0.5 ? KfacMethod::inverse : KfacMethod::eigen;
+    const UpdateSpec update{.rule = {.momentum = 0.9, .kl_clip = 0.01},
+                            .kfac = Kfac{.method = method,
+                                         .damping = 0.03,
+                                         .factor_decay = 0.9,
+                                         .factor_interval = 2,
+                                         .worker_share = workers}};
+    EXPECT_LT(in_double(with_norms, {.sync_norm = true}, update), 1e-5) << workers;
+    EXPECT_LT(through_nccl(with_norms, {.sync_norm = true}, update), 1e-4) << workers;
+  }
 }
 
 TEST(Ranks, WithTheirOwnStatisticsStillHoldOneModel) {

@@ -1,11 +1,14 @@
 """Several ranks train one model."""
 
+import contextlib
 import json
 import os
 import pathlib
+import random
 import shutil
 import signal
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -50,6 +53,7 @@ def test_scores_are_exact_with_more_ranks_than_images(cluster):
     one, four = (cluster.launch(f"-np {ranks}", scoring).result() for ranks in [1, 4])
     assert (four["val_images"], four["val_top1"]) == (3, one["val_top1"])
     assert four["val_loss"] == pytest.approx(one["val_loss"], rel=1e-5)
+    assert four["confusion_matrix"] == one["confusion_matrix"]
 
 
 def test_uneven_data_a_damaged_image_and_the_plain_launcher(cluster):
@@ -143,3 +147,53 @@ def test_the_pbs_script_on_two_hosts(two_hosts, cluster):
         result = job.result(code)
         assert (result["steps"], result["placement"][1]["host"]) == (steps, "beta")
     assert "OUT=run,LIMIT=0" in (cluster.folder / "submitted").read_text()
+
+
+KFAC = "--optimizer kfac --kfac-factor-interval 2 --kfac-inverse-interval 5 --kfac-skip layer3"
+
+
+def test_kfacs_placements_agree_on_four_ranks(cluster):
+    flags = f"{KFAC} --kfac-method eigen --batch-size 4 --steps 7"
+    cluster.train(4, f"{flags} --out all").result()
+    for placement in ["mem-opt", "hybrid --kfac-worker-fraction 0.5"]:
+        out = cluster.folder / placement.split()[0]
+        # The bases that several ranks hold must also get through a checkpoint.
+        cluster.train(4, f"{flags} --kfac-placement {placement} --out {out} --time-limit 0").result(
+            75
+        )
+        cluster.train(4, f"{flags} --kfac-placement {placement} --out {out}").result()
+        assert (flat_weights(out) == flat_weights(cluster.folder / "all")).all()
+    job = cluster.train(4, f"{flags} --kfac-placement hybrid --kfac-worker-fraction 0.75")
+    assert job.finish() == 2
+    assert "do not divide 4 ranks" in job.errors()[0]
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    ["sgd", "lars", "adam", "adamw --ema 0.9", "rmsprop", f"kfac {KFAC} --kfac-placement mem-opt"],
+    ids=lambda flags: flags.split()[0],
+)
+def test_killed_at_random_moments_it_ends_as_unbroken(optimizer, cluster):
+    flags = f"--optimizer {optimizer} --batch-size 4 --epochs 5 --deterministic"
+    cluster.train(2, f"{flags} --out whole").result()
+    moments = random.Random(1)
+    saved = cluster.folder / "parts/checkpoints"
+    for _ in range(2):
+        before = set(saved.glob("step-*"))
+        job = cluster.train(2, f"{flags} --out parts --checkpoint-every 1")
+        job.until(lambda before=before: set(saved.glob("step-*")) - before)
+        time.sleep(moments.uniform(0, 0.03))
+        for pid, _ in list(job.processes()):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        assert job.finish() != 0
+    cluster.train(2, f"{flags} --out parts").result()
+    assert (flat_weights(cluster.folder / "parts") == flat_weights(cluster.folder / "whole")).all()
+
+
+def test_another_rank_count_keeps_the_order_and_the_schedule(cluster):
+    flags = f"{KFAC} --global-batch-size 16 --steps 3 --sync-bn --mixup 1 --kfac-placement mem-opt"
+    cluster.train(1, f"{flags} --out whole").result()
+    cluster.train(2, f"{flags} --out parts --time-limit 0").result(75)
+    cluster.train(4, f"{flags} --out parts").result()
+    assert distance(*(flat_weights(cluster.folder / name) for name in ["parts", "whole"])) < 1e-4

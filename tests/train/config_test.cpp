@@ -49,6 +49,29 @@ TEST(Config, NamesTheLineAndTheCause) {
   }
 }
 
+TEST(Config, AnotherOptimizerOrScheduleDropsTheOldOnesOptions) {
+  RunConfig config = read(
+      "optimizer: kfac\nkfac-placement: hybrid\nkfac-worker-fraction: 0.5\nnesterov: "
+      "yes\nschedule: step\ndecay-epochs: [1, 2]");
+  override_config(config, read("optimizer: sgd\nschedule: cosine"));
+  check_options_have_effect(config);
+  EXPECT_EQ(config.nesterov, true);
+  override_config(config, read("beta2: 0.9"));
+  EXPECT_THAT(error_from(ErrorKind::usage, [&] { check_options_have_effect(config); }),
+              HasSubstr("--beta2 belongs to --optimizer adam or"));
+}
+
+TEST(Config, EveryRecipeIsWellFormed) {
+  ASSERT_EQ(built_in_recipes().size(), 5U);
+  for (const Recipe& recipe : built_in_recipes()) {
+    const RunConfig config = read_config_file(recipe.name, Task::train);
+    check_options_have_effect(config);
+    EXPECT_GT(config.epochs, 0);
+    EXPECT_THAT(std::string(recipe.yaml), HasSubstr("Published: "));
+  }
+  EXPECT_EQ(read_config_file("mlperf-lars", Task::train).target_accuracy, 0.759);
+}
+
 TEST(Config, FlagsWinEvenUnderAnotherName) {
   RunConfig config = read("batch-size: 8\nsteps: 5\nlr: 1\nmomentum: 0.5");
   override_config(config, read("global-batch-size: 4\nepochs: 2\nlr: 2"));

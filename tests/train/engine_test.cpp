@@ -15,7 +15,8 @@ namespace {
 class SmallResNet : public ::testing::Test {
  protected:
   [[nodiscard]] Engine engine_in(Precision precision) const {
-    Engine engine(*backend, network, {{Pass::training}, precision, batch.shape.n, {}, Sgd{0.9, 0}});
+    Engine engine(*backend, network,
+                  {{Pass::training}, precision, batch.shape.n, {}, {{.momentum = 0.9}}});
     initialize_weights(engine, 1);
     return engine;
   }

@@ -7,6 +7,13 @@
 
 namespace residua::cpu {
 
+/// What a forward convolution does to each result before it stores it: scales and shifts it by a
+/// table of op::NormRow, and then as op::Activate does.
+struct Epilogue {
+  bool adds_residual = false;
+  bool relu = false;
+};
+
 struct ConvProblem {
   op::ConvDirection direction;
   Window window;
@@ -14,6 +21,7 @@ struct ConvProblem {
   Shape x, w, y;
   /// Of `x` and `y`; `w` is always fp32.
   DType type;
+  std::optional<Epilogue> epilogue = {};
 };
 
 struct ConvBuffers {
@@ -21,6 +29,9 @@ struct ConvBuffers {
   std::byte* w;
   std::byte* y;
   std::byte* scratch;
+  /// Of an epilogue.
+  std::byte* norm = nullptr;
+  std::byte* residual = nullptr;
 };
 
 /// One way to compute a ConvProblem, whoever wrote the kernel.
@@ -35,9 +46,24 @@ struct PreparedConvolution {
 [[nodiscard]] std::optional<PreparedConvolution> prepare_weight_gradient(
     const ConvProblem& problem);
 
-/// Empty if oneDNN cannot do it, or in a 16-bit type only by its unoptimised reference code.
+/// Empty if oneDNN cannot do it, or in a 16-bit type or with an epilogue only by its unoptimised
+/// reference code.
 [[nodiscard]] std::optional<PreparedConvolution> prepare_onednn_convolution(
     const ConvProblem& problem);
+
+/// Rows that lie `stride` apart.
+struct Matrix {
+  const float* values;
+  Index stride;
+  bool transposed;
+};
+
+struct ProductSize {
+  Index rows, columns, terms;
+};
+
+/// oneDNN's y = a b, or y += a b. Inside a parallel part it uses that thread alone.
+void multiply(ProductSize size, Matrix a, Matrix b, bool add, float* y, Index y_stride);
 
 [[nodiscard]] std::string onednn_version();
 

@@ -28,8 +28,10 @@ class CpuBackend final : public HostBackend {
   }
 
   [[nodiscard]] std::vector<Launch> lower(const Graph& graph) override {
-    return lower_with_collectives(
+    std::vector<Launch> launches = lower_with_collectives(
         graph, [&](const Op& operation) { return visit_local(cpu::Lowering{graph}, operation); });
+    cpu::fold_norms(graph, launches);
+    return launches;
   }
 };
 

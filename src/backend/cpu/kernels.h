@@ -4,6 +4,10 @@
 
 #include "graph/ops.h"
 
+namespace residua {
+struct ApplyArithmetic;
+}
+
 // Our vector kernels, each for one thread's share of an operation. They pick the instruction set
 // at run time. A `void*` holds activations of `type`; a null pointer is an absent operand.
 namespace residua::cpu {
@@ -118,14 +122,11 @@ struct LossArgs {
 };
 void softmax_cross_entropy(const LossArgs& args, Range samples);
 
+// update.cpp
 [[nodiscard]] bool all_finite(const float* values, Range range);
-
-struct SgdArgs {
-  const float* gradients;
-  float* parameters;
-  float* velocity;
-  float gradient_factor, learning_rate, momentum, weight_decay;
-};
-void sgd_update(const SgdArgs& args, Range range);
+void blend(const float* x, float share, float* average, Range range);
+// The ends of these two ranges are multiples of op::SegmentRow::alignment.
+[[nodiscard]] double dot_product(const float* a, const float* b, Range range);
+void apply_update(const ApplyArithmetic& update, Index segment, Range range);
 
 }  // namespace residua::cpu

@@ -36,10 +36,21 @@ struct Lowering {
   Launch operator()(const op::SoftmaxCrossEntropy& op) const;
   Launch operator()(const op::Convert& op) const;
   Launch operator()(const op::Accumulate& op) const;
+  // lower_update.cpp
   Launch operator()(const op::FindOverflow& op) const;
-  Launch operator()(const op::SgdUpdate& op) const;
+  Launch operator()(const op::SegmentProducts& op) const;
+  Launch operator()(const op::PlanUpdate& op) const;
+  Launch operator()(const op::ApplyUpdate& op) const;
+  Launch operator()(const op::Blend& op) const;
   Launch operator()(const op::AdjustLossScale& op) const;
+  // lower_products.cpp
+  Launch operator()(const op::Gram& op) const;
+  Launch operator()(const op::MatrixProduct& op) const;
 };
+
+/// Given a launch for each operation, has a convolution apply the batch norm, addition and ReLU
+/// after it wherever nothing else needs its result, as in inference.
+void fold_norms(const Graph& graph, std::vector<Launch>& launches);
 
 /// Runs `kernel` over [0, count) on all threads.
 template <class Args>

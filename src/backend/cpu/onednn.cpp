@@ -41,15 +41,39 @@ dnnl::primitive_attr scratch_from_the_arena() {
   return attributes;
 }
 
+memory::desc channel_layout(const ConvProblem& problem) {
+  return image_layout(vector_shape(problem.y.c), DType::f32);
+}
+
+dnnl::primitive_attr attributes_of(const ConvProblem& problem) {
+  using dnnl::algorithm;
+  dnnl::primitive_attr attributes = scratch_from_the_arena();
+  if (!problem.epilogue) return attributes;
+  dnnl::post_ops steps;
+  steps.append_binary(algorithm::binary_mul, channel_layout(problem));
+  steps.append_binary(algorithm::binary_add, channel_layout(problem));
+  if (problem.epilogue->adds_residual) {
+    steps.append_binary(algorithm::binary_add, image_layout(problem.y, problem.type));
+  }
+#if DNNL_VERSION_MAJOR >= 3
+  if (problem.epilogue->relu) steps.append_eltwise(algorithm::eltwise_relu, 0, 0);
+#else
+  if (problem.epilogue->relu) steps.append_eltwise(1, algorithm::eltwise_relu, 0, 0);
+#endif
+  attributes.set_post_ops(steps);
+  return attributes;
+}
+
 /// `hint` is the forward descriptor, which the backward directions ask for.
 template <class Primitive, class... Problem, class... Hint>
-Primitive::primitive_desc choose(const std::tuple<Problem...>& problem, const Hint&... hint) {
+Primitive::primitive_desc choose(const dnnl::primitive_attr& attributes,
+                                 const std::tuple<Problem...>& problem, const Hint&... hint) {
   return std::apply(
       [&](const auto&... parts) -> Primitive::primitive_desc {
 #if DNNL_VERSION_MAJOR >= 3
-        return {engine(), parts..., hint..., scratch_from_the_arena()};
+        return {engine(), parts..., hint..., attributes};
 #else
-        return {typename Primitive::desc(parts...), scratch_from_the_arena(), engine(), hint...};
+        return {typename Primitive::desc(parts...), attributes, engine(), hint...};
 #endif
       },
       problem);
@@ -65,13 +89,15 @@ dnnl::primitive_desc choose_convolution(const ConvProblem& problem) {
         memory::dims{down.stride, across.stride}, memory::dims{down.pad_before, across.pad_before},
         memory::dims{down.pad_after, across.pad_after});
   };
+  const dnnl::primitive_attr attributes = attributes_of(problem);
   auto forward = choose<dnnl::convolution_forward>(
+      attributes,
       std::tuple_cat(std::tuple(dnnl::prop_kind::forward_training), operands(problem.type)));
   if (problem.direction == op::ConvDirection::data_gradient) {
-    return choose<dnnl::convolution_backward_data>(operands(problem.type), forward);
+    return choose<dnnl::convolution_backward_data>(attributes, operands(problem.type), forward);
   }
   if (problem.direction == op::ConvDirection::weight_gradient) {
-    return choose<dnnl::convolution_backward_weights>(operands(DType::f32), forward);
+    return choose<dnnl::convolution_backward_weights>(attributes, operands(DType::f32), forward);
   }
   return forward;
 }
@@ -103,6 +129,17 @@ class BoundPrimitive {
   std::vector<dnnl_exec_arg_t> arguments_;
 };
 
+void bind_epilogue(const ConvProblem& problem, const ConvBuffers& at, BoundPrimitive& convolve) {
+  const auto operand_of = [](int step) {
+    return DNNL_ARG_ATTR_MULTIPLE_POST_OP(step) | DNNL_ARG_SRC_1;
+  };
+  const Index row_bytes = problem.y.c * size_of(DType::f32);
+  convolve.set(operand_of(0), channel_layout(problem), at.norm + op::NormRow::scale * row_bytes);
+  convolve.set(operand_of(1), channel_layout(problem), at.norm + op::NormRow::shift * row_bytes);
+  if (at.residual != nullptr)
+    convolve.set(operand_of(2), image_layout(problem.y, problem.type), at.residual);
+}
+
 /// The convolution wants its filter in a layout of its own, which lives in scratch.
 PreparedConvolution prepare(const ConvProblem& problem, const dnnl::primitive_desc& convolution) {
   const bool writes_x = problem.direction == op::ConvDirection::data_gradient;
@@ -123,6 +160,7 @@ PreparedConvolution prepare(const ConvProblem& problem, const dnnl::primitive_de
     convolve.set(writes_x || writes_w ? DNNL_ARG_DIFF_DST : DNNL_ARG_DST,
                  image_layout(problem.y, problem.type), at.y);
     convolve.set(writes_w ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS, theirs, at.scratch);
+    if (problem.epilogue) bind_epilogue(problem, at, convolve);
     BoundPrimitive reorder(repack, at.scratch + filter_bytes);
     reorder.set(writes_w ? DNNL_ARG_TO : DNNL_ARG_FROM, ours, at.w);
     reorder.set(writes_w ? DNNL_ARG_FROM : DNNL_ARG_TO, theirs, at.scratch);
@@ -140,12 +178,20 @@ PreparedConvolution prepare(const ConvProblem& problem, const dnnl::primitive_de
 std::optional<PreparedConvolution> prepare_onednn_convolution(const ConvProblem& problem) {
   try {
     PreparedConvolution prepared = prepare(problem, choose_convolution(problem));
-    if (problem.type != DType::f32 && prepared.implementation.starts_with("ref")) return {};
+    const bool has_alternative = problem.type != DType::f32 || problem.epilogue;
+    if (has_alternative && prepared.implementation.starts_with("ref")) return {};
     return prepared;
   } catch (const dnnl::error& error) {
     if (error.status == dnnl_unimplemented) return {};
     throw;
   }
+}
+
+void multiply(ProductSize size, Matrix a, Matrix b, bool add, float* y, Index y_stride) {
+  dnnl::error::wrap_c_api(
+      dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', size.rows, size.columns,
+                 size.terms, 1, a.values, a.stride, b.values, b.stride, add ? 1 : 0, y, y_stride),
+      "oneDNN could not multiply two matrices");
 }
 
 std::string onednn_version() {

@@ -37,9 +37,16 @@ struct KernelLowering {
   Launch operator()(const op::SoftmaxCrossEntropy& op) const;
   Launch operator()(const op::Convert& op) const;
   Launch operator()(const op::Accumulate& op) const;
+  // update.cu
   Launch operator()(const op::FindOverflow& op) const;
-  Launch operator()(const op::SgdUpdate& op) const;
+  Launch operator()(const op::SegmentProducts& op) const;
+  Launch operator()(const op::PlanUpdate& op) const;
+  Launch operator()(const op::ApplyUpdate& op) const;
+  Launch operator()(const op::Blend& op) const;
   Launch operator()(const op::AdjustLossScale& op) const;
+  // products.cu
+  Launch operator()(const op::Gram& op) const;
+  Launch operator()(const op::MatrixProduct& op) const;
 };
 
 }  // namespace residua::cuda

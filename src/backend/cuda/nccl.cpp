@@ -20,29 +20,40 @@ Launch nccl_launch(decltype(Launch::bind) bind) { return {{}, {}, 0, "NCCL", std
 
 Nccl::Nccl(const NcclApi& api, std::unique_ptr<SideStream> side, World& world)
     : world_(world), api_(api), side_(std::move(side)) {
+  communicator(1);
+}
+
+NcclApi::Communicator Nccl::communicator(int stride) {
+  if (communicators_.contains(stride)) return communicators_[stride];
   NcclApi::UniqueId id{};
-  if (world.leads()) check(api_.get_unique_id(&id), "making an identifier");
-  world.broadcast(std::as_writable_bytes(std::span(id.bytes)));
-  const World::Doing waiting(world, Activity::waiting);
-  check(api_.join(&communicator_, world.size(), id, world.rank()), "connecting the ranks");
+  if (world_.rank() < stride) check(api_.get_unique_id(&id), "making an identifier");
+  world_.broadcast(std::as_writable_bytes(std::span(id.bytes)), world_.every(stride));
+  const World::Doing waiting(world_, Activity::waiting);
+  NcclApi::Communicator joined = nullptr;
+  check(api_.join(&joined, world_.size() / stride, id, world_.rank() / stride),
+        "connecting the ranks");
+  return communicators_[stride] = joined;
 }
 
 // After a failure the others may never join in, and even aborting can wait for them.
 Nccl::~Nccl() {
   if (std::uncaught_exceptions() > 0) return;
   const World::Doing waiting(world_, Activity::waiting);
-  api_.destroy(communicator_);
+  for (const auto& entry : communicators_) api_.destroy(entry.second);
 }
 
 Launch Nccl::lower(const Graph& graph, const op::StartAllReduce& op) {
   return nccl_launch([this, op, tensor = graph[op.x]](const Addresses& at, std::byte*) -> Kernel {
-    auto start = [=, this, from = at[op.x], to = at[op.y]] {
+    auto start = [=, this, from = at[op.x], to = at[op.y],
+                  ranks = communicator(static_cast<int>(op.rank_stride))] {
       check(api_.all_reduce(from, to, tensor.shape.elements(), nccl_type(tensor.type),
-                            op.mean ? NcclApi::mean : NcclApi::sum, communicator_, side_->fork()),
+                            op.mean ? NcclApi::mean : NcclApi::sum, ranks, side_->fork()),
             "starting an all-reduce");
     };
     // NCCL connects when a size first needs it, which must not happen while a graph is captured.
-    if (warmed_up_.insert(fmt::format("{} {} {}", tensor.bytes(), nccl_type(tensor.type), op.mean))
+    if (warmed_up_
+            .insert(fmt::format("{} {} {} {}", tensor.bytes(), nccl_type(tensor.type), op.mean,
+                                op.rank_stride))
             .second) {
       const World::Doing waiting(world_, Activity::waiting);
       start();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <set>
 
 #include "backend/cuda/kernel_lowering.h"
@@ -45,8 +46,8 @@ class SideStream {
   [[nodiscard]] virtual double waited_seconds() const = 0;
 };
 
-/// A communicator over all ranks. Its calls all go to one side stream, so they run in the same
-/// order everywhere.
+/// Communicators over all ranks, and over groups of them. Their calls all go to one side stream, so
+/// they run in the same order everywhere.
 class Nccl {
  public:
   /// Collective.
@@ -64,12 +65,14 @@ class Nccl {
 
  private:
   void check(int status, const char* doing) const;
+  /// Of the ranks that are equal modulo `stride`. The first call with a stride is collective.
+  NcclApi::Communicator communicator(int stride);
 
   World& world_;
   NcclApi api_;
   std::set<std::string> warmed_up_;
   std::unique_ptr<SideStream> side_;
-  NcclApi::Communicator communicator_ = nullptr;
+  std::map<int, NcclApi::Communicator> communicators_;
 };
 
 }  // namespace residua::cuda

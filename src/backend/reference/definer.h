@@ -39,10 +39,20 @@ struct Definer {
   Definitions operator()(const op::SoftmaxCrossEntropy& op) const;
   Definitions operator()(const op::Convert& op) const;
   Definitions operator()(const op::Accumulate& op) const;
+  // update.cpp
   Definitions operator()(const op::FindOverflow& op) const;
-  Definitions operator()(const op::SgdUpdate& op) const;
+  Definitions operator()(const op::SegmentProducts& op) const;
+  Definitions operator()(const op::PlanUpdate& op) const;
+  Definitions operator()(const op::ApplyUpdate& op) const;
+  Definitions operator()(const op::Blend& op) const;
   Definitions operator()(const op::AdjustLossScale& op) const;
+  Definitions operator()(const op::Gram& op) const;
+  Definitions operator()(const op::MatrixProduct& op) const;
 };
+
+inline double scale_of(View loss_scale) {
+  return loss_scale ? loss_scale[op::LossScaleField::scale] : 1;
+}
 
 template <class Term>
 double sum_over(Index count, const Term& term) {

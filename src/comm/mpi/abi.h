@@ -44,6 +44,7 @@ int MPI_Comm_set_errhandler(MPI_Comm, MPI_Errhandler);
 int MPI_Comm_rank(MPI_Comm, int*);
 int MPI_Comm_size(MPI_Comm, int*);
 int MPI_Comm_dup(MPI_Comm, MPI_Comm*);
+int MPI_Comm_split(MPI_Comm, int, int, MPI_Comm*);
 int MPI_Comm_free(MPI_Comm*);
 int MPI_Type_contiguous(int, MPI_Datatype, MPI_Datatype*);
 int MPI_Type_commit(MPI_Datatype*);

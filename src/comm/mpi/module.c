@@ -19,6 +19,12 @@ typedef struct {
   char note[residua_mpi_note_bytes];
 } Mailbox;
 
+enum { most_groups = 16 };
+
+static MPI_Comm groups[most_groups];
+static int group_count;
+static int current_group;
+static int current_root;
 static MPI_Comm notes;
 static MPI_Datatype halves;
 static MPI_Op sum_of_halves;
@@ -43,6 +49,7 @@ static int start(int* rank, int* size, int* threaded) {
   }
   *threaded = provided == MPI_THREAD_MULTIPLE;
   ranks = *size;
+  groups[group_count++] = MPI_COMM_WORLD;
   outboxes = (Mailbox*)calloc((size_t)ranks, sizeof(Mailbox));
   return outboxes == NULL;
 }
@@ -58,6 +65,7 @@ static int finish(void) {
   MPI_Op_free(&sum_of_halves);
   MPI_Type_free(&halves);
   MPI_Comm_free(&notes);
+  while (group_count > 1) MPI_Comm_free(&groups[--group_count]);
   return MPI_Finalize();
 }
 
@@ -72,7 +80,7 @@ static const char* library(void) {
 
 static int meet(void) {
   MPI_Request request;
-  int status = MPI_Ibarrier(MPI_COMM_WORLD, &request);
+  int status = MPI_Ibarrier(groups[current_group], &request);
   for (long tries = 0; status == 0; ++tries) {
     int done = 0;
     status = MPI_Test(&request, &done, MPI_STATUS_IGNORE);
@@ -89,14 +97,14 @@ static int meet(void) {
 static int sum(void* values, int count, int bytes_each, ResiduaAdd16 add16) {
   current_add16 = add16;
   if (bytes_each == 2) {
-    return MPI_Allreduce(MPI_IN_PLACE, values, count, halves, sum_of_halves, MPI_COMM_WORLD);
+    return MPI_Allreduce(MPI_IN_PLACE, values, count, halves, sum_of_halves, groups[current_group]);
   }
   return MPI_Allreduce(MPI_IN_PLACE, values, count, bytes_each == 8 ? MPI_DOUBLE : MPI_FLOAT,
-                       MPI_SUM, MPI_COMM_WORLD);
+                       MPI_SUM, groups[current_group]);
 }
 
 static int broadcast(void* bytes, int count) {
-  return MPI_Bcast(bytes, count, MPI_BYTE, 0, MPI_COMM_WORLD);
+  return MPI_Bcast(bytes, count, MPI_BYTE, current_root, groups[current_group]);
 }
 
 static int gather(const void* own, void* all, int bytes_each) {
@@ -128,9 +136,20 @@ static int receive_note(void* note) {
   return 1;
 }
 
+static int divide(int colour, int* group) {
+  if (group_count == most_groups) return 1;
+  *group = group_count++;
+  return MPI_Comm_split(MPI_COMM_WORLD, colour, 0, &groups[*group]);
+}
+
+static void select_group(int group, int root) {
+  current_group = group;
+  current_root = root;
+}
+
 const ResiduaMpi* residua_mpi(void) {
   static const ResiduaMpi table = {
-      residua_mpi_version, start,  finish,    abort_job,   library, meet, sum,
-      broadcast,           gather, send_note, receive_note};
+      residua_mpi_version, start,  finish,    abort_job,    library, meet,        sum,
+      broadcast,           gather, send_note, receive_note, divide,  select_group};
   return &table;
 }

@@ -7,7 +7,7 @@
 extern "C" {
 #endif
 
-enum { residua_mpi_version = 1, residua_mpi_note_bytes = 1024 };
+enum { residua_mpi_version = 2, residua_mpi_note_bytes = 1024 };
 
 /// Adds `count` 16-bit numbers to `sums`.
 typedef void (*ResiduaAdd16)(const void* terms, void* sums, int count);
@@ -33,6 +33,13 @@ typedef struct ResiduaMpi {
   int (*send_note)(int rank, const void* note);
   /// Gives 1 if a note has come.
   int (*receive_note)(void* note);
+
+  // A module of version 1 ends here.
+  /// Makes a group of the ranks that give the same colour. Groups count from 1; 0 is all ranks.
+  int (*divide)(int colour, int* group);
+  /// Until the next call, meet, sum and broadcast span that group, and the last sends from its
+  /// `root`-th member.
+  void (*select)(int group, int root);
 } ResiduaMpi;
 
 const ResiduaMpi* residua_mpi(void);

@@ -7,9 +7,10 @@ namespace residua {
 namespace {
 
 /// The part of an axis that is left after scaling it to `scaled` and keeping the middle `kept`.
-Extent central_extent(double size, double scaled, double kept) {
+Extent central_extent(double size, double scaled, double kept, bool rounds_down) {
   scaled = std::max(std::floor(scaled + 1e-9), kept);
-  return {std::nearbyint((scaled - kept) / 2) * size / scaled, kept * size / scaled};
+  const double margin = (scaled - kept) / 2;
+  return {(rounds_down ? std::floor(margin) : std::nearbyint(margin)) * size / scaled, kept * size / scaled};
 }
 
 // Rounds as torchvision's Resize followed by CenterCrop does, but scales only what is kept.
@@ -18,8 +19,8 @@ Crop central_crop(double height, double width, const Preprocessing& target) {
   const auto kept_width = static_cast<double>(target.width);
   const double scale = std::max(std::floor(kept_height / target.crop_ratio) / height,
                                 std::floor(kept_width / target.crop_ratio) / width);
-  return {central_extent(height, height * scale, kept_height),
-          central_extent(width, width * scale, kept_width), target.interpolation};
+  return {central_extent(height, height * scale, kept_height, target.crop_rounds_down),
+          central_extent(width, width * scale, kept_width, target.crop_rounds_down), target.interpolation};
 }
 
 /// Gives up after ten draws that do not fit.

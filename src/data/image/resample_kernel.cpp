@@ -67,15 +67,21 @@ void filter_across(const float* lines, Index line_size, const AxisFilter& filter
   }
 }
 
+void round_to_levels(float* row, Index count) {
+  const Floats d;
+  for (Index i = 0; i < count; i += static_cast<Index>(hn::Lanes(d))) {
+    const auto value = hn::Min(hn::Max(hn::LoadU(d, row + i), hn::Zero(d)), hn::Set(d, 255.0F));
+    hn::StoreU(hn::ConvertTo(d, hn::ConvertTo(Ints(), hn::Add(value, hn::Set(d, 0.5F)))), d, row + i);
+  }
+}
+
 void filter_down(const float* const* rows, const float* weights, Index taps, Index count,
                  std::uint8_t* result) {
   const Floats d;
-  const auto white = hn::Set(d, 255.0F);
   for (Index i = 0; i < count; i += static_cast<Index>(hn::Lanes(d))) {
     auto sum = hn::Set(d, 0.5F);
     for (Index tap = 0; tap < taps; ++tap) {
-      const auto value = hn::Min(hn::Max(hn::LoadU(d, rows[tap] + i), hn::Zero(d)), white);
-      sum = hn::MulAdd(hn::Set(d, weights[tap]), value, sum);
+      sum = hn::MulAdd(hn::Set(d, weights[tap]), hn::LoadU(d, rows[tap] + i), sum);
     }
     hn::StoreU(hn::DemoteTo(Octets(), hn::ConvertTo(Ints(), sum)), Octets(), result + i);
   }
@@ -108,8 +114,8 @@ void apply_filters(const Image& image, const AxisFilter& down, const AxisFilter&
               across.reach.size() * channels, &lines[i * line_size]);
         results[i] = in_ring(next_row + i);
       }
-      (channels == 1 ? filter_across<1> : filter_across<3>)(lines.data(), line_size, across,
-                                                            results);
+      (channels == 1 ? filter_across<1> : filter_across<3>)(lines.data(), line_size, across, results);
+      for (float* row : results) round_to_levels(row, row_values);
     }
     for (Index tap = 0; tap < inputs.size(); ++tap) rows[tap] = in_ring(inputs.begin + tap);
     filter_down(rows.data(), &down.weights[y * down.stride], inputs.size(), row_values,

@@ -37,7 +37,7 @@ TEST(Step, AllocatesNothingButOnednnsOwnBookkeeping) {
 
   allocations = 0;
   engine.feed(batch);
-  engine.set_learning_rate(0.1);
+  engine.prepare_step(0, 0.1);
   std::ignore = engine.loss(batch);
   EXPECT_EQ(allocations, 0U);
 

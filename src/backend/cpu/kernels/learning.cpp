@@ -1,4 +1,4 @@
-// The loss and the update.
+// The loss.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -53,26 +53,6 @@ void softmax_cross_entropy(LossArgs a, Range samples) {
   });
 }
 
-bool all_finite(const float* values, Range range) {
-  bool finite = true;
-  for_lanes(range, [&](auto d, Index i) HWY_ATTR {
-    if (!hn::AllTrue(d, hn::IsFinite(load(f32, d, values, i)))) finite = false;
-  });
-  return finite;
-}
-
-void sgd_update(SgdArgs a, Range range) {
-  for_lanes(range, [=](auto d, Index i) HWY_ATTR {
-    const auto parameter = load(f32, d, a.parameters, i);
-    const auto decay = hn::Mul(hn::Set(d, a.weight_decay), parameter);
-    const auto step =
-        hn::MulAdd(load(f32, d, a.gradients, i), hn::Set(d, a.gradient_factor), decay);
-    const auto velocity = hn::MulAdd(hn::Set(d, a.momentum), load(f32, d, a.velocity, i), step);
-    store(f32, d, velocity, a.velocity, i);
-    store(f32, d, hn::NegMulAdd(hn::Set(d, a.learning_rate), velocity, parameter), a.parameters, i);
-  });
-}
-
 }  // namespace residua::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -83,14 +63,6 @@ HWY_EXPORT(softmax_cross_entropy);
 void softmax_cross_entropy(const LossArgs& args, Range samples) {
   HWY_DYNAMIC_DISPATCH(softmax_cross_entropy)(args, samples);
 }
-
-HWY_EXPORT(all_finite);
-bool all_finite(const float* values, Range range) {
-  return HWY_DYNAMIC_DISPATCH(all_finite)(values, range);
-}
-
-HWY_EXPORT(sgd_update);
-void sgd_update(const SgdArgs& args, Range range) { HWY_DYNAMIC_DISPATCH(sgd_update)(args, range); }
 
 }  // namespace residua::cpu
 #endif

@@ -23,9 +23,9 @@ struct Colour {
     blue += weight * other.blue;
   }
 
-  /// The mean, within black and white.
+  /// The mean, as the nearest of a byte's levels.
   [[nodiscard]] __device__ Colour over(float total) const {
-    const auto level = [=](float sum) { return total > 0 ? fminf(fmaxf(sum / total, 0), 255) : 0; };
+    const auto level = [=](float sum) { return total > 0 ? floorf(fminf(fmaxf(sum / total, 0), 255) + 0.5F) : 0; };
     return {level(red), level(green), level(blue)};
   }
 };
@@ -63,9 +63,9 @@ RESIDUA_KERNEL crop_images(Tasks tasks, Shape shape) {
           narrow<std::uint8_t>(0.299F * mean.red + 0.587F * mean.green + 0.114F * mean.blue + 0.5F);
       return;
     }
-    pixel[0] = narrow<std::uint8_t>(mean.red + 0.5F);
-    pixel[1] = narrow<std::uint8_t>(mean.green + 0.5F);
-    pixel[2] = narrow<std::uint8_t>(mean.blue + 0.5F);
+    pixel[0] = narrow<std::uint8_t>(mean.red);
+    pixel[1] = narrow<std::uint8_t>(mean.green);
+    pixel[2] = narrow<std::uint8_t>(mean.blue);
   });
 }
 

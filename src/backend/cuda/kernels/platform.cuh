@@ -82,6 +82,20 @@ __device__ __forceinline__ T across_warp(T value, const Combine& combine) {
   return value;
 }
 
+/// Every thread of the block must call it, and gets the result.
+template <class T, class Combine>
+__device__ __forceinline__ T across_block(T value, const Combine& combine) {
+  constexpr int warps = block_threads / warp_threads;
+  __shared__ T of_warp[warps];  // NOLINT(*-c-arrays)
+  value = across_warp(value, combine);
+  __syncthreads();  // The last call's readers are done.
+  if (threadIdx.x % warp_threads == 0) of_warp[threadIdx.x / warp_threads] = value;
+  __syncthreads();
+  value = of_warp[0];
+  for (int warp = 1; warp < warps; ++warp) value = combine(value, of_warp[warp]);
+  return value;
+}
+
 struct Sum {
   template <class T>
   __device__ T operator()(T a, T b) const {

@@ -4,6 +4,7 @@
 
 #include "backend/cuda/gpu_backend.h"
 #include "backend/cuda/nvidia/cudnn_library.h"
+#include "backend/cuda/nvidia/cusolver_library.h"
 #include "backend/cuda/nvidia/nccl_library.h"
 #include "backend/cuda/nvidia/nvjpeg_library.h"
 #include "backend/cuda/nvidia/status.h"
@@ -137,6 +138,11 @@ class CudaBackend final : private Context, public GpuBackend {
     return make_gpu_decoder(*this, open_nvjpeg(main.get()), batch, scratch_bytes);
   }
 
+  void solve(std::span<SymmetricProblem> problems) override {
+    if (!solver_) solver_ = open_cusolver(*this, main.get());
+    for (SymmetricProblem& problem : problems) solver_(problem);
+  }
+
   [[nodiscard]] std::unique_ptr<Nccl> open_nccl() override {
     return std::make_unique<Nccl>(load_nccl(), make_side_stream(main.get()), world());
   }
@@ -167,6 +173,7 @@ class CudaBackend final : private Context, public GpuBackend {
 
   ConvLibrary library_ = cudnn_library(handle.get());
   Uploader uploader_{main.get()};
+  Solver solver_;
   EventOwner start_ = make_event(cudaEventDefault);
   EventOwner stop_ = make_event(cudaEventDefault);
 };

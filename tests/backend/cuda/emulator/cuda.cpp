@@ -141,15 +141,16 @@ void run_block(bool backwards) {
 }  // namespace
 
 void launch(void* /*stream*/, dim3 grid, unsigned threads, const std::function<void()>& thread) {
-  if (grid.x == 0 || grid.y == 0 || grid.y > 65535 || threads > 1024) {
+  if (grid.x == 0 || grid.y == 0 || grid.z == 0 || std::max(grid.y, grid.z) > 65535 ||
+      threads > 1024) {
     throw std::logic_error("a GPU would refuse this grid");
   }
   block.thread = &thread;
   block.threads = threads;
   gridDim = grid;
-  for (blockIdx.y = 0; blockIdx.y < grid.y; ++blockIdx.y) {
-    for (blockIdx.x = 0; blockIdx.x < grid.x; ++blockIdx.x)
-      run_block((blockIdx.x + blockIdx.y) % 2 == 1);
+  for (unsigned line = 0; line < grid.y * grid.z; ++line) {
+    blockIdx = {0, line % grid.y, line / grid.y};
+    for (; blockIdx.x < grid.x; ++blockIdx.x) run_block((blockIdx.x + line) % 2 == 1);
   }
 }
 

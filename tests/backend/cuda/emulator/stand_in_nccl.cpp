@@ -22,6 +22,7 @@ struct Call {
   Index count;
   DType type;
   bool mean;
+  int rank_stride;
   std::string input;
 };
 
@@ -40,13 +41,14 @@ struct StandInStream final : cuda::SideStream {
   void rejoin(bool /*timed*/) override {
     require(!calls.empty(), "only a stream that was forked is rejoined");
     for (const Call& call : std::exchange(calls, {})) {
-      require_same_on_all(
-          world, fmt::format("{} {} {}", call.count, static_cast<int>(call.type), call.mean),
-          "all ranks make the same calls in the same order");
+      require_same_on_all(world,
+                          fmt::format("{} {} {} {}", call.count, static_cast<int>(call.type),
+                                      call.mean, call.rank_stride),
+                          "all ranks make the same calls in the same order");
       require(std::memcmp(call.from, call.input.data(), call.input.size()) == 0,
               "an input is left alone until it is awaited");
       std::memcpy(call.to, call.input.data(), call.input.size());
-      world.start_reduce(call.to, call.count, call.type, call.mean);
+      world.start_reduce(call.to, call.count, call.type, call.mean, world.every(call.rank_stride));
       world.wait();
     }
   }
@@ -72,23 +74,25 @@ int get_unique_id(NcclApi::UniqueId* id) {
 
 int join(NcclApi::Communicator* communicator, int ranks, NcclApi::UniqueId id, int rank) {
   World& world = *joining_world();
-  require(ranks == world.size() && rank == world.rank() && id.bytes[0] != 0,
-          "a rank knows its place");
-  require_same_on_all(world, {id.bytes.begin(), id.bytes.end()},
-                      "all ranks have rank 0's identifier");
-  *communicator = &world;
+  const int stride = world.size() / ranks;
+  require(rank == world.rank() / stride && id.bytes[0] != 0, "a rank knows its place");
+  const std::string own(id.bytes.begin(), id.bytes.end());
+  const std::vector<std::string> all = world.gather(own);
+  require(std::ranges::count(all, own) == ranks && all[world.rank() % stride] == own,
+          "a group's ranks, and no others, have its first rank's identifier");
+  *communicator = new int(stride);
   return 0;
 }
 
 int all_reduce(const void* from, void* to, std::size_t count, int type, int operation,
                NcclApi::Communicator communicator, cuda::Stream stream) {
   auto& side = *static_cast<StandInStream*>(stream);
-  require(communicator == &side.world && std::exchange(side.forked, false),
-          "each call waits for the main stream");
+  require(std::exchange(side.forked, false), "each call waits for the main stream");
   const DType element =
       std::map<int, DType>{{6, DType::f16}, {7, DType::f32}, {8, DType::f64}, {9, DType::bf16}}.at(
           type);
   side.calls.push_back({from, to, static_cast<Index>(count), element, operation == 4,
+                        *static_cast<int*>(communicator),
                         std::string(static_cast<const char*>(from), count * size_of(element))});
   return 0;
 }
@@ -103,7 +107,10 @@ std::unique_ptr<cuda::Nccl> make_stand_in_nccl(World& world) {
                     get_unique_id,
                     join,
                     all_reduce,
-                    [](NcclApi::Communicator) { return 0; }};
+                    [](NcclApi::Communicator communicator) {
+                      delete static_cast<int*>(communicator);
+                      return 0;
+                    }};
   return std::make_unique<cuda::Nccl>(api, std::make_unique<StandInStream>(world), world);
 }
 

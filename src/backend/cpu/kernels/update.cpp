@@ -1,0 +1,110 @@
+// The passes over the flat buffers.
+#include "backend/cpu/kernels.h"
+#include "backend/update_arithmetic.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/kernels/update.cpp"
+#include <hwy/foreach_target.h>
+// The header below is compiled once per instruction set.
+#include "backend/cpu/kernels/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace residua::cpu::HWY_NAMESPACE {
+
+using Kind = op::UpdateRule::Kind;
+
+bool all_finite(const float* values, Range range) {
+  bool finite = true;
+  for_lanes(range, [&](auto d, Index i) HWY_ATTR {
+    if (!hn::AllTrue(d, hn::IsFinite(load(f32, d, values, i)))) finite = false;
+  });
+  return finite;
+}
+
+// Sixteen sums whatever the vectors' width, so that every processor gives the same result.
+double dot_product(const float* a, const float* b, Range range) {
+  constexpr Index width = op::SegmentRow::alignment;
+  std::array<double, width> sums{};
+  for (Index i = range.begin; i < range.end; i += width) {
+#pragma omp simd
+    for (Index lane = 0; lane < width; ++lane) sums[lane] += double{a[i + lane]} * b[i + lane];
+  }
+  double total = 0;
+  for (const double sum : sums) total += sum;
+  return total;
+}
+
+template <Kind kind>
+HWY_INLINE void update_with(SegmentUpdate u, float* parameters, float* velocity, float* squares,
+                            Range range) {
+  const Wide d;
+  const auto all = [d](float value) HWY_ATTR { return hn::Set(d, value); };
+  for (Index i = range.begin; i < range.end; i += lanes(d)) {
+    const auto w = load(f32, d, parameters, i);
+    auto g = hn::Mul(load(f32, d, u.gradients, i), all(u.gradient_factor));
+    // Not Min and Max, which would turn NaN into a number.
+    g = hn::IfThenElse(hn::Gt(hn::Abs(g), all(u.limit)), hn::CopySign(all(u.limit), g), g);
+    g = hn::MulAdd(all(u.decay), w, g);
+    auto root = all(1);
+    if constexpr (kind != Kind::momentum) {
+      auto square = load(f32, d, squares, i);
+      square = hn::MulAdd(all(u.square_share), hn::MulSub(g, g, square), square);
+      store(f32, d, square, squares, i);
+      root = hn::Add(hn::Sqrt(hn::Mul(square, all(u.square_factor))), all(u.epsilon));
+    }
+    if constexpr (kind == Kind::rmsprop) g = hn::Div(g, root);
+    const auto v =
+        hn::MulAdd(all(u.momentum), load(f32, d, velocity, i), hn::Mul(all(u.inflow), g));
+    store(f32, d, v, velocity, i);
+    auto step = hn::MulAdd(all(u.of_velocity), v, hn::Mul(all(u.of_gradient), g));
+    if constexpr (kind == Kind::adam) step = hn::Div(step, root);
+    store(f32, d, hn::MulSub(all(u.shrink), w, step), parameters, i);
+  }
+}
+
+void apply_update(const ApplyArithmetic& a, Index segment, Range range) {
+  const SegmentUpdate update = a.of_segment(segment);
+  if (a.rule.kind == Kind::adam) {
+    update_with<Kind::adam>(update, a.parameters, a.velocity, a.squares, range);
+  } else if (a.rule.kind == Kind::rmsprop) {
+    update_with<Kind::rmsprop>(update, a.parameters, a.velocity, a.squares, range);
+  } else {
+    update_with<Kind::momentum>(update, a.parameters, a.velocity, a.squares, range);
+  }
+}
+
+void blend(const float* x, float share, float* average, Range range) {
+  for_lanes(range, [=](auto d, Index i) HWY_ATTR {
+    const auto old = load(f32, d, average, i);
+    store(f32, d, hn::MulAdd(hn::Set(d, share), hn::Sub(load(f32, d, x, i), old), old), average, i);
+  });
+}
+
+}  // namespace residua::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace residua::cpu {
+
+HWY_EXPORT(all_finite);
+bool all_finite(const float* values, Range range) {
+  return HWY_DYNAMIC_DISPATCH(all_finite)(values, range);
+}
+
+HWY_EXPORT(dot_product);
+double dot_product(const float* a, const float* b, Range range) {
+  return HWY_DYNAMIC_DISPATCH(dot_product)(a, b, range);
+}
+
+HWY_EXPORT(apply_update);
+void apply_update(const ApplyArithmetic& update, Index segment, Range range) {
+  HWY_DYNAMIC_DISPATCH(apply_update)(update, segment, range);
+}
+
+HWY_EXPORT(blend);
+void blend(const float* x, float share, float* average, Range range) {
+  HWY_DYNAMIC_DISPATCH(blend)(x, share, average, range);
+}
+
+}  // namespace residua::cpu
+#endif

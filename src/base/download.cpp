@@ -1,0 +1,156 @@
+#include "base/download.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/cache.h"
+#include "base/error.h"
+#include "base/files.h"
+#include "base/http.h"
+#include "base/text.h"
+
+namespace residua {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr Index max_download_bytes = Index{16} << 30;
+
+std::string header_of(const http::Reply& reply, const char* name) {
+  const auto found = reply.headers.find(name);
+  return found == reply.headers.end() ? "" : found->second;
+}
+
+/// The file while it arrives, with the server's mark of its version in a second one beside it.
+class PartialFile {
+ public:
+  explicit PartialFile(const Download& wanted)
+      : wanted_(wanted), path_(wanted.file.string() + ".part"), mark_(path_.string() + ".version") {
+    file_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+    check(file_.id() >= 0);
+  }
+
+  [[nodiscard]] Index size() const { return lseek(file_.id(), 0, SEEK_END); }
+
+  http::Reply receive_rest() {
+    std::vector<std::string> headers = wanted_.headers;
+    std::string mark;
+    std::ignore = data_error_from([&] { mark = as_text(read_file(mark_, 1024, ErrorKind::data)); });
+    if (size() > 0 && !mark.empty()) {
+      headers.push_back(fmt::format("Range: bytes={}-", size()));
+      headers.push_back("If-Range: " + mark);
+    }
+    std::optional<Index> total;
+    return http::get(wanted_.url, headers, [&](const http::Reply& reply, std::string_view bytes) {
+      if (reply.status != 200 && reply.status != 206) return;
+      if (!total) total = begin(reply);
+      if (std::max(*total, size()) > max_download_bytes) {
+        discard();
+        fail_data("{}: is past the limit of {}.", wanted_.url, format_bytes(max_download_bytes));
+      }
+      check(file_.write_all(bytes));
+      if (wanted_.progress) wanted_.progress(size(), std::max(*total, size()));
+    });
+  }
+
+  void restart() { check(ftruncate(file_.id(), 0) == 0); }
+
+  void finish() {
+    check(fsync(file_.id()) == 0);
+    if (const auto damage = data_error_from([&] {
+          if (wanted_.check) wanted_.check(path_);
+        })) {
+      discard();
+      fail_data("{}: arrived damaged, and was deleted. Fetch it again. ({})", wanted_.url, *damage);
+    }
+    check(rename(path_.c_str(), wanted_.file.c_str()) == 0);
+    discard();
+  }
+
+  void discard() const {
+    unlink(path_.c_str());
+    unlink(mark_.c_str());
+  }
+
+ private:
+  void check(bool succeeded) const {
+    if (!succeeded) {
+      fail("cannot write {}: {}. Set RESIDUA_CACHE to a folder with room.", path_.string(),
+           last_system_error());
+    }
+  }
+
+  /// Gives the whole length as far as it is known.
+  Index begin(const http::Reply& reply) {
+    if (reply.status == 200) {
+      restart();
+      const std::string tag = header_of(reply, "etag");
+      // A weak tag does not promise the same bytes.
+      write_file_atomically(mark_,
+                            {tag.starts_with('"') ? tag : header_of(reply, "last-modified")});
+    } else if (!header_of(reply, "content-range").starts_with(fmt::format("bytes {}-", size()))) {
+      discard();
+      fail("{}: the server sent another part than was asked for. Try again.", wanted_.url);
+    }
+    return size() + std::clamp<Index>(parse_integer(header_of(reply, "content-length")).value_or(0),
+                                      0, 2 * max_download_bytes);
+  }
+
+  const Download& wanted_;
+  fs::path path_;
+  fs::path mark_;
+  Descriptor file_;
+};
+
+}  // namespace
+
+fs::path download_folder(std::string_view kind) {
+  const std::optional<fs::path> cache = cache_folder();
+  if (!cache) fail_usage("there is no folder for downloads. Set RESIDUA_CACHE.");
+  return *cache / kind;
+}
+
+void download(const Download& wanted) {
+  std::error_code ignored;
+  if (fs::exists(wanted.file, ignored)) return;
+  create_folder(wanted.file.parent_path(), "the cache folder");
+  // Where the file system has no locks, it goes on without.
+  const Descriptor lock(
+      open((wanted.file.parent_path() / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  flock(lock.id(), LOCK_EX);
+  if (fs::exists(wanted.file, ignored)) return;
+
+  PartialFile partial(wanted);
+  http::Reply reply;
+  // It tries for as long as it gets further.
+  for (Index furthest = partial.size(), setbacks = 0; setbacks < 2;) {
+    reply = partial.receive_rest();
+    const bool served = reply.status == 200 || reply.status == 206;
+    if (served && reply.failure.empty()) {
+      partial.finish();
+      return;
+    }
+    // The range began at the end: the last call stopped just short of renaming the file.
+    if (reply.status == 416) partial.restart();
+    if (partial.size() <= furthest) ++setbacks;
+    furthest = std::max(furthest, partial.size());
+  }
+  if (partial.size() == 0) partial.discard();
+  if (reply.status >= 400 && reply.status < 500 && reply.status != 429) {
+    fail_data("{}: the server answers {} for {}. Check the name{}.", wanted.name, reply.status,
+              wanted.url,
+              wanted.name.starts_with("hf:")
+                  ? ", that the model has safetensors, and HF_TOKEN if it is private"
+                  : "");
+  }
+  fail(
+      "{0}: is not in the cache, and {1} cannot be downloaded: {2}. Run residua fetch {0} on a "
+      "node with a network.",
+      wanted.name, wanted.url,
+      reply.failure.empty() ? fmt::format("the server answers {}", reply.status) : reply.failure);
+}
+
+}  // namespace residua
