@@ -14,7 +14,8 @@ tools="$deps/lint/bin"
 each() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 
 each '*.c' '*.cpp' '*.h' '*.cu' '*.cuh' | xargs -0 "$tools/clang-format" --dry-run --Werror
-each '*.sh' run '*/run' benchmarks/gpu-check benchmarks/versus-dali benchmarks/scaling | xargs -0 "$tools/shellcheck" --external-sources
+each '*.sh' run '*/run' benchmarks/gpu-check benchmarks/versus-dali benchmarks/scaling \
+  benchmarks/kfac-versus-sgd | xargs -0 "$tools/shellcheck" --external-sources
 "$tools/ruff" check --quiet --no-cache
 "$tools/ruff" format --quiet --no-cache --diff
 each '*.py' ':!tests' | xargs -0 "$deps/oracles/bin/mypy" --cache-dir /dev/null

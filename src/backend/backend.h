@@ -101,6 +101,8 @@ class Backend {
   /// A usage error unless the device can decode JPEGs. The back end must outlive the decoder.
   [[nodiscard]] virtual std::unique_ptr<DeviceDecoder> make_decoder(Shape batch);
 
+  /// False if solve() needs a library that is not installed.
+  [[nodiscard]] virtual bool can_solve() const { return true; }
   /// Solves each, on the host unless the device has a solver.
   virtual void solve(std::span<SymmetricProblem> problems) { solve_on_host(problems); }
 

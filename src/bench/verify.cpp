@@ -109,6 +109,7 @@ std::vector<Check> verify_whole_step(Backend& backend, Precision precision) {
 
 VerifyOutcome verify_device(Backend& backend, Precision precision) {
   VerifyOutcome outcome{backend.info(), precision, verify_operations(backend, precision)};
+  std::ranges::move(verify_solver(backend), std::back_inserter(outcome.checks));
   std::ranges::move(verify_whole_step(backend, precision), std::back_inserter(outcome.checks));
   return outcome;
 }

@@ -14,6 +14,9 @@ namespace residua {
 /// reference back end. It covers what single operations cannot: the arena and the order of work.
 [[nodiscard]] std::vector<Check> verify_whole_step(Backend& backend, Precision precision);
 
+/// Inverses and eigenvectors, as K-FAC needs them. None if the device's solver is not installed.
+[[nodiscard]] std::vector<Check> verify_solver(Backend& backend);
+
 struct VerifyOutcome {
   DeviceInfo device;
   /// Empty if plans were built in several.

@@ -99,6 +99,12 @@ const KfacLayer* KfacPlan::layer_with(int variable) const {
   return found == layers.end() ? nullptr : &*found;
 }
 
+Index KfacPlan::largest_side() const {
+  Index side = 0;
+  for (const KfacLayer& layer : layers) side = std::max({side, layer.inputs, layer.outputs});
+  return side;
+}
+
 Index KfacPlan::basis_elements(const KfacLayer& layer) const {
   return layer.factor_elements() +
          (kfac.method == KfacMethod::eigen ? layer.inputs * layer.outputs : 0);

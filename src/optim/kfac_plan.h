@@ -71,6 +71,8 @@ struct KfacPlan {
   /// The first element of the fresh factors is 1. Its running average so tells how much weight the
   /// others have gathered since they began at zero.
   static constexpr Index weight_at = 0;
+  /// NCCL is slow on what is not aligned to 16 bytes.
+  static constexpr Index first_factor_at = 16;
 
   KfacPlan(const Network& network, Kfac settings, const Sharing& ranks);
 
@@ -80,12 +82,14 @@ struct KfacPlan {
   /// products, inputs by outputs. For the inverse method, the two inverses.
   [[nodiscard]] Index basis_elements(const KfacLayer& layer) const;
 
+  [[nodiscard]] Index largest_side() const;
+
   Kfac kfac;
   Sharing sharing;
   /// Of a layer: its owner's block of so many consecutive ranks.
   Index workers;
   std::vector<KfacLayer> layers;
-  Index factor_buffer_size = weight_at + 1;
+  Index factor_buffer_size = first_factor_at;
 };
 
 }  // namespace residua

@@ -62,11 +62,12 @@ class Decomposition {
     auto solved = factors.begin();
     for (const KfacLayer& layer : plan_.layers) {
       if (!layer.bases_at) continue;
-      Values bases(plan_.basis_elements(layer));
+      Values bases;
       if (layer.owner == world.rank()) {
         bases = bases_from(layer, std::move(solved[0]), std::move(solved[1]));
         solved += 2;
       }
+      bases.resize(plan_.basis_elements(layer));
       world.broadcast(std::as_writable_bytes(std::span(bases)), workers,
                       static_cast<int>(layer.owner % plan_.workers));
       engine_.write(buffer::bases, *layer.bases_at, bases);
@@ -116,8 +117,13 @@ class Decomposition {
           eigen() ? "decompose" : "invert", layer_of(engine_.network().variables()[layer.weight]),
           step_ + 1);
     }
-    Values bases = transposed(std::move(a.matrix), a.side, a.side);
-    const Values of_outputs = transposed(std::move(g.matrix), g.side, g.side);
+    // An inverse is its own transpose.
+    const auto as_columns = [&](SymmetricProblem& solution) {
+      Values matrix = std::move(solution.matrix);
+      return eigen() ? transposed(std::move(matrix), solution.side, solution.side) : matrix;
+    };
+    Values bases = as_columns(a);
+    const Values of_outputs = as_columns(g);
     bases.insert(bases.end(), of_outputs.begin(), of_outputs.end());
     for (const float of_a : a.eigenvalues) {
       for (const float of_g : g.eigenvalues) {

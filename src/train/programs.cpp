@@ -42,6 +42,13 @@ void append_training(Graph& graph, const Network& network, const ProgramSpec& sp
     append_factor_averaging(graph, *gathering, append_overflow_check(graph, network));
 }
 
+/// A solver works on several copies of a factor. The host holds all that it is to solve, and a
+/// device its solver's code.
+Index solver_bytes(const Backend& backend, const KfacPlan& plan) {
+  const Index copies = 5 * plan.largest_side() * plan.largest_side() * size_of(DType::f32);
+  return copies + (backend.shares_host_memory() ? plan.factor_buffer_size * size_of(DType::f32) : Index{512} << 20);
+}
+
 }  // namespace
 
 std::vector<Pass> ProgramSpec::all_passes() const {
@@ -87,6 +94,7 @@ void check_fits(Backend& backend, const Network& network, const ProgramSpec& spe
     const std::vector<Graph> graphs = build_graphs(network, resized);
     // Beside the plan: generated code, the loaders' batches, and the weights while saved.
     Index overhead = Index{128} << 20;
+    if (const auto plan = spec.kfac_plan(network)) overhead += solver_bytes(backend, *plan);
     if (backend.shares_host_memory()) {
       overhead +=
           std::ssize(spec.passes) * Loader::ring_size * batch_size * network.image().elements() +

@@ -138,6 +138,8 @@ class CudaBackend final : private Context, public GpuBackend {
     return make_gpu_decoder(*this, open_nvjpeg(main.get()), batch, scratch_bytes);
   }
 
+  [[nodiscard]] bool can_solve() const override { return cusolver_is_installed(); }
+
   void solve(std::span<SymmetricProblem> problems) override {
     if (!solver_) solver_ = open_cusolver(*this, main.get());
     for (SymmetricProblem& problem : problems) solver_(problem);

@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include <array>
+#include <algorithm>
 
 #include "base/error.h"
 #include "base/modules.h"
@@ -31,10 +31,13 @@ struct CusolverApi {
   Cholesky factor, invert;
 };
 
+// Its major version is one behind CUDA's.
+void* open_library() {
+  return dlopen(fmt::format("libcusolver.so.{}", CUDART_VERSION / 1000 - 1).c_str(), RTLD_NOW);
+}
+
 CusolverApi load_cusolver() {
-  // Its major version is one behind CUDA's.
-  const std::string name = fmt::format("libcusolver.so.{}", CUDART_VERSION / 1000 - 1);
-  void* library = dlopen(name.c_str(), RTLD_NOW);
+  void* library = open_library();
   if (library == nullptr) {
     fail("K-FAC on a GPU needs cuSOLVER: {}. Put its folder on LD_LIBRARY_PATH.", dlerror());
   }
@@ -84,9 +87,14 @@ class Cusolver {
 
   /// Only its lower triangle is written, which is our upper one.
   static void mirror(SymmetricProblem& problem) {
-    for (Index row = 0; row < problem.side; ++row) {
-      for (Index column = 0; column < row; ++column) {
-        problem.matrix[row * problem.side + column] = problem.matrix[column * problem.side + row];
+    constexpr Index band = 16;  // A cache line of each column is used at once.
+    const Index side = problem.side;
+    for (Index top = 0; top < side; top += band) {
+      const Index bottom = std::min(top + band, side);
+      for (Index column = 0; column < bottom; ++column) {
+        for (Index row = std::max(top, column + 1); row < bottom; ++row) {
+          problem.matrix[row * side + column] = problem.matrix[column * side + row];
+        }
       }
     }
   }
@@ -130,6 +138,8 @@ class Cusolver {
 };
 
 }  // namespace
+
+bool cusolver_is_installed() { return open_library() != nullptr; }
 
 Solver open_cusolver(Backend& backend, cudaStream_t stream) { return Cusolver(backend, stream); }
 

@@ -11,4 +11,6 @@ using Solver = std::function<void(SymmetricProblem&)>;
 /// Loads cuSOLVER, or fails. The back end must outlive the result.
 [[nodiscard]] Solver open_cusolver(Backend& backend, cudaStream_t stream);
 
+[[nodiscard]] bool cusolver_is_installed();
+
 }  // namespace residua::cuda
