@@ -1,6 +1,6 @@
 residua_room(base LIBRARIES OpenMP::OpenMP_CXX Threads::Threads ISAL::ISAL ${CMAKE_DL_LIBS})
 residua_room(graph USES base)
-residua_room(models USES base)
+residua_room(models USES graph)
 residua_room(optim USES graph)
 residua_room(comm USES graph)
 residua_room(backend USES comm LIBRARIES DNNL::dnnl hwy::hwy Eigen3::Eigen)
@@ -11,7 +11,8 @@ residua_room(train USES models optim backend data
 residua_room(bench USES train)
 residua_room(report USES bench LIBRARIES nlohmann_json::nlohmann_json)
 residua_room(api USES report)
-residua_room(cli USES report LIBRARIES CLI11::CLI11)
+residua_room(compat USES report LIBRARIES yaml-cpp::yaml-cpp)
+residua_room(cli USES compat LIBRARIES CLI11::CLI11)
 
 set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS
              RESIDUA_VERSION="${PROJECT_VERSION}"
@@ -44,7 +45,7 @@ add_library(residua SHARED)
 add_library(residua::residua ALIAS residua)
 target_link_libraries(residua PRIVATE residua_base residua_graph residua_models residua_optim residua_comm
                       residua_backend residua_data residua_train residua_bench residua_report
-                      residua_api)
+                      residua_api residua_compat)
 target_include_directories(residua INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_compile_features(residua INTERFACE cxx_std_20)
 set_target_properties(residua PROPERTIES SOVERSION 0)

@@ -35,6 +35,10 @@ enum class Init {
   uniform_fan_in,  ///< Uniform within 1 / sqrt(fan-in) of zero.
 };
 
+/// As a `padding`, TensorFlow's "same": the output has the input's size over the stride, rounded
+/// up, and an odd row or column of padding goes below or to the right.
+inline constexpr int same_padding = -2;
+
 struct ConvOptions {
   int channels = 0;
   int kernel = 3;
@@ -49,6 +53,7 @@ struct BatchNormOptions {
   double epsilon = 1e-5;
   double momentum = 0.1;  ///< The weight of the newest batch in the running statistics.
   double initial_scale = 1;
+  bool learn_scale = true;
 };
 
 struct PoolOptions {
@@ -71,6 +76,8 @@ struct LinearOptions {
 
 [[nodiscard]] Value relu(Value x);
 [[nodiscard]] Value add(Value x, Value y);
+/// In training, zeroes each value with the chance `rate` and scales the others up to match.
+[[nodiscard]] Value dropout(Value x, double rate);
 [[nodiscard]] Value max_pool(Value x, const PoolOptions& options);
 [[nodiscard]] Value global_average_pool(Value x);
 /// Keeps every `stride`-th pixel and pads with zeros on both sides to `channels`: the shortcut

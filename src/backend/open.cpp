@@ -9,7 +9,6 @@
 #include "base/error.h"
 
 namespace residua {
-namespace {
 
 bool nvidia_gpu_present() {
   std::error_code ignored;
@@ -19,6 +18,8 @@ bool nvidia_gpu_present() {
   return !hidden && (std::filesystem::exists("/dev/nvidiactl", ignored) ||
                      std::filesystem::exists("/usr/lib/wsl/lib/libcuda.so.1", ignored));
 }
+
+namespace {
 
 std::unique_ptr<Backend> open_kind(const DeviceRequest& request,
                                    const std::function<void(const std::string&)>& warn) {

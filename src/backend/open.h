@@ -22,6 +22,9 @@ struct DeviceRequest {
   int local_rank = 0;
 };
 
+/// Whether or not it is usable.
+[[nodiscard]] bool nvidia_gpu_present();
+
 /// A device asked for by name is never replaced by another. When `auto` passes over a GPU, it
 /// gives `warn` the reason.
 [[nodiscard]] std::unique_ptr<Backend> open_backend(

@@ -63,12 +63,17 @@ struct PlanArithmetic {
   /// Plans every `stride`-th segment from `first`.
   RESIDUA_HOST_AND_DEVICE void operator()(Index first, Index stride) const {
     const double factor = gradient_factor();
-    const double kl_factor = agreements == nullptr ? 1 : within_kl_clip(factor);
+    const double kl_factor = rule.kl_clip > 0 ? within_kl_clip(factor) : 1;
     double rate = *learning_rate;
     double square_factor = 1;
     if (updates != nullptr) {
       rate /= 1 - std::pow(rule.momentum, *updates + 1.0);
-      square_factor /= 1 - std::pow(rule.square_decay, *updates + 1.0);
+      const double filled = 1 - std::pow(rule.square_decay, *updates + 1.0);
+      if (rule.epsilon_before_correction) {
+        rate *= std::sqrt(filled);
+      } else {
+        square_factor /= filled;
+      }
     }
     for (Index s = first; s < segments.count; s += stride) {
       const bool adapted = segments.adapted(s);
@@ -114,9 +119,15 @@ struct PlanArithmetic {
 
   [[nodiscard]] RESIDUA_HOST_AND_DEVICE double trust_ratio(Index s, double factor) const {
     const double weights = std::sqrt(parameter_squares[s]);
-    const double gradients = factor * std::sqrt(gradient_squares[s]);
+    double gradients = factor * std::sqrt(gradient_squares[s]);
+    if (rule.penalty > 0) {
+      const double added =
+          rule.penalty * (2 * factor * agreements[s] + rule.penalty * parameter_squares[s]);
+      gradients = std::sqrt(std::fabs(gradients * gradients + added));
+    }
     if (weights == 0 || gradients == 0) return 1;
-    return rule.trust * weights / (gradients + segments.weight_decay(s) * weights + rule.epsilon);
+    return rule.trust * weights /
+           (gradients + (segments.weight_decay(s) - rule.penalty) * weights + rule.epsilon);
   }
 };
 
@@ -125,10 +136,11 @@ struct PlanArithmetic {
 ///   s += square_share * (g * g - s)
 ///   v = momentum * v + inflow * g
 ///   w = shrink * w - (of_velocity * v + of_gradient * g)
-/// RMSprop divides g, and Adam the last bracket, by sqrt(square_factor * s) + epsilon.
+/// RMSprop divides g, and Adam the last bracket, by sqrt(square_factor * s + inner_epsilon) +
+/// epsilon.
 struct SegmentUpdate {
   const float* gradients;
-  float gradient_factor, limit, decay, square_share, square_factor, epsilon;
+  float gradient_factor, limit, decay, square_share, square_factor, inner_epsilon, epsilon;
   float momentum, inflow, shrink, of_velocity, of_gradient;
 };
 
@@ -159,6 +171,7 @@ struct ApplyArithmetic {
         .decay = rule.decoupled_decay ? 0 : decay,
         .square_share = static_cast<float>(1 - rule.square_decay),
         .square_factor = plan[op::PlanRow::square_factor * segments.count + s],
+        .inner_epsilon = static_cast<float>(rule.inner_epsilon),
         .epsilon = static_cast<float>(rule.epsilon),
         .momentum = momentum,
         .inflow = inflow,
@@ -179,10 +192,10 @@ RESIDUA_HOST_AND_DEVICE inline void adjust_loss_scale(bool overflow, Index growt
   float& scale = state[LossScaleField::scale];
   float& clean_steps = state[LossScaleField::clean_steps];
   if (overflow) {
-    if (scale > op::AdjustLossScale::smallest) scale /= 2;
+    if (growth_interval > 0 && scale > op::AdjustLossScale::smallest) scale /= 2;
     clean_steps = 0;
     ++state[LossScaleField::skipped_steps];
-  } else if (++clean_steps >= static_cast<float>(growth_interval)) {
+  } else if (growth_interval > 0 && ++clean_steps >= static_cast<float>(growth_interval)) {
     if (scale < op::AdjustLossScale::largest) scale *= 2;
     clean_steps = 0;
   }

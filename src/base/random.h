@@ -16,7 +16,8 @@ enum class Purpose : std::uint64_t {
   augmentation,
   synthetic,
   checking,
-  mixing
+  mixing,
+  dropout
 };
 
 /// A stream of numbers that is a pure function of its key, so that it does not matter which thread

@@ -31,6 +31,9 @@ namespace residua {
 /// Spells out control characters, so that a file or class name cannot steer the terminal.
 [[nodiscard]] std::string printable(std::string_view text);
 
+/// Quoted, if need be, so that a shell takes it as it is.
+[[nodiscard]] std::string shell_word(const std::string& word);
+
 [[nodiscard]] std::string format_bytes(Index bytes);
 [[nodiscard]] std::string format_duration(double seconds);
 /// With thousands separated: "25,557,032".

@@ -43,7 +43,7 @@ bool is_finite(const StepOutcome& step) {
 
 }  // namespace
 
-BenchOutcome run_benchmark(Job& job) {
+BenchOutcome run_benchmark(Job& job, const std::function<void(const StepOutcome&)>& on_step) {
   const RunConfig& config = job.config;
   const std::vector<Pass> passes = passes_for(job);
   const Pass pass = passes.front();
@@ -89,8 +89,10 @@ BenchOutcome run_benchmark(Job& job) {
   RankTimes times;
   double waited_for_input = 0;
   world.barrier();
+  if (on_step) on_step({0});
   run_steps(engine, pass, {1, steps}, source, schedule, [&](const StepOutcome& step) {
     finite.error += is_finite(step) ? 0 : 1;
+    if (on_step) on_step(step);
     const double input = loader ? loader->waited_seconds() -
                                       std::exchange(waited_for_input, loader->waited_seconds())
                                 : 0;

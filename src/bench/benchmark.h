@@ -4,6 +4,7 @@
 #include "bench/profile.h"
 #include "bench/rank_figures.h"
 #include "train/job.h"
+#include "train/loop.h"
 
 namespace residua {
 
@@ -38,6 +39,8 @@ struct BenchOutcome {
 };
 
 /// Checks the job's own kernels on its first step, then runs the training loop with a clock.
-[[nodiscard]] BenchOutcome run_benchmark(Job& job);
+/// `on_step` is told of each step; of the first, which is step 0, only that it is over.
+[[nodiscard]] BenchOutcome run_benchmark(
+    Job& job, const std::function<void(const StepOutcome&)>& on_step = {});
 
 }  // namespace residua

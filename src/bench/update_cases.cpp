@@ -33,18 +33,22 @@ TensorId overflow(CaseBuilder& make, Scaling scaling) {
 }
 
 std::vector<op::UpdateRule> rules() {
-  return {{},
-          {.momentum = 0.9, .clip_norm = 0.1, .clip_value = 0.5},
-          {.momentum = 0.9, .nesterov = true, .clip_norm = 100, .kl_clip = 1e-3},
-          {.momentum = 0.9, .rate_in_momentum = true, .epsilon = 0.01, .trust = 0.5},
-          {.momentum = 0.8, .nesterov = true, .rate_in_momentum = true, .kl_clip = 100},
-          {.kind = Kind::rmsprop, .momentum = 0.5, .square_decay = 0.9, .epsilon = 0.1},
-          {.kind = Kind::adam, .momentum = 0.9, .square_decay = 0.99, .epsilon = 0.1},
-          {.kind = Kind::adam,
-           .momentum = 0.9,
-           .decoupled_decay = true,
-           .square_decay = 0.9,
-           .epsilon = 1e-8}};
+  return {
+      {},
+      {.momentum = 0.9, .clip_norm = 0.1, .clip_value = 0.5},
+      {.momentum = 0.9, .nesterov = true, .clip_norm = 100, .kl_clip = 1e-3},
+      {.momentum = 0.9, .rate_in_momentum = true, .epsilon = 0.01, .trust = 0.5},
+      {.momentum = 0.8, .nesterov = true, .rate_in_momentum = true, .kl_clip = 100},
+      {.kind = Kind::rmsprop, .momentum = 0.5, .square_decay = 0.9, .epsilon = 0.1},
+      {.momentum = 0.9, .trust = 0.5, .penalty = 0.03},
+      {.kind = Kind::rmsprop, .square_decay = 0.9, .inner_epsilon = 0.5},
+      {.kind = Kind::adam, .square_decay = 0.99, .epsilon = 0.1, .epsilon_before_correction = true},
+      {.kind = Kind::adam, .momentum = 0.9, .square_decay = 0.99, .epsilon = 0.1},
+      {.kind = Kind::adam,
+       .momentum = 0.9,
+       .decoupled_decay = true,
+       .square_decay = 0.9,
+       .epsilon = 1e-8}};
 }
 
 void add_rule(Cases& cases, const op::UpdateRule& rule, Scaling scaling) {
@@ -60,7 +64,7 @@ void add_rule(Cases& cases, const op::UpdateRule& rule, Scaling scaling) {
                           overflow(make, scaling),
                           sums(rule.trust > 0 || rule.clip_norm > 0, {1, 2, 3, 4}),
                           sums(rule.trust > 0, {5, 6, 0, 8}),
-                          sums(rule.kl_clip > 0, {9, 10, 11, 12}),
+                          sums(rule.kl_clip > 0 || rule.penalty > 0, {9, 10, 11, 12}),
                           rule.kind == Kind::adam ? scalar(make, 2) : TensorId{},
                           table_result(make, op::PlanRow::count, segment_count)};
   });
@@ -131,12 +135,13 @@ void add_loss_scaling(Cases& cases) {
       return op::FindOverflow{table(make, 1, count, fill), table_result(make, 1, 1)};
     });
   }
-  for (const auto& state : std::vector<std::array<double, 2>>{{0, 1}, {0, 4}, {1, 2}}) {
+  for (const auto& state :
+       std::vector<std::array<double, 3>>{{0, 1, 5}, {0, 4, 5}, {1, 2, 5}, {0, 0, 0}, {1, 0, 0}}) {
     cases.emplace_back([=](CaseBuilder& make) {
       return op::AdjustLossScale{
           .overflow = table(make, 1, 1, listed({state[0]})),
           .loss_scale = table(make, 1, op::LossScaleField::count, listed({8, state[1], 3})),
-          .growth_interval = 5};
+          .growth_interval = static_cast<Index>(state[2])};
     });
   }
 }

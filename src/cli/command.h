@@ -4,10 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "bench/check.h"
-#include "comm/world.h"
-#include "report/console.h"
-#include "train/run_config.h"
+#include "report/output.h"
 
 namespace residua::cli {
 
@@ -17,26 +14,6 @@ struct Invocation {
   std::vector<std::filesystem::path> paths;
   World* world = &World::alone();
 };
-
-/// Where a command's words and its JSON go. A file named `-` has standard output to itself.
-class Output {
- public:
-  /// Fails at once if the JSON could not be written later.
-  explicit Output(const RunConfig& config, World& world = World::alone());
-
-  [[nodiscard]] Console& console() { return console_; }
-  /// Collective. Only rank 0 writes.
-  void finish(const std::string& summary, const std::string& json, const std::string& csv = {});
-
- private:
-  World& world_;
-  std::optional<std::string> json_path_;
-  std::optional<std::string> csv_path_;
-  std::optional<std::string> trace_path_;
-  Console console_;
-};
-
-[[nodiscard]] int exit_code_for(Verdict verdict);
 
 // Each returns the exit code.
 int train_command(const Invocation& invocation);
@@ -53,9 +30,13 @@ int data_pack_command(const Invocation& invocation);
 int data_index_command(const Invocation& invocation);
 int data_preview_command(const Invocation& invocation);
 
-/// It has flags of its own. `own_commands` are the first words of the others.
-int launch_command(const std::vector<std::string>& arguments,
-                   const std::vector<std::string>& own_commands);
+// These have flags of their own.
+int launch_command(const std::vector<std::string>& arguments);
+int as_command(const std::vector<std::string>& arguments);
+
+/// Makes a launcher's command begin with a program's path. It may begin with one of our commands,
+/// or with a replaced tool's script.
+void resolve_program(std::vector<std::string>& command);
 
 struct Command {
   /// One word, or two.

@@ -21,7 +21,7 @@ int eval_command(const Invocation& invocation) {
   Engine engine = job.make_engine({Pass::inference});
   Loader loader = job.make_loader(job.data.validation.value(), /*training=*/false);
   Confusion confusion{job.card.classes};
-  const Scores scores = evaluate(engine, loader, &confusion);
+  const Scores scores = evaluate(engine, loader, job.sink, &confusion);
   output.finish(confusion_summary(confusion) + eval_summary(scores),
                 eval_json(job.summary(), scores, confusion),
                 job.config.csv ? confusion_csv(confusion) : "");

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "comm/launch/supervisor.h"
+#include "compat/tools.h"
 #include "train/run_folder.h"
 
 namespace residua::cli {
@@ -90,11 +91,17 @@ LaunchFlags parse_flags(const std::vector<std::string>& arguments) {
   return flags;
 }
 
-void resolve_program(std::vector<std::string>& command,
-                     const std::vector<std::string>& own_commands) {
+}  // namespace
+
+void resolve_program(std::vector<std::string>& command) {
+  const std::vector<std::string> own_commands{"train",  "bench", "eval", "verify", "predict",
+                                              "export", "fetch", "data", "as"};
   if (command.empty()) fail_usage("the command is missing, as in: residua launch -np 2 train.");
   const std::string self = std::filesystem::read_symlink("/proc/self/exe").string();
-  if (command.front() == "residua") {
+  if (const auto call = compat::find_tool_call(command)) {
+    command = call->arguments;
+    command.insert(command.begin(), {self, "as", call->tool->name});
+  } else if (command.front() == "residua") {
     command.front() = self;
   } else if (std::ranges::count(own_commands, command.front()) > 0) {
     command.insert(command.begin(), self);
@@ -106,16 +113,13 @@ void resolve_program(std::vector<std::string>& command,
   }
 }
 
-}  // namespace
-
-int launch_command(const std::vector<std::string>& arguments,
-                   const std::vector<std::string>& own_commands) {
+int launch_command(const std::vector<std::string>& arguments) {
   LaunchFlags flags = parse_flags(arguments);
   if (flags.wants_help) {
     Console(stdout).print(help);
     return 0;
   }
-  resolve_program(flags.request.command, own_commands);
+  resolve_program(flags.request.command);
   // Set before planning, which tells the launcher what to pass on.
   setenv("RESIDUA_ATTEMPT", "0", 1);
   if (flags.max_restarts > 0) setenv(run_name_variable, new_run_name().c_str(), 1);

@@ -1,11 +1,10 @@
-#include <algorithm>
-#include <new>
-
 #include "base/error.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/arguments.h"
+#include "cli/ending.h"
+#include "compat/tools.h"
 
 namespace residua::cli {
 namespace {
@@ -46,43 +45,24 @@ std::string overview() {
     text += fmt::format("  {:<14}{}\n", command.name, command.summary);
   }
   text += fmt::format("  {:<14}{}\n", "launch", "Start a command on many ranks");
+  text += fmt::format("  {:<14}{}\n", "as",
+                      "Take the arguments of a replaced tool, such as tf_cnn_benchmarks");
   return text + "\nresidua COMMAND --help lists a command's flags.\n";
 }
 
-Ending ending_of(const std::function<int()>& work) {
-  try {
-    return {work()};
-  } catch (const Error& error) {
-    return {static_cast<int>(error.kind()), error.what()};
-  } catch (const std::bad_alloc&) {
-    return {1, "out of memory. Lower --batch-size, or ask for more memory."};
-  } catch (const std::exception& error) {
-    return {1, error.what()};
-  }
-}
-
-void print_error(const std::string& message) {
-  Console(stderr).print(fmt::format("error: {}\n", printable(message)));
-}
-
-/// Even bad flags wait for the other ranks, so that they are reported once and nobody is left
-/// behind.
-int run_with_other_ranks(const Command& command, const std::vector<std::string>& arguments) {
+int run_as_job(const Command& command, const std::vector<std::string>& arguments) {
   std::optional<Invocation> invocation;
-  Ending ending = ending_of([&] {
+  const Ending parsing = ending_of([&] {
     invocation = parse_arguments(command, arguments);
     return 0;
   });
-  if (!invocation && ending.code == 0) return 0;
+  if (!invocation && parsing.code == 0) return 0;
   if (command.task == Task::train) expect_stop_signals();
-  const std::optional<double> timeout =
-      invocation ? invocation->config.stall_timeout : std::nullopt;
-  const std::unique_ptr<World> world = World::join(timeout.value_or(default_stall_timeout));
-  if (invocation) {
-    invocation->world = world.get();
-    ending = ending_of([&] { return command.run(*invocation); });
-  }
-  return world->end(ending, print_error);
+  return run_with_other_ranks(parsing, invocation ? invocation->config.stall_timeout : std::nullopt,
+                              [&](World& world) {
+                                invocation.value().world = &world;
+                                return command.run(invocation.value());
+                              });
 }
 
 int dispatch(std::vector<std::string> arguments) {
@@ -108,15 +88,14 @@ int dispatch(std::vector<std::string> arguments) {
     return 0;
   }
   const std::vector<std::string> rest(arguments.begin() + 1, arguments.end());
-  if (name == "launch")
-    return launch_command(
-        rest, {"train", "bench", "eval", "verify", "predict", "export", "fetch", "data"});
-  std::vector<std::string> names{"launch"};
+  if (name == "launch") return launch_command(rest);
+  if (name == "as") return as_command(rest);
+  std::vector<std::string> names{"launch", "as"};
   for (const Command& command : all_commands()) {
     names.push_back(command.name);
     if (command.name != name) continue;
     if (command.task == Task::train || command.task == Task::bench || command.task == Task::eval) {
-      return run_with_other_ranks(command, rest);
+      return run_as_job(command, rest);
     }
     const auto invocation = parse_arguments(command, rest);
     return invocation ? command.run(*invocation) : 0;
@@ -129,8 +108,12 @@ int dispatch(std::vector<std::string> arguments) {
 
 int main(int count, char** arguments) {
   using namespace residua;
-  const Ending ending =
-      cli::ending_of([&] { return cli::dispatch({arguments + 1, arguments + count}); });
+  const Ending ending = cli::ending_of([&] {
+    // A link that is named after a tool acts as that tool.
+    if (compat::find_tool(arguments[0]) != nullptr)
+      return cli::as_command({arguments, arguments + count});
+    return cli::dispatch({arguments + 1, arguments + count});
+  });
   if (!ending.error.empty()) cli::print_error(ending.error);
   return ending.code;
 }

@@ -8,7 +8,8 @@
 namespace residua::cli {
 
 int predict_command(const Invocation& invocation) {
-  if (invocation.paths.empty()) fail_usage("no images were given. Add files or folders.");
+  if (invocation.paths.empty() && !invocation.config.data)
+    fail_usage("no images were given. Add files or folders.");
   Output output(invocation.config);
   Job job = prepare_job(invocation.config, Task::predict, output.console().sink(),
                         {.unlabelled = invocation.paths});

@@ -1,6 +1,13 @@
 #include "comm/launch_environment.h"
 
 #include <fmt/format.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <cstring>
 
 #include "base/environment.h"
 
@@ -63,6 +70,32 @@ std::optional<LaunchEnvironment> find_launch_environment() {
         "RESIDUA_ALONE=1.";
   }
   return mpi;
+}
+
+void leave_launcher() {
+  if (!by_mpi_launcher()) return;
+  constexpr std::array marks{"PMI_",       "PMIX_",           "PALS_",         "HYDI_",
+                             "MPI_LOCAL",  "MV2_COMM_WORLD_", "PRTE_LAUNCHED", "OMPI_",
+                             "SLURM_STEP", "SLURM_PROCID",    "SLURM_LOCALID", "SLURM_CPU_BIND"};
+  // Those that a user sets, but for the ones by which Open MPI 4 finds its job.
+  constexpr std::array settings{"PMIX_MCA_", "OMPI_MCA_", "OMPI_ALLOW_"};
+  constexpr std::array job_settings{"OMPI_MCA_ess", "OMPI_MCA_orte_", "OMPI_MCA_pmix"};
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const auto begins = [&](const char* start) { return text.starts_with(start); };
+    if (std::ranges::any_of(marks, begins) &&
+        (std::ranges::none_of(settings, begins) || std::ranges::any_of(job_settings, begins))) {
+      names.emplace_back(text.substr(0, text.find('=')));
+    }
+  }
+  for (const std::string& name : names) unsetenv(name.c_str());
+  // The step that this process is in holds the job's resources.
+  setenv("SLURM_OVERLAP", "1", 1);
+  // It may be bound to one core. The job's control group still limits it.
+  cpu_set_t all;
+  std::memset(&all, 0xff, sizeof all);
+  sched_setaffinity(0, sizeof all, &all);
 }
 
 }  // namespace residua

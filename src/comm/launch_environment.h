@@ -24,4 +24,7 @@ struct LaunchEnvironment {
 /// Nothing if this is the only process, or if RESIDUA_ALONE is set.
 [[nodiscard]] std::optional<LaunchEnvironment> find_launch_environment();
 
+/// Undoes what a launcher that started this process has set, so that it can start one of its own.
+void leave_launcher();
+
 }  // namespace residua

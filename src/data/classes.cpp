@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "data/synthetic.h"
 
 namespace residua {
 namespace {
@@ -135,7 +136,7 @@ void settle_first_label(Splits& splits, std::optional<Index> given) {
   std::vector<ImageSet*> numbered;
   bool zero_seen = false;
   for (auto* split : {&splits.train, &splits.validation}) {
-    if (!*split || !(*split)->numbering) continue;
+    if (!*split || !(*split)->numbering || is_synthetic(**split)) continue;
     ImageSet& set = **split;
     numbered.push_back(&set);
     zero_seen = zero_seen || (set.numbering->first == 0 && std::ranges::count(set.labels, 0) > 0);

@@ -15,10 +15,15 @@ class Loader::Ring {
       : options_(std::move(options)),
         images_(set.size()),
         renderer_{options_.preprocessing, options_.augmentation},
-        cache_(set, renderer_, options_.cache_bytes),
+        cache_(set, renderer_, is_synthetic(set) ? 0 : options_.cache_bytes),
         damage_(set.size(), options_.max_bad_images, options_.warn),
         queue_(options_.decode_ahead ? thread_count() : std::clamp(thread_count(), 2, 8)) {
     require(batches_per_epoch() > 0, "a set fills a batch");
+    if (is_synthetic(set)) {
+      synthetic_.emplace(set, options_.preprocessing.batch_shape(options_.dealing.batch_size),
+                         options_.dealing, options_.seed, training());
+      return;
+    }
     builders_.reserve(ring_size);
     for (Index i = 0; i < ring_size; ++i) {
       builders_.emplace_back(
@@ -32,6 +37,7 @@ class Loader::Ring {
   }
 
   const Batch& load(Index step) {
+    if (synthetic_) return synthetic_->load(step);
     if (!ahead_.empty() && ahead_.front().step != step) {
       queue_.cancel_all();
       started_ -= std::ssize(ahead_);
@@ -88,6 +94,8 @@ class Loader::Ring {
   Renderer renderer_;
   ImageCache cache_;
   DamageLog damage_;
+  /// In place of the builders.
+  std::optional<SyntheticBatches> synthetic_;
   std::vector<BatchBuilder> builders_;
   std::deque<Pending> ahead_;
   Index started_ = 0;
@@ -109,13 +117,5 @@ const Batch& Loader::load(Index step) { return ring_->load(step); }
 const std::set<Index>& Loader::skipped() const { return ring_->damage().samples(); }
 void Loader::check_skipped_in_all(Index count) const { ring_->damage().check_total(count); }
 double Loader::waited_seconds() const { return ring_->waited_seconds(); }
-
-Batch synthetic_batch(Shape shape, Index classes, std::uint64_t seed) {
-  Batch batch(shape);
-  Random random(seed, Purpose::synthetic);
-  for (std::uint8_t& pixel : batch.pixels) pixel = static_cast<std::uint8_t>(random.bits());
-  for (std::int32_t& label : batch.labels) label = static_cast<std::int32_t>(random.below(classes));
-  return batch;
-}
 
 }  // namespace residua

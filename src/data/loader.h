@@ -6,7 +6,7 @@
 #include "data/augment/augmentation.h"
 #include "data/image/preprocessing.h"
 #include "data/image_set.h"
-#include "data/sampler.h"
+#include "data/synthetic.h"
 
 namespace residua {
 
@@ -61,8 +61,5 @@ class Loader {
 
   std::unique_ptr<Ring> ring_;
 };
-
-/// Noise with random labels, for timing without a data set.
-[[nodiscard]] Batch synthetic_batch(Shape shape, Index classes, std::uint64_t seed);
 
 }  // namespace residua

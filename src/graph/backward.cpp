@@ -131,6 +131,11 @@ class Backward {
     graph_.add(op::SubsampleGradient{subsample.stride, gradient(), new_gradient_for(input())});
   }
 
+  void derive(const layer::Dropout& /*dropout*/) {
+    const TensorId dy = gradient();
+    append_dropout(graph_, forward_.tensors[node_], dy, new_gradient_for(input()));
+  }
+
   /// What has arrived for the current node, added up until at most `most` tensors are left.
   const std::vector<TensorId>& gradient_parts(std::size_t most) {
     std::vector<TensorId>& parts = arriving_[node_];
@@ -150,8 +155,12 @@ class Backward {
   TensorId new_gradient_for(int node) { return arriving_[node].emplace_back(like(value(node))); }
 
   TensorId variable_gradient(int position) {
+    const Variable& variable = network_.variables()[position];
+    // The gradient of a batch norm's fixed scale is thrown away.
+    if (!variable.trained())
+      return graph_.transient(variable.shape, master_type(graph_.precision()));
     written_.push_back(position);
-    return variable_tensor(graph_, network_.variables()[position], buffer::gradients);
+    return variable_tensor(graph_, variable, buffer::gradients);
   }
 
   TensorId like(TensorId id) { return graph_.transient(graph_[id].shape, graph_[id].type); }

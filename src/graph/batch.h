@@ -67,6 +67,8 @@ struct Batch {
   /// Set for the slots whose pixels `decoder` holds instead.
   std::vector<std::uint8_t> on_device;
   DeviceDecoder* decoder = nullptr;
+  /// All batches of its source have these pixels, so a device needs them only once.
+  bool same_pixels = false;
 };
 
 }  // namespace residua

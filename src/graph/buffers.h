@@ -54,5 +54,7 @@ inline constexpr std::string_view average_share = "average_share";
 // Read by the host after a step.
 inline constexpr std::string_view logits = "logits";
 inline constexpr std::string_view losses = "losses";
+/// In f64, each segment's sum from before the update.
+inline constexpr std::string_view parameter_squares = "parameter_squares";
 
 }  // namespace residua::buffer

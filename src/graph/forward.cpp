@@ -63,6 +63,16 @@ struct NodeForward {
     graph.add(op::Subsample{subsample.stride, x, made.value});
   }
 
+  void operator()(const layer::Dropout& dropout) const {
+    if (pass == Pass::training) {
+      made.choices = graph.persistent(dropout.mask_buffer(), mask_shape(output_shape()), DType::u8);
+      made.norm = graph.persistent(dropout.table_buffer(),
+                                   table_shape(op::NormRow::count, output_shape().c),
+                                   master_type(graph.precision()));
+    }
+    append_dropout(graph, made, x, made.value);
+  }
+
   [[nodiscard]] Shape output_shape() const { return graph[made.value].shape; }
 
   [[nodiscard]] TensorId variable(int position) const {
@@ -112,8 +122,8 @@ bool learns(const Network& network, const Layer& layer) {
       Overloaded{[&](const layer::Conv& conv) { return live(conv.weight); },
                  [&](const layer::Bias& bias) { return live(bias.bias); },
                  [&](const layer::Activation& activation) {
-                   return (activation.norm && live(activation.norm->gamma)) ||
-                          (activation.residual_norm && live(activation.residual_norm->gamma));
+                   return (activation.norm && live(activation.norm->beta)) ||
+                          (activation.residual_norm && live(activation.residual_norm->beta));
                  },
                  [](const auto&) { return false; }},
       layer);
@@ -143,6 +153,21 @@ ForwardPass append_forward(Graph& graph, const Network& network, Index batch_siz
     forward.tensors.push_back(made);
   }
   return forward;
+}
+
+void append_dropout(Graph& graph, const NodeTensors& node, TensorId from, TensorId to) {
+  op::Activate scale;
+  scale.x = from;
+  scale.norm = node.norm;
+  scale.y = to;
+  if (node.choices) {
+    op::GateGradient gate;
+    gate.dy = from;
+    gate.mask = node.choices;
+    gate.gated = scale.x = graph.transient(graph[from].shape, graph[from].type);
+    graph.add(gate);
+  }
+  graph.add(scale);
 }
 
 TensorId variable_tensor(Graph& graph, const Variable& variable, std::string_view buffer) {

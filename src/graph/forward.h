@@ -26,7 +26,7 @@ enum class Pass {
 /// The tensors of one node that the backward pass may read.
 struct NodeTensors {
   TensorId value;
-  /// A ReLU's mask or a pooling's winners.
+  /// A ReLU's or a dropout's mask, or a pooling's winners.
   TensorId choices;
   TensorId norm;
   TensorId residual_norm;
@@ -53,6 +53,9 @@ struct ForwardPass {
 /// uses its running statistics.
 ForwardPass append_forward(Graph& graph, const Network& network, Index batch_size, Pass pass,
                            const ForwardOptions& options);
+
+/// Masks and scales as a dropout's node does, which is the same in both directions.
+void append_dropout(Graph& graph, const NodeTensors& node, TensorId from, TensorId to);
 
 /// The slice of `buffer` that belongs to a variable.
 TensorId variable_tensor(Graph& graph, const Variable& variable, std::string_view buffer);

@@ -36,13 +36,20 @@ Value add_bias(Value x, const std::string& name, Shape filter) {
   return append(x, layer::Bias{bias}, shape_of(x));
 }
 
+Axis same_axis(Index size, Index kernel, Index stride) {
+  const Index padding = std::max<Index>((divide_up(size, stride) - 1) * stride + kernel - size, 0);
+  return {kernel, stride, padding / 2, padding - padding / 2};
+}
+
 Window checked_window(Value x, const std::string& name, int kernel, int stride, int padding) {
-  if (kernel < 1 || stride < 1 || padding < 0 || padding >= kernel) {
+  if (kernel < 1 || stride < 1 || (padding < 0 && padding != same_padding) || padding >= kernel) {
     fail_usage(
         "{}: kernel {}, stride {}, padding {}. Kernel and stride must be positive, and "
         "padding less than the kernel.",
         name, kernel, stride, padding);
   }
+  if (padding == same_padding)
+    return {same_axis(x.height(), kernel, stride), same_axis(x.width(), kernel, stride)};
   const Window window = square_window(kernel, stride, padding);
   if (!window.vertical.fits(x.height()) || !window.horizontal.fits(x.width())) {
     fail_usage("{}: a {}x{} window does not fit its {} input. Use larger images or more padding.",
@@ -91,11 +98,13 @@ Value batch_norm(Value x, const std::string& name, const BatchNormOptions& optio
     return x.network().add_variable(
         {name + suffix, kind, vector_shape(x.channels()), Draw::constant, value});
   };
-  const layer::Norm norm{.gamma = variable(".weight", Kind::norm, options.initial_scale),
-                         .beta = variable(".bias", Kind::norm, 0),
-                         .running_mean = variable(".running_mean", Kind::statistic, 0),
-                         .running_variance = variable(".running_var", Kind::statistic, 1),
-                         .options = options};
+  const layer::Norm norm{
+      .gamma = variable(".weight", options.learn_scale ? Kind::norm : Kind::statistic,
+                        options.initial_scale),
+      .beta = variable(".bias", Kind::norm, 0),
+      .running_mean = variable(".running_mean", Kind::statistic, 0),
+      .running_variance = variable(".running_var", Kind::statistic, 1),
+      .options = options};
   return append(x, layer::Activation{.norm = norm}, shape_of(x));
 }
 
@@ -108,6 +117,12 @@ Value add(Value x, Value y) {
                describe_image_shape(shape_of(x)), describe_image_shape(shape_of(y)));
   }
   return x.network().add_node({layer::Activation{}, {x.node(), y.node()}, shape_of(x)});
+}
+
+Value dropout(Value x, double rate) {
+  const bool in_range = rate >= 0 && rate < 1;
+  if (!in_range) fail_usage("dropout: rate {}. It must be from 0 to below 1.", rate);
+  return append(x, layer::Dropout{rate, static_cast<int>(x.network().nodes().size())}, shape_of(x));
 }
 
 Value max_pool(Value x, const PoolOptions& options) {

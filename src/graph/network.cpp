@@ -29,6 +29,8 @@ int Network::add_variable(Variable variable) {
   return static_cast<int>(variables_.size()) - 1;
 }
 
+void Network::redraw(void (*choose)(Variable&)) { std::ranges::for_each(variables_, choose); }
+
 Index Network::parameter_count(bool with_frozen) const {
   Index count = 0;
   for (const Variable& variable : variables_) {

@@ -14,7 +14,8 @@ namespace residua {
 /// A named tensor that a weights file holds.
 struct Variable {
   enum class Kind { filter, matrix, bias, norm, statistic };
-  enum class Draw { constant, normal, uniform };
+  /// A truncated normal is cut at twice its deviation.
+  enum class Draw { constant, normal, truncated_normal, uniform };
 
   std::string name;
   Kind kind = Kind::bias;
@@ -70,10 +71,23 @@ struct Subsample {
   Index stride = 1;
 };
 
+struct Dropout {
+  double rate = 0;
+  /// Tells it from the network's others.
+  int number = 0;
+
+  // The host writes both: a table of op::NormRow that scales, and before each step a mask.
+  [[nodiscard]] std::string table_buffer() const {
+    return "dropout_table_" + std::to_string(number);
+  }
+  [[nodiscard]] std::string mask_buffer() const { return "dropout_mask_" + std::to_string(number); }
+};
+
 }  // namespace layer
 
-using Layer = std::variant<layer::Input, layer::Conv, layer::Bias, layer::Activation,
-                           layer::MaxPool, layer::GlobalAveragePool, layer::Subsample>;
+using Layer =
+    std::variant<layer::Input, layer::Conv, layer::Bias, layer::Activation, layer::MaxPool,
+                 layer::GlobalAveragePool, layer::Subsample, layer::Dropout>;
 
 struct Node {
   Layer layer;
@@ -114,6 +128,8 @@ class Network {
   // For the layer functions, while the architecture is being recorded.
   Value add_node(Node node);
   int add_variable(Variable variable);
+  /// Lets `choose` change how each variable so far is drawn.
+  void redraw(void (*choose)(Variable&));
 
  private:
   void check_output(Value output, Index classes) const;

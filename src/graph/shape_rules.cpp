@@ -148,7 +148,7 @@ class ShapeRules {
     }
     holds(op.rule.trust == 0 || (op.gradient_squares && op.parameter_squares));
     holds(op.rule.clip_norm == 0 || op.gradient_squares);
-    holds((op.rule.kl_clip > 0) == static_cast<bool>(op.agreements));
+    holds((op.rule.kl_clip > 0) + (op.rule.penalty > 0) == (op.agreements ? 1 : 0));
     holds((op.rule.kind == op::UpdateRule::Kind::adam) == static_cast<bool>(op.updates));
   }
 

@@ -61,6 +61,12 @@ struct UpdateRule {
   double clip_value = 0;
   /// K-FAC: the most that rate^2 * <preconditioned, gradients> may be.
   double kl_clip = 0;
+  /// Under the root, as in TensorFlow's RMSprop.
+  double inner_epsilon = 0;
+  /// As in TensorFlow, Adam adds epsilon before it corrects the root for starting at zero.
+  bool epsilon_before_correction = false;
+  /// LARS: so much of an adapted segment's weight decay counts as part of g in the trust ratio.
+  double penalty = 0;
 };
 
 /// The rows of the table that PlanUpdate writes, with a column for each segment.
@@ -69,7 +75,9 @@ struct PlanRow {
 };
 
 /// Works out all of an update that is the same throughout a segment. The sums come from
-/// SegmentProducts, and are there if the rule needs them. Adam counts its steps in `updates`.
+/// SegmentProducts, and are there if the rule needs them; `agreements` are of the gradients with
+/// the preconditioned ones, or for a penalty with the parameters. Adam counts its steps in
+/// `updates`.
 struct PlanUpdate {
   static constexpr std::string_view name = "plan_update";
   UpdateRule rule;
@@ -103,7 +111,8 @@ struct Blend {
   [[nodiscard]] Operands operands() const { return {{x, share, overflow, average}, {average}}; }
 };
 
-/// Halves the scale after an overflow, and doubles it after `growth_interval` steps without one.
+/// Halves the scale after an overflow, and doubles it after `growth_interval` steps without one. An
+/// interval of 0 keeps the scale, and only counts the overflows.
 struct AdjustLossScale {
   static constexpr std::string_view name = "adjust_loss_scale";
   static constexpr float smallest = 0x1p-14F, largest = 0x1p24F;

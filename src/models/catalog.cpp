@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "models/borrowed.h"
 #include "models/resnet.h"
 
 namespace residua {
@@ -36,6 +37,7 @@ std::vector<Model> list_models() {
     models.push_back({name, CifarResNet{blocks}, 32, 10});
     models.push_back({name + "_v2", CifarResNet{blocks, Version::v2}, 32, 10});
   }
+  std::ranges::move(borrowed_models(), std::back_inserter(models));
   return models;
 }
 
@@ -65,6 +67,8 @@ const Model& model_named(std::string_view name) {
   if (const Model* model = find_model(name)) return *model;
   std::vector<std::string> names;
   for (const Model& model : built_in_models()) names.push_back(model.name);
+  // All of them would be too long a list.
+  if (!nearest(name, names)) names.resize(names.size() - borrowed_models().size());
   fail_usage("--model {}: no such model. {}", name, suggest(name, names));
 }
 

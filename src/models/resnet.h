@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "residua/layers.h"
+#include "graph/network.h"
 
 namespace residua {
 
@@ -17,6 +17,25 @@ enum class Version {
   v2,
 };
 
+/// The small ways in which one framework's copy of a network differs from another's.
+struct Conventions {
+  /// Changes how each variable is drawn, unless it is null.
+  void (*redraw)(Variable&) = nullptr;
+  int pool_padding = 1;
+  /// Of the blocks' 3x3 convolutions.
+  int padding = 1;
+  BatchNormOptions norm = {};
+  /// In v2, those on the sum of the blocks so far.
+  BatchNormOptions trunk_norm = {};
+  bool v2_strides_early = false;
+  /// Even where a stage's first block keeps the shape.
+  bool always_project = false;
+  bool stem_norm = true;
+  bool stem_relu = true;
+  /// A CIFAR network's residual branches start small.
+  bool damp_branches = true;
+};
+
 /// An ImageNet network. Its tensors have torchvision's names.
 struct ResNet {
   Block block = Block::basic;
@@ -26,6 +45,7 @@ struct ResNet {
   /// Channels per group of a conv2_x bottleneck's 3x3 convolution.
   int group_width = 64;
   Version version = Version::v1_5;
+  Conventions conventions = {};
 
   Value operator()(Value images, int classes) const;
 };
@@ -34,6 +54,7 @@ struct ResNet {
 struct CifarResNet {
   int blocks_per_stage = 3;
   Version version = Version::v1_5;
+  Conventions conventions = {};
 
   Value operator()(Value images, int classes) const;
 };

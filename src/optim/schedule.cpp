@@ -16,16 +16,19 @@ double half_cosine(double progress) { return (1 + std::cos(std::numbers::pi * pr
 
 }  // namespace
 
+Index Milestones::passed_at(Index step) const {
+  return std::ranges::count_if(steps, [&](Index milestone) { return step >= milestone; });
+}
+
 double Milestones::applied_to(double value, Index step) const {
-  for (const Index milestone : steps) {
-    if (step >= milestone) value *= factor;
-  }
+  for (Index times = passed_at(step); times > 0; --times) value *= factor;
   return value;
 }
 
 double Schedule::rate_at(Index step) const {
+  const Index lag = lags ? 1 : 0;
   if (step < warmup_steps) {
-    const double climbed = ratio(step + 1, warmup_steps);
+    const double climbed = ratio(step + 1 - lag, warmup_steps);
     return std::lerp(first_rate, peak_rate,
                      decay == Decay::one_cycle ? 1 - half_cosine(climbed) : climbed);
   }
@@ -36,12 +39,17 @@ double Schedule::rate_at(Index step) const {
     case Decay::constant:
       return peak_rate;
     case Decay::step:
-      return std::max(final_rate, milestones.applied_to(peak_rate, step));
+      if (const Index passed = milestones.passed_at(step - lag);
+          passed > 0 && !later_rates.empty()) {
+        return std::max(final_rate, later_rates.at(passed - 1));
+      }
+      return std::max(final_rate, milestones.applied_to(peak_rate, step - lag));
     case Decay::exponential:
       return std::max(final_rate, peak_rate * std::pow(milestones.factor,
                                                        staircase ? std::floor(periods) : periods));
     case Decay::polynomial:
-      return std::lerp(final_rate, peak_rate, std::pow(1 - ratio(done + 1, length + 1), power));
+      return std::lerp(final_rate, peak_rate,
+                       std::pow(1 - ratio(done + 1 - lag, length + 1), power));
     default:
       return std::lerp(final_rate, peak_rate, half_cosine(ratio(done, length)));
   }

@@ -30,6 +30,7 @@ struct Milestones {
   std::vector<Index> steps = {};
   double factor = 1;
 
+  [[nodiscard]] Index passed_at(Index step) const;
   [[nodiscard]] double applied_to(double value, Index step) const;
 };
 
@@ -49,6 +50,11 @@ struct Schedule {
   /// Only whole periods count.
   bool staircase = false;
   double power = 2;
+  /// Unless it is empty, the rate from each milestone on, in place of their factor.
+  std::vector<double> later_rates = {};
+  /// As in TensorFlow: the warm-up, the milestones and the polynomial all come one step later, so
+  /// that the first step has `first_rate`.
+  bool lags = false;
 
   /// `step` counts from 0.
   [[nodiscard]] double rate_at(Index step) const;

@@ -49,11 +49,21 @@ std::vector<double> segment_table(const Network& network, const UpdateSpec& spec
     --column;
     table[SegmentRow::end * count + column] = static_cast<double>(
         variable.offset + round_up(variable.shape.elements(), SegmentRow::alignment));
-    table[SegmentRow::weight_decay * count + column] = undecayed[i] ? 0 : spec.weight_decay;
+    table[SegmentRow::weight_decay * count + column] =
+        (undecayed[i] ? 0 : spec.weight_decay) +
+        (variable.kind == Variable::Kind::norm ? 0 : spec.rule.penalty);
     table[SegmentRow::adapted * count + column] =
         (kfac != nullptr ? kfac->layer_with(i) != nullptr : is_weight) ? 1 : 0;
   }
   return table;
+}
+
+std::vector<double> decay_in_loss(const Network& network, const UpdateSpec& spec) {
+  UpdateSpec counted = spec;
+  if (spec.rule.trust > 0 || spec.rule.decoupled_decay) counted.weight_decay = 0;
+  const std::vector<double> table = segment_table(network, counted, nullptr);
+  const auto row = table.begin() + op::SegmentRow::weight_decay * segment_count(network);
+  return {row, row + segment_count(network)};
 }
 
 TensorId append_overflow_check(Graph& graph, const Network& network) {
@@ -92,6 +102,11 @@ void append_update(Graph& graph, const Network& network, const UpdateSpec& spec,
     graph.add(op::SegmentProducts{a, b, apply.segments, sums});
     return sums;
   };
+  if (spec.measures_parameters) {
+    graph.add(op::SegmentProducts{
+        apply.parameters, apply.parameters, apply.segments,
+        graph.persistent(buffer::parameter_squares, vector_shape(count), DType::f64)});
+  }
   const TensorId loss_scale = loss_scale_tensor(graph);
   graph.add(op::PlanUpdate{
       .rule = rule,
@@ -102,13 +117,15 @@ void append_update(Graph& graph, const Network& network, const UpdateSpec& spec,
       .gradient_squares =
           products_if(rule.trust > 0 || rule.clip_norm > 0, apply.gradients, apply.gradients),
       .parameter_squares = products_if(rule.trust > 0, apply.parameters, apply.parameters),
-      .agreements = products_if(rule.kl_clip > 0, apply.preconditioned, apply.gradients),
+      .agreements =
+          products_if(rule.kl_clip > 0 || rule.penalty > 0,
+                      rule.penalty > 0 ? apply.parameters : apply.preconditioned, apply.gradients),
       .updates = rule.kind == Kind::adam ? graph.flat(buffer::updates, 1) : TensorId{},
       .plan = apply.plan});
   graph.add(apply);
   if (spec.average_decay) append_averaging(graph, network);
   if (loss_scale) {
-    graph.add(op::AdjustLossScale{apply.overflow, loss_scale, /*growth_interval=*/1000});
+    graph.add(op::AdjustLossScale{apply.overflow, loss_scale, spec.loss_scale_interval});
   }
 }
 

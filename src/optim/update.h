@@ -16,13 +16,21 @@ struct UpdateSpec {
   /// Keeps a running average of all variables, of which so much stays at each step.
   std::optional<double> average_decay = {};
   std::optional<Kfac> kfac = {};
+  /// What each element's mean square starts as.
+  double first_square = 0;
+  /// In fp16: the first loss scale, and op::AdjustLossScale's interval.
+  double loss_scale = 32768;
+  Index loss_scale_interval = 1000;
+  /// Fills buffer::parameter_squares.
+  bool measures_parameters = false;
 
   /// The newest weights' share of the average. It starts high, so that a short run's average does
   /// not lag behind. `step` counts from 0.
   [[nodiscard]] double average_share(Index step) const;
 };
 
-inline constexpr double initial_loss_scale = 32768;
+/// For each segment, the weight decay that is the gradient of a term in the loss.
+[[nodiscard]] std::vector<double> decay_in_loss(const Network& network, const UpdateSpec& spec);
 
 /// What buffer::segments must hold. `kfac` is null without K-FAC.
 [[nodiscard]] std::vector<double> segment_table(const Network& network, const UpdateSpec& spec,

@@ -104,10 +104,17 @@ void Console::show(const event::EpochFinished& epoch) {
   std::string line =
       fmt::format("epoch {}/{}  loss {:.3f}  {}", epoch.epoch, run_.epochs, epoch.train_loss,
                   format_speed(epoch.images_per_second, run_.run.ranks));
+  if (epoch.accuracy) line += fmt::format("  training {:.2f}%", 100 * epoch.accuracy->top1);
   if (epoch.validation) line += fmt::format("  validation {:.2f}%", 100 * epoch.validation->top1);
   print(line + "\n");
   recent_ = {};
   since_shown_.lap();
+}
+
+void Console::show(const event::Scored& scored) {
+  if (!scored.ends_epoch)
+    print(fmt::format("step {}/{}  validation {:.2f}%\n", scored.step, run_.steps,
+                      100 * scored.scores.top1));
 }
 
 void Console::show_bar(std::string_view line) {

@@ -28,6 +28,8 @@ class Console {
   void show(const event::TrainingStarted& started);
   void show(const event::StepFinished& step);
   void show(const event::EpochFinished& epoch);
+  void show(const event::Scored& scored);
+  static void show(const auto& /*other*/) {}
   void show_bar(std::string_view line);
   void erase_bar();
 

@@ -33,6 +33,8 @@ std::string epoch_line(const event::EpochFinished& epoch) {
             {"lr", epoch.learning_rate},
             {"images_per_second", epoch.images_per_second},
             {"input_wait_share", epoch.input_wait}};
+  if (epoch.accuracy)
+    json.update(Json{{"train_top1", epoch.accuracy->top1}, {"train_top5", epoch.accuracy->top5}});
   json.update(validation_fields(epoch.validation));
   return text_of(json, -1);
 }
@@ -62,20 +64,21 @@ std::string training_json(const TrainingOutcome& outcome) {
            {"train_loss", open_steps > 0 ? progress.epoch_loss_sum / static_cast<double>(open_steps)
                                          : last.train_loss}});
   json.update(validation_fields(last.validation));
-  json.update(
-      Json{{"best_val_top1", or_null(progress.best_top1)},
-           {"target_accuracy", or_null(outcome.target_accuracy)},
-           {"seconds_to_target", or_null(outcome.seconds_to_target())},
-           {"steps_to_target", progress.reached_target ? Json(progress.step) : Json()},
-           {"skipped_images", outcome.skipped_images},
-           {"skipped_steps", progress.skipped_steps},
-           {"images_per_second", outcome.images_per_second()},
-           {"images_per_second_per_rank",
-            outcome.images_per_second() / static_cast<double>(outcome.run.ranks)},
-           {"input_wait_share", outcome.input_wait()},
-           {"seconds", outcome.seconds},
-           {"out", outcome.folder.path.string()},
-           {"weights", last.epoch > 0 ? Json(outcome.folder.last_weights().string()) : Json()}});
+  json.update(Json{
+      {"best_val_top1", or_null(progress.best_top1)},
+      {"target_accuracy", or_null(outcome.target_accuracy)},
+      {"seconds_to_target", or_null(outcome.seconds_to_target())},
+      {"steps_to_target", progress.reached_target ? Json(progress.step) : Json()},
+      {"skipped_images", outcome.skipped_images},
+      {"skipped_steps", progress.skipped_steps},
+      {"images_per_second", outcome.images_per_second()},
+      {"images_per_second_per_rank",
+       outcome.images_per_second() / static_cast<double>(outcome.run.ranks)},
+      {"input_wait_share", outcome.input_wait()},
+      {"seconds", outcome.seconds},
+      {"out", outcome.saved ? Json(outcome.folder.path.string()) : Json()},
+      {"weights",
+       outcome.saved && last.epoch > 0 ? Json(outcome.folder.last_weights().string()) : Json()}});
   return text_of(json);
 }
 

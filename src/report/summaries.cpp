@@ -97,13 +97,15 @@ std::string training_heading(const event::TrainingStarted& started) {
          row("plan", fmt::format("{}, {}; {}, {}", counted(started.epochs, "epoch"),
                                  counted(started.steps, "step"),
                                  counted(started.train_images, "training image"), validation)) +
-         row("output", started.out.string()) +
+         row("output", started.out.empty() ? "none" : started.out.string()) +
          (started.steps_done > 0 ? row("resuming", fmt::format("after step {}", started.steps_done))
                                  : "") +
          "\n";
 }
 
 std::string training_summary(const TrainingOutcome& outcome) {
+  if (!outcome.finished && !outcome.saved)
+    return "\n" + row("stopped", fmt::format("at step {}", outcome.progress.step));
   if (!outcome.finished) {
     return "\n" +
            row("stopped",
@@ -132,7 +134,7 @@ std::string training_summary(const TrainingOutcome& outcome) {
                                     : "not reached"));
   }
   return text + skipped_row(outcome.skipped_images) +
-         row("weights", outcome.folder.last_weights().string());
+         (outcome.saved ? row("weights", outcome.folder.last_weights().string()) : "");
 }
 
 std::string allreduce_summary(const AllReduceOutcome& outcome) {

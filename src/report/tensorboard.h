@@ -4,8 +4,7 @@
 
 namespace residua {
 
-/// Passes events on, and writes them as a TensorBoard event file: into `folder`, or if that is
-/// empty into the run's own.
-[[nodiscard]] EventSink with_tensorboard(EventSink next, std::filesystem::path folder = {});
+/// Passes events on, and writes them as a TensorBoard event file in the run's folder.
+[[nodiscard]] EventSink with_tensorboard(EventSink next);
 
 }  // namespace residua

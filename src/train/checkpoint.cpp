@@ -72,6 +72,8 @@ std::string notes_as_text(const CheckpointNotes& notes) {
   Json json{{"recipe", notes.recipe}, {"kernel_choices", notes.kernel_choices}};
   for_each_member(progress, [&](const char* key, const auto& member) { json[key] = member; });
   json["scoring_seconds"] = progress.scoring_seconds;
+  json["epoch_top1_sum"] = progress.epoch_accuracy_sum.top1;
+  json["epoch_top5_sum"] = progress.epoch_accuracy_sum.top5;
   json["reached_target"] = progress.reached_target;
   if (progress.best_top1) json["best_top1"] = *progress.best_top1;
   if (progress.last_epoch.validation) json["last_validation"] = *progress.last_epoch.validation;
@@ -94,6 +96,8 @@ CheckpointNotes notes_from_text(const std::string& text) try {
     json.at(key).get_to(member);
   });
   progress.scoring_seconds = json.value("scoring_seconds", 0.0);
+  progress.epoch_accuracy_sum = {json.value("epoch_top1_sum", 0.0),
+                                 json.value("epoch_top5_sum", 0.0)};
   progress.reached_target = json.value("reached_target", false);
   if (json.contains("best_top1")) progress.best_top1 = json.at("best_top1").get<double>();
   if (json.contains("last_validation")) {

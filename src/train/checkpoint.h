@@ -15,6 +15,7 @@ struct Progress {
   Index closed_epochs = 0;
   /// Over the steps of the epoch that is open.
   double epoch_loss_sum = 0;
+  Hits epoch_accuracy_sum = {};
   double epoch_seconds = 0;
   double epoch_waited_seconds = 0;
   /// Over all steps.

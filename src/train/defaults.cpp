@@ -9,6 +9,7 @@
 #include "data/formats/idx.h"
 #include "data/sample.h"
 #include "data/survey.h"
+#include "data/synthetic.h"
 #include "data/tools/check.h"
 #include "models/catalog.h"
 #include "train/input.h"
@@ -140,8 +141,9 @@ ModelCard choose_card(RunConfig& config, Task task, const Splits& data,
   if (weights) {
     card = card_from_weights(config, *weights);
   } else {
-    card = data.train ? card_from_data(config, task, *data.train, sink)
-                      : card_for_synthetic_images(config);
+    card = data.train && !is_synthetic(*data.train)
+               ? card_from_data(config, task, *data.train, sink)
+               : card_for_synthetic_images(config);
   }
   card.preprocessing = preprocessing_of(config, card.preprocessing);
   if (data.train) choose_augment(config, *data.train, card.preprocessing);
@@ -150,18 +152,19 @@ ModelCard choose_card(RunConfig& config, Task task, const Splits& data,
 }
 
 bool choose_head(const RunConfig& config, const Splits& data, ModelCard& card) {
+  const bool labelled = data.train && !is_synthetic(*data.train);
   const std::vector<std::string> wanted =
-      data.train ? choose_classes(config, *data.train)
-                 : numbered_classes(config.classes.value_or(std::ssize(card.classes)));
+      labelled ? choose_classes(config, *data.train)
+               : numbered_classes(config.classes.value_or(std::ssize(card.classes)));
   bool fits = wanted.size() == card.classes.size();
-  if (fits && data.train) {
+  if (fits && labelled) {
     ImageSet trial = *data.train;
     fits = !data_error_from(
         [&] { adopt_classes(trial, card.classes, {"", !card.classes_are_named}); });
   }
   if (!config.new_head.value_or(!fits)) {
     // Weights that do not name their classes take the data's names.
-    if (fits && !card.classes_are_named && data.train && !data.train->numbering)
+    if (fits && !card.classes_are_named && labelled && !data.train->numbering)
       card.classes = wanted;
     return false;
   }
@@ -188,7 +191,8 @@ void choose_recipe(RunConfig& config, Task task, const Splits& data, const Model
     const ImageSet& set = data.train.value();
     // The bundled sample takes about a minute on two cores.
     if (!config.steps) fill_in(config.epochs, set.origin == bundled_sample_name ? 6 : 10);
-    choose_schedule(config, small, global_batch, set.size() / global_batch);
+    choose_schedule(config, small, global_batch,
+                    config.steps_per_epoch.value_or(set.size() / global_batch));
   } else {
     fill_in(config.lr, 0.001);
     fill_in(config.steps, 10);

@@ -5,6 +5,7 @@
 
 #include "graph/buffers.h"
 #include "graph/elements.h"
+#include "train/dropout.h"
 
 namespace residua {
 namespace {
@@ -38,7 +39,15 @@ void Engine::set_constants() {
   static_assert(op::LossScaleField::scale == 0 && KfacPlan::weight_at == 0);
   const std::vector<double> segments = segment_table(*network_, spec_.update, kfac());
   runtime_.upload(buffer::segments, 0, segments.data(), std::ssize(segments) * size_of(DType::f64));
-  if (has(buffer::loss_scale)) set_scalar(buffer::loss_scale, initial_loss_scale);
+  if (has(buffer::loss_scale)) set_scalar(buffer::loss_scale, spec_.update.loss_scale);
+  if (spec_.update.first_square > 0) {
+    write(buffer::squares, 0,
+          std::vector(network_->live_parameter_size(),
+                      static_cast<float>(spec_.update.first_square)));
+  }
+  if (spec_.update.measures_parameters) decay_in_loss_ = decay_in_loss(*network_, spec_.update);
+  parameter_squares_.resize(decay_in_loss_.size());
+  write_dropout_scales(*this);
   if (!kfac_) return;
   set_scalar(buffer::fresh_factors, 1);
   set_scalar(buffer::factor_share, 1 - kfac_->kfac.factor_decay);
@@ -50,10 +59,15 @@ const Program& Engine::program(Pass pass) const {
 
 void Engine::feed(const Batch& batch) {
   feed_pixels(batch);
+  feed_labels(batch);
+}
+
+void Engine::feed_labels(const Batch& batch) {
   if (!spec_.trains()) return;
   // Not the weights' own sum, which would differ between ranks where an image is damaged.
-  const auto total =
-      static_cast<float>(spec_.batch_size * spec_.sharing.ranks * spec_.sharing.batches_per_update);
+  const auto total = static_cast<float>(spec_.batch_size * spec_.sharing.ranks *
+                                        spec_.sharing.batches_per_update) /
+                     static_cast<float>(spec_.loss_factor);
   const Index classes = network_->classes();
   const std::vector<double>& class_weights = spec_.targets.class_weights;
   const auto kept = static_cast<float>(1 - spec_.targets.smoothing);
@@ -91,6 +105,7 @@ void Engine::prepare_step(Index step, double learning_rate) {
   set_scalar(buffer::learning_rate, learning_rate);
   if (spec_.update.average_decay)
     set_scalar(buffer::average_share, spec_.update.average_share(step));
+  write_dropout_masks(*this, step);
 }
 
 void Engine::set_scalar(std::string_view buffer, double value) {
@@ -104,6 +119,15 @@ double Engine::loss(const Batch& batch) {
   read(buffer::losses, 0, per_sample_);
   return std::inner_product(per_sample_.begin(), per_sample_.end(), batch.weights.begin(), 0.0) /
          total_weight(batch);
+}
+
+double Engine::decay_loss() {
+  if (parameter_squares_.empty()) return 0;
+  runtime_.download(buffer::parameter_squares, 0, parameter_squares_.data(),
+                    std::ssize(parameter_squares_) * size_of(DType::f64));
+  return std::inner_product(parameter_squares_.begin(), parameter_squares_.end(),
+                            decay_in_loss_.begin(), 0.0) /
+         (2 * spec_.loss_factor);
 }
 
 std::span<const float> Engine::logits() {

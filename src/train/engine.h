@@ -26,6 +26,8 @@ class Engine {
 
   // These take effect in order with the steps, and may return before the device is done.
   void feed(const Batch& batch);
+  /// All of it but the pixels.
+  void feed_labels(const Batch& batch);
   /// Sets what a training step takes from its number, which counts from 0.
   void prepare_step(Index step, double learning_rate);
   void start(Pass pass) const { program(pass).replay(); }
@@ -33,6 +35,8 @@ class Engine {
   // These wait for the last step.
   /// The weighted mean over `batch`, which a training step must have run on.
   [[nodiscard]] double loss(const Batch& batch);
+  /// Half the weight decay times the squared weights before the step, if the update measures them.
+  [[nodiscard]] double decay_loss();
   /// Row by row; valid until the next call.
   [[nodiscard]] std::span<const float> logits();
   /// Steps whose gradients overflowed under loss scaling, and which therefore changed nothing.
@@ -56,6 +60,9 @@ class Engine {
   std::vector<float> per_sample_;
   std::vector<float> per_logit_;
   std::vector<std::byte> converted_;
+  /// By segment.
+  std::vector<double> decay_in_loss_;
+  std::vector<double> parameter_squares_;
 };
 
 }  // namespace residua

@@ -14,7 +14,7 @@ namespace {
 
 using Logits = std::span<const float>;
 
-void for_each_image(Engine& engine, Loader& loader,
+void for_each_image(Engine& engine, Loader& loader, const EventSink& sink,
                     const std::function<void(Index sample, Index label, Logits)>& visit) {
   const Index classes = engine.network().classes();
   const auto on_step = [&](const StepOutcome& outcome) {
@@ -30,6 +30,7 @@ void for_each_image(Engine& engine, Loader& loader,
       }
       visit(outcome.step * batch.shape.n + slot, batch.labels[slot], logits);
     }
+    sink(event::BatchScored{outcome.step + 1, outcome.seconds});
   };
   run_steps(
       engine, Pass::inference, {0, loader.batches_per_epoch()},
@@ -42,15 +43,6 @@ double log_normalizer(Logits logits) {
   double total = 0;
   for (const float logit : logits) total += std::exp(logit - largest);
   return largest + std::log(total);
-}
-
-/// 0 for the predicted class. A tie goes to the earlier class.
-Index rank_of(Logits logits, Index label) {
-  Index rank = 0;
-  for (Index other = 0; other < std::ssize(logits); ++other) {
-    if (logits[other] > logits[label] || (logits[other] == logits[label] && other < label)) ++rank;
-  }
-  return rank;
 }
 
 /// A tie goes to the earlier class.
@@ -86,21 +78,20 @@ std::vector<Confusion::Tally> Confusion::per_class() const {
   return tallies;
 }
 
-Scores evaluate(Engine& engine, Loader& loader, Confusion* confusion) {
+Scores evaluate(Engine& engine, Loader& loader, const EventSink& sink, Confusion* confusion) {
   World& world = engine.runtime().backend().world();
   Scores scores;
   std::vector<Index> pairs;
-  for_each_image(engine, loader, [&](Index /*sample*/, Index label, Logits logits) {
-    const Index rank = rank_of(logits, label);
+  Hits hits;
+  for_each_image(engine, loader, sink, [&](Index /*sample*/, Index label, Logits logits) {
+    hits.count(logits, label);
     ++scores.images;
     scores.loss += log_normalizer(logits) - logits[label];
     if (confusion != nullptr)
       pairs.insert(pairs.end(), {label, std::ranges::max_element(logits) - logits.begin()});
-    scores.top1 += rank < 1 ? 1 : 0;
-    scores.top5 += rank < 5 ? 1 : 0;
   });
   std::array sums{static_cast<double>(scores.images), static_cast<double>(loader.skipped().size()),
-                  scores.loss, scores.top1, scores.top5};
+                  scores.loss, hits.top1, hits.top5};
   world.sum(sums);
   if (confusion != nullptr) {
     pairs = values_in<std::vector<Index>>(join(world.gather(std::string(bytes_in(pairs))), ""));
@@ -116,7 +107,7 @@ std::vector<Prediction> predict_images(const Job& job, Engine& engine, const Ima
                                        bool keep_logits) {
   Loader loader = job.make_loader(set, /*training=*/false);
   std::vector<Prediction> predictions;
-  for_each_image(engine, loader, [&](Index sample, Index /*label*/, Logits logits) {
+  for_each_image(engine, loader, job.sink, [&](Index sample, Index /*label*/, Logits logits) {
     const std::vector<Guess> top =
         likeliest(logits, job.config.top_k.value_or(1), job.card.classes);
     predictions.push_back(

@@ -31,7 +31,8 @@ struct Confusion {
 
 /// Scores each readable image of the loader's set exactly once, over all ranks, and counts it in
 /// `confusion` unless that is null.
-[[nodiscard]] Scores evaluate(Engine& engine, Loader& loader, Confusion* confusion = nullptr);
+[[nodiscard]] Scores evaluate(Engine& engine, Loader& loader, const EventSink& sink,
+                              Confusion* confusion = nullptr);
 
 /// A prediction for each readable image, in the set's order. Logits are kept only if asked for.
 [[nodiscard]] std::vector<Prediction> predict_images(const Job& job, Engine& engine,

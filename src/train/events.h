@@ -8,6 +8,7 @@
 
 #include "backend/backend.h"
 #include "data/image_set.h"
+#include "train/accuracy.h"
 #include "train/run_config.h"
 
 namespace residua {
@@ -75,7 +76,7 @@ struct TrainingStarted {
   Index val_images = 0;
   Index epochs = 0;
   Index steps = 0;
-  /// Empty except on rank 0.
+  /// Empty except on rank 0, and under --no-save.
   std::filesystem::path out;
   /// What an earlier start has done.
   Index steps_done = 0;
@@ -89,6 +90,36 @@ struct StepFinished {
   double loss = 0;
   double seconds = 0;
   double learning_rate = 0;
+  /// The part of the loss that --loss-with-decay adds.
+  double decay_loss = 0;
+  /// With --train-accuracy.
+  Hits accuracy = {};
+  /// Of this rank's images alone.
+  double own_loss = 0;
+  Hits own_accuracy = {};
+};
+
+struct ScoringStarted {
+  Index step = 0;
+};
+
+/// On this rank.
+struct BatchScored {
+  Index batch = 0;
+  double seconds = 0;
+};
+
+struct Scored {
+  Index step = 0;
+  Scores scores;
+  bool ends_epoch = false;
+  bool reached_target = false;
+};
+
+/// On rank 0 alone.
+struct CheckpointSaved {
+  Index step = 0;
+  std::filesystem::path file;
 };
 
 struct EpochFinished {
@@ -101,12 +132,15 @@ struct EpochFinished {
   /// The share of the steps' time in which nothing computed for want of images.
   double input_wait = 0;
   std::optional<Scores> validation;
+  /// With --train-accuracy, the mean over the epoch's steps.
+  std::optional<Hits> accuracy = {};
 };
 
 }  // namespace event
 
 using Event = std::variant<event::Warning, event::Progress, event::TrainingStarted,
-                           event::StepFinished, event::EpochFinished>;
+                           event::StepFinished, event::ScoringStarted, event::BatchScored,
+                           event::Scored, event::CheckpointSaved, event::EpochFinished>;
 using EventSink = std::function<void(const Event&)>;
 
 inline std::function<void(const std::string&)> warnings_to(const EventSink& sink) {

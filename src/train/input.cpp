@@ -6,6 +6,7 @@
 #include "data/open.h"
 #include "data/sample.h"
 #include "data/split.h"
+#include "data/synthetic.h"
 
 namespace residua {
 namespace {
@@ -21,9 +22,37 @@ OpenOptions open_options(const RunConfig& config, Task task, const EventSink& si
       .index_folder = config.index_folder,
       .first_label = config.first_label,
       .val_split = config.val_split,
-      .allow_unlabelled =
-          task == Task::data_check || task == Task::data_bench || task == Task::data_preview,
+      .allow_unlabelled = task == Task::predict || task == Task::data_check ||
+                          task == Task::data_bench || task == Task::data_preview,
       .notices = notices_to(sink)};
+}
+
+bool names_noise(const std::optional<std::string>& given) {
+  std::error_code ignored;
+  return given == synthetic_name && !std::filesystem::exists(*given, ignored);
+}
+
+/// Synthetic splits are as large as ImageNet's.
+ImageSet open_validation(const RunConfig& config, const std::string& given,
+                         const OpenOptions& options) {
+  if (names_noise(given))
+    return synthetic_set(std::max<Index>(config.val_images.value_or(50'000), 1));
+  return open_for_scoring(locate_data(given, options.notices), options);
+}
+
+void limit_validation(const RunConfig& config, Task task, std::optional<ImageSet>& set) {
+  const bool repeat = config.val_repeat.value_or(false);
+  if (repeat && !config.val_images) fail_usage("--val-repeat needs --val-images. Add it.");
+  if (!set || !config.val_images) return;
+  if (config.val_images == 0) {
+    if (task != Task::train) fail_usage("--val-images 0: leaves nothing to do. Give more.");
+    set.reset();
+  } else if (config.val_images < set->size() || (repeat && config.val_images > set->size())) {
+    std::vector<std::uint32_t> positions(*config.val_images);
+    for (Index i = 0; i < std::ssize(positions); ++i)
+      positions[i] = static_cast<std::uint32_t>(i % set->size());
+    set = subset_of(*set, std::move(positions));
+  }
 }
 
 }  // namespace
@@ -44,16 +73,20 @@ Splits open_data(const RunConfig& config, Task task, const EventSink& sink) {
   if (!config.data) {
     if (task == Task::train) data = bundled_sample();
     if (data.train && config.val_split) data = hold_out(*data.train, *config.val_split);
-  } else if (task == Task::eval) {
-    data.validation = open_for_scoring(path, options);
+  } else if (task == Task::eval || task == Task::predict) {
+    data.validation = open_validation(config, *config.data, options);
+  } else if (names_noise(config.data) && (task == Task::train || task == Task::bench)) {
+    if (config.val_split)
+      fail_usage("--val-split: synthetic images cannot be split. Use --val-data synthetic.");
+    data.train = synthetic_set(1'281'167);
   } else if (task == Task::bench || task == Task::data_bench || task == Task::data_preview) {
     data.train = open_for_training(path, options);
   } else {
     data = open_splits(path, options);
   }
-  if (config.val_data)
-    data.validation = open_for_scoring(locate_data(*config.val_data, options.notices), options);
+  if (config.val_data) data.validation = open_validation(config, *config.val_data, options);
   settle_first_label(data, config.first_label);
+  limit_validation(config, task, data.validation);
   return data;
 }
 

@@ -25,6 +25,20 @@ void check_flags(RunConfig& config, Task task, const JobInputs& inputs) {
   if (config.accumulate > 1 && config.forward_only.value_or(false)) {
     fail_usage("--accumulate adds up gradients, and --forward-only has none. Leave one out.");
   }
+  if (config.gradients == Gradients::own &&
+      (config.sync_bn.value_or(false) || config.optimizer == Optimizer::kfac)) {
+    fail_usage(
+        "--gradients own keeps the ranks apart, and --sync-bn and K-FAC join them. Leave one out.");
+  }
+  if (config.no_save.value_or(false) &&
+      (config.out || config.checkpoint_every || config.time_limit)) {
+    fail_usage(
+        "--no-save leaves nothing for --out, --checkpoint-every or --time-limit to do. Leave one "
+        "out.");
+  }
+  if (config.eval_every && config.eval_at_steps) {
+    fail_usage("--eval-every and --eval-at-steps both say when to score. Keep one.");
+  }
   if (config.channels == 2) fail_usage("--channels 2: expected 1 for grey or 3 for colour.");
   if (config.model && !inputs.architecture) config.model = model_named(*config.model).name;
   if (!config.weights && (config.freeze || config.new_head.value_or(false))) {
@@ -49,6 +63,13 @@ void check_flags(RunConfig& config, Task task, const JobInputs& inputs) {
   }
 }
 
+/// They need not be the model's classes.
+void forget_labels(ImageSet& set) {
+  std::ranges::replace_if(set.labels, [](Index label) { return label != no_label; }, 0);
+  set.classes = numbered_classes(1);
+  set.numbering = Numbering{};
+}
+
 Splits gather_data(const Job& job, Task task, JobInputs& inputs) {
   if (inputs.data) {
     settle_first_label(*inputs.data, job.config.first_label);
@@ -56,14 +77,16 @@ Splits gather_data(const Job& job, Task task, JobInputs& inputs) {
   }
   if (!inputs.unlabelled.empty()) return {std::nullopt, read_unlabelled(inputs.unlabelled)};
   Splits data = open_data(job.config, task, job.sink);
+  if (task == Task::predict) forget_labels(data.validation.value());
   if (task == Task::train && !data.train) {
     fail_data(
         "{}: is a validation split, and there is no training split beside it. Add one "
         "named train.",
         data.validation.value().origin);
   }
-  if (job.config.target_accuracy && !data.validation) {
-    fail_usage("--target-accuracy needs validation images. Add --val-data or --val-split.");
+  if ((job.config.target_accuracy || job.config.eval_at_steps) && !data.validation) {
+    fail_usage("--{} needs validation images. Add --val-data or --val-split.",
+               job.config.target_accuracy ? "target-accuracy" : "eval-at-steps");
   }
   return data;
 }
@@ -107,7 +130,7 @@ RunSummary Job::summary() const {
   run.new_head = new_head;
   if (network && config.freeze)
     run.trained_parameters = network->parameter_count(/*with_frozen=*/false);
-  if (set) run.data = {set->origin, set->format, set->numbering};
+  if (set && !is_synthetic(*set)) run.data = {set->origin, set->format, set->numbering};
   return run;
 }
 
@@ -134,7 +157,8 @@ LoaderOptions Job::loader_options(bool training) const {
 }
 
 ProgramSpec Job::program_spec(std::vector<Pass> passes) const {
-  Sharing sharing{world->size(), config.accumulate.value_or(1), config.sync_bn.value_or(false),
+  Sharing sharing{config.gradients == Gradients::own ? 1 : world->size(),
+                  config.accumulate.value_or(1), config.sync_bn.value_or(false),
                   config.compress.value_or(Compression::none)};
   if (config.bucket_size) sharing.bucket_bytes = *config.bucket_size;
   sharing.rank = world->rank();
@@ -147,6 +171,9 @@ ProgramSpec Job::program_spec(std::vector<Pass> passes) const {
   if (spec.trains()) {
     spec.update = update_of(config, steps_per_epoch());
     spec.targets = targets_of(config, data.train);
+    spec.seed = static_cast<std::uint64_t>(config.seed.value());
+    spec.counts_hits = config.train_accuracy.value_or(false);
+    if (config.gradients == Gradients::sum) spec.sum_ranks();
   }
   return spec;
 }
@@ -178,9 +205,15 @@ void use_threads(const RunConfig& config, const EventSink& sink) {
 std::unique_ptr<Backend> open_device(RunConfig& config, const EventSink& sink, int local_rank) {
   use_threads(config, sink);
   config.precision = config.precision.value_or(Precision::fp32);
-  return open_backend({config.device.value_or(DeviceKind::automatic), *config.precision,
-                       config.deterministic.value_or(false), local_rank},
-                      warnings_to(sink));
+  std::unique_ptr<Backend> backend =
+      open_backend({config.device.value_or(DeviceKind::automatic), *config.precision,
+                    config.deterministic.value_or(false), local_rank},
+                   warnings_to(sink));
+  if (config.allow_tf32.value_or(false) && config.precision == Precision::fp32 &&
+      !backend->shares_host_memory() && backend->supports(Precision::tf32)) {
+    config.precision = Precision::tf32;
+  }
+  return backend;
 }
 
 Job prepare_job(RunConfig config, Task task, const EventSink& sink, JobInputs inputs) {
@@ -210,7 +243,7 @@ Job prepare_job(RunConfig config, Task task, const EventSink& sink, JobInputs in
   check_ranks_agree(job, task);
   if (job.config.trace) job.world->start_timeline();
   if (job.data.train) std::ignore = augmentation_of(job.config);
-  if (job.config.decode == Decoder::gpu) {
+  if (job.config.decode == Decoder::gpu && job.summary().data) {
     job.decoder = job.backend->make_decoder(job.card.preprocessing.batch_shape(job.batch_size()));
   }
   return job;

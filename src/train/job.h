@@ -47,7 +47,8 @@ struct Job {
   }
   /// Of synthetic images, 1.
   [[nodiscard]] Index steps_per_epoch() const {
-    return data.train ? data.train->size() / global_batch_size() : 1;
+    return config.steps_per_epoch.value_or(data.train ? data.train->size() / global_batch_size()
+                                                      : 1);
   }
   /// With the MPI library.
   [[nodiscard]] DeviceInfo device() const;

@@ -136,6 +136,12 @@ void choose_schedule(RunConfig& config, bool small, Index global_batch, Index st
                         static_cast<double>(steps_per_epoch);
   fill_in(config.warmup_epochs,
           config.schedule == Decay::one_cycle ? 0.3 * epochs : std::min(epochs / 10, 5.0));
+  if (config.decay_rates && (config.decay_factor || !config.decay_epochs ||
+                             config.decay_epochs->size() != config.decay_rates->size())) {
+    fail_usage(
+        "--decay-rates takes the place of --decay-factor, with a rate for each of --decay-epochs. "
+        "Give as many of both.");
+  }
   if (config.schedule != Decay::exponential) return;
   fill_in(config.decay_epochs, std::vector{epochs / 3});
   if (config.decay_epochs->size() > 1) {
@@ -159,6 +165,15 @@ UpdateSpec update_of(const RunConfig& config, Index steps_per_epoch) {
                    .kl_clip = config.kfac_kl_clip.value_or(0)},
                   config.weight_decay.value(),
                   config.no_decay.value_or("")};
+  if (config.tensorflow_epsilon.value_or(false)) {
+    spec.rule.epsilon_before_correction = is_adam(config);
+    if (!is_adam(config)) std::swap(spec.rule.epsilon, spec.rule.inner_epsilon);
+  }
+  spec.rule.penalty = config.l2.value_or(0);
+  spec.first_square = config.first_square.value_or(0);
+  spec.loss_scale = config.loss_scale.value_or(spec.loss_scale);
+  spec.loss_scale_interval = config.loss_scale_interval.value_or(spec.loss_scale_interval);
+  spec.measures_parameters = config.loss_with_decay.value_or(false);
   if (config.ema > 0) spec.average_decay = config.ema;
   if (config.optimizer == Optimizer::kfac) spec.kfac = kfac_of(config, steps_per_epoch);
   return spec;
@@ -177,10 +192,16 @@ Schedule schedule_of(const RunConfig& config, Index global_batch, Index steps_pe
   schedule.milestones =
       milestones_of(config.decay_epochs, config.decay_factor.value_or(0.1), steps_per_epoch);
   if (config.decay_epochs) {
-    schedule.period_steps = config.decay_epochs->front() * static_cast<double>(steps_per_epoch);
+    const double period = config.decay_epochs->front() * static_cast<double>(steps_per_epoch);
+    // A whole number of steps may not survive being written in epochs.
+    schedule.period_steps =
+        std::abs(period / std::round(period) - 1) < 1e-12 ? std::round(period) : period;
   } else {
     schedule.milestones.steps = usual_milestones(schedule.total_steps);
   }
+  for (const double rate : config.decay_rates.value_or(std::vector<double>()))
+    schedule.later_rates.push_back(scale * rate);
+  schedule.lags = config.tensorflow_schedule.value_or(false);
   schedule.staircase = config.staircase.value_or(false);
   schedule.power = config.decay_power.value_or(schedule.power);
   return schedule;

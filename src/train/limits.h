@@ -11,4 +11,6 @@ inline constexpr Index max_epochs = 1'000'000;
 inline constexpr Index max_steps = 1'000'000'000'000;
 inline constexpr Index max_threads = 1024;
 
+inline constexpr Index max_scored_images = 100'000'000;
+
 }  // namespace residua

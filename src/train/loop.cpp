@@ -27,14 +27,16 @@ class Loop {
     const World::Doing stepping(world_, activity());
     StepOutcome outcome{step};
     if (pass_ == Pass::training) {
+      const Stopwatch clock;
       outcome.learning_rate = schedule.rate_at(step);
       engine_.prepare_step(step, outcome.learning_rate);
+      outcome.seconds = clock.seconds();
     }
     const double waited_before = world_.waited_seconds();
     for (Index part = 1; part <= per_step_; ++part) {
       run_batch(part < per_step_ ? Pass::accumulation : pass_, step * per_step_ + part, outcome);
     }
-    outcome.loss /= std::max(outcome.images, 1.0);
+    outcome.loss = outcome.loss / std::max(outcome.images, 1.0) + outcome.decay_loss;
     outcome.communication_seconds = world_.waited_seconds() - waited_before;
     if (pass_ == Pass::training)
       outcome.communication_seconds += backend_.seconds_waited_for_ranks();
@@ -51,7 +53,11 @@ class Loop {
     const Stopwatch clock;
     if (number < end_) {
       const Batch& batch = source_(number);
-      if (&batch != fed_) engine_.feed(batch);
+      if (fed_ == nullptr || (&batch != fed_ && !batch.same_pixels)) {
+        engine_.feed(batch);
+      } else if (&batch != fed_) {
+        engine_.feed_labels(batch);
+      }
       fed_ = &batch;
     }
     loading_seconds_ = clock.seconds();
@@ -79,6 +85,8 @@ class Loop {
       const double images = std::accumulate(batch.weights.begin(), batch.weights.end(), 0.0);
       outcome.loss += images * engine_.loss(batch);
       outcome.images += images;
+      if (engine_.spec().counts_hits) outcome.hits.count(engine_.logits(), batch);
+      if (pass == Pass::training) outcome.decay_loss = engine_.decay_loss();
     }
     if (!synchronous) world_.record(Timeline::Track::steps, "compute", clock.seconds());
     // The next batch's loading is charged to the next step, unless a device was busy meanwhile.

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "optim/schedule.h"
+#include "train/accuracy.h"
 #include "train/engine.h"
 
 namespace residua {
@@ -21,6 +22,9 @@ struct StepOutcome {
   double learning_rate = 0;
   double loss = 0;
   double images = 0;
+  /// The part of the loss that is weight decay's, and the hits, if the engine tells them.
+  double decay_loss = 0;
+  Hits hits = {};
   /// Of any other step.
   std::span<const float> logits = {};
   /// With the loading of its batches.

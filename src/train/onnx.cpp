@@ -109,6 +109,8 @@ class GraphWriter {
                                                  bytes_in(pads))});
   }
 
+  std::string emit(const Node& node, const layer::Dropout& /*dropout*/) { return input_of(node); }
+
   [[nodiscard]] std::string input_of(const Node& node, int position = 0) const {
     return values_[node.inputs[position]];
   }

@@ -58,9 +58,9 @@ class OptionTable {
   void mark_recipe() {
     const std::set<std::string> groups{"Model",  "Images",    "Augmentation",  "How long",
                                        "Recipe", "Optimizer", "Learning rate", "K-FAC"};
-    const std::set<std::string> except{"weights",        "batch-size",          "global-batch-size",
-                                       "accumulate",     "time-limit",          "eval-every",
-                                       "kfac-placement", "kfac-worker-fraction"};
+    const std::set<std::string> except{"weights",       "batch-size",     "global-batch-size",
+                                       "accumulate",    "time-limit",     "eval-every",
+                                       "eval-at-steps", "kfac-placement", "kfac-worker-fraction"};
     for (Option& option : options) {
       option.in_recipe = groups.contains(option.group) && !except.contains(option.name);
     }
@@ -71,7 +71,8 @@ class OptionTable {
     declare(
         "model", running_ + Tasks{export_model}, text(&C::model, "NAME"),
         "resnet18, 34, 50, 101 or 152 (also with _v1 or _v2), resnext50_32x4d, wide_resnet50_2, "
-        "or for small images resnet20, 32, 44, 56 or 110");
+        "or for small images resnet20, 32, 44, 56 or 110; also vgg16 and the replaced tools' "
+        "others");
     declare("weights", running_ + Tasks{export_model}, text(&C::weights, "FILE|hf:NAME"),
             "Safetensors: ours, timm's, Hugging Face's, or a torchvision state_dict with --model");
     declare("classes", learning_, integer(&C::classes, 1, max_classes), "The number of outputs");
@@ -87,13 +88,17 @@ class OptionTable {
   void declare_data() {
     group_ = "Data";
     const Tasks splitting{train, data_check, data_pack};
-    declare("data", opening_ + Tasks{data_index}, text(&C::data, "PATH"),
+    declare("data", opening_ + Tasks{data_index, predict}, text(&C::data, "PATH"),
             "Class folders, TFRecords, a TFDS folder, WebDataset tars, a list of paths and labels, "
-            "CIFAR or IDX files; or cifar10 or fashion-mnist, which are fetched");
+            "CIFAR or IDX files; cifar10 or fashion-mnist, which are fetched; or synthetic");
     declare("val-data", splitting, text(&C::val_data, "PATH"),
             "Validation images, if they are not under --data");
     declare("val-split", splitting + Tasks{eval}, real(&C::val_split, 0.0001, 0.9),
             "Hold out this share of the training images for validation");
+    declare("val-images", {train, eval, predict}, integer(&C::val_images, 0, max_scored_images),
+            "Score only the first so many validation images; 0 for none");
+    declare("val-repeat", {train, eval}, toggle(&C::val_repeat),
+            "Go round the validation images until there are --val-images");
     declare("first-label", opening_, integer(&C::first_label, 0, 1),
             "The number of the first class. Default: 1 if no label is 0");
     declare("path-column", opening_, text(&C::path_column, "NAME|N"), "Of a list");
@@ -161,12 +166,16 @@ class OptionTable {
     declare("epochs", {train}, integer(&C::epochs, 1, max_epochs), "Passes over the data");
     declare("steps", learning_ + Tasks{data_bench}, integer(&C::steps, 1, max_steps),
             "Steps in all; in bench, the timed ones");
+    declare("steps-per-epoch", {train}, integer(&C::steps_per_epoch, 1, max_steps),
+            "Count an epoch as so many steps, whatever the size of the data");
     declare("untimed-steps", {bench, data_bench}, integer(&C::untimed_steps, 0, max_steps),
             "Steps before the clock starts; one always runs");
     declare("target-accuracy", {train}, share(&C::target_accuracy),
             "End once the validation top-1 is this high, and say how long that took");
     declare("eval-every", {train}, integer(&C::eval_every, 1, max_epochs),
             "Score after every so many epochs, and after the last. Default: 1");
+    declare("eval-at-steps", {train}, rising(&C::eval_at_steps, 1, max_steps),
+            "Score after these steps instead, and after the last");
     declare("time-limit", {train}, duration(&C::time_limit, 0), "Then save, and exit with 75");
   }
 
@@ -180,6 +189,8 @@ class OptionTable {
             "Add up this many batches' gradients for each step");
     declare("sync-bn", learning_, toggle(&C::sync_bn),
             "Take batch norm's statistics over all ranks");
+    declare("gradients", learning_, choice(&C::gradients, gradients_names),
+            "Whether a rank takes the mean of all ranks', their sum, or its own. Default: mean");
     declare("label-smoothing", learning_, real(&C::label_smoothing, 0, 1),
             "Spread this share of each target over all classes");
     declare("class-weights", {train}, text(&C::class_weights, "balanced|X,Y,..."),
@@ -207,6 +218,15 @@ class OptionTable {
     declare("epsilon", tasks, real(&C::epsilon, 1e-30, 1e30),
             "Added to the divisor. Default: 1e-8, or 1e-7 for LARS");
     only_with("optimizer", {"adam", "adamw", "rmsprop", "lars"});
+    declare("tensorflow-epsilon", tasks, toggle(&C::tensorflow_epsilon),
+            "Add it under RMSprop's root, or before Adam's correction");
+    only_with("optimizer", {"adam", "adamw", "rmsprop"});
+    declare("first-square", tasks, real(&C::first_square, 0, 1e30),
+            "What the mean square starts as. Default: 0");
+    only_with("optimizer", {"rmsprop"});
+    declare("l2", tasks, real(&C::l2, 0, 1e38),
+            "Further decay of all but batch norms, which LARS takes for part of the gradient");
+    only_with("optimizer", {"lars"});
     declare("trust", tasks, real(&C::trust, 1e-30, 1e30), "LARS's coefficient. Default: 0.001");
     only_with("optimizer", {"lars"});
     declare("weight-decay", tasks, real(&C::weight_decay, 0, 1e38), "On all but --no-decay");
@@ -236,6 +256,11 @@ class OptionTable {
     only_with("schedule", {"step", "exponential"});
     declare("decay-factor", {train}, real(&C::decay_factor, 0, 1), "By how much. Default: 0.1");
     only_with("schedule", {"step", "exponential"});
+    declare("decay-rates", {train}, reals(&C::decay_rates, 0, 1e38),
+            "The rate from each of --decay-epochs on, instead");
+    only_with("schedule", {"step"});
+    declare("tensorflow-schedule", {train}, toggle(&C::tensorflow_schedule),
+            "Change the rate one step later, so that the first step has --warmup-lr");
     declare("staircase", {train}, toggle(&C::staircase), "Fall only at the end of each period");
     only_with("schedule", {"exponential"});
     declare("decay-power", {train}, real(&C::decay_power, 0, 100), "Default: 2");
@@ -295,6 +320,13 @@ class OptionTable {
     group_ = "Where";
     declare("device", computing_, choice(&C::device, device_names), "Default: auto");
     declare("precision", computing_, choice(&C::precision, precision_names), "Default: fp32");
+    declare("allow-tf32", running_, toggle(&C::allow_tf32),
+            "Take tf32 for fp32 on a GPU that has it");
+    declare("loss-scale", learning_,
+            real(&C::loss_scale, op::AdjustLossScale::smallest, op::AdjustLossScale::largest),
+            "What fp16's loss scale starts as. Default: 32768");
+    declare("loss-scale-interval", learning_, integer(&C::loss_scale_interval, 0, 1 << 24),
+            "Double it after so many steps without overflow; 0 to keep it fixed. Default: 1000");
     declare("threads", every_, integer(&C::threads, 1, max_threads),
             "Default: every core that this process is allowed");
     declare("deterministic", computing_, toggle(&C::deterministic),
@@ -307,6 +339,15 @@ class OptionTable {
     group_ = output_group;
     declare("out", {train, data_pack, data_index, data_preview}, text(&C::out, "PATH"),
             "Where to write. For train, the default is a new folder under runs/");
+    declare("no-save", {train}, toggle(&C::no_save), "Make no such folder");
+    declare("extend", {train}, toggle(&C::extend),
+            "Let the run in --out go on with other --epochs, --steps or validation images");
+    declare("export", {train}, text(&C::export_folder, "DIR"),
+            "At the end, write model.safetensors and model.onnx there");
+    declare("train-accuracy", {train}, toggle(&C::train_accuracy),
+            "Also score the training batches");
+    declare("loss-with-decay", {train}, toggle(&C::loss_with_decay),
+            "Count weight decay's term in the training loss");
     declare("checkpoint-every", {train}, cadence(&C::checkpoint_every),
             "In steps, time or epochs. Default: 10m");
     declare("keep-checkpoints", {train}, integer(&C::keep_checkpoints, 2, max_steps), "Default: 3");

@@ -194,6 +194,15 @@ Option interval(Field<std::array<double, 2>> field, double least, double most, b
   });
 }
 
+Option reals(Field<std::vector<double>> field, double least, double most) {
+  return value_of(field, "X,Y,...", [=](std::string_view given) {
+    std::vector<double> values = numbers_in(given, least, most);
+    if (values.empty())
+      fail_usage("expected numbers from {} to {}, with commas between.", least, most);
+    return values;
+  });
+}
+
 Option rising(Field<std::vector<double>> field, double least, double most) {
   return value_of(field, "X,Y,...", [=](std::string_view given) {
     std::vector<double> values = numbers_in(given, least, most);

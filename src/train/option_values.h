@@ -22,6 +22,7 @@ using Field = std::optional<T> RunConfig::*;
 /// Two numbers, the lower first. With `strict`, they must differ.
 [[nodiscard]] Option interval(Field<std::array<double, 2>> field, double least, double most,
                               bool strict = false);
+[[nodiscard]] Option reals(Field<std::vector<double>> field, double least, double most);
 /// Numbers that rise.
 [[nodiscard]] Option rising(Field<std::vector<double>> field, double least, double most);
 /// From 0 to 1, or a percentage with its sign.

@@ -27,6 +27,19 @@ struct ProgramSpec {
   UpdateSpec update = {};
   Sharing sharing = {};
   Targets targets = {};
+  /// Of dropout.
+  std::uint64_t seed = 0;
+  /// Training steps read their logits, to tell their accuracy.
+  bool counts_hits = false;
+  /// The loss is so many times the mean over all ranks' images.
+  double loss_factor = 1;
+
+  /// Makes the ranks' gradients add up, their weight decay included.
+  void sum_ranks() {
+    loss_factor = static_cast<double>(sharing.ranks);
+    update.weight_decay *= loss_factor;
+    update.rule.penalty *= loss_factor;
+  }
 
   [[nodiscard]] bool trains() const { return std::ranges::count(passes, Pass::training) > 0; }
   /// With those that training needs beside it.

@@ -80,9 +80,10 @@ void check_ranks_agree(const Job& job, Task task) {
       fmt::format("the version: {}\nthe command: {}\nthe device: {}\n{}", program_version(),
                   static_cast<int>(task), job.backend->info().kind, recipe_of(job));
   // These do not change the result, but they decide which collectives a rank takes part in.
-  for (const char* name : {"batch-size", "accumulate", "precision", "compress", "bucket-size",
-                           "trace", "profile", "untimed-steps", "checkpoint-every", "eval-every",
-                           "kfac-placement", "kfac-worker-fraction"}) {
+  for (const char* name :
+       {"batch-size", "accumulate", "precision", "compress", "bucket-size", "trace", "profile",
+        "untimed-steps", "checkpoint-every", "eval-every", "eval-at-steps", "no-save", "loss-scale",
+        "loss-scale-interval", "kfac-placement", "kfac-worker-fraction"}) {
     own += fmt::format("{}: {}\n", name,
                        printable(option_named(name, "").print(job.config).value_or("not set")));
   }
@@ -111,7 +112,7 @@ void broadcast_state(Engine& engine) {
 
 bool ranks_hold_the_same_weights(Engine& engine) {
   World& world = engine.runtime().backend().world();
-  if (world.size() == 1) return true;
+  if (engine.spec().sharing.ranks == 1) return true;
   const std::vector<std::string> checksums = world.gather(bytes_of(crc32c(
       buffer_bytes(engine, buffer::parameters), crc32c(buffer_bytes(engine, buffer::statistics)))));
   return std::ranges::count(checksums, checksums.front()) == world.size();

@@ -32,6 +32,15 @@ std::string recipe_of(const Job& job) {
   return lines;
 }
 
+std::string extensible_part(const std::string& recipe) {
+  std::vector<std::string> lines = lines_with_text(recipe);
+  std::erase_if(lines, [](const std::string& line) {
+    return line.starts_with("epochs:") || line.starts_with("steps:") ||
+           line.starts_with("the validation split:");
+  });
+  return join(lines, "\n");
+}
+
 std::optional<std::string> first_difference(const std::string& lines, std::string_view here,
                                             const std::string& others, std::string_view there) {
   std::map<std::string, std::array<std::string, 2>> values;

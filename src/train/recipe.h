@@ -17,4 +17,7 @@ namespace residua {
                                                           const std::string& others,
                                                           std::string_view there);
 
+/// What must stay the same even under --extend.
+[[nodiscard]] std::string extensible_part(const std::string& recipe);
+
 }  // namespace residua

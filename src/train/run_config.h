@@ -44,6 +44,11 @@ enum class KfacPlacement { comm_opt, mem_opt, hybrid };
 inline constexpr std::array<std::string_view, 3> kfac_placement_names{"comm-opt", "mem-opt",
                                                                       "hybrid"};
 
+/// What a rank makes of the ranks' gradients.
+enum class Gradients { mean, sum, own };
+
+inline constexpr std::array<std::string_view, 3> gradients_names{"mean", "sum", "own"};
+
 enum class Decoder { cpu, gpu };
 
 inline constexpr std::array<std::string_view, 2> decoder_names{"cpu", "gpu"};
@@ -58,7 +63,8 @@ struct RunConfig {
   std::optional<std::string> data, val_data, image_folder, index_folder;
   std::optional<std::string> path_column, label_column, group_column;
   std::optional<double> val_split;
-  std::optional<Index> first_label, max_bad_images, ram_cache;
+  std::optional<Index> first_label, max_bad_images, ram_cache, val_images;
+  std::optional<bool> val_repeat;
   std::optional<Decoder> decode;
 
   std::optional<Index> channels, image_size;
@@ -75,11 +81,13 @@ struct RunConfig {
   std::optional<Index> pad, rand_ops, rand_magnitude;
   std::optional<double> color_jitter, hue_jitter, random_erase, mixup, cutmix;
 
-  std::optional<Index> epochs, steps, untimed_steps, eval_every;
+  std::optional<Index> epochs, steps, steps_per_epoch, untimed_steps, eval_every;
+  std::optional<std::vector<double>> eval_at_steps;
   std::optional<double> time_limit, target_accuracy;
 
   std::optional<Index> accumulate, scale_lr, bucket_size;
   std::optional<bool> sync_bn, allreduce;
+  std::optional<Gradients> gradients;
   std::optional<Compression> compress;
   std::optional<double> stall_timeout;
 
@@ -89,13 +97,14 @@ struct RunConfig {
 
   std::optional<Optimizer> optimizer;
   std::optional<double> momentum, beta2, epsilon, trust, weight_decay, clip_norm, clip_value;
-  std::optional<bool> nesterov, lr_in_momentum;
+  std::optional<double> first_square, l2;
+  std::optional<bool> nesterov, lr_in_momentum, tensorflow_epsilon;
   std::optional<std::string> no_decay;
 
   std::optional<Decay> schedule;
   std::optional<double> lr, warmup_epochs, warmup_lr, final_lr, decay_factor, decay_power;
-  std::optional<std::vector<double>> decay_epochs;
-  std::optional<bool> staircase;
+  std::optional<std::vector<double>> decay_epochs, decay_rates;
+  std::optional<bool> staircase, tensorflow_schedule;
 
   std::optional<KfacMethod> kfac_method;
   std::optional<KfacScaling> kfac_scaling;
@@ -108,11 +117,14 @@ struct RunConfig {
 
   std::optional<DeviceKind> device;
   std::optional<Precision> precision;
-  std::optional<Index> threads;
+  std::optional<bool> allow_tf32;
+  std::optional<double> loss_scale;
+  std::optional<Index> loss_scale_interval, threads;
   std::optional<std::string> plan_for;
   std::optional<bool> deterministic, forward_only;
 
-  std::optional<std::string> out, json, csv, onnx, trace;
+  std::optional<std::string> out, export_folder, json, csv, onnx, trace;
+  std::optional<bool> no_save, extend, train_accuracy, loss_with_decay;
   std::optional<Cadence> checkpoint_every;
   std::optional<Index> keep_checkpoints, top_k;
   std::optional<Index> shards, shrink, quality;

@@ -4,11 +4,10 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include <array>
-#include <ctime>
 #include <ranges>
 #include <thread>
 
+#include "base/clock.h"
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -20,13 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string timestamp() {
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  localtime_r(&now, &local);
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%Y%m%d-%H%M%S", &local)};
-}
+std::string timestamp() { return local_time("%Y%m%d-%H%M%S"); }
 
 fs::path create_run_folder(std::optional<std::string> requested, const std::string& model) {
   if (const auto name = variable(run_name_variable); name && !requested) {
@@ -38,17 +31,6 @@ fs::path create_run_folder(std::optional<std::string> requested, const std::stri
     path = fmt::format("{}-{}", stem, twin);
   }
   return path;
-}
-
-/// Oldest first.
-std::set<Index> checkpoint_steps(const RunFolder& folder) {
-  std::set<Index> steps;
-  if (std::error_code ignored; !fs::is_directory(folder.checkpoints(), ignored)) return steps;
-  for (const std::string& name : list_folder(folder.checkpoints()).files) {
-    const auto step = parse_integer(fs::path(name.substr(name.find('-') + 1)).stem().string());
-    if (step && folder.checkpoint(*step).filename() == name) steps.insert(*step);
-  }
-  return steps;
 }
 
 /// Says whose the weights are until the first checkpoint does.
@@ -83,15 +65,25 @@ fs::path RunFolder::checkpoint(Index step) const {
   return checkpoints() / fmt::format("step-{:09}.safetensors", step);
 }
 
+std::set<Index> checkpoint_steps(const RunFolder& folder) {
+  std::set<Index> steps;
+  if (std::error_code ignored; !fs::is_directory(folder.checkpoints(), ignored)) return steps;
+  for (const std::string& name : list_folder(folder.checkpoints()).files) {
+    const auto step = parse_integer(fs::path(name.substr(name.find('-') + 1)).stem().string());
+    if (step && folder.checkpoint(*step).filename() == name) steps.insert(*step);
+  }
+  return steps;
+}
+
 std::string new_run_name() { return fmt::format("{}-{}", timestamp(), getpid()); }
 
 ClaimedFolder::ClaimedFolder(const std::optional<std::string>& requested, const std::string& model,
-                             const std::string& recipe, const EventSink& sink)
+                             const std::string& recipe, bool extend, const EventSink& sink)
     : folder_{create_run_folder(requested, model)}, notes_{recipe} {
   check_writable(folder_.last_weights(), "--out");
   lock();
   find_checkpoint(sink);
-  check_recipe(recipe);
+  check_recipe(recipe, extend);
   set_aside_foreign_config(folder_, sink);
   create_folder(folder_.checkpoints(), "--out");
   remove_partial_files(folder_.path);
@@ -140,7 +132,7 @@ void ClaimedFolder::find_checkpoint(const EventSink& sink) {
   }
 }
 
-void ClaimedFolder::check_recipe(const std::string& recipe) const {
+void ClaimedFolder::check_recipe(const std::string& recipe, bool extend) const {
   std::error_code ignored;
   const bool has_weights =
       fs::exists(folder_.last_weights(), ignored) || fs::exists(folder_.best_weights(), ignored);
@@ -153,7 +145,9 @@ void ClaimedFolder::check_recipe(const std::string& recipe) const {
       checkpoint_
           ? notes_.recipe
           : std::string(as_text(read_file(recipe_file(folder_), Index{1} << 20, ErrorKind::usage)));
-  if (const auto difference = first_difference(earlier, "there", recipe, "now")) {
+  if (const auto difference = extend ? first_difference(extensible_part(earlier), "there",
+                                                        extensible_part(recipe), "now")
+                                     : first_difference(earlier, "there", recipe, "now")) {
     fail_usage(
         "--out {}: already holds another run: {}. Choose another folder, or repeat its flags.",
         folder_.path.string(), *difference);

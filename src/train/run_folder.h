@@ -25,13 +25,16 @@ struct RunFolder {
 inline constexpr const char* run_name_variable = "RESIDUA_RUN_NAME";
 [[nodiscard]] std::string new_run_name();
 
+/// Oldest first.
+[[nodiscard]] std::set<Index> checkpoint_steps(const RunFolder& folder);
+
 /// A run's folder, which no other job can take while this lives.
 class ClaimedFolder {
  public:
   /// Takes `requested`, or else a new folder under runs/. It refuses one that is in use, or that
-  /// holds the work of another recipe.
+  /// holds the work of another recipe. With `extend`, the length and the validation may differ.
   ClaimedFolder(const std::optional<std::string>& requested, const std::string& model,
-                const std::string& recipe, const EventSink& sink);
+                const std::string& recipe, bool extend, const EventSink& sink);
 
   [[nodiscard]] const RunFolder& folder() const { return folder_; }
   /// The newest intact checkpoint, if there is one. The caller may reset it.
@@ -45,7 +48,7 @@ class ClaimedFolder {
  private:
   void lock();
   void find_checkpoint(const EventSink& sink);
-  void check_recipe(const std::string& recipe) const;
+  void check_recipe(const std::string& recipe, bool extend) const;
 
   RunFolder folder_;
   Descriptor lock_;

@@ -17,6 +17,8 @@ struct TrainingOutcome {
   double seconds = 0;
 
   std::optional<double> target_accuracy;
+  /// False under --no-save.
+  bool saved = true;
 
   /// Of training and scoring, over all starts.
   [[nodiscard]] std::optional<double> seconds_to_target() const {

@@ -35,11 +35,18 @@ void import_variable(Engine& engine, const SafetensorsFile& file, const std::str
                           shape.h * shape.w));
 }
 
+float truncated_normal(Random& random) {
+  while (true) {
+    if (const float value = random.normal(); std::abs(value) <= 2) return value;
+  }
+}
+
 void draw(const Variable& variable, Random random, std::span<float> values) {
   const auto magnitude = static_cast<float>(variable.magnitude);
   for (float& value : values) {
     value = magnitude;
     if (variable.draw == Variable::Draw::normal) value *= random.normal();
+    if (variable.draw == Variable::Draw::truncated_normal) value *= truncated_normal(random);
     if (variable.draw == Variable::Draw::uniform)
       value *= static_cast<float>(random.uniform(-1, 1));
   }

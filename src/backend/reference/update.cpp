@@ -53,18 +53,24 @@ Definitions Definer::operator()(const op::PlanUpdate& op) const {
     const double total = sum_over(count, [&](Index s) { return gradient_squares[s]; });
     return unscale * std::min(1.0, rule.clip_norm / (unscale * std::sqrt(total)));
   };
-  const auto kl_factor = [=, agreements = view(op.agreements)] {
-    if (!agreements) return 1.0;
+  const View agreements = view(op.agreements);
+  const auto kl_factor = [=] {
+    if (rule.kl_clip == 0) return 1.0;
     const double total =
         sum_over(count, [&](Index s) { return segments(SegmentRow::adapted, s) * agreements[s]; });
     return std::min(1.0, std::sqrt(rule.kl_clip / std::abs(total)) / (rate[0] * factor()));
   };
   const auto trust = [=, parameter_squares = view(op.parameter_squares)](Index s) {
-    if (rule.trust == 0 || parameter_squares[s] == 0 || gradient_squares[s] == 0) return 1.0;
+    if (rule.trust == 0 || parameter_squares[s] == 0) return 1.0;
     const double norm = std::sqrt(parameter_squares[s]);
+    // Of g + penalty * w.
+    const double square = std::pow(factor(), 2) * gradient_squares[s] +
+                          std::pow(rule.penalty * norm, 2) +
+                          (agreements ? 2 * factor() * rule.penalty * agreements[s] : 0);
+    if (square == 0) return 1.0;
     return rule.trust * norm /
-           (factor() * std::sqrt(gradient_squares[s]) +
-            segments(SegmentRow::weight_decay, s) * norm + rule.epsilon);
+           (std::sqrt(square) + (segments(SegmentRow::weight_decay, s) - rule.penalty) * norm +
+            rule.epsilon);
   };
   const auto plan = [=](Index i) {
     const Index s = i % count;
@@ -73,8 +79,9 @@ Definitions Definer::operator()(const op::PlanUpdate& op) const {
       return updates ? 1 - std::pow(decay, updates[0] + 1) : 1;
     };
     if (i / count == PlanRow::gradient_factor) return factor() * (adapted ? kl_factor() : 1);
-    if (i / count == PlanRow::square_factor) return 1 / filled(rule.square_decay);
-    return rate[0] * (adapted ? trust(s) : 1) / filled(rule.momentum);
+    const double moved = rule.epsilon_before_correction ? filled(rule.square_decay) : 1;
+    if (i / count == PlanRow::square_factor) return moved / filled(rule.square_decay);
+    return rate[0] * (adapted ? trust(s) : 1) * std::sqrt(moved) / filled(rule.momentum);
   };
   if (!updates) return {{op.plan, plan}};
   return {{op.plan, plan}, {op.updates, [=, overflow = view(op.overflow)](Index) {
@@ -104,7 +111,8 @@ Definitions Definer::operator()(const op::ApplyUpdate& op) const {
       g += decay * w;
     }
     square = rule.square_decay * square + (1 - rule.square_decay) * g * g;
-    const double root = std::sqrt(plan(PlanRow::square_factor, s) * square) + rule.epsilon;
+    const double root =
+        std::sqrt(plan(PlanRow::square_factor, s) * square + rule.inner_epsilon) + rule.epsilon;
     if (rule.kind == Kind::adam) {
       v = rule.momentum * v + (1 - rule.momentum) * g;
       return Updated{w - rate * v / root, v, square};
@@ -134,7 +142,9 @@ Definitions Definer::operator()(const op::AdjustLossScale& op) const {
              const double clean = state[LossScaleField::clean_steps] + 1;
              const double skips = state[LossScaleField::skipped_steps];
              std::array next{scale, clean, skips};
-             if (skipped(overflow)) {
+             if (op.growth_interval == 0) {
+               next = {scale, 0, skips + (skipped(overflow) ? 1 : 0)};
+             } else if (skipped(overflow)) {
                next = {std::max<double>(scale / 2, op::AdjustLossScale::smallest), 0, skips + 1};
              } else if (clean >= static_cast<double>(op.growth_interval)) {
                next = {std::min<double>(scale * 2, op::AdjustLossScale::largest), 0, skips};

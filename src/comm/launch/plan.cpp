@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "base/environment.h"
 #include "base/error.h"
@@ -24,7 +23,41 @@ struct Placement {
   std::optional<std::string> remote_shell = {};
 };
 
+/// PBS's own remote shell keeps the ranks inside the job, and needs no SSH.
+std::optional<std::string> pbs_shell() { return find_program("pbs_tmrsh"); }
+
+/// Launchers split these at blanks.
+std::string ssh_arguments(const LaunchRequest& request) {
+  Words words;
+  if (request.ssh_port) words = {"-p", std::to_string(*request.ssh_port)};
+  if (request.ssh_key && shell_word(*request.ssh_key) != *request.ssh_key) {
+    fail_usage(
+        "{}: a launcher cannot pass on such a name for an SSH key. Name it in ~/.ssh/config.",
+        *request.ssh_key);
+  }
+  if (request.ssh_key) words.insert(words.end(), {"-i", *request.ssh_key});
+  return join(words, " ");
+}
+
+Placement place_by_node(Index ranks, Index ranks_a_node) {
+  const Index nodes = divide_up(ranks, ranks_a_node);
+  if (nodes == 1) return {ranks, in_batch_job() ? HostList{{"localhost", ranks}} : HostList{}};
+  const auto check_nodes = [&](Index available) {
+    if (available < nodes)
+      fail_usage("{} nodes are wanted, but the job has {}. Ask for more.", nodes, available);
+  };
+  if (const auto available = number_variable("SLURM_JOB_NUM_NODES")) {
+    check_nodes(*available);
+    return {ranks, {}, ranks_a_node};
+  }
+  HostList hosts = read_hostfile(variable("PBS_NODEFILE").value_or(""));
+  check_nodes(std::ssize(hosts));
+  hosts.resize(nodes);
+  return {ranks, spread_over(hosts, ranks), {}, pbs_shell()};
+}
+
 Placement place(const LaunchRequest& request) {
+  if (request.ranks_a_node) return place_by_node(request.ranks.value(), *request.ranks_a_node);
   if (!request.hosts.empty()) {
     const Index ranks = request.ranks.value_or(total_slots(request.hosts));
     return {ranks, first_slots(request.hosts, ranks), {}, request.remote_shell};
@@ -36,10 +69,10 @@ Placement place(const LaunchRequest& request) {
   if (const auto file = variable("PBS_NODEFILE")) {
     const HostList hosts = read_hostfile(*file);
     const Index ranks = request.ranks.value_or(total_slots(hosts));
-    std::optional<std::string> shell = request.remote_shell;
-    // PBS's own remote shell keeps the ranks inside the job, and needs no SSH.
-    if (const auto found = find_program("pbs_tmrsh"); found && !shell) shell = found->string();
-    return {ranks, request.ranks ? spread_over(hosts, ranks) : hosts, {}, shell};
+    return {ranks,
+            request.ranks ? spread_over(hosts, ranks) : hosts,
+            {},
+            request.remote_shell ? request.remote_shell : pbs_shell()};
   }
   if (!request.ranks) fail_usage("-np is missing. Say how many ranks to start, as in -np 4.");
   return {*request.ranks, {}};
@@ -57,7 +90,7 @@ void forward_variables(LaunchPlan& plan) {
     const auto begins = [&](const char* start) { return name.starts_with(start); };
     if (name == "PATH" || name == "LD_LIBRARY_PATH" ||
         std::ranges::any_of(std::array{"RESIDUA_", "NCCL_", "UCX_", "FI_", "OMP_", "CUDNN_",
-                                       "DNNL_", "ONEDNN_", "XDG_CACHE", "HF_"},
+                                       "DNNL_", "ONEDNN_", "XDG_CACHE", "HF_", "HOROVOD_"},
                             begins)) {
       add(plan, {"-x", name});
     }
@@ -77,7 +110,8 @@ void speak_open_mpi(const LaunchRequest& request, const Placement& where, Launch
   // Versions 4 and 5 name these differently.
   for (const std::string prefix : {"OMPI_MCA_plm_rsh_", "PRTE_MCA_plm_ssh_"}) {
     if (where.remote_shell) plan.variables[prefix + "agent"] = *where.remote_shell;
-    if (request.ssh_port) plan.variables[prefix + "args"] = fmt::format("-p {}", *request.ssh_port);
+    if (const std::string ssh = ssh_arguments(request); !ssh.empty())
+      plan.variables[prefix + "args"] = ssh;
   }
   forward_variables(plan);
 }
@@ -88,14 +122,15 @@ void speak_hydra(const LaunchRequest& request, const Placement& where, bool inte
   if (where.ranks_a_node) add(plan, {"-ppn", std::to_string(*where.ranks_a_node)});
   if (!where.hosts.empty()) add(plan, {"-hosts", format_hosts(where.hosts)});
   const std::string option = intel ? "-bootstrap" : "-launcher";
+  const std::string ssh = ssh_arguments(request);
   if (where.remote_shell) {
     add(plan, {option, "rsh", option + "-exec", *where.remote_shell});
-  } else if (request.ssh_port) {
+  } else if (!ssh.empty()) {
     add(plan, {option, "ssh"});
   }
-  if (request.ssh_port) {
+  if (!ssh.empty()) {
     plan.variables[intel ? "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS" : "HYDRA_LAUNCHER_EXTRA_ARGS"] =
-        fmt::format("-p {}", *request.ssh_port);
+        ssh;
   }
 }
 
@@ -107,18 +142,9 @@ std::optional<std::filesystem::path> find_launcher(const LaunchRequest& request)
   return variable("SLURM_JOB_ID") ? find_program("srun") : std::nullopt;
 }
 
-std::string quoted(const std::string& word) {
-  const auto plain = [](unsigned char c) {
-    return std::isalnum(c) != 0 ||
-           std::string_view("-_./:,=+@").find(static_cast<char>(c)) != std::string::npos;
-  };
-  if (!word.empty() && std::ranges::all_of(word, plain)) return word;
-  std::string text = "'";
-  for (const char letter : word) text += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return text + "'";
-}
-
 }  // namespace
+
+bool in_batch_job() { return number_variable("SLURM_JOB_NUM_NODES") || variable("PBS_NODEFILE"); }
 
 LaunchPlan plan_launch(const LaunchRequest& request) {
   const Placement where = place(request);
@@ -139,8 +165,12 @@ LaunchPlan plan_launch(const LaunchRequest& request) {
     speak_open_mpi(request, where, plan);
   } else if (says("HYDRA") || says("Intel(R) MPI")) {
     speak_hydra(request, where, says("Intel(R) MPI"), plan);
-  } else if (says("slurm") && where.hosts.empty()) {
+  } else if (says("slurm") && (where.hosts.empty() || request.ranks_a_node)) {
     add(plan, {"--ntasks", std::to_string(where.ranks), "--kill-on-bad-exit"});
+    if (const auto each = request.ranks_a_node) {
+      add(plan, {"--nodes", std::to_string(divide_up(where.ranks, *each)), "--ntasks-per-node",
+                 std::to_string(*each)});
+    }
     if (const auto cores = variable("SLURM_CPUS_PER_TASK")) add(plan, {"--cpus-per-task", *cores});
   } else {
     fail_usage(
@@ -155,8 +185,8 @@ LaunchPlan plan_launch(const LaunchRequest& request) {
 
 std::string describe_plan(const LaunchPlan& plan) {
   Words words;
-  for (const auto& [name, value] : plan.variables) words.push_back(name + "=" + quoted(value));
-  for (const std::string& argument : plan.arguments) words.push_back(quoted(argument));
+  for (const auto& [name, value] : plan.variables) words.push_back(name + "=" + shell_word(value));
+  for (const std::string& argument : plan.arguments) words.push_back(shell_word(argument));
   return join(words, " ");
 }
 

@@ -12,7 +12,10 @@ struct LaunchRequest {
   std::optional<Index> ranks;
   /// By default, the batch job's or this one.
   HostList hosts;
+  /// In place of `hosts`: so many on each of the batch job's first nodes, or all on this one.
+  std::optional<Index> ranks_a_node;
   std::optional<Index> ssh_port;
+  std::optional<std::string> ssh_key;
   /// In place of ssh.
   std::optional<std::string> remote_shell;
   /// In place of the mpirun on PATH.
@@ -30,6 +33,9 @@ struct LaunchPlan {
 
 /// Finds the launcher, asks it which MPI it belongs to, and speaks its language.
 [[nodiscard]] LaunchPlan plan_launch(const LaunchRequest& request);
+
+/// Whether this is a Slurm or PBS job.
+[[nodiscard]] bool in_batch_job();
 
 /// As a line that a shell would take.
 [[nodiscard]] std::string describe_plan(const LaunchPlan& plan);

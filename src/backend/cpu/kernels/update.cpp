@@ -50,7 +50,8 @@ HWY_INLINE void update_with(SegmentUpdate u, float* parameters, float* velocity,
       auto square = load(f32, d, squares, i);
       square = hn::MulAdd(all(u.square_share), hn::MulSub(g, g, square), square);
       store(f32, d, square, squares, i);
-      root = hn::Add(hn::Sqrt(hn::Mul(square, all(u.square_factor))), all(u.epsilon));
+      root = hn::Add(hn::Sqrt(hn::MulAdd(square, all(u.square_factor), all(u.inner_epsilon))),
+                     all(u.epsilon));
     }
     if constexpr (kind == Kind::rmsprop) g = hn::Div(g, root);
     const auto v =

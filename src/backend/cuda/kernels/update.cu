@@ -79,7 +79,7 @@ RESIDUA_KERNEL apply_update(Index count, ApplyArithmetic a) {
       float root = 1;
       if constexpr (kind != Kind::momentum) {
         square.at[lane] += u.square_share * (g * g - square[lane]);
-        root = sqrtf(u.square_factor * square[lane]) + u.epsilon;
+        root = sqrtf(u.square_factor * square[lane] + u.inner_epsilon) + u.epsilon;
       }
       if constexpr (kind == Kind::rmsprop) g /= root;
       v.at[lane] = u.momentum * v[lane] + u.inflow * g;

@@ -1,10 +1,9 @@
-#include "cli/command.h"
+#include "report/output.h"
 
 #include "base/error.h"
 #include "base/files.h"
 
-namespace residua::cli {
-
+namespace residua {
 namespace {
 
 void check_writable_later(const RunConfig& config, const std::optional<std::string>& file,
@@ -28,12 +27,12 @@ void write_result(const std::optional<std::string>& file, const std::string& tex
 
 }  // namespace
 
-Output::Output(const RunConfig& config, World& world)
+Output::Output(const RunConfig& config, World& world, std::FILE* words)
     : world_(world),
       json_path_(config.json),
       csv_path_(config.csv),
       trace_path_(config.trace),
-      console_(config.json == "-" || config.csv == "-" ? stderr : stdout, world.rank()) {
+      console_(config.json == "-" || config.csv == "-" ? stderr : words, world.rank()) {
   if (json_path_ && json_path_ == csv_path_)
     fail_usage("--json and --csv both name {}. Give each its own.", *json_path_);
   world.on_leader([&] {
@@ -59,4 +58,4 @@ int exit_code_for(Verdict verdict) {
   return verdict == Verdict::fail ? 4 : 5;
 }
 
-}  // namespace residua::cli
+}  // namespace residua

@@ -1,0 +1,134 @@
+#include <cstdlib>
+
+#include "backend/open.h"
+#include "base/error.h"
+#include "base/signals.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/ending.h"
+#include "comm/launch/supervisor.h"
+#include "comm/launch_environment.h"
+#include "compat/tools.h"
+
+namespace residua::cli {
+namespace {
+
+using namespace compat;
+
+std::string tool_overview() {
+  std::string text = "Take a replaced tool's own arguments\nUsage: residua as TOOL [ITS FLAGS]\n\n";
+  for (const Tool& tool : all_tools()) text += fmt::format("  {:<26}{}\n", tool.name, tool.summary);
+  return text + "\nresidua as TOOL --help says what becomes of each flag.\n";
+}
+
+void print_line(const std::string& line) { Console(stdout).print(printable(line) + "\n"); }
+
+int start_ranks(LaunchRequest request) {
+  resolve_program(request.command);
+  leave_launcher();
+  // Set before planning, which tells the launcher what to pass on.
+  setenv("RESIDUA_ATTEMPT", "0", 1);
+  return supervise(plan_launch(request), /*max_restarts=*/0);
+}
+
+void print_native(const Translation& translation, Index ranks) {
+  const std::string launch = ranks > 1 ? fmt::format("launch -np {} ", ranks) : "";
+  print_line(fmt::format("residua {}{}", launch, translation.command.words()));
+}
+
+int run_in(World& world, Script& script) {
+  const Translation translation = translate(script, {world.size(), nvidia_gpu_present()});
+  Log log(world.rank(), world.size());
+  if (world.leads()) log.notices(translation.notices);
+  if (!script.flags.on("print-native"))
+    return run_translation(script, translation.command, world, log);
+  if (world.leads()) print_native(translation, world.size());
+  return 0;
+}
+
+int run_script(const ToolCall& call) {
+  std::unique_ptr<Script> script;
+  std::optional<double> stall_timeout;
+  Index devices = 1;
+  const Ending parsing = ending_of([&] {
+    script = call.tool->open_script(call.arguments);
+    if (script->flags.on("help")) return 0;
+    stall_timeout = native_overrides(script->flags).stall_timeout;
+    devices = script->devices();
+    return 0;
+  });
+  if (parsing.code == 0 && script->flags.on("help")) {
+    Console(stdout).print(script->help(call.tool->name));
+    return 0;
+  }
+  if (parsing.code == 0 && devices > 1 && !find_launch_environment()) {
+    // What would fail on every rank fails here.
+    const Translation translation = translate(*script, {devices, nvidia_gpu_present()});
+    if (script->flags.on("print-native")) {
+      Log(0, 1).notices(translation.notices);
+      print_native(translation, devices);
+      return 0;
+    }
+    LaunchRequest request;
+    request.ranks = request.ranks_a_node = devices;
+    request.command = call.arguments;
+    request.command.insert(request.command.begin(), {"as", call.tool->name});
+    return start_ranks(request);
+  }
+  expect_stop_signals();
+  return run_with_other_ranks(parsing, stall_timeout,
+                              [&](World& world) { return run_in(world, *script); });
+}
+
+int run_launcher(const ToolCall& call) {
+  Flags flags = call.tool->launcher_flags(call.arguments);
+  if (flags.on("help")) {
+    Console(stdout).print(flags.help(call.tool->name));
+    return 0;
+  }
+  const Launching launching = call.tool->translate_launch(flags);
+  if (launching.answer) {
+    print_line(*launching.answer);
+    return 0;
+  }
+  Log log(0, 1);
+  log.notices(launching.notices);
+  if (launching.idle) return 0;
+  log.notices(flags.notices());
+  for (const auto& [name, value] : launching.variables) setenv(name.c_str(), value.c_str(), 1);
+  const LaunchRequest& request = launching.request;
+  const auto inner = find_tool_call(request.command);
+  std::string command = shell_line(request.command);
+  bool only_print = flags.on("print-native");
+  if (inner && inner->tool->open_script != nullptr) {
+    const std::unique_ptr<Script> script = inner->tool->open_script(inner->arguments);
+    only_print = only_print || script->flags.on("print-native");
+    if (only_print) {
+      const Translation translation =
+          translate(*script, {request.ranks.value(), nvidia_gpu_present()});
+      log.notices(translation.notices);
+      command = translation.command.words();
+    }
+  }
+  if (!only_print) return start_ranks(request);
+  print_line(native_launch_line(request, command));
+  return 0;
+}
+
+}  // namespace
+
+int as_command(const std::vector<std::string>& arguments) {
+  if (arguments.empty() || arguments[0] == "--help" || arguments[0] == "-h") {
+    Console(arguments.empty() ? stderr : stdout).print(tool_overview());
+    return arguments.empty() ? static_cast<int>(ErrorKind::usage) : 0;
+  }
+  const auto call = find_tool_call(arguments);
+  if (!call) {
+    std::vector<std::string> names;
+    for (const Tool& tool : all_tools()) names.push_back(tool.name);
+    fail_usage("as {}: no such tool. {}", arguments[0], suggest(arguments[0], names));
+  }
+  return call->tool->open_script != nullptr ? run_script(*call) : run_launcher(*call);
+}
+
+}  // namespace residua::cli

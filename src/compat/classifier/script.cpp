@@ -1,0 +1,150 @@
+#include "base/error.h"
+#include "base/text.h"
+#include "compat/classifier/params.h"
+#include "compat/classifier/printer.h"
+#include "compat/classifier/translate.h"
+#include "compat/flag_syntax.h"
+#include "compat/tools.h"
+#include "report/json.h"
+#include "train/export.h"
+#include "train/limits.h"
+
+namespace residua::compat {
+namespace classifier {
+namespace {
+
+class Trainer final : public Script {
+ public:
+  explicit Trainer(const Words& arguments) {
+    flags.honour(
+        "mode model_type=resnet dataset=imagenet data_dir model_dir config_file params_override "
+        "log_steps");
+    flags.note("run_eagerly?", "the step is always compiled.");
+    flags.note(
+        "num_gpus precision train_batch_size eval_batch_size strategy_type save_checkpoint_freq "
+        "worker_hosts task_index all_reduce_alg num_packs",
+        "the trainer ignores it too. Set it in the configuration.");
+    flags.refuse("tpu", "there is no TPU back end. Leave it out.");
+    parse_as_absl(flags, arguments);
+    if (const auto file = flags.text("config_file")) override_from_file(params_, *file);
+    if (const auto text = flags.text("params_override")) override_from_text(params_, *text);
+    params_.check_refusals();
+  }
+
+  Index devices() override { return flags.text("mode") == "export_only" ? 1 : devices_of(params_); }
+
+  NativeCommand translate(const Setting& setting, Words& notices) override {
+    std::ignore = flags.choice("model_type", {"resnet"});
+    std::ignore = flags.choice("dataset", {"imagenet"});
+    model_dir_ = flags.text("model_dir");
+    if (flags.choice("mode", {"train_and_eval", "export_only"}) == "export_only")
+      return translate_export();
+    NativeCommand command = translate_params(params_, flags.text("data_dir"), setting, notices);
+    choose_saving(command);
+    choose_log(command, setting);
+    std::ranges::move(params_.notices(), std::back_inserter(notices));
+    return command;
+  }
+
+  int run(Session& session) override {
+    if (session.config().onnx) return export_model(session);
+    Printer printer(session, style_);
+    Job job = session.prepare([&](const Event& happened) {
+      if (std::holds_alternative<event::TrainingStarted>(happened) && session.world().leads())
+        save_params();
+      printer.hear(happened);
+    });
+    const TrainingOutcome outcome = session.train(job);
+    if (outcome.finished) printer.print_stats(outcome);
+    return exit_code_of(outcome);
+  }
+
+  [[nodiscard]] std::string help(const std::string& tool) const override {
+    return flags.help(tool) + "\nThe keys of --config_file and --params_override\n" +
+           params_.fates();
+  }
+
+ private:
+  void choose_saving(NativeCommand& command) {
+    if (!model_dir_ || !params_.on("train.callbacks.enable_checkpoint_and_export")) {
+      command.set("no-save", true);
+      return;
+    }
+    if (!params_.on("train.resume_checkpoint") && !checkpoint_steps({*model_dir_}).empty()) {
+      params_.reject(
+          "train.resume_checkpoint",
+          "would overwrite the run in --model_dir. Remove that, or choose another folder.");
+    }
+    command.set("out", model_dir_, "--model_dir");
+    command.set_all("--extend --checkpoint-every 1epoch");
+    command.set("keep-checkpoints", max_steps);
+  }
+
+  void choose_log(const NativeCommand& command, const Setting& setting) {
+    style_ = {devices() == 1, command.config().batch_size.value() * devices()};
+    if (params_.on("train.callbacks.enable_time_history")) {
+      style_.log_steps =
+          flags.integer("log_steps", 1).value_or(is_patched(params_, setting.ranks) ? 200 : 100);
+    }
+    if (model_dir_ && params_.on("train.callbacks.enable_tensorboard"))
+      style_.tensorboard = model_dir_;
+    for (const std::string& name : params_.list("train.metrics")) {
+      if (name == "top_5") {
+        style_.metrics.top5 = "top_5_accuracy";
+      } else if (name == "accuracy" || name == "acc" || name == "top_1") {
+        style_.metrics.top1 = "accuracy";
+      } else {
+        params_.reject("train.metrics", "expected some of accuracy, acc, top_1 and top_5.");
+      }
+    }
+  }
+
+  void save_params() const {
+    if (!model_dir_) return;
+    create_folder(*model_dir_, "--model_dir");
+    write_file_atomically(std::filesystem::path(*model_dir_) / "params.yaml",
+                          {params_as_yaml(params_)});
+  }
+
+  NativeCommand translate_export() {
+    const auto destination = params_.text("export.destination");
+    const auto checkpoint = params_.text("export.checkpoint");
+    if (!destination)
+      params_.reject("export.destination",
+                     "is missing. Give a folder, as in --params_override=export.destination=DIR.");
+    if (!checkpoint && !model_dir_)
+      fail_usage("--model_dir is missing. Give the folder that training saved in.");
+    NativeCommand command(Task::export_model);
+    command.set("weights",
+                checkpoint ? *checkpoint : RunFolder{*model_dir_}.last_weights().string(),
+                "--model_dir");
+    command.set("onnx", (std::filesystem::path(*destination) / "model.onnx").string(),
+                "export.destination");
+    return command;
+  }
+
+  static int export_model(const Session& session) {
+    if (!session.world().leads()) return 0;
+    Session alone = session.alone();
+    const Job job = alone.prepare([](const Event& /*happened*/) {});
+    const std::filesystem::path folder =
+        std::filesystem::path(job.config.onnx.value()).parent_path();
+    prepare_export(folder, std::filesystem::path(job.weights.value().origin()).parent_path());
+    export_weights_file(job.weights.value().origin(), *job.network, job.card, folder);
+    alone.finish(export_json(job.summary(), job.config.onnx.value()));
+    return 0;
+  }
+
+  Flags params_ = default_params();
+  std::optional<std::string> model_dir_;
+  LogStyle style_;
+};
+
+}  // namespace
+}  // namespace classifier
+
+std::unique_ptr<Script> open_classifier_trainer(const Words& arguments) {
+  return std::make_unique<classifier::Trainer>(arguments);
+}
+
+}  // namespace residua::compat

@@ -1,0 +1,125 @@
+#include "compat/tf_cnn/printer.h"
+
+#include "compat/tf_cnn/speed.h"
+
+namespace residua::compat::tf_cnn {
+
+Printer::Printer(const Plan& plan, const Session& session) : plan_(plan), session_(session) {}
+
+void Printer::say(const std::string& line) const {
+  if (plan_.every_rank_prints || session_.world().leads()) session_.log().out("{}", line);
+}
+
+void Printer::print_heading() const {
+  for (const std::string& line : plan_.heading) say(line);
+  if (plan_.mode != Mode::evaluation) say("Generating training model");
+  if (plan_.mode == Mode::evaluation || plan_.mode == Mode::training_and_evaluation)
+    say("Generating evaluation model");
+  if (plan_.mode != Mode::evaluation) say("Initializing graph");
+}
+
+void Printer::begin(Index steps) {
+  begun_ = true;
+  say("Running warm up");
+  warmup_left_ = std::min(plan_.warmup_steps, steps - 1);
+  if (warmup_left_ <= 0) end_warmup();
+}
+
+void Printer::end_warmup() {
+  say("Done warm up");
+  say(fmt::format("Step\tImg/sec\t{}{}", plan_.loss_name,
+                  plan_.shows_accuracy ? "\ttop_1_accuracy\ttop_5_accuracy" : ""));
+  loop_.lap();
+}
+
+void Printer::after_step(double seconds, double loss, Hits accuracy) {
+  if (warmup_left_ > 0) {
+    if (--warmup_left_ == 0) end_warmup();
+    return;
+  }
+  step_seconds_.push_back(seconds);
+  loop_seconds_ = loop_.seconds();
+  const Index step = std::ssize(step_seconds_);
+  if (step > 1 && step % plan_.display_every != 0) return;
+  const Speed speed = speed_of(step_seconds_, static_cast<double>(plan_.process_batch), plan_.ewma);
+  say(fmt::format(
+      "{}\timages/sec: {:.1f} +/- {:.1f} (jitter = {:.1f})\t{:.3f}{}", step, speed.mean,
+      speed.uncertainty, speed.jitter, loss,
+      plan_.shows_accuracy ? fmt::format("\t{:.3f}\t{:.3f}", accuracy.top1, accuracy.top5) : ""));
+}
+
+void Printer::print_rate(double images_per_second) const {
+  const std::string rule(64, '-');
+  say(rule);
+  say(fmt::format("total images/sec: {:.2f}", images_per_second));
+  say(rule);
+}
+
+void Printer::print_total() const {
+  if (step_seconds_.empty()) return;
+  print_rate(static_cast<double>(plan_.workers * plan_.process_batch * std::ssize(step_seconds_)) /
+             loop_seconds_);
+}
+
+void Printer::begin_scoring() {
+  scoring_.lap();
+  window_.lap();
+}
+
+void Printer::print_scores(Index step, const Scores& scores) {
+  say(fmt::format("Accuracy @ 1 = {:.4f} Accuracy @ 5 = {:.4f} [{} examples]", scores.top1,
+                  scores.top5, scores.images));
+  if (!plan_.eval_dir || !session_.world().leads()) return;
+  if (!scores_) scores_ = std::make_unique<EventFile>(*plan_.eval_dir, step);
+  scores_->add_scalar(step, "eval/Accuracy@1", scores.top1);
+  scores_->add_scalar(step, "eval/Accuracy@5", scores.top5);
+  scores_->flush();
+}
+
+void Printer::print_scoring_total() const {
+  print_rate(static_cast<double>(scored_batches_ * plan_.process_batch) / scoring_.seconds());
+}
+
+void Printer::operator()(const event::TrainingStarted& started) {
+  last_step_ = started.steps;
+  if (plan_.summary_steps > 0 && !started.out.empty())
+    summaries_ = std::make_unique<EventFile>(started.out, started.steps_done + 1);
+  begin(started.steps - started.steps_done);
+}
+
+void Printer::operator()(const event::StepFinished& step) {
+  const bool own = plan_.every_rank_prints;
+  after_step(step.seconds, own ? step.own_loss : step.loss,
+             own ? step.own_accuracy : step.accuracy);
+  if (!summaries_ || step.step % plan_.summary_steps != 0) return;
+  summaries_->add_scalar(step.step, "learning_rate", step.learning_rate);
+  summaries_->add_scalar(step.step, plan_.loss_name, step.loss);
+}
+
+void Printer::operator()(const event::ScoringStarted& scoring) {
+  if (scoring.step == last_step_) say("Done with training");
+  say(fmt::format("Running {}evaluation at global_step {}",
+                  scoring.step == last_step_ ? "final " : "", scoring.step));
+  begin_scoring();
+}
+
+void Printer::operator()(const event::BatchScored& batch) {
+  scored_batches_ = batch.batch;
+  if (batch.batch % plan_.display_every != 0) return;
+  say(fmt::format("{}\t{:.1f} examples/sec", batch.batch,
+                  static_cast<double>(plan_.display_every * plan_.process_batch) / window_.lap()));
+}
+
+void Printer::operator()(const event::Scored& scored) {
+  print_scores(scored.step, scored.scores);
+  if (scored.step == last_step_) return;
+  if (!scored.reached_target) {
+    say("Resuming training");
+    return;
+  }
+  say(fmt::format("Stopping, as eval accuracy at least {} was reached",
+                  session_.config().target_accuracy.value()));
+  say("Done with training");
+}
+
+}  // namespace residua::compat::tf_cnn

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "compat/tf_cnn/translate.h"
+#include "report/event_file.h"
+
+namespace residua::compat::tf_cnn {
+
+/// Turns one rank's events into the tool's lines and summaries.
+class Printer {
+ public:
+  Printer(const Plan& plan, const Session& session);
+
+  void print_heading() const;
+  /// Warms up for the plan's steps, but leaves one of `steps` to time.
+  void begin(Index steps);
+  void after_step(double seconds, double loss, Hits accuracy);
+  void print_total() const;
+  void begin_scoring();
+  void print_scores(Index step, const Scores& scores);
+  void print_scoring_total() const;
+  [[nodiscard]] bool has_begun() const { return begun_; }
+
+  void operator()(const event::TrainingStarted& started);
+  void operator()(const event::StepFinished& step);
+  void operator()(const event::ScoringStarted& scoring);
+  void operator()(const event::BatchScored& batch);
+  void operator()(const event::Scored& scored);
+  void operator()(const auto& /*other*/) {}
+
+ private:
+  void say(const std::string& line) const;
+  void end_warmup();
+  void print_rate(double images_per_second) const;
+
+  const Plan& plan_;
+  const Session& session_;
+  bool begun_ = false;
+  Index warmup_left_ = 0;
+  Index last_step_ = 0;
+  std::vector<double> step_seconds_;
+  Stopwatch loop_;
+  double loop_seconds_ = 0;
+  Stopwatch scoring_;
+  Stopwatch window_;
+  Index scored_batches_ = 0;
+  std::unique_ptr<EventFile> summaries_;
+  std::unique_ptr<EventFile> scores_;
+};
+
+}  // namespace residua::compat::tf_cnn

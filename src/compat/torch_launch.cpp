@@ -1,0 +1,71 @@
+#include "base/error.h"
+#include "compat/flag_syntax.h"
+#include "compat/launcher.h"
+#include "compat/tools.h"
+
+namespace residua::compat {
+namespace {
+
+[[noreturn]] void refuse_outside_a_job(Flags& flags, Index nodes, Index ranks_a_node,
+                                       const Words& command) {
+  std::string hosts =
+      fmt::format("{}:{}", flags.text("master_addr").value_or("HOST1"), ranks_a_node);
+  for (Index node = 2; node <= std::min<Index>(nodes, 8); ++node)
+    hosts += fmt::format(",HOST{}:{}", node, ranks_a_node);
+  fail_usage(
+      "--nnodes={}: outside a Slurm or PBS job, the nodes cannot find each other. Run this once, "
+      "with the hosts' names: residua launch -np {} -H {} {}",
+      nodes, nodes * ranks_a_node, shell_line({nodes > 8 ? hosts + ",..." : hosts}),
+      shell_line(command));
+}
+
+}  // namespace
+
+Flags torch_launch_flags(const Words& arguments) {
+  Flags flags;
+  flags.honour(
+      "nproc_per_node|nproc-per-node=1 nnodes=1 node_rank|node-rank no_python|no-python? "
+      "module|m?");
+  flags.note(
+      "master_addr|master-addr master_port|master-port use_env|use-env? standalone? "
+      "rdzv_backend|rdzv-backend rdzv_endpoint|rdzv-endpoint rdzv_id|rdzv-id rdzv_conf|rdzv-conf "
+      "local_addr|local-addr monitor_interval|monitor-interval start_method|start-method role "
+      "run_path|run-path?",
+      "the ranks find each other through MPI.");
+  flags.note("log_dir|log-dir|logdir redirects|r tee|t",
+             "the ranks write to standard output and error.");
+  flags.refuse("max_restarts|max-restarts=0", "use residua launch --max-restarts.");
+  parse_as_argparse(flags, arguments, /*takes_command=*/true);
+  return flags;
+}
+
+Launching translate_torch_launch(Flags& flags) {
+  if (flags.command.empty())
+    fail_usage("the script is missing, as in: torch.distributed.launch torch_cifar10_resnet.py.");
+  Launching launching;
+  LaunchRequest& request = launching.request;
+  request.command = flags.command;
+  const bool any_program = flags.on("no_python");
+  if (flags.on("module")) request.command.insert(request.command.begin(), {"python", "-m"});
+  if (const auto call = find_tool_call(request.command)) {
+    request.command = call->arguments;
+    request.command.insert(request.command.begin(), {"as", call->tool->name});
+  } else if (!any_program && std::filesystem::path(flags.command.front()).filename() != "residua") {
+    fail_usage("{}: is not a script that Residua stands in for. See residua as --help.",
+               flags.command.front());
+  }
+  const Index nodes = flags.count("nnodes", 1, 10'000);
+  const Index ranks_a_node = flags.count("nproc_per_node", 1, 100);
+  request.ranks = nodes * ranks_a_node;
+  request.ranks_a_node = ranks_a_node;
+  if (nodes == 1 || flags.on("print-native")) return launching;
+  if (!in_batch_job()) refuse_outside_a_job(flags, nodes, ranks_a_node, request.command);
+  const Index node = flags.count("node_rank", 0, nodes - 1);
+  launching.idle = node > 0;
+  if (launching.idle)
+    launching.notices.push_back(
+        fmt::format("--node_rank={}: node 0 starts this node's ranks, through MPI.", node));
+  return launching;
+}
+
+}  // namespace residua::compat

@@ -1,0 +1,29 @@
+#include "train/export.h"
+
+#include "base/error.h"
+#include "train/onnx.h"
+#include "train/run_folder.h"
+
+namespace residua {
+
+void prepare_export(const std::filesystem::path& folder, const std::filesystem::path& own_run) {
+  create_folder(folder, "--export");
+  check_writable(RunFolder{folder}.last_weights(), "--export");
+  std::error_code ignored;
+  if (std::filesystem::exists(RunFolder{folder}.checkpoints(), ignored) &&
+      !std::filesystem::equivalent(folder, own_run, ignored)) {
+    fail_usage("--export {}: holds another run. Choose another folder.", folder.string());
+  }
+}
+
+void export_weights_file(const std::filesystem::path& weights, const Network& network,
+                         const ModelCard& card, const std::filesystem::path& folder) {
+  const std::filesystem::path copy = RunFolder{folder}.last_weights();
+  if (std::error_code ignored; !std::filesystem::equivalent(weights, copy, ignored)) {
+    write_file_atomically(copy, {as_text(read_file(weights, Index{64} << 30, ErrorKind::data))});
+  }
+  write_file_atomically(folder / "model.onnx",
+                        {onnx_model(network, SafetensorsFile::read(copy), card)});
+}
+
+}  // namespace residua

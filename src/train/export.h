@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+
+#include "graph/network.h"
+#include "train/model_card.h"
+
+// A folder with a model in two forms: model.safetensors and model.onnx.
+namespace residua {
+
+/// Makes the folder. It refuses one that holds a run, unless that is `own_run`.
+void prepare_export(const std::filesystem::path& folder, const std::filesystem::path& own_run);
+
+/// `weights` may be the folder's model.safetensors already.
+void export_weights_file(const std::filesystem::path& weights, const Network& network,
+                         const ModelCard& card, const std::filesystem::path& folder);
+
+}  // namespace residua
