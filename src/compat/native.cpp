@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "train/limits.h"
 #include "train/options.h"
 
 namespace residua::compat {
@@ -58,6 +59,8 @@ void NativeCommand::set_rates(const RatePlan& plan, const std::string& source) {
   std::vector<double> epochs;
   std::vector<double> rates;
   for (const auto& [step, rate] : changes) {
+    // No run is so long.
+    if (step > max_epochs * plan.steps_per_epoch) break;
     if (rate == (rates.empty() ? tidy(start.peak) : rates.back())) continue;
     // A milestone is the last step before the change, and cannot be at exactly zero.
     epochs.push_back(std::max(epochs_for(step - 1, plan.steps_per_epoch), 1e-6));

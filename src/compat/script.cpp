@@ -49,8 +49,8 @@ Job Session::prepare(const EventSink& listener, const std::optional<std::string>
   if (other_weights) chosen.weights = other_weights;
   Job job = prepare_job(chosen, command_.task(), sink, {.world = &world_});
   if (world_.leads()) {
-    for (const std::string& line : lines_with_text(run_heading(job.summary())))
-      log_.err("{}", line);
+    const std::string heading = run_heading(job.summary());
+    for (const std::string_view line : split(trim(heading), '\n')) log_.err("{}", line);
   }
   return job;
 }

@@ -7,6 +7,9 @@
 
 namespace residua::compat {
 
+/// As --keep-checkpoints.
+inline constexpr Index keep_all = 1'000'000;
+
 /// What a translation depends on beside the flags.
 struct Setting {
   Index ranks = 1;

@@ -58,7 +58,7 @@ Launching translate_torch_launch(Flags& flags) {
   const Index ranks_a_node = flags.count("nproc_per_node", 1, 100);
   request.ranks = nodes * ranks_a_node;
   request.ranks_a_node = ranks_a_node;
-  if (nodes == 1 || flags.on("print-native")) return launching;
+  if (flags.on("print-native") || nodes == 1) return launching;
   if (!in_batch_job()) refuse_outside_a_job(flags, nodes, ranks_a_node, request.command);
   const Index node = flags.count("node_rank", 0, nodes - 1);
   launching.idle = node > 0;

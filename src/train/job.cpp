@@ -77,7 +77,7 @@ Splits gather_data(const Job& job, Task task, JobInputs& inputs) {
   }
   if (!inputs.unlabelled.empty()) return {std::nullopt, read_unlabelled(inputs.unlabelled)};
   Splits data = open_data(job.config, task, job.sink);
-  if (task == Task::predict) forget_labels(data.validation.value());
+  if (task == Task::predict && data.validation) forget_labels(*data.validation);
   if (task == Task::train && !data.train) {
     fail_data(
         "{}: is a validation split, and there is no training split beside it. Add one "

@@ -29,6 +29,35 @@ TEST_F(Learning, EveryOptimizerLearnsWithItsDefaults) {
   }
 }
 
+TEST_F(Learning, TheLossCanCountTheDecay) {
+  const std::string still = training("--steps 1 --lr 0 --weight-decay 0.01 --no-decay norm,conv ");
+  const double plain = result_of(still + "--out run")["train_loss"];
+  double squares = 0;
+  for (const char* name : {"fc.weight", "fc.bias"}) {
+    for (const float value : weights("run", name)) squares += value * value;
+  }
+  EXPECT_NEAR(result_of(still + "--loss-with-decay --no-save")["train_loss"],
+              plain + 0.005 * squares, 1e-7);
+}
+
+TEST_F(Learning, AFixedLossScaleStays) {
+  const std::string flags =
+      training("--steps 12 --precision fp16 --loss-scale 16777216 --no-save ");
+  EXPECT_LT(result_of(flags)["skipped_steps"], 12);
+  EXPECT_EQ(result_of(flags + "--loss-scale-interval 0")["skipped_steps"], 12);
+}
+
+TEST_F(Learning, ARunIsExtendedOnlyWhenAsked) {
+  const std::string flags = training("--schedule constant --warmup-epochs 0 --train-accuracy ");
+  result_of(flags + "--steps 4 --out extended");
+  expect_error(flags + "--steps 8 --out extended", 2, "steps is 4 there and 8 now");
+  EXPECT_EQ(result_of(flags + "--steps 8 --out extended --extend")["epochs"], 3);
+  result_of(flags + "--steps 8 --out whole");
+  EXPECT_EQ(weights("extended", "fc.weight"), weights("whole", "fc.weight"));
+  EXPECT_THAT(scratch.read("whole/metrics.jsonl"), HasSubstr("\"train_top5\":1.0"));
+  EXPECT_EQ(result_of(flags + "--steps 2 --out whole --extend")["steps"], 8);
+}
+
 TEST_F(Learning, ATargetEndsTheRunOnce) {
   const std::string command =
       training("--epochs 99 --lr 0.03 --target-accuracy 90% --eval-every 2 --out run");

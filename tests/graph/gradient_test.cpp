@@ -73,6 +73,13 @@ void expect_true_gradients(const Body& body, std::size_t frozen = 0) {
   put(buffer::sample_weights, weights);
   if (const Index count = network.statistics_buffer_size(); count > 0)
     put(buffer::statistics, draw(count - 12, 0.1, 0.4));
+  for (const Node& node : network.nodes()) {
+    if (const auto* dropped = std::get_if<layer::Dropout>(&node.layer)) {
+      put(dropped->table_buffer(), {2, 2, 2, 2});
+      runtime.upload(dropped->mask_buffer(), 0, synthetic_batch(images, classes, 2).pixels.data(),
+                     images.rows());
+    }
+  }
   const Doubles parameters = draw(network.parameter_buffer_size(), -0.6, 0.6);
   loss_at(parameters);
   const Doubles gradients = get(buffer::gradients, network.live_parameter_size());
@@ -103,6 +110,10 @@ std::map<std::string, Body> bodies() {
       {"strided", [](Value x) { return conv(x, "a", {.channels = 3, .stride = 2, .bias = true}); }},
       {"grouped", [](Value x) { return conv(x, "a", {.channels = 6, .kernel = 2, .groups = 2}); }},
       {"norm", [](Value x) { return batch_norm(x, "a"); }},
+      {"fixed scale", [](Value x) { return relu(batch_norm(x, "a", {.learn_scale = false})); }},
+      {"same padding",
+       [](Value x) { return conv(x, "a", {.channels = 3, .stride = 2, .padding = same_padding}); }},
+      {"dropout", [](Value x) { return dropout(x, 0.5); }},
       {"relu", [](Value x) { return relu(x); }},
       {"norm relu", [](Value x) { return relu(batch_norm(x, "a")); }},
       {"identity block", [](Value x) { return relu(add(batch_norm(widen(x, "a"), "b"), x)); }},

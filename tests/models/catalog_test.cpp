@@ -1,5 +1,7 @@
 #include "models/catalog.h"
 
+#include <set>
+
 #include "graph/describe.h"
 #include "support/helpers.h"
 #include "train/programs.h"
@@ -18,11 +20,12 @@ double gigaflops(std::string_view name, Pass pass) {
 
 TEST(Models, HaveThePublishedParameterCounts) {
   const std::map<std::string, Index> counts{
-      {"resnet18", 11689512},      {"resnet34", 21797672},    {"resnet50", 25557032},
-      {"resnet101", 44549160},     {"resnet152", 60192808},   {"resnext50", 25028904},
-      {"wide_resnet50", 68883240}, {"resnet50_v1", 25557032}, {"resnet20", 269722},
-      {"resnet32", 464154},        {"resnet44", 658586},      {"resnet56", 853018},
-      {"resnet110", 1727962}};
+      {"resnet18", 11689512},      {"resnet34", 21797672},      {"resnet50", 25557032},
+      {"resnet101", 44549160},     {"resnet152", 60192808},     {"resnext50", 25028904},
+      {"wide_resnet50", 68883240}, {"resnet50_v1", 25557032},   {"resnet20", 269722},
+      {"resnet32", 464154},        {"resnet44", 658586},        {"resnet56", 853018},
+      {"resnet110", 1727962},      {"vgg11", 132863336 + 4097}, {"vgg16", 138357544 + 4097},
+      {"vgg19", 143667240 + 4097}, {"keras_resnet50", 25557032}};
   for (const auto& [name, count] : counts)
     EXPECT_EQ(standard(name).parameter_count(), count) << name;
 }
@@ -36,6 +39,8 @@ TEST(Models, DoThePublishedArithmetic) {
 TEST(Models, AllCompileAtOddSizes) {
   for (const Model& model : built_in_models()) {
     for (const Shape image : {Shape{1, 1, 1, 1}, Shape{1, 37, 51, 3}}) {
+      if (image.h < 32 && model.name.starts_with("vgg"))
+        continue;  // It halves the size five times.
       const Network network(model.architecture, image, 7);
       EXPECT_EQ(
           build_graphs(network, {{Pass::training, Pass::inference}, Precision::fp32, 2}).size(),
@@ -43,6 +48,28 @@ TEST(Models, AllCompileAtOddSizes) {
       EXPECT_EQ(network.classes(), 7) << model.name;
     }
   }
+}
+
+TEST(Models, TensorFlowsPadAfterAndNotBefore) {
+  const auto strided_pads = [](const char* name) {
+    std::set<std::array<Index, 3>> pads;
+    const Network network = standard(name);
+    for (const Node& node : network.nodes()) {
+      Axis axis;
+      if (const auto* conv = std::get_if<layer::Conv>(&node.layer)) axis = conv->window.vertical;
+      if (const auto* pool = std::get_if<layer::MaxPool>(&node.layer)) axis = pool->window.vertical;
+      if (axis.stride == 2 && axis.kernel == 3)
+        pads.insert(
+            {std::holds_alternative<layer::MaxPool>(node.layer), axis.pad_before, axis.pad_after});
+    }
+    return pads;
+  };
+  using Pads = std::set<std::array<Index, 3>>;
+  EXPECT_EQ(strided_pads("resnet50"), (Pads{{0, 1, 1}, {1, 1, 1}}));
+  EXPECT_EQ(strided_pads("tf_resnet50"), (Pads{{0, 1, 1}, {1, 0, 1}}));
+  EXPECT_EQ(strided_pads("tf_resnet50_v2"), (Pads{{1, 0, 1}}));
+  EXPECT_EQ(strided_pads("keras_resnet50"), (Pads{{0, 0, 1}, {1, 0, 1}}));
+  EXPECT_EQ(strided_pads("tf_resnet20"), (Pads{{0, 0, 1}}));
 }
 
 TEST(Models, AreFoundByAliasOrSuggested) {

@@ -26,7 +26,10 @@ def pixels(tmp_path):
     return images
 
 
-@pytest.mark.parametrize("model", ["resnet20", "resnet20_v2", "resnet18", "resnet50", "resnext50"])
+MODELS = "resnet20 resnet20_v2 resnet18 resnet50 resnext50 tf_resnet20_v2 keras_resnet50 vgg11"
+
+
+@pytest.mark.parametrize("model", MODELS.split())
 def test_onnx_runtime_gives_our_logits_at_any_batch_size(model, pixels, residua, tmp_path):
     residua(*TRAINING.split(), "--model", model, "--steps", 4, "--lr", 1e-4)
     residua("export", "--weights", "run", "--onnx", "model.onnx")

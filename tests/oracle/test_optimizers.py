@@ -46,20 +46,48 @@ def assert_same(actual, model, tolerance=1e-5):
 class Formulas(optim.Optimizer):
     """Momentum with the rate inside the buffer or outside, and MLPerf's trust ratio."""
 
-    def __init__(self, groups, *, inside, nesterov=False, lars=False):
+    def __init__(self, groups, *, inside, nesterov=False, lars=False, l2=0):
         super().__init__(groups, {"lr": 0, "weight_decay": 0.01})
-        self.inside, self.nesterov, self.lars = inside, nesterov, lars
+        self.inside, self.nesterov, self.lars, self.l2 = inside, nesterov, lars, l2
 
     @torch.no_grad()
     def step(self):
         for group in self.param_groups:
             for w in group["params"]:
                 decay, rate = group["weight_decay"], group["lr"]
+                if w.dim() > 1 or len(w) != 6:  # Only the batch norm's have that length.
+                    w.grad += self.l2 * w
                 if self.lars and w.dim() > 1:
                     rate *= 0.5 * w.norm() / (w.grad.norm() + decay * w.norm() + 1e-7)
                 g = (w.grad + decay * w) * (rate if self.inside else 1)
                 v = self.state[w]["v"] = 0.9 * self.state[w].get("v", 0) + g
                 w -= (g + 0.9 * v if self.nesterov else v) * (1 if self.inside else rate)
+
+
+class TensorFlows(optim.Optimizer):
+    """Its RMSprop and Adam, with an epsilon of 0.1."""
+
+    def __init__(self, groups, *, adam):
+        super().__init__(groups, {"lr": 0, "weight_decay": 0.01})
+        self.adam, self.steps = adam, 0
+
+    @torch.no_grad()
+    def step(self):
+        self.steps += 1
+        for group in self.param_groups:
+            for w in group["params"]:
+                g, state = w.grad + group["weight_decay"] * w, self.state[w]
+                square = state["s"] = 0.9 * state.get("s", 0 if self.adam else 1) + 0.1 * g * g
+                if self.adam:
+                    v = state["v"] = 0.9 * state.get("v", 0) + 0.1 * g
+                    filled = 1 - 0.9**self.steps
+                    w -= group["lr"] * math.sqrt(filled) / filled * v / (square.sqrt() + 0.1)
+                else:
+                    state["v"] = 0.9 * state.get("v", 0) + group["lr"] * g / (square + 0.1).sqrt()
+                    w -= state["v"]
+
+
+TENSORFLOW = {"tensorflow-epsilon": True, "epsilon": 0.1, "beta2": 0.9}
 
 
 def sgd(groups, **more):
@@ -82,6 +110,15 @@ CASES = {
     "scaled lars": (
         {"optimizer": "lars", "trust": 0.5, "lr-in-momentum": False},
         lambda p: Formulas(p, inside=False, lars=True),
+    ),
+    "lars with l2": (
+        {"optimizer": "lars", "trust": 0.5, "l2": 0.3},
+        lambda p: Formulas(p, inside=True, lars=True, l2=0.3),
+    ),
+    "tensorflow adam": (TENSORFLOW | {"optimizer": "adam"}, lambda p: TensorFlows(p, adam=True)),
+    "tensorflow rmsprop": (
+        TENSORFLOW | {"optimizer": "rmsprop", "lr-in-momentum": True, "first-square": 1},
+        lambda p: TensorFlows(p, adam=False),
     ),
     "adam": ({"optimizer": "adam"}, lambda p: optim.Adam(p, weight_decay=0.01)),
     "adamw": ({"optimizer": "adamw"}, lambda p: optim.AdamW(p, weight_decay=0.01)),

@@ -40,6 +40,30 @@ class SmallResNet : public ::testing::Test {
   Network network{model_named("resnet20").architecture, batch.shape, 4};
 };
 
+TEST(Dropout, KeepsTheMeanAndDrawsEachStepsMaskFromItsNumber) {
+  constexpr Index width = 4000;
+  const Network network(
+      [](Value x, int classes) { return dropout(linear(x, "fc", {.outputs = classes}), 0.3); },
+      {1, 1, 1, 1}, width);
+  const auto backend = make_cpu_backend();
+  Engine engine(*backend, network, {{Pass::training, Pass::inference}, Precision::fp32, 2});
+  engine.write(buffer::parameters, network.variables()[1].offset, std::vector(width, 1.0F));
+  engine.feed(synthetic_batch({2, 1, 1, 1}, width, 1));
+  const auto outputs = [&](Pass pass, Index step) {
+    engine.prepare_step(step, 0);
+    engine.start(pass);
+    const std::span<const float> logits = engine.logits();
+    return std::vector(logits.begin(), logits.end());
+  };
+  const std::vector<float> first = outputs(Pass::training, 1);
+  const auto kept = std::ranges::count(first, static_cast<float>(1 / 0.7));
+  EXPECT_NEAR(static_cast<double>(kept) / (2 * width), 0.7, 0.02);
+  EXPECT_EQ(std::ranges::count(first, 0.0F), 2 * width - kept);
+  EXPECT_NE(outputs(Pass::training, 2), first);
+  EXPECT_EQ(outputs(Pass::training, 1), first);
+  EXPECT_EQ(outputs(Pass::inference, 1), std::vector(2 * width, 1.0F));
+}
+
 TEST_F(SmallResNet, LearnsABatchByHeartInEveryPrecision) {
   for (const Precision precision : {Precision::fp32, Precision::bf16, Precision::fp16}) {
     Engine engine = engine_in(precision);

@@ -11,6 +11,15 @@ std::optional<PreparedConvolution> prepare(const ConvProblem& problem) {
   return prepare_onednn_convolution(problem);
 }
 
+/// A window that covers its input is a 1x1 convolution of one long pixel, which has better kernels.
+void flatten_linear_layer(ConvProblem& problem) {
+  const Window whole{{.kernel = problem.x.h}, {.kernel = problem.x.w}};
+  if (problem.window != whole || problem.groups != 1) return;
+  problem.window = {};
+  problem.x = {problem.x.n, 1, 1, problem.x.h * problem.x.w * problem.x.c};
+  problem.w = {problem.w.n, 1, 1, problem.x.c};
+}
+
 void convert_all(DType from_type, const void* from, DType to_type, void* to, Index count) {
   parallel_for(count, [&](Range range) { convert(from_type, from, to_type, to, range); });
 }
@@ -58,6 +67,7 @@ Launch widen_around(const PreparedConvolution& wide, const ConvProblem& problem,
 Launch Lowering::operator()(const op::Convolution& op) const {
   ConvProblem problem{op.direction, op.window,   op.groups,    shape(op.x),
                       shape(op.w),  shape(op.y), activations()};
+  flatten_linear_layer(problem);
   if (const auto native = prepare(problem)) {
     Launch launch;
     launch.implementation = native->implementation;

@@ -7,7 +7,6 @@
 #include "compat/tools.h"
 #include "report/json.h"
 #include "train/export.h"
-#include "train/limits.h"
 
 namespace residua::compat {
 namespace classifier {
@@ -77,7 +76,7 @@ class Trainer final : public Script {
     }
     command.set("out", model_dir_, "--model_dir");
     command.set_all("--extend --checkpoint-every 1epoch");
-    command.set("keep-checkpoints", max_steps);
+    command.set("keep-checkpoints", keep_all);
   }
 
   void choose_log(const NativeCommand& command, const Setting& setting) {

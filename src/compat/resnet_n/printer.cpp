@@ -57,7 +57,8 @@ void Printer::operator()(const event::EpochFinished& epoch) {
   log_.out("{}", join(figures, " - "));
 }
 
-void Printer::operator()(const event::CheckpointSaved& saved) const {
+void Printer::operator()(const event::CheckpointSaved&
+                             saved) {  // NOLINT(*-member-function-const): the template would win.
   if (style_.own_loop)
     log_.out("Saved checkpoint for epoch {}: {}", closed_epochs_, printable(saved.file.string()));
 }

@@ -21,7 +21,7 @@ class Printer {
   void operator()(const event::TrainingStarted& started);
   void operator()(const event::StepFinished& step);
   void operator()(const event::EpochFinished& epoch);
-  void operator()(const event::CheckpointSaved& saved) const;
+  void operator()(const event::CheckpointSaved& saved);
   void operator()(const auto& /*other*/) {}
 
  private:

@@ -119,7 +119,7 @@ class Example final : public Script {
     command.take("export", flags, "export_dir");
     command.take("out", flags, "log_dir");
     command.set_all(command.config().out ? "--extend --checkpoint-every 1epoch" : "--no-save");
-    if (command.config().out) command.set("keep-checkpoints", style_.own_loop ? 3 : max_steps);
+    if (command.config().out) command.set("keep-checkpoints", style_.own_loop ? 3 : keep_all);
   }
 
   void print_arguments(const Log& log) const {

@@ -226,7 +226,7 @@ class Translator {
       command_.set("checkpoint-every", fmt::format("{}s", seconds), "--save_model_secs");
     if (steps > 0) command_.set("checkpoint-every", steps, "--save_model_steps");
     const Index kept = flags_.count("max_ckpts_to_keep", 0, max_steps);
-    command_.set("keep-checkpoints", kept == 0 ? max_steps : std::max<Index>(kept, 2));
+    command_.set("keep-checkpoints", kept == 0 ? keep_all : std::max<Index>(kept, 2));
     const Index verbosity = flags_.count("summary_verbosity", 0, 3);
     if (verbosity > 0) plan_.summary_steps = flags_.count("save_summaries_steps", 0);
     if (verbosity > 1)

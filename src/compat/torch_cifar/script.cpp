@@ -54,7 +54,7 @@ class Example final : public Script {
     command.take("out", flags, "log-dir");
     command.set("checkpoint-every", fmt::format("{}epochs", flags.count("checkpoint-freq")),
                 "--checkpoint-freq");
-    command.set("keep-checkpoints", max_steps);
+    command.set("keep-checkpoints", keep_all);
     choose_rates(command, static_cast<double>(setting.ranks));
     const bool kfac = flags.count("kfac-update-freq", 0) > 0;
     command.set("optimizer", kfac ? "kfac" : "sgd");
