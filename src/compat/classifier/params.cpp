@@ -178,7 +178,7 @@ void override_from_text(Flags& params, const std::string& text) {
 }
 
 std::string params_as_yaml(const Flags& params) {
-  YAML::Node root;
+  YAML::Node root(YAML::NodeType::Map);
   for (const Flag& flag : params.all()) {
     YAML::Node node = root;
     for (const std::string_view key : split(flag.names.front(), '.'))
