@@ -19,10 +19,10 @@ set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS
              RESIDUA_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 
 # Each further instruction set is one more compilation of every kernel. These are enough: AVX-512,
-# AVX2, and the architecture's baseline, which on Arm is NEON.
+# AVX2, and the architecture's baseline, which on Arm is NEON. SVE's vectors cannot go in arrays.
 foreach(room backend data)
   target_compile_definitions(residua_${room} PRIVATE
-    "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_BASELINE_TARGETS))")
+    "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_BASELINE_TARGETS)|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 endforeach()
 
 set(sample "${PROJECT_SOURCE_DIR}/data/fashion-mnist-sample")

@@ -1,6 +1,8 @@
 #include "backend/backend.h"
 
+#include "base/cache.h"
 #include "base/error.h"
+#include "base/version.h"
 #include "comm/world.h"
 #include "graph/describe.h"
 
@@ -11,6 +13,23 @@ World& Backend::world() const { return world_ != nullptr ? *world_ : World::alon
 std::unique_ptr<DeviceDecoder> Backend::make_decoder(Shape /*batch*/) {
   fail_usage("--decode gpu: needs an NVIDIA GPU, but the device is {}. Use --decode cpu.",
              info().kind);
+}
+
+std::string Backend::remembered(const std::string& question,
+                                const std::function<std::string()>& decide) {
+  const DeviceInfo device = info();
+  std::string key = fmt::format("Residua {} on {}", program_version(), device.name);
+  for (const auto& [library, version] : device.libraries)
+    if (library != "NCCL") key += fmt::format(", {} {}", library, version);
+  key += ": " + question;
+  if (const auto known = answers_.find(key); known != answers_.end()) return known->second;
+
+  std::optional<std::string> answer = read_cached("kernels", key);
+  if (!answer) {
+    answer = decide();
+    write_cached("kernels", key, {*answer});
+  }
+  return answers_[key] = *answer;
 }
 
 Kernel in_sequence(std::vector<Kernel> kernels) {

@@ -47,6 +47,8 @@ struct Launch {
   /// Which kernel was chosen, for profiles.
   std::string implementation;
   std::function<Kernel(const Addresses& addresses, std::byte* scratch)> bind;
+  /// The error that its method allows itself, if that is more than rounding explains.
+  double tolerance = 0;
 };
 
 class World;
@@ -107,8 +109,11 @@ class Backend {
   virtual void solve(std::span<SymmetricProblem> problems) { solve_on_host(problems); }
 
   /// The kernels that it chose by timing, so that a resumed run can make the same choices.
-  [[nodiscard]] virtual std::map<std::string, std::string> choices() const { return {}; }
-  virtual void adopt_choices(const std::map<std::string, std::string>& /*choices*/) {}
+  [[nodiscard]] const std::map<std::string, std::string>& choices() const { return answers_; }
+  void adopt_choices(const std::map<std::string, std::string>& choices) { answers_ = choices; }
+  /// Such a choice, which is cached for this device and these libraries.
+  [[nodiscard]] std::string remembered(const std::string& question,
+                                       const std::function<std::string()>& decide);
 
   /// Collectives that are lowered from now on span `world`, which must outlive the back end.
   void connect(World& world) { world_ = &world; }
@@ -118,6 +123,7 @@ class Backend {
 
  private:
   World* world_ = nullptr;
+  std::map<std::string, std::string> answers_;
 };
 
 /// A launch of one of our own kernels, still without its operation.

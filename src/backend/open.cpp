@@ -36,7 +36,7 @@ std::unique_ptr<Backend> open_kind(const DeviceRequest& request,
       warn(fmt::format("RUNNING ON THE CPU although an NVIDIA GPU is present: {}", error.what()));
     }
   }
-  return make_cpu_backend();
+  return make_cpu_backend(request.deterministic);
 }
 
 }  // namespace

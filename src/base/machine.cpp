@@ -133,4 +133,14 @@ std::string host_name() {
   return system.nodename;
 }
 
+Index first_cache_bytes() {
+  static const Index bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE);
+  return bytes > 0 ? bytes : Index{32} << 10;
+}
+
+Index second_cache_bytes() {
+  static const Index bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  return bytes > 0 ? std::clamp<Index>(bytes, 256 << 10, 4 << 20) : Index{1} << 20;
+}
+
 }  // namespace residua

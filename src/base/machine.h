@@ -29,4 +29,8 @@ struct CgroupLimits {
 [[nodiscard]] std::string cpu_model_name();
 [[nodiscard]] std::string host_name();
 
+// A core's data caches, or usual sizes where the system does not say.
+[[nodiscard]] Index first_cache_bytes();
+[[nodiscard]] Index second_cache_bytes();
+
 }  // namespace residua

@@ -173,7 +173,8 @@ std::vector<Check> audit_program(Backend& backend, const Program& program,
           {name, measure_error(expected, type, outputs.locate(expected.output)),
            fused && graph.precision() == Precision::fp16
                ? fused_tolerance
-               : tolerance_for(graph.precision(), *expected.operation, type, samples.has_value())});
+               : std::max(launch.tolerance, tolerance_for(graph.precision(), *expected.operation,
+                                                          type, samples.has_value()))});
     }
     checks.push_back(std::ranges::max(per_output, {}, [](const Check& check) {
       return std::pair(!check.passed(), check.error / (check.tolerance + 1e-300));

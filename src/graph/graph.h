@@ -12,7 +12,9 @@ namespace residua {
 /// One program as data: tensors, and the operations on them in the order in which they run.
 class Graph {
  public:
-  explicit Graph(Precision precision) : precision_(precision) {}
+  /// With `constant_filters`, no program beside it writes a convolution's filter either.
+  explicit Graph(Precision precision, bool constant_filters = false)
+      : precision_(precision), constant_filters_(constant_filters) {}
 
   /// A tensor in the arena. It is written once and lives until its last reader.
   TensorId transient(Shape shape, DType type);
@@ -32,9 +34,11 @@ class Graph {
   [[nodiscard]] const std::vector<Tensor>& tensors() const { return tensors_; }
   [[nodiscard]] const std::vector<Op>& ops() const { return ops_; }
   [[nodiscard]] Precision precision() const { return precision_; }
+  [[nodiscard]] bool has_constant_filters() const { return constant_filters_; }
 
  private:
   Precision precision_;
+  bool constant_filters_;
   std::vector<Tensor> tensors_;
   std::vector<bool> written_;
   std::vector<Op> ops_;

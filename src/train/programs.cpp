@@ -46,7 +46,8 @@ void append_training(Graph& graph, const Network& network, const ProgramSpec& sp
 /// device its solver's code.
 Index solver_bytes(const Backend& backend, const KfacPlan& plan) {
   const Index copies = 5 * plan.largest_side() * plan.largest_side() * size_of(DType::f32);
-  return copies + (backend.shares_host_memory() ? plan.factor_buffer_size * size_of(DType::f32) : Index{512} << 20);
+  return copies + (backend.shares_host_memory() ? plan.factor_buffer_size * size_of(DType::f32)
+                                                : Index{512} << 20);
 }
 
 }  // namespace
@@ -70,7 +71,7 @@ std::vector<Graph> build_graphs(const Network& network, const ProgramSpec& spec)
                                spec.trains() && spec.update.average_decay};
   std::vector<Graph> graphs;
   for (const Pass pass : spec.all_passes()) {
-    Graph& graph = graphs.emplace_back(spec.precision);
+    Graph& graph = graphs.emplace_back(spec.precision, !spec.trains());
     ForwardPass forward;
     if (pass != Pass::update)
       forward = append_forward(graph, network, spec.batch_size, pass, options);
@@ -92,13 +93,14 @@ void check_fits(Backend& backend, const Network& network, const ProgramSpec& spe
     ProgramSpec resized = spec;
     resized.batch_size = batch_size;
     const std::vector<Graph> graphs = build_graphs(network, resized);
-    // Beside the plan: generated code, the loaders' batches, and the weights while saved.
+    // Beside the plan: generated code, the loaders' batches, and the weights while saved or as
+    // packed for inference.
     Index overhead = Index{128} << 20;
     if (const auto plan = spec.kfac_plan(network)) overhead += solver_bytes(backend, *plan);
     if (backend.shares_host_memory()) {
       overhead +=
           std::ssize(spec.passes) * Loader::ring_size * batch_size * network.image().elements() +
-          network.parameter_buffer_size() * size_of(DType::f32);
+          (spec.trains() ? 1 : 3) * network.parameter_buffer_size() * size_of(DType::f32);
     }
     const Index at_least = plan_memory_without_scratch(graphs).total_bytes() + overhead;
     if (at_least > available_bytes) return at_least;

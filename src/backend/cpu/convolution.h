@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "backend/backend.h"
+#include "backend/cpu/filter_cache.h"
 
 namespace residua::cpu {
 
@@ -22,6 +22,8 @@ struct ConvProblem {
   /// Of `x` and `y`; `w` is always fp32.
   DType type;
   std::optional<Epilogue> epilogue = {};
+  /// Null unless only the host changes the filter.
+  FilterCache* cache = nullptr;
 };
 
 struct ConvBuffers {
@@ -39,12 +41,9 @@ struct PreparedConvolution {
   std::string implementation;
   Index scratch_bytes = 0;
   std::function<Kernel(const ConvBuffers&)> bind;
+  /// As Launch::tolerance.
+  double tolerance = 0;
 };
-
-/// Ours. Empty unless it is an ungrouped fp32 weight gradient of many filters, with channels in
-/// multiples of 16, on a processor with AVX2 or AVX-512.
-[[nodiscard]] std::optional<PreparedConvolution> prepare_weight_gradient(
-    const ConvProblem& problem);
 
 /// Empty if oneDNN cannot do it, or in a 16-bit type or with an epilogue only by its unoptimised
 /// reference code.

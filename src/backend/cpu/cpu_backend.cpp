@@ -2,7 +2,7 @@
 
 #include <hwy/highway.h>
 
-#include "backend/cpu/convolution.h"
+#include "backend/cpu/fused_launch.h"
 #include "backend/cpu/lowering.h"
 #include "backend/host_backend.h"
 #include "base/error.h"
@@ -14,6 +14,8 @@ namespace {
 
 class CpuBackend final : public HostBackend {
  public:
+  explicit CpuBackend(bool deterministic) : deterministic_(deterministic) {}
+
   [[nodiscard]] DeviceInfo info() const override {
     return {"cpu",
             cpu_model_name(),
@@ -27,16 +29,40 @@ class CpuBackend final : public HostBackend {
     return precision != Precision::fp64 && precision != Precision::tf32;
   }
 
+  void upload(std::byte* device, const void* host, Index bytes) override {
+    filters_.forget(device, bytes);
+    HostBackend::upload(device, host, bytes);
+  }
+
   [[nodiscard]] std::vector<Launch> lower(const Graph& graph) override {
-    std::vector<Launch> launches = lower_with_collectives(
-        graph, [&](const Op& operation) { return visit_local(cpu::Lowering{graph}, operation); });
-    cpu::fold_norms(graph, launches);
+    return lower_with(graph, {*this, filters_, !deterministic_});
+  }
+
+  // A layer that timing then gives to oneDNN keeps its input, which this leaves out.
+  [[nodiscard]] std::vector<Launch> lower_for_sizing(const Graph& graph) override {
+    return lower_with(graph, {*this, filters_});
+  }
+
+ private:
+  [[nodiscard]] std::vector<Launch> lower_with(const Graph& graph,
+                                               const cpu::ConvChooser& chooser) const {
+    std::vector<Launch> launches = lower_with_collectives(graph, [&](const Op& operation) {
+      return visit_local(cpu::Lowering{graph, chooser}, operation);
+    });
+    cpu::fuse_around_own_convolutions(graph, chooser, launches);
+    cpu::fold_norms(graph, chooser, launches);
+    std::erase_if(launches, [](const Launch& launch) { return launch.ops.empty(); });
     return launches;
   }
+
+  bool deterministic_;
+  cpu::FilterCache filters_{*this};
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_cpu_backend() { return std::make_unique<CpuBackend>(); }
+std::unique_ptr<Backend> make_cpu_backend(bool deterministic) {
+  return std::make_unique<CpuBackend>(deterministic);
+}
 
 }  // namespace residua

@@ -1,17 +1,15 @@
-#include "backend/cpu/convolution.h"
-#include "backend/cpu/lowering.h"
+#include "backend/cpu/fused_launch.h"
+#include "graph/uses.h"
 
 namespace residua::cpu {
 namespace {
 
 // Unlike op::Activate's, oneDNN's ReLU turns NaN into zero. Weights are checked when they are
 // loaded.
-std::optional<Launch> folded(const Graph& graph, const op::Convolution& conv,
+std::optional<Launch> folded(ConvProblem problem, const op::Convolution& conv,
                              const op::Activate& activate) {
-  const auto prepared =
-      prepare_onednn_convolution({conv.direction, conv.window, conv.groups, graph[conv.x].shape,
-                                  graph[conv.w].shape, graph[conv.y].shape, DType::f32,
-                                  Epilogue{static_cast<bool>(activate.residual), activate.relu}});
+  problem.epilogue = Epilogue{static_cast<bool>(activate.residual), activate.relu};
+  const auto prepared = prepare_onednn_convolution(problem);
   if (!prepared) return std::nullopt;
   Launch launch{{conv, activate},
                 {{conv.x, conv.w, activate.norm}, {activate.y}},
@@ -27,31 +25,26 @@ std::optional<Launch> folded(const Graph& graph, const op::Convolution& conv,
 
 }  // namespace
 
-void fold_norms(const Graph& graph, std::vector<Launch>& launches) {
+void fold_norms(const Graph& graph, const ConvChooser& chooser, std::vector<Launch>& launches) {
   if (graph.precision() != Precision::fp32) return;
-  std::vector<int> readers(graph.tensors().size());
-  for (const Launch& launch : launches) {
-    for (const TensorId id : launch.operands.reads) ++readers[id.index];
-  }
-  std::map<TensorId, Launch*> convolution_of;
-  for (Launch& launch : launches) {
-    const auto* conv = std::get_if<op::Convolution>(&launch.ops.front());
-    if (conv != nullptr && conv->direction == op::ConvDirection::forward &&
-        readers[conv->y.index] == 1 && !graph[conv->y].persistent()) {
-      convolution_of[conv->y] = &launch;
-    }
-    const auto* activate = std::get_if<op::Activate>(&launch.ops.front());
-    if (activate == nullptr || !activate->norm || activate->residual_norm || activate->mask ||
-        !convolution_of.contains(activate->x)) {
+  const Uses uses(graph);
+  for (std::size_t i = 0; i < launches.size(); ++i) {
+    if (!uses.is_convolution(i, op::ConvDirection::forward)) continue;
+    const op::Convolution& conv = *uses.get<op::Convolution>(i);
+    const Uses::Positions& readers = uses.readers(conv.y);
+    const auto* activate = readers.size() == 1 ? uses.get<op::Activate>(readers[0]) : nullptr;
+    if (activate == nullptr || activate->x != conv.y || !activate->norm ||
+        activate->residual_norm || activate->mask || graph[conv.y].persistent())
       continue;
-    }
-    Launch& earlier = *convolution_of[activate->x];
-    if (auto both = folded(graph, std::get<op::Convolution>(earlier.ops.front()), *activate)) {
-      launch = std::move(*both);
-      earlier.ops.clear();
+    // One of ours may have taken the activation for its input.
+    if (launches[readers[0]].ops.size() != 1) continue;
+    const ConvProblem problem = chooser.problem_of(graph, conv);
+    if (chooser.method_for(problem) != Method::onednn) continue;
+    if (auto both = folded(problem, conv, *activate)) {
+      launches[readers[0]] = std::move(*both);
+      launches[i].ops.clear();
     }
   }
-  std::erase_if(launches, [](const Launch& launch) { return launch.ops.empty(); });
 }
 
 }  // namespace residua::cpu

@@ -14,7 +14,8 @@ namespace residua::cpu {
 
 [[nodiscard]] const char* vector_instruction_set();
 
-/// One thread's two running sums per channel, and room to gather them in fp32.
+/// One thread's two running sums per channel, which a kernel adds to, and room to gather them in
+/// fp32.
 struct PartialSums {
   double* totals = nullptr;
   float* recent = nullptr;
@@ -30,6 +31,15 @@ struct MomentsArgs {
 };
 void channel_moments(const MomentsArgs& args, Range rows, PartialSums sums);
 
+/// Turns moments around a pivot, of so many pixels, into those around zero.
+inline void remove_pivot(double* sums, const float* pivot, Index channels, Index pixels) {
+  const auto count = static_cast<double>(pixels);
+  for (Index c = 0; c < channels; ++c) {
+    sums[channels + c] += pivot[c] * (2 * sums[c] + count * pivot[c]);
+    sums[c] += count * pivot[c];
+  }
+}
+
 struct ActivateArgs {
   DType type;
   Index channels;
@@ -40,6 +50,8 @@ struct ActivateArgs {
   bool relu;
   void* y;
   std::uint8_t* mask;
+  /// Elements after each pixel of y that are left alone.
+  Index gap = 0;
 };
 void activate(const ActivateArgs& args, Range rows);
 
@@ -63,6 +75,8 @@ struct NormGradientArgs {
   const void* x;
   const float* slopes;
   void* dx;
+  /// As ActivateArgs::gap.
+  Index gap = 0;
 };
 void norm_data_gradient(const NormGradientArgs& args, Range rows);
 
@@ -93,21 +107,6 @@ struct BiasArgs {
 };
 void add_bias(const BiasArgs& args, Range rows);
 void column_sums(DType type, const void* x, Shape shape, float* sums, Range channels);
-
-// weight_gradient.cpp; both channel counts, and the ends of `columns`, are multiples of 16.
-struct WeightGradientArgs {
-  Window window;
-  Shape x_shape, y_shape;
-  const float* x;
-  const float* dy;
-  float* dw;
-  /// This thread's own, aligned to 64 bytes.
-  float* packing;
-};
-/// Sums over `pixels` of dy into `columns` of every filter, a column being a tap and a channel.
-void weight_gradient(const WeightGradientArgs& args, Range pixels, Range columns);
-[[nodiscard]] Index weight_gradient_packing_floats(Index outputs);
-[[nodiscard]] bool has_wide_x86_vectors();
 
 // learning.cpp
 struct LossArgs {

@@ -6,20 +6,6 @@
 namespace residua::cpu {
 namespace {
 
-std::optional<PreparedConvolution> prepare(const ConvProblem& problem) {
-  if (auto ours = prepare_weight_gradient(problem)) return ours;
-  return prepare_onednn_convolution(problem);
-}
-
-/// A window that covers its input is a 1x1 convolution of one long pixel, which has better kernels.
-void flatten_linear_layer(ConvProblem& problem) {
-  const Window whole{{.kernel = problem.x.h}, {.kernel = problem.x.w}};
-  if (problem.window != whole || problem.groups != 1) return;
-  problem.window = {};
-  problem.x = {problem.x.n, 1, 1, problem.x.h * problem.x.w * problem.x.c};
-  problem.w = {problem.w.n, 1, 1, problem.x.c};
-}
-
 void convert_all(DType from_type, const void* from, DType to_type, void* to, Index count) {
   parallel_for(count, [&](Range range) { convert(from_type, from, to_type, to, range); });
 }
@@ -65,20 +51,19 @@ Launch widen_around(const PreparedConvolution& wide, const ConvProblem& problem,
 }  // namespace
 
 Launch Lowering::operator()(const op::Convolution& op) const {
-  ConvProblem problem{op.direction, op.window,   op.groups,    shape(op.x),
-                      shape(op.w),  shape(op.y), activations()};
-  flatten_linear_layer(problem);
-  if (const auto native = prepare(problem)) {
+  ConvProblem problem = chooser.problem_of(graph, op);
+  if (const auto native = chooser.prepare(problem)) {
     Launch launch;
     launch.implementation = native->implementation;
     launch.scratch_bytes = native->scratch_bytes;
+    launch.tolerance = native->tolerance;
     launch.bind = [op, bind = native->bind](const Addresses& at, std::byte* scratch) {
       return bind({at[op.x], at[op.w], at[op.y], scratch});
     };
     return launch;
   }
   problem.type = DType::f32;
-  const auto wide = prepare(problem);
+  const auto wide = chooser.prepare(problem);
   if (!wide) {
     fail("oneDNN has no kernel for {}. Try a smaller --batch-size.", describe(graph, op));
   }

@@ -35,6 +35,7 @@ class ChannelReduction {
                          reinterpret_cast<float*>(scratch + (2 * part + 1) * row_bytes_)};
     };
     parallel_parts(parts_, [&](Index part) {
+      std::fill_n(partial(part).totals, 2 * shape_.c, 0.0);
       kernel(args, share_of(shape_.rows(), part, parts_), partial(part));
     });
     if (sums == nullptr) return;
@@ -90,11 +91,7 @@ Launch Lowering::operator()(const op::ChannelMoments& op) const {
     return [=, sums = at.as<double>(op.sums)] {
       convert(type, middle, DType::f32, pivot, {0, size.c});
       reduction.run(channel_moments, args, scratch, sums);
-      const auto count = static_cast<double>(size.rows());
-      for (Index c = 0; c < size.c; ++c) {
-        sums[size.c + c] += pivot[c] * (2 * sums[c] + count * pivot[c]);
-        sums[c] += count * pivot[c];
-      }
+      remove_pivot(sums, pivot, size.c, size.rows());
     };
   };
   return own_launch(bind, reduction.scratch_bytes() + size.c * Index{sizeof(float)});

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/backend.h"
+#include "backend/cpu/conv_choice.h"
 #include "backend/cpu/kernels.h"
 #include "base/parallel.h"
 
@@ -9,6 +9,7 @@ namespace residua::cpu {
 /// Turns each operation into a launch: picks its kernel and shares the work between threads.
 struct Lowering {
   const Graph& graph;
+  const ConvChooser& chooser;
 
   [[nodiscard]] Shape shape(TensorId id) const { return graph[id].shape; }
   [[nodiscard]] DType activations() const { return activation_type(graph.precision()); }
@@ -47,10 +48,6 @@ struct Lowering {
   Launch operator()(const op::Gram& op) const;
   Launch operator()(const op::MatrixProduct& op) const;
 };
-
-/// Given a launch for each operation, has a convolution apply the batch norm, addition and ReLU
-/// after it wherever nothing else needs its result, as in inference.
-void fold_norms(const Graph& graph, std::vector<Launch>& launches);
 
 /// Runs `kernel` over [0, count) on all threads.
 template <class Args>

@@ -140,7 +140,7 @@ void bind_epilogue(const ConvProblem& problem, const ConvBuffers& at, BoundPrimi
     convolve.set(operand_of(2), image_layout(problem.y, problem.type), at.residual);
 }
 
-/// The convolution wants its filter in a layout of its own, which lives in scratch.
+/// The convolution wants its filter in a layout of its own, which lives in scratch or in the cache.
 PreparedConvolution prepare(const ConvProblem& problem, const dnnl::primitive_desc& convolution) {
   const bool writes_x = problem.direction == op::ConvDirection::data_gradient;
   const bool writes_w = problem.direction == op::ConvDirection::weight_gradient;
@@ -149,23 +149,25 @@ PreparedConvolution prepare(const ConvProblem& problem, const dnnl::primitive_de
       writes_w ? convolution.diff_weights_desc(0) : convolution.weights_desc(0);
   const dnnl::reorder::primitive_desc repack(engine(), writes_w ? theirs : ours, engine(),
                                              writes_w ? ours : theirs, scratch_from_the_arena());
-  const Index filter_bytes = round_up(static_cast<Index>(theirs.get_size()), 256);
+  const Index packed_bytes = round_up(static_cast<Index>(theirs.get_size()), 256);
+  const Index filter_bytes = problem.cache == nullptr ? packed_bytes : 0;
   const auto work_bytes = static_cast<Index>(
       std::max(convolution.scratchpad_desc().get_size(), repack.scratchpad_desc().get_size()));
 
   const auto bind = [=](const ConvBuffers& at) -> Kernel {
+    const PackedFilter packed(problem, at.w, packed_bytes, at.scratch);
     BoundPrimitive convolve(convolution, at.scratch + filter_bytes);
     convolve.set(writes_x ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC, image_layout(problem.x, problem.type),
                  at.x);
     convolve.set(writes_x || writes_w ? DNNL_ARG_DIFF_DST : DNNL_ARG_DST,
                  image_layout(problem.y, problem.type), at.y);
-    convolve.set(writes_w ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS, theirs, at.scratch);
+    convolve.set(writes_w ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS, theirs, packed.bytes());
     if (problem.epilogue) bind_epilogue(problem, at, convolve);
     BoundPrimitive reorder(repack, at.scratch + filter_bytes);
     reorder.set(writes_w ? DNNL_ARG_TO : DNNL_ARG_FROM, ours, at.w);
-    reorder.set(writes_w ? DNNL_ARG_FROM : DNNL_ARG_TO, theirs, at.scratch);
+    reorder.set(writes_w ? DNNL_ARG_FROM : DNNL_ARG_TO, theirs, packed.bytes());
     return [=] {
-      if (!writes_w) reorder();
+      if (!writes_w && packed.needs_packing()) reorder();
       convolve();
       if (writes_w) reorder();
     };

@@ -3,10 +3,8 @@
 #include "backend/cuda/conv_launch.h"
 #include "backend/cuda/fast_path.h"
 #include "backend/cuda/plan_choice.h"
-#include "base/cache.h"
 #include "base/error.h"
 #include "base/overloaded.h"
-#include "base/version.h"
 
 namespace residua::cuda {
 namespace {
@@ -63,23 +61,6 @@ const std::optional<ConvPlan>& GpuBackend::plan_for(const ConvSpec& spec) {
   const std::string key = spec.key();
   if (!plans_.contains(key)) plans_.emplace(key, choose_plan(*this, spec));
   return plans_.at(key);
-}
-
-std::string GpuBackend::remembered(const std::string& question,
-                                   const std::function<std::string()>& decide) {
-  const DeviceInfo device = info();
-  std::string key = fmt::format("Residua {} on {}", program_version(), device.name);
-  for (const auto& [library, version] : device.libraries)
-    if (library != "NCCL") key += fmt::format(", {} {}", library, version);
-  key += ": " + question;
-  if (const auto known = answers_.find(key); known != answers_.end()) return known->second;
-
-  std::optional<std::string> answer = read_cached("kernels", key);
-  if (!answer) {
-    answer = decide();
-    write_cached("kernels", key, {*answer});
-  }
-  return answers_[key] = *answer;
 }
 
 }  // namespace residua::cuda

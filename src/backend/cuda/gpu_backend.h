@@ -17,10 +17,6 @@ class GpuBackend : public Backend {
   [[nodiscard]] std::vector<Launch> lower(const Graph& graph) override;
   [[nodiscard]] std::vector<Launch> lower_for_sizing(const Graph& graph) override;
 
-  [[nodiscard]] std::map<std::string, std::string> choices() const override { return answers_; }
-  void adopt_choices(const std::map<std::string, std::string>& choices) override {
-    answers_ = choices;
-  }
   [[nodiscard]] double seconds_waited_for_ranks() const override {
     return nccl_ ? nccl_->side().waited_seconds() : 0;
   }
@@ -35,10 +31,6 @@ class GpuBackend : public Backend {
   [[nodiscard]] bool deterministic() const { return deterministic_; }
   /// The plan to use, chosen once. Empty if the library has none that works.
   [[nodiscard]] const std::optional<ConvPlan>& plan_for(const ConvSpec& spec);
-  /// An earlier run's answer to `question` on this kind of device, or else `decide`'s, which is
-  /// kept.
-  [[nodiscard]] std::string remembered(const std::string& question,
-                                       const std::function<std::string()>& decide);
 
  protected:
   /// Null until it is needed.
@@ -50,7 +42,6 @@ class GpuBackend : public Backend {
   bool deterministic_;
   std::unique_ptr<Nccl> nccl_;
   std::map<std::string, std::optional<ConvPlan>> plans_;
-  std::map<std::string, std::string> answers_;
 };
 
 }  // namespace residua::cuda

@@ -15,6 +15,11 @@
 #include "base/half.h"
 #include "graph/tensor.h"
 
+#ifndef RESIDUA_LAMBDA
+/// For a lambda that handles vectors and must leave no call behind.
+#define RESIDUA_LAMBDA HWY_ATTR __attribute__((always_inline))
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace residua::cpu::HWY_NAMESPACE {
 
@@ -35,6 +40,21 @@ HWY_INLINE void for_lanes(Range range, const Body& body) {
   Index i = range.begin;
   for (; i + lanes(Wide()) <= range.end; i += lanes(Wide())) body(Wide(), i);
   for (; i < range.end; ++i) body(Single(), i);
+}
+
+/// Calls `body` with each number below `count` as a constant, so that arrays stay in registers.
+template <Index count, Index first = 0, class Body>
+HWY_INLINE void unrolled(const Body& body) {
+  if constexpr (first < count) {
+    body(std::integral_constant<Index, first>());
+    unrolled<count, first + 1>(body);
+  }
+}
+
+/// For gathering floats that lie `stride` apart.
+HWY_INLINE hn::Vec<hn::RebindToSigned<Wide>> lanes_apart(Index stride) {
+  const hn::RebindToSigned<Wide> d;
+  return hn::Mul(hn::Iota(d, 0), hn::Set(d, static_cast<std::int32_t>(stride)));
 }
 
 template <DType type>

@@ -20,10 +20,10 @@ using op::SlopeRow;
 template <class AddRow>
 HWY_INLINE void sum_rows(Range rows, Index channels, PartialSums sums, const AddRow& add_row) {
   constexpr Index rows_per_flush = 64;
-  std::fill_n(sums.totals, 2 * channels, 0.0);
   for (Index first = rows.begin; first < rows.end; first += rows_per_flush) {
     std::fill_n(sums.recent, 2 * channels, 0.0F);
     for (Index row = first; row < std::min(first + rows_per_flush, rows.end); ++row) add_row(row);
+#pragma omp simd
     for (Index i = 0; i < 2 * channels; ++i) sums.totals[i] += sums.recent[i];
   }
 }
@@ -69,7 +69,7 @@ void activate(ActivateArgs a, Range rows) {
         }
         if (a.mask != nullptr) store_mask(d, hn::Gt(y, hn::Zero(d)), a.mask + row * mask_bytes, c);
         if (a.relu) y = hn::IfThenZeroElse(hn::Lt(y, hn::Zero(d)), y);
-        store(storage, d, y, a.y, i);
+        store(storage, d, y, a.y, i + row * a.gap);
       });
     }
   });
@@ -108,7 +108,7 @@ void norm_data_gradient(NormGradientArgs a, Range rows) {
         const auto centered = hn::Sub(load(storage, d, a.x, i), slope(SlopeRow::mean));
         const auto rest =
             hn::MulAdd(slope(SlopeRow::of_centered), centered, slope(SlopeRow::constant));
-        store(storage, d, hn::MulAdd(slope(SlopeRow::of_gradient), g, rest), a.dx, i);
+        store(storage, d, hn::MulAdd(slope(SlopeRow::of_gradient), g, rest), a.dx, i + row * a.gap);
       });
     }
   });

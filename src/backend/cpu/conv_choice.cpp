@@ -1,0 +1,150 @@
+#include "backend/cpu/conv_choice.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+#include <limits>
+
+#include "backend/cpu/product.h"
+#include "base/parallel.h"
+#include "base/stopwatch.h"
+
+namespace residua::cpu {
+namespace {
+
+Method by_rule(const ConvProblem& problem) {
+  if (problem.type != DType::f32 || problem.groups != 1 || !has_wide_x86_vectors())
+    return Method::onednn;
+  if (suits_winograd(problem)) return Method::winograd;
+  return suits_direct(problem) ? Method::direct : Method::onednn;
+}
+
+PreparedConvolution with_nothing_fused(const ConvProblem& problem, const OwnConvolution& own) {
+  const auto bind = [problem, bind_streams = own.bind](const ConvBuffers& at) {
+    const auto floats = [](std::byte* bytes) { return reinterpret_cast<float*>(bytes); };
+    const bool is_forward = problem.direction == op::ConvDirection::forward;
+    return bind_streams(
+        {{problem.x.c, floats(at.x)},
+         {problem.y.c, floats(at.y)},
+         is_forward ? RowSink{problem.y.c, floats(at.y)} : RowSink{problem.x.c, floats(at.x)},
+         floats(at.w),
+         floats(at.w),
+         at.scratch});
+  };
+  return {own.implementation, own.scratch_bytes, bind, own.tolerance};
+}
+
+/// As in a linear layer, where packing the filter anew would take longer than the arithmetic.
+bool is_few_long_rows(const ConvProblem& problem) {
+  return problem.type == DType::f32 && problem.groups == 1 && problem.window == Window{} &&
+         problem.x.h * problem.x.w == 1 && problem.cache == nullptr &&
+         problem.w.elements() >= 100'000;
+}
+
+PreparedConvolution as_matrix_product(const ConvProblem& problem) {
+  const auto bind = [direction = problem.direction, rows = problem.x.n, inputs = problem.x.c,
+                     outputs = problem.y.c](const ConvBuffers& at) -> Kernel {
+    return [=, x = reinterpret_cast<float*>(at.x), w = reinterpret_cast<float*>(at.w),
+            y = reinterpret_cast<float*>(at.y)] {
+      if (direction == op::ConvDirection::forward) {
+        multiply({rows, outputs, inputs}, {x, inputs, false}, {w, inputs, true}, false, y, outputs);
+      } else if (direction == op::ConvDirection::data_gradient) {
+        multiply({rows, inputs, outputs}, {y, outputs, false}, {w, inputs, false}, false, x,
+                 inputs);
+      } else {
+        multiply({outputs, inputs, rows}, {y, outputs, true}, {x, inputs, false}, false, w, inputs);
+      }
+    };
+  };
+  return {"sgemm", 0, bind};
+}
+
+/// In training, ours does its neighbours' work nearly for free, so it may be somewhat slower alone.
+bool onednn_is_clearly_faster(Backend& backend, const ConvProblem& problem, Method ours) {
+  const double margin = problem.cache == nullptr ? 1.35 : 1.1;
+  constexpr int most_rounds = 5;
+  const auto theirs = prepare_onednn_convolution(problem);
+  if (!theirs) return false;
+  const PreparedConvolution own = with_nothing_fused(problem, own_convolution(problem, ours));
+  std::vector<DeviceMemory> memory;
+  const auto filled = [&](Index bytes) {
+    std::byte* start = memory.emplace_back(backend.allocate(bytes)).get();
+    // Each float is about 0.01.
+    parallel_for(bytes, [&](Range range) { std::memset(start + range.begin, 0x3c, range.size()); });
+    return start;
+  };
+  const auto tensor = [&](Shape shape) { return filled(shape.elements() * size_of(DType::f32)); };
+  const ConvBuffers at{tensor(problem.x), tensor(problem.w), tensor(problem.y),
+                       filled(std::max(own.scratch_bytes, theirs->scratch_bytes))};
+  const std::array kernels{own.bind(at), theirs->bind(at)};
+  std::array best{std::numeric_limits<double>::max(), std::numeric_limits<double>::max()};
+  // oneDNN's first call may be slow, so there are at least two rounds unless ours is far ahead.
+  for (int round = 0; round < most_rounds; ++round) {
+    for (std::size_t i = 0; i < kernels.size(); ++i) {
+      const Stopwatch clock;
+      kernels.at(i)();
+      best.at(i) = std::min(best.at(i), clock.seconds());
+    }
+    if (best[0] < (round == 0 ? 1 : margin) * best[1]) return false;
+  }
+  return true;
+}
+
+std::string question_about(const ConvProblem& problem) {
+  const Shape x = problem.x;
+  const auto [down, across] = problem.window;
+  return fmt::format("convolution {} of {}x{}x{}x{} to {}x{}x{} by {}x{}/{} on {} threads{}",
+                     static_cast<int>(problem.direction), x.n, x.h, x.w, x.c, problem.y.h,
+                     problem.y.w, problem.y.c, down.kernel, across.kernel, down.stride,
+                     thread_count(), problem.cache != nullptr ? ", packed once" : "");
+}
+
+}  // namespace
+
+ConvProblem ConvChooser::problem_of(const Graph& graph, const op::Convolution& op) const {
+  ConvProblem problem{op.direction,
+                      op.window,
+                      op.groups,
+                      graph[op.x].shape,
+                      graph[op.w].shape,
+                      graph[op.y].shape,
+                      activation_type(graph.precision())};
+  if (graph.has_constant_filters() && problem.type == DType::f32) problem.cache = &filters;
+  // A window that covers its input is a 1x1 convolution of one long pixel, which has better
+  // kernels.
+  if (problem.window == Window{{.kernel = problem.x.h}, {.kernel = problem.x.w}} &&
+      problem.groups == 1) {
+    problem.window = {};
+    problem.x = {problem.x.n, 1, 1, problem.x.h * problem.x.w * problem.x.c};
+    problem.w = {problem.w.n, 1, 1, problem.x.c};
+  }
+  return problem;
+}
+
+Method ConvChooser::method_for(const ConvProblem& problem) const {
+  // Below this a timing is mostly noise.
+  constexpr Index least_timed_work = 20'000'000;
+  const Method ours = by_rule(problem);
+  if (ours == Method::onednn || !times ||
+      problem.y.rows() * problem.w.elements() < least_timed_work * thread_count())
+    return ours;
+  const std::string answer = backend.remembered(question_about(problem), [&] {
+    return onednn_is_clearly_faster(backend, problem, ours) ? "oneDNN" : "ours";
+  });
+  return answer == "oneDNN" ? Method::onednn : ours;
+}
+
+std::optional<PreparedConvolution> ConvChooser::prepare(const ConvProblem& problem) const {
+  const Method method = method_for(problem);
+  if (method == Method::onednn)
+    return is_few_long_rows(problem) ? as_matrix_product(problem)
+                                     : prepare_onednn_convolution(problem);
+  return with_nothing_fused(problem, own_convolution(problem, method));
+}
+
+OwnConvolution own_convolution(const ConvProblem& problem, Method method, bool both_gradients) {
+  return method == Method::winograd ? winograd_convolution(problem)
+                                    : direct_convolution(problem, both_gradients);
+}
+
+}  // namespace residua::cpu

@@ -1,0 +1,271 @@
+// A panel of b stays in the first cache level while the rows of a pass by it, a tile at a time.
+#include "backend/cpu/product.h"
+
+#include <utility>
+
+#include "base/machine.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/kernels/product.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backend/cpu/kernels/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace residua::cpu::HWY_NAMESPACE {
+
+constexpr Index vector_floats = hn::MaxLanes(Wide());
+// A tile of sums fills up to three quarters of the registers.
+constexpr Index most_vectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
+constexpr Index most_rows = 8;
+constexpr Index panel_floats = std::max(most_vectors * vector_floats, column_unit);
+constexpr Index most_terms = 8192 / std::max<Index>(panel_floats, 32);
+
+constexpr Index most_c_lines = 24;
+
+constexpr Index rows_for(Index vectors) { return vectors == most_vectors ? 6 : most_rows; }
+
+Index panel_width() { return panel_floats; }
+
+bool has_wide_x86_vectors() { return HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2; }
+
+struct TileArgs {
+  const float* a;
+  Index a_row, a_term;
+  const float* b;
+  Index b_term;
+  float* c;
+  Index c_row, terms;
+  bool add;
+  /// To fetch meanwhile; no more than there are terms.
+  const Address* lines;
+  Index line_count;
+};
+
+// NOLINTBEGIN(*-c-arrays): a vector type's attributes are lost in a template's argument.
+template <Index rows, Index vectors>
+HWY_NOINLINE void multiply_tile(const TileArgs& t) {
+  const Wide d;
+  hn::Vec<Wide> sums[rows][vectors];
+  unrolled<rows * vectors>([&](auto i)
+                               RESIDUA_LAMBDA { sums[i / vectors][i % vectors] = hn::Zero(d); });
+  const float* a = t.a;
+  const float* b = t.b;
+  const auto add_terms = [&, a_row = t.a_row, a_term = t.a_term,
+                          b_term = t.b_term](Index count) RESIDUA_LAMBDA {
+    for (; count > 0; --count, a += a_term, b += b_term) {
+      hn::Vec<Wide> of_b[vectors];
+      unrolled<vectors>([&](auto v)
+                            RESIDUA_LAMBDA { of_b[v] = hn::LoadU(d, b + v * vector_floats); });
+      unrolled<rows>([&](auto row) RESIDUA_LAMBDA {
+        const auto of_a = hn::Set(d, a[row * a_row]);
+        unrolled<vectors>(
+            [&](auto v) RESIDUA_LAMBDA { sums[row][v] = hn::MulAdd(of_a, of_b[v], sums[row][v]); });
+      });
+    }
+  };
+  Index left = t.terms;
+  if (t.line_count > 0) {
+    const Index gap = static_cast<std::uint32_t>(left) / static_cast<std::uint32_t>(t.line_count);
+    left -= gap * t.line_count;
+    for (const Address* line = t.lines; line != t.lines + t.line_count; ++line) {
+      __builtin_prefetch(reinterpret_cast<const void*>(*line), 0, 2);  // NOLINT(*-int-to-ptr)
+      add_terms(gap);
+    }
+  }
+  add_terms(left);
+  const auto place = [c = t.c, c_row = t.c_row](Index i) RESIDUA_LAMBDA {
+    return c + i / vectors * c_row + i % vectors * vector_floats;
+  };
+  if (t.add) {
+    unrolled<rows * vectors>([&](auto i) RESIDUA_LAMBDA {
+      sums[i / vectors][i % vectors] =
+          hn::Add(sums[i / vectors][i % vectors], hn::LoadU(d, place(i)));
+    });
+  }
+  unrolled<rows * vectors>(
+      [&](auto i) RESIDUA_LAMBDA { hn::StoreU(sums[i / vectors][i % vectors], d, place(i)); });
+}
+// NOLINTEND(*-c-arrays)
+
+using TileKernel = void (*)(const TileArgs&);
+
+/// By vectors and then rows, both from 1.
+template <std::size_t... i>
+constexpr std::array<TileKernel, sizeof...(i)> tile_kernels(std::index_sequence<i...> /*all*/) {
+  return {multiply_tile<std::min<Index>(i % most_rows + 1, rows_for(i / most_rows + 1)),
+                        i / most_rows + 1>...};
+}
+
+/// Some terms of one panel.
+struct Slab {
+  Range terms;
+  Index column, width;
+  const float* b;
+  Index b_term;
+};
+
+HWY_INLINE void copy_floats(const float* from, Index count, float* to) {
+  const Wide d;
+  if (count < vector_floats) {
+    for (Index i = 0; i < count; ++i) hn::StoreU(hn::LoadU(Single(), from + i), Single(), to + i);
+    return;
+  }
+  for (Index i = 0; i < count - vector_floats; i += vector_floats)
+    hn::StoreU(hn::LoadU(d, from + i), d, to + i);
+  hn::StoreU(hn::LoadU(d, from + count - vector_floats), d, to + count - vector_floats);
+}
+
+HWY_INLINE void multiply_slab(const Product& p, const Slab& slab, ReadAhead& ahead) {
+  static constexpr auto kernels =
+      tile_kernels(std::make_index_sequence<most_vectors * most_rows>());
+  std::array<Address, most_terms> lines;  // NOLINT(*-member-init)
+  const Index terms = slab.terms.size();
+  const Index vectors = std::min(slab.width / vector_floats, most_vectors);
+  const Index height = rows_for(vectors);
+  const Index row_lines = slab.width / column_unit;
+  const Index c_lines =
+      p.c_is_far && slab.terms.begin == 0 ? std::min(height * row_lines, terms) : 0;
+  std::array<Address, most_c_lines> c_offsets;  // NOLINT(*-member-init)
+  if (c_lines > 0) c_offsets.fill(0);
+  for (Index i = 0, row = 0, line = 0; i < c_lines; ++i) {
+    c_offsets[i] = (row * p.c_row + line * column_unit) * sizeof(float);
+    if (++line == row_lines) {
+      line = 0;
+      ++row;
+    }
+  }
+  // What lies behind this slab is the next.
+  ReadAhead::Run next_b = ReadAhead::run_over(
+      slab.b + terms * slab.width, p.b_is_far ? terms * slab.width * Index{sizeof(float)} : 0);
+  const Index b_turns = p.b_is_far ? divide_up(next_b.turns * height, p.rows) : 0;
+  TileArgs tile{nullptr,
+                p.a_row,
+                p.a_term,
+                nullptr,
+                slab.b_term,
+                nullptr,
+                p.c_row,
+                terms,
+                p.add || slab.terms.begin > 0,
+                lines.data(),
+                0};
+  for (Index row = 0; row < p.rows; row += height) {
+    const Index rows = std::min(height, p.rows - row);
+    if (c_lines > 0) {
+      const Address next_c = address_of(
+          p.c + slab.column + (row + height >= p.rows ? slab.width : (row + height) * p.c_row));
+#pragma omp simd
+      for (Index i = 0; i < most_c_lines; ++i) lines[i] = next_c + c_offsets[i];
+    }
+    Index count = c_lines + next_b.take(std::min(b_turns, (terms - c_lines) / ReadAhead::ways),
+                                        lines.data() + c_lines);
+    count += ahead.take(rows * slab.width * terms, lines.data() + count, terms - count);
+    tile.line_count = count;
+    tile.a = p.a + row * p.a_row + slab.terms.begin * p.a_term;
+    for (Index done = 0; done < slab.width; done += vectors * vector_floats) {
+      tile.b = slab.b + done;
+      tile.c = p.c + row * p.c_row + slab.column + done;
+      kernels[(vectors - 1) * most_rows + rows - 1](tile);
+    }
+  }
+}
+
+void multiply_blocks(Product p, ReadAhead& ahead) {
+  // The panel takes up to two thirds of the cache.
+  static const Index depth = std::clamp<Index>(
+      first_cache_bytes() * 2 / 3 / (panel_floats * Index{sizeof(float)}), 32, most_terms);
+  HWY_ALIGN std::array<float, most_terms * panel_floats> copy;  // NOLINT(*-member-init)
+  const Index slabs = divide_up(p.terms, depth);
+  for (; p.batch > 0; --p.batch, p.a += p.a_batch, p.b += p.b_batch, p.c += p.c_batch) {
+    for (Index column = 0; column < p.columns; column += panel_floats) {
+      const Index width = std::min(panel_floats, p.columns - column);
+      for (Index number = 0; number < slabs; ++number) {
+        const Range terms = slabs == 1 ? Range{0, p.terms} : share_of(p.terms, number, slabs);
+        Slab slab{terms, column, width, p.b + column * p.terms + terms.begin * width, width};
+        if (p.b_term != 0) {
+          slab.b = p.b + terms.begin * p.b_term + column;
+          slab.b_term = p.b_term;
+        }
+        // Rows that are a power of two apart would share a few of the cache's sets.
+        if (slab.b_term > width && slab.b_term % 32 == 0) {
+          for (Index k = 0; k < terms.size(); ++k)
+            copy_floats(slab.b + k * slab.b_term, width, copy.data() + k * width);
+          slab.b = copy.data();
+          slab.b_term = width;
+        }
+        multiply_slab(p, slab, ahead);
+      }
+    }
+  }
+}
+
+void pack_panels(PackArgs a, Range pieces) {
+  const Wide d;
+  const auto apart = lanes_apart(a.column_stride);
+  for (Index piece = pieces.begin; piece < pieces.end; ++piece) {
+    const PackedPiece place(a.terms, a.columns, piece, panel_floats);
+    for (Index term = 0; term < a.terms; ++term) {
+      for (Index i = 0; i < column_unit; i += vector_floats) {
+        const float* from =
+            a.from + term * a.term_stride + (piece * column_unit + i) * a.column_stride;
+        hn::StoreU(a.column_stride == 1 ? hn::LoadU(d, from) : hn::GatherIndex(d, from, apart), d,
+                   a.packed + place.start + term * place.stride + i);
+      }
+    }
+  }
+}
+
+void gather_patches(PatchArgs a, Range pixels, float* patches) {
+  const auto [down, across] = a.window;
+  const Shape x = a.x_shape;
+  const Index run = across.kernel * x.c;
+  const Index padded = round_up(down.kernel * run, column_unit);
+  Index line = pixels.begin / a.y_shape.w;
+  for (Index pixel = pixels.begin; pixel < pixels.end; ++line) {
+    const float* image = a.x + line / a.y_shape.h * x.h * x.w * x.c;
+    const Index top = down.source(line % a.y_shape.h, 0);
+    const bool rows_inside = top >= 0 && top + down.kernel <= x.h;
+    for (; pixel < std::min(pixels.end, (line + 1) * a.y_shape.w); ++pixel, patches += a.stride) {
+      const Index left = across.source(pixel - line * a.y_shape.w, 0);
+      const Range inside{std::max<Index>(left, 0), std::min(left + across.kernel, x.w)};
+      const bool whole = rows_inside && inside.size() == across.kernel;
+      for (Index i = whole ? padded - column_unit : 0; i < padded; i += vector_floats)
+        hn::StoreU(hn::Zero(Wide()), Wide(), patches + i);
+      for (Index row = std::max<Index>(top, 0); row < std::min(top + down.kernel, x.h); ++row) {
+        copy_floats(image + (row * x.w + inside.begin) * x.c, inside.size() * x.c,
+                    patches + (row - top) * run + (inside.begin - left) * x.c);
+      }
+    }
+  }
+}
+
+}  // namespace residua::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace residua::cpu {
+
+HWY_EXPORT(has_wide_x86_vectors);
+bool has_wide_x86_vectors() { return HWY_DYNAMIC_DISPATCH(has_wide_x86_vectors)(); }
+
+HWY_EXPORT(panel_width);
+Index panel_width() { return HWY_DYNAMIC_DISPATCH(panel_width)(); }
+
+HWY_EXPORT(multiply_blocks);
+void multiply_blocks(const Product& product, ReadAhead& ahead) {
+  HWY_DYNAMIC_DISPATCH(multiply_blocks)(product, ahead);
+}
+
+HWY_EXPORT(pack_panels);
+void pack_panels(const PackArgs& args, Range pieces) {
+  HWY_DYNAMIC_DISPATCH(pack_panels)(args, pieces);
+}
+
+HWY_EXPORT(gather_patches);
+void gather_patches(const PatchArgs& args, Range pixels, float* patches) {
+  HWY_DYNAMIC_DISPATCH(gather_patches)(args, pixels, patches);
+}
+
+}  // namespace residua::cpu
+#endif
