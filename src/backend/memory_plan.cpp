@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "graph/arena.h"
 
 namespace residua {
@@ -32,6 +33,10 @@ ProgramLayout lay_out_program(const Graph& graph, std::span<const Launch> launch
   std::vector<int> block_of(graph.tensors().size(), unplaced);
   for (Index time = 0; time < std::ssize(launches); ++time) {
     const op::Operands& operands = launches[time].operands;
+    for (const TensorId input : operands.reads) {
+      require(graph[input].persistent() || block_of[input.index] != unplaced,
+              "a launch reads only what an earlier one has stored");
+    }
     for (const TensorId output : operands.writes) {
       if (graph[output].persistent()) continue;
       const auto donor = std::ranges::find_if(operands.overwritable, [&](TensorId input) {

@@ -133,14 +133,31 @@ std::string host_name() {
   return system.nodename;
 }
 
+namespace {
+
+// Always the first core's, since the sizes decide how sums round and a hybrid processor has two
+// kinds.
+Index cache_bytes(int level) {
+  for (int index = 0; index < 4; ++index) {
+    const fs::path folder = "/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index);
+    const Index kibibytes = read_number(folder / "size").value_or(0);
+    if (kibibytes > 0 && read_number(folder / "level") == level &&
+        !read_field(folder / "type", "Instruction"))
+      return kibibytes << 10;
+  }
+  return level == 1 ? Index{32} << 10 : Index{1} << 20;
+}
+
+}  // namespace
+
 Index first_cache_bytes() {
-  static const Index bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE);
-  return bytes > 0 ? bytes : Index{32} << 10;
+  static const Index bytes = cache_bytes(1);
+  return bytes;
 }
 
 Index second_cache_bytes() {
-  static const Index bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  return bytes > 0 ? std::clamp<Index>(bytes, 256 << 10, 4 << 20) : Index{1} << 20;
+  static const Index bytes = std::clamp<Index>(cache_bytes(2), 256 << 10, 4 << 20);
+  return bytes;
 }
 
 }  // namespace residua

@@ -109,15 +109,14 @@ TEST(CpuBackend, FusedLaunchesMatchTheReference) {
 }
 
 // An audit sees one launch at a time, and so would miss a value that was not kept.
-TEST(CpuBackend, FusedGradientsAreThoseOfThePortableKernels) {
-  const Network network(fusable_blocks, fusable_images, 5);
+void expect_the_portable_kernels_gradients(const Network& network) {
   std::vector<std::vector<float>> results;
   set_thread_count(2);
   for_each_instruction_set([&] {
     const auto backend = make_cpu_backend();
     Engine engine = fusable_engine(*backend, network, {Pass::training});
     engine.start(Pass::training);
-    engine.read(buffer::gradients, 0, results.emplace_back(network.parameter_buffer_size()));
+    engine.read(buffer::gradients, 0, results.emplace_back(network.live_parameter_size()));
   });
   for (const std::vector<float>& gradients : results) {
     double difference = 0;
@@ -128,6 +127,61 @@ TEST(CpuBackend, FusedGradientsAreThoseOfThePortableKernels) {
     }
     // One value that crosses a ReLU's kink moves them by about this much.
     EXPECT_LT(std::sqrt(difference / size), 5e-3);
+  }
+}
+
+TEST(CpuBackend, FusedGradientsAreThoseOfThePortableKernels) {
+  for (const std::string frozen : {"", "bn1", "bn2", "bn6", "bn9"}) {
+    SCOPED_TRACE(frozen);
+    Network network(fusable_blocks, fusable_images, 5);
+    if (!frozen.empty()) network.freeze_through(frozen);
+    expect_the_portable_kernels_gradients(network);
+  }
+}
+
+/// Values used many times, and every fusion beside every other.
+Value any_wiring(Value x, int classes, std::uint64_t seed) {
+  Random random(seed, Purpose::checking);
+  std::vector<Value> values{conv(x, "first", {.channels = 16, .stride = 2})};
+  std::vector<Value> loose = values;
+  for (int i = 0; i < 14; ++i) {
+    const std::string name = "layer" + std::to_string(i);
+    const auto pick = [&] {
+      const Value chosen =
+          values[random.coin() ? std::ssize(values) - 1 : random.below(std::ssize(values))];
+      std::erase_if(loose, [&](Value value) { return value.node() == chosen.node(); });
+      return chosen;
+    };
+    const Value input = pick();
+    const Index kind = random.below(7);
+    if (kind < 3)
+      values.push_back(conv(input, name, {.channels = 16, .kernel = kind == 0 ? 3 : 1}));
+    if (kind == 3) values.push_back(batch_norm(input, name));
+    if (kind == 4) values.push_back(relu(batch_norm(input, name)));
+    if (kind == 5) values.push_back(relu(add(batch_norm(input, name), pick())));
+    if (kind == 6) values.push_back(add(input, pick()));
+    loose.push_back(values.back());
+  }
+  x = loose[0];
+  for (std::size_t i = 1; i < loose.size(); ++i) x = add(x, loose[i]);
+  return linear(global_average_pool(x), "fc", {.outputs = classes});
+}
+
+// The planner refuses a launch that reads what no earlier one has stored.
+TEST(CpuBackend, FusesAnyWiringInOrder) {
+  set_thread_count(2);
+  const auto backend = make_cpu_backend();
+  for (std::uint64_t seed = 0; seed < 400; ++seed) {
+    SCOPED_TRACE(seed);
+    Network network([&](Value x, int classes) { return any_wiring(x, classes, seed); },
+                    fusable_images, 5);
+    if (seed % 3 == 0)
+      network.freeze_through(
+          layer_of(network.variables()[seed % (network.variables().size() - 2)]));
+    const std::vector<Graph> graphs = build_graphs(
+        network, {{Pass::training, Pass::inference}, Precision::fp32, fusable_images.n});
+    EXPECT_GT(plan_memory(*backend, graphs).arena_bytes, 0);
+    if (seed < 12) expect_the_portable_kernels_gradients(network);
   }
 }
 

@@ -53,8 +53,9 @@ TEST_F(Data, TwelveBitsInSixteenAreWarnedOfAndTheRangeTravelsWithTheWeights) {
   EXPECT_THAT(result_of("data check scans")["warnings"][0], HasSubstr("--intensity-range 0,4095"));
   EXPECT_EQ(result_of("data check scans --intensity-range 0,4095")["warnings"].size(), 0U);
   scratch.write("options.yaml", "intensity-range: [0, 4095]\nmean: 0.5\nstd: [0.25]\n");
-  const json trained =
-      result_of("train --data scans --val-split 0.25 --steps 2 --config options.yaml --out run");
+  const json trained = result_of(
+      "train --data scans --val-split 0.25 --steps 2 --batch-size 2 --config options.yaml --out "
+      "run");
   EXPECT_EQ(trained["val_images"], 2);
   const std::string eval = "eval --weights run/model.safetensors --data scans --val-split 0.25";
   EXPECT_EQ(result_of(eval)["val_loss"], trained["val_loss"]);

@@ -240,6 +240,8 @@ bool suits_direct(const ConvProblem& problem) {
     return is_one_pixel(problem.window) && terms % column_unit == 0;
   // Gathering the patches of a few channels costs more than oneDNN's forward kernel loses.
   if (problem.direction == forward) return problem.x.c >= column_unit;
+  // Only gathered patches are padded.
+  if (problem.window == Window{} && terms % column_unit != 0) return false;
   // With fewer pixels, adding up the threads' copies costs too much.
   return pixels_a_thread >= 128;
 }

@@ -58,8 +58,10 @@ class NeighbourFinder {
     const bool residual_is_kept =
         !activate.residual || activate.residual_norm ||
         (has_weight_gradient(activate.residual) && !made_again_.contains(activate.residual));
-    return activate.norm && !graph_[activate.norm].persistent() && residual_is_kept &&
-           has_weight_gradient(activate.y) &&
+    const auto is_gate = [&](std::size_t i) { return uses_.get<op::GateGradient>(i) != nullptr; };
+    // Not so before a frozen batch norm.
+    const bool x_is_kept = activate.norm && std::ranges::any_of(uses_.readers(activate.x), is_gate);
+    return x_is_kept && residual_is_kept && has_weight_gradient(activate.y) &&
            std::ranges::all_of(uses_.readers(activate.y), [&](std::size_t i) {
              return !is_weight_gradient(i) || streams_x(i);
            });
@@ -117,7 +119,7 @@ class NeighbourFinder {
         work.convolutions.push_back(take<op::Convolution>(++last).value());
       }
       if (const Uses::Positions& users = uses_.readers(conv.y);
-          users.front() == position && is_transient(conv.y)) {
+          users.front() == position && is_transient(conv.y) && !read_early_.contains(conv.y)) {
         work.makes_dy = take<op::NormDataGradient>(uses_.writer(conv.y));
         work.stores_dy = users.back() > last;
       }
@@ -134,6 +136,7 @@ class NeighbourFinder {
       return std::nullopt;
     const TensorId other = gate->dy == dx ? gate->other_dy : gate->dy;
     if (other && uses_.writer(other) >= position) return std::nullopt;
+    read_early_.insert(other);
     return take<op::GateGradient>(readers.front());
   }
 
@@ -142,6 +145,8 @@ class NeighbourFinder {
   const ConvChooser& chooser_;
   std::vector<Launch>& launches_;
   std::set<TensorId> made_again_;
+  /// By a gate that has moved up, so what writes them must not move down.
+  std::set<TensorId> read_early_;
   std::set<std::size_t> fused_;
 };
 

@@ -95,7 +95,7 @@ Index RowSink::scratch_bytes(Index channels, Index parts) {
 }
 
 void RowSink::begin(Index parts) const {
-  if (sums != nullptr) std::memset(scratch, 0, scratch_bytes(channels, parts));
+  if (gate || sums != nullptr) std::memset(scratch, 0, scratch_bytes(channels, parts));
 }
 
 void RowSink::finish(Range pixels, Index part) const {

@@ -37,19 +37,21 @@ struct TileArgs {
   float* c;
   Index c_row, terms;
   bool add;
-  /// To fetch meanwhile; no more than there are terms.
+  /// So many, one below the other.
+  Index tiles;
+  /// To fetch meanwhile: so many for each tile, and no more than there are terms.
   const Address* lines;
   Index line_count;
 };
 
 // NOLINTBEGIN(*-c-arrays): a vector type's attributes are lost in a template's argument.
 template <Index rows, Index vectors>
-HWY_NOINLINE void multiply_tile(const TileArgs& t) {
+HWY_INLINE void multiply_tile(const TileArgs& t, Index tile, Index gap) {
   const Wide d;
   hn::Vec<Wide> sums[rows][vectors];
   unrolled<rows * vectors>([&](auto i)
                                RESIDUA_LAMBDA { sums[i / vectors][i % vectors] = hn::Zero(d); });
-  const float* a = t.a;
+  const float* a = t.a + tile * rows * t.a_row;
   const float* b = t.b;
   const auto add_terms = [&, a_row = t.a_row, a_term = t.a_term,
                           b_term = t.b_term](Index count) RESIDUA_LAMBDA {
@@ -64,17 +66,13 @@ HWY_NOINLINE void multiply_tile(const TileArgs& t) {
       });
     }
   };
-  Index left = t.terms;
-  if (t.line_count > 0) {
-    const Index gap = static_cast<std::uint32_t>(left) / static_cast<std::uint32_t>(t.line_count);
-    left -= gap * t.line_count;
-    for (const Address* line = t.lines; line != t.lines + t.line_count; ++line) {
-      __builtin_prefetch(reinterpret_cast<const void*>(*line), 0, 2);  // NOLINT(*-int-to-ptr)
-      add_terms(gap);
-    }
+  const Address* lines = t.lines + tile * t.line_count;
+  for (const Address* line = lines; line != lines + t.line_count; ++line) {
+    __builtin_prefetch(reinterpret_cast<const void*>(*line), 0, 2);  // NOLINT(*-int-to-ptr)
+    add_terms(gap);
   }
-  add_terms(left);
-  const auto place = [c = t.c, c_row = t.c_row](Index i) RESIDUA_LAMBDA {
+  add_terms(t.terms - gap * t.line_count);
+  const auto place = [c = t.c + tile * rows * t.c_row, c_row = t.c_row](Index i) RESIDUA_LAMBDA {
     return c + i / vectors * c_row + i % vectors * vector_floats;
   };
   if (t.add) {
@@ -88,13 +86,21 @@ HWY_NOINLINE void multiply_tile(const TileArgs& t) {
 }
 // NOLINTEND(*-c-arrays)
 
+template <Index rows, Index vectors>
+HWY_NOINLINE void multiply_tiles(const TileArgs& t) {
+  const Index gap = t.line_count > 0 ? static_cast<std::uint32_t>(t.terms) /
+                                           static_cast<std::uint32_t>(t.line_count)
+                                     : 0;
+  for (Index tile = 0; tile < t.tiles; ++tile) multiply_tile<rows, vectors>(t, tile, gap);
+}
+
 using TileKernel = void (*)(const TileArgs&);
 
 /// By vectors and then rows, both from 1.
 template <std::size_t... i>
 constexpr std::array<TileKernel, sizeof...(i)> tile_kernels(std::index_sequence<i...> /*all*/) {
-  return {multiply_tile<std::min<Index>(i % most_rows + 1, rows_for(i / most_rows + 1)),
-                        i / most_rows + 1>...};
+  return {multiply_tiles<std::min<Index>(i % most_rows + 1, rows_for(i / most_rows + 1)),
+                         i / most_rows + 1>...};
 }
 
 /// Some terms of one panel.
@@ -139,19 +145,16 @@ HWY_INLINE void multiply_slab(const Product& p, const Slab& slab, ReadAhead& ahe
   ReadAhead::Run next_b = ReadAhead::run_over(
       slab.b + terms * slab.width, p.b_is_far ? terms * slab.width * Index{sizeof(float)} : 0);
   const Index b_turns = p.b_is_far ? divide_up(next_b.turns * height, p.rows) : 0;
-  TileArgs tile{nullptr,
-                p.a_row,
-                p.a_term,
-                nullptr,
-                slab.b_term,
-                nullptr,
-                p.c_row,
-                terms,
-                p.add || slab.terms.begin > 0,
-                lines.data(),
-                0};
-  for (Index row = 0; row < p.rows; row += height) {
-    const Index rows = std::min(height, p.rows - row);
+  // Short tiles go several to a call.
+  const Index group = p.c_is_far || p.b_is_far ? 1 : most_terms / terms;
+  TileArgs tile{nullptr, p.a_row,      p.a_term,
+                nullptr, slab.b_term,  nullptr,
+                p.c_row, terms,        p.add || slab.terms.begin > 0,
+                1,       lines.data(), 0};
+  for (Index row = 0, rows = 0; row < p.rows; row += rows * tile.tiles) {
+    rows = std::min(height, p.rows - row);
+    tile.tiles = 1;
+    while (tile.tiles < group && row + (tile.tiles + 1) * height <= p.rows) ++tile.tiles;
     if (c_lines > 0) {
       const Address next_c = address_of(
           p.c + slab.column + (row + height >= p.rows ? slab.width : (row + height) * p.c_row));
@@ -160,8 +163,10 @@ HWY_INLINE void multiply_slab(const Product& p, const Slab& slab, ReadAhead& ahe
     }
     Index count = c_lines + next_b.take(std::min(b_turns, (terms - c_lines) / ReadAhead::ways),
                                         lines.data() + c_lines);
-    count += ahead.take(rows * slab.width * terms, lines.data() + count, terms - count);
-    tile.line_count = count;
+    count += ahead.take(tile.tiles * rows * slab.width * terms, lines.data() + count,
+                        tile.tiles * terms - count);
+    tile.line_count = tile.tiles == 1 ? count : divide_up(count, tile.tiles);
+    for (; count < tile.tiles * tile.line_count; ++count) lines[count] = lines[0];
     tile.a = p.a + row * p.a_row + slab.terms.begin * p.a_term;
     for (Index done = 0; done < slab.width; done += vectors * vector_floats) {
       tile.b = slab.b + done;
