@@ -149,6 +149,14 @@ void AtomicFile::commit() {
   temporary_.clear();
 }
 
+fs::path keep_original(const fs::path& path) {
+  const Bytes text = read_file(path, Index{1} << 30, ErrorKind::usage);
+  fs::path copy = path;
+  for (std::error_code ignored; fs::exists(copy, ignored);) copy += ".orig";
+  write_file_atomically(copy, {as_text(text)});
+  return copy;
+}
+
 void write_file_atomically(const fs::path& path, const std::vector<std::string_view>& pieces) {
   AtomicFile file(path);
   for (const std::string_view piece : pieces) file.append(piece);

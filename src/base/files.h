@@ -80,6 +80,9 @@ class AtomicFile {
   Descriptor file_;
 };
 
+/// Copies a user's file that is about to be replaced, to its name with ".orig". Returns the copy.
+[[nodiscard]] std::filesystem::path keep_original(const std::filesystem::path& path);
+
 void write_file_atomically(const std::filesystem::path& path,
                            const std::vector<std::string_view>& pieces);
 

@@ -1,6 +1,7 @@
 #include <cstdlib>
 
 #include "backend/open.h"
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/signals.h"
 #include "base/text.h"
@@ -14,6 +15,9 @@ namespace residua::cli {
 namespace {
 
 using namespace compat;
+
+/// Set for ranks that stand for the devices of one process.
+constexpr const char* device_ranks_variable = "RESIDUA_RANKS_ARE_DEVICES";
 
 std::string tool_overview() {
   std::string text = "Take a replaced tool's own arguments\nUsage: residua as TOOL [ITS FLAGS]\n\n";
@@ -37,7 +41,8 @@ void print_native(const Translation& translation, Index ranks) {
 }
 
 int run_in(World& world, Script& script) {
-  const Translation translation = translate(script, {world.size(), nvidia_gpu_present()});
+  const bool launched = world.size() > 1 && !variable(device_ranks_variable);
+  const Translation translation = translate(script, {world.size(), nvidia_gpu_present(), launched});
   Log log(world.rank(), world.size());
   if (world.leads()) log.notices(translation.notices);
   if (!script.flags.on("print-native"))
@@ -69,6 +74,7 @@ int run_script(const ToolCall& call) {
       print_native(translation, devices);
       return 0;
     }
+    setenv(device_ranks_variable, "1", 1);
     LaunchRequest request;
     request.ranks = request.ranks_a_node = devices;
     request.command = call.arguments;
@@ -86,6 +92,11 @@ int run_launcher(const ToolCall& call) {
     Console(stdout).print(flags.help(call.tool->name));
     return 0;
   }
+  const auto inner = find_tool_call(flags.command);
+  const std::unique_ptr<Script> script = inner && inner->tool->open_script != nullptr
+                                             ? inner->tool->open_script(inner->arguments)
+                                             : nullptr;
+  if (script && script->flags.on("print-native")) flags.set(*flags.find("print-native"), "true");
   const Launching launching = call.tool->translate_launch(flags);
   if (launching.answer) {
     print_line(*launching.answer);
@@ -97,21 +108,15 @@ int run_launcher(const ToolCall& call) {
   log.notices(flags.notices());
   for (const auto& [name, value] : launching.variables) setenv(name.c_str(), value.c_str(), 1);
   const LaunchRequest& request = launching.request;
-  const auto inner = find_tool_call(request.command);
+  if (!flags.on("print-native")) return start_ranks(request);
   std::string command = shell_line(request.command);
-  bool only_print = flags.on("print-native");
-  if (inner && inner->tool->open_script != nullptr) {
-    const std::unique_ptr<Script> script = inner->tool->open_script(inner->arguments);
-    only_print = only_print || script->flags.on("print-native");
-    if (only_print) {
-      const Translation translation =
-          translate(*script, {request.ranks.value(), nvidia_gpu_present()});
-      log.notices(translation.notices);
-      command = translation.command.words();
-    }
+  if (script) {
+    const Index ranks = request.ranks.value();
+    const Translation translation = translate(*script, {ranks, nvidia_gpu_present(), ranks > 1});
+    log.notices(translation.notices);
+    command = translation.command.words();
   }
-  if (!only_print) return start_ranks(request);
-  print_line(native_launch_line(request, command));
+  print_line(native_launch_line(launching, command));
   return 0;
 }
 

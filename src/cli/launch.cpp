@@ -19,6 +19,7 @@ Usage: residua launch [FLAGS] COMMAND...
   -H, --hosts a:4,b:4   Hosts and their slots. Default: the job's, or this host
   --hostfile FILE       The same as lines, such as "a slots=4"
   -p, --ssh-port PORT   Of every host
+  --ssh-key FILE        The identity to log in with
   --remote-shell FILE   A program to use in place of ssh
   --max-restarts N      Start again this often after a rank is lost
   --launcher FILE       Default: mpirun, mpiexec, or under Slurm srun
@@ -53,6 +54,8 @@ void set_flag(LaunchFlags& flags, const std::string& flag,
     request.hosts = flag.ends_with("file") ? read_hostfile(value()) : parse_hosts(value(), flag);
   } else if (flag == "-p" || flag == "--ssh-port") {
     request.ssh_port = number_for(flag, value(), 1, 65535);
+  } else if (flag == "--ssh-key") {
+    request.ssh_key = value();
   } else if (flag == "--remote-shell") {
     request.remote_shell = value();
   } else if (flag == "--max-restarts") {

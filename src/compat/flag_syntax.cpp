@@ -99,7 +99,7 @@ class AbslParser {
       if (!value && left_.empty()) refuse_missing_value(argument);
       if (!value) value = take();
       if (name == "flagfile") {
-        expand(*value);
+        if (!value->empty()) expand(*value);
       } else {
         flags_.set(*flag, value);
       }
@@ -176,7 +176,8 @@ void parse_as_argparse(Flags& flags, const Words& arguments, bool takes_command)
       while (flag.takes == Takes::list && value_follows()) *value += "," + *next++;
     }
     if (!value && flag.takes != Takes::value_or_nothing) refuse_missing_value(argument);
-    flags.set(flag, value.value_or(""));
+    const bool empty_variable = flag.takes == Takes::value_or_nothing && value == "";
+    flags.set(flag, empty_variable ? std::nullopt : std::optional(value.value_or("")));
   }
   flags.command.assign(next, arguments.end());
   if (!takes_command && !flags.command.empty()) {

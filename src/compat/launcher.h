@@ -24,7 +24,7 @@ struct Launching {
 [[nodiscard]] Launching translate_torch_launch(Flags& flags);
 
 /// `command` is shell text.
-[[nodiscard]] std::string native_launch_line(const LaunchRequest& request,
+[[nodiscard]] std::string native_launch_line(const Launching& launching,
                                              const std::string& command);
 
 }  // namespace residua::compat

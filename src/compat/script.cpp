@@ -26,6 +26,17 @@ std::pair<std::string, std::string> option_and_value(const std::string& given) {
           equals == std::string::npos ? "true" : given.substr(equals + 1)};
 }
 
+bool has_only_old_checkpoints(const std::filesystem::path& folder) {
+  if (!checkpoint_steps({folder}).empty()) return false;
+  std::error_code ignored;
+  return std::ranges::any_of(std::filesystem::directory_iterator(folder, ignored),
+                             [](const auto& entry) {
+                               const std::string name = entry.path().filename();
+                               return name.find("ckpt") != std::string::npos ||
+                                      name.ends_with(".hdf5") || name.ends_with(".pth.tar");
+                             });
+}
+
 }  // namespace
 
 Flags Script::own_flags() {
@@ -38,7 +49,8 @@ Session::Session(const NativeCommand& command, World& world, const Log& log)
     : command_(command), world_(world), log_(log), output_(command.config(), world, stderr) {}
 
 Job Session::prepare(const EventSink& listener, const std::optional<std::string>& other_weights) {
-  EventSink sink = [listener, console = output_.console().sink()](const Event& happened) {
+  EventSink sink = [this, listener, console = output_.console().sink()](const Event& happened) {
+    if (std::holds_alternative<event::TrainingStarted>(happened)) has_trained_ = true;
     if (std::holds_alternative<event::Warning>(happened) ||
         std::holds_alternative<event::Progress>(happened))
       console(happened);
@@ -58,10 +70,22 @@ Job Session::prepare(const EventSink& listener, const std::optional<std::string>
 TrainingOutcome Session::train(Job& job) {
   require_pass(with_other_ranks_failures(
       world_, verify_whole_step(*job.backend, job.config.precision.value())));
+  if (world_.leads() && job.config.out && has_only_old_checkpoints(*job.config.out)) {
+    log_.notice(
+        fmt::format("{}: holds the old tool's checkpoints, which cannot be read. Training starts "
+                    "from the beginning, and they are left as they are.",
+                    *job.config.out));
+  }
   TrainingOutcome outcome = run_training(job);
   finish(training_json(outcome));
   if (!world_.leads()) return outcome;
   const Progress& progress = outcome.progress;
+  if (!has_trained_) {
+    log_.notice(
+        fmt::format("{} already has {} steps, so none was made. Ask for more in all, or choose "
+                    "another folder.",
+                    outcome.folder.path.string(), progress.step));
+  }
   if (progress.skipped_steps > 0) {
     log_.notice(fmt::format("{} of {} steps overflowed in fp16, and changed no weight.",
                             progress.skipped_steps, progress.step));
@@ -97,7 +121,7 @@ RunConfig native_overrides(Flags& flags) {
 
 Translation translate(Script& script, const Setting& setting) {
   const Index devices = script.devices();
-  if (devices > 1 && devices != setting.ranks) {
+  if (devices > 1 && (setting.launched || devices != setting.ranks)) {
     fail_usage(
         "{} ranks were started, and each is to drive {} devices. Give each rank one, or leave the "
         "launcher out.",

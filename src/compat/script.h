@@ -15,6 +15,8 @@ struct Setting {
   Index ranks = 1;
   /// An NVIDIA GPU is present, usable or not.
   bool gpu = false;
+  /// The ranks are the tool's processes, and not the devices of one.
+  bool launched = false;
 };
 
 /// A native command as it runs on one rank.
@@ -31,6 +33,8 @@ class Session {
                             const std::optional<std::string>& other_weights = {});
   /// Checks the device's arithmetic first.
   [[nodiscard]] TrainingOutcome train(Job& job);
+  /// False if train() found the run finished.
+  [[nodiscard]] bool has_trained() const { return has_trained_; }
   /// Writes what --json and --trace ask for.
   void finish(const std::string& json, const std::string& csv = {}) {
     output_.finish("", json, csv);
@@ -45,6 +49,7 @@ class Session {
   World& world_;
   const Log& log_;
   Output output_;
+  bool has_trained_ = false;
 };
 
 /// One call of a replaced tool's script, with its flags parsed.

@@ -49,8 +49,11 @@ std::optional<ToolCall> find_tool_call(const Words& command) {
   if (!skip_if([](const std::string& next) { return next == "as"; }) && ours) return std::nullopt;
   bool module = false;
   if (skip_if(is_python)) {
-    while (skip_if([](const std::string& next) { return next.size() == 2 && next[0] == '-'; }))
-      module = *(word - 1) == "-m";
+    while (skip_if([](const std::string& next) { return next.starts_with('-'); })) {
+      const std::string& option = *(word - 1);
+      module = option == "-m";
+      if ((option == "-W" || option == "-X") && word != command.end()) ++word;
+    }
   }
   if (word == command.end()) return std::nullopt;
   const Tool* tool = find_tool(*word);

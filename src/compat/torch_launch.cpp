@@ -1,4 +1,6 @@
 #include "base/error.h"
+#include "base/text.h"
+#include "comm/launch_environment.h"
 #include "compat/flag_syntax.h"
 #include "compat/launcher.h"
 #include "compat/tools.h"
@@ -17,6 +19,23 @@ namespace {
       "with the hosts' names: residua launch -np {} -H {} {}",
       nodes, nodes * ranks_a_node, shell_line({nodes > 8 ? hosts + ",..." : hosts}),
       shell_line(command));
+}
+
+Index node_count(Flags& flags) {
+  const std::string text = flags.text("nnodes").value_or("");
+  if (const auto ends = split(text, ':'); ends.size() == 2) {
+    if (ends[0] != ends[1]) flags.reject("nnodes", "a job keeps its nodes. Give one number.");
+    flags.set(*flags.find("nnodes"), std::string(ends[0]));
+  }
+  return flags.count("nnodes", 1, 10'000);
+}
+
+/// With a rendezvous, torchrun is not told which node it is on.
+Index own_node(Flags& flags, Index nodes) {
+  if (!flags.text("node_rank")) {
+    if (const auto launched = find_launch_environment()) return launched->rank;
+  }
+  return flags.count("node_rank", 0, nodes - 1);
 }
 
 }  // namespace
@@ -54,13 +73,14 @@ Launching translate_torch_launch(Flags& flags) {
     fail_usage("{}: is not a script that Residua stands in for. See residua as --help.",
                flags.command.front());
   }
-  const Index nodes = flags.count("nnodes", 1, 10'000);
+  const Index nodes = node_count(flags);
   const Index ranks_a_node = flags.count("nproc_per_node", 1, 100);
   request.ranks = nodes * ranks_a_node;
   request.ranks_a_node = ranks_a_node;
+  if (nodes > 1) std::ignore = flags.text("node_rank");
   if (flags.on("print-native") || nodes == 1) return launching;
   if (!in_batch_job()) refuse_outside_a_job(flags, nodes, ranks_a_node, request.command);
-  const Index node = flags.count("node_rank", 0, nodes - 1);
+  const Index node = own_node(flags, nodes);
   launching.idle = node > 0;
   if (launching.idle)
     launching.notices.push_back(

@@ -42,9 +42,7 @@ void set_aside_foreign_config(const RunFolder& folder, const EventSink& sink) {
   if (!fs::is_regular_file(folder.config(), ignored)) return;
   const Bytes text = read_file(folder.config(), Index{1} << 30, ErrorKind::usage);
   if (as_text(text).starts_with("# Residua ")) return;
-  fs::path copy = folder.config();
-  while (fs::exists(copy, ignored)) copy += ".orig";
-  write_file_atomically(copy, {as_text(text)});
+  const fs::path copy = keep_original(folder.config());
   sink(event::Warning{fmt::format("{} now gets every option of the run; yours is kept as {}.",
                                   folder.config().string(), copy.filename().string())});
 }

@@ -26,8 +26,8 @@ std::string error_of(const std::string& line, bool absl) {
 }
 
 TEST(Absl, TakesEverySpelling) {
-  for (const char* line :
-       {"--size=7", "--size 7", "-size=7", "-size 7", "--size=3 --size=7", "-- --size 7"}) {
+  for (const char* line : {"--size=7", "--size 7", "-size=7", "-size 7", "--size=3 --size=7",
+                           "--flagfile= --size=7", "-- --size 7"}) {
     EXPECT_EQ(parsed(line, true).count("size"), 7) << line;
   }
   for (const char* line :
@@ -73,6 +73,7 @@ TEST(Argparse, TakesEverySpelling) {
   EXPECT_THAT(flags.reals("steps"), ElementsAre(1, 2, 3));
   EXPECT_TRUE(flags.on("fast"));
   EXPECT_EQ(flags.text("mode"), "");
+  EXPECT_EQ(parsed("--mode=", false).text("mode"), std::nullopt);
   EXPECT_THAT(error_of("--siz 1", false), HasSubstr("could be --size or --size-of-all"));
   EXPECT_THAT(error_of("--fast yes", false), HasSubstr("Unknown command line arg: yes"));
   EXPECT_THAT(error_of("--size --fast", false), HasSubstr("missing"));
@@ -93,9 +94,10 @@ TEST(ToolFlags, NoneIsDroppedInSilence) {
 }
 
 TEST(Tools, AreKnownByTheirScriptsAndInterpreters) {
-  for (const char* line : {"resnet_ctl -x", "a/b/resnet_ctl.py -x", "python3 -u ./resnet_ctl.py -x",
-                           "/usr/bin/python3.8 -m nv.resnet_ctl -x",
-                           "/opt/residua as resnet_ctl -x", "as python resnet_ctl.py -x"}) {
+  for (const char* line :
+       {"resnet_ctl -x", "a/b/resnet_ctl.py -x", "python3 -u ./resnet_ctl.py -x",
+        "/usr/bin/python3.8 -m nv.resnet_ctl -x", "/opt/residua as resnet_ctl -x",
+        "as python -W ignore -Xdev resnet_ctl.py -x"}) {
     const auto call = find_tool_call(split_as_shell(line));
     ASSERT_TRUE(call) << line;
     EXPECT_EQ(call.value().tool->name, "resnet_ctl");
@@ -105,6 +107,11 @@ TEST(Tools, AreKnownByTheirScriptsAndInterpreters) {
        {"", "python", "python3 -m", "python other.py", "residua train", "residua resnet", "as"}) {
     EXPECT_FALSE(find_tool_call(split_as_shell(line))) << line;
   }
+}
+
+TEST(Tools, NeverTakeALaunchersRanksForOneProcesssDevices) {
+  EXPECT_THAT(refusal_of("tf_cnn_benchmarks --num_gpus=2", {.ranks = 2, .launched = true}),
+              HasSubstr("Give each rank one"));
 }
 
 TEST(Horovodrun, PassesNamesAsArguments) {

@@ -111,6 +111,46 @@ TEST_F(ToolRuns, TheNativeCommandDoesTheSame) {
   EXPECT_EQ(weights_in("our $own"), weights_in("theirs"));
 }
 
+TEST_F(ToolRuns, LaunchersPrintAllOfTheNativeCommand) {
+  const std::string line = as("horovodrun --print-native -np 2 -i key --tcp tf_cnn_benchmarks.py");
+  EXPECT_THAT(lines_like(line, "NCCL_IB_DISABLE=1 .*residua launch -np 2 --ssh-key key train .*"),
+              SizeIs(1));
+  EXPECT_THAT(as("torchrun --nnodes=2:2 --nproc_per_node=3 --node_rank=1 torch_cifar10_resnet.py "
+                 "--print-native"),
+              HasSubstr("residua launch -np 6 train "));
+}
+
+TEST_F(ToolRuns, TorchrunLearnsItsNodeFromSlurm) {
+  const ProgramRun done =
+      run("as torchrun --nnodes=2 --rdzv_backend=c10d torch_cifar10_resnet.py",
+          "SLURM_JOB_ID=1 SLURM_JOB_NUM_NODES=2 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2 ");
+  EXPECT_EQ(done.exit_code, 0);
+  EXPECT_THAT(done.err, HasSubstr("node 0 starts this node's ranks"));
+}
+
+TEST_F(ToolRuns, SayWhenNoCheckpointIsLoaded) {
+  scratch.write("old/model.ckpt-5000.index", "theirs");
+  const std::string flags = tf_cnn + "--train_dir=old --num_batches=1 ";
+  EXPECT_THAT(as(flags + "--forward_only"), HasSubstr("the weights are random"));
+  EXPECT_THAT(as(flags), HasSubstr("the old tool's checkpoints"));
+  EXPECT_THAT(as(flags), Not(HasSubstr("the old tool's checkpoints")));
+}
+
+TEST_F(ToolRuns, ClassifierTrainerKeepsItsInputAndGivesNoFiguresWithoutAStep) {
+  scratch.write("run/params.yaml", "# Mine\ntrain: {epochs: 1}\n");
+  const std::string flags =
+      classifier + ",train_dataset.builder=synthetic,validation_dataset.builder=synthetic";
+  EXPECT_THAT(as(flags + " --model_dir=run --config_file=run/params.yaml"), HasSubstr("Run stats"));
+  EXPECT_TRUE(has("run/params.yaml.orig"));
+  const std::string again = as(flags + " --model_dir=run");
+  EXPECT_THAT(again, HasSubstr("already has 2 steps"));
+  EXPECT_THAT(again, Not(HasSubstr("Run stats")));
+  EXPECT_THAT(
+      run("as " + flags + ",train.callbacks.enable_checkpoint_and_export=false --model_dir=run")
+          .err,
+      HasSubstr("must be true to resume"));
+}
+
 TEST_F(ToolRuns, ALossThatIsNotFiniteFailsTheRun) {
   const ProgramRun done = run("as " + tf_cnn + "--init_learning_rate=1e30 --num_batches=9");
   EXPECT_EQ(done.exit_code, 1);

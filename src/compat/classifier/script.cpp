@@ -50,11 +50,11 @@ class Trainer final : public Script {
     Printer printer(session, style_);
     Job job = session.prepare([&](const Event& happened) {
       if (std::holds_alternative<event::TrainingStarted>(happened) && session.world().leads())
-        save_params();
+        save_params(session.log());
       printer.hear(happened);
     });
     const TrainingOutcome outcome = session.train(job);
-    if (outcome.finished) printer.print_stats(outcome);
+    if (outcome.finished && session.has_trained()) printer.print_stats(outcome);
     return exit_code_of(outcome);
   }
 
@@ -66,6 +66,11 @@ class Trainer final : public Script {
  private:
   void choose_saving(NativeCommand& command) {
     if (!model_dir_ || !params_.on("train.callbacks.enable_checkpoint_and_export")) {
+      if (model_dir_ && !checkpoint_steps({*model_dir_}).empty() &&
+          params_.on("train.resume_checkpoint")) {
+        params_.reject("train.callbacks.enable_checkpoint_and_export",
+                       "must be true to resume the run in --model_dir. Or choose another folder.");
+      }
       command.set("no-save", true);
       return;
     }
@@ -98,11 +103,18 @@ class Trainer final : public Script {
     }
   }
 
-  void save_params() const {
+  void save_params(const Log& log) {
     if (!model_dir_) return;
     create_folder(*model_dir_, "--model_dir");
-    write_file_atomically(std::filesystem::path(*model_dir_) / "params.yaml",
-                          {params_as_yaml(params_)});
+    const std::filesystem::path file = std::filesystem::path(*model_dir_) / "params.yaml";
+    const std::string text = params_as_yaml(params_);
+    std::error_code ignored;
+    if (std::filesystem::equivalent(file, flags.text("config_file").value_or(""), ignored) &&
+        as_text(read_file(file, Index{1} << 30, ErrorKind::usage)) != text) {
+      log.notice(fmt::format("{} now gets every key of the run; yours is kept as {}.",
+                             file.string(), keep_original(file).filename().string()));
+    }
+    write_file_atomically(file, {text});
   }
 
   NativeCommand translate_export() {

@@ -18,7 +18,6 @@ class Printer {
   void begin_scoring();
   void print_scores(Index step, const Scores& scores);
   void print_scoring_total() const;
-  [[nodiscard]] bool has_begun() const { return begun_; }
 
   void operator()(const event::TrainingStarted& started);
   void operator()(const event::StepFinished& step);

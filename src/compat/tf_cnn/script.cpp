@@ -35,11 +35,6 @@ class Benchmark final : public Script {
     if (plan_.mode == Mode::forward_only) return infer(session, job, printer);
     const TrainingOutcome outcome = session.train(job);
     if (plan_.mode == Mode::training) printer.print_total();
-    if (!printer.has_begun() && session.world().leads()) {
-      session.log().notice(fmt::format(
-          "--train_dir already has {} steps. Raise --num_batches, which counts them all.",
-          outcome.progress.step));
-    }
     return exit_code_of(outcome);
   }
 
@@ -80,10 +75,12 @@ class Benchmark final : public Script {
       }
       if (plan_.eval_interval == 0) return 0;
       const World::Doing sleeping(world, Activity::unhurried);
-      std::this_thread::sleep_for(std::chrono::seconds(plan_.eval_interval));
-      std::array stop{static_cast<double>(stop_requests())};
-      world.sum(stop);
-      if (stop[0] > 0) return stopped_early;
+      for (Index second = 0; second < plan_.eval_interval; ++second) {
+        std::this_thread::sleep_for(std::chrono::seconds(1));
+        std::array stop{static_cast<double>(stop_requests())};
+        world.sum(stop);
+        if (stop[0] > 0) return stopped_early;
+      }
     }
   }
 

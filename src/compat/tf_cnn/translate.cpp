@@ -178,8 +178,12 @@ class Translator {
       command_.set("forward-only", true);
       command_.set("steps", batches_, "--num_batches");
       command_.set("untimed-steps", plan_.warmup_steps = std::max<Index>(plan_.warmup_steps, 1));
-      if (plan_.train_dir)
-        command_.set("weights", newest_checkpoint(*plan_.train_dir), "--train_dir");
+      if (!plan_.train_dir) return;
+      const auto weights = newest_checkpoint(*plan_.train_dir);
+      command_.set("weights", weights, "--train_dir");
+      if (!weights)
+        notices_.emplace_back(
+            "--train_dir: holds none of our checkpoints, so the weights are random.");
       return;
     }
     command_.set("steps", plan_.warmup_steps + batches_, "--num_batches");
@@ -227,6 +231,8 @@ class Translator {
     if (steps > 0) command_.set("checkpoint-every", steps, "--save_model_steps");
     const Index kept = flags_.count("max_ckpts_to_keep", 0, max_steps);
     command_.set("keep-checkpoints", kept == 0 ? keep_all : std::max<Index>(kept, 2));
+    if (kept == 1)
+      notices_.emplace_back("--max_ckpts_to_keep=1: two are kept, in case the newer is damaged.");
     const Index verbosity = flags_.count("summary_verbosity", 0, 3);
     if (verbosity > 0) plan_.summary_steps = flags_.count("save_summaries_steps", 0);
     if (verbosity > 1)
@@ -323,6 +329,8 @@ class Translator {
     add("Optimizer:", shown("optimizer"));
     add("Variables:", update_);
     if (update_ == "replicated") add("AllReduce:", shown("all_reduce_spec"));
+    if (update_ == "horovod" && flags_.given("horovod_device"))
+      add("Horovod on:", shown("horovod_device"));
     plan_.heading.emplace_back("==========");
   }
 
