@@ -20,11 +20,16 @@ class HostAccess {
   HostAccess(Backend& backend, const Program& program) : backend_(backend), program_(program) {}
 
   const void* locate(TensorId id) {
-    if (backend_.shares_host_memory()) return program_.addresses[id];
+    return backend_.shares_host_memory() && !copies_.contains(id) ? program_.addresses[id]
+                                                                  : copy(id);
+  }
+
+  /// From now on the tensor is read as it is now.
+  const void* copy(TensorId id) {
     const Index bytes = (*program_.graph)[id].bytes();
-    const auto [copy, is_new] = copies_.try_emplace(id, bytes);
-    if (is_new) backend_.download(copy->second.data(), program_.addresses[id], bytes);
-    return copy->second.data();
+    const auto [entry, is_new] = copies_.try_emplace(id, bytes);
+    if (is_new) backend_.download(entry->second.data(), program_.addresses[id], bytes);
+    return entry->second.data();
   }
 
  private:
@@ -157,12 +162,16 @@ std::vector<Check> audit_program(Backend& backend, const Program& program,
       program.kernels[i]();
       continue;
     }
-    // A single operation may overwrite its inputs, so they are read first. A fused launch does not,
-    // and its later operations read what its earlier ones stored.
+    // A single operation may overwrite its inputs, so they are read first. In a fused launch the
+    // later operations read what the earlier ones stored.
     const bool fused = launch.ops.size() > 1;
-    if (fused) program.kernels[i]();
+    HostAccess inputs(backend, program);
+    if (fused) {
+      for (const TensorId id : launch.operands.overwritable) inputs.copy(id);
+      program.kernels[i]();
+    }
     const std::vector<Expectation> expectations =
-        expect({backend, program}, graph, launch, samples, Random(0, Purpose::checking, i));
+        expect(std::move(inputs), graph, launch, samples, Random(0, Purpose::checking, i));
     if (!fused) program.kernels[i]();
 
     HostAccess outputs(backend, program);

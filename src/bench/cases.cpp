@@ -55,6 +55,8 @@ void add_convolutions(Cases& cases) {
                                       {{2, 15, 14, 176}, 80, square_window(1, 1, 0)},
                                       {{3, 23, 22, 32}, 48, square_window(1, 2, 0)},
                                       {{2, 29, 30, 3}, 32, square_window(7, 2, 3)},
+                                      {{2, 11, 35, 3}, 32, square_window(7, 2, 3)},
+                                      {{6, 15, 16, 32}, 16, square_window(3, 2, 1)},
                                       {{2, 28, 28, 16}, 16, {{3, 2, 0, 1}, {3, 2, 0, 1}}},
                                       {{3, 2, 2, 170}, 150, square_window(2, 1, 0)},
                                       {{5, 1, 1, 64}, 10, square_window(1, 1, 0)},

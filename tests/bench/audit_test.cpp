@@ -13,6 +13,16 @@ namespace {
 
 using Fault = std::function<void(float* output, Index count)>;
 
+TensorId stored_data_gradient(const Launch& launch) {
+  for (const Op& operation : launch.ops) {
+    const auto* conv = std::get_if<op::Convolution>(&operation);
+    if (conv != nullptr && conv->direction == op::ConvDirection::data_gradient &&
+        std::ranges::count(launch.operands.writes, conv->x) > 0)
+      return conv->x;
+  }
+  return {};
+}
+
 /// The CPU back end, with a fault after each convolution's data gradient.
 class FaultyBackend final : public HostBackend {
  public:
@@ -24,11 +34,10 @@ class FaultyBackend final : public HostBackend {
   [[nodiscard]] std::vector<Launch> lower(const Graph& graph) override {
     std::vector<Launch> launches = sound_->lower(graph);
     for (Launch& launch : launches) {
-      const auto* conv = std::get_if<op::Convolution>(&launch.ops.front());
-      if (conv == nullptr || conv->direction != op::ConvDirection::data_gradient) continue;
-      launch.bind = [this, bind = launch.bind, dx = conv->x,
-                     count = graph[conv->x].shape.elements()](const Addresses& at,
-                                                              std::byte* scratch) -> Kernel {
+      const TensorId dx = stored_data_gradient(launch);
+      if (!dx) continue;
+      launch.bind = [this, bind = launch.bind, dx, count = graph[dx].shape.elements()](
+                        const Addresses& at, std::byte* scratch) -> Kernel {
         return [this, count, kernel = bind(at, scratch), output = at.as<float>(dx)] {
           kernel();
           fault_(output, count);

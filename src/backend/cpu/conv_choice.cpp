@@ -16,6 +16,7 @@ Method by_rule(const ConvProblem& problem) {
   if (problem.type != DType::f32 || problem.groups != 1 || !has_wide_x86_vectors())
     return Method::onednn;
   if (suits_winograd(problem)) return Method::winograd;
+  if (suits_strips(problem)) return Method::strips;
   return suits_direct(problem) ? Method::direct : Method::onednn;
 }
 
@@ -143,7 +144,8 @@ std::optional<PreparedConvolution> ConvChooser::prepare(const ConvProblem& probl
 }
 
 OwnConvolution own_convolution(const ConvProblem& problem, Method method, bool both_gradients) {
-  return method == Method::winograd ? winograd_convolution(problem)
+  if (method == Method::strips) return strip_convolution(problem);
+  return method == Method::winograd ? winograd_convolution(problem, both_gradients)
                                     : direct_convolution(problem, both_gradients);
 }
 

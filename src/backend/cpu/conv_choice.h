@@ -4,7 +4,7 @@
 
 namespace residua::cpu {
 
-enum class Method { onednn, direct, winograd };
+enum class Method { onednn, strips, direct, winograd };
 
 /// Chooses each convolution's kernel. A rule names the one of ours that suits it, if any, and that
 /// is taken unless oneDNN's is timed to be clearly faster.

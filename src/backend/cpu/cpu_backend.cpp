@@ -51,6 +51,7 @@ class CpuBackend final : public HostBackend {
     });
     cpu::fuse_around_own_convolutions(graph, chooser, launches);
     cpu::fold_norms(graph, chooser, launches);
+    cpu::fuse_pooling(graph, launches);
     std::erase_if(launches, [](const Launch& launch) { return launch.ops.empty(); });
     return launches;
   }

@@ -17,6 +17,13 @@ bool is_one_pixel(const Window& window) {
   return one(window.vertical) && one(window.horizontal);
 }
 
+/// In inference on so few pixels that the threads do better to share out the filters.
+bool splits_filters(const ConvProblem& problem) {
+  const Index pixels = problem.y.rows();
+  return problem.cache != nullptr && pixels >= 24 && pixels <= 100 &&
+         problem.y.c >= thread_count() * panel_width();
+}
+
 /// Each thread takes a run of y's pixels, block by block, and has a copy of dw to itself.
 class Direct {
  public:
@@ -31,7 +38,8 @@ class Direct {
         patch_stride_(ScratchPlan::padded(columns_)),
         parts_(thread_count()),
         far_weights_(problem.w.elements() * size_of(DType::f32) > second_cache_bytes() / 8),
-        block_(choose_block()) {
+        splits_filters_(splits_filters(problem)),
+        block_(splits_filters_ ? divide_up(problem.y.rows(), parts_) : choose_block()) {
     ScratchPlan each;
     x_room_ = each.take(block_ * patch_stride_);
     dy_room_ = each.take(problem.direction == forward ? 0 : block_ * ScratchPlan::padded(outputs_));
@@ -76,6 +84,17 @@ class Direct {
       parallel_for(args.columns / column_unit, [&](Range pieces) { pack_panels(args, pieces); });
     }
     at_.result.begin(parts_);
+    if (splits_filters_) {
+      run_by_filters();
+    } else {
+      run_by_pixels();
+    }
+    at_.result.end(parts_);
+    if (makes_dw_ && parts_ > first_copy_)
+      parallel_for(outputs_, [&](Range filters) { add_copies(filters); });
+  }
+
+  void run_by_pixels() const {
     parallel_parts(parts_, [&](Index part) {
       const Range own = share_of(problem_.y.rows(), part, parts_);
       const auto block_from = [&](Index first) {
@@ -89,9 +108,31 @@ class Direct {
         }
       }
     });
-    at_.result.end(parts_);
-    if (makes_dw_ && parts_ > first_copy_)
-      parallel_for(outputs_, [&](Range filters) { add_copies(filters); });
+  }
+
+  void run_by_filters() const {
+    const Index pixels = problem_.y.rows();
+    // The threads' rooms together hold all patches.
+    float* patches = room(0, x_room_);
+    const bool stored = pointwise_ && at_.x.stored != nullptr;
+    if (!stored || at_.x.activation) {
+      parallel_for(pixels, [&](Range own) {
+        std::ignore = patches_in(own, patches + own.begin * patch_stride_);
+      });
+    }
+    const Index panel = panel_width();
+    parallel_for(divide_up(outputs_, panel), [&](Range panels) {
+      const Index first = panels.begin * panel;
+      ReadAhead ahead;
+      multiply_blocks({pixels, std::min(panels.end * panel, outputs_) - first, terms_,
+                       stored ? at_.x.stored : patches, stored ? terms_ : patch_stride_, 1,
+                       packed_.floats() + first * terms_, 0, at_.result.values + first, outputs_,
+                       false, true, true},
+                      ahead);
+    });
+    const Index parts = std::min(parts_, pixels);
+    parallel_parts(parts,
+                   [&](Index part) { at_.result.finish(share_of(pixels, part, parts), part); });
   }
 
   [[nodiscard]] float* room(Index part, Index which) const {
@@ -103,11 +144,11 @@ class Direct {
                               : scratch_ + copies_at_ + (part - first_copy_) * outputs_ * columns_;
   }
 
-  [[nodiscard]] Matrix patches(Range block, Index part) const {
-    if (pointwise_) return at_.x.matrix(block, room(part, x_room_), patch_stride_ - terms_);
+  [[nodiscard]] Matrix patches_in(Range block, float* place) const {
+    if (pointwise_) return at_.x.matrix(block, place, patch_stride_ - terms_);
     gather_patches({problem_.window, problem_.x, problem_.y, at_.x.stored, patch_stride_}, block,
-                   room(part, x_room_));
-    return {room(part, x_room_), patch_stride_, false};
+                   place);
+    return {place, patch_stride_, false};
   }
 
   /// About the pixels of x that lie under some of y's.
@@ -145,7 +186,7 @@ class Direct {
     ReadAhead ahead;
     at_.result.read_ahead(block, ahead);
     read_x_ahead(next, ahead);
-    const Matrix x = patches(block, part);
+    const Matrix x = patches_in(block, room(part, x_room_));
     run_product({block.size(), outputs_, terms_, x.values, x.stride, 1, packed_.floats(), 0,
                  at_.result.values + block.begin * outputs_, outputs_, false, far_weights_, true},
                 ahead);
@@ -167,7 +208,7 @@ class Direct {
                   under(block).size() * terms_ * size_of(DType::f32));
       float* dx = pointwise_ ? at_.result.values + block.begin * terms_ : room(part, x_room_);
       run_product({block.size(), terms_, outputs_, dy.values, dy.stride, 1, packed_.floats(), 0, dx,
-                   pointwise_ ? terms_ : patch_stride_, false, far_weights_, pointwise_},
+                   pointwise_ ? terms_ : patch_stride_, at_.result.adds, far_weights_, pointwise_},
                   ahead);
       if (pointwise_)
         at_.result.finish(block, part);
@@ -178,7 +219,7 @@ class Direct {
     ReadAhead ahead;
     at_.dy.read_ahead(next, ahead);
     if (!makes_dx_) read_x_ahead(next, ahead);
-    const Matrix x = patches(block, part);
+    const Matrix x = patches_in(block, room(part, x_room_));
     run_product({outputs_, columns_, block.size(), dy.values, 1, dy.stride, x.values, x.stride,
                  dw_of(part), columns_, !first, false, far_weights_},
                 ahead);
@@ -218,7 +259,7 @@ class Direct {
   Index outputs_, terms_, columns_;
   Index patch_stride_;
   Index parts_;
-  bool far_weights_;
+  bool far_weights_, splits_filters_;
   Index block_;
   ScratchPlan plan_;
   Index x_room_ = 0, dy_room_ = 0, part_floats_ = 0;
@@ -234,7 +275,8 @@ bool suits_direct(const ConvProblem& problem) {
   const Index pixels_a_thread = problem.y.rows() / thread_count();
   const Index terms = problem.w.elements() / problem.y.c;
   // A thread's block of patches must be a few MiB at most.
-  if (problem.y.c % column_unit != 0 || terms < column_unit || terms > 8192 || pixels_a_thread < 48)
+  if (problem.y.c % column_unit != 0 || terms < column_unit || terms > 8192 ||
+      (pixels_a_thread < 48 && !splits_filters(problem)))
     return false;
   if (problem.direction == data_gradient)
     return is_one_pixel(problem.window) && terms % column_unit == 0;

@@ -49,6 +49,17 @@ class NeighbourFinder {
     return uses_.is_convolution(position, op::ConvDirection::weight_gradient);
   }
 
+  /// Whether a weight gradient's pass can make the data gradient after it too.
+  [[nodiscard]] bool gives_both_gradients(std::size_t position) const {
+    const op::Convolution& conv = *uses_.get<op::Convolution>(position);
+    const Method method = method_at(position);
+    return uses_.is_convolution(position + 1, op::ConvDirection::data_gradient) &&
+           uses_.get<op::Convolution>(position + 1)->y == conv.y &&
+           method_at(position + 1) == method &&
+           (method == Method::direct ||
+            suits_winograd_for_both_gradients(chooser_.problem_of(graph_, conv)));
+  }
+
   /// It pays if the activation's inputs are kept for the backward pass anyway.
   [[nodiscard]] bool can_be_made_again(const op::Activate& activate) const {
     const auto has_weight_gradient = [&](TensorId id) {
@@ -112,12 +123,8 @@ class NeighbourFinder {
         work.makes_x = *uses_.get<op::Activate>(uses_.writer(conv.x).value());
         work.makes_x->mask = {};
       }
-      if (method_at(position) == Method::direct &&
-          uses_.is_convolution(position + 1, op::ConvDirection::data_gradient) &&
-          uses_.get<op::Convolution>(position + 1)->y == conv.y &&
-          method_at(position + 1) == Method::direct) {
+      if (gives_both_gradients(position))
         work.convolutions.push_back(take<op::Convolution>(++last).value());
-      }
       if (const Uses::Positions& users = uses_.readers(conv.y);
           users.front() == position && is_transient(conv.y) && !read_early_.contains(conv.y)) {
         work.makes_dy = take<op::NormDataGradient>(uses_.writer(conv.y));

@@ -17,6 +17,12 @@ TensorId home_of_result(const FusedWork& work) {
   return work.gate && work.gate->gated ? work.gate->gated : result_of(work);
 }
 
+/// What the gate adds to the convolution's result.
+TensorId other_gradient(const FusedWork& work) {
+  const op::GateGradient& gate = work.gate.value();
+  return gate.dy == result_of(work) ? gate.other_dy : gate.dy;
+}
+
 std::vector<Op> operations_of(const FusedWork& work) {
   std::vector<Op> all;
   if (work.makes_x) all.emplace_back(*work.makes_x);
@@ -36,6 +42,27 @@ std::vector<Op> operations_of(const FusedWork& work) {
   return all;
 }
 
+/// A 1x1 convolution may write a sum over one of its terms, which saves fetching the sum's place.
+void allow_overwriting(const FusedWork& work, const std::vector<Op>& operations,
+                       op::Operands& touched) {
+  if (work.convolutions.front().window != Window{}) return;
+  TensorId sum;
+  TensorId term;
+  if (work.gate && work.gate->gated) {
+    sum = work.gate->gated;
+    term = other_gradient(work);
+  } else if (work.makes_x && work.stores_x) {
+    sum = work.makes_x->y;
+    term = work.makes_x->residual;
+  }
+  Index reads = 0;
+  for (const Op& operation : operations)
+    reads += std::ranges::count(operands_of(operation).reads, term);
+  if (!term || reads != 1) return;
+  std::iter_swap(touched.writes.begin(), std::ranges::find(touched.writes, sum));
+  touched.overwritable = {term};
+}
+
 op::Operands touched_by(const FusedWork& work, const std::vector<Op>& operations) {
   op::Operands touched;
   for (const Op& operation : operations) {
@@ -49,19 +76,8 @@ op::Operands touched_by(const FusedWork& work, const std::vector<Op>& operations
   if (work.makes_x && !work.stores_x) std::erase(touched.writes, work.makes_x->y);
   if (work.makes_dy && !work.stores_dy) std::erase(touched.writes, work.makes_dy->dx);
   if (home_of_result(work) != result_of(work)) std::erase(touched.writes, result_of(work));
+  allow_overwriting(work, operations, touched);
   return touched;
-}
-
-ActivateArgs activation_args(const op::Activate& op, Index channels, const Addresses& at) {
-  return {DType::f32,
-          channels,
-          at[op.x],
-          at.as<float>(op.norm),
-          at[op.residual],
-          at.as<float>(op.residual_norm),
-          op.relu,
-          at[op.y],
-          at.as<std::uint8_t>(op.mask)};
 }
 
 RowSink sink_of(const FusedWork& work, Index channels, const Addresses& at, std::byte* scratch) {
@@ -71,11 +87,12 @@ RowSink sink_of(const FusedWork& work, Index channels, const Addresses& at, std:
   if (work.activation)
     sink.activation.emplace(activation_args(*work.activation, channels, at)).x = sink.values;
   if (const auto& gate = work.gate) {
-    const TensorId other = gate->dy == result_of(work) ? gate->other_dy : gate->dy;
+    const std::byte* other = at[other_gradient(work)];
+    sink.adds = other == at[home_of_result(work)];
     sink.gate = {DType::f32,
                  channels,
                  sink.values,
-                 at[other],
+                 sink.adds ? nullptr : other,
                  at.as<std::uint8_t>(gate->mask),
                  at[gate->x],
                  at.as<float>(gate->norm),
@@ -105,6 +122,18 @@ ConvStreams streams_of(const FusedWork& work, const ConvProblem& problem, const 
 }
 
 }  // namespace
+
+ActivateArgs activation_args(const op::Activate& op, Index channels, const Addresses& at) {
+  return {DType::f32,
+          channels,
+          at[op.x],
+          at.as<float>(op.norm),
+          at[op.residual],
+          at.as<float>(op.residual_norm),
+          op.relu,
+          at[op.y],
+          at.as<std::uint8_t>(op.mask)};
+}
 
 Launch fused_launch(const Graph& graph, const ConvChooser& chooser, const FusedWork& work) {
   const ConvProblem problem = chooser.problem_of(graph, work.convolutions.front());

@@ -18,6 +18,9 @@ struct FusedWork {
   std::optional<op::Activate> activation = {};
 };
 
+[[nodiscard]] ActivateArgs activation_args(const op::Activate& op, Index channels,
+                                           const Addresses& at);
+
 [[nodiscard]] Launch fused_launch(const Graph& graph, const ConvChooser& chooser,
                                   const FusedWork& work);
 
@@ -30,5 +33,8 @@ void fuse_around_own_convolutions(const Graph& graph, const ConvChooser& chooser
 /// Likewise has oneDNN's convolutions apply the batch norm, addition and ReLU after them wherever
 /// nothing else needs their result, as in inference.
 void fold_norms(const Graph& graph, const ConvChooser& chooser, std::vector<Launch>& launches);
+
+/// And has max pooling take over an activation that is left, and that nothing else reads.
+void fuse_pooling(const Graph& graph, std::vector<Launch>& launches);
 
 }  // namespace residua::cpu

@@ -30,8 +30,17 @@ struct OwnConvolution {
 [[nodiscard]] bool suits_direct(const ConvProblem& problem);
 [[nodiscard]] OwnConvolution direct_convolution(const ConvProblem& problem, bool both_gradients);
 
+/// For a network's first layer, whose patches are too short to gather one by one. The stream of x
+/// may have no operation.
+inline constexpr Index most_strip_channels = 4;
+[[nodiscard]] bool suits_strips(const ConvProblem& problem);
+[[nodiscard]] OwnConvolution strip_convolution(const ConvProblem& problem);
+
+/// For 3x3 windows. All streams may have operations.
 [[nodiscard]] bool suits_winograd(const ConvProblem& problem);
-[[nodiscard]] OwnConvolution winograd_convolution(const ConvProblem& problem);
+/// Not if holding the filters and their gradients together would take it out of the cache.
+[[nodiscard]] bool suits_winograd_for_both_gradients(const ConvProblem& problem);
+[[nodiscard]] OwnConvolution winograd_convolution(const ConvProblem& problem, bool both_gradients);
 
 /// Hands out a launch's scratch, in floats from its start.
 class ScratchPlan {

@@ -22,13 +22,13 @@ struct Product {
   bool add = false;
   /// They are not in this core's cache.
   bool b_is_far = false, c_is_far = false;
-  /// So many products, whose operands lie these strides apart.
-  Index batch = 1, a_batch = 0, b_batch = 0, c_batch = 0;
 
-  [[nodiscard]] Index work() const { return batch * rows * columns * terms; }
+  [[nodiscard]] Index work() const { return rows * columns * terms; }
 };
 
 void multiply_blocks(const Product& product, ReadAhead& ahead);
+/// The part of it for 16 or 32 columns. False if it has no kernel for the product.
+[[nodiscard]] bool multiply_if_small(const Product& product, ReadAhead& ahead);
 
 /// A packed matrix has panels of so many columns, each row after row. The last may be narrower.
 [[nodiscard]] Index panel_width();

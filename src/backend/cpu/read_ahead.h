@@ -13,6 +13,11 @@ using Address = std::uintptr_t;
 
 inline Address address_of(const void* place) { return reinterpret_cast<Address>(place); }
 
+/// Into the second cache level.
+inline void prefetch(Address line) {
+  __builtin_prefetch(reinterpret_cast<const void*>(line), 0, 2);  // NOLINT(*-int-to-ptr)
+}
+
 /// Memory that will soon be wanted. The product's kernel fetches it a line at a time between its
 /// multiplications, so that neither waits for the other.
 class ReadAhead {

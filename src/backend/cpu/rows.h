@@ -38,6 +38,8 @@ struct RowSink {
   /// The gate's, or else the moments.
   double* sums = nullptr;
   std::byte* scratch = nullptr;
+  /// The result is to be added to the values.
+  bool adds = false;
 
   [[nodiscard]] static Index scratch_bytes(Index channels, Index parts);
 

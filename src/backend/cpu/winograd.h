@@ -2,23 +2,49 @@
 
 #include "base/index.h"
 
-// The transforms of Winograd's F(4x4, 3x3) (Lavin and Gray 2016), which turn a convolution of a
-// tile into 36 independent products. Channels come in multiples of 16, and strides count floats.
+// The transforms of Winograd's convolution (Lavin and Gray 2016), which turn a 3x3 convolution of
+// a tile of 4x4 outputs into independent products, one for each "point". Channels come in multiples
+// of 16, and strides in memory count floats.
+//
+// At stride 1 it is F(4x4, 3x3), with 36 points. At stride 2, x falls into four "phases", of its
+// odd and even rows and columns, which meet two taps or one in each direction. They share the 25
+// points of F(4x4, 2x2), of which a single tap does not need the last row or column. That leaves 81
+// multiplications of the 144.
 namespace residua::cpu::winograd {
 
 inline constexpr Index tile_side = 4;
-inline constexpr Index points = 36;
 
-/// How transformed tiles lie in memory: by tile, point and channel.
+/// How the transformed tiles of x or y lie in memory: by tile, point, phase and channel.
 struct TileLayout {
-  /// Strides that are powers of two would crowd a few cache sets.
-  explicit TileLayout(Index channel_count)
+  // Strides that are powers of two would crowd a few cache sets.
+  TileLayout(Index channel_count, Index window_stride, bool of_x)
       : channels(channel_count),
-        point(channels + (channels % 128 == 0 ? 16 : 0)),
-        tile(points * point + 16) {}
+        stride(window_stride),
+        step(of_x ? stride : 1),
+        point(round_up(step * step * channels, 16) + (step * step * channels % 128 == 0 ? 16 : 0)),
+        tile(round_up((points() + 1) * point, 32) + 16) {}
 
-  Index channels, point, tile;
+  [[nodiscard]] Index points() const { return stride == 1 ? 36 : 25; }
+  [[nodiscard]] Index phases_at(Index number) const {
+    return (number / 5 < 4 ? step : 1) * (number % 5 < 4 ? step : 1);
+  }
+  /// Over all points.
+  [[nodiscard]] Index phases() const { return step == 1 ? points() : 81; }
+
+  Index channels;
+  /// The window's, and the distance between the pixels of a phase.
+  Index stride, step;
+  /// A tile has room for one more point.
+  Index point, tile;
 };
+
+/// How far a tile's input reaches beyond its own pixels, in both directions.
+struct Halo {
+  Index before = 0, after = 0;
+};
+[[nodiscard]] constexpr Halo halo_of(Index stride, Index step) {
+  return {stride == step ? 1 : 0, step == 1 ? 1 : 0};
+}
 
 /// One row of an image's tiles.
 struct Band {
@@ -31,25 +57,26 @@ struct Band {
   bool far;
 };
 
-/// Reads the lines above and below too, where the image has them.
+/// Reads the halo too, where the image has it.
 void transform_inputs(const Band& band);
-void transform_output_gradients(const Band& band);
 void restore_outputs(const Band& band);
+/// The transpose of restore_outputs().
+void transform_as_outputs(const Band& band);
 
 struct FilterArgs {
   const float* filters;
-  Index outputs, inputs;
+  Index outputs, inputs, stride;
   /// For the data gradient, whose filters are mirrored and go from the outputs to the inputs.
   bool backward;
   /// For each point a packed matrix, `point_stride` apart.
   float* packed;
   Index point_stride;
 };
-/// `pieces` count the packed matrices' columns in sixteens.
+/// `pieces` count the channels that the filters go to, in sixteens.
 void transform_filters(const FilterArgs& args, Range pieces);
 
 struct FilterGradientArgs {
-  /// With a tile for each output. Several copies are added up.
+  /// Of the data gradient's filters, as a tile of x for each output. Several copies are added up.
   const float* transformed;
   TileLayout layout;
   Index copies, copy_stride;

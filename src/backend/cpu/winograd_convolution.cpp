@@ -1,313 +1,245 @@
-#include "backend/cpu/own_convolution.h"
 #include "backend/cpu/product.h"
-#include "backend/cpu/winograd.h"
+#include "backend/cpu/winograd_plan.h"
 #include "base/machine.h"
 #include "base/parallel.h"
 
 namespace residua::cpu {
+namespace winograd {
 namespace {
 
-using winograd::points;
-using winograd::tile_side;
-using winograd::TileLayout;
-
-Index bands_in(Shape shape) { return shape.n * divide_up(shape.h, tile_side); }
-
-/// It works through bands of tiles: transforms a block of them, multiplies, and transforms back. If
-/// the transformed filters fit the second cache level, each thread does all that to small blocks of
-/// its own. Otherwise the blocks are large, and the threads share each step.
-///
-/// The "sources" are the tiles of x, or of dy for the data gradient. The "results" are those of the
-/// result, or of dy for the weight gradient.
-class Winograd {
+/// It transforms a block of bands, multiplies, and transforms back.
+class Convolution : Plan {
  public:
-  explicit Winograd(const ConvProblem& problem)
-      : problem_(problem),
-        makes_dx_(problem.direction == op::ConvDirection::data_gradient),
-        makes_dw_(problem.direction == op::ConvDirection::weight_gradient),
-        image_(problem.x),
-        down_(divide_up(image_.h, tile_side)),
-        across_(divide_up(image_.w, tile_side)),
-        sources_(makes_dx_ ? problem.y.c : problem.x.c),
-        results_(makes_dx_ ? problem.x.c : problem.y.c),
-        parts_(thread_count()),
-        filter_point_(ScratchPlan::padded(sources_.channels * results_.channels)),
-        filter_floats_(makes_dw_ ? results_.channels * sources_.tile : points * filter_point_),
-        shared_(filter_floats_ * size_of(DType::f32) > second_cache_bytes() / 2) {
-    const Index band_bytes = across_ * (sources_.tile + results_.tile) * size_of(DType::f32);
-    const Index room =
-        shared_ ? (parts_ * 12) << 20 : second_cache_bytes() * (makes_dw_ ? 4 : 3) / 10;
-    const Index bands = divide_up(bands_in(image_), shared_ ? 1 : parts_);
-    block_ = divide_up(bands, divide_up(bands, std::max(room / band_bytes, shared_ ? parts_ : 1)));
-    const Index line = image_.w * std::max(sources_.channels, results_.channels);
-    chunk_ = std::clamp<Index>(second_cache_bytes() / 8 / (tile_side * line * size_of(DType::f32)),
-                               1, down_);
-    const Index teams = shared_ ? 1 : parts_;
-    room_floats_ = ScratchPlan::padded((chunk_ * tile_side + 2) * line);
-    rooms_at_ = plan_.take(parts_ * room_floats_);
-    sources_at_ = plan_.take(teams * block_ * across_ * sources_.tile);
-    results_at_ = plan_.take(teams * block_ * across_ * results_.tile);
-    filters_at_ =
-        plan_.take(problem.cache != nullptr ? 0 : (makes_dw_ ? teams : 1) * filter_floats_);
-  }
+  Convolution(const ConvProblem& problem, const Plan& plan, const ConvStreams& streams)
+      : Plan(plan),
+        at_(streams),
+        scratch_(reinterpret_cast<float*>(streams.scratch)),
+        filters_(problem, streams.w, filter_floats * size_of(DType::f32), scratch_ + filters_at) {}
 
-  [[nodiscard]] Index scratch_bytes() const { return plan_.bytes(); }
-
-  [[nodiscard]] Kernel bind(const ConvStreams& streams) const {
-    Winograd bound = *this;
-    bound.at_ = streams;
-    bound.scratch_ = reinterpret_cast<float*>(streams.scratch);
-    bound.filters_ = PackedFilter(problem_, streams.w, filter_floats_ * size_of(DType::f32),
-                                  bound.scratch_ + filters_at_);
-    return [bound] { bound.run(); };
+  void operator()() const {
+    if (makes_result && filters_.needs_packing()) {
+      const FilterArgs args{at_.w,    at_.dy.channels,   at_.x.channels, sources.layout.stride,
+                            !forward, filters_.floats(), filter_point};
+      parallel_for(results.image.c / column_unit,
+                   [&](Range pieces) { transform_filters(args, pieces); });
+    }
+    at_.result.begin(parts);
+    if (shared) {
+      for_each_block({0, bands()}, 0, [&](const Block& own, Range /*next*/) { run_together(own); });
+    } else {
+      parallel_parts(parts, [&](Index part) {
+        for_each_block(share_of(bands(), part, parts), part,
+                       [&](const Block& own, Range next) { run_alone(own, next, part); });
+      });
+    }
+    at_.result.end(parts);
+    if (!makes_dw) return;
+    const FilterGradientArgs args{scratch_ + gradients_at, results.layout, shared ? 1 : parts,
+                                  gradient_floats, at_.dw};
+    parallel_for(sources.image.c, [&](Range outputs) { restore_filter_gradients(args, outputs); });
   }
 
  private:
-  /// Some bands, with the memory of their tiles and filters.
+  /// Some bands, with the memory of their tiles.
   struct Block {
     Range bands;
     float* sources;
     float* results;
-    float* filters;
+    float* gradients;
     bool first;
   };
 
-  [[nodiscard]] const RowSource& input() const { return makes_dx_ ? at_.dy : at_.x; }
+  /// Some of a block's tiles, and some of the results' columns at one point.
+  struct Piece {
+    Index point;
+    Range tiles, columns;
+  };
 
-  void run() const {
-    if (!makes_dw_ && filters_.needs_packing()) {
-      const winograd::FilterArgs args{at_.w,     problem_.y.c,      problem_.x.c,
-                                      makes_dx_, filters_.floats(), filter_point_};
-      parallel_for(results_.channels / column_unit,
-                   [&](Range pieces) { winograd::transform_filters(args, pieces); });
-    }
-    at_.result.begin(parts_);
-    if (shared_) {
-      for_each_block({0, bands_in(image_)}, 0,
-                     [&](const Block& block, Range /*next*/) { run_together(block); });
-    } else {
-      parallel_parts(parts_, [&](Index part) {
-        for_each_block(share_of(bands_in(image_), part, parts_), part,
-                       [&](const Block& block, Range next) { run_alone(block, next, part); });
-      });
-    }
-    at_.result.end(parts_);
-    if (!makes_dw_) return;
-    const winograd::FilterGradientArgs args{filters_.floats(), sources_, shared_ ? 1 : parts_,
-                                            filter_floats_, at_.dw};
-    parallel_for(results_.channels,
-                 [&](Range outputs) { winograd::restore_filter_gradients(args, outputs); });
+  [[nodiscard]] const RowSource& input() const { return forward ? at_.x : at_.dy; }
+
+  [[nodiscard]] static Index width_at(const Side& side, Index point) {
+    return side.layout.phases_at(point) * side.image.c;
   }
 
   template <class Work>
-  void for_each_block(Range bands, Index team, const Work& work) const {
-    const auto from = [&](Index first) {
-      return Range{first, std::min(first + block_, bands.end)};
-    };
-    const Index tiles_before = team * block_ * across_;
-    Block block{from(bands.begin), scratch_ + sources_at_ + tiles_before * sources_.tile,
-                scratch_ + results_at_ + tiles_before * results_.tile,
-                filters_.floats() + (makes_dw_ ? team * filter_floats_ : 0), true};
-    for (; block.bands.size() > 0; block.bands = from(block.bands.end), block.first = false)
-      work(block, from(block.bands.end));
-  }
-
-  /// Of the bands, and of `halo` more lines each way that are in the same image.
-  [[nodiscard]] Range pixels_of(Range bands, Index halo = 0) const {
-    if (bands.size() <= 0) return {};
-    const Index last = bands.end - 1;
-    return {(bands.begin / down_ * image_.h +
-             std::max<Index>(bands.begin % down_ * tile_side - halo, 0)) *
-                image_.w,
-            (last / down_ * image_.h + std::min((last % down_ + 1) * tile_side + halo, image_.h)) *
-                image_.w};
+  void for_each_block(Range all, Index team, const Work& work) const {
+    const auto from = [&](Index first) { return Range{first, std::min(first + block, all.end)}; };
+    const Index tiles_before = team * block * sources.across;
+    Block own{from(all.begin), scratch_ + sources_at + tiles_before * sources.layout.tile,
+              scratch_ + results_at + tiles_before * results.layout.tile,
+              scratch_ + gradients_at + team * gradient_floats, true};
+    for (; own.bands.size() > 0; own.bands = from(own.bands.end), own.first = false)
+      work(own, from(own.bands.end));
   }
 
   /// Calls `work` with a few bands of one image at a time.
   template <class Work>
-  void for_each_chunk(Range bands, const Work& work) const {
-    for (Index first = bands.begin; first < bands.end;) {
-      const Index end = std::min({bands.end, first + chunk_, round_up(first + 1, down_)});
+  void for_each_chunk(Range all, const Work& work) const {
+    for (Index first = all.begin; first < all.end;) {
+      const Index end = std::min({all.end, first + chunk, round_up(first + 1, sources.down)});
       work(Range{first, end});
       first = end;
     }
   }
 
-  /// `pixels` is the chunk's first, and `tiles` the block's first.
-  void transform(void (*kernel)(const winograd::Band&), Range chunk, float* pixels,
-                 const Block& block, float* tiles, const TileLayout& layout) const {
-    for (Index band = chunk.begin; band < chunk.end;
-         ++band, pixels += tile_side * image_.w * layout.channels) {
-      kernel({pixels, band % down_ * tile_side, image_.h, image_.w,
-              tiles + (band - block.bands.begin) * across_ * layout.tile, layout, shared_});
+  /// `pixels` is the first of `some`, and `tiles` the block's first.
+  void transform(void (*kernel)(const Band&), const Side& side, Range some, float* pixels,
+                 const Block& own, float* tiles) const {
+    for (Index band = some.begin; band < some.end;
+         ++band, pixels += side.band_lines() * side.image.w * side.image.c) {
+      kernel({pixels, band % side.down * side.band_lines(), side.image.h, side.image.w,
+              tiles + (band - own.bands.begin) * side.across * side.layout.tile, side.layout,
+              shared});
     }
   }
 
-  void read(const Block& block, Range bands, Index part) const {
-    float* room = scratch_ + rooms_at_ + part * room_floats_;
-    for_each_chunk(bands, [&](Range chunk) {
-      const Range own = pixels_of(chunk);
-      const Range wanted = pixels_of(chunk, 1);
+  void read(const Block& own, Range all, Index part) const {
+    float* room = scratch_ + rooms_at + part * room_floats;
+    for_each_chunk(all, [&](Range some) {
+      const Range pixels = sources.pixels_of(some);
+      const Range wanted = sources.pixels_of(some, halo());
       float* first =
-          input().rows(wanted, own, room) + (own.begin - wanted.begin) * sources_.channels;
-      transform(winograd::transform_inputs, chunk, first, block, block.sources, sources_);
-      if (makes_dw_)
-        transform(winograd::transform_output_gradients, chunk, at_.dy.rows(own, own, room), block,
-                  block.results, results_);
+          input().rows(wanted, pixels, room) + (pixels.begin - wanted.begin) * sources.image.c;
+      transform(transform_inputs, sources, some, first, own, own.sources);
+      if (!makes_dw) return;
+      const Range of_x = results.pixels_of(some);
+      transform(transform_as_outputs, results, some, at_.x.rows(of_x, of_x, room), own,
+                own.results);
     });
   }
 
-  void write(const Block& block, Range bands, Index part) const {
-    if (makes_dw_) return;
-    for_each_chunk(bands, [&](Range chunk) {
-      const Range pixels = pixels_of(chunk);
-      transform(winograd::restore_outputs, chunk,
-                at_.result.values + pixels.begin * results_.channels, block, block.results,
-                results_);
+  void write(const Block& own, Range all, Index part) const {
+    for_each_chunk(all, [&](Range some) {
+      const Range pixels = results.pixels_of(some);
+      transform(restore_outputs, results, some, at_.result.values + pixels.begin * results.image.c,
+                own, own.results);
       at_.result.finish(pixels, part);
     });
   }
 
-  /// Of some of the block's tiles, from one point on.
-  [[nodiscard]] Product product(const Block& block, Range tiles, Index point, Index count) const {
-    const float* sources = block.sources + tiles.begin * sources_.tile + point * sources_.point;
-    float* results = block.results + tiles.begin * results_.tile + point * results_.point;
-    if (makes_dw_) {
-      return {results_.channels,
-              sources_.channels,
-              tiles.size(),
-              results,
-              1,
-              results_.tile,
-              sources,
-              sources_.tile,
-              block.filters + point * sources_.point,
-              sources_.tile,
-              !block.first || tiles.begin > 0,
-              false,
-              shared_ && tiles.begin == 0,
-              count,
-              results_.point,
-              sources_.point,
-              sources_.point};
+  void multiply(const Block& own, const Piece& piece, ReadAhead& ahead) const {
+    const TileLayout& from = sources.layout;
+    const TileLayout& to = results.layout;
+    const Index column = piece.point * to.point + piece.columns.begin;
+    const float* source = own.sources + piece.tiles.begin * from.tile + piece.point * from.point;
+    float* result = own.results + piece.tiles.begin * to.tile + column;
+    const bool far = shared ? piece.tiles.begin == 0 : far_filters;
+    if (makes_dw) {
+      multiply_blocks({from.channels, piece.columns.size(), piece.tiles.size(), source, 1,
+                       from.tile, result, to.tile, own.gradients + column, to.tile,
+                       !own.first || piece.tiles.begin > 0, false, far},
+                      ahead);
     }
-    return {tiles.size(),
-            results_.channels,
-            sources_.channels,
-            sources,
-            sources_.tile,
-            1,
-            block.filters + point * filter_point_,
-            0,
-            results,
-            results_.tile,
-            false,
-            (shared_ && tiles.begin == 0) || filter_floats_ * 8 > second_cache_bytes(),
-            shared_,
-            count,
-            sources_.point,
-            filter_point_,
-            results_.point};
+    if (!makes_result) return;
+    const Index terms = width_at(sources, piece.point);
+    multiply_blocks({piece.tiles.size(), piece.columns.size(), terms, source, from.tile, 1,
+                     filters_.floats() + piece.point * filter_point + piece.columns.begin * terms,
+                     0, result, to.tile, false, far, shared && !makes_dw},
+                    ahead);
   }
 
-  void run_alone(const Block& block, Range next, Index part) const {
-    read(block, block.bands, part);
+  /// The multiply-adds for each pair of a source's and a result's channel at one point.
+  [[nodiscard]] Index work_in(Index tiles) const {
+    return tiles * (makes_dw && makes_result ? 2 : 1);
+  }
+
+  [[nodiscard]] Index phases() const {
+    return std::max(sources.layout.phases(), results.layout.phases());
+  }
+
+  void run_alone(const Block& own, Range next, Index part) const {
+    read(own, own.bands, part);
     ReadAhead ahead;
-    if (makes_dw_) {
-      at_.dy.read_ahead(pixels_of(next), ahead);
-    } else {
-      const Range pixels = pixels_of(block.bands);
-      ahead.add(at_.result.values + pixels.begin * results_.channels,
-                pixels.size() * results_.channels * size_of(DType::f32));
+    if (makes_result) {
+      const Range pixels = results.pixels_of(own.bands);
+      ahead.add(at_.result.values + pixels.begin * results.image.c,
+                pixels.size() * results.image.c * size_of(DType::f32));
       at_.result.read_ahead(pixels, ahead);
     }
-    input().read_ahead(pixels_of(next, 1), ahead);
-    const Product all = product(block, {0, block.bands.size() * across_}, 0, points);
-    ahead.spread_over(all.work());
-    multiply_blocks(all, ahead);
-    write(block, block.bands, part);
+    input().read_ahead(sources.pixels_of(next, halo()), ahead);
+    if (makes_dw) at_.x.read_ahead(results.pixels_of(next), ahead);
+    const Index tiles = own.bands.size() * sources.across;
+    ahead.spread_over(work_in(tiles) * phases() * sources.image.c * results.image.c);
+    for (Index point = 0; point < points(); ++point)
+      multiply(own, {point, {0, tiles}, {0, width_at(results, point)}}, ahead);
+    if (makes_result) write(own, own.bands, part);
   }
 
-  void run_together(const Block& block) const {
+  void run_together(const Block& own) const {
     const auto bands_of = [&](Index part) {
-      const Range share = share_of(block.bands.size(), part, parts_);
-      return Range{block.bands.begin + share.begin, block.bands.begin + share.end};
+      const Range share = share_of(own.bands.size(), part, parts);
+      return Range{own.bands.begin + share.begin, own.bands.begin + share.end};
     };
-    parallel_parts(parts_, [&](Index part) { read(block, bands_of(part), part); });
-    // More threads than points share each point's columns too.
-    const Index columns = makes_dw_ ? sources_.channels : results_.channels;
-    const Index panels = divide_up(columns, panel_width());
-    parallel_for(points * panels, [&, width = panel_width()](Range own) {
-      for (Index point = own.begin / panels; point * panels < own.end; ++point) {
-        const Range range{std::max<Index>(own.begin - point * panels, 0) * width,
-                          std::min((own.end - point * panels) * width, columns)};
-        multiply_point(block, point, range);
-      }
+    parallel_parts(parts, [&](Index part) { read(own, bands_of(part), part); });
+    parallel_parts(parts, [&](Index part) {
+      std::optional<Piece> waiting;
+      for_each_piece(own, part, [&](const Piece& next) {
+        if (waiting) multiply_before(own, *waiting, next);
+        waiting = next;
+      });
+      if (waiting) multiply_before(own, *waiting, {});
     });
-    if (!makes_dw_) parallel_parts(parts_, [&](Index part) { write(block, bands_of(part), part); });
+    if (makes_result) parallel_parts(parts, [&](Index part) { write(own, bands_of(part), part); });
   }
 
-  void multiply_point(const Block& block, Index point, Range columns) const {
-    const Index tiles = block.bands.size() * across_;
-    const Index pieces = divide_up(tiles, 128);
-    for (Index piece = 0; piece < pieces; ++piece) {
-      Product own = product(block, share_of(tiles, piece, pieces), point, 1);
-      own.columns = columns.size();
-      own.b += columns.begin * (makes_dw_ ? 1 : own.terms);
-      own.c += columns.begin;
-      const Range next = share_of(tiles, (piece + 1) % pieces, pieces);
-      const Index next_point = std::min(point + (piece + 1) / pieces, points - 1);
-      ReadAhead ahead;
-      const auto want = [&](const float* start, const TileLayout& layout) {
-        ahead.add(start + next.begin * layout.tile + next_point * layout.point,
-                  layout.channels * size_of(DType::f32), next.size(),
-                  layout.tile * size_of(DType::f32));
+  /// A part has a run of the points, by their work, and may share the columns of its first and
+  /// last. A piece's tiles and filters fit the second cache level.
+  template <class Work>
+  void for_each_piece(const Block& own, Index part, const Work& work) const {
+    constexpr Index grains = 64;
+    const Range share = share_of(phases() * grains, part, parts);
+    const Index tiles = own.bands.size() * sources.across;
+    const Index cache = second_cache_bytes() / size_of(DType::f32);
+    const Index panel = panel_width();
+    for (Index point = 0, before = 0; point < points(); ++point) {
+      const Index size = grains * sources.layout.phases_at(point) * results.layout.phases_at(point);
+      const Index width = width_at(results, point);
+      const auto column_at = [&](Index grain) {
+        const Index into = std::clamp<Index>(grain - before, 0, size);
+        return std::min(into * divide_up(width, panel) / size * panel, width);
       };
-      want(block.sources, sources_);
-      if (makes_dw_) want(block.results, results_);
-      ahead.spread_over(own.work());
-      multiply_blocks(own, ahead);
+      const Range columns{column_at(share.begin), column_at(share.end)};
+      before += size;
+      const Index terms = width_at(sources, point);
+      const Index run = forward ? width : round_up(cache / 8 / terms, panel);
+      const Index pieces = divide_up(tiles, std::clamp<Index>(cache / 8 / terms, 48, 128));
+      for (Index first = columns.begin; first < columns.end; first += run) {
+        for (Index piece = 0; piece < pieces; ++piece)
+          work(
+              {point, share_of(tiles, piece, pieces), {first, std::min(first + run, columns.end)}});
+      }
     }
   }
 
-  ConvProblem problem_;
-  bool makes_dx_, makes_dw_;
-  Shape image_;
-  /// Tiles in an image.
-  Index down_, across_;
-  TileLayout sources_, results_;
-  Index parts_;
-  Index filter_point_, filter_floats_;
-  bool shared_;
-  /// In bands.
-  Index block_ = 0, chunk_ = 0;
-  ScratchPlan plan_;
-  Index room_floats_ = 0, rooms_at_ = 0, sources_at_ = 0, results_at_ = 0, filters_at_ = 0;
+  void multiply_before(const Block& own, const Piece& piece, const Piece& next) const {
+    ReadAhead ahead;
+    const auto want = [&](const float* start, const TileLayout& layout, Index floats) {
+      ahead.add(start + next.tiles.begin * layout.tile + next.point * layout.point,
+                floats * size_of(DType::f32), next.tiles.size(), layout.tile * size_of(DType::f32));
+    };
+    if (next.point != piece.point || next.tiles.begin != piece.tiles.begin)
+      want(own.sources, sources.layout, width_at(sources, next.point));
+    if (makes_dw) want(own.results + next.columns.begin, results.layout, next.columns.size());
+    ahead.spread_over(work_in(piece.tiles.size()) * piece.columns.size() *
+                      width_at(sources, piece.point));
+    multiply(own, piece, ahead);
+  }
+
   ConvStreams at_;
-  float* scratch_ = nullptr;
-  /// Transformed, or their transformed gradients.
+  float* scratch_;
   PackedFilter filters_;
 };
 
 }  // namespace
+}  // namespace winograd
 
-bool suits_winograd(const ConvProblem& problem) {
-  const Shape x = problem.x;
-  if (problem.window != square_window(3, 1, 1) || x.c % column_unit != 0 ||
-      problem.y.c % column_unit != 0)
-    return false;
-  const Index tiles = bands_in(x) * divide_up(x.w, tile_side);
-  // Tiles that hang over the image are wasted, and wide filters take many tiles to pay for their
-  // transform.
-  return bands_in(x) >= thread_count() && tiles * points * 5 <= x.rows() * 9 * 3 &&
-         tiles >=
-             std::max<Index>(16, problem.cache == nullptr ? std::min(x.c, problem.y.c) / 8 : 0);
-}
-
-OwnConvolution winograd_convolution(const ConvProblem& problem) {
-  const Winograd tiled(problem);
-  return {"residua winograd", tiled.scratch_bytes(),
-          [tiled](const ConvStreams& streams) { return tiled.bind(streams); }, 1e-4};
+OwnConvolution winograd_convolution(const ConvProblem& problem, bool both_gradients) {
+  const winograd::Plan plan(problem, both_gradients);
+  return {"residua winograd", plan.scratch.bytes(),
+          [=](const ConvStreams& streams) -> Kernel {
+            return winograd::Convolution(problem, plan, streams);
+          },
+          1e-4};
 }
 
 }  // namespace residua::cpu

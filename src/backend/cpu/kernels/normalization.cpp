@@ -1,5 +1,5 @@
-// Batch norm, addition and ReLU, in both directions. Memory binds these, so each is one
-// sequential pass, and the tests for optional operands cost nothing that can be measured.
+// Batch norm, addition and ReLU, in both directions. Each takes four pixels at a time, which share
+// the channels' coefficients and the tests for optional operands.
 #include <algorithm>
 
 #include "backend/cpu/kernels.h"
@@ -16,101 +16,156 @@ namespace residua::cpu::HWY_NAMESPACE {
 using op::NormRow;
 using op::SlopeRow;
 
-/// Calls `add_row` for each row, moving the fp32 sums into the fp64 ones before they grow inexact.
-template <class AddRow>
-HWY_INLINE void sum_rows(Range rows, Index channels, PartialSums sums, const AddRow& add_row) {
-  constexpr Index rows_per_flush = 64;
+/// One vector of channels in `count` pixels.
+template <class S, class D, Index count>
+struct Column {
+  using V = hn::Vec<D>;
+
+  /// A row of a table with a value for each channel.
+  [[nodiscard]] HWY_INLINE V table(const float* values, Index which) const {
+    return load(f32, D(), values, which * channels + c);
+  }
+  [[nodiscard]] HWY_INLINE V read(const void* tensor, Index i) const {
+    return load(S(), D(), tensor, (row + i) * channels + c);
+  }
+  [[nodiscard]] HWY_INLINE Index mask_at(Index i) const {
+    return (row + i) * ((channels + 7) >> 3);
+  }
+
+  template <class Make>
+  HWY_INLINE void set(const Make& make) {
+    unrolled<count>([&](auto i) RESIDUA_LAMBDA { at[i] = make(i); });
+  }
+
+  HWY_INLINE void read_normalized(const void* tensor, const float* norm) {
+    set([&](Index i) RESIDUA_LAMBDA { return read(tensor, i); });
+    if (norm == nullptr) return;
+    const V scale = table(norm, NormRow::scale);
+    const V shift = table(norm, NormRow::shift);
+    set([&](Index i) RESIDUA_LAMBDA { return hn::MulAdd(at[i], scale, shift); });
+  }
+
+  HWY_INLINE void keep_where(const std::uint8_t* mask) {
+    if (mask == nullptr) return;
+    set([&](Index i) RESIDUA_LAMBDA {
+      return hn::IfThenElseZero(load_mask(D(), mask + mask_at(i), c), at[i]);
+    });
+  }
+
+  HWY_INLINE void write(void* tensor, Index gap) const {
+    unrolled<count>([&](auto i) RESIDUA_LAMBDA {
+      store(S(), D(), at[i], tensor, (row + i) * (channels + gap) + c);
+    });
+  }
+
+  /// Adds the values to the first row of `sums`, and their products with `factor` to the second.
+  template <class Factor>
+  HWY_INLINE void add_to(float* sums, const Factor& factor) const {
+    V plain = at[0];
+    V products = hn::Mul(at[0], factor(0));
+    unrolled<count, 1>([&](auto i) RESIDUA_LAMBDA {
+      plain = hn::Add(plain, at[i]);
+      products = hn::MulAdd(at[i], factor(i), products);
+    });
+    store(f32, D(), hn::Add(plain, table(sums, 0)), sums, c);
+    store(f32, D(), hn::Add(products, table(sums, 1)), sums, channels + c);
+  }
+
+  Index channels, row, c;
+  V at[count];  // NOLINT(*-c-arrays): a vector type's attributes are lost in a template's argument.
+};
+
+template <class Body>
+HWY_INLINE void for_each_column(DType type, Range rows, Index channels, const Body& body) {
+  Index row = rows.begin;
+  const auto groups_of = [&](auto storage, auto count, Index width) RESIDUA_LAMBDA {
+    for (; row + count <= rows.end; row += count) {
+      for_lanes({0, width}, [&](auto d, Index c) RESIDUA_LAMBDA {
+        body(d, Column<decltype(storage), decltype(d), count>{width, row, c, {}});
+      });
+    }
+  };
+  // With so few channels, the addresses would cost more than the arithmetic unless they are fixed.
+  constexpr std::integral_constant<Index, 4> four;
+  if (type == DType::f32 && channels == 16) groups_of(f32, four, 16);
+  if (type == DType::f32 && channels == 32) groups_of(f32, four, 32);
+  with_storage(type, [&](auto storage) RESIDUA_LAMBDA {
+    groups_of(storage, four, channels);
+    groups_of(storage, std::integral_constant<Index, 1>(), channels);
+  });
+}
+
+/// The same, moving the fp32 sums into the fp64 ones before they grow inexact.
+template <class Body>
+HWY_INLINE void sum_columns(DType type, Range rows, Index channels, PartialSums sums,
+                            const Body& body) {
+  constexpr Index rows_per_flush = 256;
   for (Index first = rows.begin; first < rows.end; first += rows_per_flush) {
     std::fill_n(sums.recent, 2 * channels, 0.0F);
-    for (Index row = first; row < std::min(first + rows_per_flush, rows.end); ++row) add_row(row);
+    for_each_column(type, {first, std::min(first + rows_per_flush, rows.end)}, channels, body);
 #pragma omp simd
     for (Index i = 0; i < 2 * channels; ++i) sums.totals[i] += sums.recent[i];
   }
 }
 
-/// Adds `value` to the first row of sums and `value * factor` to the second.
-template <class D>
-HWY_INLINE void accumulate(D d, hn::Vec<D> value, hn::Vec<D> factor, float* sums, Index channels,
-                           Index c) {
-  store(f32, d, hn::Add(value, load(f32, d, sums, c)), sums, c);
-  store(f32, d, hn::MulAdd(value, factor, load(f32, d, sums, channels + c)), sums, channels + c);
-}
-
-template <class D>
-HWY_INLINE hn::Vec<D> normalize(D d, hn::Vec<D> x, const float* norm, Index channels, Index c) {
-  if (norm == nullptr) return x;
-  return hn::MulAdd(x, load(f32, d, norm, NormRow::scale * channels + c),
-                    load(f32, d, norm, NormRow::shift * channels + c));
-}
-
 // Arguments come by value: a store through a byte pointer could otherwise alias them.
 void channel_moments(MomentsArgs a, Range rows, PartialSums sums) {
-  with_storage(a.type, [=](auto storage) HWY_ATTR {
-    sum_rows(rows, a.channels, sums, [=](Index row) HWY_ATTR {
-      for_lanes({0, a.channels}, [=](auto d, Index c) HWY_ATTR {
-        const auto x =
-            hn::Sub(load(storage, d, a.x, row * a.channels + c), load(f32, d, a.pivot, c));
-        accumulate(d, x, x, sums.recent, a.channels, c);
-      });
-    });
+  sum_columns(a.type, rows, a.channels, sums, [&](auto /*d*/, auto x) RESIDUA_LAMBDA {
+    const auto pivot = x.table(a.pivot, 0);
+    x.set([&](Index i) RESIDUA_LAMBDA { return hn::Sub(x.read(a.x, i), pivot); });
+    x.add_to(sums.recent, [&](Index i) RESIDUA_LAMBDA { return x.at[i]; });
   });
 }
 
 void activate(ActivateArgs a, Range rows) {
-  const Index mask_bytes = divide_up(a.channels, 8);
-  with_storage(a.type, [=](auto storage) HWY_ATTR {
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      for_lanes({0, a.channels}, [=](auto d, Index c) HWY_ATTR {
-        const Index i = row * a.channels + c;
-        auto y = normalize(d, load(storage, d, a.x, i), a.norm, a.channels, c);
-        if (a.residual != nullptr) {
-          const auto residual = load(storage, d, a.residual, i);
-          y = hn::Add(y, normalize(d, residual, a.residual_norm, a.channels, c));
-        }
-        if (a.mask != nullptr) store_mask(d, hn::Gt(y, hn::Zero(d)), a.mask + row * mask_bytes, c);
-        if (a.relu) y = hn::IfThenZeroElse(hn::Lt(y, hn::Zero(d)), y);
-        store(storage, d, y, a.y, i + row * a.gap);
+  for_each_column(a.type, rows, a.channels, [&](auto d, auto y) RESIDUA_LAMBDA {
+    y.read_normalized(a.x, a.norm);
+    if (a.residual != nullptr) {
+      auto residual = y;
+      residual.read_normalized(a.residual, a.residual_norm);
+      y.set([&](Index i) RESIDUA_LAMBDA { return hn::Add(y.at[i], residual.at[i]); });
+    }
+    if (a.mask != nullptr) {
+      y.set([&](Index i) RESIDUA_LAMBDA {
+        store_mask(d, hn::Gt(y.at[i], hn::Zero(d)), a.mask + y.mask_at(i), y.c);
+        return y.at[i];
       });
     }
+    if (a.relu) {
+      y.set([&](Index i) RESIDUA_LAMBDA {
+        return hn::IfThenZeroElse(hn::Lt(y.at[i], hn::Zero(d)), y.at[i]);
+      });
+    }
+    y.write(a.y, a.gap);
   });
 }
 
 void gate_gradient(GateArgs a, Range rows, PartialSums sums) {
-  const Index mask_bytes = divide_up(a.channels, 8);
-  with_storage(a.type, [=](auto storage) HWY_ATTR {
-    sum_rows(rows, a.channels, sums, [=](Index row) HWY_ATTR {
-      for_lanes({0, a.channels}, [=](auto d, Index c) HWY_ATTR {
-        const Index i = row * a.channels + c;
-        auto g = load(storage, d, a.dy, i);
-        if (a.other_dy != nullptr) g = hn::Add(g, load(storage, d, a.other_dy, i));
-        if (a.mask != nullptr)
-          g = hn::IfThenElseZero(load_mask(d, a.mask + row * mask_bytes, c), g);
-        if (a.gated != nullptr) store(storage, d, g, a.gated, i);
-        if (a.x == nullptr) return;
-        const auto mean = load(f32, d, a.norm, NormRow::mean * a.channels + c);
-        accumulate(d, g, hn::Sub(load(storage, d, a.x, i), mean), sums.recent, a.channels, c);
-      });
-    });
+  sum_columns(a.type, rows, a.channels, sums, [&](auto /*d*/, auto g) RESIDUA_LAMBDA {
+    g.read_normalized(a.dy, nullptr);
+    if (a.other_dy != nullptr)
+      g.set([&](Index i) RESIDUA_LAMBDA { return hn::Add(g.at[i], g.read(a.other_dy, i)); });
+    g.keep_where(a.mask);
+    if (a.gated != nullptr) g.write(a.gated, 0);
+    if (a.x == nullptr) return;
+    const auto mean = g.table(a.norm, NormRow::mean);
+    g.add_to(sums.recent, [&](Index i) RESIDUA_LAMBDA { return hn::Sub(g.read(a.x, i), mean); });
   });
 }
 
 void norm_data_gradient(NormGradientArgs a, Range rows) {
-  const Index mask_bytes = divide_up(a.channels, 8);
-  with_storage(a.type, [=](auto storage) HWY_ATTR {
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      for_lanes({0, a.channels}, [=](auto d, Index c) HWY_ATTR {
-        const auto slope = [=](Index which)
-                               HWY_ATTR { return load(f32, d, a.slopes, which * a.channels + c); };
-        const Index i = row * a.channels + c;
-        auto g = load(storage, d, a.dy, i);
-        if (a.mask != nullptr)
-          g = hn::IfThenElseZero(load_mask(d, a.mask + row * mask_bytes, c), g);
-        const auto centered = hn::Sub(load(storage, d, a.x, i), slope(SlopeRow::mean));
-        const auto rest =
-            hn::MulAdd(slope(SlopeRow::of_centered), centered, slope(SlopeRow::constant));
-        store(storage, d, hn::MulAdd(slope(SlopeRow::of_gradient), g, rest), a.dx, i + row * a.gap);
-      });
-    }
+  for_each_column(a.type, rows, a.channels, [&](auto /*d*/, auto g) RESIDUA_LAMBDA {
+    g.read_normalized(a.dy, nullptr);
+    g.keep_where(a.mask);
+    const auto mean = g.table(a.slopes, SlopeRow::mean);
+    const auto of_centered = g.table(a.slopes, SlopeRow::of_centered);
+    const auto constant = g.table(a.slopes, SlopeRow::constant);
+    const auto of_gradient = g.table(a.slopes, SlopeRow::of_gradient);
+    g.set([&](Index i) RESIDUA_LAMBDA {
+      const auto rest = hn::MulAdd(of_centered, hn::Sub(g.read(a.x, i), mean), constant);
+      return hn::MulAdd(of_gradient, g.at[i], rest);
+    });
+    g.write(a.dx, a.gap);
   });
 }
 

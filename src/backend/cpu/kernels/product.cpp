@@ -68,7 +68,7 @@ HWY_INLINE void multiply_tile(const TileArgs& t, Index tile, Index gap) {
   };
   const Address* lines = t.lines + tile * t.line_count;
   for (const Address* line = lines; line != lines + t.line_count; ++line) {
-    __builtin_prefetch(reinterpret_cast<const void*>(*line), 0, 2);  // NOLINT(*-int-to-ptr)
+    prefetch(*line);
     add_terms(gap);
   }
   add_terms(t.terms - gap * t.line_count);
@@ -176,31 +176,29 @@ HWY_INLINE void multiply_slab(const Product& p, const Slab& slab, ReadAhead& ahe
   }
 }
 
-void multiply_blocks(Product p, ReadAhead& ahead) {
+void multiply_blocks(const Product& p, ReadAhead& ahead) {
   // The panel takes up to two thirds of the cache.
   static const Index depth = std::clamp<Index>(
       first_cache_bytes() * 2 / 3 / (panel_floats * Index{sizeof(float)}), 32, most_terms);
   HWY_ALIGN std::array<float, most_terms * panel_floats> copy;  // NOLINT(*-member-init)
   const Index slabs = divide_up(p.terms, depth);
-  for (; p.batch > 0; --p.batch, p.a += p.a_batch, p.b += p.b_batch, p.c += p.c_batch) {
-    for (Index column = 0; column < p.columns; column += panel_floats) {
-      const Index width = std::min(panel_floats, p.columns - column);
-      for (Index number = 0; number < slabs; ++number) {
-        const Range terms = slabs == 1 ? Range{0, p.terms} : share_of(p.terms, number, slabs);
-        Slab slab{terms, column, width, p.b + column * p.terms + terms.begin * width, width};
-        if (p.b_term != 0) {
-          slab.b = p.b + terms.begin * p.b_term + column;
-          slab.b_term = p.b_term;
-        }
-        // Rows that are a power of two apart would share a few of the cache's sets.
-        if (slab.b_term > width && slab.b_term % 32 == 0) {
-          for (Index k = 0; k < terms.size(); ++k)
-            copy_floats(slab.b + k * slab.b_term, width, copy.data() + k * width);
-          slab.b = copy.data();
-          slab.b_term = width;
-        }
-        multiply_slab(p, slab, ahead);
+  for (Index column = 0; column < p.columns; column += panel_floats) {
+    const Index width = std::min(panel_floats, p.columns - column);
+    for (Index number = 0; number < slabs; ++number) {
+      const Range terms = slabs == 1 ? Range{0, p.terms} : share_of(p.terms, number, slabs);
+      Slab slab{terms, column, width, p.b + column * p.terms + terms.begin * width, width};
+      if (p.b_term != 0) {
+        slab.b = p.b + terms.begin * p.b_term + column;
+        slab.b_term = p.b_term;
       }
+      // Rows that are a power of two apart would share a few of the cache's sets.
+      if (slab.b_term > width && slab.b_term % 32 == 0) {
+        for (Index k = 0; k < terms.size(); ++k)
+          copy_floats(slab.b + k * slab.b_term, width, copy.data() + k * width);
+        slab.b = copy.data();
+        slab.b_term = width;
+      }
+      multiply_slab(p, slab, ahead);
     }
   }
 }
@@ -259,6 +257,7 @@ Index panel_width() { return HWY_DYNAMIC_DISPATCH(panel_width)(); }
 
 HWY_EXPORT(multiply_blocks);
 void multiply_blocks(const Product& product, ReadAhead& ahead) {
+  if (product.columns <= 32 && multiply_if_small(product, ahead)) return;
   HWY_DYNAMIC_DISPATCH(multiply_blocks)(product, ahead);
 }
 

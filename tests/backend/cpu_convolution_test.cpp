@@ -1,0 +1,261 @@
+#include <cmath>
+
+#include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/product.h"
+#include "base/parallel.h"
+#include "base/random.h"
+#include "bench/audit.h"
+#include "data/synthetic.h"
+#include "graph/buffers.h"
+#include "support/instruction_sets.h"
+#include "train/weights.h"
+
+namespace residua {
+namespace {
+
+/// Large enough for our own convolutions, with every neighbour that they take over.
+Value fusable_blocks(Value x, int classes) {
+  int layers = 0;
+  const auto conv_bn = [&](Value input, const ConvOptions& options) {
+    const std::string number = std::to_string(++layers);
+    return batch_norm(conv(input, "conv" + number, options), "bn" + number);
+  };
+  const auto bottleneck = [&](Value input, int stride, Value shortcut) {
+    Value branch = relu(conv_bn(input, {.channels = 16, .kernel = 1}));
+    branch = relu(conv_bn(branch, {.channels = 16, .stride = stride}));
+    return relu(add(conv_bn(branch, {.channels = 32, .kernel = 1}), shortcut));
+  };
+  x = relu(conv_bn(x, {.channels = 16}));
+  for (int i = 0; i < 2; ++i)
+    x = relu(add(conv_bn(relu(conv_bn(x, {.channels = 16})), {.channels = 16}), x));
+  x = bottleneck(x, 2, conv_bn(x, {.channels = 32, .kernel = 1, .stride = 2}));
+  for (int i = 0; i < 2; ++i) x = bottleneck(x, 1, x);
+  x = add(conv(relu(batch_norm(x, "preactivation")), "last", {.channels = 32}), x);
+  return linear(global_average_pool(x), "fc", {.outputs = classes});
+}
+
+constexpr Shape fusable_images{4, 21, 22, 3};
+
+Engine fusable_engine(Backend& backend, const Network& network, const std::vector<Pass>& passes) {
+  Engine engine(backend, network, {passes, Precision::fp32, fusable_images.n});
+  initialize_weights(engine, 1);
+  engine.feed(synthetic_batch(fusable_images, network.classes(), 1));
+  return engine;
+}
+
+TEST(CpuConvolutions, FusedLaunchesMatchTheReference) {
+  Network network(fusable_blocks, fusable_images, 5);
+  std::set<std::size_t> lengths;
+  const auto audit = [&] {
+    const auto backend = make_cpu_backend();
+    Engine engine = fusable_engine(*backend, network, {Pass::training, Pass::inference});
+    for (const Pass pass : {Pass::training, Pass::inference}) {
+      for (const Launch& launch : engine.program(pass).launches) lengths.insert(launch.ops.size());
+      for (const Check& check : audit_program(*backend, engine.program(pass), 64)) {
+        EXPECT_TRUE(check.passed()) << check.name << ": " << check.error;
+      }
+    }
+  };
+  set_thread_count(2);
+  for_each_instruction_set(audit);
+  set_thread_count(3);
+  audit();
+  network.freeze_through("bn3");
+  set_thread_count(1);
+  audit();
+  // An activation made again, dy, both gradients, and the gate as two.
+  if (cpu::has_wide_x86_vectors()) {
+    EXPECT_TRUE(lengths.contains(6));
+  }
+}
+
+/// Two launches at least must be the `implementation`'s.
+void expect_audited(const Network& network, Shape images, const std::string& implementation,
+                    Pass pass = Pass::training) {
+  for_each_instruction_set([&] {
+    if (!cpu::has_wide_x86_vectors()) return;
+    const auto backend = make_cpu_backend();
+    Engine engine(*backend, network, {{pass}, Precision::fp32, images.n});
+    initialize_weights(engine, 1);
+    engine.feed(synthetic_batch(images, 5, 1));
+    const Program& program = engine.program(pass);
+    EXPECT_GE(std::ranges::count(program.launches, implementation, &Launch::implementation), 2);
+    for (const Check& check : audit_program(*backend, program, 256))
+      EXPECT_TRUE(check.passed()) << check.name << ": " << check.error;
+  });
+}
+
+// From narrow layers, which each thread works through alone, to wide ones, which they share.
+TEST(CpuConvolutions, WinogradMatchesTheReferenceAtBothStrides) {
+  struct Case {
+    Shape images;
+    int inputs, outputs, stride, threads;
+  };
+  for (const Case& one : {Case{{9, 23, 16, 3}, 16, 48, 2, 2}, Case{{6, 31, 24, 3}, 80, 48, 2, 3},
+                          Case{{12, 24, 29, 3}, 128, 144, 2, 2}, Case{{3, 11, 12, 3}, 48, 16, 1, 2},
+                          Case{{3, 12, 15, 3}, 176, 112, 1, 3}}) {
+    const auto layers = [&](Value x, int classes) {
+      x = relu(batch_norm(conv(x, "first", {.channels = one.inputs, .kernel = 1}), "bn1"));
+      x = conv(x, "tiled", {.channels = one.outputs, .stride = one.stride});
+      return linear(global_average_pool(relu(batch_norm(x, "bn2"))), "fc", {.outputs = classes});
+    };
+    set_thread_count(one.threads);
+    expect_audited(Network(layers, one.images, 5), one.images, "residua winograd");
+  }
+}
+
+TEST(CpuConvolutions, FirstLayersAndTheirPoolingMatchTheReference) {
+  Random random(1, Purpose::checking);
+  const auto one_of = [&](std::initializer_list<int> values) {
+    return values.begin()[random.below(std::ssize(values))];
+  };
+  for (int trial = 0; trial < 24; ++trial) {
+    SCOPED_TRACE(trial);
+    const Shape images{2, one_of({13, 18, 23}), one_of({39, 44}), one_of({1, 3})};
+    const ConvOptions first{.channels = one_of({16, 32, 80}),
+                            .kernel = one_of({3, 5, 7}),
+                            .stride = one_of({1, 2}),
+                            .padding = one_of({0, 1, same_padding})};
+    const PoolOptions pool{
+        .kernel = one_of({2, 3}), .stride = one_of({1, 2, 3}), .padding = one_of({0, 1})};
+    const auto layers = [&](Value x, int classes) {
+      x = max_pool(relu(batch_norm(conv(x, "conv", first), "bn")), pool);
+      return linear(global_average_pool(x), "fc", {.outputs = classes});
+    };
+    set_thread_count(one_of({1, 3}));
+    expect_audited(Network(layers, images, 5), images, "residua strips");
+  }
+}
+
+TEST(CpuConvolutions, InferenceOnFewPixelsMatchesTheReference) {
+  constexpr Shape image{1, 13, 14, 3};
+  const auto layers = [](Value x, int classes) {
+    x = relu(batch_norm(conv(x, "first", {.channels = 32}), "bn1"));
+    x = relu(batch_norm(conv(x, "strided", {.channels = 208, .stride = 2}), "bn2"));
+    x = relu(add(batch_norm(conv(x, "pointwise", {.channels = 208, .kernel = 1}), "bn3"), x));
+    return linear(global_average_pool(x), "fc", {.outputs = classes});
+  };
+  for (const int threads : {1, 2, 3}) {
+    set_thread_count(threads);
+    expect_audited(Network(layers, image, 5), image, "residua", Pass::inference);
+  }
+}
+
+// An audit sees one launch at a time, and so would miss a value that was not kept.
+void expect_the_portable_kernels_gradients(const Network& network) {
+  std::vector<std::vector<float>> results;
+  set_thread_count(2);
+  for_each_instruction_set([&] {
+    const auto backend = make_cpu_backend();
+    Engine engine = fusable_engine(*backend, network, {Pass::training});
+    engine.start(Pass::training);
+    engine.read(buffer::gradients, 0, results.emplace_back(network.live_parameter_size()));
+  });
+  for (const std::vector<float>& gradients : results) {
+    double difference = 0;
+    double size = 0;
+    for (std::size_t i = 0; i < gradients.size(); ++i) {
+      difference += std::pow(gradients[i] - results.back()[i], 2);
+      size += std::pow(results.back()[i], 2);
+    }
+    // One value that crosses a ReLU's kink moves them by about this much.
+    EXPECT_LT(std::sqrt(difference / size), 5e-3);
+  }
+}
+
+TEST(CpuConvolutions, FusedGradientsAreThoseOfThePortableKernels) {
+  for (const std::string frozen : {"", "bn1", "bn2", "bn6", "bn9"}) {
+    SCOPED_TRACE(frozen);
+    Network network(fusable_blocks, fusable_images, 5);
+    if (!frozen.empty()) network.freeze_through(frozen);
+    expect_the_portable_kernels_gradients(network);
+  }
+}
+
+/// Values used many times, and every fusion beside every other.
+Value any_wiring(Value x, int classes, std::uint64_t seed) {
+  Random random(seed, Purpose::checking);
+  std::vector<Value> values{conv(x, "first", {.channels = 16, .stride = 2})};
+  std::vector<Value> loose = values;
+  for (int i = 0; i < 14; ++i) {
+    const std::string name = "layer" + std::to_string(i);
+    const auto pick = [&] {
+      const Value chosen =
+          values[random.coin() ? std::ssize(values) - 1 : random.below(std::ssize(values))];
+      std::erase_if(loose, [&](Value value) { return value.node() == chosen.node(); });
+      return chosen;
+    };
+    const Value input = pick();
+    const Index kind = random.below(7);
+    if (kind < 3)
+      values.push_back(conv(input, name, {.channels = 16, .kernel = kind == 0 ? 3 : 1}));
+    if (kind == 3) values.push_back(batch_norm(input, name));
+    if (kind == 4) values.push_back(relu(batch_norm(input, name)));
+    if (kind == 5) values.push_back(relu(add(batch_norm(input, name), pick())));
+    if (kind == 6) values.push_back(add(input, pick()));
+    loose.push_back(values.back());
+  }
+  x = loose[0];
+  for (std::size_t i = 1; i < loose.size(); ++i) x = add(x, loose[i]);
+  return linear(global_average_pool(x), "fc", {.outputs = classes});
+}
+
+// The planner refuses a launch that reads what no earlier one has stored.
+TEST(CpuConvolutions, FusesAnyWiringInOrder) {
+  set_thread_count(2);
+  const auto backend = make_cpu_backend();
+  for (std::uint64_t seed = 0; seed < 400; ++seed) {
+    SCOPED_TRACE(seed);
+    Network network([&](Value x, int classes) { return any_wiring(x, classes, seed); },
+                    fusable_images, 5);
+    if (seed % 3 == 0)
+      network.freeze_through(
+          layer_of(network.variables()[seed % (network.variables().size() - 2)]));
+    const std::vector<Graph> graphs = build_graphs(
+        network, {{Pass::training, Pass::inference}, Precision::fp32, fusable_images.n});
+    EXPECT_GT(plan_memory(*backend, graphs).arena_bytes, 0);
+    if (seed < 12) expect_the_portable_kernels_gradients(network);
+  }
+}
+
+TEST(CpuConvolutions, InferenceNoticesNewWeights) {
+  const Network network(fusable_blocks, fusable_images, 5);
+  const auto backend = make_cpu_backend();
+  const auto logits_after = [&](const std::vector<std::uint64_t>& seeds) {
+    Engine engine = fusable_engine(*backend, network, {Pass::inference});
+    for (const std::uint64_t seed : seeds) {
+      initialize_weights(engine, seed);
+      engine.start(Pass::inference);
+    }
+    const std::span<const float> logits = engine.logits();
+    return std::vector(logits.begin(), logits.end());
+  };
+  EXPECT_EQ(logits_after({1, 2}), logits_after({2}));
+  EXPECT_NE(logits_after({1}), logits_after({2}));
+}
+
+TEST(CpuConvolutions, KeepsToAChoiceThatWasTimed) {
+  set_thread_count(1);
+  Graph graph(Precision::fp32);
+  const auto tensor = [&](const char* name, Shape shape) {
+    return graph.persistent(name, shape, DType::f32);
+  };
+  graph.add(op::Convolution{op::ConvDirection::forward, square_window(3, 1, 1), 1,
+                            tensor("x", {4, 16, 16, 64}), tensor("w", {64, 3, 3, 64}),
+                            tensor("y", {4, 16, 16, 64})});
+  const auto backend = make_cpu_backend(/*deterministic=*/false);
+  std::ignore = backend->lower(graph);
+  if (!cpu::has_wide_x86_vectors()) GTEST_SKIP() << "oneDNN has no rival here";
+  ASSERT_EQ(backend->choices().size(), 1U);
+  const std::string question = backend->choices().begin()->first;
+  backend->adopt_choices({{question, "oneDNN"}});
+  EXPECT_FALSE(backend->lower(graph)[0].implementation.starts_with("residua"));
+  backend->adopt_choices({{question, "ours"}});
+  EXPECT_EQ(backend->lower(graph)[0].implementation, "residua winograd");
+  const auto by_rule = make_cpu_backend(/*deterministic=*/true);
+  EXPECT_EQ(by_rule->lower(graph)[0].implementation, "residua winograd");
+  EXPECT_TRUE(by_rule->choices().empty());
+}
+
+}  // namespace
+}  // namespace residua
