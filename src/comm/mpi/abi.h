@@ -15,7 +15,6 @@ typedef int MPI_Comm, MPI_Datatype, MPI_Op, MPI_Request, MPI_Errhandler;
 #define MPI_DOUBLE 0x4c00080b
 #define MPI_SUM 0x58000003
 #define MPI_ERRORS_RETURN 0x54000001
-#define MPI_ANY_SOURCE (-2)
 #define MPI_IN_PLACE ((void*)-1)
 #define MPI_STATUS_IGNORE ((void*)1)
 #else
@@ -28,7 +27,6 @@ extern char ompi_mpi_comm_world, ompi_mpi_byte, ompi_mpi_float, ompi_mpi_double,
 #define MPI_DOUBLE (&ompi_mpi_double)
 #define MPI_SUM (&ompi_mpi_op_sum)
 #define MPI_ERRORS_RETURN (&ompi_mpi_errors_return)
-#define MPI_ANY_SOURCE (-1)
 #define MPI_IN_PLACE ((void*)1)
 #define MPI_STATUS_IGNORE ((void*)0)
 #endif

@@ -29,9 +29,12 @@ static MPI_Comm notes;
 static MPI_Datatype halves;
 static MPI_Op sum_of_halves;
 static ResiduaAdd16 current_add16;
-static Mailbox inbox;
+static Mailbox* inboxes;
 static Mailbox* outboxes;
 static int ranks;
+// The ranks below this may send notes here, and the one whose turn it is.
+static int senders;
+static int next_sender;
 
 static void add_halves(void* terms, void* sums, int* count, MPI_Datatype* type) {
   (void)type;
@@ -51,16 +54,19 @@ static int start(int* rank, int* size, int* threaded) {
   ranks = *size;
   groups[group_count++] = MPI_COMM_WORLD;
   outboxes = (Mailbox*)calloc((size_t)ranks, sizeof(Mailbox));
-  return outboxes == NULL;
+  senders = *rank == 0 ? ranks : 1;
+  inboxes = (Mailbox*)calloc((size_t)senders, sizeof(Mailbox));
+  return outboxes == NULL || inboxes == NULL;
 }
 
 static int finish(void) {
   for (int rank = 0; rank < ranks; ++rank) {
     if (outboxes[rank].pending) MPI_Wait(&outboxes[rank].request, MPI_STATUS_IGNORE);
   }
-  if (inbox.pending) {
-    MPI_Cancel(&inbox.request);
-    MPI_Wait(&inbox.request, MPI_STATUS_IGNORE);
+  for (int rank = 0; rank < senders; ++rank) {
+    if (!inboxes[rank].pending) continue;
+    MPI_Cancel(&inboxes[rank].request);
+    MPI_Wait(&inboxes[rank].request, MPI_STATUS_IGNORE);
   }
   MPI_Op_free(&sum_of_halves);
   MPI_Type_free(&halves);
@@ -126,14 +132,20 @@ static int send_note(int rank, const void* note) {
   return box->pending;
 }
 
+// Not MPI_ANY_SOURCE: with senders both on this host and on others, MPICH over UCX loses notes.
 static int receive_note(void* note) {
-  if (!inbox.pending) {
-    inbox.pending = !MPI_Irecv(inbox.note, sizeof inbox.note, MPI_BYTE, MPI_ANY_SOURCE, 0, notes,
-                               &inbox.request);
+  for (int tries = 0; tries < senders; ++tries) {
+    const int rank = next_sender;
+    next_sender = (next_sender + 1) % senders;
+    Mailbox* box = &inboxes[rank];
+    if (!box->pending)
+      box->pending =
+          !MPI_Irecv(box->note, sizeof box->note, MPI_BYTE, rank, 0, notes, &box->request);
+    if (!box->pending || !has_settled(box)) continue;
+    memcpy(note, box->note, sizeof box->note);
+    return 1;
   }
-  if (!inbox.pending || !has_settled(&inbox)) return 0;
-  memcpy(note, inbox.note, sizeof inbox.note);
-  return 1;
+  return 0;
 }
 
 static int divide(int colour, int* group) {

@@ -31,7 +31,7 @@ typedef struct ResiduaMpi {
 
   /// Gives 1 if the note is on its way, and 0 if the last one to that rank has not left yet.
   int (*send_note)(int rank, const void* note);
-  /// Gives 1 if a note has come.
+  /// Gives 1 if a note has come. Notes go only to rank 0 or from it.
   int (*receive_note)(void* note);
 
   // A module of version 1 ends here.
