@@ -17,7 +17,8 @@ std::vector<float> symmetric_matrix(float diagonal) {
   Random random(0, Purpose::checking);
   for (Index row = 0; row < problem_side; ++row) {
     for (Index column = 0; column < row; ++column) {
-      matrix[row * problem_side + column] = matrix[column * problem_side + row] = static_cast<float>(random.uniform(-1, 1) / problem_side);
+      matrix[row * problem_side + column] = matrix[column * problem_side + row] =
+          static_cast<float>(random.uniform(-1, 1) / problem_side);
     }
   }
   return matrix;
@@ -25,12 +26,14 @@ std::vector<float> symmetric_matrix(float diagonal) {
 
 /// The distance of the matrix a b' from `expected(row, column)`.
 template <class Expected>
-double product_error(const std::vector<float>& a, const std::vector<float>& b, const Expected& expected) {
+double product_error(const std::vector<float>& a, const std::vector<float>& b,
+                     const Expected& expected) {
   double squares = 0;
   for (Index row = 0; row < problem_side; ++row) {
     for (Index column = 0; column < problem_side; ++column) {
       double error = -expected(row, column);
-      for (Index k = 0; k < problem_side; ++k) error += double{a[row * problem_side + k]} * b[column * problem_side + k];
+      for (Index k = 0; k < problem_side; ++k)
+        error += double{a[row * problem_side + k]} * b[column * problem_side + k];
       squares += error * error;
     }
   }
@@ -54,9 +57,12 @@ std::vector<Check> verify_solver(Backend& backend) {
   };
   constexpr double unsolved = std::numeric_limits<double>::infinity();
   constexpr double tolerance = 1e-5;
-  return {{"solver: inverse", inverse.solved ? product_error(inverse.matrix, matrix, identity) : unsolved, tolerance},
+  return {{"solver: inverse",
+           inverse.solved ? product_error(inverse.matrix, matrix, identity) : unsolved, tolerance},
           {"solver: eigenvectors",
-           eigen.solved ? product_error(eigen.matrix, matrix, stretched) + product_error(eigen.matrix, eigen.matrix, identity) : unsolved,
+           eigen.solved ? product_error(eigen.matrix, matrix, stretched) +
+                              product_error(eigen.matrix, eigen.matrix, identity)
+                        : unsolved,
            tolerance},
           {"solver: refuses an indefinite matrix", problems[2].solved ? 1.0 : 0.0}};
 }

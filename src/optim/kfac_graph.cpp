@@ -105,7 +105,8 @@ void append_factors(Graph& graph, const KfacPlan& plan, const KfacLayer& layer, 
 void append_factor_averaging(Graph& graph, const KfacPlan& plan, TensorId overflow) {
   if (plan.sharing.ranks > 1) {
     const TensorId shared =
-        graph.flat(buffer::fresh_factors, plan.factor_buffer_size - KfacPlan::first_factor_at, KfacPlan::first_factor_at);
+        graph.flat(buffer::fresh_factors, plan.factor_buffer_size - KfacPlan::first_factor_at,
+                   KfacPlan::first_factor_at);
     graph.add(op::StartAllReduce{shared, shared, /*mean=*/true});
     graph.add(op::AwaitAllReduces{shared});
   }

@@ -97,7 +97,9 @@ Preprocessing transformers_input(const Json& processor) {
           3,
           processor.value("crop_pct", 0.875),
           {per_channel(processor.at("image_mean")), per_channel(processor.at("image_std"))},
-          processor.at("resample") == bicubic ? Interpolation::bicubic : Interpolation::bilinear, {}, /*crop_rounds_down=*/true};
+          processor.at("resample") == bicubic ? Interpolation::bicubic : Interpolation::bilinear,
+          {},
+          /*crop_rounds_down=*/true};
 }
 
 ModelCard transformers_model(const Json& config, const std::function<Json()>& processor) {

@@ -40,7 +40,8 @@ std::optional<ModelCard> parse_card(const Metadata& metadata) try {
                     {input.at("mean").get<std::array<double, 3>>(),
                      input.at("std").get<std::array<double, 3>>()},
                     cubic ? Interpolation::bicubic : Interpolation::bilinear,
-                    decoding, input.value("crop_rounds_down", false)},
+                    decoding,
+                    input.value("crop_rounds_down", false)},
                    !metadata.contains(unnamed_key)};
 } catch (const Json::exception&) {
   return std::nullopt;

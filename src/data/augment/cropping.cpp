@@ -10,7 +10,8 @@ namespace {
 Extent central_extent(double size, double scaled, double kept, bool rounds_down) {
   scaled = std::max(std::floor(scaled + 1e-9), kept);
   const double margin = (scaled - kept) / 2;
-  return {(rounds_down ? std::floor(margin) : std::nearbyint(margin)) * size / scaled, kept * size / scaled};
+  return {(rounds_down ? std::floor(margin) : std::nearbyint(margin)) * size / scaled,
+          kept * size / scaled};
 }
 
 // Rounds as torchvision's Resize followed by CenterCrop does, but scales only what is kept.
@@ -20,7 +21,8 @@ Crop central_crop(double height, double width, const Preprocessing& target) {
   const double scale = std::max(std::floor(kept_height / target.crop_ratio) / height,
                                 std::floor(kept_width / target.crop_ratio) / width);
   return {central_extent(height, height * scale, kept_height, target.crop_rounds_down),
-          central_extent(width, width * scale, kept_width, target.crop_rounds_down), target.interpolation};
+          central_extent(width, width * scale, kept_width, target.crop_rounds_down),
+          target.interpolation};
 }
 
 /// Gives up after ten draws that do not fit.

@@ -71,7 +71,8 @@ void round_to_levels(float* row, Index count) {
   const Floats d;
   for (Index i = 0; i < count; i += static_cast<Index>(hn::Lanes(d))) {
     const auto value = hn::Min(hn::Max(hn::LoadU(d, row + i), hn::Zero(d)), hn::Set(d, 255.0F));
-    hn::StoreU(hn::ConvertTo(d, hn::ConvertTo(Ints(), hn::Add(value, hn::Set(d, 0.5F)))), d, row + i);
+    hn::StoreU(hn::ConvertTo(d, hn::ConvertTo(Ints(), hn::Add(value, hn::Set(d, 0.5F)))), d,
+               row + i);
   }
 }
 
@@ -114,7 +115,8 @@ void apply_filters(const Image& image, const AxisFilter& down, const AxisFilter&
               across.reach.size() * channels, &lines[i * line_size]);
         results[i] = in_ring(next_row + i);
       }
-      (channels == 1 ? filter_across<1> : filter_across<3>)(lines.data(), line_size, across, results);
+      (channels == 1 ? filter_across<1> : filter_across<3>)(lines.data(), line_size, across,
+                                                            results);
       for (float* row : results) round_to_levels(row, row_values);
     }
     for (Index tap = 0; tap < inputs.size(); ++tap) rows[tap] = in_ring(inputs.begin + tap);

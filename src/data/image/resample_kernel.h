@@ -16,8 +16,8 @@ struct AxisFilter {
   std::vector<float> weights = {};
 };
 
-/// Across and then down, rounding to bytes between the two as Pillow does. `reversed` says that the inputs
-/// of `down` fall as its outputs rise.
+/// Across and then down, rounding to bytes between the two as Pillow does. `reversed` says that the
+/// inputs of `down` fall as its outputs rise.
 void apply_filters(const Image& image, const AxisFilter& down, const AxisFilter& across,
                    bool reversed, const Canvas& canvas);
 

@@ -25,7 +25,9 @@ struct Colour {
 
   /// The mean, as the nearest of a byte's levels.
   [[nodiscard]] __device__ Colour over(float total) const {
-    const auto level = [=](float sum) { return total > 0 ? floorf(fminf(fmaxf(sum / total, 0), 255) + 0.5F) : 0; };
+    const auto level = [=](float sum) {
+      return total > 0 ? floorf(fminf(fmaxf(sum / total, 0), 255) + 0.5F) : 0;
+    };
     return {level(red), level(green), level(blue)};
   }
 };
