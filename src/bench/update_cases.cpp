@@ -109,17 +109,17 @@ void add_products(Cases& cases) {
   }
   for (const Shape size : {Shape{1, 67, 19, 70}, Shape{1, 5, 1, 3}, Shape{1, 7, 35, 1}}) {
     for (const int form : {0, 1, 2, 3}) {
-      cases.emplace_back([form, rows = size.h, terms = size.w,
-                          columns = size.c](CaseBuilder& make) {
+      cases.emplace_back([form, height = size.h, terms = size.w,
+                          width = size.c](CaseBuilder& make) {
         const bool turn_a = form % 2 == 1;
         const bool turn_b = form >= 2;
         return op::MatrixProduct{turn_a,
                                  turn_b,
-                                 turn_a ? table(make, terms, rows) : table(make, rows, terms),
-                                 turn_b ? table(make, columns, terms) : table(make, terms, columns),
-                                 turn_a ? table(make, rows, columns) : TensorId{},
-                                 turn_b ? TensorId{} : table(make, rows, columns),
-                                 table_result(make, rows, columns)};
+                                 turn_a ? table(make, terms, height) : table(make, height, terms),
+                                 turn_b ? table(make, width, terms) : table(make, terms, width),
+                                 turn_a ? table(make, height, width) : TensorId{},
+                                 turn_b ? TensorId{} : table(make, height, width),
+                                 table_result(make, height, width)};
       });
     }
   }

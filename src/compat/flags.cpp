@@ -1,6 +1,7 @@
 #include "compat/flags.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "base/error.h"

@@ -91,7 +91,7 @@ std::string describe(const Graph& graph, const Op& operation) {
     const auto table = [&](TensorId id, bool transposed) {
       return fmt::format("{}x{}{}", graph[id].shape.w, graph[id].shape.c, transposed ? "'" : "");
     };
-    return fmt::format("{}{} {} by {}", product->name, describe_parts(operation),
+    return fmt::format("{}{} {} by {}", op::MatrixProduct::name, describe_parts(operation),
                        table(product->a, product->transpose_a),
                        table(product->b, product->transpose_b));
   }

@@ -148,7 +148,8 @@ class ShapeRules {
     }
     holds(op.rule.trust == 0 || (op.gradient_squares && op.parameter_squares));
     holds(op.rule.clip_norm == 0 || op.gradient_squares);
-    holds((op.rule.kl_clip > 0) + (op.rule.penalty > 0) == (op.agreements ? 1 : 0));
+    holds(op.rule.kl_clip == 0 || op.rule.penalty == 0);
+    holds((op.rule.kl_clip > 0 || op.rule.penalty > 0) == static_cast<bool>(op.agreements));
     holds((op.rule.kind == op::UpdateRule::Kind::adam) == static_cast<bool>(op.updates));
   }
 
@@ -176,13 +177,12 @@ class ShapeRules {
   }
 
   void operator()(const op::MatrixProduct& op) const {
-    const Index rows = shape(op.y).w;
-    const Index columns = shape(op.y).c;
+    const Index height = shape(op.y).w;
+    const Index width = shape(op.y).c;
     const Index terms = op.transpose_a ? shape(op.a).w : shape(op.a).c;
-    expect(op.a, op.transpose_a ? table_shape(terms, rows) : table_shape(rows, terms), master_);
-    expect(op.b, op.transpose_b ? table_shape(columns, terms) : table_shape(terms, columns),
-           master_);
-    expect(op.y, table_shape(rows, columns), master_);
+    expect(op.a, op.transpose_a ? table_shape(terms, height) : table_shape(height, terms), master_);
+    expect(op.b, op.transpose_b ? table_shape(width, terms) : table_shape(terms, width), master_);
+    expect(op.y, table_shape(height, width), master_);
     for (const TensorId id : {op.addend, op.factors}) allow(id, shape(op.y), master_);
   }
 

@@ -52,8 +52,8 @@ std::vector<double> segment_table(const Network& network, const UpdateSpec& spec
     table[SegmentRow::weight_decay * count + column] =
         (undecayed[i] ? 0 : spec.weight_decay) +
         (variable.kind == Variable::Kind::norm ? 0 : spec.rule.penalty);
-    table[SegmentRow::adapted * count + column] =
-        (kfac != nullptr ? kfac->layer_with(i) != nullptr : is_weight) ? 1 : 0;
+    const bool adapted = kfac != nullptr ? kfac->layer_with(i) != nullptr : is_weight;
+    table[SegmentRow::adapted * count + column] = adapted ? 1 : 0;
   }
   return table;
 }

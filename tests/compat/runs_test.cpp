@@ -173,8 +173,8 @@ TEST_F(ToolRuns, ResnetNResumesExportsAndPredicts) {
   for (const char* line :
        {"Script arguments:", "  --batch_size=8", "Initializing from scratch\\.",
         "global_step: 2 images_per_sec: [0-9]+\\.[0-9]", "epoch: 0 time_taken: [0-9]+\\.[0-9]",
-        "loss: [0-9.]+ - top1: [0-9.]+ - top5: [0-9.]+ - val_loss: [0-9.]+ - val_top1: [0-9.]+ - "
-        "val_top5: [0-9.]+",
+        ("loss: [0-9.]+ - top1: [0-9.]+ - top5: [0-9.]+ - val_loss: [0-9.]+ - val_top1: [0-9.]+ - "
+         "val_top5: [0-9.]+"),
         "Saved checkpoint for epoch 1: log1/.*", "The model is saved to out/model.safetensors"}) {
     EXPECT_THAT(lines_like(first, line), SizeIs(1)) << line << first;
   }

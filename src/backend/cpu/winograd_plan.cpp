@@ -77,9 +77,8 @@ bool suits_winograd(const ConvProblem& problem) {
   const Index tiles = y.n * side.down * side.across;
   // Tiles that hang over the image are wasted, and wide filters take many tiles to pay for their
   // transform.
-  const Index least_for_filters = strided                    ? y.c
-                                  : problem.cache == nullptr ? std::min(x.c, y.c) / 8
-                                                             : 0;
+  const Index unless_cached = problem.cache == nullptr ? std::min(x.c, y.c) / 8 : 0;
+  const Index least_for_filters = strided ? y.c : unless_cached;
   return y.n * side.down >= thread_count() &&
          tiles * side.layout.phases() * 5 <= y.rows() * 9 * (strided ? 4 : 3) &&
          tiles >= std::max<Index>(16, least_for_filters);

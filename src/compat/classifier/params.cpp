@@ -39,6 +39,19 @@ void declare_data_set(Flags& params, const std::string& section, const std::stri
                 "ImageNet cannot be downloaded. Prepare it in --data_dir.");
 }
 
+std::string list_text(const Flag& flag, const YAML::Node& node, const std::string& origin) {
+  const bool takes_list = flag.takes == Flag::Takes::list;
+  Words items;
+  if (node.IsSequence()) {
+    for (const YAML::Node& item : node) items.push_back(item.IsScalar() ? item.Scalar() : "");
+  }
+  if (!takes_list || !node.IsSequence() || std::ranges::count(items, "") > 0) {
+    fail_usage("{}: {} needs {}.", origin, flag.names.front(),
+               takes_list ? "a list of plain values" : "one plain value");
+  }
+  return join(items, ",");
+}
+
 void merge(Flags& params, const YAML::Node& node, const std::string& path,
            const std::string& origin) {
   Flag* flag = params.find(path);
@@ -47,16 +60,7 @@ void merge(Flags& params, const YAML::Node& node, const std::string& path,
   if (flag != nullptr && (null || node.IsScalar())) {
     params.set(*flag, null ? std::nullopt : std::optional(node.Scalar()));
   } else if (flag != nullptr) {
-    Words items;
-    if (node.IsSequence()) {
-      for (const YAML::Node& item : node) items.push_back(item.IsScalar() ? item.Scalar() : "");
-    }
-    if (flag->takes != Flag::Takes::list || !node.IsSequence() ||
-        std::ranges::count(items, "") > 0) {
-      fail_usage("{}: {} needs {}.", origin, path,
-                 flag->takes == Flag::Takes::list ? "a list of plain values" : "one plain value");
-    }
-    params.set(*flag, join(items, ","));
+    params.set(*flag, list_text(*flag, node, origin));
   } else {
     const Words names = params.names();
     const std::string prefix = path.empty() ? "" : path + ".";

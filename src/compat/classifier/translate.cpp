@@ -217,7 +217,7 @@ class Translator {
     command_.set("l2", l2);
   }
 
-  Index steps_in(double epochs) const {
+  [[nodiscard]] Index steps_in(double epochs) const {
     return std::llround(epochs * static_cast<double>(steps_per_epoch_));
   }
 

@@ -91,8 +91,8 @@ __device__ __forceinline__ void multiply_tile(const Left& left, const Right& rig
   }
   for (int i = 0; i < own; ++i) {
     for (int j = 0; j < own; ++j) {
-      const Index row = top + down + i * threads_across;
-      const Index column = first_column + across + j * threads_across;
+      const Index row = top + down + Index{i} * threads_across;
+      const Index column = first_column + across + Index{j} * threads_across;
       if (row < left.lines && column < right.lines) store(row, column, sums[i][j]);
     }
   }

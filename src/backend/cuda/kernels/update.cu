@@ -34,7 +34,8 @@ RESIDUA_KERNEL segment_products(Segments segments, const float* a, const float* 
                                 double* partial) {
   double sum = 0;
   const Index end = segments.end(blockIdx.x) / octet;
-  for (Index i = segments.begin(blockIdx.x) / octet + blockIdx.y * block_threads + threadIdx.x;
+  for (Index i =
+           segments.begin(blockIdx.x) / octet + Index{blockIdx.y} * block_threads + threadIdx.x;
        i < end; i += Index{gridDim.y} * block_threads) {
     const Octet<float> left = octet_at(a, i);
     const Octet<float> right = octet_at(b, i);
