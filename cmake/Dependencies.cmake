@@ -26,6 +26,19 @@ endfunction()
 residua_find_library(WEBP webp webp/decode.h)
 residua_find_library(ISAL isal isa-l/crc.h)
 
+# cpp-httplib's own package would bring in OpenSSL, so the header serves alone. But Debian moves
+# its definitions into a library, whose flags only pkg-config knows.
+add_library(residua_httplib INTERFACE)
+find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)
+file(STRINGS "${HTTPLIB_INCLUDE_DIR}/httplib.h" httplib_definition REGEX "Server::Server[(]")
+if(httplib_definition)
+  target_include_directories(residua_httplib SYSTEM INTERFACE "${HTTPLIB_INCLUDE_DIR}")
+else()
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(HTTPLIB REQUIRED IMPORTED_TARGET cpp-httplib>=0.11)
+  target_link_libraries(residua_httplib INTERFACE PkgConfig::HTTPLIB)
+endif()
+
 # yaml-cpp 0.7 exports its target without the namespace.
 if(NOT TARGET yaml-cpp::yaml-cpp)
   add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)

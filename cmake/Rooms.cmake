@@ -36,3 +36,17 @@ function(residua_room name)
     target_precompile_headers(residua_${name} REUSE_FROM residua_common_headers)
   endif()
 endfunction()
+
+# residua_embed(ROOM/FILE STEM|FILENAME PATTERN...) writes a file for a room to include, with a
+# {"name", "text"} for each match. So the program needs no file beside it.
+function(residua_embed output naming)
+  file(GLOB files CONFIGURE_DEPENDS ${ARGN})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  set(entries "")
+  foreach(file IN LISTS files)
+    cmake_path(GET file ${naming} name)
+    file(READ "${file}" text)
+    string(APPEND entries "{\"${name}\", R\"embedded(${text})embedded\"},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/rooms/${output}" CONTENT "@entries@" @ONLY)
+endfunction()

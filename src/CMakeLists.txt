@@ -6,13 +6,18 @@ residua_room(comm USES graph)
 residua_room(backend USES comm LIBRARIES DNNL::dnnl hwy::hwy Eigen3::Eigen)
 residua_room(data USES graph LIBRARIES JPEG::JPEG PNG::PNG TIFF::TIFF WEBP::WEBP ZLIB::ZLIB hwy::hwy
              nlohmann_json::nlohmann_json)
-residua_room(train USES models optim backend data
+residua_room(telemetry USES base LIBRARIES nlohmann_json::nlohmann_json)
+residua_room(train USES models optim backend data telemetry
              LIBRARIES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
-residua_room(bench USES train)
-residua_room(report USES bench LIBRARIES nlohmann_json::nlohmann_json)
+residua_room(bench USES train LIBRARIES nlohmann_json::nlohmann_json)
+residua_room(report USES bench LIBRARIES nlohmann_json::nlohmann_json residua_httplib)
 residua_room(api USES report)
-residua_room(compat USES report LIBRARIES yaml-cpp::yaml-cpp)
-residua_room(cli USES compat LIBRARIES CLI11::CLI11)
+residua_room(compat USES report LIBRARIES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
+residua_room(cli USES compat LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+# It holds all of cpp-httplib, which takes long to optimize and has no need of it.
+set_source_files_properties(report/live/server.cpp PROPERTIES
+  COMPILE_OPTIONS -O1 SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 
 set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS
              RESIDUA_VERSION="${PROJECT_VERSION}"
@@ -30,22 +35,14 @@ file(GLOB sample_files "${sample}/*.gz")
 set_source_files_properties(data/sample.cpp PROPERTIES
   COMPILE_DEFINITIONS RESIDUA_SAMPLE_FOLDER="${sample}" OBJECT_DEPENDS "${sample_files}")
 
-# The recipes are compiled in, so that the program needs no file beside it.
-file(GLOB recipe_files CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/recipes/*.yaml")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${recipe_files})
-set(recipes "")
-foreach(file IN LISTS recipe_files)
-  cmake_path(GET file STEM name)
-  file(READ "${file}" yaml)
-  string(APPEND recipes "{\"${name}\", R\"yaml(${yaml})yaml\"},\n")
-endforeach()
-file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/rooms/train/recipes.inc" CONTENT "@recipes@" @ONLY)
+residua_embed(train/recipes.inc STEM "${PROJECT_SOURCE_DIR}/recipes/*.yaml")
+residua_embed(report/web.inc FILENAME "${CMAKE_CURRENT_SOURCE_DIR}/report/web/*")
 
 add_library(residua SHARED)
 add_library(residua::residua ALIAS residua)
 target_link_libraries(residua PRIVATE residua_base residua_graph residua_models residua_optim residua_comm
-                      residua_backend residua_data residua_train residua_bench residua_report
-                      residua_api residua_compat)
+                      residua_backend residua_data residua_telemetry residua_train residua_bench
+                      residua_report residua_api residua_compat)
 target_include_directories(residua INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_compile_features(residua INTERFACE cxx_std_20)
 set_target_properties(residua PROPERTIES SOVERSION 0)

@@ -19,15 +19,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// What follows `key` on the first line of `file` that starts with it.
-std::optional<std::string> read_field(const fs::path& file, std::string_view key) {
-  std::ifstream stream(file);
-  for (std::string line; std::getline(stream, line);) {
-    if (line.starts_with(key)) return line.substr(key.size());
-  }
-  return std::nullopt;
-}
-
 /// The `position`-th word after `key`. Empty for "max" and -1, which mean no limit.
 std::optional<Index> read_number(const fs::path& file, std::string_view key = "",
                                  int position = 0) {
@@ -61,6 +52,14 @@ Index kibibytes_field(const char* file, std::string_view key) {
 }
 
 }  // namespace
+
+std::optional<std::string> read_field(const fs::path& file, std::string_view key) {
+  std::ifstream stream(file);
+  for (std::string line; std::getline(stream, line);) {
+    if (line.starts_with(key)) return line.substr(key.size());
+  }
+  return std::nullopt;
+}
 
 CgroupLimits read_cgroup_limits(const fs::path& root) {
   CgroupLimits limits;
@@ -104,6 +103,8 @@ Index peak_resident_bytes() {
   return kibibytes_field("/proc/self/status", "VmHWM:");
 }
 
+void forget_peak_resident_bytes() { std::ofstream("/proc/self/clear_refs") << 5; }
+
 double seconds_since_process_start() {
   const std::string stat = read_field("/proc/self/stat", "").value_or(")");
   std::istringstream fields(stat.substr(stat.rfind(')') + 1));
@@ -125,6 +126,12 @@ std::string cpu_model_name() {
   utsname system{};
   uname(&system);
   return system.machine;
+}
+
+std::string kernel_release() {
+  utsname system{};
+  uname(&system);
+  return system.release;
 }
 
 std::string host_name() {

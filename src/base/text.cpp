@@ -119,6 +119,8 @@ std::string printable(std::string_view text) {
     const auto code = static_cast<unsigned char>(letter);
     if (code < 0x20 || code == 0x7f) {
       shown += fmt::format("\\x{:02x}", code);
+    } else if (code >= 0x80 && code < 0xa0 && shown.ends_with('\xc2')) {
+      shown.replace(shown.size() - 1, 1, fmt::format("\\u{:04x}", code));
     } else {
       shown += letter;
     }

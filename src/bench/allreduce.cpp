@@ -5,8 +5,8 @@
 
 #include "base/stopwatch.h"
 #include "base/text.h"
-#include "bench/profile.h"
 #include "bench/rank_figures.h"
+#include "bench/statistics.h"
 #include "train/ranks.h"
 
 namespace residua {

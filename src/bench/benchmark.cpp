@@ -9,6 +9,7 @@
 #include "graph/describe.h"
 #include "train/kfac.h"
 #include "train/loop.h"
+#include "train/options.h"
 #include "train/ranks.h"
 
 namespace residua {
@@ -41,9 +42,20 @@ bool is_finite(const StepOutcome& step) {
          std::ranges::all_of(step.logits, [](float logit) { return std::isfinite(logit); });
 }
 
+// Those that only tune the same work, such as --bucket-size, are what compare is there to weigh.
+std::map<std::string, std::string> options_that_shape_work(const RunConfig& config) {
+  std::map<std::string, std::string> options;
+  for (const char* name :
+       {"optimizer", "accumulate", "sync-bn", "gradients", "freeze", "ema", "clip-norm", "augment",
+        "auto-augment", "mixup", "cutmix", "color-jitter", "ram-cache"}) {
+    if (const auto value = option_named(name, "").print(config)) options[name] = *value;
+  }
+  return options;
+}
+
 }  // namespace
 
-BenchOutcome run_benchmark(Job& job, const std::function<void(const StepOutcome&)>& on_step) {
+BenchOutcome run_benchmark(Job& job, const BenchObserver& on_step) {
   const RunConfig& config = job.config;
   const std::vector<Pass> passes = passes_for(job);
   const Pass pass = passes.front();
@@ -88,21 +100,26 @@ BenchOutcome run_benchmark(Job& job, const std::function<void(const StepOutcome&
   World& world = *job.world;
   RankTimes times;
   double waited_for_input = 0;
+  Meter meter(outcome.run.device.identity);
   world.barrier();
-  if (on_step) on_step({0});
+  if (on_step) on_step({0}, {});
+  if (outcome.untimed_steps == 1) meter.start();
   run_steps(engine, pass, {1, steps}, source, schedule, [&](const StepOutcome& step) {
     finite.error += is_finite(step) ? 0 : 1;
-    if (on_step) on_step(step);
     const double input = loader ? loader->waited_seconds() -
                                       std::exchange(waited_for_input, loader->waited_seconds())
                                 : 0;
+    if (on_step) on_step(step, step.split(input));
+    if (step.step + 1 == outcome.untimed_steps) meter.start();
     if (step.step < outcome.untimed_steps) return;
     outcome.step_seconds.push_back(step.seconds);
-    const auto timed = static_cast<double>(*config.steps);
-    times.communication += step.communication_seconds / timed;
-    times.input += input / timed;
-    times.compute += (step.seconds - step.communication_seconds - input) / timed;
+    times.add(step.split(input), 1 / static_cast<double>(*config.steps));
   });
+  outcome.energy = gather_energy(world, meter.stop(), outcome.run.device.identity.empty(),
+                                 *config.steps * job.global_batch_size());
+  outcome.options = options_that_shape_work(config);
+  outcome.system = meter.settings();
+  outcome.system.insert({{"kernel", kernel_release()}, {"processor", cpu_model_name()}});
   outcome.checks.push_back(finite);
   outcome.step_seconds = slowest_of_ranks(world, std::move(outcome.step_seconds));
   outcome.rank_times = gather_times(world, times);

@@ -3,6 +3,8 @@
 #include "bench/check.h"
 #include "bench/profile.h"
 #include "bench/rank_figures.h"
+#include "bench/statistics.h"
+#include "train/energy.h"
 #include "train/job.h"
 #include "train/loop.h"
 
@@ -24,6 +26,12 @@ struct BenchOutcome {
   std::vector<Check> checks;
   Verdict verdict = Verdict::inconclusive;
   std::vector<ProfileRow> profile;
+  /// Over the timed steps.
+  EnergyUse energy;
+  /// The flags that shape a step's work, beyond those in `run`.
+  std::map<std::string, std::string> options;
+  /// Of rank 0's host: the kernel, the processor, and the GPU's driver and power limit.
+  std::map<std::string, std::string> system;
 
   [[nodiscard]] double median_seconds() const { return quantile(step_seconds, 0.5); }
   /// The interquartile range as a share of the median.
@@ -38,9 +46,24 @@ struct BenchOutcome {
   }
 };
 
+/// Several benchmarks from one command.
+struct Sweep {
+  std::vector<BenchOutcome> runs;
+  /// The flags of those that did not fit in memory, and the reason.
+  std::vector<std::pair<std::string, std::string>> skipped;
+  bool finished = false;
+
+  [[nodiscard]] Verdict verdict() const {
+    Verdict all = Verdict::pass;
+    for (const BenchOutcome& outcome : runs) all = worse_of(all, outcome.verdict);
+    return all;
+  }
+};
+
+using BenchObserver = std::function<void(const StepOutcome&, const RankTimes&)>;
+
 /// Checks the job's own kernels on its first step, then runs the training loop with a clock.
 /// `on_step` is told of each step; of the first, which is step 0, only that it is over.
-[[nodiscard]] BenchOutcome run_benchmark(
-    Job& job, const std::function<void(const StepOutcome&)>& on_step = {});
+[[nodiscard]] BenchOutcome run_benchmark(Job& job, const BenchObserver& on_step = {});
 
 }  // namespace residua

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/stopwatch.h"
+#include "bench/statistics.h"
 #include "graph/describe.h"
 
 namespace residua {
@@ -36,14 +37,6 @@ std::vector<ProfileRow> profile_program(Backend& backend, const Program& program
   }
   std::ranges::sort(rows, std::greater(), &ProfileRow::seconds);
   return rows;
-}
-
-double quantile(std::vector<double> samples, double share) {
-  std::ranges::sort(samples);
-  const double position = share * static_cast<double>(samples.size() - 1);
-  return std::lerp(samples.at(static_cast<std::size_t>(std::floor(position))),
-                   samples.at(static_cast<std::size_t>(std::ceil(position))),
-                   position - std::floor(position));
 }
 
 }  // namespace residua

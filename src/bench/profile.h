@@ -23,7 +23,4 @@ struct ProfileRow {
 [[nodiscard]] std::vector<ProfileRow> profile_program(Backend& backend, const Program& program,
                                                       Index steps);
 
-/// The value that `share` of the samples lie below, interpolated; the median at 0.5.
-[[nodiscard]] double quantile(std::vector<double> samples, double share);
-
 }  // namespace residua

@@ -2,17 +2,10 @@
 
 #include "bench/check.h"
 #include "comm/world.h"
+#include "train/events.h"
 
 // Joins what each rank has measured. Every function is collective, and gives every rank the result.
 namespace residua {
-
-/// Where a rank's mean step went.
-struct RankTimes {
-  double compute = 0;
-  /// Not hidden behind computing. It includes waiting for slower ranks.
-  double communication = 0;
-  double input = 0;
-};
 
 [[nodiscard]] std::vector<RankTimes> gather_times(World& world, const RankTimes& own);
 /// Sample by sample.

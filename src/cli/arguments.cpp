@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "bench/sweep.h"
 #include "train/config_file.h"
 #include "train/options.h"
 
@@ -47,13 +48,22 @@ std::map<const Option*, CLI::Option*> declare_flags(CLI::App& app, Task task) {
   return flags;
 }
 
+/// As in other monitors, --json and --watch need no value.
+void supply_bare_values(std::vector<std::string>& arguments) {
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (i + 1 < arguments.size() && !arguments[i + 1].starts_with("--")) continue;
+    if (arguments[i] == "--json") arguments[i] += "=-";
+    if (arguments[i] == "--watch") arguments[i] += "=5";
+  }
+}
+
 }  // namespace
 
 std::optional<Invocation> parse_arguments(const Command& command,
                                           std::vector<std::string> arguments) {
   CLI::App app(command.summary, "residua " + command.name);
   app.allow_extras();
-  app.footer(command.paths);
+  app.footer(command.paths + command.remark);
   std::vector<std::string> recipes;
   for (const Recipe& recipe : built_in_recipes()) recipes.emplace_back(recipe.name);
   const CLI::Option* config_file =
@@ -65,6 +75,7 @@ std::optional<Invocation> parse_arguments(const Command& command,
           ->take_last();
   const auto flags = declare_flags(app, command.task);
   try {
+    if (command.task == Task::monitor) supply_bare_values(arguments);
     std::ranges::reverse(arguments);  // CLI11 takes them from the back.
     app.parse(arguments);
   } catch (const CLI::CallForHelp&) {
@@ -89,7 +100,12 @@ std::optional<Invocation> parse_arguments(const Command& command,
     const std::string& value = flag->results().back();
     if (value.starts_with("--"))
       fail_usage("--{}: the value is missing before {}.", option->name, value);
-    option->parse(from_flags, value, "--" + option->name);
+    if (command.task == Task::bench && takes_list(option->name) &&
+        value.find(',') != std::string::npos) {
+      invocation.lists[option->name] = value;
+    } else {
+      option->parse(from_flags, value, "--" + option->name);
+    }
   }
   if (config_file->count() > 0) {
     invocation.config = read_config_file(config_file->results().back(), command.task);

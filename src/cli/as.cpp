@@ -133,6 +133,7 @@ int as_command(const std::vector<std::string>& arguments) {
     for (const Tool& tool : all_tools()) names.push_back(tool.name);
     fail_usage("as {}: no such tool. {}", arguments[0], suggest(arguments[0], names));
   }
+  if (call->tool->run != nullptr) return call->tool->run(call->arguments);
   return call->tool->open_script != nullptr ? run_script(*call) : run_launcher(*call);
 }
 

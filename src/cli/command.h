@@ -12,6 +12,8 @@ namespace residua::cli {
 struct Invocation {
   RunConfig config;
   std::vector<std::filesystem::path> paths;
+  /// Of bench: the flags that have several values, which `config` lacks.
+  std::map<std::string, std::string> lists;
   World* world = &World::alone();
 };
 
@@ -23,6 +25,12 @@ int eval_command(const Invocation& invocation);
 int predict_command(const Invocation& invocation);
 int export_command(const Invocation& invocation);
 int fetch_command(const Invocation& invocation);
+
+int monitor_command(const Invocation& invocation);
+/// It joins the other ranks itself, after its own part.
+int diagnose_command(const Invocation& invocation);
+int compare_command(const Invocation& invocation);
+int report_command(const Invocation& invocation);
 
 int data_check_command(const Invocation& invocation);
 int data_bench_command(const Invocation& invocation);
@@ -46,6 +54,8 @@ struct Command {
   int (*run)(const Invocation&);
   /// What the arguments that are not flags mean. Empty if it takes none.
   std::string paths = {};
+  /// The end of its help.
+  std::string remark = {};
 };
 
 }  // namespace residua::cli

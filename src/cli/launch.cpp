@@ -97,8 +97,9 @@ LaunchFlags parse_flags(const std::vector<std::string>& arguments) {
 }  // namespace
 
 void resolve_program(std::vector<std::string>& command) {
-  const std::vector<std::string> own_commands{"train",  "bench", "eval", "verify", "predict",
-                                              "export", "fetch", "data", "as"};
+  const std::vector<std::string> own_commands{"train",   "bench",   "eval",    "verify",
+                                              "predict", "export",  "fetch",   "data",
+                                              "as",      "monitor", "diagnose"};
   if (command.empty()) fail_usage("the command is missing, as in: residua launch -np 2 train.");
   const std::string self = std::filesystem::read_symlink("/proc/self/exe").string();
   if (const auto call = compat::find_tool_call(command)) {

@@ -12,7 +12,10 @@ namespace {
 std::vector<Command> all_commands() {
   return {
       {"train", Task::train, "Train a network; with no --data, on a bundled sample", train_command},
-      {"bench", Task::bench, "Time the step; with no --data, on synthetic images", bench_command},
+      {"bench", Task::bench, "Time the step; with no --data, on synthetic images", bench_command,
+       "",
+       "Lists make a sweep, as in --model resnet18,resnet50 --batch-size 32,64. So do those of "
+       "--global-batch-size, --image-size and --precision."},
       {"verify", Task::verify, "Check a device against the reference", verify_command},
       {"eval", Task::eval, "Score weights on labelled images", eval_command},
       {"predict", Task::predict, "Classify images", predict_command,
@@ -22,6 +25,15 @@ std::vector<Command> all_commands() {
        fetch_command,
        "Every other argument is cifar10, fashion-mnist, or weights such as "
        "hf:timm/resnet50.a1_in1k."},
+      {"monitor", Task::monitor, "Show the processors and GPUs of this node, or of every rank's",
+       monitor_command},
+      {"diagnose", Task::diagnose, "Check and time every device, and name the bad ones",
+       diagnose_command},
+      {"compare", Task::compare, "Tell whether a benchmark has got slower", compare_command,
+       "The other arguments are two results of bench --json: the old one and the new."},
+      {"report", Task::report, "Draw runs and benchmarks in one HTML file", report_command,
+       "Every other argument is a run's folder or a JSON result. --out names the file, by default "
+       "report.html."},
       {"data check", Task::data_check, "Read and decode every image of a data set",
        data_check_command, "The other argument is the data set's path."},
       {"data bench", Task::data_bench, "Time the training input alone", data_bench_command,
@@ -94,7 +106,8 @@ int dispatch(std::vector<std::string> arguments) {
   for (const Command& command : all_commands()) {
     names.push_back(command.name);
     if (command.name != name) continue;
-    if (command.task == Task::train || command.task == Task::bench || command.task == Task::eval) {
+    if (std::ranges::count(std::array{Task::train, Task::bench, Task::eval, Task::monitor},
+                           command.task) > 0) {
       return run_as_job(command, rest);
     }
     const auto invocation = parse_arguments(command, rest);

@@ -1,6 +1,7 @@
 #include "base/signals.h"
 #include "cli/command.h"
 #include "report/json.h"
+#include "report/live/view.h"
 #include "report/summaries.h"
 
 namespace residua::cli {
@@ -17,7 +18,9 @@ Next, try (from a checkout, write ./run for residua):
 
 int train_command(const Invocation& invocation) {
   Output output(invocation.config, *invocation.world);
-  Job job = prepare_job(invocation.config, Task::train, with_metrics_files(output.console().sink()),
+  LiveView view(invocation.config, Task::train, *invocation.world, output.console());
+  Job job = prepare_job(invocation.config, Task::train,
+                        view.following(with_metrics_files(output.console().sink())),
                         {.world = invocation.world});
   const TrainingOutcome outcome = run_training(job);
   output.finish(training_summary(outcome) +

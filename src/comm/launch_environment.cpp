@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "base/environment.h"
+#include "base/text.h"
 
 namespace residua {
 namespace {
@@ -70,6 +71,32 @@ std::optional<LaunchEnvironment> find_launch_environment() {
         "RESIDUA_ALONE=1.";
   }
   return mpi;
+}
+
+LocalPlace find_local_place() {
+  if (!find_launch_environment()) return {};
+  for (const auto& [rank, size] :
+       {std::pair("OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"),
+        std::pair("MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_SIZE"),
+        std::pair("MPI_LOCALRANKID", "MPI_LOCALNRANKS"),
+        std::pair("PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE"),
+        std::pair("SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE")}) {
+    const auto own = number_variable(rank);
+    if (!own) continue;
+    // Slurm's is such as "4(x2),3", and the first count serves.
+    const std::string counts = variable(size).value_or("");
+    const auto count = parse_integer(counts.substr(0, counts.find_first_of("(,")));
+    return {static_cast<int>(*own), static_cast<int>(std::max(count.value_or(1), *own + 1))};
+  }
+  return {};
+}
+
+std::string job_identity() {
+  std::vector<std::string> parts;
+  for (const char* name : {"SLURM_JOB_ID", "PBS_JOBID", "RESIDUA_ATTEMPT", "PMIX_NAMESPACE"}) {
+    if (const auto part = variable(name)) parts.push_back(*part);
+  }
+  return join(parts, "-");
 }
 
 void leave_launcher() {

@@ -24,6 +24,17 @@ struct LaunchEnvironment {
 /// Nothing if this is the only process, or if RESIDUA_ALONE is set.
 [[nodiscard]] std::optional<LaunchEnvironment> find_launch_environment();
 
+/// A process's place among its host's, as far as it is known before MPI has started.
+struct LocalPlace {
+  int rank = 0;
+  int size = 1;
+};
+
+[[nodiscard]] LocalPlace find_local_place();
+
+/// The same text on all ranks of one start of a job. It is empty where the launcher gives none.
+[[nodiscard]] std::string job_identity();
+
 /// Undoes what a launcher that started this process has set, so that it can start one of its own.
 void leave_launcher();
 

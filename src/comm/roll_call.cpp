@@ -34,9 +34,7 @@ std::string host_of(int rank, int size) {
 
 RollCall::RollCall(LaunchEnvironment launch) : launch_(std::move(launch)) {
   std::getline(std::ifstream("/proc/self/cmdline"), key_);
-  for (const char* job : {"RESIDUA_ATTEMPT", "PMIX_NAMESPACE", "SLURM_JOB_ID", "PBS_JOBID"}) {
-    key_ += variable(job).value_or("");
-  }
+  key_ += job_identity();
 }
 
 void RollCall::sign() const {

@@ -22,6 +22,8 @@ enum class Activity : std::int32_t {
   ended,
   /// From rank 0: all have ended, and may go.
   dismissed,
+  /// No heartbeat, but a piece of a bulletin.
+  posting,
 };
 
 /// What a rank tells rank 0 about itself several times a stall timeout, and the other way round.

@@ -32,10 +32,14 @@ void print_error(const std::string& text) {
 
 }  // namespace
 
-Watchdog::Watchdog(const ResiduaMpi& mpi, LaunchEnvironment launch, double timeout)
-    : mpi_(mpi), launch_(std::move(launch)), timeout_(timeout), parent_(getppid()), judge_([this] {
-        judge();
-      }) {}
+Watchdog::Watchdog(const ResiduaMpi& mpi, LaunchEnvironment launch, double timeout,
+                   Bulletins& bulletins)
+    : mpi_(mpi),
+      launch_(std::move(launch)),
+      timeout_(timeout),
+      parent_(getppid()),
+      bulletins_(bulletins),
+      judge_([this] { judge(); }) {}
 
 Watchdog::~Watchdog() {
   {
@@ -62,6 +66,16 @@ Activity Watchdog::set_activity(Activity activity) {
   return std::exchange(peers_[rank_].last.activity, activity);
 }
 
+void Watchdog::set_timeout(double seconds) {
+  const std::scoped_lock lock(mutex_);
+  timeout_ = seconds;
+}
+
+bool Watchdog::leader_has_ended() {
+  const std::scoped_lock lock(mutex_);
+  return peers_.front().last.activity == Activity::ended;
+}
+
 Ending Watchdog::end(const Ending& own) {
   std::unique_lock lock(mutex_);
   Heartbeat& beat = peers_[rank_].last;
@@ -75,15 +89,16 @@ Ending Watchdog::end(const Ending& own) {
 }
 
 void Watchdog::give_up() {
+  std::unique_lock lock(mutex_);
   const double patience = std::min(timeout_, 3.0);
+  lock.unlock();
   std::this_thread::sleep_for(std::chrono::duration<double>(patience + 0.2));
-  const std::scoped_lock lock(mutex_);
+  lock.lock();
   abort_job(verdict(patience).value_or(
       Ending{1, fmt::format("{}: MPI reported a failure. Check the network.", lost_contact)}));
 }
 
 void Watchdog::pass_heartbeats() {
-  const double interval = std::min(timeout_ / 5, 1.0);
   std::vector<int> owed;
   Stopwatch since_round;
   // Nobody sends after its last word, so that no note is left unread when MPI finishes.
@@ -94,7 +109,7 @@ void Watchdog::pass_heartbeats() {
     std::unique_lock lock(mutex_);
     Heartbeat own = peers_[rank_].last;
     const bool finished = rank_ == 0 ? all_ended() : own.activity == Activity::ended;
-    if (!last_word && (finished || since_round.seconds() > interval)) {
+    if (!last_word && (finished || since_round.seconds() > std::min(timeout_ / 5, 1.0))) {
       since_round.lap();
       owed.resize(rank_ == 0 ? peers_.size() - 1 : 1);
       std::iota(owed.begin(), owed.end(), rank_ == 0 ? 1 : 0);
@@ -104,6 +119,10 @@ void Watchdog::pass_heartbeats() {
     lock.unlock();
     own = last_word.value_or(own);
     std::erase_if(owed, [&](int rank) { return mpi_.send_note(rank, &own) != 0; });
+    if (owed.empty() && !last_word) {
+      bulletins_.send_pieces(
+          rank_, [&](const Heartbeat& piece) { return mpi_.send_note(0, &piece) != 0; });
+    }
     std::this_thread::sleep_for(own.activity >= Activity::ended ? 2ms : 50ms);
   }
   const std::scoped_lock lock(mutex_);
@@ -112,6 +131,10 @@ void Watchdog::pass_heartbeats() {
 
 bool Watchdog::receive_heartbeats() {
   for (Heartbeat beat; mpi_.receive_note(&beat) != 0;) {
+    if (beat.activity == Activity::posting) {
+      bulletins_.receive_piece(beat);
+      continue;
+    }
     const std::scoped_lock lock(mutex_);
     peers_.at(beat.rank).last = beat;
     peers_.at(beat.rank).silent_seconds = 0;
@@ -131,9 +154,9 @@ void Watchdog::settle(Ending ending) {
 void Watchdog::judge() {
   const RollCall roll_call(launch_);
   bool signed_in = false;
-  const double start_timeout = std::max(timeout_, least_start_timeout);
   Stopwatch clock;
   std::unique_lock lock(mutex_);
+  const double start_timeout = std::max(timeout_, least_start_timeout);
   while (!changed_.wait_for(lock, 100ms, [this] { return closing_; })) {
     let_time_pass(std::min(clock.lap(), 0.5));
     if (getppid() != parent_) abort_job({1, fmt::format("{} with the launcher.", lost_contact)});

@@ -5,6 +5,7 @@
 #include <thread>
 #include <vector>
 
+#include "comm/bulletins.h"
 #include "comm/launch_environment.h"
 #include "comm/stall.h"
 
@@ -15,7 +16,7 @@ namespace residua {
 class Watchdog {
  public:
   /// Made before MPI starts, so that it can time that too.
-  Watchdog(const ResiduaMpi& mpi, LaunchEnvironment launch, double timeout);
+  Watchdog(const ResiduaMpi& mpi, LaunchEnvironment launch, double timeout, Bulletins& bulletins);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
@@ -24,6 +25,8 @@ class Watchdog {
   void begin_heartbeats(int rank, const std::vector<std::string>& names);
   /// Returns what this rank was doing before.
   Activity set_activity(Activity activity);
+  void set_timeout(double seconds);
+  [[nodiscard]] bool leader_has_ended();
 
   /// Waits until every rank has ended. Only rank 0 is given the job's error. From then on, the
   /// process has a limited time to exit.
@@ -49,6 +52,7 @@ class Watchdog {
   LaunchEnvironment launch_;
   double timeout_;
   int parent_;
+  Bulletins& bulletins_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -51,8 +51,8 @@ std::string first_line_of(std::string_view text) {
 /// MPI, the one thread that makes its collective calls, and the watchdog over them.
 class World::Link {
  public:
-  Link(const LaunchEnvironment& launch, double timeout)
-      : mpi(load_mpi(launch)), watchdog(mpi, launch, timeout) {}
+  Link(const LaunchEnvironment& launch, double timeout, Bulletins& bulletins)
+      : mpi(load_mpi(launch)), watchdog(mpi, launch, timeout, bulletins) {}
 
   /// Blocking calls on a thread of our own progress while we compute, which MPI's others may not.
   void start(std::function<int(const ResiduaMpi&)> call, RankGroup group = {}, int root = 0) {
@@ -88,7 +88,7 @@ std::unique_ptr<World> World::join(double stall_timeout) {
   if (!launch) return world;
   if (!launch->refusal.empty()) fail_usage("{}", launch->refusal);
   setenv("MPICH_MAX_THREAD_SAFETY", "multiple", /*replace=*/0);  // For Cray's.
-  world->link_ = std::make_unique<Link>(*launch, stall_timeout);
+  world->link_ = std::make_unique<Link>(*launch, stall_timeout, world->bulletins_);
   int size = 0;
   int threaded = 0;
   int status = 0;
@@ -132,18 +132,22 @@ RankGroup World::every(int stride) { return divide(size() / stride, stride); }
 
 RankGroup World::divide(int members, int stride) {
   if (members == size()) return {};
-  require_groups();
-  const auto [known, added] = groups_.try_emplace({members, stride}, RankGroup{0, members});
-  const int colour = stride > 1 ? rank_ % stride : rank_ / members;
-  int* handle = &known->second.handle;
-  if (added) run([&](const ResiduaMpi& mpi) { return mpi.divide(colour, handle); });
+  const auto [known, added] = groups_.try_emplace({members, stride});
+  if (added) known->second = group(stride > 1 ? rank_ % stride : rank_ / members, members);
   return known->second;
+}
+
+RankGroup World::group(int colour, int members) {
+  require_groups();
+  RankGroup made{0, members};
+  run([&](const ResiduaMpi& mpi) { return mpi.divide(colour, &made.handle); });
+  return made;
 }
 
 void World::require_groups() const {
   if (!link_ || link_->mpi.version > 1) return;
   fail_usage(
-      "this site's MPI module is too old for K-FAC. Build it again from this version's module.c.");
+      "this site's MPI module is too old for this. Build it again from this version's module.c.");
 }
 
 void World::start_reduce(void* values, Index count, DType type, bool mean, RankGroup group) {
@@ -248,6 +252,12 @@ std::string World::on_leader(const std::function<std::string()>& work) {
   if (result.front() != '\0') throw Error(static_cast<ErrorKind>(result.front()), result.substr(1));
   return result.erase(0, 1);
 }
+
+void World::set_stall_timeout(double seconds) {
+  if (link_) link_->watchdog.set_timeout(seconds);
+}
+
+bool World::leader_has_ended() { return link_ && link_->watchdog.leader_has_ended(); }
 
 int World::end(const Ending& own, const std::function<void(const std::string&)>& report) {
   const Ending ending = link_ ? link_->watchdog.end(own) : own;

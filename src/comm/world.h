@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/timeline.h"
-#include "comm/stall.h"
+#include "comm/bulletins.h"
 #include "graph/tensor.h"
 
 namespace residua {
@@ -51,6 +51,9 @@ class World {
   [[nodiscard]] RankGroup block(int length);
   /// The ranks that are equal modulo `stride`.
   [[nodiscard]] RankGroup every(int stride);
+  /// The `members` ranks that give the same colour. It is always collective, and a job has room for
+  /// only a dozen.
+  [[nodiscard]] RankGroup group(int colour, int members);
 
   /// Replaces floats of any type by their sum or mean over the ranks, on a thread of its own. The
   /// memory must be left alone until wait().
@@ -72,6 +75,12 @@ class World {
   void leader_first(const std::function<void()>& work);
   /// Runs `work` on rank 0. Every rank gets its result, or its error.
   std::string on_leader(const std::function<std::string()>& work);
+
+  [[nodiscard]] Bulletins& bulletins() { return bulletins_; }
+  /// For this rank's judgement of the others.
+  void set_stall_timeout(double seconds);
+  /// Whether rank 0 is known to be waiting in end().
+  [[nodiscard]] bool leader_has_ended();
 
   /// Waits for all ranks to end, and leaves MPI. `report` is told the job's error, on rank 0 only.
   /// Returns the job's exit code.
@@ -111,6 +120,7 @@ class World {
   /// By size and stride.
   std::map<std::pair<int, int>, RankGroup> groups_;
   std::unique_ptr<Timeline> timeline_;
+  Bulletins bulletins_;
   std::unique_ptr<Link> link_;
 };
 

@@ -25,7 +25,8 @@ const std::vector<Tool>& all_tools() {
       {"torch_cifar10_resnet", "kfac-pytorch's CIFAR-10 example", open_torch_cifar10},
       {"horovodrun", "Horovod's launcher", nullptr, horovodrun_flags, translate_horovodrun},
       {"torch.distributed.launch", "PyTorch's launcher; also torchrun", nullptr, torch_launch_flags,
-       translate_torch_launch}};
+       translate_torch_launch},
+      {"gpustat", "A line for each NVIDIA GPU", nullptr, nullptr, nullptr, run_gpustat}};
   return tools;
 }
 

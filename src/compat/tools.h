@@ -7,13 +7,14 @@
 
 namespace residua::compat {
 
-/// A script, or else a launcher.
+/// A script, a launcher, or a program that trains nothing.
 struct Tool {
   std::string name;
   std::string summary;
   std::unique_ptr<Script> (*open_script)(const Words& arguments) = nullptr;
   Flags (*launcher_flags)(const Words& arguments) = nullptr;
   Launching (*translate_launch)(Flags& flags) = nullptr;
+  int (*run)(const Words& arguments) = nullptr;
 };
 
 [[nodiscard]] const std::vector<Tool>& all_tools();
@@ -35,5 +36,6 @@ struct ToolCall {
 [[nodiscard]] std::unique_ptr<Script> open_resnet_ctl(const Words& arguments);
 [[nodiscard]] std::unique_ptr<Script> open_classifier_trainer(const Words& arguments);
 [[nodiscard]] std::unique_ptr<Script> open_torch_cifar10(const Words& arguments);
+[[nodiscard]] int run_gpustat(const Words& arguments);
 
 }  // namespace residua::compat

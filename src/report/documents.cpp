@@ -5,10 +5,6 @@
 
 namespace residua {
 
-std::string text_of(const Json& json, int indent) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
-}
-
 Json first_label_of(const std::optional<Numbering>& numbering) {
   return numbering ? Json(numbering->first) : Json();
 }

@@ -25,6 +25,34 @@ Json cases_of(const std::vector<Check>& checks) {
   return cases;
 }
 
+Json energy_fields(const EnergyUse& energy) {
+  Json throttling = Json::array();
+  for (const auto& reasons : energy.throttling) throttling.push_back(or_null(reasons));
+  return {{"joules_per_image", or_null(energy.joules_per_image)}, {"throttling", throttling}};
+}
+
+Json confusion_fields(const Confusion& confusion) {
+  Json per_class;
+  Json matrix;
+  for (const Confusion::Tally& tally : confusion.per_class()) {
+    const auto label = static_cast<Index>(per_class.size());
+    per_class.push_back({{"label", confusion.classes[label]},
+                         {"images", tally.images},
+                         {"top1", tally.images > 0 ? Json(tally.top1()) : Json()}});
+    if (std::ssize(confusion.classes) <= Confusion::most_classes_shown)
+      matrix.push_back(confusion.row(label));
+  }
+  return {{"per_class", std::move(per_class)}, {"confusion_matrix", std::move(matrix)}};
+}
+
+std::string confusion_text(const event::Scored& scored) {
+  Json json = document("eval");
+  json["step"] = scored.step;
+  json.update(validation_fields(scored.scores));
+  json.update(confusion_fields(*scored.confusion));
+  return text_of(json, -1);
+}
+
 std::string epoch_line(const event::EpochFinished& epoch) {
   Json json{{"schema_version", schema_version},
             {"epoch", epoch.epoch},
@@ -79,6 +107,7 @@ std::string training_json(const TrainingOutcome& outcome) {
       {"out", outcome.saved ? Json(outcome.folder.path.string()) : Json()},
       {"weights",
        outcome.saved && last.epoch > 0 ? Json(outcome.folder.last_weights().string()) : Json()}});
+  json.update(energy_fields(outcome.energy));
   return text_of(json);
 }
 
@@ -117,7 +146,10 @@ std::string bench_json(const BenchOutcome& outcome) {
            {"planned_mib", mebibytes(outcome.planned_bytes)},
            {"peak_rss_mib", mebibytes(outcome.peak_resident_bytes)},
            {"skipped_images", outcome.skipped_images},
+           {"options", outcome.options},
+           {"system", outcome.system},
            {"cases", cases_of(outcome.checks)}});
+  json.update(energy_fields(outcome.energy));
   for (const RankTimes& times : outcome.rank_times) {
     const std::size_t rank = json["per_rank"].size();
     json["per_rank"].push_back({{"rank", rank},
@@ -136,6 +168,18 @@ std::string bench_json(const BenchOutcome& outcome) {
   return text_of(json);
 }
 
+std::string sweep_json(const Sweep& sweep) {
+  Json json = document("bench");
+  json.update(Json{{"verdict", name_of(sweep.verdict())},
+                   {"finished", sweep.finished},
+                   {"skipped", Json::array()}});
+  for (const auto& [flags, reason] : sweep.skipped)
+    json["skipped"].push_back({{"flags", flags}, {"reason", reason}});
+  for (const BenchOutcome& outcome : sweep.runs)
+    json["runs"].push_back(Json::parse(bench_json(outcome)));
+  return text_of(json);
+}
+
 std::string verify_json(const VerifyOutcome& outcome) {
   Json json = document("verify", outcome.device, outcome.precision);
   json["verdict"] = name_of(verdict_of(outcome.checks));
@@ -151,17 +195,7 @@ std::string eval_json(const RunSummary& run, const Scores& scores, const Confusi
   Json json = document("eval", run);
   json.update(validation_fields(scores));
   json["skipped_images"] = scores.skipped_images;
-  Json per_class;
-  Json matrix;
-  for (const Confusion::Tally& tally : confusion.per_class()) {
-    const auto label = static_cast<Index>(per_class.size());
-    per_class.push_back({{"label", confusion.classes[label]},
-                         {"images", tally.images},
-                         {"top1", tally.images > 0 ? Json(tally.top1()) : Json()}});
-    if (run.classes <= Confusion::most_classes_shown) matrix.push_back(confusion.row(label));
-  }
-  json["per_class"] = std::move(per_class);
-  json["confusion_matrix"] = std::move(matrix);
+  json.update(confusion_fields(confusion));
   return text_of(json);
 }
 
@@ -203,14 +237,17 @@ std::string predict_json(const RunSummary& run, const std::vector<Prediction>& p
 
 EventSink with_metrics_files(EventSink next) {
   return [next = with_tensorboard(std::move(next)),
-          file = std::make_shared<std::filesystem::path>()](const Event& happened) {
+          folder = std::make_shared<RunFolder>()](const Event& happened) {
+    const auto* scored = std::get_if<event::Scored>(&happened);
     const auto* started = std::get_if<event::TrainingStarted>(&happened);
     const auto* epoch = std::get_if<event::EpochFinished>(&happened);
     if (started != nullptr && !started->out.empty()) {
-      *file = RunFolder{started->out}.metrics();
-      keep_first_lines(*file, started->epochs_done);
-    } else if (epoch != nullptr && !file->empty()) {
-      append_to_file(*file, epoch_line(*epoch));
+      folder->path = started->out;
+      keep_first_lines(folder->metrics(), started->epochs_done);
+    } else if (epoch != nullptr && !folder->path.empty()) {
+      append_to_file(folder->metrics(), epoch_line(*epoch));
+    } else if (scored != nullptr && scored->confusion != nullptr && !folder->path.empty()) {
+      write_file_atomically(folder->confusion(), {confusion_text(*scored)});
     }
     next(happened);
   };

@@ -14,6 +14,7 @@ namespace residua {
 
 [[nodiscard]] std::string training_json(const TrainingOutcome& outcome);
 [[nodiscard]] std::string bench_json(const BenchOutcome& outcome);
+[[nodiscard]] std::string sweep_json(const Sweep& sweep);
 [[nodiscard]] std::string allreduce_json(const AllReduceOutcome& outcome);
 [[nodiscard]] std::string verify_json(const VerifyOutcome& outcome);
 [[nodiscard]] std::string eval_json(const RunSummary& run, const Scores& scores,
@@ -26,7 +27,7 @@ namespace residua {
                                        const std::vector<Prediction>& predictions,
                                        Index skipped_images);
 
-/// Passes events on, and writes the run's metrics.jsonl and TensorBoard events.
+/// Passes events on, and writes the run's metrics.jsonl, confusion.json and TensorBoard events.
 [[nodiscard]] EventSink with_metrics_files(EventSink next);
 
 }  // namespace residua

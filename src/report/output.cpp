@@ -43,6 +43,13 @@ Output::Output(const RunConfig& config, World& world, std::FILE* words)
   });
 }
 
+void Output::save_so_far(const std::string& json) const {
+  if (!world_.leads() || !json_path_ || *json_path_ == "-") return;
+  std::error_code ignored;
+  // A pipe would get every part.
+  if (!std::filesystem::is_other(*json_path_, ignored)) write_result(json_path_, json);
+}
+
 void Output::finish(const std::string& summary, const std::string& json, const std::string& csv) {
   const std::string trace = trace_path_ ? world_.gather_timelines() : "";
   if (!world_.leads()) return;
@@ -51,6 +58,14 @@ void Output::finish(const std::string& summary, const std::string& json, const s
   write_result(csv_path_, csv);
   if (trace_path_) write_file_atomically(*trace_path_, {trace});
   if (std::ferror(stdout) != 0) fail("cannot write to standard output. Check the free space.");
+}
+
+void refuse_overwriting(const std::optional<std::string>& file, const char* flag,
+                        const std::vector<std::filesystem::path>& inputs) {
+  for (const std::filesystem::path& input : inputs) {
+    if (std::error_code ignored; file && std::filesystem::equivalent(*file, input, ignored))
+      fail_usage("{} {}: is also read, and would be lost. Choose another name.", flag, *file);
+  }
 }
 
 int exit_code_for(Verdict verdict) {

@@ -15,7 +15,9 @@ class Output {
                   std::FILE* words = stdout);
 
   [[nodiscard]] Console& console() { return console_; }
-  /// Collective. Only rank 0 writes.
+  /// Keeps a part of the result in the JSON file, in case the rest never comes.
+  void save_so_far(const std::string& json) const;
+  /// Only rank 0 writes. With a trace it is collective.
   void finish(const std::string& summary, const std::string& json, const std::string& csv = {});
 
  private:
@@ -25,6 +27,10 @@ class Output {
   std::optional<std::string> trace_path_;
   Console console_;
 };
+
+/// A usage error if the file that `flag` names is one of the command's inputs.
+void refuse_overwriting(const std::optional<std::string>& file, const char* flag,
+                        const std::vector<std::filesystem::path>& inputs);
 
 [[nodiscard]] int exit_code_for(Verdict verdict);
 

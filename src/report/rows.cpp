@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/text.h"
@@ -10,6 +11,32 @@ namespace residua {
 
 std::string row(std::string_view label, std::string_view text) {
   return fmt::format("{:<10}{}\n", label, printable(text));
+}
+
+std::string text_table(const std::vector<Cells>& rows, std::string_view sides) {
+  const auto width_of = [](const std::string& text) {
+    return std::ranges::count_if(text, [](unsigned char c) { return (c & 0xc0U) != 0x80; });
+  };
+  std::vector<Index> widths(sides.size());
+  std::vector<bool> used(sides.size());
+  for (const Cells& cells : rows) {
+    for (std::size_t column = 0; column < cells.size(); ++column) {
+      widths[column] = std::max(widths[column], width_of(printable(cells[column])));
+      used[column] = used[column] || (&cells != rows.data() && cells[column] != "-");
+    }
+  }
+  std::string table;
+  for (const Cells& cells : rows) {
+    std::string line;
+    for (std::size_t column = 0; column < cells.size(); ++column) {
+      if (!used[column]) continue;
+      const std::string text = printable(cells[column]);
+      const std::string blanks(widths[column] - width_of(text), ' ');
+      line += (sides[column] == '<' ? text + blanks : blanks + text) + "  ";
+    }
+    table += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
+  }
+  return table;
 }
 
 std::string counted(Index count, std::string_view noun) {
@@ -26,6 +53,23 @@ std::string format_speed(double images_per_second, Index ranks) {
   if (ranks == 1) return format_rate(images_per_second) + " images/s";
   return fmt::format("{} images/s in all ({} per device)", format_rate(images_per_second),
                      format_rate(images_per_second / static_cast<double>(ranks)));
+}
+
+std::string energy_rows(const EnergyUse& energy, const DeviceInfo& device) {
+  std::string text;
+  if (energy.joules_per_image) {
+    text =
+        row("energy", fmt::format("{} J an image, in the {}", format_rate(*energy.joules_per_image),
+                                  device.identity.empty() ? "processor packages" : "GPUs"));
+  }
+  for (std::size_t rank = 0; rank < energy.throttling.size(); ++rank) {
+    if (!energy.throttling[rank]) continue;
+    for (const auto& [reason, share] : energy.throttling[rank].value()) {
+      text += row("throttled",
+                  fmt::format("rank {}: {} for {:.0f}% of the time", rank, reason, 100 * share));
+    }
+  }
+  return text;
 }
 
 std::string skipped_row(Index images) {

@@ -133,7 +133,8 @@ std::string training_summary(const TrainingOutcome& outcome) {
                                                   counted(outcome.progress.step, "step"))
                                     : "not reached"));
   }
-  return text + skipped_row(outcome.skipped_images) +
+  return text + energy_rows(outcome.energy, outcome.run.device) +
+         skipped_row(outcome.skipped_images) +
          (outcome.saved ? row("weights", outcome.folder.last_weights().string()) : "");
 }
 
@@ -160,12 +161,32 @@ std::string bench_summary(const BenchOutcome& outcome) {
                                  format_rate(1e3 * outcome.median_seconds()),
                                  100 * outcome.spread(), format_rate(1e3 * outcome.worst_seconds()),
                                  counted(std::ssize(outcome.step_seconds), "timed step"))) +
-         rank_times_table(outcome) +
+         rank_times_table(outcome) + energy_rows(outcome.energy, outcome.run.device) +
          row("memory",
              fmt::format("{} planned, {} peak resident", format_bytes(outcome.planned_bytes),
                          format_bytes(outcome.peak_resident_bytes))) +
          row("start-up", fmt::format("{:.2f} s", outcome.startup_seconds)) +
          skipped_row(outcome.skipped_images) + verdict_rows(outcome.checks);
+}
+
+std::string sweep_summary(const Sweep& sweep) {
+  const auto cell = [](const std::optional<double>& value) {
+    return value ? format_rate(*value) : "-";
+  };
+  std::vector<Cells> rows{{"model", "images", "precision", "batch", "images/s", "spread",
+                           "J an image", "planned", "verdict"}};
+  for (const BenchOutcome& outcome : sweep.runs) {
+    const RunSummary& run = outcome.run;
+    rows.push_back({run.model, describe_image_shape(run.batch), std::string(name_of(run.precision)),
+                    std::to_string(run.batch.n), cell(outcome.images_per_second()),
+                    fmt::format("{:.1f}%", 100 * outcome.spread()),
+                    cell(outcome.energy.joules_per_image), format_bytes(outcome.planned_bytes),
+                    std::string(name_of(outcome.verdict))});
+  }
+  std::string text = text_table(rows, "<<<>>>>><");
+  for (const auto& [flags, reason] : sweep.skipped)
+    text += row("skipped", fmt::format("{}: {}", flags, reason));
+  return text;
 }
 
 std::string verify_summary(const VerifyOutcome& outcome) {

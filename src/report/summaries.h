@@ -16,6 +16,7 @@ namespace residua {
 
 [[nodiscard]] std::string training_summary(const TrainingOutcome& outcome);
 [[nodiscard]] std::string bench_summary(const BenchOutcome& outcome);
+[[nodiscard]] std::string sweep_summary(const Sweep& sweep);
 [[nodiscard]] std::string allreduce_summary(const AllReduceOutcome& outcome);
 [[nodiscard]] std::string verify_summary(const VerifyOutcome& outcome);
 [[nodiscard]] std::string eval_summary(const Scores& scores);

@@ -55,6 +55,23 @@ struct Scores {
   double top5 = 0;
 };
 
+/// Where a rank's step went.
+struct RankTimes {
+  double compute = 0;
+  /// Not hidden behind computing. It includes waiting for slower ranks.
+  double communication = 0;
+  double input = 0;
+
+  [[nodiscard]] double total() const { return compute + communication + input; }
+  void add(const RankTimes& step, double weight = 1) {
+    compute += weight * step.compute;
+    communication += weight * step.communication;
+    input += weight * step.input;
+  }
+};
+
+struct Confusion;
+
 namespace event {
 
 struct Warning {
@@ -97,6 +114,7 @@ struct StepFinished {
   /// Of this rank's images alone.
   double own_loss = 0;
   Hits own_accuracy = {};
+  RankTimes own_times = {};
 };
 
 struct ScoringStarted {
@@ -114,6 +132,7 @@ struct Scored {
   Scores scores;
   bool ends_epoch = false;
   bool reached_target = false;
+  const Confusion* confusion = nullptr;
 };
 
 /// On rank 0 alone.

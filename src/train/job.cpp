@@ -226,7 +226,7 @@ Job prepare_job(RunConfig config, Task task, const EventSink& sink, JobInputs in
   job.config = std::move(config);
   job.sink = sink;
   job.world = inputs.world;
-  place_rank(job);
+  place_rank(job, inputs.local_rank);
   job.world->leader_first([&] {
     if (job.config.weights) job.weights = open_weights(*job.config.weights, notices_to(sink));
     job.data = gather_data(job, task, inputs);

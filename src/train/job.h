@@ -18,6 +18,8 @@ struct JobInputs {
   /// Files and folders of images to predict.
   std::vector<std::filesystem::path> unlabelled = {};
   World* world = &World::alone();
+  /// Which of the host's GPUs a single process takes.
+  int local_rank = 0;
 };
 
 /// A RunConfig made concrete: the device opened, the data indexed, the network built and every

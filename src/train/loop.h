@@ -5,6 +5,7 @@
 #include "optim/schedule.h"
 #include "train/accuracy.h"
 #include "train/engine.h"
+#include "train/events.h"
 
 namespace residua {
 
@@ -31,6 +32,10 @@ struct StepOutcome {
   double seconds = 0;
   /// The part of that in which the device only waited for other ranks.
   double communication_seconds = 0;
+
+  [[nodiscard]] RankTimes split(double input_seconds) const {
+    return {seconds - communication_seconds - input_seconds, communication_seconds, input_seconds};
+  }
 };
 
 /// The one loop, for training, evaluation and benchmarks. It loads each batch while the device is

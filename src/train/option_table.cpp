@@ -32,6 +32,7 @@ class OptionTable {
     declare_kfac();
     declare_ranks();
     declare_place();
+    declare_judgement();
     declare_output();
     mark_recipe();
   }
@@ -69,7 +70,7 @@ class OptionTable {
   void declare_model() {
     group_ = "Model";
     declare(
-        "model", running_ + Tasks{export_model}, text(&C::model, "NAME"),
+        "model", running_ + Tasks{export_model, diagnose}, text(&C::model, "NAME"),
         "resnet18, 34, 50, 101 or 152 (also with _v1 or _v2), resnext50_32x4d, wide_resnet50_2, "
         "or for small images resnet20, 32, 44, 56 or 110; also vgg16 and the replaced tools' "
         "others");
@@ -88,7 +89,7 @@ class OptionTable {
   void declare_data() {
     group_ = "Data";
     const Tasks splitting{train, data_check, data_pack};
-    declare("data", opening_ + Tasks{data_index, predict}, text(&C::data, "PATH"),
+    declare("data", opening_ + Tasks{data_index, predict, diagnose}, text(&C::data, "PATH"),
             "Class folders, TFRecords, a TFDS folder, WebDataset tars, a list of paths and labels, "
             "CIFAR or IDX files; cifar10 or fashion-mnist, which are fetched; or synthetic");
     declare("val-data", splitting, text(&C::val_data, "PATH"),
@@ -114,14 +115,14 @@ class OptionTable {
             "Damaged images to skip in a split before stopping (default: 1% of it)");
     declare("ram-cache", {train, bench, data_bench}, byte_count(&C::ram_cache),
             "Keep up to this much of each split in memory. Default: in train, small sets only");
-    declare("decode", running_ + Tasks{data_bench}, choice(&C::decode, decoder_names),
+    declare("decode", running_ + Tasks{data_bench, diagnose}, choice(&C::decode, decoder_names),
             "Where JPEGs are decoded. Default: cpu");
   }
 
   void declare_images() {
     group_ = "Images";
     const Tasks decoding = loading_ + Tasks{data_check, data_pack};
-    declare("image-size", loading_, integer(&C::image_size, 1, max_image_side),
+    declare("image-size", loading_ + Tasks{diagnose}, integer(&C::image_size, 1, max_image_side),
             "The side of the square that images are scaled to");
     declare("channels", augmenting_, integer(&C::channels, 1, 3), "1 for grey or 3 for colour");
     declare("interpolation", loading_, choice(&C::interpolation, interpolation_names),
@@ -170,6 +171,8 @@ class OptionTable {
             "Count an epoch as so many steps, whatever the size of the data");
     declare("untimed-steps", {bench, data_bench}, integer(&C::untimed_steps, 0, max_steps),
             "Steps before the clock starts; one always runs");
+    declare("repeat", {bench}, integer(&C::repeat, 1, 100),
+            "Make so many runs of each workload, from which compare learns how runs differ");
     declare("target-accuracy", {train}, share(&C::target_accuracy),
             "End once the validation top-1 is this high, and say how long that took");
     declare("eval-every", {train}, integer(&C::eval_every, 1, max_epochs),
@@ -181,7 +184,7 @@ class OptionTable {
 
   void declare_recipe() {
     group_ = "Recipe";
-    declare("batch-size", loading_, integer(&C::batch_size, 1, max_batch_size),
+    declare("batch-size", loading_ + Tasks{diagnose}, integer(&C::batch_size, 1, max_batch_size),
             "Images per batch and rank");
     declare("global-batch-size", running_, integer(&C::global_batch_size, 1, max_batch_size),
             "Images per step, over all ranks and accumulated batches");
@@ -306,7 +309,8 @@ class OptionTable {
 
   void declare_ranks() {
     group_ = "Between ranks";
-    declare("stall-timeout", learning_ + Tasks{eval}, duration(&C::stall_timeout, 1),
+    declare("stall-timeout", learning_ + Tasks{eval, monitor, diagnose},
+            duration(&C::stall_timeout, 1),
             "End the job when a rank is lost or stuck for this long. Default: 300 s");
     declare("compress", learning_, choice(&C::compress, compression_names),
             "Send gradients in 16 bits");
@@ -318,8 +322,10 @@ class OptionTable {
 
   void declare_place() {
     group_ = "Where";
-    declare("device", computing_, choice(&C::device, device_names), "Default: auto");
-    declare("precision", computing_, choice(&C::precision, precision_names), "Default: fp32");
+    declare("device", computing_ + Tasks{diagnose}, choice(&C::device, device_names),
+            "Default: auto");
+    declare("precision", computing_ + Tasks{diagnose}, choice(&C::precision, precision_names),
+            "Default: fp32");
     declare("allow-tf32", running_, toggle(&C::allow_tf32),
             "Take tf32 for fp32 on a GPU that has it");
     declare("loss-scale", learning_,
@@ -327,7 +333,7 @@ class OptionTable {
             "What fp16's loss scale starts as. Default: 32768");
     declare("loss-scale-interval", learning_, integer(&C::loss_scale_interval, 0, 1 << 24),
             "Double it after so many steps without overflow; 0 to keep it fixed. Default: 1000");
-    declare("threads", every_, integer(&C::threads, 1, max_threads),
+    declare("threads", every_ + Tasks{diagnose}, integer(&C::threads, 1, max_threads),
             "Default: every core that this process is allowed");
     declare("deterministic", computing_, toggle(&C::deterministic),
             "Choose no kernel by timing, and none whose sums vary");
@@ -335,10 +341,34 @@ class OptionTable {
             "Run nothing; build cuDNN's plans for every model on a chip such as sm_90");
   }
 
+  void declare_judgement() {
+    group_ = "Verdict";
+    declare("tolerance", {diagnose, compare}, share(&C::tolerance),
+            "How much slower may pass. Default: 10% for diagnose, 5% for compare");
+    declare("expect-gpus", {diagnose}, integer(&C::expect_gpus, 0, 1024),
+            "Fail a node that has fewer working GPUs");
+    declare(
+        "baseline", {diagnose}, text(&C::baseline, "FILE"),
+        "An earlier result of diagnose, or of bench on one device, whose speed must be reached");
+    declare("rounds", {diagnose}, integer(&C::rounds, 3, 1000),
+            "Time each device at most this often while its verdict is open. Default: 20");
+    declare("from", {diagnose}, text(&C::from, "DIR"),
+            "Run nothing; judge what the nodes of a lost job have saved there");
+    declare("duration", {diagnose, monitor}, duration(&C::duration, 0.1),
+            "How long diagnose first heats all devices, or monitor goes on");
+  }
+
   void declare_output() {
     group_ = output_group;
-    declare("out", {train, data_pack, data_index, data_preview}, text(&C::out, "PATH"),
-            "Where to write. For train, the default is a new folder under runs/");
+    declare("out", {train, data_pack, data_index, data_preview, diagnose, report},
+            text(&C::out, "PATH"),
+            "Where to write. For train and diagnose, the default is a new folder under runs/");
+    declare("serve", learning_ + Tasks{monitor}, text(&C::serve, "[ADDRESS:]PORT"),
+            "Serve a live page. Beyond loopback, which is the default, it takes a token");
+    declare("watch", {monitor}, duration(&C::watch, 0.1),
+            "Print again and again; a value is taken as --interval");
+    declare("interval", learning_ + Tasks{monitor}, duration(&C::interval, 0.1),
+            "Between two readings of the nodes. Default: 5 s");
     declare("no-save", {train}, toggle(&C::no_save), "Make no such folder");
     declare("extend", {train}, toggle(&C::extend),
             "Let the run in --out go on with other --epochs, --steps or validation images");
@@ -360,8 +390,8 @@ class OptionTable {
     declare("quality", {data_pack}, integer(&C::quality, 1, 100),
             "Of JPEGs that are written anew. Default: 90");
     declare("onnx", {export_model}, text(&C::onnx, "FILE"), "Where to write the model");
-    declare("json", every_ + Tasks{export_model, fetch}, text(&C::json, "FILE|-"),
-            "Also write the result as JSON");
+    declare("json", every_ + Tasks{export_model, fetch, monitor, diagnose, compare},
+            text(&C::json, "FILE|-"), "Also write the result as JSON");
     declare("csv", {eval, predict}, text(&C::csv, "FILE|-"),
             "Also write the confusion matrix, or the predictions, as CSV");
     declare("top-k", {predict}, integer(&C::top_k, 1, max_classes),

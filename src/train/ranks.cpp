@@ -41,6 +41,8 @@ std::string buffer_bytes(Engine& engine, std::string_view name) {
 
 }  // namespace
 
+Index computing_threads(int cores) { return cores >= cores_to_spare_one ? cores - 1 : cores; }
+
 void refuse_shared_devices(const std::vector<Placement>& placements) {
   std::map<std::string, std::size_t> user_of;
   for (std::size_t rank = 0; rank < placements.size(); ++rank) {
@@ -54,18 +56,17 @@ void refuse_shared_devices(const std::vector<Placement>& placements) {
   }
 }
 
-void place_rank(Job& job) {
+void place_rank(Job& job, int local_rank) {
   World& world = *job.world;
   if (world.size() == 1) {
-    job.backend = open_device(job.config, job.sink);
+    job.backend = open_device(job.config, job.sink, local_rank);
     job.backend->connect(world);
     return;
   }
   const Seat seat = take_seat(world, /*bind=*/!job.config.threads);
   if (seat.warning) job.sink(event::Warning{*seat.warning});
-  const int threads = seat.share.threads;
   RunConfig own = job.config;
-  own.threads = own.threads.value_or(threads >= cores_to_spare_one ? threads - 1 : threads);
+  fill_in(own.threads, computing_threads(seat.share.threads));
   job.backend = open_device(own, job.sink, seat.local_rank);
   job.backend->connect(world);
   job.config.precision = own.precision;
@@ -110,11 +111,15 @@ void broadcast_state(Engine& engine) {
   }
 }
 
+std::uint32_t weights_checksum(Engine& engine) {
+  return crc32c(buffer_bytes(engine, buffer::parameters),
+                crc32c(buffer_bytes(engine, buffer::statistics)));
+}
+
 bool ranks_hold_the_same_weights(Engine& engine) {
   World& world = engine.runtime().backend().world();
   if (engine.spec().sharing.ranks == 1) return true;
-  const std::vector<std::string> checksums = world.gather(bytes_of(crc32c(
-      buffer_bytes(engine, buffer::parameters), crc32c(buffer_bytes(engine, buffer::statistics)))));
+  const std::vector<std::string> checksums = world.gather(bytes_of(weights_checksum(engine)));
   return std::ranges::count(checksums, checksums.front()) == world.size();
 }
 

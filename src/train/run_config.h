@@ -27,6 +27,10 @@ enum class Task {
   data_pack,
   data_index,
   data_preview,
+  monitor,
+  diagnose,
+  compare,
+  report,
 };
 
 /// It takes trained weights as they are.
@@ -129,6 +133,10 @@ struct RunConfig {
   std::optional<Index> keep_checkpoints, top_k;
   std::optional<Index> shards, shrink, quality;
   std::optional<bool> profile, logits;
+
+  std::optional<std::string> serve, baseline, from;
+  std::optional<double> interval, watch, duration, tolerance;
+  std::optional<Index> expect_gpus, rounds, repeat;
 };
 
 /// Sets an option that is still open.

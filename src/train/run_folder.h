@@ -16,6 +16,7 @@ struct RunFolder {
   [[nodiscard]] std::filesystem::path best_weights() const { return path / "best.safetensors"; }
   [[nodiscard]] std::filesystem::path config() const { return path / "config.yaml"; }
   [[nodiscard]] std::filesystem::path metrics() const { return path / "metrics.jsonl"; }
+  [[nodiscard]] std::filesystem::path confusion() const { return path / "confusion.json"; }
   [[nodiscard]] std::filesystem::path tensorboard() const { return path / "tensorboard"; }
   [[nodiscard]] std::filesystem::path checkpoints() const { return path / "checkpoints"; }
   [[nodiscard]] std::filesystem::path checkpoint(Index step) const;

@@ -57,11 +57,7 @@ class Training {
       return std::string();
     });
     if (saves()) claim_folder();
-    if (!finished()) {
-      start();
-      while (!finished() && train_open_epoch()) close_epoch();
-      if (progress_.step > 0) save_checkpoint();
-    }
+    const EnergyUse energy = finished() ? EnergyUse{} : train();
     world_.on_leader([&] {
       if (job_.config.export_folder) export_model(*job_.config.export_folder);
       return std::string();
@@ -74,10 +70,23 @@ class Training {
             std::ssize(progress_.skipped) + (scores ? scores->skipped_images : 0),
             clock.seconds(),
             job_.config.target_accuracy,
-            saves()};
+            saves(),
+            energy};
   }
 
  private:
+  EnergyUse train() {
+    const std::string device = job_.backend->info().identity;
+    Meter meter(device);
+    start();
+    const Index first_step = progress_.step;
+    meter.start();
+    while (!finished() && train_open_epoch()) close_epoch();
+    if (progress_.step > 0) save_checkpoint();
+    return gather_energy(world_, meter.stop(), device.empty(),
+                         (progress_.step - first_step) * job_.global_batch_size());
+  }
+
   [[nodiscard]] bool finished() const {
     return progress_.closed_epochs >= epochs_ || progress_.reached_target;
   }
@@ -195,9 +204,11 @@ class Training {
     progress_.training_seconds += seconds;
     progress_.epoch_waited_seconds += all_waited / world_.size();
     progress_.waited_seconds += all_waited / world_.size();
+    RankTimes times = step.split(waited);
+    times.communication += seconds - step.seconds;
     job_.sink(event::StepFinished{progress_.step, progress_.closed_epochs + 1, loss, seconds,
                                   step.learning_rate, step.decay_loss, accuracy, step.loss,
-                                  step.hits.over(std::max(step.images, 1.0))});
+                                  step.hits.over(std::max(step.images, 1.0)), times});
     checkpoint_due_ = save > 0 || cadence_.due_at_step(progress_.step);
     // At a pause it waits for the scores.
     if (checkpoint_due_ && stop == 0 && progress_.step < pause_) save_checkpoint();
@@ -235,7 +246,8 @@ class Training {
   void score() {
     job_.sink(event::ScoringStarted{progress_.step});
     const Stopwatch clock;
-    const Scores& scores = scores_ = evaluate(*engine_, *validation_, job_.sink);
+    Confusion confusion{job_.card.classes};
+    const Scores& scores = scores_ = evaluate(*engine_, *validation_, job_.sink, &confusion);
     progress_.scoring_seconds += clock.seconds();
     progress_.reached_target = scores.top1 >= job_.config.target_accuracy.value_or(2);
     if (scores.top1 > progress_.best_top1.value_or(-1)) {
@@ -243,7 +255,7 @@ class Training {
       save([&] { save_weights(*engine_, job_.card, folder_.best_weights()); });
     }
     job_.sink(event::Scored{progress_.step, scores, progress_.step == open_epoch().end,
-                            progress_.reached_target});
+                            progress_.reached_target, &confusion});
   }
 
   void export_model(const std::filesystem::path& folder) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "train/energy.h"
 #include "train/job.h"
 #include "train/run_folder.h"
 
@@ -19,6 +20,8 @@ struct TrainingOutcome {
   std::optional<double> target_accuracy;
   /// False under --no-save.
   bool saved = true;
+  /// Of this start alone, with its validation.
+  EnergyUse energy = {};
 
   /// Of training and scoring, over all starts.
   [[nodiscard]] std::optional<double> seconds_to_target() const {

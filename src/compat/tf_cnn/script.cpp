@@ -41,13 +41,14 @@ class Benchmark final : public Script {
  private:
   int infer(Session& session, Job& job, Printer& printer) const {
     bool first = true;
-    const BenchOutcome outcome = run_benchmark(job, [&](const StepOutcome& step) {
-      // Step 0 is the one that is checked, and the first of the warm-up.
-      if (std::exchange(first, false)) printer.begin(plan_.warmup_steps + 1);
-      Hits hits;
-      if (step.step > 0) hits.count(step.logits, *step.batch);
-      printer.after_step(step.seconds, 0, hits.over(static_cast<double>(job.batch_size())));
-    });
+    const BenchOutcome outcome =
+        run_benchmark(job, [&](const StepOutcome& step, const RankTimes& /*times*/) {
+          // Step 0 is the one that is checked, and the first of the warm-up.
+          if (std::exchange(first, false)) printer.begin(plan_.warmup_steps + 1);
+          Hits hits;
+          if (step.step > 0) hits.count(step.logits, *step.batch);
+          printer.after_step(step.seconds, 0, hits.over(static_cast<double>(job.batch_size())));
+        });
     session.finish(bench_json(outcome));
     Session::require_pass(outcome.checks);
     printer.print_total();

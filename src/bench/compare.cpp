@@ -1,0 +1,156 @@
+#include "bench/compare.h"
+
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "base/text.h"
+#include "bench/results.h"
+
+namespace residua {
+namespace {
+
+using Facts = std::map<std::string, std::string>;
+
+std::string plain_text(const Json& value) {
+  return value.is_string() ? value.get<std::string>() : std::string(trim(text_of(value, -1)));
+}
+
+void add_facts(Facts& facts, const Json& run, const char* group, const char* prefix = "") {
+  const Json members = run.value(group, Json::object());
+  for (const auto& [name, value] : members.items()) facts[prefix + name] = plain_text(value);
+}
+
+std::vector<Difference> differences_between(const Facts& old_facts, const Facts& new_facts) {
+  Facts all = old_facts;
+  all.insert(new_facts.begin(), new_facts.end());
+  std::vector<Difference> differences;
+  for (const auto& entry : all) {
+    const auto in = [&](const Facts& facts) {
+      return facts.contains(entry.first) ? facts.at(entry.first) : "not set";
+    };
+    if (in(old_facts) != in(new_facts))
+      differences.push_back({entry.first, in(old_facts), in(new_facts)});
+  }
+  return differences;
+}
+
+/// One or more runs of the same work.
+struct TimedWork {
+  TimedWork(const Json& run, const std::string& origin)
+      : name(fmt::format(
+            "{} {}, batch {}, {}{}", run.at("model").get<std::string>(),
+            run.at("precision").get<std::string>(), run.at("batch_size").get<int>(),
+            plain_text(run.at("image_shape")),
+            run.value("ranks", 1) > 1 ? fmt::format(", {} ranks", run.value("ranks", 1)) : "")),
+        images(run.at("global_batch_size").get<double>()),
+        seconds{step_seconds_in(run, origin)},
+        failed(run.at("verdict") == "fail") {
+    for (const char* key : {"model", "classes", "image_shape", "batch_size", "global_batch_size",
+                            "ranks", "precision", "forward_only"}) {
+      work[key] = plain_text(run.at(key));
+    }
+    work["data"] = run.at("data").is_null() ? "synthetic" : plain_text(run.at("data_format"));
+    if (run.contains("options")) add_facts(options.emplace(), run, "options", "--");
+
+    for (const char* key : {"host", "device", "device_name", "threads", "version", "compiler"})
+      platform[key] = plain_text(run.at(key));
+    add_facts(platform, run, "libraries");
+    add_facts(platform, run, "system");
+    std::map<std::string, std::set<std::string>> placed;
+    for (const Json& place : run.value("placement", Json::array())) {
+      for (const char* key : {"host", "device_name"}) placed[key].insert(plain_text(place.at(key)));
+    }
+    for (const auto& [key, values] : placed)
+      platform[key] = join({values.begin(), values.end()}, ", ");
+  }
+
+  [[nodiscard]] std::vector<Difference> unlike(const TimedWork& newer) const {
+    std::vector<Difference> found = differences_between(work, newer.work);
+    // The first results had no options.
+    return found.empty() && options && newer.options ? differences_between(*options, *newer.options)
+                                                     : found;
+  }
+
+  std::string name;
+  double images;
+  std::vector<std::vector<double>> seconds;
+  bool failed;
+  Facts work;
+  std::optional<Facts> options;
+  Facts platform;
+};
+
+std::vector<TimedWork> read_timed_work(const std::filesystem::path& file) {
+  const Json result = read_result(file);
+  std::vector<TimedWork> all;
+  using_result(file.string(), [&] {
+    for (const Json& run : runs_in(result)) {
+      TimedWork next(run, file.string());
+      const auto same = std::ranges::find_if(
+          all, [&](const TimedWork& earlier) { return earlier.unlike(next).empty(); });
+      if (same == all.end()) {
+        all.push_back(std::move(next));
+      } else {
+        same->seconds.push_back(next.seconds.front());
+        same->failed = same->failed || next.failed;
+      }
+    }
+  });
+  if (all.empty()) {
+    fail_usage("{}: holds no timed steps. Give a result of bench; for diagnose, use --baseline.",
+               file.string());
+  }
+  return all;
+}
+
+WorkloadChange change_between(const TimedWork& older, const TimedWork* newer, double tolerance) {
+  const Estimate before = estimate_speed(older.seconds);
+  WorkloadChange result{older.name, older.images * std::exp(before.value)};
+  if (newer == nullptr) {
+    result.reason = "the new result lacks it";
+  } else if (newer->failed) {
+    result.verdict = Verdict::fail;
+    result.reason = "its arithmetic failed a check";
+  } else {
+    const Estimate after = estimate_speed(newer->seconds);
+    result.new_images_per_second = newer->images * std::exp(after.value);
+    result.change = change_of(after - before, Confidence::percent95);
+    result.verdict = result.change->verdict(tolerance);
+    if (result.verdict == Verdict::fail) result.reason = "slower than the tolerance allows";
+    if (result.verdict == Verdict::inconclusive)
+      result.reason = "too noisy to tell; give bench more --steps or --repeat, on idle nodes";
+  }
+  return result;
+}
+
+}  // namespace
+
+Comparison compare_results(const std::filesystem::path& old_file,
+                           const std::filesystem::path& new_file, double tolerance) {
+  const std::vector<TimedWork> old_work = read_timed_work(old_file);
+  const std::vector<TimedWork> new_work = read_timed_work(new_file);
+  Comparison comparison{old_file.string(), new_file.string(), tolerance};
+  bool any_alike = false;
+  for (const TimedWork& older : old_work) {
+    if (older.failed) {
+      fail_data("{}: its arithmetic failed a check, so its speed is void. Choose another result.",
+                old_file.string());
+    }
+    const auto alike = std::ranges::find_if(
+        new_work, [&](const TimedWork& newer) { return older.unlike(newer).empty(); });
+    const TimedWork* newer = alike == new_work.end() ? nullptr : &*alike;
+    if (newer != nullptr && !std::exchange(any_alike, true))
+      comparison.differences = differences_between(older.platform, newer->platform);
+    comparison.workloads.push_back(change_between(older, newer, tolerance));
+    comparison.verdict = worse_of(comparison.verdict, comparison.workloads.back().verdict);
+  }
+  if (!any_alike) {
+    const Difference first = old_work.front().unlike(new_work.front()).front();
+    fail_usage("the workloads differ: {} is {} in {} and {} in {}. Run bench with the same flags.",
+               first.what, first.old_value, old_file.string(), first.new_value, new_file.string());
+  }
+  return comparison;
+}
+
+}  // namespace residua

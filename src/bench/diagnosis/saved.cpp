@@ -1,0 +1,84 @@
+#include "bench/diagnosis/saved.h"
+
+#include "base/text.h"
+#include "bench/results.h"
+#include "comm/launch/hosts.h"
+#include "comm/launch_environment.h"
+#include "train/run_folder.h"
+
+namespace residua {
+namespace {
+
+constexpr std::string_view own_result_prefix = "rank-";
+
+std::string fit_for_a_file_name(std::string text) {
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '.'; }, '_');
+  return text;
+}
+
+Evidence read_own_result(const std::filesystem::path& file) {
+  Evidence evidence = using_result(file.string(), [&] {
+    return evidence_from(read_result(file).at("devices").at(0).at("evidence"));
+  });
+  bool sound = evidence.rank >= 0 && evidence.rank < evidence.ranks && evidence.ranks <= max_ranks;
+  for (const auto* speeds : {&evidence.own, &evidence.alone, &evidence.with_node, &evidence.soak})
+    sound = sound && std::ranges::all_of(*speeds, [](double speed) { return speed > 0; });
+  if (!sound) fail_data("{}: has an impossible rank or speed. Remove the file.", file.string());
+  return evidence;
+}
+
+}  // namespace
+
+std::filesystem::path diagnosis_folder(const std::optional<std::string>& requested) {
+  if (requested) return *requested;
+  const std::string name = find_launch_environment() ? job_identity() : new_run_name();
+  return "runs/diagnose" + fit_for_a_file_name(name.empty() ? "" : "-" + name.substr(0, 100));
+}
+
+std::filesystem::path own_result_file(const std::filesystem::path& folder, const Evidence& own) {
+  return folder /
+         fmt::format("{}{}-{}.json", own_result_prefix, own.rank, fit_for_a_file_name(own.host));
+}
+
+std::filesystem::path joint_result_file(const std::filesystem::path& folder) {
+  return folder / "diagnosis.json";
+}
+
+Diagnosis judge_saved(const std::filesystem::path& folder, const Expectations& expectations) {
+  std::vector<Evidence> found;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename().string();
+    if (name.starts_with(own_result_prefix) && name.ends_with(".json"))
+      found.push_back(read_own_result(entry.path()));
+  }
+  if (found.empty()) {
+    fail_data("--from {}: holds no rank's result. Give the folder that diagnose named.",
+              folder.string());
+  }
+  std::ranges::sort(found, {}, &Evidence::time);
+  std::map<Index, Evidence> by_rank;
+  for (const Evidence& device : found) {
+    if (device.job == found.back().job && device.ranks == found.back().ranks)
+      by_rank[device.rank] = device;
+  }
+  ClusterEvidence evidence;
+  std::vector<std::string> absent;
+  for (Index rank = 0; rank < found.back().ranks; ++rank) {
+    if (by_rank.contains(rank)) {
+      evidence.devices.push_back(by_rank[rank]);
+    } else {
+      absent.push_back(std::to_string(rank));
+    }
+  }
+  if (expectations.baseline) check_comparable(*expectations.baseline, found.back().workload);
+  Diagnosis diagnosis = judge(std::move(evidence), expectations);
+  if (!absent.empty()) {
+    diagnosis.job.add(Verdict::fail, fmt::format("no result from rank {}", join(absent, ", ")));
+    diagnosis.verdict = Verdict::fail;
+  }
+  return diagnosis;
+}
+
+}  // namespace residua

@@ -1,0 +1,215 @@
+#include "bench/diagnosis/trials.h"
+
+#include "base/binary.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "bench/benchmark.h"
+#include "bench/diagnosis/links.h"
+#include "bench/diagnosis/probe.h"
+#include "comm/cores.h"
+#include "train/input.h"
+#include "train/ranks.h"
+
+namespace residua {
+namespace {
+
+class Trials {
+ public:
+  Trials(const RunConfig& config, World& world, Evidence own, const Expectations& expectations,
+         const TrialHooks& hooks)
+      : flags_(config),
+        world_(world),
+        own_(std::move(own)),
+        expectations_(expectations),
+        hooks_(hooks),
+        config_(config_for(config, own_.workload)) {}
+
+  ClusterEvidence run() {
+    own_.rank = world_.rank();
+    own_.ranks = world_.size();
+    check_start();
+    const Index first_threads = own_.threads;
+    take_place();
+    if (flags_.duration) soak(*flags_.duration);
+    time_rounds();
+    probe_.reset();
+    if (flags_.duration) check_when_hot(first_threads);
+    hooks_.save(own_);
+    share_evidence();
+
+    if (std::ssize(world_.neighbours()) < world_.size())
+      hooks_.announce("the network between nodes");
+    all_.links = time_links(world_);
+    const Evidence& first = all_.devices.front();
+    const bool one_job = std::ranges::all_of(all_.devices, [&](const Evidence& device) {
+      return device.failures.empty() && device.device == first.device &&
+             device.workload == first.workload;
+    });
+    if (one_job && world_.size() > 1) all_.together = time_together(/*with_input=*/false);
+    if (one_job && flags_.data) all_.with_input = time_together(/*with_input=*/true);
+    return all_;
+  }
+
+ private:
+  void share_evidence() {
+    all_.devices.clear();
+    for (const std::string& text : world_.gather(text_of(evidence_json(own_), -1)))
+      all_.devices.push_back(evidence_from(Json::parse(text)));
+  }
+
+  /// Refuses what is the user's fault, before the long part.
+  void check_start() {
+    share_evidence();
+    if (std::ranges::all_of(all_.devices, &Evidence::refused))
+      fail_usage("{}", all_.devices.front().failures.front());
+    std::vector<Placement> placements;
+    const std::vector<std::string> plans = world_.gather(
+        fmt::format("{} {} {} {}", flags_.duration.value_or(0), flags_.rounds.value_or(0),
+                    flags_.data.has_value(), expectations_.tolerance));
+    if (std::ranges::count(plans, plans.front()) < world_.size())
+      fail_usage("the ranks differ in their flags. Give all the same.");
+    for (const Evidence& device : all_.devices)
+      placements.push_back({device.host, device.device_name, device.device_uuid, "", 0});
+    refuse_shared_devices(placements);
+    if (flags_.data)
+      world_.leader_first([&] { std::ignore = open_data(flags_, Task::bench, hooks_.sink); });
+  }
+
+  /// A device that gives out is a finding, and its rank goes on keeping the others company.
+  void trying(const std::function<void()>& work) {
+    if (!own_.failures.empty()) return;
+    try {
+      const World::Doing stepping(world_, Activity::stepping);
+      work();
+    } catch (const Error& error) {
+      own_.failures.push_back(fmt::format("gave out under load: {}", error.what()));
+    }
+  }
+
+  void take_place() {
+    if (world_.size() > 1) {
+      const Seat seat = take_seat(world_, /*bind=*/!config_.threads);
+      if (seat.warning) hooks_.sink(event::Warning{*seat.warning});
+      local_rank_ = seat.local_rank;
+      fill_in(config_.threads, computing_threads(seat.share.threads));
+    }
+    trying([&] {
+      const World::Doing preparing(world_, Activity::unhurried);
+      Job job = lone_job(config_, local_rank_);
+      own_.threads = job.device().threads;
+      probe_.emplace(std::move(job));
+    });
+    share_evidence();
+  }
+
+  void soak(double seconds) {
+    hooks_.announce(fmt::format("all devices at full load, for {}", format_duration(seconds)));
+    world_.barrier();
+    // At most 120 figures, and a sign of life twice a second.
+    const Stopwatch clock;
+    while (own_.failures.empty() && clock.seconds() < seconds) {
+      std::vector<double> speeds;
+      for (const Stopwatch part; own_.failures.empty() && part.seconds() <= seconds / 120;)
+        trying([&] { speeds.push_back(probe_->time(probe_seconds, own_)); });
+      if (!speeds.empty()) own_.soak.push_back(mean_of(speeds));
+    }
+    hooks_.save(own_);
+  }
+
+  void time_rounds() {
+    constexpr Index least_rounds = 5;
+    std::map<std::string, int> on_host;
+    int turns = 1;
+    for (const std::string& host : world_.hosts()) turns = std::max(turns, ++on_host[host]);
+    hooks_.announce(turns > 1 ? "each device alone, then each node, in rounds"
+                              : "each device, in rounds");
+    std::vector<double> running;
+    for (Index round = 1; round <= flags_.rounds.value_or(20); ++round) {
+      std::array<double, 2> speeds{};
+      for (int turn = 0; turn < turns; ++turn) {
+        world_.barrier();
+        if ((turn + round) % turns != local_rank_) continue;
+        trying([&] {
+          speeds[0] = probe_->time(probe_seconds, own_);
+          if (probe_->running_share()) running.push_back(probe_->running_share().value());
+        });
+      }
+      world_.barrier();
+      if (on_host[world_.hosts()[world_.rank()]] > 1)
+        trying([&] { speeds[1] = probe_->time(probe_seconds, own_); });
+      if (!running.empty()) own_.running_share = mean_of(running);
+      add_speeds(own_, speeds);
+      hooks_.save(own_);
+      const std::vector<std::string> all = world_.gather(bytes_of(speeds));
+      for (std::size_t rank = 0; rank < all.size(); ++rank)
+        add_speeds(all_.devices[rank], number_at<std::array<double, 2>>(all[rank]));
+      if (round >= least_rounds && settled()) break;
+    }
+  }
+
+  static void add_speeds(Evidence& device, const std::array<double, 2>& speeds) {
+    if (speeds[0] > 0) device.alone.push_back(speeds[0]);
+    if (speeds[1] > 0) device.with_node.push_back(speeds[1]);
+  }
+
+  [[nodiscard]] bool settled() {
+    return world_.on_leader([&] {
+      const auto open = std::ranges::count(judge_devices(all_.devices, expectations_),
+                                           Verdict::inconclusive, &Finding::verdict);
+      return std::to_string(open);
+    }) == "0";
+  }
+
+  void check_when_hot(Index threads) {
+    RunConfig config = config_;
+    config.threads = threads;
+    trying([&] {
+      const World::Doing preparing(world_, Activity::unhurried);
+      if (reproducible_checksum(config, local_rank_) != own_.checksum)
+        own_.failures.emplace_back("its checksum changed as it grew hot");
+    });
+  }
+
+  JointRun time_together(bool with_input) {
+    hooks_.announce(with_input ? "all together, on real input" : "all together");
+    RunConfig config = config_for(flags_, own_.workload);
+    if (with_input) {
+      config.data = flags_.data;
+      config.decode = flags_.decode;
+    }
+    // About three seconds, and on every rank the same.
+    const Evidence& first = all_.devices.front();
+    const double steps = 3 * mean_of(first.alone) / static_cast<double>(first.workload.batch_size);
+    config.steps = std::clamp<Index>(static_cast<Index>(steps), 5, 200);
+    Job job = prepare_job(config, Task::bench, hooks_.sink, {.world = &world_});
+    const BenchOutcome outcome = run_benchmark(job);
+    JointRun run{static_cast<double>(job.global_batch_size()) / mean_of(outcome.step_seconds),
+                 outcome.step_seconds,
+                 {},
+                 {}};
+    for (const RankTimes& times : outcome.rank_times) run.input_seconds.push_back(times.input);
+    for (const Check& check : outcome.checks) {
+      if (!check.passed() && run.failures.size() < 8) run.failures.push_back(check.name);
+    }
+    return run;
+  }
+
+  const RunConfig& flags_;
+  World& world_;
+  Evidence own_;
+  const Expectations& expectations_;
+  const TrialHooks& hooks_;
+  RunConfig config_;
+  int local_rank_ = 0;
+  std::optional<Probe> probe_;
+  ClusterEvidence all_;
+};
+
+}  // namespace
+
+ClusterEvidence run_trials(const RunConfig& config, World& world, Evidence own,
+                           const Expectations& expectations, const TrialHooks& hooks) {
+  return Trials(config, world, std::move(own), expectations, hooks).run();
+}
+
+}  // namespace residua

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "bench/diagnosis/judgement.h"
+#include "train/job.h"
+
+namespace residua {
+
+struct TrialHooks {
+  /// A phase begins.
+  std::function<void(const std::string&)> announce;
+  /// This rank's evidence has grown.
+  std::function<void(const Evidence&)> save;
+  EventSink sink;
+};
+
+/// Everything that takes more than one rank: the soak, rounds of each device alone and of each
+/// node, the network, all together, and real input. Collective; all get the result.
+[[nodiscard]] ClusterEvidence run_trials(const RunConfig& config, World& world, Evidence own,
+                                         const Expectations& expectations, const TrialHooks& hooks);
+
+}  // namespace residua

@@ -1,0 +1,55 @@
+#include "bench/results.h"
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "base/unicode.h"
+
+namespace residua {
+
+std::string read_result_text(const std::filesystem::path& file) {
+  constexpr Index most_bytes = Index{256} << 20;
+  return decode_text(as_text(read_file(file, most_bytes, ErrorKind::data)), file.string(),
+                     ErrorKind::data);
+}
+
+Json parse_result(std::string_view text, const std::string& origin) {
+  constexpr int deepest = 16;
+  bool too_deep = false;
+  Json json = Json::parse(
+      text,
+      [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+        too_deep = too_deep || depth > deepest;
+        return !too_deep;
+      },
+      /*allow_exceptions=*/false);
+  const auto version = too_deep ? std::nullopt : number_in(json, "schema_version");
+  if (!version) {
+    fail_data("{}: is not a whole result of Residua. Give a file that --json wrote.", origin);
+  }
+  if (*version > schema_version) {
+    fail_data("{}: is from a newer Residua, with schema {}. Use that version.", origin, *version);
+  }
+  return json;
+}
+
+Json read_result(const std::filesystem::path& file) {
+  Json json = parse_result(read_result_text(file), file.string());
+  using_result(file.string(), [&] { return json.at("command").get<std::string>(); });
+  return json;
+}
+
+std::vector<Json> runs_in(const Json& result) {
+  if (result.at("command") != "bench" || result.contains("allreduce")) return {};
+  return result.contains("runs") ? result.at("runs").get<std::vector<Json>>()
+                                 : std::vector<Json>(1, result);
+}
+
+std::vector<double> step_seconds_in(const Json& run, const std::string& origin) {
+  auto seconds = run.at("step_seconds").get<std::vector<double>>();
+  if (seconds.empty() || std::ranges::min(seconds) <= 0)
+    fail_data("{}: has no step times, or some of zero. Run bench again.", origin);
+  return seconds;
+}
+
+}  // namespace residua

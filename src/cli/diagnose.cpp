@@ -1,0 +1,122 @@
+#include "base/error.h"
+#include "base/files.h"
+#include "bench/diagnosis/own_check.h"
+#include "bench/diagnosis/saved.h"
+#include "bench/diagnosis/trials.h"
+#include "cli/command.h"
+#include "cli/ending.h"
+#include "report/rows.h"
+#include "report/verdicts.h"
+
+namespace residua::cli {
+namespace {
+
+Expectations expectations_in(const RunConfig& config) {
+  Expectations expectations;
+  if (config.tolerance) expectations.tolerance = *config.tolerance;
+  expectations.gpus = config.expect_gpus;
+  if (config.baseline) expectations.baseline = read_baseline(*config.baseline);
+  return expectations;
+}
+
+int conclude(Output& output, Diagnosis diagnosis, const std::filesystem::path& folder) {
+  diagnosis.folder = folder.string();
+  output.finish(diagnosis_summary(diagnosis), diagnosis_json(diagnosis));
+  return exit_code_for(diagnosis.verdict);
+}
+
+class DiagnosisRun {
+ public:
+  /// Does all that needs no other rank.
+  explicit DiagnosisRun(RunConfig flags)
+      : config_(std::move(flags)),
+        expectations_(expectations_in(config_)),
+        folder_(diagnosis_folder(config_.out)),
+        rank_(find_launch_environment().value_or(LaunchEnvironment{}).rank),
+        console_(config_.json == "-" ? stderr : stdout, rank_) {
+    const std::optional<Baseline>& baseline = expectations_.baseline;
+    const Workload work =
+        choose_workload(config_, baseline ? std::optional(baseline->workload) : std::nullopt);
+    if (baseline) check_comparable(*baseline, work);
+    if (rank_ == 0) {
+      create_folder(folder_, "--out");
+      if (baseline) {
+        refuse_overwriting(config_.json, "--json", {baseline->file});
+        refuse_overwriting(joint_result_file(folder_), "--out", {baseline->file});
+      }
+      check_writable(joint_result_file(folder_), "--out");
+      if (config_.json && *config_.json != "-") check_writable(*config_.json, "--json");
+    }
+    console_.print(
+        row("model", fmt::format("{} in {}, batches of {} images of {} pixels", work.model,
+                                 work.precision, work.batch_size, work.image_size)) +
+        row("output", folder_.string()) +
+        row("", "should the job be lost, residua diagnose --from reads what is there"));
+    announce("each device's arithmetic");
+    own_ = check_own_device(config_, work);
+    if (own_.refused && own_.ranks == 1) fail_usage("{}", own_.failures.front());
+    save(own_);
+  }
+
+  int run_with(World& world) {
+    world.set_stall_timeout(config_.stall_timeout.value_or(default_stall_timeout));
+    Output output(config_, world);
+    const TrialHooks hooks{[this](const std::string& phase) { announce(phase); },
+                           [this](const Evidence& own) { save(own); }, output.console().sink()};
+    ClusterEvidence evidence = run_trials(config_, world, own_, expectations_, hooks);
+    return std::stoi(world.on_leader([&] {
+      Diagnosis diagnosis = judge(std::move(evidence), expectations_);
+      diagnosis.folder = folder_.string();
+      write_file_atomically(joint_result_file(folder_), {diagnosis_json(diagnosis)});
+      return std::to_string(conclude(output, std::move(diagnosis), folder_));
+    }));
+  }
+
+ private:
+  void announce(const std::string& phase) { console_.print(row("checking", phase)); }
+
+  // A node that cannot write must not end the others' diagnosis.
+  void save(const Evidence& own) {
+    Expectations alone = expectations_;
+    // One rank of several may be shown only its own GPU.
+    if (own.working_gpus >= alone.gpus.value_or(0) || (own.ranks > 1 && own.working_gpus == 1))
+      alone.gpus.reset();
+    Diagnosis diagnosis = judge({{own}}, alone);
+    diagnosis.folder = folder_.string();
+    try {
+      create_folder(folder_, "--out");
+      write_file_atomically(own_result_file(folder_, own), {diagnosis_json(diagnosis)});
+    } catch (const Error& error) {
+      if (!std::exchange(warned_, true))
+        console_.sink()(event::Warning{error.what(), /*of_one_rank=*/true});
+    }
+  }
+
+  RunConfig config_;
+  Expectations expectations_;
+  std::filesystem::path folder_;
+  int rank_;
+  Console console_;
+  Evidence own_;
+  bool warned_ = false;
+};
+
+}  // namespace
+
+int diagnose_command(const Invocation& invocation) {
+  const RunConfig& config = invocation.config;
+  if (config.from) {
+    Output output(config);
+    return conclude(output, judge_saved(*config.from, expectations_in(config)), *config.from);
+  }
+  std::optional<DiagnosisRun> run;
+  const Ending own_part = ending_of([&] {
+    run.emplace(config);
+    return 0;
+  });
+  // The others may still be at their own checks.
+  return run_with_other_ranks(own_part, own_check_patience(config),
+                              [&](World& world) { return run.value().run_with(world); });
+}
+
+}  // namespace residua::cli

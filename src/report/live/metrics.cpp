@@ -1,0 +1,135 @@
+#include "report/live/metrics.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <map>
+
+#include "telemetry/readings.h"
+
+namespace residua {
+namespace {
+
+struct Metric {
+  const char* key;
+  const char* name;
+  const char* help;
+  double scale = 1;
+};
+
+constexpr std::array device_metrics{
+    Metric{"utilization_percent", "utilization_ratio", "The share of the time at work.", 0.01},
+    Metric{"memory_used_bytes", "memory_used_bytes", "Memory in use."},
+    Metric{"memory_total_bytes", "memory_size_bytes", "All memory."},
+    Metric{"temperature_celsius", "temperature_celsius", "Temperature."},
+    Metric{"power_watts", "power_watts", "Power drawn."},
+    Metric{"power_limit_watts", "power_limit_watts", "The limit on power."},
+    Metric{"energy_joules", "energy_joules_total", "Energy used."},
+    Metric{"clock_mhz", "clock_hertz", "The cores' clock.", 1e6},
+    Metric{"memory_clock_mhz", "memory_clock_hertz", "The memory's clock.", 1e6}};
+
+constexpr std::array job_metrics{
+    Metric{"images_per_second", "images_per_second", "Of all ranks, since the last reading."},
+    Metric{"step", "steps_total", "Steps done."},
+    Metric{"steps", "steps_planned", "Steps in all."},
+    Metric{"epoch", "epoch", "The open epoch, from 1."},
+    Metric{"loss", "loss", "The mean training loss since the last reading."},
+    Metric{"train_top1", "train_top1_ratio", "The training accuracy since the last reading."},
+    Metric{"val_top1", "val_top1_ratio", "The last validation accuracy."}};
+
+constexpr std::array rank_metrics{
+    Metric{"compute_seconds", "compute_seconds", "Of a step, computing."},
+    Metric{"input_wait_seconds", "input_wait_seconds", "Of a step, waiting for images."},
+    Metric{"communication_seconds", "communication_seconds",
+           "Of a step, waiting for other ranks."}};
+
+std::string label(const char* name, const Json& value) {
+  std::string text;
+  if (!value.is_null()) text = value.is_string() ? value.get<std::string>() : value.dump();
+  std::string escaped;
+  for (const char letter : text) {
+    if (letter == '\\' || letter == '"') escaped += '\\';
+    if (letter == '\n') {
+      escaped += "\\n";
+    } else {
+      escaped += static_cast<unsigned char>(letter) < 0x20 ? '?' : letter;
+    }
+  }
+  return fmt::format("{}=\"{}\"", name, escaped);
+}
+
+/// Keeps each metric's samples together, as the format asks.
+class Exposition {
+ public:
+  void add(const std::string& name, const char* help, const std::string& labels, double value) {
+    std::string& family = families_[name];
+    if (family.empty()) {
+      family = fmt::format("# HELP residua_{0} {1}\n# TYPE residua_{0} {2}\n", name, help,
+                           name.ends_with("_total") ? "counter" : "gauge");
+    }
+    family += fmt::format("residua_{}{{{}}} {:.15g}\n", name, labels, value);
+  }
+
+  void add(const std::string& prefix, const auto& metrics, const std::string& labels,
+           const Json& holder) {
+    for (const Metric& metric : metrics) {
+      if (const auto value = number_in(holder, metric.key))
+        add(prefix + metric.name, metric.help, labels, *value * metric.scale);
+    }
+  }
+
+  void add_device(const std::string& prefix, const std::string& labels, const Json& device) {
+    add(prefix, device_metrics, labels, device);
+    const Json& reasons = device.at("throttling");
+    if (reasons.is_null()) return;
+    for (const char* reason :
+         {throttle::power, throttle::heat, throttle::hardware, throttle::clock_setting}) {
+      if (prefix == "cpu_" && std::string_view(reason) != throttle::heat) continue;
+      add(prefix + "throttled", "1 while that reason lowers the clock.",
+          labels + "," + label("reason", reason),
+          static_cast<double>(std::count(reasons.begin(), reasons.end(), Json(reason))));
+    }
+  }
+
+  [[nodiscard]] std::string text() const {
+    std::string all;
+    for (const auto& [name, family] : families_) all += family;
+    return all;
+  }
+
+ private:
+  std::map<std::string, std::string> families_;
+};
+
+}  // namespace
+
+std::string prometheus_metrics(const Json& status) {
+  Exposition metrics;
+  for (const Json& node : status.at("nodes")) {
+    const std::string host = label("host", node.at("host"));
+    const bool stale = node.at("stale");
+    metrics.add("node_up", "1 unless the node has fallen silent.", host, stale ? 0 : 1);
+    if (stale || node.at("cpu").is_null()) continue;
+    metrics.add_device("cpu_", host, node.at("cpu"));
+    for (const Json& gpu : node.at("gpus")) {
+      const std::string place = fmt::format("{},{},{}", host, label("maker", gpu.at("maker")),
+                                            label("gpu", gpu.at("index")));
+      metrics.add("gpu_up", "1 if the GPU answers.", place, gpu.at("error").is_null() ? 1 : 0);
+      metrics.add_device("gpu_",
+                         fmt::format("{},{},{}", place, label("name", gpu.at("name")),
+                                     label("uuid", gpu.at("uuid"))),
+                         gpu);
+    }
+  }
+  const Json& job = status.at("job");
+  if (job.is_null()) return metrics.text();
+  metrics.add("", job_metrics, label("model", job.at("model")), job);
+  for (const Json& rank : job.at("per_rank")) {
+    if (rank.at("stale") == true) continue;
+    metrics.add("rank_", rank_metrics,
+                label("host", rank.at("host")) + "," + label("rank", rank.at("rank")), rank);
+  }
+  return metrics.text();
+}
+
+}  // namespace residua

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <filesystem>
+
+#include "base/stopwatch.h"
+#include "telemetry/gpu_sensors.h"
+
+namespace residua {
+
+/// Where /proc and /sys are: RESIDUA_SYSTEM_ROOT, or else "/".
+[[nodiscard]] std::filesystem::path system_root();
+
+/// The host's processors and memory, from the kernel.
+class CpuSensors {
+ public:
+  explicit CpuSensors(std::filesystem::path root = system_root());
+
+  /// Rates and throttling are those since the last reading, and unknown the first time.
+  [[nodiscard]] CpuReading read(Detail detail);
+
+ private:
+  struct EnergyCounter {
+    std::filesystem::path folder;
+    Figure microjoules = {};
+  };
+
+  void read_energy(CpuReading& cpu);
+  void read_load(CpuReading& cpu);
+
+  std::filesystem::path root_;
+  std::string name_;
+  /// One of each for a package.
+  std::vector<EnergyCounter> energy_counters_;
+  std::vector<std::filesystem::path> thermometers_;
+  std::map<double, std::filesystem::path> throttle_counters_;
+
+  Stopwatch since_read_;
+  Figure joules_;
+  Figure throttle_events_;
+  double busy_ticks_ = 0;
+  Figure all_ticks_;
+};
+
+}  // namespace residua

@@ -1,0 +1,209 @@
+// NVIDIA's GPUs. The types follow nvml.h, which only the tests' stand-in is built with.
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "base/binary.h"
+#include "base/error.h"
+#include "telemetry/gpu_sensors.h"
+
+namespace residua {
+namespace {
+
+class Nvml final : public GpuSensors {
+ public:
+  explicit Nvml(StatusLibrary library) : call_(library) {
+    int status = call_("nvmlInit_v2");
+    if (status == 0) status = call_("nvmlDeviceGetCount_v2", &count_);
+    if (status != 0) fail("NVML does not start: {}. Check that nvidia-smi works.", meaning(status));
+  }
+
+  [[nodiscard]] std::string maker() const override { return "NVIDIA"; }
+  [[nodiscard]] std::optional<std::string> driver_version() const override {
+    return text("nvmlSystemGetDriverVersion");
+  }
+  [[nodiscard]] Index count() const override { return count_; }
+
+  [[nodiscard]] GpuReading read(Index index, Detail detail) override {
+    GpuReading gpu;
+    gpu.index = index;
+    gpu.maker = maker();
+    Handle device = nullptr;
+    int status = call_("nvmlDeviceGetHandleByIndex_v2", static_cast<unsigned>(index), &device);
+    if (status == 0) {
+      gpu.name = text("nvmlDeviceGetName", device).value_or("");
+      gpu.uuid = text("nvmlDeviceGetUUID", device).value_or("");
+      // A handle outlives its GPU, and only a question to the hardware shows that.
+      const int answer = read_memory(device, gpu.memory_used_bytes, gpu.memory_total_bytes);
+      if (answer == gpu_lost || answer == reset_required || answer == unknown_error)
+        status = answer;
+    }
+    gpu.forbidden = status == no_permission;
+    if (status != 0) {
+      gpu.failure = meaning(status);
+      return gpu;
+    }
+    read_power(device, gpu);
+    if (detail == Detail::all) read_work(device, gpu);
+    return gpu;
+  }
+
+ private:
+  using Handle = void*;
+  using Counter = unsigned long long;
+
+  static constexpr int no_permission = 4;
+  static constexpr int insufficient_size = 7;
+  static constexpr int gpu_lost = 15;
+  static constexpr int reset_required = 16;
+  static constexpr int unknown_error = 999;
+
+  template <class Record>
+  static constexpr unsigned version_of(unsigned number) {
+    return sizeof(Record) | number << 24U;
+  }
+
+  [[nodiscard]] std::string meaning(int status) const {
+    const auto explain = reinterpret_cast<const char* (*)(int)>(call_.find("nvmlErrorString"));
+    const char* words = explain == nullptr ? nullptr : explain(status);
+    return words == nullptr ? fmt::format("error {}", status) : words;
+  }
+
+  template <class... Before>
+  [[nodiscard]] std::optional<std::string> text(const char* function, Before... before) const {
+    std::array<char, 128> buffer{};
+    if (call_(function, before..., buffer.data(), unsigned{buffer.size() - 1}) != 0)
+      return std::nullopt;
+    return buffer.data();
+  }
+
+  template <class Value = unsigned, class... Before>
+  [[nodiscard]] Figure figure(const char* function, double per_unit, Before... before) const {
+    Value value = 0;
+    if (call_(function, before..., &value) != 0) return std::nullopt;
+    return static_cast<double>(value) / per_unit;
+  }
+
+  int read_memory(Handle device, Figure& used, Figure& total) const {
+    // The older form counts what the driver reserves as used.
+    struct Newer {
+      unsigned version;
+      Counter total, reserved, free, used;
+    } newer{version_of<Newer>(2), 0, 0, 0, 0};
+    std::array<Counter, 3> older{};
+    int status = call_("nvmlDeviceGetMemoryInfo_v2", device, &newer);
+    if (status == 0) {
+      older = {newer.total, newer.free, newer.used};
+    } else {
+      status = call_("nvmlDeviceGetMemoryInfo", device, older.data());
+    }
+    if (status != 0) return status;
+    total = static_cast<double>(older[0]);
+    used = static_cast<double>(older[2]);
+    return 0;
+  }
+
+  void read_power(Handle device, GpuReading& gpu) const {
+    struct Temperature {
+      unsigned version, sensor;
+      int celsius;
+    } heat{version_of<Temperature>(1), 0, 0};
+    gpu.celsius = call_("nvmlDeviceGetTemperatureV", device, &heat) == 0
+                      ? Figure(heat.celsius)
+                      : figure("nvmlDeviceGetTemperature", 1, device, 0);
+    gpu.watts = figure("nvmlDeviceGetPowerUsage", 1000, device);
+    gpu.limit_watts = figure("nvmlDeviceGetEnforcedPowerLimit", 1000, device);
+    gpu.joules = figure<Counter>("nvmlDeviceGetTotalEnergyConsumption", 1000, device);
+    Counter reasons = 0;
+    if (call_("nvmlDeviceGetCurrentClocksEventReasons", device, &reasons) != 0 &&
+        call_("nvmlDeviceGetCurrentClocksThrottleReasons", device, &reasons) != 0) {
+      return;
+    }
+    gpu.throttling.emplace();
+    // An idle GPU lowers its clocks too, and has lost nothing by it.
+    if ((reasons & 0x1U) != 0) reasons &= ~Counter{0x2};
+    for (const auto& [bits, reason] :
+         {std::pair(0x2U, throttle::clock_setting), std::pair(0x4U, throttle::power),
+          std::pair(0x88U, throttle::hardware), std::pair(0x60U, throttle::heat)}) {
+      if ((reasons & bits) != 0) gpu.throttling->insert(reason);
+    }
+  }
+
+  void read_work(Handle device, GpuReading& gpu) const {
+    std::array<unsigned, 2> pair{};
+    if (call_("nvmlDeviceGetUtilizationRates", device, pair.data()) == 0)
+      gpu.utilization_percent = pair[0];
+    if (call_("nvmlDeviceGetEncoderUtilization", device, pair.data(), &pair[1]) == 0)
+      gpu.encoder_percent = pair[0];
+    if (call_("nvmlDeviceGetDecoderUtilization", device, pair.data(), &pair[1]) == 0)
+      gpu.decoder_percent = pair[0];
+    gpu.fan_percent = figure("nvmlDeviceGetFanSpeed", 1, device);
+    gpu.clock_mhz = figure("nvmlDeviceGetClockInfo", 1, device, 1);
+    gpu.memory_clock_mhz = figure("nvmlDeviceGetClockInfo", 1, device, 2);
+    add_processes(device, gpu);
+    if (call_("nvmlDeviceGetMigMode", device, pair.data(), &pair[1]) == 0 && pair[0] == 1)
+      add_instances(device, gpu);
+  }
+
+  // Under MIG, memory and processes can be read without privilege only from the instances.
+  void add_instances(Handle device, GpuReading& gpu) const {
+    const auto most =
+        static_cast<unsigned>(figure("nvmlDeviceGetMaxMigDeviceCount", 1, device).value_or(0));
+    for (unsigned slot = 0; slot < most; ++slot) {
+      Handle handle = nullptr;
+      if (call_("nvmlDeviceGetMigDeviceHandleByIndex", device, slot, &handle) != 0) continue;
+      GpuInstance& instance = gpu.instances.emplace_back();
+      instance.name = text("nvmlDeviceGetName", handle).value_or("");
+      instance.uuid = text("nvmlDeviceGetUUID", handle).value_or("");
+      read_memory(handle, instance.memory_used_bytes, instance.memory_total_bytes);
+      add_processes(handle, gpu);
+    }
+  }
+
+  /// The newest function of that name, and the length of its records.
+  [[nodiscard]] std::pair<std::string, std::size_t> process_lister(const std::string& name) const {
+    // Drivers from 535.43 to before 535.86 lengthened the record under the same name.
+    const bool lengthened = call_.find("nvmlDeviceGetConfComputeMemSizeInfo") != nullptr &&
+                            call_.find("nvmlDeviceGetRunningProcessDetailList") == nullptr;
+    if (call_.find((name + "_v3").c_str()) != nullptr) return {name + "_v3", lengthened ? 32 : 24};
+    if (call_.find((name + "_v2").c_str()) != nullptr) return {name + "_v2", 24};
+    return {name, 16};
+  }
+
+  void add_processes(Handle device, GpuReading& gpu) const {
+    for (const char* name :
+         {"nvmlDeviceGetComputeRunningProcesses", "nvmlDeviceGetGraphicsRunningProcesses"}) {
+      const auto [function, length] = process_lister(name);
+      std::string records;
+      unsigned count = 0;
+      int status = insufficient_size;
+      // More may start between two calls.
+      for (int tries = 0; tries < 3 && status == insufficient_size; ++tries) {
+        count += 32;
+        records.assign(count * std::size_t{32}, '\0');
+        status = call_(function.c_str(), device, &count, records.data());
+      }
+      if (status != 0) continue;
+      if (!gpu.processes) gpu.processes.emplace();
+      for (std::size_t at = 0; at < count * length; at += length) {
+        const Index pid = number_at<std::uint32_t>(records, at);
+        const auto bytes = number_at<Counter>(records, at + 8);
+        if (std::ranges::count(*gpu.processes, pid, &ProcessReading::pid) > 0) continue;
+        gpu.processes->push_back(
+            {pid, bytes == ~Counter{0} ? Figure() : Figure(static_cast<double>(bytes))});
+      }
+    }
+  }
+
+  StatusLibrary call_;
+  unsigned count_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<GpuSensors> open_nvml() {
+  const StatusLibrary library("libnvidia-ml.so.1");
+  return library.loaded() ? std::make_unique<Nvml>(library) : nullptr;
+}
+
+}  // namespace residua

@@ -1,0 +1,74 @@
+#include "telemetry/processes.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include <array>
+#include <fstream>
+#include <sstream>
+
+#include "base/machine.h"
+#include "base/text.h"
+#include "telemetry/cpu_sensors.h"
+
+namespace residua {
+namespace {
+
+/// The start of a small file. A process may end in mid-read.
+std::string start_of(const std::filesystem::path& file) {
+  std::array<char, 4096> bytes{};
+  std::ifstream stream(file);
+  stream.read(bytes.data(), bytes.size());
+  return {bytes.data(), static_cast<std::size_t>(stream.gcount())};
+}
+
+}  // namespace
+
+void ProcessTable::describe(std::vector<GpuReading>& gpus) {
+  const double seconds = since_read_.lap();
+  std::map<Index, double> ticks;
+  for (GpuReading& gpu : gpus) {
+    if (!gpu.processes) continue;
+    for (ProcessReading& process : *gpu.processes) describe(process, seconds, ticks);
+  }
+  ticks_ = std::move(ticks);
+}
+
+void ProcessTable::describe(ProcessReading& process, double seconds,
+                            std::map<Index, double>& ticks) {
+  const std::filesystem::path folder = system_root() / "proc" / std::to_string(process.pid);
+  unsigned id = 0;
+  if (!(std::istringstream(read_field(folder / "status", "Uid:").value_or("")) >> id)) return;
+  process.user = user_name(id);
+  std::istringstream words(start_of(folder / "cmdline"));
+  for (std::string word; std::getline(words, word, '\0');) process.command.push_back(word);
+
+  // The program's name comes before the numbers, and may hold anything.
+  const std::string stat = start_of(folder / "stat");
+  const std::vector<std::string_view> fields =
+      split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
+  constexpr std::size_t user_ticks = 12;
+  constexpr std::size_t resident_pages = 22;
+  if (fields.size() <= resident_pages) return;
+  const auto field = [&](std::size_t at) { return parse_real(fields[at]).value_or(0); };
+  process.resident_bytes = field(resident_pages) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  const double used = ticks[process.pid] = field(user_ticks) + field(user_ticks + 1);
+  const auto before = ticks_.find(process.pid);
+  if (before == ticks_.end() || used < before->second) return;
+  process.cpu_percent =
+      100 * (used - before->second) / static_cast<double>(sysconf(_SC_CLK_TCK)) / seconds;
+}
+
+const std::string& ProcessTable::user_name(unsigned id) {
+  const auto [known, added] = users_.try_emplace(id, std::to_string(id));
+  if (added) {
+    std::vector<char> buffer(16384);
+    passwd entry{};
+    passwd* found = nullptr;
+    getpwuid_r(id, &entry, buffer.data(), buffer.size(), &found);
+    if (found != nullptr) known->second = found->pw_name;
+  }
+  return known->second;
+}
+
+}  // namespace residua
