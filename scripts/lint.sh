@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks the format of all C++ and lints all C++, Python and shell. It needs a build with
+# Checks the format of all C++ and lints all C++, Python, shell and JavaScript. It needs a build with
 # the CUDA module: ./run --with-cuda build.
 set -euo pipefail
 
@@ -19,6 +19,10 @@ each '*.sh' run '*/run' benchmarks/gpu-check benchmarks/versus-dali benchmarks/s
 "$tools/ruff" check --quiet --no-cache
 "$tools/ruff" format --quiet --no-cache --diff
 each '*.py' ':!tests' | xargs -0 "$deps/oracles/bin/mypy" --cache-dir /dev/null
+for page in live report; do
+  PATH="$tools:$PATH" tsc --allowJs --checkJs --noEmit --strict --target es2023 --types "" \
+    src/report/web/{drawing,"$page"}.js
+done
 
 # clang finds the standard library that the build used only if it is told where that compiler is.
 compiler=()

@@ -41,12 +41,13 @@ conda_environment() {
   cp "$list" "$prefix/packages.txt"
 }
 
+# apt_packages NAME: installs what is missing of scripts/apt-NAME.txt.
 apt_packages() {
   local package missing=() as_root=() answer
   while read -r package; do
     [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
       missing+=("$package")
-  done <"$root/scripts/apt-build.txt"
+  done <"$root/scripts/apt-$1.txt"
   ((${#missing[@]})) || return 0
   if ((EUID != 0)); then
     say "these packages are missing: ${missing[*]}"
@@ -81,7 +82,7 @@ install_toolchain() {
   else
     no_installer "found neither conda nor apt. To get the compiler and libraries without root,"
   fi
-  if [[ $kind == conda ]]; then conda_environment build; else apt_packages; fi
+  if [[ $kind == conda ]]; then conda_environment build; else apt_packages build; fi
   [[ -f $deps/toolchain ]] || echo "$kind" >"$deps/toolchain"
 }
 

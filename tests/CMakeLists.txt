@@ -79,9 +79,18 @@ set_tests_properties(tensorflow.records PROPERTIES LABELS tensorflow)
 foreach(family openmpi mpich)
   add_test(NAME ranks.${family} COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
            PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider -rs -q --durations 5
-           "${CMAKE_CURRENT_SOURCE_DIR}/ranks")
+           "${CMAKE_CURRENT_SOURCE_DIR}/ranks" --ignore "${CMAKE_CURRENT_SOURCE_DIR}/ranks/monitor")
   set_tests_properties(ranks.${family} PROPERTIES LABELS ranks)
 endforeach()
+
+# This needs an MPI too, and what .ci/run gathers for it: Chromium, promtool and the makers' headers.
+residua_test_program(residua_meter_probe ranks/monitor/meter_probe.cpp)
+target_link_libraries(residua_meter_probe PRIVATE nlohmann_json::nlohmann_json)
+add_test(NAME ranks.monitor COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
+         "CXX=${CMAKE_CXX_COMPILER}" PYTHONDONTWRITEBYTECODE=1 SE_OFFLINE=true
+         pytest -p no:cacheprovider -rs -q --durations 5 --confcutdir "${CMAKE_CURRENT_SOURCE_DIR}"
+         "${CMAKE_CURRENT_SOURCE_DIR}/ranks/monitor")
+set_tests_properties(ranks.monitor PROPERTIES LABELS ranks)
 
 foreach(way install package fetch)
   add_test(NAME install.${way}

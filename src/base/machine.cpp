@@ -79,6 +79,8 @@ CgroupLimits read_cgroup_limits(const fs::path& root) {
   return limits;
 }
 
+int online_processors() { return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)); }
+
 int allowed_cores() {
   // Not sched_getaffinity: under OMP_PROC_BIND this thread is already pinned to one core.
   const double cores = omp_get_num_procs();

@@ -22,6 +22,8 @@ struct CgroupLimits {
 /// `root` stands for "/", so that tests can supply a tree of their own.
 [[nodiscard]] CgroupLimits read_cgroup_limits(const std::filesystem::path& root = "/");
 
+/// The host's, whether or not this process may use them.
+[[nodiscard]] int online_processors();
 /// From the affinity mask and the control group's quota.
 [[nodiscard]] int allowed_cores();
 /// From free memory, the control group's limit and `ulimit -v`.

@@ -120,6 +120,7 @@ BenchOutcome run_benchmark(Job& job, const BenchObserver& on_step) {
   outcome.options = options_that_shape_work(config);
   outcome.system = meter.settings();
   outcome.system.insert({{"kernel", kernel_release()}, {"processor", cpu_model_name()}});
+  outcome.system = with_other_ranks_values(world, outcome.system);
   outcome.checks.push_back(finite);
   outcome.step_seconds = slowest_of_ranks(world, std::move(outcome.step_seconds));
   outcome.rank_times = gather_times(world, times);

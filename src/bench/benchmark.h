@@ -30,7 +30,7 @@ struct BenchOutcome {
   EnergyUse energy;
   /// The flags that shape a step's work, beyond those in `run`.
   std::map<std::string, std::string> options;
-  /// Of rank 0's host: the kernel, the processor, and the GPU's driver and power limit.
+  /// The kernel, the processor, and the GPU's driver and power limit, as any rank has them.
   std::map<std::string, std::string> system;
 
   [[nodiscard]] double median_seconds() const { return quantile(step_seconds, 0.5); }

@@ -39,9 +39,9 @@ std::vector<Difference> differences_between(const Facts& old_facts, const Facts&
 struct TimedWork {
   TimedWork(const Json& run, const std::string& origin)
       : name(fmt::format(
-            "{} {}, batch {}, {}{}", run.at("model").get<std::string>(),
+            "{} {}, batch {}, {} px{}", run.at("model").get<std::string>(),
             run.at("precision").get<std::string>(), run.at("batch_size").get<int>(),
-            plain_text(run.at("image_shape")),
+            run.at("image_shape").at(0).get<int>(),
             run.value("ranks", 1) > 1 ? fmt::format(", {} ranks", run.value("ranks", 1)) : "")),
         images(run.at("global_batch_size").get<double>()),
         seconds{step_seconds_in(run, origin)},

@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "base/binary.h"
+#include "base/text.h"
 
 namespace residua {
 
@@ -19,6 +22,19 @@ std::vector<double> slowest_of_ranks(World& world, std::vector<double> own) {
                            [](double a, double b) { return std::max(a, b); });
   }
   return own;
+}
+
+std::map<std::string, std::string> with_other_ranks_values(
+    World& world, const std::map<std::string, std::string>& own) {
+  std::string lines;
+  for (const auto& [name, value] : own) lines += fmt::format("{}={}\n", name, value);
+  const std::vector<std::string> all = lines_with_text(join(world.gather(lines), ""));
+  std::map<std::string, std::string> joined;
+  for (const std::string& line : std::set(all.begin(), all.end())) {
+    std::string& values = joined[line.substr(0, line.find('='))];
+    values += (values.empty() ? "" : ", ") + line.substr(line.find('=') + 1);
+  }
+  return joined;
 }
 
 std::vector<Check> with_other_ranks_failures(World& world, std::vector<Check> own) {

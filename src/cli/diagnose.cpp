@@ -15,6 +15,8 @@ Expectations expectations_in(const RunConfig& config) {
   Expectations expectations;
   if (config.tolerance) expectations.tolerance = *config.tolerance;
   expectations.gpus = config.expect_gpus;
+  expectations.only_cpus =
+      config.device == DeviceKind::cpu || config.device == DeviceKind::reference;
   if (config.baseline) expectations.baseline = read_baseline(*config.baseline);
   return expectations;
 }
@@ -62,17 +64,22 @@ class DiagnosisRun {
     world.set_stall_timeout(config_.stall_timeout.value_or(default_stall_timeout));
     Output output(config_, world);
     const TrialHooks hooks{[this](const std::string& phase) { announce(phase); },
-                           [this](const Evidence& own) { save(own); }, output.console().sink()};
-    ClusterEvidence evidence = run_trials(config_, world, own_, expectations_, hooks);
-    return std::stoi(world.on_leader([&] {
-      Diagnosis diagnosis = judge(std::move(evidence), expectations_);
-      diagnosis.folder = folder_.string();
-      write_file_atomically(joint_result_file(folder_), {diagnosis_json(diagnosis)});
-      return std::to_string(conclude(output, std::move(diagnosis), folder_));
-    }));
+                           [this](const Evidence& own) { save(own); },
+                           [this](const ClusterEvidence& all) { std::ignore = save_all(all); },
+                           output.console().sink()};
+    const ClusterEvidence evidence = run_trials(config_, world, own_, expectations_, hooks);
+    return std::stoi(world.on_leader(
+        [&] { return std::to_string(conclude(output, save_all(evidence), folder_)); }));
   }
 
  private:
+  [[nodiscard]] Diagnosis save_all(const ClusterEvidence& evidence) const {
+    Diagnosis diagnosis = judge(evidence, expectations_);
+    diagnosis.folder = folder_.string();
+    write_file_atomically(joint_result_file(folder_), {diagnosis_json(diagnosis)});
+    return diagnosis;
+  }
+
   void announce(const std::string& phase) { console_.print(row("checking", phase)); }
 
   // A node that cannot write must not end the others' diagnosis.
@@ -114,8 +121,8 @@ int diagnose_command(const Invocation& invocation) {
     run.emplace(config);
     return 0;
   });
-  // The others may still be at their own checks.
-  return run_with_other_ranks(own_part, own_check_patience(config),
+  // Others may still be at their own checks, or waiting for one that hangs.
+  return run_with_other_ranks(own_part, 2 * own_check_patience(config) + 60,
                               [&](World& world) { return run.value().run_with(world); });
 }
 

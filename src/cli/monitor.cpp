@@ -22,12 +22,13 @@ void show(const RunConfig& config, const Json& status, const std::string& headin
     return;
   }
   if (config.json) write_file_atomically(*config.json, {text_of(status)});
-  show_frame(heading + local_time("%Y-%m-%d %H:%M:%S\n") + node_table(status) + "\n");
+  show_frame((shows_frames_in_place() ? heading : "") + local_time("%Y-%m-%d %H:%M:%S\n") +
+             node_table(status) + "\n");
 }
 
 void lead(const RunConfig& config, const LiveView& view, Output& output) {
   const Board& board = view.board();
-  sleep_until(Stopwatch(), seconds_for_a_first_word, [&] { return board.heard_from_every_node(); });
+  sleep_until(Stopwatch(), seconds_for_a_first_word, [&] { return board.heard_from_all(); });
   const double duration = config.duration.value_or(for_ever);
   const Stopwatch clock;
   if (config.watch) {

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -50,7 +49,7 @@ void bind_to(const CoreList& cores) {
 std::optional<std::string> confinement_warning(const std::vector<CoreList>& masks) {
   std::set<int> used;
   for (const CoreList& mask : masks) used.insert(mask.begin(), mask.end());
-  const long online = sysconf(_SC_NPROCESSORS_ONLN);
+  const int online = online_processors();
   constexpr std::size_t threads_of_a_core = 2;
   if (masks.front().size() > threads_of_a_core || 2 * std::ssize(used) >= online)
     return std::nullopt;

@@ -96,6 +96,9 @@ std::string job_identity() {
   for (const char* name : {"SLURM_JOB_ID", "PBS_JOBID", "RESIDUA_ATTEMPT", "PMIX_NAMESPACE"}) {
     if (const auto part = variable(name)) parts.push_back(*part);
   }
+  // Under mpirun, a step is only that of its daemons, which rank 0's host may lack.
+  const auto launch = by_mpi_launcher();
+  if (launch && launch->launcher == "srun") parts.push_back(variable("SLURM_STEP_ID").value_or(""));
   return join(parts, "-");
 }
 

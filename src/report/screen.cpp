@@ -11,9 +11,11 @@
 
 namespace residua {
 
+bool shows_frames_in_place() { return isatty(STDOUT_FILENO) != 0; }
+
 void show_frame(const std::string& lines) {
   std::string frame = lines;
-  if (isatty(STDOUT_FILENO) != 0) {
+  if (shows_frames_in_place()) {
     // Writing over each line flickers less than clearing the screen.
     frame = "\x1b[H";
     for (const char letter : lines) frame += letter == '\n' ? "\x1b[K\n" : std::string(1, letter);

@@ -8,6 +8,8 @@
 // Showing something again and again until the user has seen enough.
 namespace residua {
 
+[[nodiscard]] bool shows_frames_in_place();
+
 /// On a terminal it replaces the last frame, and elsewhere it follows it.
 void show_frame(const std::string& lines);
 

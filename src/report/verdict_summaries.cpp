@@ -21,16 +21,17 @@ std::string share_cell(const Figure& share) {
 
 std::string device_table(const Diagnosis& diagnosis) {
   std::vector<Cells> rows{{"rank", "device", "images/s", "against peers", "with its node busy",
-                           "against baseline", "checksum", "verdict"}};
+                           "against baseline", "checksum", "verdict", "UUID"}};
   for (const DeviceFinding& device : diagnosis.devices) {
     const Evidence& evidence = diagnosis.evidence.devices[rows.size() - 1];
     rows.push_back({std::to_string(evidence.rank), device.subject,
                     rate_cell(device.images_per_second), change_cell(device.against_peers),
                     change_cell(device.with_node_against_peers),
                     change_cell(device.against_baseline), evidence.checksum,
-                    std::string(name_of(device.verdict))});
+                    std::string(name_of(device.verdict)),
+                    evidence.device_uuid.empty() ? "-" : evidence.device_uuid});
   }
-  return text_table(rows, "><>>>><<");
+  return text_table(rows, "><>>>><<<");
 }
 
 std::string node_speed_table(const Diagnosis& diagnosis) {

@@ -31,6 +31,10 @@ class GpuSensors {
 [[nodiscard]] std::unique_ptr<GpuSensors> open_nvml();
 [[nodiscard]] std::unique_ptr<GpuSensors> open_level_zero();
 
+/// Sets a variable that an older loader needs. That is not safe beside other threads, so the main
+/// one calls this before another opens the sensors.
+void prepare_level_zero();
+
 /// A C library whose functions return 0 for success. Any of them may be missing from an older one.
 class StatusLibrary {
  public:

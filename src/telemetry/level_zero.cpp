@@ -4,12 +4,16 @@
 #include <cstring>
 #include <utility>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "telemetry/gpu_sensors.h"
 #include "telemetry/level_zero_types.h"
 
 namespace residua {
 namespace {
+
+constexpr const char* level_zero_file = "libze_loader.so.1";
+constexpr const char* older_start_variable = "ZES_ENABLE_SYSMAN";
 
 template <std::size_t size>
 std::string text_in(const std::array<char, size>& field) {
@@ -21,13 +25,9 @@ void add_to(Figure& total, double term) { total = total.value_or(0) + term; }
 class LevelZero final : public GpuSensors {
  public:
   explicit LevelZero(StatusLibrary library) : call_(library) {
-    int status = call_("zesInit", 0U);
-    const bool older = status != 0;
-    if (older) {
-      // Before zesInit, Sysman took the handles of the core.
-      setenv("ZES_ENABLE_SYSMAN", "1", /*replace=*/0);
-      status = call_("zeInit", /*GPUs only*/ 1U);
-    }
+    // Before zesInit, Sysman took the handles of the core.
+    const bool older = number_variable(older_start_variable) == 1;
+    const int status = older ? call_("zeInit", /*GPUs only*/ 1U) : call_("zesInit", 0U);
     if (status == zes::uninitialized) return;  // The loader found no driver.
     if (status != 0) fail("Level Zero does not start: error {:#x}. Check the driver.", status);
     for (const zes::Handle driver : list(older ? "zeDriverGet" : "zesDriverGet")) {
@@ -216,8 +216,16 @@ class LevelZero final : public GpuSensors {
 
 }  // namespace
 
+void prepare_level_zero() {
+  const StatusLibrary library(level_zero_file);
+  if (library.loaded() && library.find("zesInit") == nullptr &&
+      number_variable(older_start_variable) != 1)
+    setenv(older_start_variable, "1", /*replace=*/1);
+}
+
 std::unique_ptr<GpuSensors> open_level_zero() {
-  const StatusLibrary library("libze_loader.so.1");
+  prepare_level_zero();
+  const StatusLibrary library(level_zero_file);
   return library.loaded() ? std::make_unique<LevelZero>(library) : nullptr;
 }
 

@@ -37,7 +37,8 @@ Json gpu_json(const GpuReading& gpu) {
             {"maker", gpu.maker},
             {"name", unless_empty(gpu.name)},
             {"uuid", unless_empty(gpu.uuid)},
-            {"error", unless_empty(gpu.failure)}};
+            {"error", unless_empty(gpu.failure)},
+            {"forbidden", gpu.forbidden}};
   json.update(gauges_json(gpu));
   json.update(Json{{"memory_clock_mhz", whole(gpu.memory_clock_mhz)},
                    {"fan_percent", whole(gpu.fan_percent)},

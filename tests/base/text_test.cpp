@@ -33,6 +33,7 @@ TEST(Text, FormatsForPeople) {
   EXPECT_EQ(format_duration(59.6), "1m00s");
   EXPECT_EQ(format_duration(7380), "2h03m");
   EXPECT_EQ(printable("a\x1b[2J\né"), "a\\x1b[2J\\x0aé");
+  EXPECT_EQ(printable("\u009b2J\u00c9"), "\\u009b2J\u00c9");
 }
 
 }  // namespace

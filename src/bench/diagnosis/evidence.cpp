@@ -10,11 +10,13 @@ void for_each_field(Record& evidence, const Visit& visit) {
   visit("host", evidence.host);
   visit("job", evidence.job);
   visit("time", evidence.time);
+  visit("phases", evidence.phases);
   visit("label", evidence.label);
   visit("device", evidence.device);
   visit("device_name", evidence.device_name);
   visit("device_uuid", evidence.device_uuid);
   visit("threads", evidence.threads);
+  visit("crowded", evidence.crowded);
   visit("libraries", evidence.libraries);
   visit("model", evidence.workload.model);
   visit("batch_size", evidence.workload.batch_size);

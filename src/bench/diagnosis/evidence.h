@@ -15,13 +15,18 @@ struct Workload {
   bool operator==(const Workload&) const = default;
 };
 
+inline constexpr const char* last_phase = "done";
+
 /// All that has been found out about one rank's device. Speeds are in images a second.
 struct Evidence {
   Index rank = 0;
   Index ranks = 1;
   std::string host;
   std::string job;
+  /// When it began.
   double time = 0;
+  /// Those that it has entered since its own check. The last is `last_phase` if it came through.
+  std::vector<std::string> phases;
 
   /// As in "GPU 2".
   std::string label;
@@ -29,6 +34,8 @@ struct Evidence {
   std::string device_name;
   std::string device_uuid;
   Index threads = 0;
+  /// Its node's ranks compute on more threads than there are processors.
+  bool crowded = false;
   std::map<std::string, std::string> libraries;
   Workload workload;
 
@@ -87,6 +94,8 @@ struct ClusterEvidence {
   std::vector<LinkTiming> links = {};
   std::optional<JointRun> together = {};
   std::optional<JointRun> with_input = {};
+  /// Where a job that was lost had got to, or that is still running has.
+  std::optional<std::string> unfinished_phase = {};
 };
 
 }  // namespace residua

@@ -62,6 +62,7 @@ std::vector<DeviceFinding> judge_devices(const std::vector<Evidence>& devices,
   const auto alone = alone_against_peers(devices);
   const auto with_node = with_node_against_peers(devices);
   const auto own = own_against_peers(devices);
+  const auto hot = hot_against_peers(devices);
   const auto votes = checksum_votes(devices);
   const double tolerance = expectations.tolerance;
   std::vector<DeviceFinding> findings(devices.size());
@@ -77,7 +78,9 @@ std::vector<DeviceFinding> judge_devices(const std::vector<Evidence>& devices,
     const Estimate speed = speed_from(speeds);
     finding.images_per_second = std::exp(speed.value);
     finding.against_peers = device.alone.size() < 3 ? own[i] : alone[i];
-    if (device.with_node.size() >= 3) finding.with_node_against_peers = with_node[i];
+    // Among ranks that share cores, that would judge the scheduler.
+    if (device.with_node.size() >= 3 && !device.crowded)
+      finding.with_node_against_peers = with_node[i];
     if (const std::optional<Baseline>& baseline = expectations.baseline) {
       const auto& known = baseline->device_speeds;
       finding.against_baseline =
@@ -91,6 +94,10 @@ std::vector<DeviceFinding> judge_devices(const std::vector<Evidence>& devices,
     if (finding.verdict != Verdict::fail)
       weigh(finding.with_node_against_peers, "its peers when its node is busy");
     weigh(finding.against_baseline, "the baseline");
+    // It may have cooled again during the rounds.
+    if (finding.verdict != Verdict::fail && !device.crowded && hot[i] &&
+        hot[i].value().verdict(tolerance) == Verdict::fail)
+      weigh(hot[i], "its peers at the end of the soak");
     judge_soak(finding, device, tolerance);
     if (!finding.against_peers && !finding.against_baseline)
       finding.add(Verdict::pass, "its arithmetic is right; its speed has no peer or --baseline");

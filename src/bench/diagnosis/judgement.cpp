@@ -15,7 +15,8 @@ namespace {
 constexpr double least_link_tolerance = 0.25;
 
 void judge_gpus(NodeFinding& node, const std::vector<const Evidence*>& devices,
-                std::optional<Index> expected) {
+                const Expectations& expectations) {
+  const Index expected = expectations.gpus.value_or(0);
   // A batch system may show each rank only its own GPU.
   std::set<std::string> failures;
   Index working = 0;
@@ -27,16 +28,17 @@ void judge_gpus(NodeFinding& node, const std::vector<const Evidence*>& devices,
   }
   working = std::max(working, tested);
   for (const std::string& failure : failures) node.add(Verdict::fail, failure);
-  if (working < expected.value_or(0)) {
-    node.add(Verdict::fail, fmt::format("{} of the {} expected GPUs work", working, *expected));
-    for (const std::string& problem : devices.front()->driver_problems)
-      node.add(Verdict::fail, problem);
-  } else if (std::ssize(devices) < expected.value_or(0) || (tested == 0 && expected > 0)) {
+  const bool gpus_wanted = expected > 0 || (working > 0 && !expectations.only_cpus);
+  if (working < expected) {
+    node.add(Verdict::fail, fmt::format("{} of the {} expected GPUs work", working, expected));
+  } else if (std::ssize(devices) < expected || (tested == 0 && gpus_wanted)) {
     node.add(Verdict::inconclusive,
              fmt::format("{} of its {} GPUs were tested; start a rank for each", tested, working));
   } else if (tested < working && failures.empty()) {
     node.add(Verdict::pass, fmt::format("{} of its {} GPUs were tested", tested, working));
   }
+  for (const std::string& problem : devices.front()->driver_problems)
+    node.add(Verdict::pass, problem);
 }
 
 void sum_speeds(NodeFinding& node, const std::vector<const Evidence*>& devices) {
@@ -89,8 +91,10 @@ void judge_nodes(Diagnosis& diagnosis) {
   for (const auto& [host, devices] : by_host) {
     NodeFinding& node = diagnosis.nodes.emplace_back();
     node.subject = host;
-    judge_gpus(node, devices, diagnosis.expectations.gpus);
+    judge_gpus(node, devices, diagnosis.expectations);
     sum_speeds(node, devices);
+    if (devices.front()->crowded)
+      node.add(Verdict::pass, "its ranks share cores, which lowers their joint speed");
   }
   judge_links(diagnosis);
 }
@@ -127,12 +131,29 @@ void judge_together(Diagnosis& diagnosis, const JointRun& run) {
               diagnosis.expectations.tolerance, "the baseline with all ranks together");
 }
 
+/// Whether all that was meant to be checked was.
+void judge_coverage(Diagnosis& diagnosis) {
+  const std::vector<Evidence>& devices = diagnosis.evidence.devices;
+  if (const auto& phase = diagnosis.evidence.unfinished_phase)
+    diagnosis.job.add(Verdict::inconclusive, fmt::format("it did not get past: {}", *phase));
+  const Evidence& first = devices.front();
+  const auto unlike = std::ranges::find_if(devices, [&](const Evidence& device) {
+    return device.device != first.device || device.workload != first.workload;
+  });
+  if (unlike == devices.end()) return;
+  diagnosis.job.add(
+      Verdict::inconclusive,
+      fmt::format("{} ran on {} and {} on {}, or other work, so they could not train together",
+                  first.host, first.device, unlike->host, unlike->device));
+}
+
 }  // namespace
 
 Diagnosis judge(ClusterEvidence evidence, const Expectations& expectations) {
   Diagnosis diagnosis{std::move(evidence), expectations};
   diagnosis.devices = judge_devices(diagnosis.evidence.devices, expectations);
   judge_nodes(diagnosis);
+  judge_coverage(diagnosis);
   if (diagnosis.evidence.together) judge_together(diagnosis, *diagnosis.evidence.together);
   if (diagnosis.evidence.with_input) judge_input(diagnosis, *diagnosis.evidence.with_input);
   diagnosis.verdict = diagnosis.job.verdict;

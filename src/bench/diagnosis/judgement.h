@@ -8,6 +8,8 @@ struct Expectations {
   double tolerance = 0.1;
   std::optional<Index> gpus = {};
   std::optional<Baseline> baseline = {};
+  /// The user asked for them, so it is no surprise that no GPU is tested.
+  bool only_cpus = false;
 };
 
 struct Finding {

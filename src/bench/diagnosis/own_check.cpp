@@ -72,7 +72,8 @@ void check_arithmetic(RunConfig config, int local_rank, Evidence& evidence) {
   evidence.threads = device.threads;
   evidence.libraries = device.libraries;
   if (!device.identity.empty()) {
-    if (const auto index = Meter(device.identity).gpu_index())
+    // A rank that is shown only its own GPU sees that as number 0.
+    if (const auto index = Meter(device.identity).gpu_index(); index && evidence.working_gpus > 1)
       evidence.label = fmt::format("GPU {}", *index);
   }
   const std::vector<Check> checks = run_benchmark(job).checks;
@@ -144,8 +145,7 @@ Evidence check_own_device(const RunConfig& config, const Workload& workload) {
 
   RunConfig own = config_for(config, workload);
   // A launcher has either bound each rank to its share, or left all the same cores.
-  const int share =
-      std::clamp(static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)) / place.size, 1, allowed_cores());
+  const int share = std::clamp(online_processors() / place.size, 1, allowed_cores());
   fill_in(own.threads, evidence.ranks > 1 ? computing_threads(share) : share);
   const double patience = own_check_patience(config);
   try {

@@ -23,14 +23,14 @@ std::string kind_of(const Evidence& device) {
 /// The positions of the devices that have such speeds, in groups of two or more.
 std::vector<std::vector<std::size_t>> peer_groups(const std::vector<Evidence>& devices,
                                                   Speeds speeds) {
+  const bool all_busy = speeds == &Evidence::with_node || speeds == &Evidence::soak;
   std::map<std::string, Index> on_host;
   for (const Evidence& device : devices) on_host[device.host] += (device.*speeds).empty() ? 0 : 1;
   std::map<std::pair<std::string, Index>, std::vector<std::size_t>> by_kind;
   for (std::size_t i = 0; i < devices.size(); ++i) {
     const Evidence& device = devices[i];
     if ((device.*speeds).empty() || !device.failures.empty()) continue;
-    by_kind[{kind_of(device), speeds == &Evidence::with_node ? on_host[device.host] : 0}].push_back(
-        i);
+    by_kind[{kind_of(device), all_busy ? on_host[device.host] : 0}].push_back(i);
   }
   std::vector<std::vector<std::size_t>> groups;
   for (auto& [kind, members] : by_kind) {
@@ -62,6 +62,32 @@ Changes round_by_round(const std::vector<Evidence>& devices, Speeds speeds) {
   return changes;
 }
 
+/// From the last of so many `parts` of each device's speeds.
+Changes level_by_level(const std::vector<Evidence>& devices, Speeds speeds, Index parts) {
+  const auto speed_of = [&](std::size_t i) {
+    const std::vector<double>& all = devices[i].*speeds;
+    return speed_from({all.end() - divide_up(std::ssize(all), parts), all.end()});
+  };
+  Changes changes(devices.size());
+  for (const std::vector<std::size_t>& group : peer_groups(devices, speeds)) {
+    std::vector<double> levels;
+    std::vector<double> errors;
+    for (const std::size_t i : group) {
+      levels.push_back(speed_of(i).value);
+      errors.push_back(speed_of(i).error);
+    }
+    std::ranges::sort(levels);
+    std::ranges::sort(errors);
+    for (const std::size_t i : group) {
+      const Estimate own = speed_of(i);
+      const Estimate peers{median_of_others(levels, own.value), errors[errors.size() / 2],
+                           own.degrees_of_freedom};
+      changes[i] = change_of(own - peers, Confidence::percent99);
+    }
+  }
+  return changes;
+}
+
 }  // namespace
 
 double median_of_others(const std::vector<double>& sorted, double own) {
@@ -83,24 +109,24 @@ Changes with_node_against_peers(const std::vector<Evidence>& devices) {
 }
 
 Changes own_against_peers(const std::vector<Evidence>& devices) {
-  Changes changes(devices.size());
-  for (const std::vector<std::size_t>& group : peer_groups(devices, &Evidence::own)) {
-    std::vector<double> levels;
-    std::vector<double> errors;
-    for (const std::size_t i : group) {
-      levels.push_back(speed_from(devices[i].own).value);
-      errors.push_back(speed_from(devices[i].own).error);
-    }
-    std::ranges::sort(levels);
-    const double usual_error = quantile(errors, 0.5);
-    for (const std::size_t i : group) {
-      const Estimate own = speed_from(devices[i].own);
-      const Estimate peers{median_of_others(levels, own.value), usual_error,
-                           own.degrees_of_freedom};
-      changes[i] = change_of(own - peers, Confidence::percent99);
-    }
+  return level_by_level(devices, &Evidence::own, 1);
+}
+
+Changes hot_against_peers(const std::vector<Evidence>& devices) {
+  return level_by_level(devices, &Evidence::soak, 3);
+}
+
+void give_up_shared_gpus(std::vector<Evidence>& devices) {
+  std::map<std::string, Index> owners;
+  for (Evidence& device : devices) {
+    const auto [owner, first] = owners.emplace(device.device_uuid, device.rank);
+    if (first || device.device_uuid.empty()) continue;
+    device.failures = {fmt::format("has no GPU of its own: it got that of rank {}", owner->second)};
+    device.label = fmt::format("rank {}", device.rank);
+    device.device_uuid.clear();
+    device.checksum.clear();
+    device.own.clear();
   }
-  return changes;
 }
 
 std::vector<ChecksumVote> checksum_votes(const std::vector<Evidence>& devices) {

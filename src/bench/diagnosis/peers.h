@@ -17,6 +17,13 @@ namespace residua {
 [[nodiscard]] std::vector<std::optional<Change>> own_against_peers(
     const std::vector<Evidence>& devices);
 
+/// Likewise, from the last third of the soak.
+[[nodiscard]] std::vector<std::optional<Change>> hot_against_peers(
+    const std::vector<Evidence>& devices);
+
+/// Where a node has too few GPUs, two ranks have taken the same. The later one fails.
+void give_up_shared_gpus(std::vector<Evidence>& devices);
+
 /// Among the devices that must agree bit for bit, itself included.
 struct ChecksumVote {
   Index agreeing = 0;

@@ -1,6 +1,7 @@
 #include "bench/diagnosis/saved.h"
 
 #include "base/text.h"
+#include "bench/diagnosis/peers.h"
 #include "bench/results.h"
 #include "comm/launch/hosts.h"
 #include "comm/launch_environment.h"
@@ -60,8 +61,12 @@ Diagnosis judge_saved(const std::filesystem::path& folder, const Expectations& e
   std::ranges::sort(found, {}, &Evidence::time);
   std::map<Index, Evidence> by_rank;
   for (const Evidence& device : found) {
-    if (device.job == found.back().job && device.ranks == found.back().ranks)
+    // Without a job's name, only the time tells two starts apart.
+    const Evidence& newest = found.back();
+    if (device.job == newest.job && device.ranks == newest.ranks &&
+        (!device.job.empty() || newest.time - device.time < 60)) {
       by_rank[device.rank] = device;
+    }
   }
   ClusterEvidence evidence;
   std::vector<std::string> absent;
@@ -73,7 +78,18 @@ Diagnosis judge_saved(const std::filesystem::path& folder, const Expectations& e
     }
   }
   if (expectations.baseline) check_comparable(*expectations.baseline, found.back().workload);
+  give_up_shared_gpus(evidence.devices);
+  const auto progress = [](const Evidence& device) { return device.phases.size(); };
+  const std::vector<std::string> least = std::ranges::min(evidence.devices, {}, progress).phases;
+  if (least.empty() || least.back() != last_phase)
+    evidence.unfinished_phase = least.empty() ? "the own checks" : least.back();
   Diagnosis diagnosis = judge(std::move(evidence), expectations);
+  const std::vector<Evidence>& devices = diagnosis.evidence.devices;
+  const std::size_t most = progress(std::ranges::max(devices, {}, progress));
+  for (std::size_t i = 0; i < devices.size(); ++i) {
+    if (progress(devices[i]) < most)
+      diagnosis.devices[i].add(Verdict::inconclusive, "it stopped before the others did");
+  }
   if (!absent.empty()) {
     diagnosis.job.add(Verdict::fail, fmt::format("no result from rank {}", join(absent, ", ")));
     diagnosis.verdict = Verdict::fail;

@@ -2,9 +2,11 @@
 
 #include "base/binary.h"
 #include "base/error.h"
+#include "base/machine.h"
 #include "base/text.h"
 #include "bench/benchmark.h"
 #include "bench/diagnosis/links.h"
+#include "bench/diagnosis/peers.h"
 #include "bench/diagnosis/probe.h"
 #include "comm/cores.h"
 #include "train/input.h"
@@ -34,11 +36,9 @@ class Trials {
     time_rounds();
     probe_.reset();
     if (flags_.duration) check_when_hot(first_threads);
-    hooks_.save(own_);
     share_evidence();
 
-    if (std::ssize(world_.neighbours()) < world_.size())
-      hooks_.announce("the network between nodes");
+    if (std::ssize(world_.neighbours()) < world_.size()) enter("the network between nodes");
     all_.links = time_links(world_);
     const Evidence& first = all_.devices.front();
     const bool one_job = std::ranges::all_of(all_.devices, [&](const Evidence& device) {
@@ -47,10 +47,20 @@ class Trials {
     });
     if (one_job && world_.size() > 1) all_.together = time_together(/*with_input=*/false);
     if (one_job && flags_.data) all_.with_input = time_together(/*with_input=*/true);
+    all_.unfinished_phase.reset();
+    own_.phases.emplace_back(last_phase);
+    hooks_.save(own_);
     return all_;
   }
 
  private:
+  void enter(const std::string& phase) {
+    own_.phases.push_back(phase);
+    all_.unfinished_phase = phase;
+    hooks_.save(own_);
+    hooks_.announce(phase);
+  }
+
   void share_evidence() {
     all_.devices.clear();
     for (const std::string& text : world_.gather(text_of(evidence_json(own_), -1)))
@@ -62,15 +72,13 @@ class Trials {
     share_evidence();
     if (std::ranges::all_of(all_.devices, &Evidence::refused))
       fail_usage("{}", all_.devices.front().failures.front());
-    std::vector<Placement> placements;
     const std::vector<std::string> plans = world_.gather(
         fmt::format("{} {} {} {}", flags_.duration.value_or(0), flags_.rounds.value_or(0),
                     flags_.data.has_value(), expectations_.tolerance));
     if (std::ranges::count(plans, plans.front()) < world_.size())
       fail_usage("the ranks differ in their flags. Give all the same.");
-    for (const Evidence& device : all_.devices)
-      placements.push_back({device.host, device.device_name, device.device_uuid, "", 0});
-    refuse_shared_devices(placements);
+    give_up_shared_gpus(all_.devices);
+    own_ = all_.devices[world_.rank()];
     if (flags_.data)
       world_.leader_first([&] { std::ignore = open_data(flags_, Task::bench, hooks_.sink); });
   }
@@ -97,13 +105,15 @@ class Trials {
       const World::Doing preparing(world_, Activity::unhurried);
       Job job = lone_job(config_, local_rank_);
       own_.threads = job.device().threads;
+      own_.crowded = job.backend->synchronous() &&
+                     own_.threads * std::ssize(world_.neighbours()) > online_processors();
       probe_.emplace(std::move(job));
     });
     share_evidence();
   }
 
   void soak(double seconds) {
-    hooks_.announce(fmt::format("all devices at full load, for {}", format_duration(seconds)));
+    enter(fmt::format("all devices at full load, for {}", format_duration(seconds)));
     world_.barrier();
     // At most 120 figures, and a sign of life twice a second.
     const Stopwatch clock;
@@ -113,7 +123,6 @@ class Trials {
         trying([&] { speeds.push_back(probe_->time(probe_seconds, own_)); });
       if (!speeds.empty()) own_.soak.push_back(mean_of(speeds));
     }
-    hooks_.save(own_);
   }
 
   void time_rounds() {
@@ -121,8 +130,7 @@ class Trials {
     std::map<std::string, int> on_host;
     int turns = 1;
     for (const std::string& host : world_.hosts()) turns = std::max(turns, ++on_host[host]);
-    hooks_.announce(turns > 1 ? "each device alone, then each node, in rounds"
-                              : "each device, in rounds");
+    enter(turns > 1 ? "each device alone, then each node, in rounds" : "each device, in rounds");
     std::vector<double> running;
     for (Index round = 1; round <= flags_.rounds.value_or(20); ++round) {
       std::array<double, 2> speeds{};
@@ -171,7 +179,8 @@ class Trials {
   }
 
   JointRun time_together(bool with_input) {
-    hooks_.announce(with_input ? "all together, on real input" : "all together");
+    enter(with_input ? "all together, on real input" : "all together");
+    if (world_.leads()) hooks_.save_all(all_);
     RunConfig config = config_for(flags_, own_.workload);
     if (with_input) {
       config.data = flags_.data;

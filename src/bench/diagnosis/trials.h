@@ -10,6 +10,8 @@ struct TrialHooks {
   std::function<void(const std::string&)> announce;
   /// This rank's evidence has grown.
   std::function<void(const Evidence&)> save;
+  /// All that has been found, before a phase that may end the job.
+  std::function<void(const ClusterEvidence&)> save_all;
   EventSink sink;
 };
 

@@ -21,10 +21,12 @@ void remember(std::deque<Json>& series, const Json& holder, const char* key) {
 
 Board::Board(const std::vector<std::string>& hosts, double interval_seconds)
     : interval_(interval_seconds) {
-  std::set<std::string> seen;
+  std::map<std::string, std::size_t> first_ranks;
   for (const std::string& host : hosts) {
+    const std::size_t rank = voices_.size();
     // As JSON will have it, whatever bytes the name holds.
-    voices_.push_back({Json::parse(text_of(host)).get<std::string>(), seen.insert(host).second});
+    voices_.push_back({Json::parse(text_of(host)).get<std::string>()});
+    voices_[first_ranks.emplace(host, rank).first->second].neighbours.push_back(rank);
   }
 }
 
@@ -46,10 +48,9 @@ void Board::take(int rank, const std::string& bulletin) {
   voice.silence.lap();
 }
 
-bool Board::heard_from_every_node() const {
+bool Board::heard_from_all() const {
   const std::scoped_lock lock(mutex_);
-  return std::ranges::none_of(
-      voices_, [](const Voice& voice) { return voice.speaks_for_node && voice.last.is_null(); });
+  return std::ranges::none_of(voices_, [](const Voice& voice) { return voice.last.is_null(); });
 }
 
 bool Board::is_stale(const Voice& voice) const {
@@ -68,8 +69,22 @@ Json Board::node_status(const Voice& voice) const {
   if (!heard) return node;
   node.update(voice.last["node"]);
   node["cpu"]["history"] = voice.history.at("cpu");
-  int position = 0;
-  for (Json& gpu : node["gpus"]) gpu["history"] = voice.history.at(std::to_string(position++));
+  Json& gpus = node["gpus"] = Json::array();
+  std::set<std::string> shown;
+  for (const std::size_t rank : voice.neighbours) {
+    const Voice& neighbour = voices_[rank];
+    if (!neighbour.last.contains("node") || (&neighbour != &voice && is_stale(neighbour))) continue;
+    // Ranks see either the same GPUs, or each its own under the same numbers.
+    std::string uuids;
+    for (const Json& gpu : neighbour.last["node"]["gpus"]) uuids += gpu.at("uuid").dump();
+    if (!shown.insert(uuids).second) continue;
+    int position = 0;
+    for (Json gpu : neighbour.last["node"]["gpus"]) {
+      gpu["history"] = neighbour.history.at(std::to_string(position++));
+      if (&neighbour != &voice) gpu["index"] = gpus.size();
+      gpus.push_back(std::move(gpu));
+    }
+  }
   return node;
 }
 
@@ -93,7 +108,7 @@ Json Board::status() const {
   json.update(Json{{"time", seconds_since_1970()}, {"interval_seconds", interval_}});
   const std::scoped_lock lock(mutex_);
   for (const Voice& voice : voices_) {
-    if (voice.speaks_for_node) json["nodes"].push_back(node_status(voice));
+    if (!voice.neighbours.empty()) json["nodes"].push_back(node_status(voice));
   }
   json["job"] = job_status();
   return json;

@@ -17,7 +17,7 @@ class Board {
 
   /// A JSON object with any of "node", "times" and "job".
   void take(int rank, const std::string& bulletin);
-  [[nodiscard]] bool heard_from_every_node() const;
+  [[nodiscard]] bool heard_from_all() const;
   /// What /api/status gives. docs/monitor.md lists the keys, which are a contract.
   [[nodiscard]] Json status() const;
 
@@ -26,7 +26,8 @@ class Board {
 
   struct Voice {
     std::string host;
-    bool speaks_for_node = false;
+    /// Of a host's first rank, all that host's ranks.
+    std::vector<std::size_t> neighbours = {};
     Json last = {};
     Stopwatch silence = {};
     History history = {};

@@ -112,6 +112,7 @@ std::string prometheus_metrics(const Json& status) {
     if (stale || node.at("cpu").is_null()) continue;
     metrics.add_device("cpu_", host, node.at("cpu"));
     for (const Json& gpu : node.at("gpus")) {
+      if (gpu.at("forbidden") == true) continue;
       const std::string place = fmt::format("{},{},{}", host, label("maker", gpu.at("maker")),
                                             label("gpu", gpu.at("index")));
       metrics.add("gpu_up", "1 if the GPU answers.", place, gpu.at("error").is_null() ? 1 : 0);

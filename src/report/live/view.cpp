@@ -40,11 +40,17 @@ void LiveView::start_reporting() {
   figures_ = std::make_shared<JobFigures>();
   const auto bulletin = std::make_shared<Json>();
   // Even opening the sensors is left to the ticker, since a failing driver may hang in that too.
-  auto measure = [bulletin, sensors = std::shared_ptr<NodeSensors>(),
-                  reads_node = world_.neighbours().front() == world_.rank()]() mutable {
+  prepare_level_zero();
+  auto measure = [bulletin, sensors = std::shared_ptr<NodeSensors>(), reads_node = true,
+                  first = world_.neighbours().front() == world_.rank(),
+                  neighbours = world_.neighbours().size()]() mutable {
     *bulletin = Json::object();
-    if (reads_node && !sensors) sensors = std::make_shared<NodeSensors>();
-    if (reads_node) (*bulletin)["node"] = node_json(sensors->read());
+    if (!reads_node) return;
+    if (!sensors) sensors = std::make_shared<NodeSensors>();
+    const NodeReading node = sensors->read();
+    // A batch system may show each rank only its own GPUs.
+    reads_node = first || (!node.gpus.empty() && node.gpus.size() < neighbours);
+    if (reads_node) (*bulletin)["node"] = node_json(node);
   };
   ticker_ = std::make_unique<Ticker>(interval_, std::move(measure), [this, bulletin] {
     figures_->report(*bulletin, world_.leads());

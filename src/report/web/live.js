@@ -20,6 +20,7 @@ const memoryOf = (device) => partOf(times(device.memory_used_bytes, 2 ** -30), t
 
 /** @param {Status} device */
 function deviceDetails(device) {
+  if (device.forbidden) return make("div.details.faint", "another job's");
   if (device.error) return make("div.details", badge("fail", device.error));
   const readings = [memoryOf(device), figure(device.temperature_celsius, " °C"),
     partOf(device.power_watts, device.power_limit_watts, " W"), figure(device.clock_mhz, " MHz")];

@@ -1,0 +1,20 @@
+// Prints what the meter finds for the GPU with a given UUID, which no back end here can give it.
+#include <iostream>
+
+#include "base/json.h"
+#include "telemetry/meter.h"
+
+int main(int count, char** arguments) try {
+  using namespace residua;
+  Meter meter(count > 1 ? arguments[1] : "");
+  meter.start();
+  const Consumption used = meter.stop();
+  std::cout << Json{{"index", or_null(meter.gpu_index())},
+                    {"settings", meter.settings()},
+                    {"joules", or_null(used.joules)},
+                    {"peak_celsius", or_null(used.peak_celsius)},
+                    {"throttling", or_null(used.throttling)}};
+  return 0;
+} catch (const std::exception&) {
+  return 1;
+}
