@@ -32,7 +32,8 @@ std::string live_page() { return page_with("live.js", nullptr); }
 
 std::string report_page(const std::vector<std::filesystem::path>& sources) {
   Json data = read_report_sources(sources);
-  data["made"] = fmt::format("Residua {}, {}", program_version(), local_time("%Y-%m-%d %H:%M %Z"));
+  data["made"] =
+      fmt::format("report by version {}, {}", program_version(), local_time("%Y-%m-%d %H:%M %Z"));
   return page_with("report.js", data);
 }
 

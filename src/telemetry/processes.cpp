@@ -48,10 +48,10 @@ void ProcessTable::describe(ProcessReading& process, double seconds,
   const std::vector<std::string_view> fields =
       split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
   constexpr std::size_t user_ticks = 12;
-  constexpr std::size_t resident_pages = 22;
-  if (fields.size() <= resident_pages) return;
+  if (fields.size() <= user_ticks + 1) return;
   const auto field = [&](std::size_t at) { return parse_real(fields[at]).value_or(0); };
-  process.resident_bytes = field(resident_pages) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  if (double pages = 0; std::istringstream(start_of(folder / "statm")) >> pages >> pages)
+    process.resident_bytes = pages * static_cast<double>(sysconf(_SC_PAGESIZE));
   const double used = ticks[process.pid] = field(user_ticks) + field(user_ticks + 1);
   const auto before = ticks_.find(process.pid);
   if (before == ticks_.end() || used < before->second) return;

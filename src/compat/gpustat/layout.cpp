@@ -65,7 +65,8 @@ class GpustatLines {
     if (layout_.fan) text += gauge(cyan, gpu.fan_percent, 30, " %") + ", ";
     text += gauge(green, gpu.utilization_percent, 30, " %") + codec(gpu);
     if (layout_.power)
-      text += ",  " + gauge(magenta, gpu.watts, 0.4 * gpu.limit_watts.value_or(0), "");
+      text += ",  " + gauge(magenta, gpu.watts, 0.4 * gpu.limit_watts.value_or(0),
+                            layout_.power_limit ? "" : " W");
     if (layout_.power_limit) text += " / " + gauge(magenta, gpu.limit_watts, INFINITY, " W");
     text += fmt::format(" | {} / {} MB", memory(gpu.memory_used_bytes, true),
                         memory(gpu.memory_total_bytes, false));

@@ -51,8 +51,8 @@ function nodeCard(node) {
   const drivers = Object.entries(node.drivers).map(([maker, version]) => `${maker} ${version}`);
   return make(`section.card.node${node.stale ? ".stale" : ""}`,
     make("div.title", make("h2", node.host), node.stale ? badge("fail", silence) : null, make("span.faint", drivers.join(", "))),
-    node.cpu && deviceRow("CPU", node.cpu),
-    ...node.gpus.map((/** @type {Status} */ gpu) => deviceRow(`GPU ${gpu.index}`, gpu)),
+    make("div.columns.devices", node.cpu && deviceRow("CPU", node.cpu),
+      ...node.gpus.map((/** @type {Status} */ gpu) => deviceRow(`GPU ${gpu.index}`, gpu))),
     ...node.problems.map((/** @type {string} */ problem) => make("p.fail", problem)));
 }
 

@@ -143,7 +143,7 @@ function diagnosisCard({ name, verdict, reasons, scaling_efficiency: efficiency,
   /** @param {Result | null} against */
   const change = (against) => (against ? `${percent(against.change)} (${percent(against.low)} to ${percent(against.high)})` : "");
   const findings = [{ name: "the job", verdict, reasons }, ...devices, ...nodes].filter((finding) => finding.reasons.length > 0);
-  return card(`Diagnosis in ${name}`,
+  return card(`Diagnosis: ${name}`,
     make("p", badge(verdict), known(efficiency) ? ` Scaling efficiency ${percent(efficiency)}` : null),
     ...findings.map((finding) => make("p", badge(finding.verdict), ` ${finding.name ?? finding.host}: ${finding.reasons.join("; ")}`)),
     table(["device", "verdict", "images/s", "against peers", "with its node busy", "against baseline"], devices.map((/** @type {Result} */ device) =>

@@ -94,6 +94,7 @@ def browser(tmp_path_factory):
     for flag in [
         "--headless=new",
         "--no-sandbox",
+        "--hide-scrollbars",
         "--disable-dev-shm-usage",
         "--disable-background-networking",
         "--disable-component-update",

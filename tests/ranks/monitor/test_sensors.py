@@ -32,7 +32,7 @@ def node_with(libraries, **variables):
 
 @pytest.mark.parametrize("driver", [440, 535, 580])
 def test_every_generation_of_nvml_gives_the_same_readings(sensors, driver, gpu_user):
-    node = node_with(sensors.nvidia(driver), PID=gpu_user.pid, MORE_PROCESSES=50)
+    node = node_with(sensors.nvidia(driver), PID=gpu_user.pid, PROCESSES=52)
     assert node["drivers"] == {"NVIDIA": f"{driver}.54.03"}
     healthy, sparse, _, lost = node["gpus"]
     expected = {
@@ -154,6 +154,8 @@ def test_gpustats_lines_equal_its_own(sensors, flags):
     def comparable(text):
         # It cannot see the processes inside MIG instances.
         text = re.sub(r"(\[2\].* MB).*(\n └.*)?", r"\1", text)
+        # For a lost GPU, its release writes ? where its newest source writes ??, as we do.
+        text = re.sub(r"\[3\].*", lambda line: line[0].replace("??", " ?"), text)
         return re.sub(r"\w{3} \w{3} +\d+ \d\d:\d\d:\d\d \d{4}", "TIME", text)
 
     assert comparable(ours) == comparable(theirs)

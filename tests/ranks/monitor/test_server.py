@@ -48,7 +48,7 @@ def test_promtool_accepts_the_metrics_of_a_run_with_every_kind_of_gpu(cluster, s
 
 
 def test_fifty_bad_clients_neither_stop_the_steps_nor_hold_up_the_end(cluster, site_of):
-    job = cluster.train(1, ENDLESS)
+    job = cluster.start(cluster.program, "train", *f"{cluster.small} {ENDLESS}".split())
     site = site_of(job)
     before = site.status_when(lambda status: status["job"])["job"]["step"]
     openings = [
@@ -84,7 +84,7 @@ def test_fifty_bad_clients_neither_stop_the_steps_nor_hold_up_the_end(cluster, s
         for _ in range(20):
             drip()
             time.sleep(0.25)
-            assert len(os.listdir(f"/proc/{job.rank(0)}/task")) < 64 + 20
+            assert len(os.listdir(f"/proc/{job.process.pid}/task")) < 64 + 20
         job.process.send_signal(signal.SIGTERM)
         deadline = time.monotonic() + 60
         while job.process.poll() is None:

@@ -143,9 +143,8 @@ static nvmlReturn_t list(nvmlDevice_t device, int graphics, unsigned* count, voi
                          size_t size) {
   if (which(device) == split) return NVML_ERROR_NO_PERMISSION;
   if (which(device) == sparse || which(device) == lost) return answers(device, 0);
-  const unsigned needed = which(device) == healthy && !graphics
-                              ? 2 + setting("STAND_IN_MORE_PROCESSES", 0)
-                              : which(device) != second_instance;
+  const unsigned needed = which(device) == healthy && !graphics ? setting("STAND_IN_PROCESSES", 2)
+                                                                : which(device) != second_instance;
   const unsigned room = *count;
   *count = needed;
   if (room < needed) return NVML_ERROR_INSUFFICIENT_SIZE;
