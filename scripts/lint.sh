@@ -9,6 +9,7 @@ source "$root/scripts/toolchain.sh"
 cd "$root"
 conda_environment lint
 conda_environment oracles
+conda_environment typescript
 tools="$deps/lint/bin"
 
 each() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
@@ -20,7 +21,8 @@ each '*.sh' run '*/run' benchmarks/gpu-check benchmarks/versus-dali benchmarks/s
 "$tools/ruff" format --quiet --no-cache --diff
 each '*.py' ':!tests' | xargs -0 "$deps/oracles/bin/mypy" --cache-dir /dev/null
 for page in live report; do
-  PATH="$tools:$PATH" tsc --allowJs --checkJs --noEmit --strict --target es2023 --types "" \
+  "$deps/typescript/bin/node" "$deps/typescript/lib/node_modules/typescript/bin/tsc" \
+    --allowJs --checkJs --noEmit --strict --target es2023 --typeRoots src/report/web \
     src/report/web/{drawing,"$page"}.js
 done
 

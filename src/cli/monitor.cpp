@@ -32,9 +32,10 @@ void lead(const RunConfig& config, const LiveView& view, Output& output) {
   const double duration = config.duration.value_or(for_ever);
   const Stopwatch clock;
   if (config.watch) {
-    for (double due = 0; due < duration && sleep_until(clock, due);
-         due = std::max(due + view.interval_seconds(), clock.seconds())) {
+    double due = 0;
+    while (due < duration && sleep_until(clock, due)) {
       show(config, board.status(), view.directions());
+      due = std::max(due + view.interval_seconds(), clock.seconds());
     }
     return;
   }

@@ -1,5 +1,7 @@
 #include "report/pages.h"
 
+#include <fmt/format.h>
+
 #include <map>
 
 #include "base/clock.h"

@@ -170,12 +170,14 @@ TEST_F(ToolRuns, ResnetNResumesExportsAndPredicts) {
       " --native image-size=32 -b 8 -u epoch --data_dir=records --display_every=2 --log_dir=log1 "
       "--export_dir=out --tensorboard_dir=board ";
   const std::string first = as("resnet_ctl" + flags + "-i 1");
+  const char* scores =
+      "loss: [0-9.]+ - top1: [0-9.]+ - top5: [0-9.]+ - val_loss: [0-9.]+ - val_top1: [0-9.]+ - "
+      "val_top5: [0-9.]+";
   for (const char* line :
        {"Script arguments:", "  --batch_size=8", "Initializing from scratch\\.",
         "global_step: 2 images_per_sec: [0-9]+\\.[0-9]", "epoch: 0 time_taken: [0-9]+\\.[0-9]",
-        ("loss: [0-9.]+ - top1: [0-9.]+ - top5: [0-9.]+ - val_loss: [0-9.]+ - val_top1: [0-9.]+ - "
-         "val_top5: [0-9.]+"),
-        "Saved checkpoint for epoch 1: log1/.*", "The model is saved to out/model.safetensors"}) {
+        scores, "Saved checkpoint for epoch 1: log1/.*",
+        "The model is saved to out/model.safetensors"}) {
     EXPECT_THAT(lines_like(first, line), SizeIs(1)) << line << first;
   }
   const std::string second = as("resnet" + flags + "-i 2");

@@ -37,7 +37,7 @@ void hang_up_on_clients_of(int port) {
 
 }  // namespace
 
-void Connections::admit(std::function<void()> serve) {
+void Connections::admit(const std::function<void()>& serve) {
   constexpr std::size_t most_open = 64;
   std::this_thread::sleep_until(next_turn_);
   next_turn_ = std::chrono::steady_clock::now() + std::chrono::milliseconds(40);

@@ -18,7 +18,7 @@ class Connections {
 
   /// Waits for its turn, of which there are 25 a second. If 64 are open, all are hung up on: those
   /// that meant it will ask again.
-  void admit(std::function<void()> serve);
+  void admit(const std::function<void()>& serve);
   void close();
 
  private:

@@ -25,7 +25,7 @@ class ConnectionQueue final : public httplib::TaskQueue {
   using Taken = decltype(std::declval<TaskQueue>().enqueue({}));
 
   Taken enqueue(std::function<void()> serve) override {
-    connections_.admit(std::move(serve));
+    connections_.admit(serve);
     return static_cast<Taken>(true);
   }
 
