@@ -15,9 +15,11 @@ residua_room(api USES report)
 residua_room(compat USES report LIBRARIES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
 residua_room(cli USES compat LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
 
-# It holds all of cpp-httplib, which takes long to optimize and has no need of it.
+# It holds all of cpp-httplib, which takes long to optimize and has no need of it. Under the
+# sanitizers, GCC warns falsely about its own <regex>.
 set_source_files_properties(report/live/server.cpp PROPERTIES
-  COMPILE_OPTIONS -O1 SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
+  COMPILE_OPTIONS "-O1;$<$<BOOL:${RESIDUA_SANITIZE}>:-Wno-maybe-uninitialized>"
+  SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 
 set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS
              RESIDUA_VERSION="${PROJECT_VERSION}"
