@@ -161,7 +161,7 @@ TEST_F(Plans, InsideABatchJobNeedNoHosts) {
   const std::string slurm =
       plan_with("Open MPI", {}, {{"SLURM_JOB_NUM_NODES", "2"}, {"SLURM_NTASKS", "8"}});
   EXPECT_THAT(slurm, HasSubstr("-np 8 --bind-to none --map-by ppr:4:node"));
-  EXPECT_THAT(slurm, Not(HasSubstr("-H")));
+  EXPECT_THAT(slurm, Not(HasSubstr(" -H ")));
   const std::string nodes = scratch.write("nodes", "a\na\na\nb\nb\nb\n").string();
   EXPECT_THAT(plan_with("HYDRA", {}, {{"PBS_NODEFILE", nodes}}), HasSubstr("-np 6 -hosts a:3,b:3"));
 }

@@ -59,7 +59,9 @@ class Job:
         return self.process.wait(seconds)
 
     def errors(self):
-        return [line for line in self.err.read_text().splitlines() if line.startswith("error: ")]
+        # A bare mpiexec passes on the NUL that ends its banners.
+        lines = self.err.read_text().replace("\0", "\n").splitlines()
+        return [line for line in lines if line.startswith("error: ")]
 
     def result(self, code=0):
         assert self.finish() == code, self.err.read_text()

@@ -60,6 +60,14 @@ def test_a_rank_is_killed_or_frozen_at_the_start(fault, cluster):
     )
 
 
+def test_an_error_right_after_a_launchers_banner_causes_no_restart(cluster):
+    rank = cluster.script("rank", r"printf 'banner\n\0error: bad flags\n' >&2; exit 1")
+    job = cluster.launch("-np 2 --max-restarts 1", str(rank))
+    assert job.finish() == 1
+    assert "\nerror: bad flags" in job.err.read_text()
+    assert "Starting again" not in job.err.read_text()
+
+
 def test_a_frozen_rank_ends_a_job_under_the_plain_launcher(cluster):
     job = cluster.start(
         "mpiexec", "-n", 3, cluster.program, "train", *f"{cluster.small} {ENDLESS}".split()

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 
@@ -49,12 +50,18 @@ Attempt run_once(const LaunchPlan& plan) {
   // After a rank's error, a launcher that cannot reach a host would wait for it for ever.
   constexpr double patience = 5;
   Child launcher(plan.arguments, STDERR_FILENO);
+  // Open MPI ends its banners with a NUL, which would hide an error that follows at once.
+  const auto next_words = [&] {
+    std::string text = launcher.read().value_or("");
+    std::ranges::replace(text, '\0', '\n');
+    return text;
+  };
   ErrorWatch errors;
   Stopwatch since_told;
   int told = 0;
   bool killed = false;
   while (!launcher.exit_code()) {
-    const std::string text = launcher.read().value_or("");
+    const std::string text = next_words();
     say(text);
     errors.read(text);
     if (told < stop_requests()) {
@@ -66,8 +73,7 @@ Attempt run_once(const LaunchPlan& plan) {
     if (killed) launcher.signal(SIGKILL);
   }
   kill_all_children();
-  for (std::string text; !(text = launcher.read().value_or("")).empty(); errors.read(text))
-    say(text);
+  for (std::string text; !(text = next_words()).empty(); errors.read(text)) say(text);
 
   const int code = launcher.exit_code().value();
   if (errors.lost_rank) return {1, true};
