@@ -15,14 +15,12 @@ Expectations expectations_in(const RunConfig& config) {
   Expectations expectations;
   if (config.tolerance) expectations.tolerance = *config.tolerance;
   expectations.gpus = config.expect_gpus;
-  expectations.only_cpus =
-      config.device == DeviceKind::cpu || config.device == DeviceKind::reference;
+  expectations.only_cpus = names_a_cpu(config);
   if (config.baseline) expectations.baseline = read_baseline(*config.baseline);
   return expectations;
 }
 
-int conclude(Output& output, Diagnosis diagnosis, const std::filesystem::path& folder) {
-  diagnosis.folder = folder.string();
+int conclude(Output& output, const Diagnosis& diagnosis) {
   output.finish(diagnosis_summary(diagnosis), diagnosis_json(diagnosis));
   return exit_code_for(diagnosis.verdict);
 }
@@ -68,8 +66,8 @@ class DiagnosisRun {
                            [this](const ClusterEvidence& all) { std::ignore = save_all(all); },
                            output.console().sink()};
     const ClusterEvidence evidence = run_trials(config_, world, own_, expectations_, hooks);
-    return std::stoi(world.on_leader(
-        [&] { return std::to_string(conclude(output, save_all(evidence), folder_)); }));
+    return std::stoi(
+        world.on_leader([&] { return std::to_string(conclude(output, save_all(evidence))); }));
   }
 
  private:
@@ -114,7 +112,7 @@ int diagnose_command(const Invocation& invocation) {
   const RunConfig& config = invocation.config;
   if (config.from) {
     Output output(config);
-    return conclude(output, judge_saved(*config.from, expectations_in(config)), *config.from);
+    return conclude(output, judge_saved(*config.from, expectations_in(config)));
   }
   std::optional<DiagnosisRun> run;
   const Ending own_part = ending_of([&] {

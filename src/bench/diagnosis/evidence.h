@@ -64,6 +64,10 @@ struct Evidence {
   Figure peak_celsius;
   /// The share of its time alone in which a CPU rank's first thread was running.
   Figure running_share;
+
+  [[nodiscard]] bool can_train_with(const Evidence& other) const {
+    return device == other.device && workload == other.workload;
+  }
 };
 
 [[nodiscard]] Json evidence_json(const Evidence& evidence);

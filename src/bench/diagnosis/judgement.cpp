@@ -137,9 +137,8 @@ void judge_coverage(Diagnosis& diagnosis) {
   if (const auto& phase = diagnosis.evidence.unfinished_phase)
     diagnosis.job.add(Verdict::inconclusive, fmt::format("it did not get past: {}", *phase));
   const Evidence& first = devices.front();
-  const auto unlike = std::ranges::find_if(devices, [&](const Evidence& device) {
-    return device.device != first.device || device.workload != first.workload;
-  });
+  const auto unlike = std::ranges::find_if(
+      devices, [&](const Evidence& device) { return !device.can_train_with(first); });
   if (unlike == devices.end()) return;
   diagnosis.job.add(
       Verdict::inconclusive,

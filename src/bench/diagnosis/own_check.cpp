@@ -113,7 +113,7 @@ Workload choose_workload(RunConfig& config, const std::optional<Workload>& usual
     config.device =
         nvidia_gpu_present() || config.expect_gpus > 0 ? DeviceKind::cuda : DeviceKind::cpu;
   }
-  const bool on_cpu = config.device == DeviceKind::cpu || config.device == DeviceKind::reference;
+  const bool on_cpu = names_a_cpu(config);
   const Model& model = model_named(config.model.value_or(usual ? usual->model : "resnet50"));
   const Workload rest = usual.value_or(Workload{"", on_cpu ? 8 : 64, model.image_size, "fp32"});
   return {model.name, config.batch_size.value_or(rest.batch_size),
@@ -138,7 +138,7 @@ Evidence check_own_device(const RunConfig& config, const Workload& workload) {
   evidence.job = job_identity();
   evidence.time = seconds_since_1970();
   evidence.device = device_names.at(static_cast<std::size_t>(config.device.value()));
-  const bool on_cpu = config.device == DeviceKind::cpu || config.device == DeviceKind::reference;
+  const bool on_cpu = names_a_cpu(config);
   evidence.label = on_cpu ? "CPU" : "GPU";
   if (!on_cpu || place.size > 1) evidence.label += fmt::format(" {}", place.rank);
   evidence.workload = workload;

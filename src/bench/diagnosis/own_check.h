@@ -6,6 +6,10 @@
 
 namespace residua {
 
+[[nodiscard]] inline bool names_a_cpu(const RunConfig& config) {
+  return config.device == DeviceKind::cpu || config.device == DeviceKind::reference;
+}
+
 /// Fills in the device and the workload of diagnose. A GPU that is present, or expected, is never
 /// passed over. `usual` is a baseline's workload.
 [[nodiscard]] Workload choose_workload(RunConfig& config, const std::optional<Workload>& usual);

@@ -84,6 +84,7 @@ Diagnosis judge_saved(const std::filesystem::path& folder, const Expectations& e
   if (least.empty() || least.back() != last_phase)
     evidence.unfinished_phase = least.empty() ? "the own checks" : least.back();
   Diagnosis diagnosis = judge(std::move(evidence), expectations);
+  diagnosis.folder = folder.string();
   const std::vector<Evidence>& devices = diagnosis.evidence.devices;
   const std::size_t most = progress(std::ranges::max(devices, {}, progress));
   for (std::size_t i = 0; i < devices.size(); ++i) {

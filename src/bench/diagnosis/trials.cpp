@@ -42,8 +42,7 @@ class Trials {
     all_.links = time_links(world_);
     const Evidence& first = all_.devices.front();
     const bool one_job = std::ranges::all_of(all_.devices, [&](const Evidence& device) {
-      return device.failures.empty() && device.device == first.device &&
-             device.workload == first.workload;
+      return device.failures.empty() && device.can_train_with(first);
     });
     if (one_job && world_.size() > 1) all_.together = time_together(/*with_input=*/false);
     if (one_job && flags_.data) all_.with_input = time_together(/*with_input=*/true);
