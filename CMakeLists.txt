@@ -19,6 +19,7 @@ include(cmake/Rooms.cmake)
 add_subdirectory(src)
 include(cmake/Mpi.cmake)
 include(cmake/Cuda.cmake)
+include(cmake/Opencl.cmake)
 include(cmake/Install.cmake)
 
 if(RESIDUA_BUILD_TESTS)

@@ -12,6 +12,13 @@ set_target_properties(residua residua_program PROPERTIES
 if(RESIDUA_BUNDLE_LIBRARIES)
   install(TARGETS residua residua_program RUNTIME_DEPENDENCY_SET needed
           LIBRARY DESTINATION lib RUNTIME DESTINATION bin)
+  if(TARGET residua_opencl)
+    install(TARGETS residua_opencl RUNTIME_DEPENDENCY_SET needed LIBRARY DESTINATION ${bundle_folder})
+    install(CODE [[
+      file(RPATH_SET FILE "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/lib/residua/libresidua-opencl.so"
+           NEW_RPATH "$ORIGIN:$ORIGIN/..")
+    ]])
+  endif()
   # All but the C library, which must be the machine's own.
   install(RUNTIME_DEPENDENCY_SET needed
           PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|mvec|dl|rt|pthread)[.]so"
@@ -24,6 +31,9 @@ if(RESIDUA_BUNDLE_LIBRARIES)
   ]])
 else()
   install(TARGETS residua residua_program LIBRARY DESTINATION lib RUNTIME DESTINATION bin)
+  if(TARGET residua_opencl)
+    install(TARGETS residua_opencl LIBRARY DESTINATION ${bundle_folder})
+  endif()
 endif()
 
 install(DIRECTORY include/residua DESTINATION include)

@@ -19,7 +19,7 @@ function(residua_room name)
   file(CREATE_LINK "${folder}" "${view}/${name}" SYMBOLIC)
 
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cpp")
-  list(FILTER sources EXCLUDE REGEX "/src/backend/cuda/")  # A module of its own: see Cuda.cmake.
+  list(FILTER sources EXCLUDE REGEX "/src/backend/(cuda|opencl)/")  # Modules of their own.
   add_library(residua_${name} OBJECT ${sources})
   target_include_directories(residua_${name} PUBLIC "${view}" "${PROJECT_SOURCE_DIR}/include")
   list(TRANSFORM room_USES PREPEND residua_)

@@ -60,7 +60,7 @@ struct DeviceInfo {
   int threads = 1;
   /// Library names with their versions.
   std::map<std::string, std::string> libraries;
-  /// Tells apart devices that two ranks must not share. Empty for the host's processors.
+  /// Tells apart a host's devices, which ranks must not share. Empty for the host's processors.
   std::string identity = {};
 };
 

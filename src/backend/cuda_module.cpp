@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/modules.h"
 #include "base/text.h"
-#include "base/version.h"
 
 namespace residua {
 namespace {
@@ -15,12 +14,7 @@ auto with_first_working_module(const Use& use) {
     const std::filesystem::path file = module_path(fmt::format("cuda{}", major));
     if (std::error_code ignored; !std::filesystem::exists(file, ignored)) continue;
     try {
-      const auto entry =
-          reinterpret_cast<const CudaModule* (*)()>(load_symbol(file, "residua_cuda_module"));
-      if (entry()->version != program_version()) {
-        fail("{} is from Residua {}. Build or install again.", file.string(), entry()->version);
-      }
-      return use(*entry());
+      return use(load_table<CudaModule>(file, "residua_cuda_module"));
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::failure) throw;
       reasons.emplace_back(error.what());

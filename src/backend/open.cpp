@@ -1,48 +1,42 @@
 #include "backend/open.h"
 
-#include <cstdlib>
-#include <filesystem>
-
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cuda_module.h"
+#include "backend/opencl_module.h"
+#include "backend/presence.h"
 #include "backend/reference/reference_backend.h"
 #include "base/error.h"
 
 namespace residua {
-
-bool nvidia_gpu_present() {
-  std::error_code ignored;
-  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  const bool hidden = visible != nullptr && (*visible == '\0' || *visible == '-');
-  // The second is how Windows shows a GPU to its Linux subsystem.
-  return !hidden && (std::filesystem::exists("/dev/nvidiactl", ignored) ||
-                     std::filesystem::exists("/usr/lib/wsl/lib/libcuda.so.1", ignored));
-}
-
 namespace {
 
-std::unique_ptr<Backend> open_kind(const DeviceRequest& request,
-                                   const std::function<void(const std::string&)>& warn) {
-  if (request.kind == DeviceKind::reference) return make_reference_backend();
-  if (request.kind == DeviceKind::opencl) {
-    fail("--device opencl: this version has no OpenCL back end. Use --device cpu.");
-  }
-  if (request.kind == DeviceKind::cuda ||
-      (request.kind == DeviceKind::automatic && nvidia_gpu_present())) {
-    try {
-      return open_cuda(request.deterministic, request.local_rank);
-    } catch (const Error& error) {
-      if (request.kind == DeviceKind::cuda) fail("--device cuda: {}", error.what());
-      warn(fmt::format("RUNNING ON THE CPU although an NVIDIA GPU is present: {}", error.what()));
-    }
+using Warn = std::function<void(const std::string&)>;
+
+std::unique_ptr<Backend> open_kind(const DeviceRequest& request, const Warn& warn) {
+  const bool automatic = request.kind == DeviceKind::automatic;
+  const DeviceKind kind = automatic ? best_device_present() : request.kind;
+  if (kind == DeviceKind::reference) return make_reference_backend();
+  try {
+    if (kind == DeviceKind::cuda) return open_cuda(request.deterministic, request.local_rank);
+    if (kind != DeviceKind::cpu)
+      return open_opencl(
+          {kind == DeviceKind::xpu, request.deterministic, request.local_rank, warn});
+  } catch (const Error& error) {
+    if (!automatic) fail("--device {}: {}", name_of(kind), error.what());
+    warn(fmt::format("RUNNING ON THE CPU although an {} GPU is present: {}",
+                     kind == DeviceKind::cuda ? "NVIDIA" : "Intel", error.what()));
   }
   return make_cpu_backend(request.deterministic);
 }
 
 }  // namespace
 
-std::unique_ptr<Backend> open_backend(const DeviceRequest& request,
-                                      const std::function<void(const std::string&)>& warn) {
+DeviceKind best_device_present() {
+  if (nvidia_gpu_present()) return DeviceKind::cuda;
+  return intel_card_present() ? DeviceKind::xpu : DeviceKind::cpu;
+}
+
+std::unique_ptr<Backend> open_backend(const DeviceRequest& request, const Warn& warn) {
   std::unique_ptr<Backend> backend = open_kind(request, warn);
   if (!backend->supports(request.precision)) {
     fail_usage("--precision {}: {} ({}) cannot compute in it. Use --precision fp32.",

@@ -8,10 +8,14 @@
 
 namespace residua {
 
-enum class DeviceKind { automatic, cpu, cuda, opencl, reference };
+enum class DeviceKind { automatic, cpu, cuda, opencl, xpu, reference };
 
-inline constexpr std::array<std::string_view, 5> device_names{"auto", "cpu", "cuda", "opencl",
-                                                              "reference"};
+inline constexpr std::array<std::string_view, 6> device_names{"auto",   "cpu", "cuda",
+                                                              "opencl", "xpu", "reference"};
+
+constexpr std::string_view name_of(DeviceKind kind) {
+  return device_names[static_cast<std::size_t>(kind)];
+}
 
 struct DeviceRequest {
   DeviceKind kind = DeviceKind::automatic;
@@ -22,8 +26,9 @@ struct DeviceRequest {
   int local_rank = 0;
 };
 
-/// Whether or not it is usable.
-[[nodiscard]] bool nvidia_gpu_present();
+/// What `auto` tries: an NVIDIA GPU or else an Intel card, usable or not, or else the CPU. Other
+/// OpenCL devices are never taken unasked, since our CPU back end may well be faster.
+[[nodiscard]] DeviceKind best_device_present();
 
 /// A device asked for by name is never replaced by another. When `auto` passes over a GPU, it
 /// gives `warn` the reason.

@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "backend/backend.h"
-#include "base/host_and_device.h"
+#include "backend/update_formulas.h"
 
-// The update's arithmetic, one segment or element at a time.
+// The update's formulas on a program's tensors, for the CPU's and CUDA's kernels.
 namespace residua {
 
 RESIDUA_HOST_AND_DEVICE inline bool overflowed(const float* overflow) {
@@ -47,9 +47,41 @@ struct Segments {
   }
 };
 
+inline formula::Rule formula_for(const op::UpdateRule& rule) {
+  using Kind = op::UpdateRule::Kind;
+  static_assert(static_cast<int>(Kind::rmsprop) == formula::rmsprop_rule &&
+                static_cast<int>(Kind::adam) == formula::adam_rule);
+  return {.kind = static_cast<int>(rule.kind),
+          .nesterov = rule.nesterov ? 1 : 0,
+          .rate_in_momentum = rule.rate_in_momentum ? 1 : 0,
+          .decoupled_decay = rule.decoupled_decay ? 1 : 0,
+          .epsilon_before_correction = rule.epsilon_before_correction ? 1 : 0,
+          .momentum = static_cast<float>(rule.momentum),
+          .momentum_share = static_cast<float>(1 - rule.momentum),
+          .log_momentum = static_cast<float>(std::log(rule.momentum)),
+          .square_share = static_cast<float>(1 - rule.square_decay),
+          .log_square_decay = static_cast<float>(std::log(rule.square_decay)),
+          .epsilon = static_cast<float>(rule.epsilon),
+          .inner_epsilon = static_cast<float>(rule.inner_epsilon),
+          .trust = static_cast<float>(rule.trust),
+          .penalty = static_cast<float>(rule.penalty),
+          .clip_norm = static_cast<float>(rule.clip_norm),
+          .clip_value = static_cast<float>(rule.clip_value),
+          .kl_clip = static_cast<float>(rule.kl_clip)};
+}
+
+inline formula::ScalingRule formula_for(const op::AdjustLossScale& op) {
+  return {static_cast<float>(op.growth_interval), op::AdjustLossScale::smallest,
+          op::AdjustLossScale::largest};
+}
+
+static_assert(op::LossScaleField::scale == 0 && op::LossScaleField::clean_steps == 1 &&
+                  op::LossScaleField::skipped_steps == 2,
+              "kernels read the tensor as a formula::LossScale");
+
 struct PlanArithmetic {
   PlanArithmetic(const op::PlanUpdate& op, const Addresses& at, Index segment_count)
-      : rule(op.rule),
+      : rule(formula_for(op.rule)),
         segments{at.as<double>(op.segments), segment_count},
         learning_rate(at.as<float>(op.learning_rate)),
         loss_scale(at.as<float>(op.loss_scale)),
@@ -62,25 +94,20 @@ struct PlanArithmetic {
 
   /// Plans every `stride`-th segment from `first`.
   RESIDUA_HOST_AND_DEVICE void operator()(Index first, Index stride) const {
-    const double factor = gradient_factor();
-    const double kl_factor = rule.kl_clip > 0 ? within_kl_clip(factor) : 1;
-    double rate = *learning_rate;
-    double square_factor = 1;
-    if (updates != nullptr) {
-      rate /= 1 - std::pow(rule.momentum, *updates + 1.0);
-      const double filled = 1 - std::pow(rule.square_decay, *updates + 1.0);
-      if (rule.epsilon_before_correction) {
-        rate *= std::sqrt(filled);
-      } else {
-        square_factor /= filled;
-      }
+    formula::StepFacts step{*learning_rate, loss_scale_in(loss_scale),
+                            updates == nullptr ? 0 : *updates + 1.0, 0, 0};
+    for (Index s = 0; s < segments.count && (rule.clip_norm > 0 || rule.kl_clip > 0); ++s) {
+      step.gradient_squares += sum_at(gradient_squares, s);
+      if (segments.adapted(s)) step.agreement += sum_at(agreements, s);
     }
     for (Index s = first; s < segments.count; s += stride) {
-      const bool adapted = segments.adapted(s);
-      at(op::PlanRow::gradient_factor, s) = static_cast<float>(factor * (adapted ? kl_factor : 1));
-      at(op::PlanRow::rate, s) =
-          static_cast<float>(adapted && rule.trust > 0 ? rate * trust_ratio(s, factor) : rate);
-      at(op::PlanRow::square_factor, s) = static_cast<float>(square_factor);
+      const formula::SegmentPlan planned = formula::plan_segment(
+          rule, step,
+          {segments.adapted(s), segments.weight_decay(s), sum_at(parameter_squares, s),
+           sum_at(gradient_squares, s), sum_at(agreements, s)});
+      at(op::PlanRow::gradient_factor, s) = static_cast<float>(planned.gradient_factor);
+      at(op::PlanRow::rate, s) = static_cast<float>(planned.rate);
+      at(op::PlanRow::square_factor, s) = static_cast<float>(planned.square_factor);
     }
   }
 
@@ -89,7 +116,7 @@ struct PlanArithmetic {
     if (updates != nullptr && !overflowed(overflow)) ++*updates;
   }
 
-  op::UpdateRule rule;
+  formula::Rule rule;
   Segments segments;
   const float *learning_rate, *loss_scale, *overflow;
   const double *gradient_squares, *parameter_squares, *agreements;
@@ -100,53 +127,14 @@ struct PlanArithmetic {
     return plan[row * segments.count + segment];
   }
 
-  [[nodiscard]] RESIDUA_HOST_AND_DEVICE double gradient_factor() const {
-    const double unscale = 1.0 / loss_scale_in(loss_scale);
-    if (rule.clip_norm == 0) return unscale;
-    double total = 0;
-    for (Index s = 0; s < segments.count; ++s) total += gradient_squares[s];
-    const double norm = unscale * std::sqrt(total);
-    return norm > rule.clip_norm ? unscale * rule.clip_norm / norm : unscale;
+  [[nodiscard]] RESIDUA_HOST_AND_DEVICE static double sum_at(const double* sums, Index segment) {
+    return sums == nullptr ? 0 : sums[segment];
   }
-
-  [[nodiscard]] RESIDUA_HOST_AND_DEVICE double within_kl_clip(double factor) const {
-    double total = 0;
-    for (Index s = 0; s < segments.count; ++s) total += segments.adapted(s) ? agreements[s] : 0;
-    const double step = *learning_rate * factor;
-    const double divergence = step * step * std::fabs(total);
-    return divergence > rule.kl_clip ? std::sqrt(rule.kl_clip / divergence) : 1;
-  }
-
-  [[nodiscard]] RESIDUA_HOST_AND_DEVICE double trust_ratio(Index s, double factor) const {
-    const double weights = std::sqrt(parameter_squares[s]);
-    double gradients = factor * std::sqrt(gradient_squares[s]);
-    if (rule.penalty > 0) {
-      const double added =
-          rule.penalty * (2 * factor * agreements[s] + rule.penalty * parameter_squares[s]);
-      gradients = std::sqrt(std::fabs(gradients * gradients + added));
-    }
-    if (weights == 0 || gradients == 0) return 1;
-    return rule.trust * weights /
-           (gradients + (segments.weight_decay(s) - rule.penalty) * weights + rule.epsilon);
-  }
-};
-
-/// One segment's update, in a form that has no branches left for an element to take:
-///   g = clamp(gradient_factor * gradient) + decay * w
-///   s += square_share * (g * g - s)
-///   v = momentum * v + inflow * g
-///   w = shrink * w - (of_velocity * v + of_gradient * g)
-/// RMSprop divides g, and Adam the last bracket, by sqrt(square_factor * s + inner_epsilon) +
-/// epsilon.
-struct SegmentUpdate {
-  const float* gradients;
-  float gradient_factor, limit, decay, square_share, square_factor, inner_epsilon, epsilon;
-  float momentum, inflow, shrink, of_velocity, of_gradient;
 };
 
 struct ApplyArithmetic {
   ApplyArithmetic(const op::ApplyUpdate& op, const Addresses& at, Index segment_count)
-      : rule(op.rule),
+      : rule(formula_for(op.rule)),
         segments{at.as<double>(op.segments), segment_count},
         gradients(at.as<float>(op.gradients)),
         preconditioned(at.as<float>(op.preconditioned)),
@@ -157,48 +145,22 @@ struct ApplyArithmetic {
         velocity(at.as<float>(op.velocity)),
         squares(at.as<float>(op.squares)) {}
 
-  [[nodiscard]] RESIDUA_HOST_AND_DEVICE SegmentUpdate of_segment(Index s) const {
-    const auto decay = static_cast<float>(segments.weight_decay(s));
-    const auto momentum = static_cast<float>(rule.momentum);
-    const float rate = plan[op::PlanRow::rate * segments.count + s];
-    float inflow = rule.rate_in_momentum ? rate : 1;
-    if (rule.kind == op::UpdateRule::Kind::adam) inflow = static_cast<float>(1 - rule.momentum);
-    const float outflow = rule.rate_in_momentum ? 1 : rate;
-    return {
-        .gradients = preconditioned != nullptr && segments.adapted(s) ? preconditioned : gradients,
-        .gradient_factor = plan[op::PlanRow::gradient_factor * segments.count + s],
-        .limit = rule.clip_value > 0 ? static_cast<float>(rule.clip_value) : INFINITY,
-        .decay = rule.decoupled_decay ? 0 : decay,
-        .square_share = static_cast<float>(1 - rule.square_decay),
-        .square_factor = plan[op::PlanRow::square_factor * segments.count + s],
-        .inner_epsilon = static_cast<float>(rule.inner_epsilon),
-        .epsilon = static_cast<float>(rule.epsilon),
-        .momentum = momentum,
-        .inflow = inflow,
-        .shrink = rule.decoupled_decay ? 1 - *learning_rate * decay : 1,
-        .of_velocity = rule.nesterov ? outflow * momentum : outflow,
-        .of_gradient = rule.nesterov ? rate : 0};
+  [[nodiscard]] RESIDUA_HOST_AND_DEVICE const float* gradients_of(Index s) const {
+    return preconditioned != nullptr && segments.adapted(s) ? preconditioned : gradients;
   }
 
-  op::UpdateRule rule;
+  [[nodiscard]] RESIDUA_HOST_AND_DEVICE formula::SegmentUpdate of_segment(Index s) const {
+    return formula::segment_update(rule, *learning_rate,
+                                   static_cast<float>(segments.weight_decay(s)),
+                                   plan[op::PlanRow::gradient_factor * segments.count + s],
+                                   plan[op::PlanRow::rate * segments.count + s],
+                                   plan[op::PlanRow::square_factor * segments.count + s]);
+  }
+
+  formula::Rule rule;
   Segments segments;
   const float *gradients, *preconditioned, *plan, *learning_rate, *overflow;
   float *parameters, *velocity, *squares;
 };
-
-RESIDUA_HOST_AND_DEVICE inline void adjust_loss_scale(bool overflow, Index growth_interval,
-                                                      float* state) {
-  using op::LossScaleField;
-  float& scale = state[LossScaleField::scale];
-  float& clean_steps = state[LossScaleField::clean_steps];
-  if (overflow) {
-    if (growth_interval > 0 && scale > op::AdjustLossScale::smallest) scale /= 2;
-    clean_steps = 0;
-    ++state[LossScaleField::skipped_steps];
-  } else if (growth_interval > 0 && ++clean_steps >= static_cast<float>(growth_interval)) {
-    if (scale < op::AdjustLossScale::largest) scale *= 2;
-    clean_steps = 0;
-  }
-}
 
 }  // namespace residua

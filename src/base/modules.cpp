@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "base/error.h"
+#include "base/version.h"
 
 namespace residua {
 
@@ -22,6 +23,11 @@ void* load_symbol(const std::filesystem::path& file, const char* symbol) {
          file.filename().string(), dlerror());
   }
   return address;
+}
+
+void require_own_version(const std::filesystem::path& module_file, std::string_view version) {
+  if (version != program_version())
+    fail("{} is from Residua {}. Build or install again.", module_file.string(), version);
 }
 
 void* find_symbol(void* library, const char* symbol) {

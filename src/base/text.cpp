@@ -156,6 +156,15 @@ std::string format_duration(double seconds) {
   return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
 }
 
+std::string format_uuid(const std::array<unsigned char, 16>& bytes) {
+  std::string text;
+  for (std::size_t i = 0; i < bytes.size(); ++i) {
+    const bool dash = i >= 4 && i <= 10 && i % 2 == 0;
+    text += fmt::format("{}{:02x}", dash ? "-" : "", bytes[i]);
+  }
+  return text;
+}
+
 std::string format_count(Index count) {
   std::string digits = std::to_string(count);
   const Index sign = count < 0 ? 1 : 0;

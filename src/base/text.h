@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -36,6 +37,8 @@ namespace residua {
 
 [[nodiscard]] std::string format_bytes(Index bytes);
 [[nodiscard]] std::string format_duration(double seconds);
+/// As "00010203-0405-0607-0809-0a0b0c0d0e0f".
+[[nodiscard]] std::string format_uuid(const std::array<unsigned char, 16>& bytes);
 /// With thousands separated: "25,557,032".
 [[nodiscard]] std::string format_count(Index count);
 

@@ -42,7 +42,8 @@ void print_native(const Translation& translation, Index ranks) {
 
 int run_in(World& world, Script& script) {
   const bool launched = world.size() > 1 && !variable(device_ranks_variable);
-  const Translation translation = translate(script, {world.size(), nvidia_gpu_present(), launched});
+  const Translation translation =
+      translate(script, {world.size(), best_device_present(), launched});
   Log log(world.rank(), world.size());
   if (world.leads()) log.notices(translation.notices);
   if (!script.flags.on("print-native"))
@@ -68,7 +69,7 @@ int run_script(const ToolCall& call) {
   }
   if (parsing.code == 0 && devices > 1 && !find_launch_environment()) {
     // What would fail on every rank fails here.
-    const Translation translation = translate(*script, {devices, nvidia_gpu_present()});
+    const Translation translation = translate(*script, {devices, best_device_present()});
     if (script->flags.on("print-native")) {
       Log(0, 1).notices(translation.notices);
       print_native(translation, devices);
@@ -112,7 +113,7 @@ int run_launcher(const ToolCall& call) {
   std::string command = shell_line(request.command);
   if (script) {
     const Index ranks = request.ranks.value();
-    const Translation translation = translate(*script, {ranks, nvidia_gpu_present(), ranks > 1});
+    const Translation translation = translate(*script, {ranks, best_device_present(), ranks > 1});
     log.notices(translation.notices);
     command = translation.command.words();
   }

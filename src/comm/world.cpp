@@ -150,11 +150,17 @@ void World::require_groups() const {
       "this site's MPI module is too old for this. Build it again from this version's module.c.");
 }
 
-void World::start_reduce(void* values, Index count, DType type, bool mean, RankGroup group) {
-  if (!link_) return;
+void World::start_reduce(void* values, Index count, DType type, bool mean, RankGroup group,
+                         const AroundReduce& around) {
+  if (!link_) {
+    if (around.before) around.before();
+    if (around.after) around.after();
+    return;
+  }
   const int members = group.size > 0 ? group.size : size();
   link_->start(
       [=, this](const ResiduaMpi& mpi) {
+        if (around.before) around.before();
         // Inside the sum, MPI would spin while it waits for a slower rank.
         if (mpi.meet() != 0) return 1;
         const Stopwatch clock;
@@ -163,6 +169,7 @@ void World::start_reduce(void* values, Index count, DType type, bool mean, RankG
           store_element(type, values, i, load_element(type, values, i) / members);
         }
         record(Timeline::Track::communication, "all-reduce", clock.seconds());
+        if (around.after && status == 0) around.after();
         return status;
       },
       group);

@@ -22,6 +22,11 @@ struct RankGroup {
   int size = 0;
 };
 
+/// For values that a device delivers and awaits. Both are called on the thread that reduces them.
+struct AroundReduce {
+  std::function<void()> before, after;
+};
+
 /// The processes of one job. Every rank must make the same collective calls in the same order, from
 /// one thread. A single process is a world too, in which they cost nothing.
 class World {
@@ -57,7 +62,8 @@ class World {
 
   /// Replaces floats of any type by their sum or mean over the ranks, on a thread of its own. The
   /// memory must be left alone until wait().
-  void start_reduce(void* values, Index count, DType type, bool mean, RankGroup group = {});
+  void start_reduce(void* values, Index count, DType type, bool mean, RankGroup group = {},
+                    const AroundReduce& around = {});
   void wait();
   /// Time spent in wait() so far, which includes waiting for slower ranks.
   [[nodiscard]] double waited_seconds() const { return waited_seconds_; }

@@ -155,10 +155,10 @@ int run_translation(Script& script, const NativeCommand& command, World& world,
   throw Error(error.kind(), command.in_tools_terms(error.what()));
 }
 
-void set_device(NativeCommand& command, bool gpu, const std::string& precision) {
-  command.set("device", gpu ? "cuda" : "cpu");
+void set_device(NativeCommand& command, DeviceKind device, const std::string& precision) {
+  command.set("device", std::string(name_of(device)));
   command.set("precision", precision);
-  if (gpu && precision == "fp32") command.set("allow-tf32", true);
+  if (device == DeviceKind::cuda && precision == "fp32") command.set("allow-tf32", true);
 }
 
 int exit_code_of(const TrainingOutcome& outcome) { return outcome.finished ? 0 : stopped_early; }

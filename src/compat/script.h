@@ -13,8 +13,8 @@ inline constexpr Index keep_all = 1'000'000;
 /// What a translation depends on beside the flags.
 struct Setting {
   Index ranks = 1;
-  /// An NVIDIA GPU is present, usable or not.
-  bool gpu = false;
+  /// The best that is present, usable or not.
+  DeviceKind device = DeviceKind::cpu;
   /// The ranks are the tool's processes, and not the devices of one.
   bool launched = false;
 };
@@ -86,8 +86,8 @@ struct Translation {
 [[nodiscard]] int run_translation(Script& script, const NativeCommand& command, World& world,
                                   const Log& log);
 
-/// Chooses the best device. fp32 is tf32 where the GPU has that, as in TensorFlow and PyTorch.
-void set_device(NativeCommand& command, bool gpu, const std::string& precision);
+/// fp32 is tf32 where an NVIDIA GPU has that, as in TensorFlow and PyTorch.
+void set_device(NativeCommand& command, DeviceKind device, const std::string& precision);
 [[nodiscard]] int exit_code_of(const TrainingOutcome& outcome);
 
 }  // namespace residua::compat

@@ -6,6 +6,7 @@
 
 #include "base/environment.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "telemetry/gpu_sensors.h"
 #include "telemetry/level_zero_types.h"
 
@@ -100,10 +101,7 @@ class LevelZero final : public GpuSensors {
     if (!ask("zesDeviceGetProperties", device, &properties)) return;
     gpu.name = text_in(properties.name);
     if (gpu.name.empty()) gpu.name = text_in(properties.model);
-    for (std::size_t i = 0; i < properties.uuid.size(); ++i) {
-      const bool dash = i >= 4 && i <= 10 && i % 2 == 0;
-      gpu.uuid += fmt::format("{}{:02x}", dash ? "-" : "", properties.uuid[i]);
-    }
+    gpu.uuid = format_uuid(properties.uuid);
   }
 
   // The card's domain includes its tiles', and the first such domain any others.

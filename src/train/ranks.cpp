@@ -44,10 +44,12 @@ std::string buffer_bytes(Engine& engine, std::string_view name) {
 Index computing_threads(int cores) { return cores >= cores_to_spare_one ? cores - 1 : cores; }
 
 void refuse_shared_devices(const std::vector<Placement>& placements) {
-  std::map<std::string, std::size_t> user_of;
+  // Intel derives a UUID from the PCI address, so like hosts have like ones.
+  std::map<std::pair<std::string, std::string>, std::size_t> user_of;
   for (std::size_t rank = 0; rank < placements.size(); ++rank) {
     const Placement& placement = placements[rank];
-    const auto [first, added] = user_of.emplace(placement.device_identity, rank);
+    const auto [first, added] =
+        user_of.try_emplace({placement.host, placement.device_identity}, rank);
     if (added || placement.device_identity.empty()) continue;
     fail_usage(
         "ranks {} and {} on {} would share one GPU ({}). Start one rank for each GPU, and let each "

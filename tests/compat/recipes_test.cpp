@@ -152,7 +152,7 @@ TEST(ToolRecipes, KeepTheirOptimizersAndGradients) {
 }
 
 TEST(ToolRecipes, AGpuThatIsPresentIsAskedForByName) {
-  const compat::Setting gpu{1, true};
+  const compat::Setting gpu{1, DeviceKind::cuda};
   EXPECT_THAT(native_of("resnet --data_dir=d --dali_mode", gpu),
               AllOf(HasSubstr("--decode gpu"), HasSubstr("--device cuda")));
   EXPECT_THAT(native_of("tf_cnn_benchmarks", gpu),

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "backend/cpu/product.h"
+#include "backend/onednn.h"
 #include "base/parallel.h"
 #include "base/stopwatch.h"
 

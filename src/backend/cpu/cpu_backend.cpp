@@ -5,6 +5,7 @@
 #include "backend/cpu/fused_launch.h"
 #include "backend/cpu/lowering.h"
 #include "backend/host_backend.h"
+#include "backend/onednn.h"
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/parallel.h"
@@ -20,7 +21,7 @@ class CpuBackend final : public HostBackend {
     return {"cpu",
             cpu_model_name(),
             thread_count(),
-            {{"oneDNN", cpu::onednn_version()},
+            {{"oneDNN", onednn_version()},
              {"Highway", fmt::format("{}.{}.{} ({})", HWY_MAJOR, HWY_MINOR, HWY_PATCH,
                                      cpu::vector_instruction_set())}}};
   }
@@ -57,7 +58,7 @@ class CpuBackend final : public HostBackend {
   }
 
   bool deterministic_;
-  cpu::FilterCache filters_{*this};
+  FilterCache filters_{*this};
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include "backend/cpu/fused_launch.h"
+#include "backend/onednn.h"
 #include "graph/uses.h"
 
 namespace residua::cpu {

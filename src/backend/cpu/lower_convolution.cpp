@@ -1,4 +1,4 @@
-#include "backend/cpu/convolution.h"
+#include "backend/convolution.h"
 #include "backend/cpu/lowering.h"
 #include "base/error.h"
 #include "graph/describe.h"

@@ -1,8 +1,8 @@
 // K-FAC's matrix products.
 #include <algorithm>
 
-#include "backend/cpu/convolution.h"
 #include "backend/cpu/lowering.h"
+#include "backend/onednn.h"
 #include "backend/update_arithmetic.h"
 
 namespace residua::cpu {

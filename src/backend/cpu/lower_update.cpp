@@ -100,8 +100,9 @@ Launch Lowering::operator()(const op::Blend& op) const {
 
 Launch Lowering::operator()(const op::AdjustLossScale& op) const {
   return own_launch([op](const Addresses& at, std::byte*) -> Kernel {
-    return [op, overflow = at.as<const float>(op.overflow), state = at.as<float>(op.loss_scale)] {
-      adjust_loss_scale(overflowed(overflow), op.growth_interval, state);
+    return [rule = formula_for(op), overflow = at.as<const float>(op.overflow),
+            state = at.as<formula::LossScale>(op.loss_scale)] {
+      *state = formula::adjusted(*state, rule, overflowed(overflow));
     };
   });
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/cpu/convolution.h"
+#include "backend/convolution.h"
 #include "backend/cpu/rows.h"
 
 // Our own fp32 convolutions. Each is for the problems that its `suits` function accepts.

@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "backend/cpu/convolution.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/read_ahead.h"
+#include "backend/onednn.h"
 
 // Our convolutions work through the pixels in blocks. The batch norms before and after them run on
 // each block while it is in the cache. All is fp32, and a range is of pixels.

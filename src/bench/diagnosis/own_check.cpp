@@ -110,8 +110,9 @@ void apart(Evidence& evidence, double patience, const std::function<void()>& wor
 
 Workload choose_workload(RunConfig& config, const std::optional<Workload>& usual) {
   if (config.device.value_or(DeviceKind::automatic) == DeviceKind::automatic) {
-    config.device =
-        nvidia_gpu_present() || config.expect_gpus > 0 ? DeviceKind::cuda : DeviceKind::cpu;
+    config.device = best_device_present();
+    if (config.device == DeviceKind::cpu && config.expect_gpus > 0)
+      config.device = DeviceKind::cuda;
   }
   const bool on_cpu = names_a_cpu(config);
   const Model& model = model_named(config.model.value_or(usual ? usual->model : "resnet50"));
@@ -137,7 +138,7 @@ Evidence check_own_device(const RunConfig& config, const Workload& workload) {
   evidence.host = host_name();
   evidence.job = job_identity();
   evidence.time = seconds_since_1970();
-  evidence.device = device_names.at(static_cast<std::size_t>(config.device.value()));
+  evidence.device = name_of(config.device.value());
   const bool on_cpu = names_a_cpu(config);
   evidence.label = on_cpu ? "CPU" : "GPU";
   if (!on_cpu || place.size > 1) evidence.label += fmt::format(" {}", place.rank);

@@ -117,9 +117,9 @@ Changes hot_against_peers(const std::vector<Evidence>& devices) {
 }
 
 void give_up_shared_gpus(std::vector<Evidence>& devices) {
-  std::map<std::string, Index> owners;
+  std::map<std::pair<std::string, std::string>, Index> owners;
   for (Evidence& device : devices) {
-    const auto [owner, first] = owners.emplace(device.device_uuid, device.rank);
+    const auto [owner, first] = owners.try_emplace({device.host, device.device_uuid}, device.rank);
     if (first || device.device_uuid.empty()) continue;
     device.failures = {fmt::format("has no GPU of its own: it got that of rank {}", owner->second)};
     device.label = fmt::format("rank {}", device.rank);

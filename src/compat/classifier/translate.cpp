@@ -84,7 +84,7 @@ class Translator {
     const bool half = type == "float16" || type == "fp16";
     std::string precision = type[0] == 'b' ? "bf16" : "fp32";
     if (half) precision = "fp16";
-    set_device(command_, setting_.gpu, precision);
+    set_device(command_, setting_.device, precision);
     if (params_.find(validation("dtype"))->value == type)
       std::ignore = params_.text(validation("dtype"));
     if (!half || params_.text("runtime.loss_scale") == "dynamic") {

@@ -30,9 +30,9 @@ class Example final : public Script {
     NativeCommand command(flags.on("predict") ? Task::predict : Task::train);
     const Index batch = flags.count("batch_size", 1, max_batch_size);
     command.set("batch-size", batch, "--batch_size");
-    set_device(command, setting.gpu, flags.choice("precision", {"fp16", "fp32"}));
+    set_device(command, setting.device, flags.choice("precision", {"fp16", "fp32"}));
     command.set("data", flags.text("data_dir").value_or(synthetic_name), "--data_dir");
-    choose_decoder(command, setting.gpu, notices);
+    choose_decoder(command, setting.device == DeviceKind::cuda, notices);
     if (command.task() == Task::train) {
       choose_recipe(command, batch * setting.ranks);
       choose_images(command);

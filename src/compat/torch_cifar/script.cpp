@@ -39,7 +39,8 @@ class Example final : public Script {
   NativeCommand translate(const Setting& setting, Words& notices) override {
     NativeCommand command(Task::train);
     const bool half = flags.on("fp16");
-    set_device(command, !flags.on("no-cuda") && setting.gpu, half ? "fp16" : "fp32");
+    set_device(command, flags.on("no-cuda") ? DeviceKind::cpu : setting.device,
+               half ? "fp16" : "fp32");
     if (half) command.set_all("--loss-scale 65536 --loss-scale-interval 2000");
     if (Flag* model = flags.find("model"); model->value) model->value = lowercase(*model->value);
     command.set("model", "kfac_" + flags.choice("model", {"resnet20", "resnet32", "resnet44",

@@ -34,14 +34,19 @@ double dot_product(const float* a, const float* b, Range range) {
   return total;
 }
 
+/// formula::update_element, a vector at a time.
 template <Kind kind>
-HWY_INLINE void update_with(SegmentUpdate u, float* parameters, float* velocity, float* squares,
-                            Range range) {
+HWY_INLINE void update_with(const ApplyArithmetic& a, Index segment, Range range) {
+  const formula::SegmentUpdate u = a.of_segment(segment);
+  const float* gradients = a.gradients_of(segment);
+  float* parameters = a.parameters;
+  float* velocity = a.velocity;
+  float* squares = a.squares;
   const Wide d;
   const auto all = [d](float value) HWY_ATTR { return hn::Set(d, value); };
   for (Index i = range.begin; i < range.end; i += lanes(d)) {
     const auto w = load(f32, d, parameters, i);
-    auto g = hn::Mul(load(f32, d, u.gradients, i), all(u.gradient_factor));
+    auto g = hn::Mul(load(f32, d, gradients, i), all(u.gradient_factor));
     // Not Min and Max, which would turn NaN into a number.
     g = hn::IfThenElse(hn::Gt(hn::Abs(g), all(u.limit)), hn::CopySign(all(u.limit), g), g);
     g = hn::MulAdd(all(u.decay), w, g);
@@ -64,13 +69,12 @@ HWY_INLINE void update_with(SegmentUpdate u, float* parameters, float* velocity,
 }
 
 void apply_update(const ApplyArithmetic& a, Index segment, Range range) {
-  const SegmentUpdate update = a.of_segment(segment);
-  if (a.rule.kind == Kind::adam) {
-    update_with<Kind::adam>(update, a.parameters, a.velocity, a.squares, range);
-  } else if (a.rule.kind == Kind::rmsprop) {
-    update_with<Kind::rmsprop>(update, a.parameters, a.velocity, a.squares, range);
+  if (a.rule.kind == formula::adam_rule) {
+    update_with<Kind::adam>(a, segment, range);
+  } else if (a.rule.kind == formula::rmsprop_rule) {
+    update_with<Kind::rmsprop>(a, segment, range);
   } else {
-    update_with<Kind::momentum>(update, a.parameters, a.velocity, a.squares, range);
+    update_with<Kind::momentum>(a, segment, range);
   }
 }
 

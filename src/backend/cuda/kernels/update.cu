@@ -67,26 +67,16 @@ template <Kind kind>
 RESIDUA_KERNEL apply_update(Index count, ApplyArithmetic a) {
   if (overflowed(a.overflow)) return;
   for_each_item(count / octet, [&](Index i) {
-    const SegmentUpdate u = a.of_segment(a.segments.holding(i * octet));
-    const Octet<float> gradient = octet_at(u.gradients, i);
+    const Index segment = a.segments.holding(i * octet);
+    const formula::SegmentUpdate u = a.of_segment(segment);
+    const Octet<float> gradient = octet_at(a.gradients_of(segment), i);
     Octet<float> w = octet_at(a.parameters, i);
     Octet<float> v = octet_at(a.velocity, i);
     Octet<float> square{};
     if constexpr (kind != Kind::momentum) square = octet_at(a.squares, i);
     for (int lane = 0; lane < octet; ++lane) {
-      float g = u.gradient_factor * gradient[lane];
-      if (fabsf(g) > u.limit) g = copysignf(u.limit, g);
-      g += u.decay * w[lane];
-      float root = 1;
-      if constexpr (kind != Kind::momentum) {
-        square.at[lane] += u.square_share * (g * g - square[lane]);
-        root = sqrtf(u.square_factor * square[lane] + u.inner_epsilon) + u.epsilon;
-      }
-      if constexpr (kind == Kind::rmsprop) g /= root;
-      v.at[lane] = u.momentum * v[lane] + u.inflow * g;
-      float step = u.of_velocity * v[lane] + u.of_gradient * g;
-      if constexpr (kind == Kind::adam) step /= root;
-      w.at[lane] = u.shrink * w[lane] - step;
+      formula::update_element(static_cast<int>(kind), u, gradient[lane], &w.at[lane], &v.at[lane],
+                              &square.at[lane]);
     }
     reinterpret_cast<Octet<float>*>(a.parameters)[i] = w;
     reinterpret_cast<Octet<float>*>(a.velocity)[i] = v;
@@ -101,8 +91,9 @@ RESIDUA_KERNEL blend(Index count, const float* x, const float* share, const floa
   for_each_item(count, [&](Index i) { average[i] += fresh * (x[i] - average[i]); });
 }
 
-__global__ void adjust_scale(const float* overflow, Index growth_interval, float* state) {
-  if (threadIdx.x == 0) adjust_loss_scale(overflowed(overflow), growth_interval, state);
+__global__ void adjust_scale(const float* overflow, formula::ScalingRule rule,
+                             formula::LossScale* state) {
+  if (threadIdx.x == 0) *state = formula::adjusted(*state, rule, overflowed(overflow));
 }
 
 }  // namespace
@@ -157,8 +148,8 @@ Launch KernelLowering::operator()(const op::Blend& op) const {
 
 Launch KernelLowering::operator()(const op::AdjustLossScale& op) const {
   return own_launch([op, on = stream](const Addresses& at, std::byte*) {
-    return bound(on, adjust_scale, {1}, at.as<float>(op.overflow), op.growth_interval,
-                 at.as<float>(op.loss_scale));
+    return bound(on, adjust_scale, {1}, at.as<float>(op.overflow), formula_for(op),
+                 at.as<formula::LossScale>(op.loss_scale));
   });
 }
 

@@ -1,5 +1,6 @@
 #include "backend/cuda/nvidia/cuda_backend.h"
 
+#include <bit>
 #include <limits>
 
 #include "backend/cuda/gpu_backend.h"
@@ -11,6 +12,7 @@
 #include "backend/cuda/nvidia/uploader.h"
 #include "backend/cuda/workbench.h"
 #include "base/parallel.h"
+#include "base/text.h"
 #include "comm/world.h"
 
 namespace residua::cuda {
@@ -63,14 +65,11 @@ class CudaBackend final : private Context, public GpuBackend {
 
   [[nodiscard]] DeviceInfo info() const override {
     DeviceInfo info{"cuda", fmt::format("{} (sm_{})", std::string(properties.name), capability()),
-                    thread_count(), library_versions(), "GPU"};
+                    thread_count(), library_versions()};
     if (nccl() != nullptr) info.libraries["NCCL"] = nccl()->version();
     // As nvidia-smi -L writes it.
-    for (int i = 0; i < 16; ++i) {
-      const bool dash = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
-      info.identity += fmt::format("{}{:02x}", dash ? "-" : "",
-                                   static_cast<unsigned char>(properties.uuid.bytes[i]));
-    }
+    info.identity =
+        "GPU-" + format_uuid(std::bit_cast<std::array<unsigned char, 16>>(properties.uuid));
     return info;
   }
 

@@ -3,9 +3,9 @@
 #include <optional>
 #include <string>
 
-#include "backend/cpu/filter_cache.h"
+#include "backend/filter_cache.h"
 
-namespace residua::cpu {
+namespace residua {
 
 /// What a forward convolution does to each result before it stores it: scales and shifts it by a
 /// table of op::NormRow, and then as op::Activate does.
@@ -45,25 +45,4 @@ struct PreparedConvolution {
   double tolerance = 0;
 };
 
-/// Empty if oneDNN cannot do it, or in a 16-bit type or with an epilogue only by its unoptimised
-/// reference code.
-[[nodiscard]] std::optional<PreparedConvolution> prepare_onednn_convolution(
-    const ConvProblem& problem);
-
-/// Rows that lie `stride` apart.
-struct Matrix {
-  const float* values;
-  Index stride;
-  bool transposed;
-};
-
-struct ProductSize {
-  Index rows, columns, terms;
-};
-
-/// oneDNN's y = a b, or y += a b. Inside a parallel part it uses that thread alone.
-void multiply(ProductSize size, Matrix a, Matrix b, bool add, float* y, Index y_stride);
-
-[[nodiscard]] std::string onednn_version();
-
-}  // namespace residua::cpu
+}  // namespace residua

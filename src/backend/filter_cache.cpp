@@ -1,8 +1,8 @@
-#include "backend/cpu/filter_cache.h"
+#include "backend/filter_cache.h"
 
-#include "backend/cpu/convolution.h"
+#include "backend/convolution.h"
 
-namespace residua::cpu {
+namespace residua {
 
 std::shared_ptr<FilterCache::Entry> FilterCache::add(const void* filter, Index bytes,
                                                      Index packed_bytes) {
@@ -31,4 +31,4 @@ PackedFilter::PackedFilter(const ConvProblem& problem, const void* filter, Index
                                       packed_bytes)),
       packed_(entry_ ? entry_->packed.get() : static_cast<std::byte*>(scratch)) {}
 
-}  // namespace residua::cpu
+}  // namespace residua

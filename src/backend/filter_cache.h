@@ -6,7 +6,7 @@
 
 #include "backend/backend.h"
 
-namespace residua::cpu {
+namespace residua {
 
 struct ConvProblem;
 
@@ -50,4 +50,4 @@ class PackedFilter {
   std::byte* packed_ = nullptr;
 };
 
-}  // namespace residua::cpu
+}  // namespace residua

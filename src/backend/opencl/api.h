@@ -1,0 +1,41 @@
+#pragma once
+
+#include <CL/cl.h>
+
+#include <memory>
+#include <string_view>
+#include <type_traits>
+
+// OpenCL's objects and errors in C++.
+namespace residua::opencl {
+
+template <class Handle>
+using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+/// Fails with "OpenCL failed while `doing`".
+void check(cl_int status, std::string_view doing);
+
+/// Takes over what `create(&status)` returns.
+template <class Handle, class Create>
+[[nodiscard]] Owned<Handle> created(cl_int (*release)(Handle), std::string_view doing,
+                                    const Create& create) {
+  cl_int status = CL_SUCCESS;
+  Handle handle = create(&status);
+  check(status, doing);
+  return {handle, release};
+}
+
+/// The event of what `enqueue(&event)` starts.
+template <class Enqueue>
+[[nodiscard]] Owned<cl_event> started(std::string_view doing, const Enqueue& enqueue) {
+  cl_event event = nullptr;
+  check(enqueue(&event), doing);
+  return {event, clReleaseEvent};
+}
+
+[[nodiscard]] inline cl_int wait_for(const Owned<cl_event>& event) {
+  cl_event raw = event.get();
+  return clWaitForEvents(1, &raw);
+}
+
+}  // namespace residua::opencl

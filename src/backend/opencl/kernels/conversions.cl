@@ -1,0 +1,19 @@
+// Between floats and the 16-bit types.
+
+KERNEL widen(int items, int channels, PLACE(x), PLACE(y)) {
+  ITEM_BELOW(items);
+  const Octet at = octet_of(item, channels);
+  store_float(AT(float, y), at, load(AT(Stored, x), at));
+}
+
+KERNEL narrow(int items, int channels, PLACE(x), PLACE(y)) {
+  ITEM_BELOW(items);
+  const Octet at = octet_of(item, channels);
+  store(AT(Stored, y), at, load_float(AT(float, x), at));
+}
+
+KERNEL round_floats(int items, int channels, PLACE(x), PLACE(y)) {
+  ITEM_BELOW(items);
+  const Octet at = octet_of(item, channels);
+  store_float(AT(float, y), at, as_if_stored(load_float(AT(float, x), at)));
+}

@@ -1,0 +1,97 @@
+// The element-wise passes of batch norm, addition, ReLU and biases.
+
+/// Treats the batch as one long row of values.
+KERNEL normalize_pixels(int count, int channels, float4 scale, float4 shift, PLACE(pixels),
+                        PLACE(y)) {
+  ITEM_BELOW(octets_in(count));
+  const Octet at = {0, item * 8, count};
+  const uint8 channel = ((uint8)at.channel + (uint8)(0, 1, 2, 3, 4, 5, 6, 7)) % (uint)channels;
+  const float8 values = convert_float8(load_uchar(AT(uchar, pixels), at));
+  store(AT(Stored, y), at, values * shuffle(scale, channel) + shuffle(shift, channel));
+}
+
+KERNEL add_bias(int items, int channels, PLACE(x), PLACE(bias), PLACE(y)) {
+  ITEM_BELOW(items);
+  const Octet at = octet_of(item, channels);
+  store(AT(Stored, y), at, load(AT(Stored, x), at) + load_float(AT(float, bias), in_row(at, 0)));
+}
+
+static inline float8 normalized(float8 values, global const float* norm, Octet at) {
+  return values * load_float(norm, in_row(at, NORM_SCALE)) +
+         load_float(norm, in_row(at, NORM_SHIFT));
+}
+
+KERNEL activate(int items, int channels, int relu, PLACE(x), PLACE(norm), PLACE(residual),
+                PLACE(residual_norm), PLACE(y), PLACE(mask)) {
+  ITEM_BELOW(items);
+  const Octet at = octet_of(item, channels);
+  float8 sum = load(AT(Stored, x), at);
+  if (HAS(norm)) sum = normalized(sum, AT(float, norm), at);
+  if (HAS(residual)) {
+    const float8 side = load(AT(Stored, residual), at);
+    sum += HAS(residual_norm) ? normalized(side, AT(float, residual_norm), at) : side;
+  }
+  store(AT(Stored, y), at, relu ? select(sum, (float8)0, sum < 0) : sum);
+  if (!HAS(mask)) return;
+  const int8 bits = (sum > 0) & LANE_BITS;
+  const int4 halves = bits.lo | bits.hi;
+  AT(uchar, mask)[item] = halves.x | halves.y | halves.z | halves.w;
+}
+
+KERNEL norm_data_gradient(int items, int channels, PLACE(dy), PLACE(mask), PLACE(x), PLACE(slopes),
+                          PLACE(dx)) {
+  ITEM_BELOW(items);
+  const Octet at = octet_of(item, channels);
+  global const float* table = AT(float, slopes);
+  float8 g = load(AT(Stored, dy), at);
+  if (HAS(mask)) g = masked(g, AT(uchar, mask), at);
+  const float8 centered = load(AT(Stored, x), at) - load_float(table, in_row(at, SLOPE_MEAN));
+  store(AT(Stored, dx), at,
+        load_float(table, in_row(at, SLOPE_OF_GRADIENT)) * g +
+            (load_float(table, in_row(at, SLOPE_OF_CENTERED)) * centered +
+             load_float(table, in_row(at, SLOPE_CONSTANT))));
+}
+
+/// `share` is one over the number of values in a sum, and `unbias` Bessel's correction.
+KERNEL norm_coefficients(int channels, Wide share, float unbias, float epsilon, float momentum,
+                         PLACE(sums), PLACE(gamma), PLACE(beta), PLACE(running_mean),
+                         PLACE(running_variance), PLACE(norm)) {
+  ITEM_BELOW(channels);
+  global float* kept_mean = AT(float, running_mean) + item;
+  global float* kept_variance = AT(float, running_variance) + item;
+  float mean = *kept_mean;
+  float variance = *kept_variance;
+  if (HAS(sums)) {
+    const Wide first = wide_multiply(from_f64(AT(ulong, sums)[item]), share);
+    const Wide second = wide_multiply(from_f64(AT(ulong, sums)[channels + item]), share);
+    mean = first.x;
+    variance = wide_add(second, -wide_multiply(first, first)).x;
+    variance = variance < 0 ? 0 : variance;
+    *kept_mean += momentum * (mean - *kept_mean);
+    *kept_variance += momentum * (variance * unbias - *kept_variance);
+  }
+  const float inverse_deviation = 1 / sqrt(variance + epsilon);
+  const float scale = AT(float, gamma)[item] * inverse_deviation;
+  global float* column = AT(float, norm) + item;
+  column[NORM_SCALE * channels] = scale;
+  column[NORM_SHIFT * channels] = fma(-mean, scale, AT(float, beta)[item]);
+  column[NORM_MEAN * channels] = mean;
+  column[NORM_INVERSE_DEVIATION * channels] = inverse_deviation;
+}
+
+KERNEL norm_gradient_coefficients(int channels, float share, PLACE(sums), PLACE(norm),
+                                  PLACE(slopes), PLACE(dgamma), PLACE(dbeta)) {
+  ITEM_BELOW(channels);
+  global const float* known = AT(float, norm) + item;
+  const float scale = known[NORM_SCALE * channels];
+  const float inverse_deviation = known[NORM_INVERSE_DEVIATION * channels];
+  const float of_beta = from_f64(AT(ulong, sums)[item]).x;
+  const float of_gamma = from_f64(AT(ulong, sums)[channels + item]).x * inverse_deviation;
+  AT(float, dgamma)[item] = of_gamma;
+  AT(float, dbeta)[item] = of_beta;
+  global float* column = AT(float, slopes) + item;
+  column[SLOPE_OF_GRADIENT * channels] = scale;
+  column[SLOPE_OF_CENTERED * channels] = -scale * share * inverse_deviation * of_gamma;
+  column[SLOPE_CONSTANT * channels] = -scale * share * of_beta;
+  column[SLOPE_MEAN * channels] = known[NORM_MEAN * channels];
+}

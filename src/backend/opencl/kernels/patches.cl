@@ -1,0 +1,34 @@
+// What makes a matrix product of a convolution. The patches have a line of floats for each place
+// of the window, which holds [group][tap][channel]. `channels` are those of one group.
+
+/// im2col. With `ones`, each line ends in a 1.
+KERNEL gather_patches(int items, int channels, int groups, int ones, Sweep sweep, PLACE(x),
+                      PLACE(patches)) {
+  ITEM_BELOW(items);
+  const Octet at = octet_of(item, channels);
+  const uint taps = sweep.down.taps * sweep.across.taps;
+  const uint place = at.row / (groups * taps);
+  const uint piece = at.row % (groups * taps);
+  const uint tap = piece % taps;
+  const int pixel = pixel_under(sweep, place, tap / sweep.across.taps, tap % sweep.across.taps);
+  float8 values = 0;
+  if (pixel >= 0) values = load(AT(Stored, x), in_row(at, pixel * groups + piece / taps));
+
+  const long length = groups * taps * channels + ones;
+  global float* line = AT(float, patches) + place * length;
+  store_float(line, in_row(at, piece), values);
+  if (ones && piece == 0 && at.channel == 0) line[length - 1] = 1;
+}
+
+/// col2im, in which each pixel collects its own terms, so that no two items write one value.
+KERNEL sum_patches(int items, int channels, int groups, Sweep sweep, PLACE(patches), PLACE(dx)) {
+  ITEM_BELOW(items);
+  const Octet at = octet_of(item, channels);
+  const int taps = sweep.down.taps * sweep.across.taps;
+  const int group = at.row % groups;
+  float8 sum = 0;
+  FOR_EACH_PLACE_OVER(sweep, at.row / groups, {
+    sum += load_float(AT(float, patches), in_row(at, (place * groups + group) * taps + tap));
+  });
+  store(AT(Stored, dx), at, sum);
+}

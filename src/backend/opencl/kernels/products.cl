@@ -1,0 +1,26 @@
+// The ends of matrix products.
+
+KERNEL add_parts(int count, int parts, int keep, PLACE(partials), PLACE(sums)) {
+  ITEM_BELOW(count);
+  float sum = keep ? AT(float, sums)[item] : 0;
+  for (long part = 0; part < parts; ++part) sum += AT(float, partials)[part * count + item];
+  AT(float, sums)[item] = sum;
+}
+
+/// Takes the upper triangle alone, so that the result is symmetric to the last bit.
+KERNEL finish_gram(int side, float scale, PLACE(sums), PLACE(loss_scale), PLACE(gram)) {
+  ITEM_BELOW(side * side);
+  const int row = item / side;
+  const int column = item % side;
+  const float unscale = HAS(loss_scale) ? 1 / *AT(float, loss_scale) : 1;
+  AT(float, gram)
+  [item] = AT(float, sums)[min(row, column) * side + max(row, column)] * unscale * unscale * scale;
+}
+
+KERNEL finish_product(int count, PLACE(product), PLACE(addend), PLACE(factors), PLACE(y)) {
+  ITEM_BELOW(count);
+  float value = AT(float, product)[item];
+  if (HAS(addend)) value += AT(float, addend)[item];
+  if (HAS(factors)) value *= AT(float, factors)[item];
+  AT(float, y)[item] = value;
+}

@@ -1,0 +1,56 @@
+#include "backend/opencl/onednn_gpu.h"
+
+#include <oneapi/dnnl/dnnl_debug.h>
+#include <oneapi/dnnl/dnnl_ocl.h>
+
+#include "base/error.h"
+
+// Only a oneDNN with the OpenCL runtime has these. Being weak, they let one build of ours serve
+// with either kind.
+#pragma weak dnnl_ocl_interop_engine_create
+#pragma weak dnnl_ocl_interop_stream_create
+#pragma weak dnnl_ocl_interop_memory_create
+
+namespace residua::opencl {
+namespace {
+
+void check_onednn(dnnl_status_t status, const char* doing) {
+  if (status != dnnl_success) {
+    fail("oneDNN {} could not {} ({}). ONEDNN_VERBOSE=all shows why; a newer one may help.",
+         onednn_version(), doing, dnnl_status2str(status));
+  }
+}
+
+}  // namespace
+
+OnednnGpu::OnednnGpu(const Queue& queue, const Memory& memory, bool deterministic) {
+  if (dnnl_ocl_interop_engine_create == nullptr) {
+    fail(
+        "this oneDNN {} has no GPU engine. Use one that was built with ONEDNN_GPU_RUNTIME=OCL: see "
+        "docs/opencl.md.",
+        onednn_version());
+  }
+  if (deterministic && !onednn_can_be_deterministic())
+    fail("oneDNN {} cannot be --deterministic on a GPU. Use 3.4 or later.", onednn_version());
+
+  check_onednn(dnnl_ocl_interop_engine_create(&device_.engine, queue.device(), queue.context()),
+               "open this GPU");
+  engine_.reset(device_.engine, dnnl_engine_destroy);
+  check_onednn(dnnl_ocl_interop_stream_create(&device_.stream, device_.engine, queue.get()),
+               "use our queue");
+  stream_.reset(device_.stream, dnnl_stream_destroy);
+  device_.deterministic = deterministic;
+  device_.memory_at = [&memory, engine = device_.engine](OnednnLayout layout, std::byte* address,
+                                                         Index bytes) {
+    const View view = memory.view(address, bytes);
+    require(view.offset == 0, "oneDNN's operands are aligned");
+    dnnl_memory_t made = nullptr;
+    // oneDNN retains the buffer.
+    check_onednn(dnnl_ocl_interop_memory_create(&made, layout, engine, dnnl_ocl_interop_buffer,
+                                                view.buffer.get()),
+                 "use our memory");
+    return made;
+  };
+}
+
+}  // namespace residua::opencl

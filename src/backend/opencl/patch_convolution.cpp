@@ -1,0 +1,168 @@
+#include "backend/opencl/patch_convolution.h"
+
+#include "backend/opencl/clblast.h"
+
+namespace residua::opencl {
+namespace {
+
+using enum op::ConvDirection;
+
+/// Whether x, as it lies, is already the patches' matrix: so for a 1x1 window and a linear layer.
+bool is_its_own_patches(const ConvProblem& problem) {
+  const bool pointwise = problem.window == square_window(1, 1, 0);
+  const bool linear =
+      problem.groups == 1 && problem.y.h * problem.y.w == 1 && problem.w.h == problem.x.h &&
+      problem.w.w == problem.x.w &&
+      problem.window.vertical.pad_before + problem.window.horizontal.pad_before == 0;
+  return problem.type == DType::f32 && (pointwise || linear);
+}
+
+/// With P the patches, and for each group: y = P w', dP = dy w, and dw = dy' P.
+class PatchConvolution {
+ public:
+  PatchConvolution(Lowering lowering, const ConvProblem& problem)
+      : on_(std::move(lowering)),
+        problem_(problem),
+        narrow_(problem.type != DType::f32),
+        gathers_(!is_its_own_patches(problem)),
+        places_(problem.y.h * problem.y.w),
+        terms_(problem.w.elements() / problem.w.n),
+        outputs_(problem.w.n / problem.groups),
+        images_at_once_(on_.images_at_once(problem.x.n, places_ * std::max(line(), problem.y.c))) {
+    const Index rows = images_at_once_ * places_;
+    if (gathers_) patches_at_ = scratch_.take(rows * line());
+    if (narrow_) wide_y_at_ = scratch_.take(rows * problem.y.c);
+    Index filters = narrow_ ? 1 : 0;
+    for (const Index images : {images_at_once_, (problem.x.n - 1) % images_at_once_ + 1}) {
+      const Product product = product_of(images * places_);
+      on_.workspace->reserve(clblast_workspace_bytes(on_.queue, product));
+      if (problem.direction == weight_gradient)
+        filters = std::max(filters, parts_of(images * places_));
+    }
+    filters_at_ = scratch_.take(filters * problem.w.elements());
+  }
+
+  [[nodiscard]] Index scratch_bytes() const { return scratch_.bytes; }
+
+  [[nodiscard]] Kernel bind(ConvBuffers at) const {
+    std::vector<Kernel> kernels;
+    if (narrow_ && problem_.direction != weight_gradient) {
+      std::byte* rounded = at.scratch + filters_at_;
+      kernels.push_back(
+          convert("round_floats", vector_shape(problem_.w.elements()), at.w, rounded));
+      at.w = rounded;
+    }
+    const Index element = size_of(problem_.type);
+    for (Index first = 0; first < problem_.x.n; first += images_at_once_) {
+      const Index images = std::min(images_at_once_, problem_.x.n - first);
+      append_turn(kernels, at, images, first > 0);
+      at.x += images * problem_.x.h * problem_.x.w * problem_.x.c * element;
+      at.y += images * places_ * problem_.y.c * element;
+    }
+    return in_sequence(std::move(kernels));
+  }
+
+ private:
+  /// The floats of one patch, of all groups.
+  [[nodiscard]] Index line() const { return problem_.groups * terms_; }
+
+  /// A filter's gradient is a small matrix of long sums. Cut into parts, they keep a device busy.
+  [[nodiscard]] Index parts_of(Index rows) const {
+    constexpr Index tile = 32;
+    constexpr Index least_rows = 256;
+    if (problem_.groups > 1) return 1;
+    const Index tiles = divide_up(outputs_, tile) * divide_up(terms_, tile);
+    Index parts = std::min(4 * on_.queue.hardware().compute_units / tiles, rows / least_rows);
+    while (parts > 1 && rows % parts != 0) --parts;
+    return std::max<Index>(parts, 1);
+  }
+
+  [[nodiscard]] Product product_of(Index rows) const {
+    const Index groups = problem_.groups;
+    const Strides patches{line(), terms_};
+    const Strides w{terms_, outputs_ * terms_, problem_.direction == forward};
+    const Strides y{problem_.y.c, outputs_, problem_.direction == weight_gradient};
+    if (problem_.direction == forward) return {{rows, outputs_, terms_}, patches, w, y, groups};
+    if (problem_.direction == data_gradient)
+      return {{rows, terms_, outputs_}, y, w, patches, groups};
+    if (groups > 1) return {{outputs_, terms_, rows}, y, patches, w, groups};
+    const Index parts = parts_of(rows);
+    const Index each = rows / parts;
+    return {{outputs_, terms_, each},
+            {outputs_, each * outputs_, true},
+            {terms_, each * terms_},
+            w,
+            parts};
+  }
+
+  [[nodiscard]] Kernel convert(const char* how, Shape shape, std::byte* from, std::byte* to) const {
+    return on_.kernels("conversions", problem_.type).on_octets(how, shape, {from, to});
+  }
+
+  void append_turn(std::vector<Kernel>& kernels, const ConvBuffers& at, Index images,
+                   bool adds) const {
+    const Index rows = images * places_;
+    const Index groups = problem_.groups;
+    const Shape x{images, problem_.x.h, problem_.x.w, problem_.x.c};
+    const Shape y_shape = table_shape(rows, problem_.y.c);
+    const Sweep sweep(problem_.window, x);
+    const KernelFile file = on_.kernels("patches", problem_.type);
+    std::byte* patches = gathers_ ? at.scratch + patches_at_ : at.x;
+    std::byte* y = narrow_ ? at.scratch + wide_y_at_ : at.y;
+    const auto multiply = [&](std::byte* a, std::byte* b, std::byte* result) {
+      kernels.push_back(bind_clblast(on_.queue, on_.memory, product_of(rows), {a, b, result},
+                                     on_.workspace->take()));
+    };
+
+    if (gathers_ && problem_.direction != data_gradient) {
+      const Shape pieces{rows * groups, problem_.w.h, problem_.w.w, problem_.w.c};
+      kernels.push_back(
+          file.on_octets("gather_patches", pieces, {groups, /*ones=*/false, sweep, at.x, patches}));
+    }
+    if (narrow_ && problem_.direction != forward)
+      kernels.push_back(convert("widen", y_shape, at.y, y));
+
+    if (problem_.direction == forward) {
+      multiply(patches, at.w, y);
+      if (narrow_) kernels.push_back(convert("narrow", y_shape, y, at.y));
+    } else if (problem_.direction == data_gradient) {
+      multiply(y, at.w, patches);
+      if (!gathers_) return;
+      kernels.push_back(file.on_octets("sum_patches", table_shape(x.rows() * groups, problem_.w.c),
+                                       {groups, sweep, patches, at.x}));
+    } else if (!adds && parts_of(rows) == 1) {
+      multiply(y, patches, at.w);
+    } else {
+      std::byte* partials = at.scratch + filters_at_;
+      const Index count = problem_.w.elements();
+      multiply(y, patches, partials);
+      kernels.push_back(
+          on_.kernels("products")
+              .on_items("add_parts", count, {count, parts_of(rows), adds, partials, at.w}));
+    }
+  }
+
+  Lowering on_;
+  ConvProblem problem_;
+  bool narrow_, gathers_;
+  /// Of one image.
+  Index places_;
+  /// Of one group.
+  Index terms_, outputs_;
+  Index images_at_once_;
+  Scratch scratch_;
+  Index patches_at_ = 0, wide_y_at_ = 0, filters_at_ = 0;
+};
+
+}  // namespace
+
+Launch lower_as_patches(const Lowering& lowering, const op::Convolution& op,
+                        const ConvProblem& problem) {
+  const PatchConvolution convolution(lowering, problem);
+  const auto bind = [op, convolution](const Addresses& at, std::byte* scratch) {
+    return convolution.bind({at[op.x], at[op.w], at[op.y], scratch});
+  };
+  return {{}, {}, convolution.scratch_bytes(), "CLBlast", bind};
+}
+
+}  // namespace residua::opencl

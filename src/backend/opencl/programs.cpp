@@ -1,0 +1,125 @@
+#include "backend/opencl/programs.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/cache.h"
+#include "base/checksum.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "graph/ops.h"
+
+namespace residua::opencl {
+namespace {
+
+std::string source_of(std::string_view file) {
+  static const std::map<std::string_view, std::string_view> files{
+#include "opencl_kernels.inc"
+  };
+  std::string source;
+  for (const std::string_view part : {{"update_formulas"}, {"common"}, {"wide"}, file})
+    source += fmt::format("#line 1 \"{}\"\n{}\n", part, files.at(part));
+  return source;
+}
+
+std::string options_for(const Hardware& hardware, DType stored) {
+  std::string options = "-cl-std=CL1.2 -w";
+  for (const auto& [name, value] : std::initializer_list<std::pair<const char*, Index>>{
+           {"GROUP_SIZE", hardware.group_size},
+           {"NORM_SCALE", op::NormRow::scale},
+           {"NORM_SHIFT", op::NormRow::shift},
+           {"NORM_MEAN", op::NormRow::mean},
+           {"NORM_INVERSE_DEVIATION", op::NormRow::inverse_deviation},
+           {"SLOPE_OF_GRADIENT", op::SlopeRow::of_gradient},
+           {"SLOPE_OF_CENTERED", op::SlopeRow::of_centered},
+           {"SLOPE_CONSTANT", op::SlopeRow::constant},
+           {"SLOPE_MEAN", op::SlopeRow::mean},
+           {"SEGMENT_END", op::SegmentRow::end},
+           {"SEGMENT_WEIGHT_DECAY", op::SegmentRow::weight_decay},
+           {"SEGMENT_ADAPTED", op::SegmentRow::adapted},
+           {"PLAN_GRADIENT_FACTOR", op::PlanRow::gradient_factor},
+           {"PLAN_RATE", op::PlanRow::rate},
+           {"PLAN_SQUARE_FACTOR", op::PlanRow::square_factor}}) {
+    options += fmt::format(" -D{}={}", name, value);
+  }
+  if (stored == DType::bf16) options += " -DSTORED_BF16";
+  if (stored == DType::f16) options += " -DSTORED_F16";
+  // Without it, Intel's kernels reach only the first 4 GiB of the arena.
+  if (hardware.intel_gpu) options += " -cl-intel-greater-than-4GB-buffer-required";
+  return options;
+}
+
+cl_int compile(const Queue& queue, cl_program program, const std::string& options) {
+  cl_device_id device = queue.device();
+  return clBuildProgram(program, 1, &device, options.c_str(), nullptr, nullptr);
+}
+
+/// Null if the driver no longer takes it.
+Owned<cl_program> from_binary(const Queue& queue, const std::string& binary,
+                              const std::string& options) {
+  cl_device_id device = queue.device();
+  const std::size_t size = binary.size();
+  const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
+  cl_program raw =
+      clCreateProgramWithBinary(queue.context(), 1, &device, &size, &bytes, nullptr, nullptr);
+  if (raw == nullptr) return nullptr;
+  const Owned<cl_program> program(raw, clReleaseProgram);
+  return compile(queue, raw, options) == CL_SUCCESS ? program : nullptr;
+}
+
+/// Empty if the driver gives none.
+std::string binary_of(cl_program program) {
+  std::size_t size = 0;
+  clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr);
+  std::string binary(size, '\0');
+  char* start = binary.data();
+  const bool given =
+      size > 0 && clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof start,
+                                   static_cast<void*>(&start), nullptr) == CL_SUCCESS;
+  return given ? binary : "";
+}
+
+std::string first_complaint(const Queue& queue, cl_program program, cl_int status) {
+  std::size_t size = 0;
+  clGetProgramBuildInfo(program, queue.device(), CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
+  std::vector<char> log(size + 1);
+  clGetProgramBuildInfo(program, queue.device(), CL_PROGRAM_BUILD_LOG, size, log.data(), nullptr);
+  const std::vector<std::string> lines = lines_with_text(log.data());
+  if (lines.empty()) return fmt::format("error {}", status);
+  const auto error = std::ranges::find_if(
+      lines, [](const std::string& line) { return line.find("error") != std::string::npos; });
+  return printable(error == lines.end() ? lines.front() : *error);
+}
+
+}  // namespace
+
+cl_program Programs::get(std::string_view file, DType stored) {
+  Owned<cl_program>& program = built_[{std::string(file), stored}];
+  if (!program) program = build(file, stored);
+  return program.get();
+}
+
+Owned<cl_program> Programs::build(std::string_view file, DType stored) const {
+  const Hardware& hardware = queue_.hardware();
+  const std::string source = source_of(file);
+  const std::string options = options_for(hardware, stored);
+  const std::string key = fmt::format("{} {:016x} on {}, {} {}: {}", file, fingerprint(source),
+                                      hardware.name, hardware.platform, hardware.driver, options);
+  if (const auto binary = read_cached("opencl", key)) {
+    if (Owned<cl_program> program = from_binary(queue_, *binary, options)) return program;
+  }
+  Owned<cl_program> program = created(clReleaseProgram, "loading kernels", [&](cl_int* status) {
+    const char* text = source.c_str();
+    return clCreateProgramWithSource(queue_.context(), 1, &text, nullptr, status);
+  });
+  if (const cl_int status = compile(queue_, program.get(), options); status != CL_SUCCESS) {
+    fail("{} {} could not compile {}.cl for {}: {}. Update that driver, or use --device cpu.",
+         hardware.platform, hardware.driver, file, hardware.name,
+         first_complaint(queue_, program.get(), status));
+  }
+  if (const std::string binary = binary_of(program.get()); !binary.empty())
+    write_cached("opencl", key, {binary});
+  return program;
+}
+
+}  // namespace residua::opencl
