@@ -9,6 +9,7 @@ namespace residua::opencl {
 namespace {
 
 constexpr auto by_rows = clblast::Layout::kRowMajor;
+constexpr auto fp32 = clblast::Precision::kSingle;
 
 void check_clblast(clblast::StatusCode code) {
   if (code == clblast::StatusCode::kOpenCLBuildProgramFailure)
@@ -20,14 +21,14 @@ clblast::Transpose transpose_of(const Strides& strides) {
   return strides.transposed ? clblast::Transpose::kYes : clblast::Transpose::kNo;
 }
 
-/// CLBlast's offsets have 32 bits, so it gets a sub-buffer and not the arena.
+/// A sub-buffer spares CLBlast a copy, and keeps its offsets within their 32 bits.
 struct Operand {
   Operand(const Memory& memory, const std::byte* address, const Strides& strides, Index down,
           Index across, Index batch) {
     if (strides.transposed) std::swap(down, across);
-    const Index floats = counted((batch - 1) * strides.between_matrices +
-                                 (down - 1) * strides.between_rows + across);
-    const View view = memory.view(address, floats * size_of(DType::f32));
+    const Index bytes = size_of(DType::f32) * counted((batch - 1) * strides.between_matrices +
+                                                      (down - 1) * strides.between_rows + across);
+    const View view = memory.view(address, bytes);
     buffer = view.buffer;
     offset = view.offset / size_of(DType::f32);
   }
@@ -38,8 +39,28 @@ struct Operand {
 
 }  // namespace
 
+void tune_clblast(const Queue& queue) {
+  if (queue.hardware().kind != Hardware::Kind::processor) return;
+  // An item for each work-group, which keeps a tile of 16 by 16 in vector registers.
+  const std::unordered_map<std::string, std::size_t> tile{
+      {"GEMMK", 1}, {"KREG", 4},  {"KWG", 1},   {"KWI", 1},  {"MDIMA", 1}, {"MDIMC", 1},
+      {"MWG", 16},  {"NDIMB", 1}, {"NDIMC", 1}, {"NWG", 16}, {"SA", 0},    {"SB", 0},
+      {"STRM", 0},  {"STRN", 0},  {"VWM", 16},  {"VWN", 4}};
+  check_clblast(clblast::OverrideParameters(queue.device(), "Xgemm", fp32, tile));
+  check_clblast(clblast::OverrideParameters(queue.device(), "GemmRoutine", fp32,
+                                            {{"XGEMM_MIN_INDIRECT_SIZE", 1}}));
+}
+
+// CLBlast's other batched kernel, for larger sizes, gives wrong results: in version 1.5.2 it drops
+// the offsets and strides of operands that it does not copy.
+bool clblast_batches(const Queue& queue, ProductSize size) {
+  std::unordered_map<std::string, std::size_t> settings;
+  check_clblast(clblast::RetrieveParameters(queue.device(), "GemmRoutine", fp32, settings));
+  const auto side = static_cast<Index>(settings.at("XGEMM_MIN_INDIRECT_SIZE"));
+  return size.rows * size.columns * size.terms < side * side * side;
+}
+
 Index clblast_workspace_bytes(const Queue& queue, const Product& product) {
-  if (product.batch > 1) return 0;
   // An operand at an offset is always copied, which is the most that it can need.
   constexpr std::size_t offset = 1;
   cl_command_queue on = queue.get();
@@ -57,21 +78,25 @@ Kernel bind_clblast(const Queue& queue, const Memory& memory, const Product& pro
   const Operand a(memory, at.a, product.a, size.rows, size.terms, product.batch);
   const Operand b(memory, at.b, product.b, size.terms, size.columns, product.batch);
   const Operand y(memory, at.y, product.y, size.rows, size.columns, product.batch);
+  if (product.batch > 1 && clblast_batches(queue, size)) {
+    return [=, on = queue.get()]() mutable {
+      check_clblast(clblast::GemmStridedBatched(
+          by_rows, transpose_of(product.a), transpose_of(product.b), size.rows, size.columns,
+          size.terms, 1.0F, a.buffer.get(), a.offset, product.a.between_rows,
+          product.a.between_matrices, b.buffer.get(), b.offset, product.b.between_rows,
+          product.b.between_matrices, 0.0F, y.buffer.get(), y.offset, product.y.between_rows,
+          product.y.between_matrices, product.batch, &on));
+    };
+  }
   return [=, on = queue.get(), temporary = memory.locate(workspace).buffer]() mutable {
-    if (product.batch == 1) {
-      check_clblast(clblast::Gemm(by_rows, transpose_of(product.a), transpose_of(product.b),
-                                  size.rows, size.columns, size.terms, 1.0F, a.buffer.get(),
-                                  a.offset, product.a.between_rows, b.buffer.get(), b.offset,
-                                  product.b.between_rows, 0.0F, y.buffer.get(), y.offset,
-                                  product.y.between_rows, &on, nullptr, temporary));
-      return;
+    for (Index i = 0; i < product.batch; ++i) {
+      check_clblast(clblast::Gemm(
+          by_rows, transpose_of(product.a), transpose_of(product.b), size.rows, size.columns,
+          size.terms, 1.0F, a.buffer.get(), a.offset + i * product.a.between_matrices,
+          product.a.between_rows, b.buffer.get(), b.offset + i * product.b.between_matrices,
+          product.b.between_rows, 0.0F, y.buffer.get(), y.offset + i * product.y.between_matrices,
+          product.y.between_rows, &on, nullptr, temporary));
     }
-    check_clblast(clblast::GemmStridedBatched(
-        by_rows, transpose_of(product.a), transpose_of(product.b), size.rows, size.columns,
-        size.terms, 1.0F, a.buffer.get(), a.offset, product.a.between_rows,
-        product.a.between_matrices, b.buffer.get(), b.offset, product.b.between_rows,
-        product.b.between_matrices, 0.0F, y.buffer.get(), y.offset, product.y.between_rows,
-        product.y.between_matrices, product.batch, &on));
   };
 }
 

@@ -21,6 +21,12 @@ struct Product {
   Index batch = 1;
 };
 
+/// CLBlast knows good settings for GPUs, but those for processors are several times too slow.
+void tune_clblast(const Queue& queue);
+
+/// Whether a batch of such products runs at once, and not one after the other.
+[[nodiscard]] bool clblast_batches(const Queue& queue, ProductSize size);
+
 [[nodiscard]] Index clblast_workspace_bytes(const Queue& queue, const Product& product);
 [[nodiscard]] Kernel bind_clblast(const Queue& queue, const Memory& memory, const Product& product,
                                   const ProductBuffers& at, std::byte* workspace);

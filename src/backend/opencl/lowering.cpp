@@ -18,9 +18,9 @@ cl_float2 wide(double value) {
 }
 
 Index Lowering::images_at_once(Index images, Index floats_an_image) const {
-  // A GPU needs much work at once, and a processor wants it to stay in the cache.
+  // Only a GPU needs much work at once.
   const bool processor = queue.hardware().kind == Hardware::Kind::processor;
-  const Index most_floats = Index{1} << (processor ? 20 : 26);
+  const Index most_floats = Index{1} << (processor ? 23 : 26);
   const Index turns = divide_up(images, std::max<Index>(most_floats / floats_an_image, 1));
   return divide_up(images, turns);
 }

@@ -19,6 +19,7 @@ class OpenclBackend final : public Backend {
       : request_(request), queue_(choose_hardware(request.intel_gpu, request.local_rank)) {
     // Fails now, while another device can still be chosen, if the driver cannot compile.
     std::ignore = programs_.get("products", DType::f32);
+    tune_clblast(queue_);
     if (!queue_.hardware().intel_gpu) return;
     try {
       onednn_.emplace(queue_, memory_, request.deterministic);

@@ -70,11 +70,15 @@ class PatchConvolution {
   [[nodiscard]] Index parts_of(Index rows) const {
     constexpr Index tile = 32;
     constexpr Index least_rows = 256;
-    if (problem_.groups > 1) return 1;
     const Index tiles = divide_up(outputs_, tile) * divide_up(terms_, tile);
-    Index parts = std::min(4 * on_.queue.hardware().compute_units / tiles, rows / least_rows);
-    while (parts > 1 && rows % parts != 0) --parts;
-    return std::max<Index>(parts, 1);
+    const Index most = rows / least_rows;
+    const Index wanted = std::min(4 * on_.queue.hardware().compute_units / tiles, most / 2);
+    if (problem_.groups > 1 || wanted < 2) return 1;
+    for (Index parts = wanted; parts <= most; ++parts) {
+      if (rows % parts == 0 && clblast_batches(on_.queue, {outputs_, terms_, rows / parts}))
+        return parts;
+    }
+    return 1;
   }
 
   [[nodiscard]] Product product_of(Index rows) const {
