@@ -151,16 +151,12 @@ void World::require_groups() const {
 }
 
 void World::start_reduce(void* values, Index count, DType type, bool mean, RankGroup group,
-                         const AroundReduce& around) {
-  if (!link_) {
-    if (around.before) around.before();
-    if (around.after) around.after();
-    return;
-  }
+                         const std::function<void()>& await_values) {
+  if (!link_) return;
   const int members = group.size > 0 ? group.size : size();
   link_->start(
       [=, this](const ResiduaMpi& mpi) {
-        if (around.before) around.before();
+        if (await_values) await_values();
         // Inside the sum, MPI would spin while it waits for a slower rank.
         if (mpi.meet() != 0) return 1;
         const Stopwatch clock;
@@ -169,7 +165,6 @@ void World::start_reduce(void* values, Index count, DType type, bool mean, RankG
           store_element(type, values, i, load_element(type, values, i) / members);
         }
         record(Timeline::Track::communication, "all-reduce", clock.seconds());
-        if (around.after && status == 0) around.after();
         return status;
       },
       group);

@@ -22,11 +22,6 @@ struct RankGroup {
   int size = 0;
 };
 
-/// For values that a device delivers and awaits. Both are called on the thread that reduces them.
-struct AroundReduce {
-  std::function<void()> before, after;
-};
-
 /// The processes of one job. Every rank must make the same collective calls in the same order, from
 /// one thread. A single process is a world too, in which they cost nothing.
 class World {
@@ -61,9 +56,10 @@ class World {
   [[nodiscard]] RankGroup group(int colour, int members);
 
   /// Replaces floats of any type by their sum or mean over the ranks, on a thread of its own. The
-  /// memory must be left alone until wait().
+  /// memory must be left alone until wait(). If a device is still delivering the values, the thread
+  /// that reduces them first calls `await_values`.
   void start_reduce(void* values, Index count, DType type, bool mean, RankGroup group = {},
-                    const AroundReduce& around = {});
+                    const std::function<void()>& await_values = {});
   void wait();
   /// Time spent in wait() so far, which includes waiting for slower ranks.
   [[nodiscard]] double waited_seconds() const { return waited_seconds_; }

@@ -59,7 +59,9 @@ bool Memory::aligned(const std::byte* address) const {
 
 View Memory::view(const std::byte* address, Index bytes) const {
   const Place place = locate(address);
-  if (place.offset == 0) return {allocations_.at(address).buffer};
+  // The libraries' kernels may count a buffer's length in 32 bits.
+  if (place.offset == 0 && allocations_.at(address).bytes < (Index{1} << 32))
+    return {allocations_.at(address).buffer};
   const Index offset = place.offset % queue_.hardware().alignment;
   const cl_buffer_region region{static_cast<std::size_t>(place.offset - offset),
                                 static_cast<std::size_t>(offset + bytes)};

@@ -32,7 +32,7 @@ class Memory {
   [[nodiscard]] Place locate(const std::byte* address) const;
   /// Whether a view of it has no offset.
   [[nodiscard]] bool aligned(const std::byte* address) const;
-  /// It is a sub-buffer, unless it starts where the allocation does.
+  /// It is a sub-buffer, unless it starts where an allocation of under 4 GiB does.
   [[nodiscard]] View view(const std::byte* address, Index bytes) const;
 
   [[nodiscard]] Kernel copy(const std::byte* from, std::byte* to, Index bytes) const;

@@ -1,5 +1,3 @@
-#include <exception>
-
 #include "backend/opencl/clblast.h"
 #include "backend/opencl/exchange.h"
 #include "backend/opencl/lowering.h"
@@ -31,14 +29,7 @@ class OpenclBackend final : public Backend {
   OpenclBackend(const OpenclBackend&) = delete;
   OpenclBackend& operator=(const OpenclBackend&) = delete;
 
-  // After a failure the other ranks may never join in, and releasing a queue can wait for it.
-  ~OpenclBackend() override {
-    if (std::uncaught_exceptions() > 0 && exchange_.unsettled()) {
-      clRetainCommandQueue(queue_.get());
-    } else {
-      clFinish(queue_.get());
-    }
-  }
+  ~OpenclBackend() override { clFinish(queue_.get()); }
 
   [[nodiscard]] DeviceInfo info() const override {
     const Hardware& hardware = queue_.hardware();
@@ -78,7 +69,6 @@ class OpenclBackend final : public Backend {
   }
 
   void download(void* host, const std::byte* device, Index bytes) override {
-    exchange_.settle(world());
     if (bytes == 0) return;
     const Place place = memory_.locate(device);
     check(clEnqueueReadBuffer(queue_.get(), place.buffer, CL_TRUE, place.offset, bytes, host, 0,
@@ -86,10 +76,7 @@ class OpenclBackend final : public Backend {
           "running kernels, or copying from the device");
   }
 
-  void synchronize() override {
-    exchange_.settle(world());
-    queue_.finish();
-  }
+  void synchronize() override { queue_.finish(); }
 
   // The programs of one runtime are all lowered before any is bound, and so share a workspace.
   [[nodiscard]] std::vector<Launch> lower(const Graph& graph) override {

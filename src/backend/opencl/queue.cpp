@@ -17,8 +17,12 @@ void Queue::finish() const { check(clFinish(get()), "running kernels"); }
 
 std::shared_ptr<std::byte> Queue::pin(Index bytes) const {
   constexpr const char* doing = "pinning host memory";
+  // Without it, Intel's driver also takes as much of the card's memory.
+  constexpr cl_mem_flags intel_force_host_memory = cl_mem_flags{1} << 20U;
+  const cl_mem_flags flags =
+      CL_MEM_ALLOC_HOST_PTR | (hardware_.intel_gpu ? intel_force_host_memory : 0);
   const Owned<cl_mem> buffer = created(clReleaseMemObject, doing, [&](cl_int* status) {
-    return clCreateBuffer(context(), CL_MEM_ALLOC_HOST_PTR, bytes, nullptr, status);
+    return clCreateBuffer(context(), flags, bytes, nullptr, status);
   });
   cl_int status = CL_SUCCESS;
   void* host = clEnqueueMapBuffer(get(), buffer.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
