@@ -79,7 +79,8 @@ set_tests_properties(tensorflow.records PROPERTIES LABELS tensorflow)
 foreach(family openmpi mpich)
   add_test(NAME ranks.${family} COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
            PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider -rs -q --durations 5
-           "${CMAKE_CURRENT_SOURCE_DIR}/ranks" --ignore "${CMAKE_CURRENT_SOURCE_DIR}/ranks/monitor")
+           "${CMAKE_CURRENT_SOURCE_DIR}/ranks" --ignore "${CMAKE_CURRENT_SOURCE_DIR}/ranks/monitor"
+           --ignore "${CMAKE_CURRENT_SOURCE_DIR}/ranks/opencl")
   set_tests_properties(ranks.${family} PROPERTIES LABELS ranks)
 endforeach()
 
@@ -91,6 +92,13 @@ add_test(NAME ranks.monitor COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_OUTPUT
          pytest -p no:cacheprovider -rs -q --durations 5 --confcutdir "${CMAKE_CURRENT_SOURCE_DIR}"
          "${CMAKE_CURRENT_SOURCE_DIR}/ranks/monitor")
 set_tests_properties(ranks.monitor PROPERTIES LABELS ranks)
+
+# Likewise: PoCL, Intel's offline compiler and Debian's oneDNN.
+add_test(NAME ranks.opencl COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
+         "CXX=${CMAKE_CXX_COMPILER}" PYTHONDONTWRITEBYTECODE=1
+         pytest -p no:cacheprovider -rs -q --durations 5 --confcutdir "${CMAKE_CURRENT_SOURCE_DIR}"
+         "${CMAKE_CURRENT_SOURCE_DIR}/ranks/opencl")
+set_tests_properties(ranks.opencl PROPERTIES LABELS ranks)
 
 foreach(way install package fetch)
   add_test(NAME install.${way}

@@ -32,10 +32,13 @@ TEST_F(Errors, BadFlagsExitWith2AndSuggestTheNearest) {
 }
 
 TEST_F(Errors, ADeviceAskedForByNameIsNeverReplaced) {
-  expect_error("verify --device opencl", 1, "--device opencl");
-  const ProgramRun done = run("verify --device cuda", "CUDA_VISIBLE_DEVICES=");
-  EXPECT_EQ(done.exit_code, 1);
-  EXPECT_THAT(done.err, HasSubstr("--device cuda: "));
+  fs::create_directory(scratch.path() / "no-drivers");
+  for (const std::string device : {"cuda", "opencl", "xpu"}) {
+    const ProgramRun done =
+        run("verify --device " + device, "CUDA_VISIBLE_DEVICES= OCL_ICD_VENDORS=./no-drivers");
+    EXPECT_EQ(done.exit_code, 1);
+    EXPECT_THAT(done.err, HasSubstr("--device " + device + ": "));
+  }
   expect_error("verify --device cpu --plan-for sm_90", 2, "only --device cuda");
 }
 

@@ -87,6 +87,8 @@ TEST(Placements, TwoRanksOnOneGpuAreRefusedByItsIdentity) {
                                {"b", "cpu", "", "", 1},
                                {"b", "cpu", "", "", 1}};
   refuse_shared_devices(ranks);
+  // Intel makes its UUIDs of PCI addresses, which identical nodes share.
+  refuse_shared_devices(std::vector<Placement>{{"a", "Max", "1", "", 1}, {"b", "Max", "1", "", 1}});
   ranks.push_back(ranks[1]);
   EXPECT_THAT(error_from(ErrorKind::usage, [&] { refuse_shared_devices(ranks); }),
               HasSubstr("ranks 1 and 4 on a would share one GPU (GPU-2)"));

@@ -158,6 +158,9 @@ TEST(ToolRecipes, AGpuThatIsPresentIsAskedForByName) {
   EXPECT_THAT(native_of("tf_cnn_benchmarks", gpu),
               HasSubstr("--device cuda --precision fp32 --allow-tf32"));
   EXPECT_THAT(native_of("tf_cnn_benchmarks --device=cpu", gpu), HasSubstr("--device cpu"));
+  EXPECT_THAT(native_of("resnet --data_dir=d --dali_mode", {1, DeviceKind::xpu}),
+              AllOf(HasSubstr("--device xpu"), Not(HasSubstr("--decode gpu")),
+                    Not(HasSubstr("--allow-tf32"))));
   const compat::Translation without = translated("resnet --data_dir=d --dali_mode=GPU");
   EXPECT_FALSE(without.command.config().decode);
   EXPECT_THAT(without.notices, ElementsAre(HasSubstr("decoded on the CPU")));

@@ -10,20 +10,10 @@ import signal
 import subprocess
 import time
 
-import numpy as np
 import pytest
-from safetensors.numpy import load_file
+from weights import distance, flat_weights
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
-
-
-def flat_weights(folder):
-    weights = load_file(folder / "model.safetensors")
-    return np.concatenate([weights[name].ravel() for name in sorted(weights)])
-
-
-def distance(actual, expected):
-    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
 
 
 @pytest.mark.parametrize("ranks", [2, 4])
