@@ -23,6 +23,8 @@ installed_toolkit() {
   local nvcc home folder header="" library=""
   nvcc=$(PATH="$PATH:${CUDA_HOME:-/usr/local/cuda}/bin" type -P nvcc) || return 1
   [[ $("$nvcc" --version) =~ release\ 1[23]\. ]] || return 1
+  # Debian 12's CMake, fmt and GCC cannot build the module with CUDA 13.
+  [[ $(<"${deps:?}/toolchain") == apt && $("$nvcc" --version) == *"release 13."* ]] && return 1
   home=$(dirname "$(dirname "$(readlink -f "$nvcc")")")
   for folder in /usr/include{,/"$(uname -m)-linux-gnu"} "$home/include" "${CUDNN_ROOT:-$home}/include"; do
     [[ -f $folder/cudnn_graph.h ]] && header=$folder
@@ -48,7 +50,12 @@ find_toolkit() {
     any) installed_toolkit || conda_toolkit "$(cuda_major_for_this_machine)" ;;
     "")
       installed_toolkit && return
-      [[ -n $(visible_chip) ]] && find_conda >/dev/null || return 0
+      [[ -n $(visible_chip) ]] || return 0
+      if [[ $(<"$deps/toolchain") == apt ]]; then
+        say "going on without the CUDA module. For that, install micromamba and delete $deps."
+        return 0
+      fi
+      find_conda >/dev/null || return 0
       # A compute node is often offline, and must still be able to run on its CPU.
       (conda_toolkit "$(cuda_major_for_this_machine)") || say "going on without the CUDA module"
       ;;
