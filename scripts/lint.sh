@@ -14,7 +14,7 @@ tools="$deps/lint/bin"
 
 each() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 
-each '*.c' '*.cpp' '*.h' '*.cu' '*.cuh' | xargs -0 "$tools/clang-format" --dry-run --Werror
+each '*.c' '*.cpp' '*.h' '*.cu' '*.cuh' '*.cl' | xargs -0 "$tools/clang-format" --dry-run --Werror
 each '*.sh' run '*/run' benchmarks/gpu-check benchmarks/versus-dali benchmarks/scaling \
   benchmarks/kfac-versus-sgd | xargs -0 "$tools/shellcheck" --external-sources
 "$tools/ruff" check --quiet --no-cache
