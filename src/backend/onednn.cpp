@@ -14,9 +14,8 @@ using dnnl::memory;
 using Tag = memory::format_tag;
 
 dnnl::engine engine_of(const OnednnDevice& device) {
-  if (device.engine != nullptr) return dnnl::engine(device.engine, /*weak=*/true);
   static const dnnl::engine cpu(dnnl::engine::kind::cpu, 0);
-  return cpu;
+  return device.engine == nullptr ? cpu : dnnl::engine(device.engine, /*weak=*/true);
 }
 
 Index bytes_of(const memory::desc& layout) { return static_cast<Index>(layout.get_size()); }
