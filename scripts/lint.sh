@@ -26,16 +26,11 @@ for page in live report; do
     src/report/web/{drawing,"$page"}.js
 done
 
+flags="--no-default-config -Wno-unknown-warning-option -Wno-error -fno-caret-diagnostics"
 # clang finds the standard library that the build used only if it is told where that compiler is.
-compiler=()
 if [[ $(<"$deps/toolchain") == conda ]]; then
   triple="$(uname -m)-conda-linux-gnu"
-  compiler=("--extra-arg=--gcc-toolchain=$deps/build" "--extra-arg=--target=$triple"
-    "--extra-arg=--sysroot=$deps/build/$triple/sysroot")
+  flags+=$(printf ' %q' "--gcc-toolchain=$deps/build" "--target=$triple" \
+    "--sysroot=$deps/build/$triple/sysroot")
 fi
-# Kernels are linted as the emulator compiles them, since clang cannot follow nvcc's commands.
-mkdir -p build/lint
-"$deps/oracles/bin/python" scripts/host_compile_commands.py build/compile_commands.json \
-  >build/lint/compile_commands.json
-each '*.cpp' '*.cu' | xargs -0 -n 1 -P "$(nproc)" "$tools/clang-tidy" -p build/lint --quiet "${compiler[@]}" \
-  --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-error --extra-arg=-fno-caret-diagnostics
+each '*.cpp' '*.cu' | xargs -0 "$deps/oracles/bin/python" scripts/tidy.py "$tools" build "$flags"

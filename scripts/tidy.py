@@ -1,0 +1,116 @@
+"""Run clang-tidy on C++ files: tidy.py TOOLS BUILD "CLANG FLAGS" FILE...
+
+Parsing the libraries' headers is most of the work, so files share compiled ones. A file is given
+only those that it includes anyway, and a missing include is still an error.
+"""
+
+import collections
+import concurrent.futures
+import json
+import os
+import pathlib
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from typing import NamedTuple
+
+SLOW_HEADERS = (
+    "algorithm",
+    "chrono",
+    "filesystem",
+    "functional",
+    "string",
+    "fmt/format.h",
+    "gtest/gtest.h",
+    "gmock/gmock.h",
+    "nlohmann/json.hpp",
+)
+FILES_THAT_REPAY_COMPILING = 3
+
+
+class Headers(NamedTuple):
+    names: tuple[str, ...]
+    flags: tuple[str, ...]
+
+
+def sources_of(file: str) -> list[str]:
+    """A unity build's file stands for those that it includes."""
+    if "/Unity/" not in file:
+        return [file]
+    return re.findall(r'#include "(.*)"', pathlib.Path(file).read_text())
+
+
+def flags_by_file(build: pathlib.Path) -> dict[str, list[str]]:
+    """Kernels get the emulator's flags, since clang cannot follow nvcc's."""
+    flags: dict[str, list[str]] = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        compiler, *words = shlex.split(entry["command"])
+        if "nvcc" in compiler:
+            continue
+        kept = []
+        for word in words[: words.index("-o")]:
+            kept.append(word)
+            if word.endswith("cmake_pch.hxx"):
+                del kept[-2:]
+        flags |= dict.fromkeys(sources_of(entry["file"]), kept)
+    return flags
+
+
+def shareable_headers(clang: pathlib.Path, file: str, flags: list[str]) -> Headers:
+    included = subprocess.check_output([clang, *flags, "-M", file], text=True).split()
+    folder_and_name = {"/".join(path.split("/")[-2:]) for path in included}
+    names = [
+        name
+        for name in SLOW_HEADERS
+        if any(path == name or path.endswith(f"/{name}") for path in folder_and_name)
+    ]
+    ours = ("-I", "-DRESIDUA_", "-Dresidua_", "-DHWY_")
+    return Headers(tuple(names), tuple(flag for flag in flags if not flag.startswith(ours)))
+
+
+def compile_headers(clang: pathlib.Path, headers: Headers, output: pathlib.Path) -> None:
+    source = output.with_suffix(".h")
+    source.write_text("".join(f"#include <{name}>\n" for name in headers.names))
+    options = ["-fpch-instantiate-templates", "-x", "c++-header"]
+    subprocess.run([clang, *headers.flags, *options, source, "-o", output], check=True)
+
+
+def passes(clang_tidy: pathlib.Path, file: str, flags: list[str]) -> bool:
+    command = [str(clang_tidy), "--quiet", file, "--", *flags]
+    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    print(result.stdout, end="", flush=True)
+    return result.returncode == 0
+
+
+def main(tools: str, build: str, clang_flags: str, *names: str) -> int:
+    clang = pathlib.Path(tools, "clang")
+    built = flags_by_file(pathlib.Path(build))
+    files = [os.path.abspath(name) for name in names]
+    if unknown := [file for file in files if file not in built]:
+        sys.exit(f"no target compiles {', '.join(unknown)}; run ./run --with-cuda build")
+    flags = {file: built[file] + shlex.split(clang_flags) for file in files}
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool,
+    ):
+        needs = list(pool.map(lambda file: shareable_headers(clang, file, flags[file]), files))
+        compiled = {
+            headers: pathlib.Path(folder, f"{number}.pch")
+            for number, (headers, users) in enumerate(collections.Counter(needs).items())
+            if headers.names and users >= FILES_THAT_REPAY_COMPILING
+        }
+        list(pool.map(lambda headers: compile_headers(clang, headers, compiled[headers]), compiled))
+        for file, headers in zip(files, needs, strict=True):
+            if headers in compiled:
+                flags[file] += ["-include-pch", str(compiled[headers])]
+        results = list(
+            pool.map(lambda file: passes(clang.with_name("clang-tidy"), file, flags[file]), files)
+        )
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
