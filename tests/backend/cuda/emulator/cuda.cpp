@@ -20,7 +20,10 @@ constexpr unsigned warp_size = 32;
 constexpr std::size_t stack_bytes = std::size_t{64} << 10U;
 
 struct Coroutine {
-  ucontext_t context{};
+  /// Where it starts, and then where it goes on: ucontext would make system calls at each switch.
+  ucontext_t start{};
+  std::array<void*, 5> place{};
+  bool started = false;
   const void* stack = nullptr;
   std::size_t stack_size = 0;
   bool finished = false;
@@ -58,19 +61,24 @@ void arrive([[maybe_unused]] void* saved) {
 #endif
 }
 
+// Unseen by AddressSanitizer, which would wipe what it knows about the stack.
+[[gnu::noinline, gnu::no_sanitize_address]] void jump_to(Coroutine& to) {
+  if (to.started) __builtin_longjmp(to.place.data(), 1);
+  setcontext(&to.start);
+}
+
+[[gnu::noinline, gnu::no_sanitize_address]] void suspend_for(Coroutine& from, Coroutine& to) {
+  from.started = true;
+  if (__builtin_setjmp(from.place.data()) == 0) jump_to(to);
+}
+
 void switch_to(Coroutine& from, Coroutine& to) {
   void* saved = nullptr;
   block.running = &to == &scheduler ? nullptr : &to;
 #ifdef __SANITIZE_ADDRESS__
   __sanitizer_start_switch_fiber(&saved, to.stack, to.stack_size);
 #endif
-  // Not swapcontext, at which AddressSanitizer wipes what it knows about the stack.
-  volatile bool resumed = false;
-  getcontext(&from.context);
-  if (!resumed) {
-    resumed = true;
-    setcontext(&to.context);
-  }
+  suspend_for(from, to);
   arrive(saved);
 }
 
@@ -92,10 +100,10 @@ Coroutine& coroutine_for(unsigned thread) {
   Coroutine& coroutine = coroutines.at(thread);
   if (coroutine.stack == nullptr) {
     stacks.at(thread).resize(stack_bytes);
-    getcontext(&coroutine.context);
-    coroutine.stack = coroutine.context.uc_stack.ss_sp = stacks.at(thread).data();
-    coroutine.stack_size = coroutine.context.uc_stack.ss_size = stack_bytes;
-    makecontext(&coroutine.context, serve, 0);
+    getcontext(&coroutine.start);
+    coroutine.stack = coroutine.start.uc_stack.ss_sp = stacks.at(thread).data();
+    coroutine.stack_size = coroutine.start.uc_stack.ss_size = stack_bytes;
+    makecontext(&coroutine.start, serve, 0);
   }
   return coroutine;
 }
