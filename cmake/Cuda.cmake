@@ -51,6 +51,7 @@ set(folder "${PROJECT_SOURCE_DIR}/src/backend/cuda")
 file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS "${folder}/*.cpp")
 file(GLOB kernel_sources CONFIGURE_DEPENDS "${folder}/kernels/*.cu")
 add_library(residua_cuda_host OBJECT ${host_sources})
+set_target_properties(residua_cuda_host PROPERTIES UNITY_BUILD ${RESIDUA_UNITY_BUILD})
 target_link_libraries(residua_cuda_host PRIVATE residua_cuda_headers)
 target_compile_definitions(residua_cuda_host PRIVATE RESIDUA_VERSION="${PROJECT_VERSION}")
 

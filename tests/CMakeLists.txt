@@ -8,6 +8,7 @@ function(residua_test_program name)
   target_link_libraries(${name} PRIVATE residua fmt::fmt)
   # Tests need not be fast, and they compile in half the time.
   target_compile_options(${name} PRIVATE -O0)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${RESIDUA_UNITY_BUILD})
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp support/*.cpp fuzz/readers.cpp)
@@ -29,10 +30,17 @@ file(GLOB cuda_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/backend/cuda
      "${PROJECT_SOURCE_DIR}/src/backend/cuda/kernels/*.cu" backend/cuda/*.cpp
      backend/cuda/emulator/*.cpp ranks/*.cpp)
 set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
+set(cuda_kernels ${cuda_sources})
+list(FILTER cuda_kernels INCLUDE REGEX "[.]cu$")
+set_source_files_properties(${cuda_kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 residua_test_program(residua_cuda_tests ${cuda_sources} support/helpers.cpp support/samples.cpp)
 target_include_directories(residua_cuda_tests PRIVATE backend/cuda)
 target_link_libraries(residua_cuda_tests PRIVATE GTest::gmock GTest::gtest_main TIFF::TIFF ZLIB::ZLIB)
 gtest_discover_tests(residua_cuda_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+
+# For the linter; tests/install builds it as a user would.
+add_library(residua_example OBJECT "${PROJECT_SOURCE_DIR}/examples/custom_network/main.cpp")
+target_link_libraries(residua_example PRIVATE residua)
 
 # Without libFuzzer this only compiles, for the linter. scripts/fuzz.sh builds it with.
 add_library(residua_fuzz_entry OBJECT fuzz/entry.cpp)

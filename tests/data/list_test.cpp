@@ -6,7 +6,7 @@ namespace {
 
 using namespace std::string_literals;
 
-Splits parse(const std::string& text, const ColumnChoice& columns = {}) {
+Splits parse_text(const std::string& text, const ColumnChoice& columns = {}) {
   return parse_label_list(as_byte_view(text), "/data/list.csv", {columns}, {});
 }
 
@@ -29,22 +29,22 @@ TEST(List, ReadsTheSameHoweverItWasSaved) {
           ",image,y\n0,x/a b.jpg,été\n,image,y\n1,c.png,dog\n",
           "Set, 2024\npath,label,note\nx/a b.jpg,été,\"a \"\"b\"\"\nc\"\nc.png,dog,\n",
           "\xff\xfex\0/\0a\0 \0b\0.\0j\0p\0g\0\t\0\xe9\0t\0\xe9\0\n\0c\0.\0p\0n\0g\0\t\0d\0o\0g\0"s}) {
-    EXPECT_THAT(rows_of(parse(text).train.value()),
+    EXPECT_THAT(rows_of(parse_text(text).train.value()),
                 ElementsAre("/data/x/a b.jpg=été", "/data/c.png=dog"))
         << text;
   }
 }
 
 TEST(List, SplitsGroupsAndNumbers) {
-  const Splits splits = parse(
+  const Splits splits = parse_text(
       "file,Patient "
       "ID,class,set\na.png,7,1.0,Train\nb.png,8,0,test\nc.png,9,1,valid\nd.png,7,0,train\n");
   EXPECT_THAT(rows_of(splits.train.value()), ElementsAre("/data/a.png=1", "/data/d.png=0"));
   EXPECT_THAT(splits.train.value().groups, ElementsAre(0, 0));
   EXPECT_THAT(rows_of(splits.validation.value()), ElementsAre("/data/c.png=1"));
-  EXPECT_THAT(rows_of(parse("a.png,train\nb.png,bus\n").train.value()),
+  EXPECT_THAT(rows_of(parse_text("a.png,train\nb.png,bus\n").train.value()),
               ElementsAre("/data/a.png=train", "/data/b.png=bus"));
-  EXPECT_THAT(rows_of(parse("a.png,p1,cat\n", {.label = "3", .group = "2"}).train.value()),
+  EXPECT_THAT(rows_of(parse_text("a.png,p1,cat\n", {.label = "3", .group = "2"}).train.value()),
               ElementsAre("/data/a.png=cat"));
 }
 
@@ -60,10 +60,11 @@ TEST(List, NamesWhatIsWrong) {
       {"a.jpg,cat,7\n", "--label-column"},
       {"path,label,split\na.jpg,cat,dev\n", "\"dev\" is not a split"}};
   for (const auto& entry : cases) {
-    EXPECT_THAT(error_from(ErrorKind::data, [&] { parse(entry.first); }), HasSubstr(entry.second));
+    EXPECT_THAT(error_from(ErrorKind::data, [&] { parse_text(entry.first); }),
+                HasSubstr(entry.second));
   }
   EXPECT_THAT(
-      error_from(ErrorKind::data, [] { parse("path,kind\na.jpg,cat\n", {.label = "knid"}); }),
+      error_from(ErrorKind::data, [] { parse_text("path,kind\na.jpg,cat\n", {.label = "knid"}); }),
       HasSubstr("Did you mean kind?"));
 }
 

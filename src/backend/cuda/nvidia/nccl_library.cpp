@@ -19,26 +19,26 @@ static_assert(ncclFloat64 == Declared::f64 && ncclBfloat16 == Declared::bf16);
 namespace residua::cuda {
 namespace {
 
-constexpr const char* doing = "ordering communication";
+constexpr const char* ordering = "ordering communication";
 
 class CudaSideStream final : public SideStream {
  public:
   explicit CudaSideStream(cudaStream_t main) : main_(main) {}
 
   [[nodiscard]] Stream fork() override {
-    check(cudaEventRecord(forked_.get(), main_), doing);
-    check(cudaStreamWaitEvent(side_.get(), forked_.get(), 0), doing);
+    check(cudaEventRecord(forked_.get(), main_), ordering);
+    check(cudaStreamWaitEvent(side_.get(), forked_.get(), 0), ordering);
     return side_.get();
   }
 
   void rejoin(bool timed) override {
     if (timed) note_time(began_waiting_);
-    check(cudaEventRecord(done_.get(), side_.get()), doing);
-    check(cudaStreamWaitEvent(main_, done_.get(), 0), doing);
+    check(cudaEventRecord(done_.get(), side_.get()), ordering);
+    check(cudaStreamWaitEvent(main_, done_.get(), 0), ordering);
     if (timed) note_time(ended_waiting_);
   }
 
-  void drain() override { check(cudaStreamSynchronize(side_.get()), doing); }
+  void drain() override { check(cudaStreamSynchronize(side_.get()), ordering); }
 
   [[nodiscard]] double waited_seconds() const override {
     float milliseconds = 0;
@@ -54,21 +54,21 @@ class CudaSideStream final : public SideStream {
   static StreamOwner make_urgent_stream() {
     int lowest = 0;
     int highest = 0;
-    check(cudaDeviceGetStreamPriorityRange(&lowest, &highest), doing);
+    check(cudaDeviceGetStreamPriorityRange(&lowest, &highest), ordering);
     cudaStream_t stream = nullptr;
-    check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, highest), doing);
+    check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, highest), ordering);
     return {stream, cudaStreamDestroy};
   }
 
   // In a graph, an ordinary event only orders the nodes, and keeps no time.
   void note_time(const EventOwner& event) const {
     cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-    check(cudaStreamIsCapturing(main_, &capture), doing);
+    check(cudaStreamIsCapturing(main_, &capture), ordering);
     check(
         cudaEventRecordWithFlags(event.get(), main_,
                                  capture == cudaStreamCaptureStatusNone ? cudaEventRecordDefault
                                                                         : cudaEventRecordExternal),
-        doing);
+        ordering);
   }
 
   cudaStream_t main_;
