@@ -32,6 +32,14 @@ foreach(room backend data)
     "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_BASELINE_TARGETS)|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 endforeach()
 
+# These checks keep an unrolled kernel's vectors out of registers, so that it takes minutes to compile
+# and to train. AddressSanitizer still sees each access to a tensor.
+if(RESIDUA_SANITIZE)
+  file(GLOB kernels backend/cpu/kernels/*.cpp)
+  set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize-address-use-after-scope
+               -fno-sanitize=null,alignment,object-size,pointer-overflow,vptr)
+endif()
+
 set(sample "${PROJECT_SOURCE_DIR}/data/fashion-mnist-sample")
 file(GLOB sample_files "${sample}/*.gz")
 set_source_files_properties(data/sample.cpp PROPERTIES
