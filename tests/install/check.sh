@@ -55,6 +55,10 @@ case $2 in
     grep -E '^PyTorch compile.*FAILED' results/gpu-check.log
     ;;
   fetch)
+    if type -P ccache >/dev/null; then
+      export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$scratch CCACHE_NOHASHDIR=1 \
+        CCACHE_SLOPPINESS=pch_defines,time_macros
+    fi
     example_works -DRESIDUA_GIT_URL="file://$source_folder" \
       -DRESIDUA_GIT_TAG="$(git -C "$source_folder" rev-parse HEAD)"
     ;;
