@@ -53,11 +53,12 @@ TEST_F(Data, TwelveBitsInSixteenAreWarnedOfAndTheRangeTravelsWithTheWeights) {
   EXPECT_THAT(result_of("data check scans")["warnings"][0], HasSubstr("--intensity-range 0,4095"));
   EXPECT_EQ(result_of("data check scans --intensity-range 0,4095")["warnings"].size(), 0U);
   scratch.write("options.yaml", "intensity-range: [0, 4095]\nmean: 0.5\nstd: [0.25]\n");
-  const json trained = result_of(
-      "train --data scans --val-split 0.25 --steps 2 --batch-size 2 --config options.yaml --out "
-      "run");
+  // The CPU's kernels for fixed weights round differently from those that score during training.
+  const std::string flags = " --device reference --data scans --val-split 0.25";
+  const json trained =
+      result_of("train --steps 2 --batch-size 2 --config options.yaml --out run" + flags);
   EXPECT_EQ(trained["val_images"], 2);
-  const std::string eval = "eval --weights run/model.safetensors --data scans --val-split 0.25";
+  const std::string eval = "eval --weights run/model.safetensors" + flags;
   EXPECT_EQ(result_of(eval)["val_loss"], trained["val_loss"]);
   EXPECT_NE(result_of(eval + " --intensity-range 0,65535")["val_loss"], trained["val_loss"]);
   expect_error("train --data scans --mean 123,116,103", 2, "White is 1");
