@@ -56,10 +56,9 @@ Hardware::Kind kind_of(cl_device_id device) {
              : Hardware::Kind::card;
 }
 
-Hardware described(const Owned<cl_device_id>& id, cl_platform_id platform) {
-  cl_device_id device = id.get();
+Hardware described(cl_device_id device, cl_platform_id platform) {
   Hardware hardware;
-  hardware.id = id;
+  hardware.id = device;
   hardware.kind = kind_of(device);
   hardware.name = text_property(clGetDeviceInfo, device, CL_DEVICE_NAME);
   hardware.platform = text_property(clGetPlatformInfo, platform, CL_PLATFORM_NAME);
@@ -87,12 +86,12 @@ void add_with_tiles(const Hardware& card, cl_platform_id platform, std::vector<H
     tiles = listed<cl_device_id>([&](cl_uint room, cl_device_id* list, cl_uint* count) {
       constexpr std::array<cl_device_partition_property, 3> by_tile{
           CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN, CL_DEVICE_AFFINITY_DOMAIN_NUMA, 0};
-      return clCreateSubDevices(card.id.get(), by_tile.data(), room, list, count);
+      return clCreateSubDevices(card.id, by_tile.data(), room, list, count);
     });
   }
   if (tiles.empty()) all.push_back(card);
   for (std::size_t number = 0; number < tiles.size(); ++number) {
-    Hardware& tile = all.emplace_back(described({tiles[number], clReleaseDevice}, platform));
+    Hardware& tile = all.emplace_back(described(tiles[number], platform));
     if (!card.identity.empty() && tile.identity == card.identity)
       tile.identity += fmt::format("/{}", number);
   }
@@ -115,7 +114,7 @@ std::vector<Hardware> all_hardware() {
          })) {
       if (property<cl_bool>(device, CL_DEVICE_AVAILABLE) == CL_TRUE &&
           property<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE) == CL_TRUE)
-        add_with_tiles(described({device, [](cl_device_id) {}}, platform), platform, all);
+        add_with_tiles(described(device, platform), platform, all);
     }
   }
   return all;
@@ -128,7 +127,10 @@ std::string full_name(const Hardware& hardware) {
 }  // namespace
 
 Hardware choose_hardware(bool intel_gpu, int local_rank) {
-  std::vector<Hardware> devices = all_hardware();
+  // Tiles are made once and never released: a driver's thread may let go of a queue after we have,
+  // and PoCL then still reads the queue's device.
+  static const std::vector<Hardware> present = all_hardware();
+  std::vector<Hardware> devices = present;
   std::vector<std::string> names(devices.size());
   std::ranges::transform(devices, names.begin(), full_name);
   const std::string found = names.empty() ? "no device" : join(names, ", ");

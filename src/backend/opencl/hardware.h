@@ -12,7 +12,8 @@ struct Hardware {
   /// The best first.
   enum class Kind { card, integrated_gpu, other, processor };
 
-  Owned<cl_device_id> id;
+  /// Lasts as long as the process.
+  cl_device_id id = nullptr;
   Kind kind = Kind::other;
   /// An Intel GPU under Intel's own driver.
   bool intel_gpu = false;

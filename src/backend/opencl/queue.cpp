@@ -1,16 +1,42 @@
 #include "backend/opencl/queue.h"
 
-namespace residua::opencl {
+#include <map>
+#include <mutex>
 
-Queue::Queue(Hardware hardware) : hardware_(std::move(hardware)) {
-  constexpr const char* doing = "opening the device";
-  cl_device_id id = device();
-  context_ = created(clReleaseContext, doing, [&](cl_int* status) {
-    return clCreateContext(nullptr, 1, &id, nullptr, nullptr, status);
-  });
-  queue_ = created(clReleaseCommandQueue, doing,
-                   [&](cl_int* status) { return clCreateCommandQueue(context(), id, 0, status); });
+namespace residua::opencl {
+namespace {
+
+constexpr const char* opening = "opening the device";
+
+/// Never released, or a driver's thread could be destroying it while the process exits. Being the
+/// same each time, it also lets CLBlast reuse the kernels that it keeps for each context.
+cl_context context_of(cl_device_id device) {
+  static std::mutex mutex;
+  static std::map<cl_device_id, cl_context> contexts;
+  const std::scoped_lock lock(mutex);
+  cl_context& context = contexts[device];
+  if (context == nullptr) {
+    cl_int status = CL_SUCCESS;
+    context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, &status);
+    check(status, opening);
+  }
+  return context;
 }
+
+/// The queue's last owner may just have unmapped its memory.
+cl_int finish_and_release(cl_command_queue queue) {
+  clFinish(queue);
+  return clReleaseCommandQueue(queue);
+}
+
+}  // namespace
+
+Queue::Queue(Hardware hardware)
+    : hardware_(std::move(hardware)),
+      context_(context_of(device())),
+      queue_(created(finish_and_release, opening, [&](cl_int* status) {
+        return clCreateCommandQueue(context(), device(), 0, status);
+      })) {}
 
 void Queue::flush() const { check(clFlush(get()), "starting kernels"); }
 void Queue::finish() const { check(clFinish(get()), "running kernels"); }

@@ -4,14 +4,14 @@
 
 namespace residua::opencl {
 
-/// A context on one device, with the one queue in whose order all work runs.
+/// The one queue on a device, in whose order all work runs.
 class Queue {
  public:
   explicit Queue(Hardware hardware);
 
   [[nodiscard]] const Hardware& hardware() const { return hardware_; }
-  [[nodiscard]] cl_device_id device() const { return hardware_.id.get(); }
-  [[nodiscard]] cl_context context() const { return context_.get(); }
+  [[nodiscard]] cl_device_id device() const { return hardware_.id; }
+  [[nodiscard]] cl_context context() const { return context_; }
   [[nodiscard]] cl_command_queue get() const { return queue_.get(); }
 
   /// Lets the device begin.
@@ -23,7 +23,7 @@ class Queue {
 
  private:
   Hardware hardware_;
-  Owned<cl_context> context_;
+  cl_context context_;
   Owned<cl_command_queue> queue_;
 };
 

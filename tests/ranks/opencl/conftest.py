@@ -22,6 +22,8 @@ def cluster(cluster, pocl_cache):
         "POCL_CACHE_DIR": str(pocl_cache),
         # Or it compiles a kernel anew for each size of launch.
         "POCL_WORK_GROUP_SPECIALIZATION": "0",
+        # glibc then overwrites what is freed, so that a late use of it crashes.
+        "MALLOC_PERTURB_": "165",
     }
     return cluster
 

@@ -60,6 +60,12 @@ def test_each_rank_takes_a_tile(cluster, as_intel):
     assert "would share one GPU" in job.errors()[0]
 
 
+def test_a_tile_outlives_the_queues_that_the_driver_still_holds(cluster, as_intel):
+    flags = "--model resnet20 --image-size 8 --batch-size 2 --steps 1 --untimed-steps 1 --repeat 3"
+    job = cluster.start(as_intel(), "bench", *flags.split(), "--device=xpu", "--json=result.json")
+    assert [run["verdict"] for run in job.result()["runs"]] == ["pass"] * 3
+
+
 def test_diagnose_judges_each_tile(cluster, as_intel):
     flags = "--model resnet20 --image-size 12 --batch-size 4 --rounds 5 --tolerance 90%"
     job = cluster.launch("-np 2", f"{as_intel()} diagnose --device xpu {flags} --json result.json")

@@ -85,6 +85,22 @@ cl_event clCreateUserEvent(cl_context context, cl_int* status) {
   return NULL;
 }
 
+// A driver's own thread may be the last to let go of a queue. Here it is always late: it does so
+// when the next one is made.
+static cl_command_queue lingering;
+
+cl_int clReleaseCommandQueue(cl_command_queue queue) {
+  if (lingering) REAL(clReleaseCommandQueue)(lingering);
+  lingering = queue;
+  return CL_SUCCESS;
+}
+
+cl_command_queue clCreateCommandQueue(cl_context context, cl_device_id device,
+                                      cl_command_queue_properties properties, cl_int* status) {
+  clReleaseCommandQueue(NULL);
+  return REAL(clCreateCommandQueue)(context, device, properties, status);
+}
+
 // The first line is a comment that holds the options.
 static void keep_source(cl_program program, const char* options, const char* folder) {
   static int kept;
