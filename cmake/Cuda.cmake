@@ -1,7 +1,7 @@
 # The CUDA back end, as a module that libresidua loads on demand.
 set(RESIDUA_CUDA OFF CACHE BOOL "Build the CUDA module; needs CUDA 12 or 13 and cuDNN 9")
 set(RESIDUA_CUDA_ARCHITECTURE "" CACHE STRING
-    "The chip to compile for, such as 90; by default the oldest, whose PTX runs on all")
+    "The chip to compile for, such as 90; by default code for every chip")
 
 add_custom_target(residua_package_contents)
 if(NOT RESIDUA_CUDA)
@@ -30,15 +30,11 @@ set(cudnn_headers "${PROJECT_BINARY_DIR}/cudnn-headers")
 file(GLOB headers "${CUDNN_INCLUDE_DIR}/cudnn*.h")
 file(COPY ${headers} DESTINATION "${cudnn_headers}" FOLLOW_SYMLINK_CHAIN)
 
-set(every_chip 75-real 80-real 86-real 89-real 90)
-set(oldest_chip 75)
+# Machine code also runs on the later chips of its family, so sm_80's serves sm_86 and sm_89. The
+# driver compiles sm_90's PTX for newer ones.
+set(every_chip 75-real 80-real 90)
 if(CUDAToolkit_VERSION_MAJOR EQUAL 12)
-  list(PREPEND every_chip 70-real)
-  set(oldest_chip 70)
-endif()
-set(this_chip ${oldest_chip})
-if(RESIDUA_CUDA_ARCHITECTURE)
-  set(this_chip ${RESIDUA_CUDA_ARCHITECTURE})
+  set(every_chip 70-real 80-real 90)
 endif()
 
 add_library(residua_cuda_headers INTERFACE)
@@ -55,27 +51,42 @@ set_target_properties(residua_cuda_host PROPERTIES UNITY_BUILD ${RESIDUA_UNITY_B
 target_link_libraries(residua_cuda_host PRIVATE residua_cuda_headers)
 target_compile_definitions(residua_cuda_host PRIVATE RESIDUA_VERSION="${PROJECT_VERSION}")
 
-function(residua_cuda_module name chips output_folder)
-  add_library(${name} MODULE ${ARGN} ${kernel_sources} $<TARGET_OBJECTS:residua_cuda_host>)
-  target_link_libraries(${name} PRIVATE residua_cuda_headers "${CUDNN_LIBRARY}" ${CMAKE_DL_LIBS})
-  target_compile_options(${name} PRIVATE -Xptxas=--warn-on-spills)
+# Local memory is as slow as any other, so a kernel that needs it gets a warning, which fails CI.
+function(residua_cuda_kernels name chips)
+  add_library(${name} OBJECT EXCLUDE_FROM_ALL ${kernel_sources})
+  target_link_libraries(${name} PRIVATE residua_cuda_headers)
+  target_compile_options(${name} PRIVATE -Xptxas=--warn-on-spills,--warn-on-local-memory-usage
+                         -Wno-deprecated-gpu-targets)
   if(RESIDUA_WARNINGS_AS_ERRORS)
     target_compile_options(${name} PRIVATE --Werror=all-warnings -Xptxas=--warning-as-error)
   endif()
+  set_target_properties(${name} PROPERTIES CUDA_STANDARD 20 CUDA_ARCHITECTURES "${chips}"
+                        CUDA_RUNTIME_LIBRARY None)
+endfunction()
+
+function(residua_cuda_module name kernels output_folder)
+  add_library(${name} MODULE ${ARGN} $<TARGET_OBJECTS:${kernels}> $<TARGET_OBJECTS:residua_cuda_host>)
+  target_link_libraries(${name} PRIVATE residua_cuda_headers "${CUDNN_LIBRARY}" Threads::Threads
+                        ${CMAKE_DL_LIBS})
   # RUNPATH here, so that LD_LIBRARY_PATH can choose the cuDNN.
   target_link_options(${name} PRIVATE LINKER:--enable-new-dtags)
   set_target_properties(${name} PROPERTIES
     OUTPUT_NAME residua-cuda${CUDAToolkit_VERSION_MAJOR}
-    LIBRARY_OUTPUT_DIRECTORY "${output_folder}"
-    CUDA_STANDARD 20 CUDA_ARCHITECTURES "${chips}" CUDA_RUNTIME_LIBRARY None LINKER_LANGUAGE CXX
+    LIBRARY_OUTPUT_DIRECTORY "${output_folder}" CUDA_RUNTIME_LIBRARY None LINKER_LANGUAGE CXX
     BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN;$ORIGIN/..;${cudnn_folder};${CUDAToolkit_LIBRARY_DIR}")
 endfunction()
 
-residua_cuda_module(residua_cuda "${this_chip}" "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/residua")
+residua_cuda_kernels(residua_kernels_every_chip "${every_chip}")
+set(kernels residua_kernels_every_chip)
+if(RESIDUA_CUDA_ARCHITECTURE)
+  set(kernels residua_kernels_one_chip)
+  residua_cuda_kernels(${kernels} "${RESIDUA_CUDA_ARCHITECTURE}")
+endif()
+residua_cuda_module(residua_cuda ${kernels} "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/residua")
 install(TARGETS residua_cuda LIBRARY DESTINATION lib/residua)
 
-residua_cuda_module(residua_cuda_every_chip "${every_chip}" "${PROJECT_BINARY_DIR}/every-chip"
-                    EXCLUDE_FROM_ALL)
+residua_cuda_module(residua_cuda_every_chip residua_kernels_every_chip
+                    "${PROJECT_BINARY_DIR}/every-chip" EXCLUDE_FROM_ALL)
 add_dependencies(residua_package_contents residua_cuda_every_chip)
 install(TARGETS residua_cuda_every_chip LIBRARY DESTINATION lib/residua
         COMPONENT every_chip EXCLUDE_FROM_ALL)

@@ -13,3 +13,4 @@ scale-lr: 128
 schedule: step
 decay-epochs: [35, 75, 90]
 warmup-epochs: 5
+precision: auto

@@ -12,3 +12,4 @@ lr: 0.1
 schedule: step
 decay-epochs: [82, 123]
 warmup-epochs: 0
+precision: auto

@@ -7,3 +7,4 @@ crop-area: [0.35, 1]
 label-smoothing: 0.1
 optimizer: adamw
 lr: 5e-4
+precision: auto

@@ -17,3 +17,4 @@ scale-lr: 256
 schedule: step
 decay-epochs: [30, 60, 80]
 warmup-epochs: 5
+precision: auto

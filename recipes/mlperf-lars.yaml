@@ -18,3 +18,4 @@ lr: 10
 schedule: polynomial
 final-lr: 1e-4
 warmup-epochs: 5
+precision: auto

@@ -18,6 +18,17 @@ cuda_major_for_this_machine() {
   if ((chip < 75 || ${driver%%.*} < 580)); then echo 12; else echo 13; fi
 }
 
+# suits_this_machine NVCC CUDNN_HEADERS: false for a toolkit that is too new for the GPU in sight or
+# its driver. cuDNN dropped the chips before Turing in 9.11.
+suits_this_machine() {
+  local chip minor
+  chip=$(visible_chip)
+  [[ -n $chip ]] || return 0
+  [[ $(cuda_major_for_this_machine) == 13 || $("$1" --version) == *"release 12."* ]] || return 1
+  minor=$(awk '$1 == "#define" && $2 == "CUDNN_MINOR" { print $3 }' "$2/cudnn_version.h")
+  ((chip >= 75 || minor < 11))
+}
+
 # Prints "NVCC CUDNN_HEADERS CUDNN_LIBRARY", one a line, for an installed CUDA 12 or 13 with cuDNN 9.
 installed_toolkit() {
   local nvcc home folder header="" library=""
@@ -32,9 +43,11 @@ installed_toolkit() {
   for folder in /usr/lib{64,/"$(uname -m)-linux-gnu"} "$home"/lib{,64} "${CUDNN_ROOT:-$home}"/lib{,64}; do
     [[ -f $folder/libcudnn.so.9 ]] && library=$folder/libcudnn.so.9
   done
+  [[ -n $header && -n $library ]] || return 1
+  suits_this_machine "$nvcc" "$header" ||
+    { say "passing over $nvcc: it or its cuDNN is too new for this GPU or its driver" && return 1; }
   # An older nvcc refuses a newer host compiler.
-  [[ -n $header && -n $library ]] &&
-    "$nvcc" -ccbin "${CXX:-g++}" -std=c++20 -E -x cu /dev/null >/dev/null 2>&1 &&
+  "$nvcc" -ccbin "${CXX:-g++}" -std=c++20 -E -x cu /dev/null >/dev/null 2>&1 &&
     printf '%s\n' "$nvcc" "$header" "$library"
 }
 

@@ -25,17 +25,26 @@ add_dependencies(residua_tests residua_program)
 gtest_discover_tests(residua_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
 
-# The CUDA back end's own source, kernels included, on an emulated GPU. It needs no CUDA.
+# The CUDA back end's kernels, compiled for the host. A misaligned access traps, as on a GPU.
+file(GLOB cuda_kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/backend/cuda/kernels/*.cu")
+set_source_files_properties(${cuda_kernels} PROPERTIES LANGUAGE CXX)
+add_library(residua_emulated_kernels OBJECT ${cuda_kernels} backend/cuda/emulator/cuda.cpp)
+target_include_directories(residua_emulated_kernels PUBLIC backend/cuda "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(residua_emulated_kernels PUBLIC residua fmt::fmt)
+if(RESIDUA_SANITIZE)
+  target_compile_options(residua_emulated_kernels PRIVATE -O0)
+else()
+  target_compile_options(residua_emulated_kernels PRIVATE -O1 -fsanitize=alignment
+                         -fsanitize-undefined-trap-on-error)
+endif()
+
+# All of that back end which makes decisions, on an emulated GPU. It needs no CUDA.
 file(GLOB cuda_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/backend/cuda/*.cpp"
-     "${PROJECT_SOURCE_DIR}/src/backend/cuda/kernels/*.cu" backend/cuda/*.cpp
-     backend/cuda/emulator/*.cpp ranks/*.cpp)
-set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
-set(cuda_kernels ${cuda_sources})
-list(FILTER cuda_kernels INCLUDE REGEX "[.]cu$")
-set_source_files_properties(${cuda_kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-residua_test_program(residua_cuda_tests ${cuda_sources} support/helpers.cpp support/samples.cpp)
-target_include_directories(residua_cuda_tests PRIVATE backend/cuda)
-target_link_libraries(residua_cuda_tests PRIVATE GTest::gmock GTest::gtest_main TIFF::TIFF ZLIB::ZLIB)
+     backend/cuda/*.cpp ranks/*.cpp)
+residua_test_program(residua_cuda_tests ${cuda_sources} backend/cuda/emulator/emulated_gpu.cpp
+                     backend/cuda/emulator/stand_in_nccl.cpp support/helpers.cpp support/samples.cpp)
+target_link_libraries(residua_cuda_tests PRIVATE residua_emulated_kernels GTest::gmock
+                      GTest::gtest_main TIFF::TIFF ZLIB::ZLIB)
 gtest_discover_tests(residua_cuda_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
 # For the linter; tests/install builds it as a user would.
@@ -62,10 +71,16 @@ target_link_libraries(residua_allocation_test PRIVATE GTest::gtest_main)
 gtest_discover_tests(residua_allocation_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
 if(TARGET residua_cuda)
+  include(backend/cuda/rehearsal/Rehearsal.cmake)
   foreach(chip sm_75 sm_80 sm_90)
     add_test(NAME plans.${chip} COMMAND residua_program verify --device cuda --plan-for ${chip})
     set_tests_properties(plans.${chip} PROPERTIES LABELS plans)
   endforeach()
+  # This needs a `pytest` on PATH.
+  add_test(NAME plans.steps COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
+           PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider -rs -q
+           "${CMAKE_CURRENT_SOURCE_DIR}/backend/cuda/test_plans.py")
+  set_tests_properties(plans.steps PROPERTIES LABELS plans)
 endif()
 
 # These need a `pytest` on PATH with the packages in scripts/conda-oracles.txt.
@@ -88,7 +103,8 @@ foreach(family openmpi mpich)
   add_test(NAME ranks.${family} COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
            PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider -rs -q --durations 5
            "${CMAKE_CURRENT_SOURCE_DIR}/ranks" --ignore "${CMAKE_CURRENT_SOURCE_DIR}/ranks/monitor"
-           --ignore "${CMAKE_CURRENT_SOURCE_DIR}/ranks/opencl")
+           --ignore "${CMAKE_CURRENT_SOURCE_DIR}/ranks/opencl"
+           --ignore "${CMAKE_CURRENT_SOURCE_DIR}/ranks/rehearsal")
   set_tests_properties(ranks.${family} PROPERTIES LABELS ranks)
 endforeach()
 

@@ -7,6 +7,38 @@
 #include "graph/describe.h"
 
 namespace residua {
+namespace {
+
+/// For devices on which a download costs little more than the wait for the step.
+class DownloadingReadback final : public Readback {
+ public:
+  DownloadingReadback(Backend& backend, std::vector<DeviceRange> ranges)
+      : backend_(backend), ranges_(std::move(ranges)) {
+    for (const DeviceRange range : ranges_) bytes_.resize(bytes_.size() + range.size());
+  }
+
+  void start() override {}
+
+  [[nodiscard]] const std::byte* wait() override {
+    std::byte* next = bytes_.data();
+    for (const DeviceRange range : ranges_) {
+      backend_.download(next, range.data(), std::ssize(range));
+      next += range.size();
+    }
+    return bytes_.data();
+  }
+
+ private:
+  Backend& backend_;
+  std::vector<DeviceRange> ranges_;
+  std::vector<std::byte> bytes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Readback> Backend::make_readback(std::vector<DeviceRange> ranges) {
+  return std::make_unique<DownloadingReadback>(*this, std::move(ranges));
+}
 
 World& Backend::world() const { return world_ != nullptr ? *world_ : World::alone(); }
 
@@ -27,7 +59,7 @@ std::string Backend::remembered(const std::string& question,
   std::optional<std::string> answer = read_cached("kernels", key);
   if (!answer) {
     answer = decide();
-    write_cached("kernels", key, {*answer});
+    if (caches_choices_) write_cached("kernels", key, {*answer});
   }
   return answers_[key] = *answer;
 }
@@ -36,6 +68,14 @@ Kernel in_sequence(std::vector<Kernel> kernels) {
   return [kernels = std::move(kernels)] {
     for (const Kernel& kernel : kernels) kernel();
   };
+}
+
+Index operand_bytes(const Graph& graph, const Launch& launch) {
+  Index bytes = 0;
+  for (const auto* operands : {&launch.operands.reads, &launch.operands.writes}) {
+    for (const TensorId id : *operands) bytes += graph[id].bytes();
+  }
+  return bytes;
 }
 
 Launch own_launch(decltype(Launch::bind) bind, Index scratch_bytes) {

@@ -4,7 +4,9 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "backend/solver.h"
@@ -49,7 +51,14 @@ struct Launch {
   std::function<Kernel(const Addresses& addresses, std::byte* scratch)> bind;
   /// The error that its method allows itself, if that is more than rounding explains.
   double tolerance = 0;
+  /// How many kernels it starts on a GPU. A call into a library counts as one.
+  int kernel_count = 1;
+  /// Why it will run far below the device's speed. Empty unless the library has nothing better.
+  std::string weakness = {};
 };
+
+/// The bytes of all that it reads and writes, each tensor counted once for each.
+[[nodiscard]] Index operand_bytes(const Graph& graph, const Launch& launch);
 
 class World;
 
@@ -66,6 +75,30 @@ struct DeviceInfo {
 
 using DeviceMemory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
 
+using Warn = std::function<void(const std::string&)>;
+
+/// `count` pieces of memory of `width` bytes each, which begin `pitch` bytes apart.
+struct Strided {
+  Index count, width, pitch;
+};
+
+using DeviceRange = std::span<const std::byte>;
+
+/// Copies the same ranges of device memory to the host again and again, with one wait each time.
+class Readback {
+ public:
+  Readback() = default;
+  Readback(const Readback&) = delete;
+  Readback& operator=(const Readback&) = delete;
+  virtual ~Readback() = default;
+
+  /// Queues the copies behind the kernels started so far. Nothing may write to the ranges until
+  /// wait() has returned.
+  virtual void start() = 0;
+  /// The ranges' bytes, one after another. They stay valid until the next start().
+  [[nodiscard]] virtual const std::byte* wait() = 0;
+};
+
 /// A kind of device: its memory, and kernels for the operations in graph/ops.h.
 class Backend {
  public:
@@ -76,6 +109,8 @@ class Backend {
 
   [[nodiscard]] virtual DeviceInfo info() const = 0;
   [[nodiscard]] virtual bool supports(Precision precision) const = 0;
+  /// What --precision auto takes: the fastest mode that is fit for training.
+  [[nodiscard]] virtual Precision fastest_precision() const { return Precision::fp32; }
 
   /// Whether the host can use device addresses directly.
   [[nodiscard]] virtual bool shares_host_memory() const = 0;
@@ -88,7 +123,14 @@ class Backend {
   virtual void upload(std::byte* device, const void* host, Index bytes) = 0;
   /// Waits for the kernels started so far.
   virtual void download(void* host, const std::byte* device, Index bytes) = 0;
+  /// As download(), and packs the pieces. Either may be called from any one thread at a time.
+  virtual void download_strided(void* host, const std::byte* device, Strided pieces) = 0;
+  /// The back end must outlive it.
+  [[nodiscard]] virtual std::unique_ptr<Readback> make_readback(std::vector<DeviceRange> ranges);
   virtual void synchronize() = 0;
+  /// How long ago the device finished the last Readback that was started. Zero if it has not yet,
+  /// or cannot tell.
+  [[nodiscard]] virtual double idle_seconds() { return 0; }
 
   /// Chooses kernels. The launches may refer to `graph`, which must outlive them.
   [[nodiscard]] virtual std::vector<Launch> lower(const Graph& graph) = 0;
@@ -97,8 +139,9 @@ class Backend {
   [[nodiscard]] virtual std::vector<Launch> lower_for_sizing(const Graph& graph) {
     return lower(graph);
   }
-  /// Makes one kernel of a whole program's, to be replayed at every step.
-  [[nodiscard]] virtual Kernel seal(std::vector<Kernel> kernels) = 0;
+  /// Makes one kernel of a whole program's, to be replayed at every step. For a program
+  /// `with_collectives`, every rank must call it.
+  [[nodiscard]] virtual Kernel seal(std::vector<Kernel> kernels, bool with_collectives) = 0;
 
   /// A usage error unless the device can decode JPEGs. The back end must outlive the decoder.
   [[nodiscard]] virtual std::unique_ptr<DeviceDecoder> make_decoder(Shape batch);
@@ -121,8 +164,13 @@ class Backend {
   /// In the last training step, which has ended, on the device rather than in World::wait().
   [[nodiscard]] virtual double seconds_waited_for_ranks() const { return 0; }
 
+ protected:
+  /// Choices from now on hold for this run only. Returns false if that was so already.
+  bool stop_caching_choices() { return std::exchange(caches_choices_, false); }
+
  private:
   World* world_ = nullptr;
+  bool caches_choices_ = true;
   std::map<std::string, std::string> answers_;
 };
 

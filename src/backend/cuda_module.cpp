@@ -1,11 +1,23 @@
 #include "backend/cuda_module.h"
 
+#include <dlfcn.h>
+
+#include "backend/nvidia_libraries.h"
 #include "base/error.h"
 #include "base/modules.h"
 #include "base/text.h"
 
 namespace residua {
 namespace {
+
+/// The module links to cuDNN. Where the dynamic loader does not find that, it is loaded by its path
+/// first, which then satisfies the module.
+const CudaModule& load_cuda_module(const std::filesystem::path& file, int cuda_major) {
+  if (dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr) {
+    std::ignore = require_nvidia_library({"cuDNN 9", "libcudnn.so.9", fmt::format("nvidia-cudnn-cu{}", cuda_major), "cudnn"});
+  }
+  return load_table<CudaModule>(file, "residua_cuda_module");
+}
 
 template <class Use>
 auto with_first_working_module(const Use& use) {
@@ -14,7 +26,7 @@ auto with_first_working_module(const Use& use) {
     const std::filesystem::path file = module_path(fmt::format("cuda{}", major));
     if (std::error_code ignored; !std::filesystem::exists(file, ignored)) continue;
     try {
-      return use(load_table<CudaModule>(file, "residua_cuda_module"));
+      return use(load_cuda_module(file, major));
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::failure) throw;
       reasons.emplace_back(error.what());
@@ -27,9 +39,13 @@ auto with_first_working_module(const Use& use) {
 
 }  // namespace
 
-std::unique_ptr<Backend> open_cuda(bool deterministic, int local_rank) {
+std::unique_ptr<Backend> open_cuda(const CudaRequest& request) {
+  return with_first_working_module([&](const CudaModule& cuda) { return cuda.open(request); });
+}
+
+std::unique_ptr<Backend> open_described_cuda(const std::string& chip, const CudaRequest& request) {
   return with_first_working_module(
-      [&](const CudaModule& cuda) { return cuda.open(deterministic, local_rank); });
+      [&](const CudaModule& cuda) { return cuda.open_described(chip, request); });
 }
 
 Planner open_cuda_planner(const std::string& chip) {

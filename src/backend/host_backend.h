@@ -13,8 +13,9 @@ class HostBackend : public Backend {
   [[nodiscard]] DeviceMemory allocate(Index bytes) override;
   void upload(std::byte* device, const void* host, Index bytes) override;
   void download(void* host, const std::byte* device, Index bytes) override;
+  void download_strided(void* host, const std::byte* device, Strided pieces) override;
   void synchronize() override {}
-  [[nodiscard]] Kernel seal(std::vector<Kernel> kernels) override;
+  [[nodiscard]] Kernel seal(std::vector<Kernel> kernels, bool with_collectives) override;
 
  protected:
   /// As lower_each(), but it lowers the collectives itself.

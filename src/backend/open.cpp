@@ -10,14 +10,17 @@
 namespace residua {
 namespace {
 
-using Warn = std::function<void(const std::string&)>;
-
 std::unique_ptr<Backend> open_kind(const DeviceRequest& request, const Warn& warn) {
+  const CudaRequest cuda{request.deterministic, request.local_rank, warn};
+  if (request.described_chip) {
+    require_cuda_for_planning(request.kind);
+    return open_described_cuda(*request.described_chip, cuda);
+  }
   const bool automatic = request.kind == DeviceKind::automatic;
   const DeviceKind kind = automatic ? best_device_present() : request.kind;
   if (kind == DeviceKind::reference) return make_reference_backend();
   try {
-    if (kind == DeviceKind::cuda) return open_cuda(request.deterministic, request.local_rank);
+    if (kind == DeviceKind::cuda) return open_cuda(cuda);
     if (kind != DeviceKind::cpu)
       return open_opencl(
           {kind == DeviceKind::xpu, request.deterministic, request.local_rank, warn});
@@ -30,6 +33,11 @@ std::unique_ptr<Backend> open_kind(const DeviceRequest& request, const Warn& war
 }
 
 }  // namespace
+
+void require_cuda_for_planning(DeviceKind kind) {
+  if (kind != DeviceKind::cuda && kind != DeviceKind::automatic)
+    fail_usage("--plan-for: only --device cuda has plans. Use that, or leave this out.");
+}
 
 DeviceKind best_device_present() {
   if (nvidia_gpu_present()) return DeviceKind::cuda;

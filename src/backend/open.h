@@ -2,6 +2,7 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "backend/backend.h"
@@ -24,15 +25,19 @@ struct DeviceRequest {
   bool deterministic = false;
   /// Which of a host's GPUs to take, where a process sees more than its own.
   int local_rank = 0;
+  /// An NVIDIA chip such as "sm_90", to compile for in place of a device. Nothing can run then.
+  std::optional<std::string> described_chip = {};
 };
 
 /// What `auto` tries: an NVIDIA GPU or else an Intel card, usable or not, or else the CPU. Other
 /// OpenCL devices are never taken unasked, since our CPU back end may well be faster.
 [[nodiscard]] DeviceKind best_device_present();
 
+/// A usage error for any device whose chips --plan-for cannot describe.
+void require_cuda_for_planning(DeviceKind kind);
+
 /// A device asked for by name is never replaced by another. When `auto` passes over a GPU, it
-/// gives `warn` the reason.
-[[nodiscard]] std::unique_ptr<Backend> open_backend(
-    const DeviceRequest& request, const std::function<void(const std::string&)>& warn);
+/// gives `warn` the reason. The back end keeps `warn` for what it has to say later.
+[[nodiscard]] std::unique_ptr<Backend> open_backend(const DeviceRequest& request, const Warn& warn);
 
 }  // namespace residua

@@ -1,5 +1,7 @@
 #include "backend/runtime.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace residua {
@@ -28,6 +30,14 @@ void Runtime::download(std::string_view buffer, Index offset, void* host, Index 
   backend_->download(host, locate(buffer, offset, bytes), bytes);
 }
 
+std::string Runtime::contents(std::string_view buffer) const {
+  const auto planned = plan_.buffer_bytes.find(buffer);
+  if (planned == plan_.buffer_bytes.end()) return {};
+  std::string bytes(planned->second, '\0');
+  download(buffer, 0, bytes.data(), planned->second);
+  return bytes;
+}
+
 std::byte* Runtime::locate(std::string_view buffer, Index offset, Index bytes) const {
   const auto planned = plan_.buffer_bytes.find(buffer);
   require(planned != plan_.buffer_bytes.end() && offset + bytes <= planned->second,
@@ -47,7 +57,7 @@ Program Runtime::bind(const Graph& graph, std::vector<Launch> launches,
     std::byte* scratch = arena_.get() + layout.scratch_offsets[program.kernels.size()];
     program.kernels.push_back(launch.bind(program.addresses, scratch));
   }
-  program.replay = backend_->seal(program.kernels);
+  program.replay = backend_->seal(program.kernels, std::ranges::any_of(graph.ops(), is_collective));
   return program;
 }
 

@@ -34,6 +34,8 @@ class Runtime {
   /// `offset` and `bytes` pick a part of the named persistent buffer.
   void upload(std::string_view buffer, Index offset, const void* host, Index bytes);
   void download(std::string_view buffer, Index offset, void* host, Index bytes) const;
+  /// Downloads a whole persistent buffer. Empty if no program has it.
+  [[nodiscard]] std::string contents(std::string_view buffer) const;
 
   /// The address of such a part on the device.
   [[nodiscard]] std::byte* locate(std::string_view buffer, Index offset, Index bytes) const;

@@ -57,7 +57,7 @@ AllReduceOutcome time_all_reduce(RunConfig config, World& world, const EventSink
   job.config = std::move(config);
   job.world = &world;
   job.sink = sink;
-  place_rank(job);
+  place_rank(job, Task::bench);
   if (job.config.trace) world.start_timeline();
   AllReduceOutcome outcome{job.device(), job.placements, world.size()};
   for (Index count = 1; count <= Index{64} << 20; count *= 4) {

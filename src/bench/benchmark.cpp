@@ -4,38 +4,16 @@
 #include <utility>
 
 #include "base/machine.h"
-#include "bench/audit.h"
 #include "bench/verify.h"
 #include "graph/describe.h"
 #include "train/kfac.h"
 #include "train/loop.h"
 #include "train/options.h"
 #include "train/ranks.h"
+#include "train/step_audit.h"
 
 namespace residua {
 namespace {
-
-std::vector<Pass> passes_for(const Job& job) {
-  if (!job.config.forward_only.value_or(false)) return {Pass::training};
-  if (job.weights) return {Pass::inference};
-  return {Pass::inference, Pass::calibration};
-}
-
-std::vector<Check> audit_first_step(Engine& engine, Pass pass) {
-  constexpr Index samples = 256;
-  // Loss scaling starts high and overflows by design until it has come down.
-  constexpr int most_halvings = 30;
-  while (true) {
-    Index skipped = engine.skipped_steps();
-    auto checks = audit_program(engine.runtime().backend(), engine.program(pass), samples);
-    if (engine.skipped_steps() == skipped || skipped >= most_halvings) return checks;
-    // Plain steps get it there far sooner than audited ones.
-    while (engine.skipped_steps() > skipped && skipped < most_halvings) {
-      skipped = engine.skipped_steps();
-      engine.start(pass);
-    }
-  }
-}
 
 bool is_finite(const StepOutcome& step) {
   return std::isfinite(step.loss) &&
@@ -53,11 +31,9 @@ std::map<std::string, std::string> options_that_shape_work(const RunConfig& conf
   return options;
 }
 
-}  // namespace
-
-BenchOutcome run_benchmark(Job& job, const BenchObserver& on_step) {
+BenchOutcome audit_and_time(Job& job, const BenchObserver& on_step) {
   const RunConfig& config = job.config;
-  const std::vector<Pass> passes = passes_for(job);
+  const std::vector<Pass> passes = job.benchmark_passes();
   const Pass pass = passes.front();
   Engine engine = job.make_engine(passes);
 
@@ -93,7 +69,7 @@ BenchOutcome run_benchmark(Job& job, const BenchObserver& on_step) {
                        "decompose its factors. train counts them all."});
     start_kfac_step(engine, 0);
   }
-  outcome.checks = audit_first_step(engine, pass);
+  outcome.checks = audit_step(engine, pass, 0, schedule.peak_rate, /*samples=*/256);
 
   Check finite{"steps whose results were not finite"};
   const Index steps = outcome.untimed_steps + config.steps.value();
@@ -135,9 +111,17 @@ BenchOutcome run_benchmark(Job& job, const BenchObserver& on_step) {
   }
   outcome.peak_resident_bytes = peak_resident_bytes();
   outcome.skipped_images = loader ? std::ssize(skipped_by_any(world, loader->skipped())) : 0;
+  return outcome;
+}
+
+}  // namespace
+
+BenchOutcome run_benchmark(Job& job, const BenchObserver& on_step) {
+  BenchOutcome outcome = audit_and_time(job, on_step);
+  // The job's own programs are gone by now, for they may have filled the device.
   std::ranges::move(verify_whole_step(*job.backend, outcome.run.precision),
                     std::back_inserter(outcome.checks));
-  outcome.checks = with_other_ranks_failures(world, std::move(outcome.checks));
+  outcome.checks = with_other_ranks_failures(*job.world, std::move(outcome.checks));
   outcome.verdict = verdict_of(outcome.checks);
   return outcome;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/check.h"
+#include "backend/audit/check.h"
 #include "bench/profile.h"
 #include "bench/rank_figures.h"
 #include "bench/statistics.h"

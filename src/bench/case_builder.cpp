@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "backend/runtime.h"
-#include "bench/audit.h"
+#include "backend/audit/audit.h"
 #include "graph/elements.h"
 
 namespace residua {

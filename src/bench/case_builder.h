@@ -4,7 +4,7 @@
 
 #include "backend/backend.h"
 #include "base/random.h"
-#include "bench/check.h"
+#include "backend/audit/check.h"
 
 namespace residua {
 

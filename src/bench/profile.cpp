@@ -31,9 +31,7 @@ std::vector<ProfileRow> profile_program(Backend& backend, const Program& program
     ++row->calls;
     row->seconds += quantile(samples[i], 0.5);
     for (const Op& operation : launch.ops) row->flops += flops_of(graph, operation);
-    for (const auto* operands : {&launch.operands.reads, &launch.operands.writes}) {
-      for (const TensorId id : *operands) row->bytes += static_cast<double>(graph[id].bytes());
-    }
+    row->bytes += static_cast<double>(operand_bytes(graph, launch));
   }
   std::ranges::sort(rows, std::greater(), &ProfileRow::seconds);
   return rows;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/check.h"
+#include "backend/audit/check.h"
 #include "comm/world.h"
 #include "train/events.h"
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "bench/check.h"
+#include "backend/audit/check.h"
 
 namespace residua {
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "backend/planner.h"
-#include "bench/check.h"
+#include "backend/audit/check.h"
 
 namespace residua {
 

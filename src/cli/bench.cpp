@@ -58,6 +58,11 @@ int bench_command(const Invocation& invocation) {
   if (sweeps && (network || config.trace))
     fail_usage(
         "--allreduce and --trace take one run, not a sweep. Leave out the lists and --repeat.");
+  if (config.plan_for && (sweeps || network || world.size() > 1)) {
+    fail_usage(
+        "--plan-for compiles one step for one GPU. Leave out lists, --repeat, --allreduce and the "
+        "launcher.");
+  }
   const std::vector<SweepPoint> points = expand_sweep(config, invocation.lists);
   Output output(config, world);
   LiveView view(config, Task::bench, world, output.console());
@@ -68,8 +73,14 @@ int bench_command(const Invocation& invocation) {
     return exit_code_for(verdict_of(outcome.checks));
   }
   Job job = prepare_job(config, Task::bench, output.console().sink(), {.world = &world});
+  if (config.plan_for) {
+    output.console().print(run_heading(job.summary()));
+    const StepPlan plan = plan_step(job);
+    output.finish(step_plan_summary(plan), step_plan_json(plan));
+    return 0;
+  }
   const BenchOutcome outcome = time_one(job, output, view);
-  output.finish(bench_summary(outcome), bench_json(outcome));
+  output.finish(bench_summary(outcome) + peak_hint(config, job), bench_json(outcome));
   return exit_code_for(outcome.verdict);
 }
 

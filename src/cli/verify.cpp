@@ -1,5 +1,4 @@
 #include "backend/cuda_module.h"
-#include "base/error.h"
 #include "cli/command.h"
 #include "report/json.h"
 #include "report/summaries.h"
@@ -9,12 +8,11 @@ namespace {
 
 VerifyOutcome verify(RunConfig config, const EventSink& sink) {
   if (!config.plan_for) {
-    const auto backend = open_device(config, sink);
+    const auto backend = open_device(config, Task::verify, sink);
     return verify_device(*backend, config.precision.value());
   }
-  if (config.device.value_or(DeviceKind::cuda) != DeviceKind::cuda) {
-    fail_usage("--plan-for: only --device cuda has plans. Use that, or leave this out.");
-  }
+  require_cuda_for_planning(config.device.value_or(DeviceKind::cuda));
+  if (config.auto_precision) std::ignore = open_device(config, Task::verify, sink);
   return verify_plans(open_cuda_planner(*config.plan_for), config.precision);
 }
 

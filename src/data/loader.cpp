@@ -58,7 +58,9 @@ class Loader::Ring {
       parallel_parts(builder.pieces(), [&](Index piece) { builder.render(piece); });
     }
     waited_seconds_ += clock.seconds();
+    const Stopwatch finishing;
     for (const auto& [sample, message] : builder.finish()) damage_.note(sample, message);
+    if (options_.decoder != nullptr) note_decoding(finishing.seconds());
     return builder.batch();
   }
 
@@ -73,6 +75,19 @@ class Loader::Ring {
   };
 
   [[nodiscard]] bool training() const { return options_.augmentation.has_value(); }
+
+  /// A device decodes beside its running step, so only the time by which it outlasts that is a wait.
+  void note_decoding(double seconds) {
+    constexpr Index late_batches_to_warn_of = 20;
+    const double waited = std::min(seconds, options_.device_idle_seconds());
+    waited_seconds_ += waited;
+    if (!training() || late_batches_ == late_batches_to_warn_of) return;
+    late_batches_ = waited > 0.1 * seconds ? late_batches_ + 1 : 0;
+    if (late_batches_ < late_batches_to_warn_of) return;
+    options_.warn(
+        "--decode gpu does not keep up, so every step waits for its images. --decode cpu may be "
+        "faster; residua data bench times each.");
+  }
 
   void start(Index step) {
     const Index epoch = step / batches_per_epoch();
@@ -102,6 +117,8 @@ class Loader::Ring {
   Index ordered_epoch_ = -1;
   std::vector<Index> order_;
   double waited_seconds_ = 0;
+  /// How many in a row the device has had to wait for.
+  Index late_batches_ = 0;
   /// Last, so that its threads end before what they work on.
   WorkQueue queue_;
 };

@@ -19,7 +19,7 @@ struct LoaderOptions {
   std::uint64_t seed = 0;
   /// A damaged image keeps its slot, at weight zero, until there are more than this many.
   std::optional<Index> max_bad_images = {};
-  /// Told once about each damaged image.
+  /// Told once about each damaged image, and about a device's decoder that does not keep up.
   std::function<void(const std::string&)> warn = [](const std::string& /*text*/) {};
   /// As ImageCache takes it.
   std::optional<Index> cache_bytes = {};
@@ -30,6 +30,8 @@ struct LoaderOptions {
   DeviceDecoder* decoder = nullptr;
   /// Called before it waits for a batch, so that time in which a device works does not count.
   std::function<void()> before_waiting = [] {};
+  /// How long the device has had no step to run, which is how its decoder's delay is measured.
+  std::function<double()> device_idle_seconds = [] { return 0.0; };
 };
 
 /// Prepares batches ahead, in a bounded ring. A batch depends on the options and its step alone.

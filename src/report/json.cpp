@@ -168,6 +168,25 @@ std::string bench_json(const BenchOutcome& outcome) {
   return text_of(json);
 }
 
+std::string step_plan_json(const StepPlan& plan) {
+  Json json = document("bench", plan.run);
+  json.update(Json{{"executed", false},
+                   {"forward_only", plan.forward_only},
+                   {"launches", plan.launches},
+                   {"bytes_per_step", plan.bytes_per_step},
+                   {"planned_mib", mebibytes(plan.planned_bytes)},
+                   {"available_mib", mebibytes(plan.available_bytes)},
+                   {"fits", plan.fits()},
+                   {"largest_batch_size", plan.largest_batch_size},
+                   {"weak_plans", Json::array()}});
+  for (const WeakPlan& weak : plan.weak_plans) {
+    json["weak_plans"].push_back({{"operation", weak.operation},
+                                  {"implementation", weak.implementation},
+                                  {"reason", weak.reason}});
+  }
+  return text_of(json);
+}
+
 std::string sweep_json(const Sweep& sweep) {
   Json json = document("bench");
   json.update(Json{{"verdict", name_of(sweep.verdict())},

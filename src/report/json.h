@@ -5,6 +5,7 @@
 
 #include "bench/allreduce.h"
 #include "bench/benchmark.h"
+#include "bench/step_plan.h"
 #include "bench/verify.h"
 #include "train/evaluation.h"
 #include "train/training.h"
@@ -14,6 +15,7 @@ namespace residua {
 
 [[nodiscard]] std::string training_json(const TrainingOutcome& outcome);
 [[nodiscard]] std::string bench_json(const BenchOutcome& outcome);
+[[nodiscard]] std::string step_plan_json(const StepPlan& plan);
 [[nodiscard]] std::string sweep_json(const Sweep& sweep);
 [[nodiscard]] std::string allreduce_json(const AllReduceOutcome& outcome);
 [[nodiscard]] std::string verify_json(const VerifyOutcome& outcome);

@@ -4,6 +4,7 @@
 
 #include "bench/allreduce.h"
 #include "bench/benchmark.h"
+#include "bench/step_plan.h"
 #include "bench/verify.h"
 #include "train/evaluation.h"
 #include "train/training.h"
@@ -16,6 +17,9 @@ namespace residua {
 
 [[nodiscard]] std::string training_summary(const TrainingOutcome& outcome);
 [[nodiscard]] std::string bench_summary(const BenchOutcome& outcome);
+/// Points to --config peak, after a run on a GPU that left its precision open. Otherwise empty.
+[[nodiscard]] std::string peak_hint(const RunConfig& asked, const Job& job);
+[[nodiscard]] std::string step_plan_summary(const StepPlan& plan);
 [[nodiscard]] std::string sweep_summary(const Sweep& sweep);
 [[nodiscard]] std::string allreduce_summary(const AllReduceOutcome& outcome);
 [[nodiscard]] std::string verify_summary(const VerifyOutcome& outcome);

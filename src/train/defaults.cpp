@@ -135,6 +135,18 @@ Index choose_batch_size(RunConfig& config, const Splits& data, bool small, Index
 
 }  // namespace
 
+void choose_precision(RunConfig& config, Task task, const Backend& backend) {
+  const bool gpu = !backend.shares_host_memory();
+  // --allow-tf32 speaks of fp32, so whoever gives it alone means fp32.
+  const bool allows_tf32 = config.allow_tf32.value_or(false);
+  if (!config.precision && task == Task::train && gpu && !allows_tf32) config.auto_precision = true;
+  fill_in(config.precision, config.auto_precision ? backend.fastest_precision() : Precision::fp32);
+  if (allows_tf32 && config.precision == Precision::fp32 && gpu &&
+      backend.supports(Precision::tf32)) {
+    config.precision = Precision::tf32;
+  }
+}
+
 ModelCard choose_card(RunConfig& config, Task task, const Splits& data,
                       const std::optional<SafetensorsFile>& weights, const EventSink& sink) {
   ModelCard card;

@@ -9,6 +9,9 @@
 // suits the data. Choices are written back to the config, so that saving it repeats the run.
 namespace residua {
 
+/// Leaves a precision that the device has in `config`, where the user named none.
+void choose_precision(RunConfig& config, Task task, const Backend& backend);
+
 /// The model, its classes and its input; for training also the augmentation.
 [[nodiscard]] ModelCard choose_card(RunConfig& config, Task task, const Splits& data,
                                     const std::optional<SafetensorsFile>& weights,

@@ -21,7 +21,21 @@ float total_weight(const Batch& batch) {
   return total > 0 ? total : 1;
 }
 
+/// Returns the end of what it has read.
+const std::byte* load_floats(DType type, const std::byte* bytes, std::span<float> values) {
+  for (Index i = 0; i < std::ssize(values); ++i)
+    values[i] = static_cast<float>(load_element(type, bytes, i));
+  return bytes + std::ssize(values) * size_of(type);
+}
+
+bool learns(Pass pass) { return pass != Pass::inference && pass != Pass::calibration; }
+
 }  // namespace
+
+double StepResults::loss(const Batch& batch) const {
+  return std::inner_product(losses.begin(), losses.end(), batch.weights.begin(), 0.0) /
+         total_weight(batch);
+}
 
 Engine::Engine(Backend& backend, const Network& network, ProgramSpec spec)
     : network_(&network),
@@ -30,9 +44,27 @@ Engine::Engine(Backend& backend, const Network& network, ProgramSpec spec)
       kfac_(spec_.kfac_plan(network)),
       runtime_(compile(backend, network, spec_)),
       per_sample_(spec_.batch_size),
-      per_logit_(spec_.batch_size * network.classes()) {
-  converted_.reserve(per_logit_.size() * size_of(activation_type(spec_.precision)));
+      per_logit_(spec_.batch_size * network.classes()),
+      losses_(per_sample_.size()),
+      logits_(per_logit_.size()) {
   if (spec_.trains()) set_constants();
+  make_readbacks();
+}
+
+// await_results() takes them apart in the same order.
+void Engine::make_readbacks() {
+  const auto range = [&](std::string_view buffer, std::size_t count, DType type) {
+    const Index bytes = static_cast<Index>(count) * size_of(type);
+    return DeviceRange(runtime_.locate(buffer, 0, bytes), bytes);
+  };
+  const DeviceRange logits = range(buffer::logits, logits_.size(), activation_type(spec_.precision));
+  inference_results_ = runtime_.backend().make_readback({logits});
+  if (!spec_.trains()) return;
+  std::vector ranges{range(buffer::losses, losses_.size(), master_type(spec_.precision))};
+  if (spec_.counts_hits) ranges.push_back(logits);
+  if (!decay_in_loss_.empty())
+    ranges.push_back(range(buffer::parameter_squares, decay_in_loss_.size(), DType::f64));
+  learning_results_ = runtime_.backend().make_readback(std::move(ranges));
 }
 
 void Engine::set_constants() {
@@ -46,7 +78,6 @@ void Engine::set_constants() {
                       static_cast<float>(spec_.update.first_square)));
   }
   if (spec_.update.measures_parameters) decay_in_loss_ = decay_in_loss(*network_, spec_.update);
-  parameter_squares_.resize(decay_in_loss_.size());
   write_dropout_scales(*this);
   if (!kfac_) return;
   set_scalar(buffer::fresh_factors, 1);
@@ -115,24 +146,25 @@ void Engine::set_scalar(std::string_view buffer, double value) {
   runtime_.upload(buffer, 0, &stored, size_of(type));
 }
 
-double Engine::loss(const Batch& batch) {
-  read(buffer::losses, 0, per_sample_);
-  return std::inner_product(per_sample_.begin(), per_sample_.end(), batch.weights.begin(), 0.0) /
-         total_weight(batch);
+Readback& Engine::readback_for(Pass pass) const {
+  return learns(pass) ? *learning_results_ : *inference_results_;
 }
 
-double Engine::decay_loss() {
-  if (parameter_squares_.empty()) return 0;
-  runtime_.download(buffer::parameter_squares, 0, parameter_squares_.data(),
-                    std::ssize(parameter_squares_) * size_of(DType::f64));
-  return std::inner_product(parameter_squares_.begin(), parameter_squares_.end(),
-                            decay_in_loss_.begin(), 0.0) /
-         (2 * spec_.loss_factor);
-}
-
-std::span<const float> Engine::logits() {
-  read_as(activation_type(spec_.precision), buffer::logits, 0, per_logit_);
-  return per_logit_;
+StepResults Engine::await_results(Pass pass) {
+  const std::byte* next = readback_for(pass).wait();
+  StepResults results;
+  if (learns(pass)) {
+    next = load_floats(master_type(spec_.precision), next, losses_);
+    results.losses = losses_;
+  }
+  if (!learns(pass) || spec_.counts_hits) {
+    next = load_floats(activation_type(spec_.precision), next, logits_);
+    results.logits = logits_;
+  }
+  for (Index s = 0; pass == Pass::training && s < std::ssize(decay_in_loss_); ++s)
+    results.decay_loss += load_as<double>(next, s) * decay_in_loss_[s];
+  results.decay_loss /= 2 * spec_.loss_factor;
+  return results;
 }
 
 Index Engine::skipped_steps() {
@@ -157,10 +189,7 @@ void Engine::write(std::string_view buffer, Index offset, std::span<const float>
 }
 
 void Engine::read(std::string_view buffer, Index offset, std::span<float> values) {
-  read_as(master_type(spec_.precision), buffer, offset, values);
-}
-
-void Engine::read_as(DType type, std::string_view buffer, Index offset, std::span<float> values) {
+  const DType type = master_type(spec_.precision);
   const Index bytes = std::ssize(values) * size_of(type);
   if (type == DType::f32) {
     runtime_.download(buffer, offset * size_of(type), values.data(), bytes);
@@ -168,9 +197,7 @@ void Engine::read_as(DType type, std::string_view buffer, Index offset, std::spa
   }
   converted_.resize(bytes);
   runtime_.download(buffer, offset * size_of(type), converted_.data(), bytes);
-  for (Index i = 0; i < std::ssize(values); ++i) {
-    values[i] = static_cast<float>(load_element(type, converted_.data(), i));
-  }
+  load_floats(type, converted_.data(), values);
 }
 
 }  // namespace residua

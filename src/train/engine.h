@@ -7,6 +7,19 @@
 
 namespace residua {
 
+/// What the host reads after a batch. It stays valid until the next results are awaited.
+struct StepResults {
+  /// By sample; empty unless the pass learns.
+  std::span<const float> losses = {};
+  /// Row by row. A pass that learns has them only if the engine counts hits.
+  std::span<const float> logits = {};
+  /// Half the weight decay times the squared weights before the step, if the update measures them.
+  double decay_loss = 0;
+
+  /// The weighted mean over `batch`, which the pass must have run on.
+  [[nodiscard]] double loss(const Batch& batch) const;
+};
+
 /// A network compiled for a device: its programs over one state, and the host's access to them.
 /// Once built, feeding it and stepping it allocate nothing.
 class Engine {
@@ -32,13 +45,16 @@ class Engine {
   void prepare_step(Index step, double learning_rate);
   void start(Pass pass) const { program(pass).replay(); }
 
+  /// Asks for the results of the pass that was started last. The next batch may be fed meanwhile.
+  void request_results(Pass pass) { readback_for(pass).start(); }
+
   // These wait for the last step.
-  /// The weighted mean over `batch`, which a training step must have run on.
-  [[nodiscard]] double loss(const Batch& batch);
-  /// Half the weight decay times the squared weights before the step, if the update measures them.
-  [[nodiscard]] double decay_loss();
-  /// Row by row; valid until the next call.
-  [[nodiscard]] std::span<const float> logits();
+  /// What request_results() asked for.
+  [[nodiscard]] StepResults await_results(Pass pass);
+  [[nodiscard]] StepResults results(Pass pass) {
+    request_results(pass);
+    return await_results(pass);
+  }
   /// Steps whose gradients overflowed under loss scaling, and which therefore changed nothing.
   [[nodiscard]] Index skipped_steps();
 
@@ -50,7 +66,8 @@ class Engine {
   void set_constants();
   void set_scalar(std::string_view buffer, double value);
   void feed_pixels(const Batch& batch);
-  void read_as(DType type, std::string_view buffer, Index offset, std::span<float> values);
+  void make_readbacks();
+  [[nodiscard]] Readback& readback_for(Pass pass) const;
 
   const Network* network_;
   ProgramSpec spec_;
@@ -62,7 +79,8 @@ class Engine {
   std::vector<std::byte> converted_;
   /// By segment.
   std::vector<double> decay_in_loss_;
-  std::vector<double> parameter_squares_;
+  std::unique_ptr<Readback> learning_results_, inference_results_;
+  std::vector<float> losses_, logits_;
 };
 
 }  // namespace residua

@@ -45,6 +45,8 @@ struct RunSummary {
   bool new_head = false;
   /// Absent unless some are frozen.
   std::optional<Index> trained_parameters = {};
+  /// The precision is the device's choice and not the user's.
+  bool auto_precision = false;
 };
 
 struct Scores {

@@ -12,6 +12,7 @@
 #include "train/hub.h"
 #include "train/input.h"
 #include "train/learning.h"
+#include "train/peak_batch.h"
 #include "train/ranks.h"
 #include "train/weights.h"
 
@@ -19,8 +20,11 @@ namespace residua {
 namespace {
 
 void check_flags(RunConfig& config, Task task, const JobInputs& inputs) {
-  if (config.batch_size && config.global_batch_size) {
+  if ((config.batch_size || config.auto_batch_size) && config.global_batch_size) {
     fail_usage("--batch-size and --global-batch-size say the same thing. Give only one.");
+  }
+  if (config.auto_batch_size && task != Task::bench) {
+    fail_usage("--batch-size auto, which --config peak sets, is only for bench. Give a number.");
   }
   if (config.accumulate > 1 && config.forward_only.value_or(false)) {
     fail_usage("--accumulate adds up gradients, and --forward-only has none. Leave one out.");
@@ -128,6 +132,7 @@ RunSummary Job::summary() const {
                  global_batch_size(),
                  placements};
   run.new_head = new_head;
+  run.auto_precision = config.auto_precision;
   if (network && config.freeze)
     run.trained_parameters = network->parameter_count(/*with_frozen=*/false);
   if (set && !is_synthetic(*set)) run.data = {set->origin, set->format, set->numbering};
@@ -153,7 +158,14 @@ LoaderOptions Job::loader_options(bool training) const {
             const World::Doing doing(device->world(),
                                      training ? Activity::waiting : Activity::unhurried);
             device->synchronize();
-          }};
+          },
+      .device_idle_seconds = [device = backend.get()] { return device->idle_seconds(); }};
+}
+
+std::vector<Pass> Job::benchmark_passes() const {
+  if (!config.forward_only.value_or(false)) return {Pass::training};
+  if (weights) return {Pass::inference};
+  return {Pass::inference, Pass::calibration};
 }
 
 ProgramSpec Job::program_spec(std::vector<Pass> passes) const {
@@ -202,17 +214,13 @@ void use_threads(const RunConfig& config, const EventSink& sink) {
   set_thread_count(static_cast<int>(config.threads.value_or(cores)));
 }
 
-std::unique_ptr<Backend> open_device(RunConfig& config, const EventSink& sink, int local_rank) {
+std::unique_ptr<Backend> open_device(RunConfig& config, Task task, const EventSink& sink, int local_rank) {
   use_threads(config, sink);
-  config.precision = config.precision.value_or(Precision::fp32);
   std::unique_ptr<Backend> backend =
-      open_backend({config.device.value_or(DeviceKind::automatic), *config.precision,
-                    config.deterministic.value_or(false), local_rank},
+      open_backend({config.device.value_or(DeviceKind::automatic), config.precision.value_or(Precision::fp32),
+                    config.deterministic.value_or(false), local_rank, config.plan_for},
                    warnings_to(sink));
-  if (config.allow_tf32.value_or(false) && config.precision == Precision::fp32 &&
-      !backend->shares_host_memory() && backend->supports(Precision::tf32)) {
-    config.precision = Precision::tf32;
-  }
+  choose_precision(config, task, *backend);
   return backend;
 }
 
@@ -226,7 +234,7 @@ Job prepare_job(RunConfig config, Task task, const EventSink& sink, JobInputs in
   job.config = std::move(config);
   job.sink = sink;
   job.world = inputs.world;
-  place_rank(job, inputs.local_rank);
+  place_rank(job, task, inputs.local_rank);
   job.world->leader_first([&] {
     if (job.config.weights) job.weights = open_weights(*job.config.weights, notices_to(sink));
     job.data = gather_data(job, task, inputs);
@@ -238,12 +246,13 @@ Job prepare_job(RunConfig config, Task task, const EventSink& sink, JobInputs in
   adopt_card_classes(job);
   if (!input_only) build_network(job, inputs.architecture);
   choose_recipe(job.config, task, job.data, job.card, job.world->size());
+  if (job.config.auto_batch_size) job.config.batch_size = peak_batch_size(job);
   if (job.config.no_decay)
     std::ignore = select_variables(*job.network, *job.config.no_decay, "--no-decay");
   check_ranks_agree(job, task);
   if (job.config.trace) job.world->start_timeline();
   if (job.data.train) std::ignore = augmentation_of(job.config);
-  if (job.config.decode == Decoder::gpu && job.summary().data) {
+  if (job.config.decode == Decoder::gpu && job.summary().data && !job.config.plan_for) {
     job.decoder = job.backend->make_decoder(job.card.preprocessing.batch_shape(job.batch_size()));
   }
   return job;

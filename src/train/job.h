@@ -59,6 +59,8 @@ struct Job {
   [[nodiscard]] Loader make_loader(const ImageSet& set, bool training) const {
     return {set, loader_options(training)};
   }
+  /// What bench compiles. It times the first.
+  [[nodiscard]] std::vector<Pass> benchmark_passes() const;
   [[nodiscard]] ProgramSpec program_spec(std::vector<Pass> passes) const;
   void check_fits(std::vector<Pass> passes) const;
   /// Compiles the passes, and moves rank 0's weights into the engine or draws new ones.
@@ -67,8 +69,8 @@ struct Job {
 
 void use_threads(const RunConfig& config, const EventSink& sink);
 
-/// Sets the thread count and opens the device, filling in the defaults of both.
-[[nodiscard]] std::unique_ptr<Backend> open_device(RunConfig& config, const EventSink& sink,
+/// Sets the thread count and opens the device, and settles the precision.
+[[nodiscard]] std::unique_ptr<Backend> open_device(RunConfig& config, Task task, const EventSink& sink,
                                                    int local_rank = 0);
 
 [[nodiscard]] Job prepare_job(RunConfig config, Task task, const EventSink& sink,

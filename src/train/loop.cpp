@@ -74,19 +74,21 @@ class Loop {
     } else {
       engine_.start(pass);
     }
+    engine_.request_results(pass);
     const bool synchronous = backend_.synchronous();
     if (synchronous) world_.record(Timeline::Track::steps, "compute", clock.seconds());
     feed(next);
     if (pass == Pass::inference || pass == Pass::calibration) {
-      outcome.logits = engine_.logits();
+      outcome.logits = engine_.await_results(pass).logits;
     } else {
       // A GPU's wait for the others happens inside its step.
       const World::Doing waiting(world_, synchronous ? Activity::stepping : Activity::waiting);
       const double images = std::accumulate(batch.weights.begin(), batch.weights.end(), 0.0);
-      outcome.loss += images * engine_.loss(batch);
+      const StepResults results = engine_.await_results(pass);
+      outcome.loss += images * results.loss(batch);
       outcome.images += images;
-      if (engine_.spec().counts_hits) outcome.hits.count(engine_.logits(), batch);
-      if (pass == Pass::training) outcome.decay_loss = engine_.decay_loss();
+      if (engine_.spec().counts_hits) outcome.hits.count(results.logits, batch);
+      outcome.decay_loss = results.decay_loss;
     }
     if (!synchronous) world_.record(Timeline::Track::steps, "compute", clock.seconds());
     // The next batch's loading is charged to the next step, unless a device was busy meanwhile.

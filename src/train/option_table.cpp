@@ -184,8 +184,8 @@ class OptionTable {
 
   void declare_recipe() {
     group_ = "Recipe";
-    declare("batch-size", loading_ + Tasks{diagnose}, integer(&C::batch_size, 1, max_batch_size),
-            "Images per batch and rank");
+    declare("batch-size", loading_ + Tasks{diagnose}, or_auto(integer(&C::batch_size, 1, max_batch_size), &C::auto_batch_size),
+            "Images per batch and rank. For bench, auto takes a batch that keeps the device full");
     declare("global-batch-size", running_, integer(&C::global_batch_size, 1, max_batch_size),
             "Images per step, over all ranks and accumulated batches");
     declare("accumulate", learning_, integer(&C::accumulate, 1, 4096),
@@ -324,8 +324,9 @@ class OptionTable {
     group_ = "Where";
     declare("device", computing_ + Tasks{diagnose}, choice(&C::device, device_names),
             "Default: auto");
-    declare("precision", computing_ + Tasks{diagnose}, choice(&C::precision, precision_names),
-            "Default: fp32");
+    declare("precision", computing_ + Tasks{diagnose}, or_auto(choice(&C::precision, precision_names), &C::auto_precision),
+            "auto is the device's fastest that is fit for training. Default: auto for train on a "
+            "GPU, and otherwise fp32");
     declare("allow-tf32", running_, toggle(&C::allow_tf32),
             "Take tf32 for fp32 on a GPU that has it");
     declare("loss-scale", learning_,
@@ -337,8 +338,9 @@ class OptionTable {
             "Default: every core that this process is allowed");
     declare("deterministic", computing_, toggle(&C::deterministic),
             "Choose no kernel by timing, and none whose sums vary");
-    declare("plan-for", {verify}, text(&C::plan_for, "CHIP"),
-            "Run nothing; build cuDNN's plans for every model on a chip such as sm_90");
+    declare("plan-for", {bench, verify}, text(&C::plan_for, "CHIP"),
+            "Run nothing, and compile for an NVIDIA chip such as sm_90: bench its own step, verify "
+            "every model's layers");
   }
 
   void declare_judgement() {

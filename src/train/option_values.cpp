@@ -237,6 +237,25 @@ Option per_channel(Field<std::array<double, 3>> field, double least, double most
   });
 }
 
+Option or_auto(Option option, bool RunConfig::* flag) {
+  const Option plain = option;
+  option.placeholder += "|auto";
+  option.clear = [=](RunConfig& config) {
+    plain.clear(config);
+    config.*flag = false;
+  };
+  option.parse = [=](RunConfig& config, std::string_view given, std::string_view where) {
+    plain.clear(config);
+    config.*flag = lowercase(trim(given)) == "auto";
+    if (!(config.*flag)) plain.parse(config, given, where);
+  };
+  option.print = [=](const RunConfig& config) {
+    const std::optional<std::string> chosen = plain.print(config);
+    return chosen || !(config.*flag) ? chosen : "auto";
+  };
+  return option;
+}
+
 Option choice_by_position(std::span<const std::string_view> names,
                           std::function<void(RunConfig&, std::size_t)> set,
                           std::function<std::optional<std::size_t>(const RunConfig&)> get) {

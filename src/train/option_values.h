@@ -30,6 +30,9 @@ using Field = std::optional<T> RunConfig::*;
 /// Three numbers up to `most`, or one for all three.
 [[nodiscard]] Option per_channel(Field<std::array<double, 3>> field, double least, double most);
 
+/// Lets an option also take `auto`, which sets `flag` and leaves the value open.
+[[nodiscard]] Option or_auto(Option option, bool RunConfig::* flag);
+
 /// Between commas, colons or blanks. Empty if any is not a number within the bounds.
 [[nodiscard]] std::vector<double> numbers_in(std::string_view given, double least, double most);
 

@@ -36,8 +36,9 @@ const Option& option_named(std::string_view name, std::string_view where) {
 void override_config(RunConfig& config, const RunConfig& stronger) {
   const RunConfig weaker = config;
   // Each of these pairs says one thing in two ways, so setting either replaces both.
-  if (stronger.batch_size || stronger.global_batch_size) {
+  if (stronger.batch_size || stronger.auto_batch_size || stronger.global_batch_size) {
     config.batch_size = config.global_batch_size = std::nullopt;
+    config.auto_batch_size = false;
   }
   if (stronger.val_data || stronger.val_split) {
     config.val_data.reset();

@@ -50,6 +50,24 @@ Index solver_bytes(const Backend& backend, const KfacPlan& plan) {
                                                 : Index{512} << 20);
 }
 
+/// Exact up to `available_bytes`, and beyond that a lower bound.
+Index bytes_needed(Backend& backend, const Network& network, const ProgramSpec& spec,
+                   Index available_bytes) {
+  const std::vector<Graph> graphs = build_graphs(network, spec);
+  // Beside the plan: generated code, the loaders' batches, and the weights while saved or as
+  // packed for inference.
+  Index overhead = Index{128} << 20;
+  if (const auto plan = spec.kfac_plan(network)) overhead += solver_bytes(backend, *plan);
+  if (backend.shares_host_memory()) {
+    overhead += std::ssize(spec.passes) * Loader::ring_size * spec.batch_size *
+                    network.image().elements() +
+                (spec.trains() ? 1 : 3) * network.parameter_buffer_size() * size_of(DType::f32);
+  }
+  const Index at_least = plan_memory_without_scratch(graphs).total_bytes() + overhead;
+  if (at_least > available_bytes) return at_least;
+  return plan_memory(backend, graphs).total_bytes() + overhead;
+}
+
 }  // namespace
 
 std::vector<Pass> ProgramSpec::all_passes() const {
@@ -87,32 +105,22 @@ std::vector<Graph> build_graphs(const Network& network, const ProgramSpec& spec)
   return graphs;
 }
 
+Index largest_batch_that_fits(Backend& backend, const Network& network, ProgramSpec spec, Index most,
+                              Index available_bytes) {
+  // With a margin, because free memory drifts before the batch is tried.
+  const Index room = available_bytes - available_bytes / 100;
+  return largest_batch(most, [&](Index batch_size) {
+    spec.batch_size = batch_size;
+    return bytes_needed(backend, network, spec, available_bytes) <= room;
+  });
+}
+
 void check_fits(Backend& backend, const Network& network, const ProgramSpec& spec,
                 Index available_bytes) {
-  const auto bytes_for = [&](Index batch_size) {
-    ProgramSpec resized = spec;
-    resized.batch_size = batch_size;
-    const std::vector<Graph> graphs = build_graphs(network, resized);
-    // Beside the plan: generated code, the loaders' batches, and the weights while saved or as
-    // packed for inference.
-    Index overhead = Index{128} << 20;
-    if (const auto plan = spec.kfac_plan(network)) overhead += solver_bytes(backend, *plan);
-    if (backend.shares_host_memory()) {
-      overhead +=
-          std::ssize(spec.passes) * Loader::ring_size * batch_size * network.image().elements() +
-          (spec.trains() ? 1 : 3) * network.parameter_buffer_size() * size_of(DType::f32);
-    }
-    const Index at_least = plan_memory_without_scratch(graphs).total_bytes() + overhead;
-    if (at_least > available_bytes) return at_least;
-    return plan_memory(backend, graphs).total_bytes() + overhead;
-  };
-  const Index needed = bytes_for(spec.batch_size);
+  const Index needed = bytes_needed(backend, network, spec, available_bytes);
   if (needed <= available_bytes) return;
-
-  // With a margin, because free memory drifts before the user tries again.
-  const Index largest = largest_batch(spec.batch_size - 1, [&](Index batch_size) {
-    return bytes_for(batch_size) <= available_bytes - available_bytes / 100;
-  });
+  const Index largest =
+      largest_batch_that_fits(backend, network, spec, spec.batch_size - 1, available_bytes);
   fail_usage("--batch-size {}: needs {}, but {} is available. {}", spec.batch_size,
              format_bytes(needed), format_bytes(available_bytes),
              largest > 0 ? fmt::format("The largest batch that fits is {}.", largest)

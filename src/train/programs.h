@@ -51,6 +51,10 @@ struct ProgramSpec {
 /// update.
 [[nodiscard]] std::vector<Graph> build_graphs(const Network& network, const ProgramSpec& spec);
 
+/// Up to `most`, whatever the spec's own batch size. Zero if not even two images fit.
+[[nodiscard]] Index largest_batch_that_fits(Backend& backend, const Network& network,
+                                            ProgramSpec spec, Index most, Index available_bytes);
+
 /// Throws a usage error, naming the largest batch that would fit, if the programs need more than
 /// `available_bytes`. It takes none of that memory.
 void check_fits(Backend& backend, const Network& network, const ProgramSpec& spec,

@@ -32,13 +32,6 @@ std::vector<Placement> gather_placements(World& world, const DeviceInfo& device,
   return all;
 }
 
-std::string buffer_bytes(Engine& engine, std::string_view name) {
-  const auto& planned = engine.runtime().memory().buffer_bytes;
-  std::string bytes(planned.contains(name) ? planned.find(name)->second : 0, '\0');
-  if (!bytes.empty()) engine.runtime().download(name, 0, bytes.data(), std::ssize(bytes));
-  return bytes;
-}
-
 }  // namespace
 
 Index computing_threads(int cores) { return cores >= cores_to_spare_one ? cores - 1 : cores; }
@@ -58,10 +51,10 @@ void refuse_shared_devices(const std::vector<Placement>& placements) {
   }
 }
 
-void place_rank(Job& job, int local_rank) {
+void place_rank(Job& job, Task task, int local_rank) {
   World& world = *job.world;
   if (world.size() == 1) {
-    job.backend = open_device(job.config, job.sink, local_rank);
+    job.backend = open_device(job.config, task, job.sink, local_rank);
     job.backend->connect(world);
     return;
   }
@@ -69,9 +62,10 @@ void place_rank(Job& job, int local_rank) {
   if (seat.warning) job.sink(event::Warning{*seat.warning});
   RunConfig own = job.config;
   fill_in(own.threads, computing_threads(seat.share.threads));
-  job.backend = open_device(own, job.sink, seat.local_rank);
+  job.backend = open_device(own, task, job.sink, seat.local_rank);
   job.backend->connect(world);
   job.config.precision = own.precision;
+  job.config.auto_precision = own.auto_precision;
   job.placements = gather_placements(world, job.backend->info(), seat.share.cores);
   refuse_shared_devices(job.placements);
 }
@@ -106,7 +100,7 @@ void broadcast_state(Engine& engine) {
   World& world = engine.runtime().backend().world();
   if (world.size() == 1) return;
   for (const std::string_view name : buffer::lasting) {
-    std::string bytes = buffer_bytes(engine, name);
+    std::string bytes = engine.runtime().contents(name);
     if (bytes.empty()) continue;
     world.broadcast(std::as_writable_bytes(std::span(bytes)));
     engine.runtime().upload(name, 0, bytes.data(), std::ssize(bytes));
@@ -114,8 +108,8 @@ void broadcast_state(Engine& engine) {
 }
 
 std::uint32_t weights_checksum(Engine& engine) {
-  return crc32c(buffer_bytes(engine, buffer::parameters),
-                crc32c(buffer_bytes(engine, buffer::statistics)));
+  return crc32c(engine.runtime().contents(buffer::parameters),
+                crc32c(engine.runtime().contents(buffer::statistics)));
 }
 
 bool ranks_hold_the_same_weights(Engine& engine) {

@@ -7,7 +7,7 @@ namespace residua {
 
 /// Takes this rank's share of the cores, opens its device and connects it to the others'. Two ranks
 /// on one GPU are refused. A single process takes the GPU of `local_rank`.
-void place_rank(Job& job, int local_rank = 0);
+void place_rank(Job& job, Task task, int local_rank = 0);
 
 /// How many threads compute, on a rank that has that many cores.
 [[nodiscard]] Index computing_threads(int cores);

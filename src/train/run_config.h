@@ -96,6 +96,8 @@ struct RunConfig {
   std::optional<double> stall_timeout;
 
   std::optional<Index> batch_size, global_batch_size, seed;
+  /// It was given as `auto`. The choice goes into `batch_size`.
+  bool auto_batch_size = false;
   std::optional<double> label_smoothing, ema;
   std::optional<std::string> class_weights;
 
@@ -121,6 +123,8 @@ struct RunConfig {
 
   std::optional<DeviceKind> device;
   std::optional<Precision> precision;
+  /// It was given as `auto`, or that is the default. The choice goes into `precision`.
+  bool auto_precision = false;
   std::optional<bool> allow_tf32;
   std::optional<double> loss_scale;
   std::optional<Index> loss_scale_interval, threads;

@@ -16,6 +16,7 @@
 #include "train/loop.h"
 #include "train/ranks.h"
 #include "train/recipe.h"
+#include "train/step_audit.h"
 #include "train/weights.h"
 
 namespace residua {
@@ -132,12 +133,20 @@ class Training {
     loader_.emplace(job_.make_loader(*job_.data.train, /*training=*/true));
     if (job_.data.validation)
       validation_.emplace(job_.make_loader(*job_.data.validation, /*training=*/false));
+    if (!job_.backend->shares_host_memory()) audit_first_step();
     hold_stop_signals();
     job_.sink(event::TrainingStarted{job_.summary(), job_.data.train->size(),
                                      job_.data.validation ? job_.data.validation->size() : 0,
                                      epochs_, schedule_.total_steps, folder_.path, progress_.step,
                                      progress_.closed_epochs});
     since_checkpoint_.lap();
+  }
+
+  // A GPU's convolutions come from a library and a driver that no test of ours has met.
+  void audit_first_step() {
+    const Batch& batch = loader_->load(progress_.step * job_.config.accumulate.value_or(1));
+    require_sound_training_step(*engine_, batch, progress_.step, schedule_.rate_at(progress_.step));
+    waited_before_ = loader_->waited_seconds();
   }
 
   [[nodiscard]] Range open_epoch() const {

@@ -4,7 +4,7 @@
 #include "backend/cpu/product.h"
 #include "base/parallel.h"
 #include "base/random.h"
-#include "bench/audit.h"
+#include "backend/audit/audit.h"
 #include "data/synthetic.h"
 #include "graph/buffers.h"
 #include "support/instruction_sets.h"
@@ -227,7 +227,7 @@ TEST(CpuConvolutions, InferenceNoticesNewWeights) {
       initialize_weights(engine, seed);
       engine.start(Pass::inference);
     }
-    const std::span<const float> logits = engine.logits();
+    const std::span<const float> logits = engine.results(Pass::inference).logits;
     return std::vector(logits.begin(), logits.end());
   };
   EXPECT_EQ(logits_after({1, 2}), logits_after({2}));

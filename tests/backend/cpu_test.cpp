@@ -6,7 +6,7 @@
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/kernels.h"
 #include "base/parallel.h"
-#include "bench/audit.h"
+#include "backend/audit/audit.h"
 #include "bench/cases.h"
 #include "bench/verify.h"
 #include "data/synthetic.h"

@@ -73,8 +73,8 @@ void probe_step(const std::vector<std::string>& arguments) {
   engine.start(Pass::training);
 
   std::vector<NamedTensor> results = export_trained(engine, buffer::gradients);
-  results.push_back({"loss", {}, {static_cast<float>(engine.loss(batch))}});
-  const auto logits = engine.logits();
+  results.push_back({"loss", {}, {static_cast<float>(engine.results(Pass::training).loss(batch))}});
+  const auto logits = engine.results(Pass::inference).logits;
   results.push_back({"logits", {batch.shape.n, network.classes()}, {logits.begin(), logits.end()}});
   write_safetensors(arguments.at(4), results, {});
 }

@@ -62,10 +62,12 @@ TEST(Config, AnotherOptimizerOrScheduleDropsTheOldOnesOptions) {
 }
 
 TEST(Config, EveryRecipeIsWellFormed) {
-  ASSERT_EQ(built_in_recipes().size(), 5U);
+  ASSERT_EQ(built_in_recipes().size(), 6U);
   for (const Recipe& recipe : built_in_recipes()) {
     const RunConfig config = read_config_file(recipe.name, Task::train);
     check_options_have_effect(config);
+    EXPECT_TRUE(config.auto_precision);
+    if (recipe.name == "peak") continue;  // It trains nothing.
     EXPECT_GT(config.epochs, 0);
     EXPECT_THAT(std::string(recipe.yaml), HasSubstr("Published: "));
   }

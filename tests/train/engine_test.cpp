@@ -52,7 +52,7 @@ TEST(Dropout, KeepsTheMeanAndDrawsEachStepsMaskFromItsNumber) {
   const auto outputs = [&](Pass pass, Index step) {
     engine.prepare_step(step, 0);
     engine.start(pass);
-    const std::span<const float> logits = engine.logits();
+    const std::span<const float> logits = engine.results(Pass::inference).logits;
     return std::vector(logits.begin(), logits.end());
   };
   const std::vector<float> first = outputs(Pass::training, 1);

@@ -21,6 +21,9 @@ Kernel affine_kernel(Stream stream, Index channels, std::byte* norm, std::byte* 
 Kernel join_sums_kernel(Stream stream, Index channels, std::byte* first, std::byte* second,
                         std::byte* divisor, std::byte* sums);
 
+/// Packs pieces of memory, one behind the other.
+Kernel gather_kernel(Stream stream, Strided pieces, const std::byte* from, std::byte* to);
+
 /// Fills an fp32 or 16-bit tensor with uniform noise.
 Kernel noise_kernel(Stream stream, const Tensor& tensor, std::uint32_t seed, float low, float high,
                     std::byte* values);

@@ -24,6 +24,12 @@ void point_at_graph(const ConvSpec& spec, const ConvOperands& operands, const Ad
   roles[Role::inverse_deviation] = at[operands.norm] + op::NormRow::inverse_deviation * row_bytes;
 }
 
+/// How many kernels with_adapters() puts around the plan.
+int adapter_count(const ConvSpec& spec) {
+  return (is_direct(spec, Role::w) ? 0 : 1) + (spec.normed() ? 1 : 0) + (spec.with_sums() ? 1 : 0) +
+         (spec.pattern == Pattern::gated_data_gradient ? 2 : 0);
+}
+
 Kernel with_adapters(Stream stream, const ConvSpec& spec, const ConvOperands& operands,
                      const Addresses& at, const ConvAddresses& roles, const Kernel& plan) {
   const DType type = activation_type(spec.precision);
@@ -67,6 +73,8 @@ Launch conv_launch(Stream stream, const ConvSpec& spec, const ConvPlan& plan,
   constexpr Index alignment = 256;
   Launch launch;
   launch.implementation = plan.name;
+  launch.weakness = plan.weakness;
+  launch.kernel_count = 1 + adapter_count(spec);
   launch.scratch_bytes = round_up(plan.workspace_bytes, alignment);
   std::map<Role, Index> offsets;
   for (const auto& [role, tensor] : spec.tensors()) {

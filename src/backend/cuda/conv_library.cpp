@@ -67,7 +67,18 @@ std::vector<Role> ConvSpec::results() const {
 
 Index ConvSpec::workspace_limit() const {
   const Index operands = (x.elements() + y.elements()) * size_of(activation_type(precision));
-  return std::clamp(2 * operands, Index{128} << 20, Index{1} << 30);
+  return std::max(2 * operands, Index{128} << 20);
+}
+
+bool ConvSpec::is_large() const {
+  // ResNet-50's smallest convolution has 13 million multiply-adds an image, and its head 2 million.
+  const Index per_image = y.h * y.w * w.elements();
+  return per_image >= 5'000'000 && per_image * y.n >= 100'000'000;
+}
+
+std::string EngineTraits::weakness(Precision precision) const {
+  if (fallback) return "only cuDNN's fallback engine takes it";
+  return tensor_cores || precision == Precision::fp32 ? "" : "no plan for it uses tensor cores";
 }
 
 std::string ConvSpec::key() const {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backend/backend.h"
+#include "residua/error.h"
 
 // What we ask of cuDNN. The tests put the reference's arithmetic behind the same seam.
 namespace residua::cuda {
@@ -57,6 +58,7 @@ struct ConvSpec {
   [[nodiscard]] ConvSpec as(Pattern other) const;
 
   [[nodiscard]] op::ConvDirection direction() const;
+  [[nodiscard]] bool is_fused() const { return pattern > Pattern::weight_gradient; }
   [[nodiscard]] bool normed() const;
   [[nodiscard]] bool with_sums() const;
   /// Here the filter has the activations' type.
@@ -64,22 +66,49 @@ struct ConvSpec {
   [[nodiscard]] std::vector<Role> results() const;
   /// No plan that needs more is used while there is one that does not.
   [[nodiscard]] Index workspace_limit() const;
+  /// Whether a slow plan for it would show in the speed of a step.
+  [[nodiscard]] bool is_large() const;
   /// Differs whenever the work does.
   [[nodiscard]] std::string key() const;
 };
 
 using ConvAddresses = std::map<Role, std::byte*>;
 
+/// What cuDNN tells of the engine behind a plan.
+struct EngineTraits {
+  /// It takes any problem, at a fraction of the others' speed.
+  bool fallback = false;
+  bool tensor_cores = true;
+  /// It rounds partial sums to 16 bits.
+  bool reduced_precision = false;
+
+  /// Why it is far slower than `precision` allows. Empty if it is not.
+  [[nodiscard]] std::string weakness(Precision precision) const;
+};
+
+/// The library will never do this work. Any other error, such as a lack of memory, may pass.
+class Unsupported : public Error {
+ public:
+  explicit Unsupported(const std::string& message) : Error(ErrorKind::failure, message) {}
+};
+
 struct ConvPlan {
   /// The same for the same spec, device and library version.
   std::string name;
   Index workspace_bytes = 0;
   std::function<Kernel(const ConvAddresses&, std::byte* workspace)> bind;
+  EngineTraits traits = {};
+  /// Of a chosen plan: its weakness, if the layer is large and the library has no plan without one.
+  std::string weakness = {};
 };
 
 struct PlanQuery {
   std::size_t most = 1;
   bool deterministic = false;
+  /// The caller will compare results with the reference, so reduced precision may be offered.
+  bool checked = false;
+  /// Only plans whose engine has no weakness.
+  bool only_strong = false;
   std::optional<std::string> name = {};
   /// The slow, general plans too, which are otherwise offered only if there is no other.
   bool with_fallbacks = false;

@@ -149,7 +149,8 @@ class Trial {
     const Outcome base = run({});
     std::pair<double, std::string> best{base.seconds, "base"};
     for (const auto& [name, rewrite] : rewrites) {
-      const Outcome outcome = run(rewrite);
+      Outcome outcome;
+      if (!gpu_.survives([&, &fused = rewrite] { outcome = run(fused); })) continue;
       if (outcome.seconds < best.first &&
           std::ranges::equal(base.results, outcome.results, agree)) {
         best = {outcome.seconds, name};
@@ -160,7 +161,7 @@ class Trial {
 
  private:
   struct Outcome {
-    double seconds;
+    double seconds = 0;
     std::vector<std::vector<double>> results;
   };
 
@@ -177,8 +178,8 @@ class Trial {
       kernels.push_back(launch->bind(at, scratch.get()));
 
     for (const TensorId id : results_) bench_.spoil(graph_[id], at[id]);
-    // Sealed, as in a real step: otherwise small layers would be judged by the host's launch costs.
-    Outcome outcome{gpu_.seconds_of(gpu_.seal(std::move(kernels))), {}};
+    // Captured, as in a real step: otherwise small layers would be judged by the host's launch costs.
+    Outcome outcome{gpu_.seconds_of(gpu_.capture(in_sequence(std::move(kernels)))), {}};
     for (const TensorId id : results_)
       outcome.results.push_back(bench_.excerpt(graph_[id], at[id]));
     return outcome;
@@ -192,6 +193,22 @@ class Trial {
   std::vector<TensorId> results_;
 };
 
+/// The name of the rewrite to take, or "base". A trial that fails only costs the fusion.
+std::string choose_rewrite(GpuBackend& gpu, const Graph& graph, const FusionSite& site,
+                           const std::vector<Launch>& launches,
+                           const std::map<std::string, Rewrite>& rewrites) {
+  if (!gpu.can_run())
+    return std::ranges::max_element(rewrites, {}, [](const auto& entry) { return entry.second.size(); })->first;
+  const std::string question = fmt::format(
+      "fusion{}{} of checked plans around {}", site.inner ? " before" : "", site.moments ? " after" : "",
+      ConvSpec::of(graph, std::get<op::Convolution>(graph.ops()[site.forward])).key());
+  return gpu.remembered(question, [&] {
+    std::string winner = "base";
+    gpu.survives([&] { winner = Trial(gpu, graph, site, launches).winner(rewrites); });
+    return winner;
+  });
+}
+
 }  // namespace
 
 void take_fast_path(GpuBackend& gpu, const Graph& graph, std::vector<Launch>& launches) {
@@ -199,11 +216,7 @@ void take_fast_path(GpuBackend& gpu, const Graph& graph, std::vector<Launch>& la
   for (const FusionSite& site : find_fusion_sites(graph)) {
     const std::map<std::string, Rewrite> rewrites = Rewriter(gpu, graph, site).all();
     if (rewrites.empty()) continue;
-    const std::string question = fmt::format(
-        "fusion{}{} around {}", site.inner ? " before" : "", site.moments ? " after" : "",
-        ConvSpec::of(graph, std::get<op::Convolution>(graph.ops()[site.forward])).key());
-    const auto winner = rewrites.find(gpu.remembered(
-        question, [&] { return Trial(gpu, graph, site, launches).winner(rewrites); }));
+    const auto winner = rewrites.find(choose_rewrite(gpu, graph, site, launches, rewrites));
     if (winner != rewrites.end()) chosen.insert(winner->second.begin(), winner->second.end());
   }
 
@@ -214,6 +227,8 @@ void take_fast_path(GpuBackend& gpu, const Graph& graph, std::vector<Launch>& la
       kept.push_back(std::move(launches[position]));
     } else if (replaced->second) {
       kept.push_back(*replaced->second);
+      // An untried fusion may lose on the real chip, and leave the layer to its base plan.
+      if (!gpu.can_run()) kept.back().weakness = launches[position].weakness;
     }
   }
   launches = std::move(kept);

@@ -1,10 +1,12 @@
 #include "backend/cuda/gpu_backend.h"
 
+#include "backend/cuda/adapters.h"
 #include "backend/cuda/conv_launch.h"
 #include "backend/cuda/fast_path.h"
 #include "backend/cuda/plan_choice.h"
 #include "base/error.h"
 #include "base/overloaded.h"
+#include "comm/world.h"
 
 namespace residua::cuda {
 namespace {
@@ -23,9 +25,32 @@ std::vector<Launch> lower_base_path(const Graph& graph, Stream stream,
 
 }  // namespace
 
+bool GpuBackend::supports(Precision precision) const { return chip_supports(capability_, precision); }
+
+// cuDNN folds batch norm into its convolutions in fp16 only. A deterministic run fuses nothing, and
+// then bf16 is as fast and needs no loss scaling. Chips before Volta have no tensor cores.
+Precision GpuBackend::fastest_precision() const {
+  if (capability_ < 70) return Precision::fp32;
+  return deterministic() && supports(Precision::bf16) ? Precision::bf16 : Precision::fp16;
+}
+
+// The copy engine would move such small pieces one at a time, so a kernel packs them first.
+void GpuBackend::download_strided(void* host, const std::byte* device, Strided pieces) {
+  constexpr Index room = Index{8} << 20;
+  require(pieces.width <= room, "a strided download has small pieces");
+  if (!gathered_) gathered_ = allocate(room);
+  for (Index done = 0; done < pieces.count; done += room / pieces.width) {
+    const Strided part{std::min(room / pieces.width, pieces.count - done), pieces.width, pieces.pitch};
+    gather_kernel(stream(), part, device + done * part.pitch, gathered_.get())();
+    download(static_cast<std::byte*>(host) + done * part.width, gathered_.get(), part.count * part.width);
+  }
+}
+
 std::vector<Launch> GpuBackend::lower(const Graph& graph) {
   std::vector<Launch> launches = lower_base_path(graph, stream(), [this](const ConvSpec& spec) {
     const std::optional<ConvPlan>& plan = plan_for(spec);
+    if (!plan && !last_passing_failure_.empty())
+      fail("no plan for {} could be tried. {}", spec.key(), last_passing_failure_);
     if (!plan) {
       fail(
           "cuDNN has no working plan for {}. Try another --precision or a newer cuDNN; "
@@ -39,9 +64,62 @@ std::vector<Launch> GpuBackend::lower(const Graph& graph) {
     if (is_collective(operation))
       launch = carrying_out(operation, lower_collective(graph, operation));
   }
-  if (graph.precision() == Precision::fp16 && !deterministic_)
+  if (graph.precision() == Precision::fp16 && !deterministic())
     take_fast_path(*this, graph, launches);
+  if (can_run()) warn_of_weak_plans(graph, launches);
   return launches;
+}
+
+void GpuBackend::warn_of_weak_plans(const Graph& graph, const std::vector<Launch>& launches) {
+  const auto weak = std::ranges::find_if(launches, [](const Launch& launch) { return !launch.weakness.empty(); });
+  if (weak == launches.end() || std::exchange(warned_of_weak_plans_, true)) return;
+  request_.warn(fmt::format(
+      "{} will be slow, as {}. bench --plan-for sm_{} lists all such layers; another --batch-size, "
+      "--precision or cuDNN may have better plans.",
+      describe(graph, *weak), weak->weakness, capability_));
+}
+
+Kernel GpuBackend::seal(std::vector<Kernel> kernels, bool with_collectives) {
+  Kernel uncaptured = in_sequence(std::move(kernels));
+  Kernel captured;
+  std::string refusal;
+  try {
+    captured = capture(uncaptured);
+  } catch (const Error& error) {
+    synchronize();  // A device that has stopped working throws again.
+    refusal = error.what();
+  }
+  // NCCL requires that every rank captures a collective, or none.
+  if (with_collectives) refusal = std::ranges::max(world().gather(refusal));
+  if (refusal.empty()) return captured;
+  if (!std::exchange(warned_of_capture_, true)) {
+    request_.warn(fmt::format(
+        "the step runs without a CUDA graph, which makes small batches slower. {}", refusal));
+  }
+  return uncaptured;
+}
+
+bool GpuBackend::survives(const std::function<void()>& trial) {
+  try {
+    trial();
+    return true;
+  } catch (const Unsupported&) {
+    synchronize();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::failure) throw;
+    synchronize();
+    note_passing_failure(error.what());
+  }
+  return false;
+}
+
+// Whatever made one trial fail may also spoil the timings of the others, so none is kept.
+void GpuBackend::note_passing_failure(const std::string& reason) {
+  last_passing_failure_ = reason;
+  if (!stop_caching_choices() || !can_run()) return;
+  request_.warn(fmt::format(
+      "a kernel could not be tried, so this run may be slower than usual and its further choices "
+      "are not cached. {}", reason));
 }
 
 Launch GpuBackend::lower_collective(const Graph& graph, const Op& operation) {

@@ -1,8 +1,10 @@
 #include "backend/cuda/nccl.h"
 
 #include <exception>
+#include <thread>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "comm/world.h"
 
 namespace residua::cuda {
@@ -37,6 +39,10 @@ NcclApi::Communicator Nccl::communicator(int stride) {
 
 // After a failure the others may never join in, and even aborting can wait for them.
 Nccl::~Nccl() {
+  if (aborted_.valid()) {
+    aborted_.wait_for(std::chrono::seconds(10));
+    return;
+  }
   if (std::uncaught_exceptions() > 0) return;
   const World::Doing waiting(world_, Activity::waiting);
   for (const auto& entry : communicators_) api_.destroy(entry.second);
@@ -77,10 +83,37 @@ std::string Nccl::version() const {
   return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
 }
 
-void Nccl::check(int status, const char* doing) const {
-  if (status != 0) {
-    fail("NCCL failed while {}: {}. NCCL_DEBUG=INFO shows more.", doing, api_.error_text(status));
+void Nccl::check_for_faults() {
+  for (auto entry = communicators_.begin(); fault_.empty() && entry != communicators_.end(); ++entry) {
+    int status = 0;
+    check(api_.get_async_error(entry->second, &status), "asking for errors");
+    if (status == 0 || status == NcclApi::in_progress) continue;
+    fault_ = explain(status, "exchanging gradients");
+    abort_in_background();
   }
+  if (!fault_.empty()) fail("{}", fault_);
+}
+
+// Aborting stops the kernels at once, but then waits for the graphs that hold them, which this
+// thread has yet to destroy. Each communicator has a thread, so that none waits behind another.
+void Nccl::abort_in_background() {
+  const auto done = std::shared_ptr<std::promise<void>>(new std::promise<void>, [](auto* promise) {
+    promise->set_value();
+    delete promise;
+  });
+  aborted_ = done->get_future();
+  for (const auto& entry : communicators_)
+    std::thread([done, abort = api_.abort, communicator = entry.second] { abort(communicator); }).detach();
+}
+
+std::string Nccl::explain(int status, const char* doing) const {
+  const std::string_view detail = trim(api_.last_error(nullptr));
+  return fmt::format("NCCL failed on rank {} while {}: {}{}. Check the network and the other ranks; NCCL_DEBUG=INFO shows more.",
+                     world_.rank(), doing, api_.error_text(status), detail.empty() ? "" : fmt::format(" ({})", detail));
+}
+
+void Nccl::check(int status, const char* doing) const {
+  if (status != 0) fail("{}", explain(status, doing));
 }
 
 }  // namespace residua::cuda

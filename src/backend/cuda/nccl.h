@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <future>
 #include <map>
 #include <set>
 
@@ -16,6 +17,7 @@ struct NcclApi {
   };
   using Communicator = void*;
 
+  static constexpr int in_progress = 7;
   static constexpr int sum = 0, mean = 4;
   static constexpr int f16 = 6, f32 = 7, f64 = 8, bf16 = 9;
 
@@ -26,6 +28,9 @@ struct NcclApi {
   int (*all_reduce)(const void* from, void* to, std::size_t count, int type, int operation,
                     Communicator communicator, Stream stream);
   int (*destroy)(Communicator communicator);
+  int (*get_async_error)(Communicator communicator, int* status);
+  const char* (*last_error)(Communicator communicator);
+  int (*abort)(Communicator communicator);
 };
 
 /// A second stream beside the back end's own. Both calls can be captured into a graph.
@@ -60,11 +65,17 @@ class Nccl {
   [[nodiscard]] Launch lower(const Graph& graph, const op::StartAllReduce& op);
   [[nodiscard]] Launch lower(const Graph& graph, const op::AwaitAllReduces& op);
 
+  /// NCCL's kernels wait for ever after a fault of the network or of a peer, so whoever waits for
+  /// the GPU must keep calling this. On a fault it aborts them, and throws NCCL's reason.
+  void check_for_faults();
+
   [[nodiscard]] std::string version() const;
   [[nodiscard]] const SideStream& side() const { return *side_; }
 
  private:
   void check(int status, const char* doing) const;
+  [[nodiscard]] std::string explain(int status, const char* doing) const;
+  void abort_in_background();
   /// Of the ranks that are equal modulo `stride`. The first call with a stride is collective.
   NcclApi::Communicator communicator(int stride);
 
@@ -73,6 +84,9 @@ class Nccl {
   std::set<std::string> warmed_up_;
   std::unique_ptr<SideStream> side_;
   std::map<int, NcclApi::Communicator> communicators_;
+  /// Empty until there has been one.
+  std::string fault_;
+  std::future<void> aborted_;
 };
 
 }  // namespace residua::cuda

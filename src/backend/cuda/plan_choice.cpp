@@ -1,85 +1,144 @@
+// A layer's plans mostly share one engine, and so its faults. So they do not check each other: a
+// plain convolution is compared with the host's reference, and a fused one with the base path, in
+// fast_path.cpp.
 #include "backend/cuda/plan_choice.h"
 
+#include <cmath>
+
+#include "backend/audit/audit.h"
 #include "backend/cuda/workbench.h"
-#include "residua/error.h"
 
 namespace residua::cuda {
 namespace {
 
 constexpr std::size_t plans_to_time = 8;
 
-struct Attempt {
-  ConvPlan plan;
-  double seconds;
-  std::vector<std::vector<double>> results;
+// cuDNN's fused engines lack the note about tensor cores, and are taken only where they win anyway.
+bool is_weak(const ConvSpec& spec, const ConvPlan& plan) {
+  return spec.is_large() && !spec.is_fused() && !plan.traits.weakness(spec.precision).empty();
+}
+
+std::vector<ConvPlan> strong_plans(GpuBackend& gpu, const ConvSpec& spec, PlanQuery query) {
+  query.only_strong = true;
+  return gpu.conv_library()(spec, query);
+}
+
+/// The library's suggestions. If all are weak, the strong plans further down its list come first.
+std::vector<ConvPlan> candidates(GpuBackend& gpu, const ConvSpec& spec, const PlanQuery& query) {
+  std::vector<ConvPlan> plans = gpu.conv_library()(spec, query);
+  if (!plans.empty() && std::ranges::all_of(plans, std::bind_front(is_weak, spec))) {
+    const std::vector<ConvPlan> strong = strong_plans(gpu, spec, query);
+    plans.insert(plans.begin(), strong.begin(), strong.end());
+  }
+  return plans;
+}
+
+/// Runs one problem's plans on noise.
+class PlanTrials {
+ public:
+  PlanTrials(GpuBackend& gpu, const ConvSpec& spec)
+      : gpu_(gpu), spec_(spec), tensors_(spec.tensors()), bench_(gpu) {
+    for (const auto& [role, tensor] : tensors_) at_[role] = bench_.noise(tensor);
+  }
+
+  [[nodiscard]] std::optional<ConvPlan> fastest_correct(const std::vector<ConvPlan>& plans) {
+    std::multimap<double, const ConvPlan*> by_seconds;
+    for (const ConvPlan& plan : plans) {
+      with_kernel(plan, [&](const Kernel& kernel) { by_seconds.emplace(gpu_.seconds_of(kernel), &plan); });
+    }
+    for (const auto& [seconds, plan] : by_seconds) {
+      bool correct = false;
+      with_kernel(*plan, [&, &traits = plan->traits](const Kernel& kernel) {
+        for (const Role role : spec_.results()) bench_.spoil(tensors_.at(role), at_[role]);
+        correct = spec_.is_fused() ? gives_numbers(kernel) : matches_reference(kernel, traits);
+      });
+      if (correct) return *plan;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  /// Each plan has a workspace of its own, so that one which does not fit fails alone.
+  void with_kernel(const ConvPlan& plan, const std::function<void(const Kernel&)>& use) {
+    gpu_.survives([&] {
+      const DeviceMemory workspace = gpu_.allocate(plan.workspace_bytes);
+      use(plan.bind(at_, workspace.get()));
+    });
+  }
+
+  bool gives_numbers(const Kernel& kernel) {
+    kernel();
+    return std::ranges::all_of(spec_.results(), [&](Role role) {
+      return std::ranges::all_of(bench_.excerpt(tensors_.at(role), at_[role]),
+                                 [](double value) { return std::isfinite(value); });
+    });
+  }
+
+  bool matches_reference(const Kernel& kernel, const EngineTraits& traits) {
+    constexpr Index samples = 128;
+    Graph graph(spec_.precision);
+    const auto declared = [&](Role role) {
+      return graph.transient(tensors_.at(role).shape, tensors_.at(role).type);
+    };
+    const op::Convolution conv{spec_.direction(), spec_.window,      spec_.groups,
+                               declared(Role::x), declared(Role::w), declared(Role::y)};
+    const Program program{&graph, Addresses({at_[Role::x], at_[Role::w], at_[Role::y]}),
+                          {carrying_out(conv, {})}, {kernel}, {}};
+    const Check check = audit_program(gpu_, program, samples).front();
+    // Noise cancels more than real data does, so a sound plan gets some room. One that is known to
+    // lose digits must leave room instead, or the audit of the step might refuse it.
+    return check.error <= check.tolerance * (traits.reduced_precision ? 0.5 : 2);
+  }
+
+  GpuBackend& gpu_;
+  const ConvSpec& spec_;
+  std::map<Role, Tensor> tensors_;
+  Workbench bench_;
+  ConvAddresses at_;
 };
 
-std::vector<Attempt> try_plans(GpuBackend& gpu, const ConvSpec& spec,
-                               const std::vector<ConvPlan>& plans) {
-  Workbench bench(gpu);
-  const std::map<Role, Tensor> tensors = spec.tensors();
-  ConvAddresses at;
-  for (const auto& [role, tensor] : tensors) at[role] = bench.noise(tensor);
-  std::byte* workspace =
-      bench.blank(std::ranges::max(plans, {}, &ConvPlan::workspace_bytes).workspace_bytes);
-
-  std::vector<Attempt> attempts;
-  for (const ConvPlan& plan : plans) {
-    for (const Role role : spec.results()) bench.spoil(tensors.at(role), at[role]);
-    try {
-      attempts.push_back({plan, gpu.seconds_of(plan.bind(at, workspace)), {}});
-    } catch (const Error&) {
-      gpu.synchronize();  // A plan may build and still refuse to run; a broken device throws again.
-      continue;
-    }
-    for (const Role role : spec.results()) {
-      attempts.back().results.push_back(bench.excerpt(tensors.at(role), at[role]));
-    }
-  }
-  return attempts;
-}
-
-bool same_results(const Attempt& a, const Attempt& b) {
-  return std::ranges::equal(a.results, b.results, agree);
-}
-
-std::optional<ConvPlan> fastest_confirmed(GpuBackend& gpu, const ConvSpec& spec) {
-  for (const PlanQuery& query : {PlanQuery{.most = plans_to_time},
-                                 PlanQuery{.most = 3 * plans_to_time, .with_fallbacks = true}}) {
-    const std::vector<ConvPlan> plans = gpu.conv_library()(spec, query);
+std::optional<ConvPlan> choose_by_trial(GpuBackend& gpu, const ConvSpec& spec) {
+  std::optional<ConvPlan> chosen;
+  for (const PlanQuery& query :
+       {PlanQuery{.most = plans_to_time, .checked = true},
+        PlanQuery{.most = 3 * plans_to_time, .checked = true, .with_fallbacks = true}}) {
+    const std::vector<ConvPlan> plans = candidates(gpu, spec, query);
     if (plans.empty()) break;
-    std::vector<Attempt> attempts = try_plans(gpu, spec, plans);
-    // Only one that gave NaN disagrees with itself, and it has no vote.
-    std::erase_if(attempts, [](const Attempt& attempt) { return !same_results(attempt, attempt); });
-    std::ranges::sort(attempts, {}, &Attempt::seconds);
-    for (const Attempt& attempt : attempts) {
-      const auto agreeing = std::ranges::count_if(
-          attempts, [&](const Attempt& other) { return same_results(attempt, other); });
-      if (agreeing > std::ssize(attempts) / 2) return attempt.plan;
-    }
+    gpu.survives([&] { chosen = PlanTrials(gpu, spec).fastest_correct(plans); });
+    if (chosen) break;
   }
-  return std::nullopt;
+  return chosen;
 }
 
 std::optional<ConvPlan> first_of(const std::vector<ConvPlan>& plans) {
   return plans.empty() ? std::nullopt : std::optional(plans.front());
 }
 
-}  // namespace
-
-std::optional<ConvPlan> choose_plan(GpuBackend& gpu, const ConvSpec& spec) {
-  if (gpu.deterministic()) return first_of(gpu.conv_library()(spec, {.deterministic = true}));
+std::optional<ConvPlan> choose_once_for_each_machine(GpuBackend& gpu, const ConvSpec& spec) {
   std::optional<ConvPlan> plan;
   bool timed = false;
-  const std::string name = gpu.remembered("plan for " + spec.key(), [&] {
+  const std::string name = gpu.remembered("checked plan for " + spec.key(), [&] {
     timed = true;
-    plan = fastest_confirmed(gpu, spec);
+    plan = choose_by_trial(gpu, spec);
     return plan ? plan->name : "none";
   });
   if (timed) return plan;
   // A name that the library does not know only costs the time to choose again.
-  plan = first_of(gpu.conv_library()(spec, {.name = name, .with_fallbacks = true}));
-  return plan ? plan : fastest_confirmed(gpu, spec);
+  plan = first_of(gpu.conv_library()(spec, {.checked = true, .name = name, .with_fallbacks = true}));
+  return plan ? plan : choose_by_trial(gpu, spec);
+}
+
+}  // namespace
+
+std::optional<ConvPlan> choose_plan(GpuBackend& gpu, const ConvSpec& spec) {
+  const PlanQuery first{.deterministic = gpu.deterministic(), .checked = !gpu.deterministic()};
+  std::optional<ConvPlan> plan = gpu.can_run() && !gpu.deterministic()
+                                     ? choose_once_for_each_machine(gpu, spec)
+                                     : first_of(candidates(gpu, spec, first));
+  // A plan that looks weak but has beaten the strong ones is no cause for concern.
+  if (plan && is_weak(spec, *plan) && strong_plans(gpu, spec, first).empty())
+    plan->weakness = plan->traits.weakness(spec.precision);
+  return plan;
 }
 
 }  // namespace residua::cuda

@@ -44,10 +44,13 @@ std::vector<double> Workbench::excerpt(const Tensor& tensor, const std::byte* ad
 }
 
 void Workbench::spoil(const Tensor& tensor, std::byte* address) {
-  for (const Range end : ends_in_bytes(tensor)) {
-    const std::vector<std::byte> nans(end.size(), std::byte{0xff});
-    gpu_->upload(address + end.begin, nans.data(), end.size());
+  if (tensor.type != DType::f64) {
+    noise_kernel(gpu_->stream(), tensor, 0, NAN, NAN, address)();
+    return;
   }
+  // Only small tables of sums are in f64, for which there is no kernel.
+  const std::vector<std::byte> nans(tensor.bytes(), std::byte{0xff});
+  gpu_->upload(address, nans.data(), tensor.bytes());
 }
 
 bool agree(const std::vector<double>& a, const std::vector<double>& b) {

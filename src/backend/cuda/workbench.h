@@ -15,7 +15,7 @@ class Workbench {
 
   /// Both ends of a tensor, enough to tell whether two kernels computed the same.
   [[nodiscard]] std::vector<double> excerpt(const Tensor& tensor, const std::byte* address);
-  /// Sets both ends to NaN, so that a kernel cannot pass on what the one before it wrote.
+  /// Fills it with NaN, so that a kernel cannot pass on what the one before it wrote.
   void spoil(const Tensor& tensor, std::byte* address);
 
  private:

@@ -49,6 +49,11 @@ class OpenclBackend final : public Backend {
     return precision != Precision::fp64 && precision != Precision::tf32;
   }
 
+  // CLBlast computes in fp32 whatever the precision, so only oneDNN gains by 16 bits.
+  [[nodiscard]] Precision fastest_precision() const override {
+    return onednn_ ? Precision::bf16 : Precision::fp32;
+  }
+
   [[nodiscard]] bool shares_host_memory() const override { return false; }
 
   // OpenCL does not tell what other programs have taken.
@@ -76,6 +81,18 @@ class OpenclBackend final : public Backend {
           "running kernels, or copying from the device");
   }
 
+  void download_strided(void* host, const std::byte* device, Strided pieces) override {
+    using Triple = std::array<std::size_t, 3>;
+    const Place place = memory_.locate(device);
+    const auto pitch = static_cast<std::size_t>(pieces.pitch);
+    const Triple from{static_cast<std::size_t>(place.offset), 0, 0};
+    const Triple to{};
+    const Triple region{static_cast<std::size_t>(pieces.width), static_cast<std::size_t>(pieces.count), 1};
+    check(clEnqueueReadBufferRect(queue_.get(), place.buffer, CL_TRUE, from.data(), to.data(),
+                                  region.data(), pitch, 0, 0, 0, host, 0, nullptr, nullptr),
+          "running kernels, or copying from the device");
+  }
+
   void synchronize() override { queue_.finish(); }
 
   // The programs of one runtime are all lowered before any is bound, and so share a workspace.
@@ -93,7 +110,7 @@ class OpenclBackend final : public Backend {
     return launches;
   }
 
-  [[nodiscard]] Kernel seal(std::vector<Kernel> kernels) override {
+  [[nodiscard]] Kernel seal(std::vector<Kernel> kernels, bool /*with_collectives*/) override {
     kernels.emplace_back([this] { queue_.flush(); });
     return in_sequence(std::move(kernels));
   }

@@ -114,6 +114,13 @@ Workload choose_workload(RunConfig& config, const std::optional<Workload>& usual
     if (config.device == DeviceKind::cpu && config.expect_gpus > 0)
       config.device = DeviceKind::cuda;
   }
+  if (config.auto_batch_size)
+    fail_usage("--batch-size auto: diagnose gives every device the same work. Give a number.");
+  // For the same reason, the kind of device decides the precision, and not each device for itself.
+  if (config.auto_precision) {
+    config.precision = config.device == DeviceKind::xpu ? Precision::bf16 : Precision::fp32;
+    if (config.device == DeviceKind::cuda) config.precision = Precision::fp16;
+  }
   const bool on_cpu = names_a_cpu(config);
   const Model& model = model_named(config.model.value_or(usual ? usual->model : "resnet50"));
   const Workload rest = usual.value_or(Workload{"", on_cpu ? 8 : 64, model.image_size, "fp32"});

@@ -114,9 +114,12 @@ class Translator {
   void choose_device() {
     const std::string device = lowercase(flags_.text("device").value_or(""));
     if (device != "cpu" && device != "gpu") flags_.reject("device", "expected cpu or gpu.");
-    gpu_ = setting_.device != DeviceKind::cpu && device == "gpu";
+    // A GPU that was asked for by name is never replaced: with none in sight, opening CUDA fails.
+    const bool demanded = device == "gpu" && flags_.given("device");
+    const DeviceKind gpu = setting_.device == DeviceKind::cpu ? DeviceKind::cuda : setting_.device;
+    gpu_ = demanded || (setting_.device != DeviceKind::cpu && device == "gpu");
     const bool half = flags_.on("use_fp16");
-    set_device(command_, gpu_ ? setting_.device : DeviceKind::cpu, half ? "fp16" : "fp32");
+    set_device(command_, gpu_ ? gpu : DeviceKind::cpu, half ? "fp16" : "fp32");
     if (const auto threads = flags_.integer("num_intra_threads", 0); threads > 0)
       command_.set("threads", threads, "--num_intra_threads");
     if (!half || command_.task() != Task::train) return;

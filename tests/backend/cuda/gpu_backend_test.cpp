@@ -1,7 +1,7 @@
 #include <cstdlib>
 
 #include "base/cache.h"
-#include "bench/audit.h"
+#include "backend/audit/audit.h"
 #include "bench/verify.h"
 #include "data/loader.h"
 #include "emulator/emulated_gpu.h"

@@ -38,7 +38,7 @@ TEST(Step, AllocatesNothingButOnednnsOwnBookkeeping) {
   allocations = 0;
   engine.feed(batch);
   engine.prepare_step(0, 0.1);
-  std::ignore = engine.loss(batch);
+  std::ignore = engine.results(Pass::training).loss(batch);
   EXPECT_EQ(allocations, 0U);
 
   const Program& program = engine.program(Pass::training);

@@ -43,6 +43,12 @@ __global__ void join_sums(Index channels, const float* first, const float* secon
   });
 }
 
+__global__ void gather(Strided pieces, const std::byte* from, std::byte* to) {
+  for_each_item(pieces.count * pieces.width, [&](Index i) {
+    to[i] = from[i / pieces.width * pieces.pitch + i % pieces.width];
+  });
+}
+
 template <class T>
 __global__ void fill(Index count, std::uint32_t seed, float low, float high, T* values) {
   for_each_item(count, [&](Index i) {
@@ -91,6 +97,10 @@ Kernel join_sums_kernel(Stream stream, Index channels, std::byte* first, std::by
                         std::byte* divisor, std::byte* sums) {
   return bound(stream, join_sums, grid_for(channels), channels, as<float>(first), as<float>(second),
                as<float>(divisor), as<double>(sums));
+}
+
+Kernel gather_kernel(Stream stream, Strided pieces, const std::byte* from, std::byte* to) {
+  return bound(stream, gather, grid_for(pieces.count * pieces.width), pieces, from, to);
 }
 
 Kernel noise_kernel(Stream stream, const Tensor& tensor, std::uint32_t seed, float low, float high,

@@ -32,9 +32,17 @@ Kernel bound(Stream stream, void (*kernel)(Parameters...), dim3 grid,
     kernel<<<grid, block_threads, 0, static_cast<cudaStream_t>(stream)>>>(arguments...);
     check(cudaGetLastError(), "starting a kernel");
 #else
-    emulator::launch(stream, grid, block_threads, [&] { kernel(arguments...); });
+    emulator::launch(stream, grid, block_threads, [=] { kernel(arguments...); },
+                     {emulator::address_in(arguments)...});
 #endif
   };
+}
+
+/// A launch whose kernels come in two stages, as sums do.
+inline Launch two_stage_launch(decltype(Launch::bind) bind, Index scratch_bytes = 0) {
+  Launch launch = own_launch(std::move(bind), scratch_bytes);
+  launch.kernel_count = 2;
+  return launch;
 }
 
 /// For a kernel that walks `count` items with for_each_item.
@@ -59,7 +67,14 @@ __device__ __forceinline__ T narrow(float value) {
   if constexpr (std::is_same_v<T, __half>) {
     return __float2half_rn(value);
   } else if constexpr (std::is_same_v<T, __nv_bfloat16>) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+    // These chips have no such instruction, and CUDA's routine in its place needs local memory.
+    const unsigned bits = __float_as_uint(value);
+    const unsigned rounded = (bits + 0x7fffU + ((bits >> 16U) & 1U)) >> 16U;
+    return __ushort_as_bfloat16(static_cast<unsigned short>(isnan(value) ? 0x7fffU : rounded));
+#else
     return __float2bfloat16_rn(value);
+#endif
   } else {
     return static_cast<T>(value);
   }

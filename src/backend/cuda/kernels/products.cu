@@ -178,7 +178,7 @@ Launch KernelLowering::operator()(const op::Gram& op) const {
         {sum_parts, bound(on, join_gram, grid_for(side * side), side, parts, partial, op.scale,
                           at.as<float>(op.loss_scale), at.as<float>(op.gram))});
   };
-  return own_launch(bind, parts * side * side * size_of(DType::f32));
+  return two_stage_launch(bind, parts * side * side * size_of(DType::f32));
 }
 
 Launch KernelLowering::operator()(const op::MatrixProduct& op) const {

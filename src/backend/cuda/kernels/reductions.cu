@@ -131,7 +131,7 @@ Launch sum_channels(Stream stream, const Tensor& input, TensorId x, TensorId mom
                                 pivot, at.as<double>(moments), at.as<float>(dbias))});
     });
   };
-  return own_launch(bind, partials_bytes(tiling));
+  return two_stage_launch(bind, partials_bytes(tiling));
 }
 
 }  // namespace
@@ -159,7 +159,7 @@ Launch KernelLowering::operator()(const op::GateGradient& op) const {
                                       partials, nullptr, at.as<double>(op.sums), nullptr)});
     });
   };
-  return own_launch(bind, partials_bytes(tiling));
+  return op.sums ? two_stage_launch(bind, partials_bytes(tiling)) : own_launch(bind);
 }
 
 }  // namespace residua::cuda

@@ -99,7 +99,7 @@ __global__ void adjust_scale(const float* overflow, formula::ScalingRule rule,
 }  // namespace
 
 Launch KernelLowering::operator()(const op::FindOverflow& op) const {
-  return own_launch(
+  return two_stage_launch(
       [op, on = stream, count = graph[op.gradients].shape.c](const Addresses& at, std::byte*) {
         return in_sequence({bound(on, clear_flag, {1}, at.as<float>(op.overflow)),
                             bound(on, find_overflow, grid_for(count / octet), count,
@@ -118,7 +118,7 @@ Launch KernelLowering::operator()(const op::SegmentProducts& op) const {
                partial),
          bound(on, add_parts, grid_for(columns), columns, parts, partial, at.as<double>(op.sums))});
   };
-  return own_launch(bind, parts * columns * size_of(DType::f64));
+  return two_stage_launch(bind, parts * columns * size_of(DType::f64));
 }
 
 Launch KernelLowering::operator()(const op::PlanUpdate& op) const {

@@ -6,10 +6,11 @@
 #include "backend/cuda/gpu_backend.h"
 #include "backend/cuda/nvidia/cudnn_library.h"
 #include "backend/cuda/nvidia/cusolver_library.h"
+#include "backend/cuda/nvidia/libraries.h"
 #include "backend/cuda/nvidia/nccl_library.h"
 #include "backend/cuda/nvidia/nvjpeg_library.h"
 #include "backend/cuda/nvidia/status.h"
-#include "backend/cuda/nvidia/uploader.h"
+#include "backend/cuda/nvidia/transfers.h"
 #include "backend/cuda/workbench.h"
 #include "base/parallel.h"
 #include "base/text.h"
@@ -20,18 +21,30 @@ namespace {
 
 using Handle = std::shared_ptr<cudnnContext>;
 
-cudaDeviceProp open_device(int local_rank) {
+int capability_of(const cudaDeviceProp& properties) {
+  return 10 * properties.major + properties.minor;
+}
+
+int choose_device(int local_rank) {
+  require_driver();
   int count = 0;
-  const cudaError_t status = cudaGetDeviceCount(&count);
-  if (status == cudaErrorInsufficientDriver) {
-    fail("there is no NVIDIA driver, or it is too old for CUDA {}. Check it with nvidia-smi.",
-         CUDART_VERSION / 1000);
-  }
-  check(status, "looking for a GPU");
-  check(cudaSetDevice(local_rank % count), "opening the GPU");
+  check(cudaGetDeviceCount(&count), "looking for a GPU");
+  return local_rank % count;
+}
+
+cudaDeviceProp open_device(int device) {
   cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, local_rank % count), "asking about the GPU");
+  check(cudaGetDeviceProperties(&properties, device), "asking about the GPU");
+  prepare_cudnn(capability_of(properties));
+  check(cudaSetDevice(device), "opening the GPU");
   return properties;
+}
+
+Index free_bytes() {
+  std::size_t unused = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&unused, &total), "asking for the free memory");
+  return static_cast<Index>(unused);
 }
 
 Handle make_handle(cudaStream_t stream) {
@@ -42,23 +55,21 @@ Handle make_handle(cudaStream_t stream) {
   return handle;
 }
 
-std::string dotted(int cuda_version) {
-  return fmt::format("{}.{}", cuda_version / 1000, cuda_version / 10 % 100);
-}
-
-/// A base class, so that it is made before GpuBackend's plans and outlives them.
+/// A base class, so that it is made before GpuBackend's plans and memory, and outlives them.
 struct Context {
-  explicit Context(int local_rank) : properties(open_device(local_rank)) {}
+  explicit Context(int local_rank) : device(choose_device(local_rank)) {}
 
-  cudaDeviceProp properties;
-  StreamOwner main = make_stream();
+  int device;
+  cudaDeviceProp properties = open_device(device);
+  MainStream main;
   Handle handle = make_handle(main.get());
+  Index allocated_bytes = 0;
 };
 
 class CudaBackend final : private Context, public GpuBackend {
  public:
-  CudaBackend(bool deterministic, int local_rank)
-      : Context(local_rank), GpuBackend(deterministic) {}
+  explicit CudaBackend(const CudaRequest& request)
+      : Context(request.local_rank), GpuBackend(capability_of(properties), request) {}
   CudaBackend(const CudaBackend&) = delete;
   CudaBackend& operator=(const CudaBackend&) = delete;
   ~CudaBackend() override { cudaStreamSynchronize(main.get()); }
@@ -73,51 +84,64 @@ class CudaBackend final : private Context, public GpuBackend {
     return info;
   }
 
-  [[nodiscard]] bool supports(Precision precision) const override {
-    return chip_supports(capability(), precision);
-  }
-
+  // What the libraries have loaded since the start is charged to the reserve that was kept for it.
   [[nodiscard]] Index available_bytes() const override {
-    std::size_t unused = 0;
-    std::size_t total = 0;
-    check(cudaMemGetInfo(&unused, &total), "asking for the free memory");
-    const Index for_code_and_graphs = Index{world().size() > 1 ? 1536 : 512} << 20;  // And NCCL.
-    return std::max<Index>(0, static_cast<Index>(unused) - for_code_and_graphs);
+    constexpr Index for_nccl = Index{1} << 30;
+    constexpr Index least_reserve = Index{256} << 20;
+    const Index reserve = memory_reserve(static_cast<Index>(properties.totalGlobalMem)) +
+                          (world().size() > 1 ? for_nccl : 0);
+    const Index unused = free_bytes();
+    const Index loaded = std::max<Index>(0, free_at_start_ - allocated_bytes - unused);
+    return std::max<Index>(0, unused - std::max(reserve - loaded, least_reserve));
   }
 
   [[nodiscard]] DeviceMemory allocate(Index bytes) override {
-    const auto length = static_cast<std::size_t>(std::max<Index>(bytes, 1));
+    const Index length = std::max<Index>(bytes, 1);
     void* raw = nullptr;
-    check(cudaMalloc(&raw, length), "allocating memory");
-    DeviceMemory memory(static_cast<std::byte*>(raw), [stream = main.get()](std::byte* start) {
-      cudaStreamSynchronize(stream);
+    if (const cudaError_t status = cudaMalloc(&raw, length); status != cudaSuccess) {
+      check(status, fmt::format("allocating {}, with {} free", format_bytes(length), format_bytes(free_bytes())).c_str());
+    }
+    allocated_bytes += length;
+    DeviceMemory memory(static_cast<std::byte*>(raw), [&context = static_cast<Context&>(*this), length](std::byte* start) {
+      cudaStreamSynchronize(context.main.get());
       cudaFree(start);
+      context.allocated_bytes -= length;
     });
     check(cudaMemsetAsync(raw, 0, length, main.get()), "clearing memory");
     return memory;
   }
 
-  void upload(std::byte* device, const void* host, Index bytes) override {
-    uploader_.upload(device, static_cast<const std::byte*>(host), bytes);
+  void upload(std::byte* to, const void* host, Index bytes) override {
+    uploader_.upload(to, static_cast<const std::byte*>(host), bytes);
   }
 
-  void download(void* host, const std::byte* device, Index bytes) override {
-    check(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, main.get()),
-          "copying from the GPU");
-    synchronize();
+  void download(void* host, const std::byte* from, Index bytes) override {
+    enter_from_this_thread();
+    downloader_.download(static_cast<std::byte*>(host), from, bytes);
   }
 
-  void synchronize() override { check(cudaStreamSynchronize(main.get()), "running kernels"); }
+  void download_strided(void* host, const std::byte* from, Strided pieces) override {
+    enter_from_this_thread();
+    GpuBackend::download_strided(host, from, pieces);
+  }
 
-  [[nodiscard]] Kernel seal(std::vector<Kernel> kernels) override {
+  [[nodiscard]] std::unique_ptr<Readback> make_readback(std::vector<DeviceRange> ranges) override {
+    return downloader_.make_readback(std::move(ranges));
+  }
+
+  void synchronize() override { main.drain("running kernels"); }
+
+  [[nodiscard]] double idle_seconds() override { return downloader_.seconds_since_last_readback(); }
+
+  [[nodiscard]] Kernel capture(const Kernel& all) override {
     constexpr const char* doing = "capturing the step as a graph";
-    const Kernel all = in_sequence(std::move(kernels));
     cudaGraph_t raw_graph = nullptr;
     check(cudaStreamBeginCapture(main.get(), cudaStreamCaptureModeThreadLocal), doing);
     try {
       all();
     } catch (...) {
       if (cudaStreamEndCapture(main.get(), &raw_graph) == cudaSuccess) cudaGraphDestroy(raw_graph);
+      cudaGetLastError();  // Or the next kernel's check would report the failed capture.
       throw;
     }
     check(cudaStreamEndCapture(main.get(), &raw_graph), doing);
@@ -145,7 +169,9 @@ class CudaBackend final : private Context, public GpuBackend {
   }
 
   [[nodiscard]] std::unique_ptr<Nccl> open_nccl() override {
-    return std::make_unique<Nccl>(load_nccl(), make_side_stream(main.get()), world());
+    auto opened = std::make_unique<Nccl>(load_nccl(), make_side_stream(main), world());
+    main.poll_while_waiting([watched = opened.get()] { watched->check_for_faults(); });
+    return opened;
   }
 
   [[nodiscard]] Stream stream() const override { return main.get(); }
@@ -157,10 +183,10 @@ class CudaBackend final : private Context, public GpuBackend {
     for (int round = 0; round < 3; ++round) {
       // The first run keeps the GPU busy while the host starts the one that is timed.
       kernel();
-      check(cudaEventRecord(start_.get(), main.get()), doing);
+      main.record(start_, doing);
       kernel();
-      check(cudaEventRecord(stop_.get(), main.get()), doing);
-      check(cudaEventSynchronize(stop_.get()), doing);
+      main.record(stop_, doing);
+      main.wait_for(stop_, doing);
       float milliseconds = 0;
       check(cudaEventElapsedTime(&milliseconds, start_.get(), stop_.get()), doing);
       shortest = std::min(shortest, milliseconds);
@@ -170,10 +196,13 @@ class CudaBackend final : private Context, public GpuBackend {
   }
 
  private:
-  [[nodiscard]] int capability() const { return 10 * properties.major + properties.minor; }
+  /// Each thread has a current GPU of its own, and a new thread's is the first.
+  void enter_from_this_thread() const { check(cudaSetDevice(device), "opening the GPU"); }
 
-  ConvLibrary library_ = cudnn_library(handle.get());
-  Uploader uploader_{main.get()};
+  ConvLibrary library_ = cudnn_library(handle.get(), [this](const std::string& reason) { note_passing_failure(reason); });
+  Uploader uploader_{main};
+  Downloader downloader_{main};
+  Index free_at_start_ = free_bytes();
   Solver solver_;
   EventOwner start_ = make_event(cudaEventDefault);
   EventOwner stop_ = make_event(cudaEventDefault);
@@ -181,20 +210,12 @@ class CudaBackend final : private Context, public GpuBackend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_cuda_backend(bool deterministic, int local_rank) {
-  auto backend = std::make_unique<CudaBackend>(deterministic, local_rank);
+std::unique_ptr<Backend> make_cuda_backend(const CudaRequest& request) {
+  auto backend = std::make_unique<CudaBackend>(request);
   // Fails now, while another device can still be chosen, if the module has no code for this chip.
   std::ignore = Workbench(*backend).noise({});
   backend->synchronize();
   return backend;
-}
-
-std::map<std::string, std::string> library_versions() {
-  int driver = 0;
-  cudaDriverGetVersion(&driver);
-  return {{"CUDA", dotted(CUDART_VERSION)},
-          {"cuDNN", cudnn_version()},
-          {"driver for CUDA", driver > 0 ? dotted(driver) : "none"}};
 }
 
 }  // namespace residua::cuda

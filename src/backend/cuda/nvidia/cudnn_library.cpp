@@ -13,35 +13,52 @@ namespace {
 struct Target {
   cudnnHandle_t handle = nullptr;
   std::optional<Descriptor> described;
+  Warn on_failure = [](const std::string& /*reason*/) {};
 };
 
 struct Suggestion {
   std::string name;
   Descriptor configuration;
   bool compiles_at_run_time;
+  EngineTraits traits;
 };
 
-bool acceptable(const Descriptor& engine, const ConvSpec& spec, bool deterministic) {
+std::int64_t engine_index(const Descriptor& engine) {
+  return engine.get<std::int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX).at(0);
+}
+
+/// Empty for an engine that the query rules out.
+std::optional<EngineTraits> traits_if_acceptable(const Descriptor& engine, const ConvSpec& spec,
+                                                 const PlanQuery& query) {
   const auto notes = engine.get<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
                                                              CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
   const auto has = [&](cudnnBackendNumericalNote_t note) {
     return std::ranges::count(notes, note) > 0;
   };
-  // On tensor cores fp32 means tf32.
-  if (spec.precision == Precision::fp32 && has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)) return false;
-  if (deterministic && has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)) return false;
-  // These lose more digits than verify allows.
-  return std::ranges::none_of(
-      std::array{CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS,
-                 CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION, CUDNN_NUMERICAL_NOTE_FFT,
+  // Each plain convolution's engine 0 is the general one that cuDNN falls back on.
+  const EngineTraits traits{
+      .fallback = !spec.is_fused() && engine_index(engine) == 0,
+      .tensor_cores = has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE),
+      .reduced_precision = has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)};
+  // These lose more digits than verify allows, and on tensor cores fp32 means tf32.
+  const bool imprecise =
+      std::ranges::any_of(std::array{CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS, CUDNN_NUMERICAL_NOTE_FFT,
                  CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4, CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6,
-                 CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13},
-      has);
+                 CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13}, has) ||
+      (spec.precision == Precision::fp32 && traits.tensor_cores);
+  // Only a large plain convolution is both worth the risk and compared with the reference.
+  const bool may_lose_digits = query.checked && spec.is_large() && !spec.is_fused();
+  if (imprecise || (traits.reduced_precision && !may_lose_digits) ||
+      (query.deterministic && has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)) ||
+      (query.only_strong && !traits.weakness(spec.precision).empty())) {
+    return std::nullopt;
+  }
+  return traits;
 }
 
 std::vector<Suggestion> suggestions(const Target& target, const Descriptor& graph,
                                     const ConvSpec& spec, cudnnBackendHeurMode_t mode,
-                                    bool deterministic) {
+                                    const PlanQuery& query) {
   Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
       .set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
@@ -57,14 +74,15 @@ std::vector<Suggestion> suggestions(const Target& target, const Descriptor& grap
     const Descriptor engine =
         configuration.get_descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR)
             .at(0);
-    if (!acceptable(engine, spec, deterministic)) continue;
+    const std::optional<EngineTraits> traits = traits_if_acceptable(engine, spec, query);
+    if (!traits) continue;
     const auto behaviour = engine.get<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
                                                                   CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
     found.push_back({fmt::format("cuDNN engine {}, {} {}",
-                                 engine.get<std::int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX).at(0),
+engine_index(engine),
                                  mode == CUDNN_HEUR_MODE_A ? "suggestion" : "fallback", rank),
                      configuration,
-                     std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0});
+                     std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0, *traits});
   }
   return found;
 }
@@ -89,7 +107,7 @@ Kernel bind_plan(cudnnHandle_t handle, const Descriptor& plan, const ConvAddress
   };
 }
 
-std::optional<ConvPlan> build_plan(const Target& target, const Suggestion& suggestion) {
+std::optional<ConvPlan> build_plan(const Target& target, const Suggestion& suggestion) try {
   Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
   if (target.handle != nullptr) plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, target.handle);
 #if CUDNN_VERSION >= 90800
@@ -102,7 +120,12 @@ std::optional<ConvPlan> build_plan(const Target& target, const Suggestion& sugge
                   plan.get<std::int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE).at(0),
                   [handle = target.handle, plan](const ConvAddresses& at, std::byte* workspace) {
                     return bind_plan(handle, plan, at, workspace);
-                  }};
+                  }, suggestion.traits};
+} catch (const Unsupported&) {
+  return std::nullopt;
+} catch (const Error& error) {
+  target.on_failure(error.what());
+  return std::nullopt;
 }
 
 class PlanCollector {
@@ -144,7 +167,7 @@ std::vector<ConvPlan> find_plans(const Target& target, const ConvSpec& spec,
   PlanCollector collector(target, spec, query);
   for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     if (collector.full() || (collector.satisfied() && !query.with_fallbacks)) break;
-    const auto suggested = suggestions(target, graph, spec, mode, query.deterministic);
+    const auto suggested = suggestions(target, graph, spec, mode, query);
     for (const Suggestion& suggestion : suggested) {
       if (!suggestion.compiles_at_run_time) collector.consider(suggestion);
     }
@@ -160,8 +183,8 @@ std::vector<ConvPlan> find_plans(const Target& target, const ConvSpec& spec,
 
 }  // namespace
 
-ConvLibrary cudnn_library(cudnnHandle_t handle) {
-  return std::bind_front(find_plans, Target{handle, std::nullopt});
+ConvLibrary cudnn_library(cudnnHandle_t handle, Warn on_failure) {
+  return std::bind_front(find_plans, Target{handle, std::nullopt, std::move(on_failure)});
 }
 
 ConvLibrary cudnn_library_without_device([[maybe_unused]] const std::string& description) {
@@ -175,11 +198,6 @@ ConvLibrary cudnn_library_without_device([[maybe_unused]] const std::string& des
   }
 #endif
   fail("planning without a device needs cuDNN 9.8 or later, both to build and to run.");
-}
-
-std::string cudnn_version() {
-  const std::size_t version = cudnnGetVersion();
-  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
 }
 
 }  // namespace residua::cuda

@@ -1,9 +1,8 @@
 #include "backend/cuda/nvidia/cusolver_library.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 
+#include "backend/cuda/nvidia/libraries.h"
 #include "base/error.h"
 #include "base/modules.h"
 
@@ -31,16 +30,8 @@ struct CusolverApi {
   Cholesky factor, invert;
 };
 
-// Its major version is one behind CUDA's.
-void* open_library() {
-  return dlopen(fmt::format("libcusolver.so.{}", CUDART_VERSION / 1000 - 1).c_str(), RTLD_NOW);
-}
-
 CusolverApi load_cusolver() {
-  void* library = open_library();
-  if (library == nullptr) {
-    fail("K-FAC on a GPU needs cuSOLVER: {}. Put its folder on LD_LIBRARY_PATH.", dlerror());
-  }
+  void* library = open_cusolver_library();
   CusolverApi api{};
   find_symbol(library, "cusolverDnCreate", api.create);
   find_symbol(library, "cusolverDnDestroy", api.destroy);
@@ -139,7 +130,11 @@ class Cusolver {
 
 }  // namespace
 
-bool cusolver_is_installed() { return open_library() != nullptr; }
+bool cusolver_is_installed() try {
+  return open_cusolver_library() != nullptr;
+} catch (const Error&) {
+  return false;
+}
 
 Solver open_cusolver(Backend& backend, cudaStream_t stream) { return Cusolver(backend, stream); }
 

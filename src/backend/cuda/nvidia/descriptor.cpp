@@ -3,18 +3,28 @@
 #include <algorithm>
 #include <array>
 
+#include "backend/cuda/conv_library.h"
 #include "base/error.h"
 
 namespace residua::cuda {
+namespace {
+
+bool is_refusal(cudnnStatus_t status) {
+  const auto category = CUDNN_STATUS_CATEGORY(status);
+  return category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM;
+}
+
+}  // namespace
 
 void check(cudnnStatus_t status, const char* doing) {
   if (status == CUDNN_STATUS_SUCCESS) return;
   std::array<char, 512> reason{};
   cudnnGetLastErrorString(reason.data(), reason.size());
-  fail(
-      "cuDNN failed while {}: {} ({}). Check that all of cuDNN 9's libraries are on "
-      "LD_LIBRARY_PATH.",
+  const std::string message = fmt::format(
+      "cuDNN failed while {}: {} ({}). CUDNN_LOGLEVEL_DBG=2 CUDNN_LOGDEST_DBG=stderr shows more.",
       doing, cudnnGetErrorString(status), reason.data());
+  if (is_refusal(status)) throw Unsupported(message);
+  fail("{}", message);
 }
 
 Descriptor::State::~State() {
@@ -41,7 +51,11 @@ Descriptor& Descriptor::finalize() {
 }
 
 // NOLINTNEXTLINE(*-function-const): it changes what the descriptor points to.
-bool Descriptor::try_finalize() { return cudnnBackendFinalize(raw()) == CUDNN_STATUS_SUCCESS; }
+bool Descriptor::try_finalize() {
+  const cudnnStatus_t status = cudnnBackendFinalize(raw());
+  if (!is_refusal(status)) check(status, "building a plan");
+  return status == CUDNN_STATUS_SUCCESS;
+}
 
 std::vector<Descriptor> Descriptor::get_descriptors(Attribute name,
                                                     cudnnBackendDescriptorType_t type) const {

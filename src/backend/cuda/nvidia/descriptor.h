@@ -7,6 +7,7 @@
 
 namespace residua::cuda {
 
+/// Throws Unsupported if cuDNN will never do what was asked, and a plain Error for other failures.
 void check(cudnnStatus_t status, const char* doing);
 
 /// Null, and so no argument that compiles, for a type that is not listed.
@@ -61,7 +62,8 @@ class Descriptor {
   Descriptor& set(Attribute name, const std::vector<Descriptor>& others);
 
   Descriptor& finalize();
-  /// False where cuDNN declines, which for a graph, an engine or a plan is no error.
+  /// False where cuDNN declines, which for a graph, an engine or a plan is no error. It throws for
+  /// a failure that may pass.
   [[nodiscard]] bool try_finalize();
 
   /// Up to `most` values.

@@ -1,9 +1,7 @@
 #include "backend/cuda/nvidia/nccl_library.h"
 
-#include <dlfcn.h>
-
+#include "backend/cuda/nvidia/libraries.h"
 #include "backend/cuda/nvidia/status.h"
-#include "backend/cuda/nvidia/uploader.h"
 #include "base/modules.h"
 
 #if __has_include(<nccl.h>)
@@ -11,6 +9,7 @@
 
 using Declared = residua::cuda::NcclApi;
 static_assert(sizeof(ncclUniqueId) == sizeof(Declared::UniqueId));
+static_assert(ncclInProgress == Declared::in_progress);
 static_assert(ncclSum == Declared::sum && ncclAvg == Declared::mean);
 static_assert(ncclFloat16 == Declared::f16 && ncclFloat32 == Declared::f32);
 static_assert(ncclFloat64 == Declared::f64 && ncclBfloat16 == Declared::bf16);
@@ -23,10 +22,10 @@ constexpr const char* ordering = "ordering communication";
 
 class CudaSideStream final : public SideStream {
  public:
-  explicit CudaSideStream(cudaStream_t main) : main_(main) {}
+  explicit CudaSideStream(const MainStream& main) : main_(main) {}
 
   [[nodiscard]] Stream fork() override {
-    check(cudaEventRecord(forked_.get(), main_), ordering);
+    main_.record(forked_, ordering);
     check(cudaStreamWaitEvent(side_.get(), forked_.get(), 0), ordering);
     return side_.get();
   }
@@ -34,11 +33,14 @@ class CudaSideStream final : public SideStream {
   void rejoin(bool timed) override {
     if (timed) note_time(began_waiting_);
     check(cudaEventRecord(done_.get(), side_.get()), ordering);
-    check(cudaStreamWaitEvent(main_, done_.get(), 0), ordering);
+    check(cudaStreamWaitEvent(main_.get(), done_.get(), 0), ordering);
     if (timed) note_time(ended_waiting_);
   }
 
-  void drain() override { check(cudaStreamSynchronize(side_.get()), ordering); }
+  void drain() override {
+    rejoin(/*timed=*/false);
+    main_.drain(ordering);
+  }
 
   [[nodiscard]] double waited_seconds() const override {
     float milliseconds = 0;
@@ -63,15 +65,15 @@ class CudaSideStream final : public SideStream {
   // In a graph, an ordinary event only orders the nodes, and keeps no time.
   void note_time(const EventOwner& event) const {
     cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-    check(cudaStreamIsCapturing(main_, &capture), ordering);
+    check(cudaStreamIsCapturing(main_.get(), &capture), ordering);
     check(
-        cudaEventRecordWithFlags(event.get(), main_,
+        cudaEventRecordWithFlags(event.get(), main_.get(),
                                  capture == cudaStreamCaptureStatusNone ? cudaEventRecordDefault
                                                                         : cudaEventRecordExternal),
         ordering);
   }
 
-  cudaStream_t main_;
+  const MainStream& main_;
   StreamOwner side_ = make_urgent_stream();
   EventOwner forked_ = make_event(cudaEventDisableTiming);
   EventOwner done_ = make_event(cudaEventDisableTiming);
@@ -82,11 +84,7 @@ class CudaSideStream final : public SideStream {
 }  // namespace
 
 NcclApi load_nccl() {
-  // From here, so that this module's own search path applies.
-  void* library = dlopen("libnccl.so.2", RTLD_NOW);
-  if (library == nullptr) {
-    fail("several GPUs need NCCL: {}. Put its folder on LD_LIBRARY_PATH.", dlerror());
-  }
+  void* library = open_nccl_library();
   NcclApi api{};
   find_symbol(library, "ncclGetVersion", api.get_version);
   find_symbol(library, "ncclGetErrorString", api.error_text);
@@ -94,11 +92,13 @@ NcclApi load_nccl() {
   find_symbol(library, "ncclCommInitRank", api.join);
   find_symbol(library, "ncclAllReduce", api.all_reduce);
   find_symbol(library, "ncclCommDestroy", api.destroy);
-
+  find_symbol(library, "ncclCommGetAsyncError", api.get_async_error);
+  find_symbol(library, "ncclGetLastError", api.last_error);
+  find_symbol(library, "ncclCommAbort", api.abort);
   return api;
 }
 
-std::unique_ptr<SideStream> make_side_stream(cudaStream_t main) {
+std::unique_ptr<SideStream> make_side_stream(const MainStream& main) {
   return std::make_unique<CudaSideStream>(main);
 }
 

@@ -14,6 +14,9 @@ using Status = int;
 using Handle = void*;
 
 inline constexpr Status success = 0;
+inline constexpr Status allocator_failure = 5;
+/// Without it, colour is upsampled by repeating pixels, and the result is far from libjpeg's.
+inline constexpr unsigned interpolate_chroma = 1U << 5U;
 inline constexpr int gpu_hybrid_backend = 2;
 inline constexpr int hardware_backend = 3;
 inline constexpr int interleaved_rgb = 5;

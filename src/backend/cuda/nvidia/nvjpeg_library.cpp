@@ -1,12 +1,25 @@
 #include "backend/cuda/nvidia/nvjpeg_library.h"
 
-#include <dlfcn.h>
-
+#include "backend/cuda/nvidia/libraries.h"
 #include "backend/cuda/nvidia/nvjpeg_api.h"
 #include "backend/cuda/nvidia/status.h"
-#include "backend/cuda/nvidia/uploader.h"
+#include "backend/cuda/nvidia/streams.h"
 #include "base/modules.h"
 #include "base/parallel.h"
+
+#if __has_include(<nvjpeg.h>)
+#include <nvjpeg.h>
+
+namespace declared = residua::cuda::nvjpeg;
+static_assert(sizeof(nvjpegImage_t) == sizeof(declared::Planes));
+static_assert(NVJPEG_STATUS_ALLOCATOR_FAILURE == declared::allocator_failure);
+static_assert(NVJPEG_BACKEND_GPU_HYBRID == declared::gpu_hybrid_backend);
+static_assert(NVJPEG_BACKEND_HARDWARE == declared::hardware_backend);
+static_assert(NVJPEG_OUTPUT_RGBI == declared::interleaved_rgb);
+#ifdef NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION
+static_assert((NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION) == declared::interpolate_chroma);
+#endif
+#endif
 
 namespace residua::cuda {
 namespace {
@@ -15,13 +28,7 @@ using nvjpeg::success;
 using Owner = std::unique_ptr<void, nvjpeg::Status (*)(nvjpeg::Handle)>;
 
 nvjpeg::Api load_api() {
-  const std::string file = fmt::format("libnvjpeg.so.{}", CUDART_VERSION / 1000);
-  // From here, so that this module's own search path applies.
-  void* library = dlopen(file.c_str(), RTLD_NOW);
-  if (library == nullptr) {
-    fail("--decode gpu: {}. Put nvJPEG's folder on LD_LIBRARY_PATH, or use --decode cpu.",
-         dlerror());
-  }
+  void* library = open_nvjpeg_library();
   nvjpeg::Api api{};
   find_symbol(library, "nvjpegCreateEx", api.create);
   find_symbol(library, "nvjpegDestroy", api.destroy);
@@ -42,7 +49,7 @@ class BatchDecoder {
   BatchDecoder(const nvjpeg::Api& api, int backend)
       : api_(api), hardware_(backend == nvjpeg::hardware_backend) {
     nvjpeg::Handle made = nullptr;
-    if (api.create(backend, nullptr, nullptr, 0, &made) != success) return;
+    if (api.create(backend, nullptr, nullptr, nvjpeg::interpolate_chroma, &made) != success) return;
     library_.reset(made);
     if (api.create_state(library_.get(), &made) != success) return;
     state_.reset(made);
@@ -51,30 +58,46 @@ class BatchDecoder {
 
   [[nodiscard]] bool available() const { return header_ != nullptr; }
 
-  /// Takes those that are not decoded yet and that it supports. If the batch fails, it takes none.
+  /// Takes those that are not decoded yet and that it can decode.
   void decode(std::span<JpegTarget> targets, cudaStream_t stream) {
     std::vector<JpegTarget*> taken;
-    std::vector<const unsigned char*> bytes;
-    std::vector<std::size_t> lengths;
-    std::vector<nvjpeg::Planes> outputs;
     for (JpegTarget& target : targets) {
-      if (!available() || target.decoded || !supports(target)) continue;
-      taken.push_back(&target);
-      bytes.push_back(target.bytes.data());
-      lengths.push_back(target.bytes.size());
-      outputs.push_back({{reinterpret_cast<unsigned char*>(target.rgb)},
-                         {static_cast<std::size_t>(3 * target.width)}});
+      if (available() && !target.decoded && supports(target)) taken.push_back(&target);
     }
-    if (taken.empty()) return;
-    const bool decoded =
-        api_.begin_batch(library_.get(), state_.get(), static_cast<int>(taken.size()),
-                         thread_count(), nvjpeg::interleaved_rgb) == success &&
-        api_.decode_batch(library_.get(), state_.get(), bytes.data(), lengths.data(),
-                          outputs.data(), stream) == success;
-    for (JpegTarget* target : taken) target->decoded = decoded;
+    if (!taken.empty()) decode_or_halve(taken, stream);
   }
 
  private:
+  /// One bad file fails its whole batch, and nvJPEG does not say which. Halving finds it.
+  void decode_or_halve(std::span<JpegTarget*> targets, cudaStream_t stream) {
+    const nvjpeg::Status status = decode_batch(targets, stream);
+    for (JpegTarget* target : targets) target->decoded = status == success;
+    if (status == success || status == nvjpeg::allocator_failure || targets.size() == 1) return;
+    for (const auto half : {targets.first(targets.size() / 2), targets.subspan(targets.size() / 2)}) {
+      // The state's buffers belong to the last batch until the stream is done with it.
+      check(cudaStreamSynchronize(stream), "decoding JPEGs");
+      decode_or_halve(half, stream);
+    }
+  }
+
+  nvjpeg::Status decode_batch(std::span<JpegTarget*> targets, cudaStream_t stream) {
+    std::vector<const unsigned char*> bytes;
+    std::vector<std::size_t> lengths;
+    std::vector<nvjpeg::Planes> outputs;
+    for (const JpegTarget* target : targets) {
+      bytes.push_back(target->bytes.data());
+      lengths.push_back(target->bytes.size());
+      outputs.push_back({{reinterpret_cast<unsigned char*>(target->rgb)},
+                         {static_cast<std::size_t>(3 * target->width)}});
+    }
+    const nvjpeg::Status status =
+        api_.begin_batch(library_.get(), state_.get(), static_cast<int>(targets.size()),
+                         thread_count(), nvjpeg::interleaved_rgb);
+    return status != success ? status
+                             : api_.decode_batch(library_.get(), state_.get(), bytes.data(),
+                                                 lengths.data(), outputs.data(), stream);
+  }
+
   [[nodiscard]] bool supports(const JpegTarget& target) const {
     int refusal = 0;
     return api_.parse_header(library_.get(), target.bytes.data(), target.bytes.size(),

@@ -148,7 +148,7 @@ void run_block(bool backwards) {
 
 }  // namespace
 
-void launch(void* /*stream*/, dim3 grid, unsigned threads, const std::function<void()>& thread) {
+void run_grid(Grid grid, unsigned threads, const std::function<void()>& thread) {
   if (grid.x == 0 || grid.y == 0 || grid.z == 0 || std::max(grid.y, grid.z) > 65535 ||
       threads > 1024) {
     throw std::logic_error("a GPU would refuse this grid");

@@ -5,9 +5,9 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
-#include <functional>
 
 #include "base/half.h"
+#include "emulator/launch.h"
 
 // NOLINTBEGIN(*-reserved-identifier,*-identifier-naming)
 #define __global__
@@ -17,9 +17,7 @@
 // Blocks run one after another, so one copy serves them all.
 #define __shared__ static
 
-struct dim3 {
-  unsigned x = 1, y = 1, z = 1;
-};
+using dim3 = emulator::Grid;
 
 inline dim3 threadIdx, blockIdx, gridDim;
 
@@ -43,10 +41,6 @@ using std::min;
 }  // namespace residua::cuda
 
 namespace emulator {
-
-/// Runs `thread` for every thread of every block. Throws for a grid that a GPU would refuse, and
-/// for a barrier that not all of its threads reach.
-void launch(void* stream, dim3 grid, unsigned threads, const std::function<void()>& thread);
 
 void wait_for_block();
 /// Gives the value of the lane whose number differs from this one's by `lane_mask`.

@@ -5,7 +5,14 @@
 
 #include "backend/reference/definitions.h"
 #include "base/error.h"
+#include "emulator/launch.h"
 #include "emulator/stand_in_nccl.h"
+
+void emulator::launch(void* /*stream*/, Grid grid, unsigned threads,
+                      const std::function<void()>& thread,
+                      const std::vector<const void*>& /*addresses*/) {
+  run_grid(grid, threads, thread);
+}
 
 namespace residua::testing {
 namespace {
@@ -97,12 +104,13 @@ class PatternArithmetic {
 }  // namespace
 
 EmulatedGpu::EmulatedGpu(Offer offer, bool deterministic)
-    : GpuBackend(deterministic),
+    : GpuBackend(90, {deterministic, 0, [this](const std::string& text) { warnings.push_back(text); }}),
       library_([this, offer = std::move(offer)](const cuda::ConvSpec& spec,
                                                 const cuda::PlanQuery& query) {
         std::vector<cuda::ConvPlan> plans;
         for (const FakePlan& fake : offer(spec)) {
           if (plans.size() < query.most && (query.with_fallbacks || !fake.fallback) &&
+              (!query.only_strong || fake.traits.weakness(spec.precision).empty()) &&
               query.name.value_or(fake.name) == fake.name) {
             plans.push_back(make_plan(spec, fake));
           }
@@ -115,13 +123,14 @@ cuda::ConvPlan EmulatedGpu::make_plan(const cuda::ConvSpec& spec, const FakePlan
   return {fake.name, workspace_bytes,
           [=, this](const cuda::ConvAddresses& at, std::byte* workspace) -> Kernel {
             return [=, this, arithmetic = PatternArithmetic(spec, at)] {
-              if (fake.refuses_to_run) fail("the plan refuses to run");
+              if (fake.refuses_to_run) throw cuda::Unsupported("the plan refuses to run");
+              if (fake.lacks_memory) fail("out of memory");
               std::memset(workspace, 0xff, workspace_bytes);
               arithmetic.run(fake.factor);
               if (fake.forgets_the_sums) std::memset(at.at(Role::sum), 0, spec.y.c * sizeof(float));
               clock_ += fake.seconds;
             };
-          }};
+          }, fake.traits};
 }
 
 std::unique_ptr<cuda::Nccl> EmulatedGpu::open_nccl() { return make_stand_in_nccl(world()); }
@@ -144,10 +153,10 @@ void EmulatedGpu::download(void* host, const std::byte* device, Index bytes) {
   std::memcpy(host, device, bytes);
 }
 
-Kernel EmulatedGpu::seal(std::vector<Kernel> kernels) {
-  return [this, all = in_sequence(std::move(kernels))] {
+Kernel EmulatedGpu::capture(const Kernel& kernel) {
+  return [this, kernel] {
     inside_graph_ = true;
-    all();
+    kernel();
     inside_graph_ = false;
   };
 }

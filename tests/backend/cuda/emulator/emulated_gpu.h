@@ -12,6 +12,9 @@ struct FakePlan {
   bool refuses_to_run = false;
   bool fallback = false;
   bool forgets_the_sums = false;
+  /// It fails for a reason that may pass.
+  bool lacks_memory = false;
+  cuda::EngineTraits traits = {};
 };
 
 /// The CUDA back end with its kernels on the emulator, and the reference's arithmetic for cuDNN's.
@@ -23,15 +26,12 @@ class EmulatedGpu final : public cuda::GpuBackend {
   explicit EmulatedGpu(Offer offer, bool deterministic = false);
 
   [[nodiscard]] DeviceInfo info() const override { return {"cuda", "emulated", 1, {}}; }
-  [[nodiscard]] bool supports(Precision precision) const override {
-    return precision != Precision::fp64;
-  }
   [[nodiscard]] Index available_bytes() const override { return Index{64} << 30; }
   [[nodiscard]] DeviceMemory allocate(Index bytes) override;
   void upload(std::byte* device, const void* host, Index bytes) override;
   void download(void* host, const std::byte* device, Index bytes) override;
   void synchronize() override { refuse_inside_a_graph(); }
-  [[nodiscard]] Kernel seal(std::vector<Kernel> kernels) override;
+  [[nodiscard]] Kernel capture(const Kernel& kernel) override;
 
   [[nodiscard]] cuda::Stream stream() const override { return nullptr; }
   [[nodiscard]] const cuda::ConvLibrary& conv_library() const override { return library_; }
@@ -40,6 +40,7 @@ class EmulatedGpu final : public cuda::GpuBackend {
   [[nodiscard]] std::unique_ptr<cuda::Nccl> open_nccl() override;
 
   int timings = 0;
+  std::vector<std::string> warnings;
 
  private:
   void refuse_inside_a_graph() const;

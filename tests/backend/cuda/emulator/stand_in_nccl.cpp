@@ -110,7 +110,10 @@ std::unique_ptr<cuda::Nccl> make_stand_in_nccl(World& world) {
                     [](NcclApi::Communicator communicator) {
                       delete static_cast<int*>(communicator);
                       return 0;
-                    }};
+                    },
+                    [](NcclApi::Communicator, int* status) { return *status = 0; },
+                    [](NcclApi::Communicator) { return ""; },
+                    [](NcclApi::Communicator) { return 0; }};
   return std::make_unique<cuda::Nccl>(api, std::make_unique<StandInStream>(world), world);
 }
 

@@ -1,4 +1,4 @@
-#include "bench/audit.h"
+#include "backend/audit/audit.h"
 
 #include <cmath>
 #include <limits>
@@ -7,36 +7,12 @@
 #include <numeric>
 #include <set>
 
-#include "backend/reference/definitions.h"
+#include "backend/audit/tensor_reader.h"
 #include "base/parallel.h"
 #include "base/random.h"
 
 namespace residua {
 namespace {
-
-/// Lets the host read tensors as they are now, copying them only from a separate device.
-class HostAccess {
- public:
-  HostAccess(Backend& backend, const Program& program) : backend_(backend), program_(program) {}
-
-  const void* locate(TensorId id) {
-    return backend_.shares_host_memory() && !copies_.contains(id) ? program_.addresses[id]
-                                                                  : copy(id);
-  }
-
-  /// From now on the tensor is read as it is now.
-  const void* copy(TensorId id) {
-    const Index bytes = (*program_.graph)[id].bytes();
-    const auto [entry, is_new] = copies_.try_emplace(id, bytes);
-    if (is_new) backend_.download(entry->second.data(), program_.addresses[id], bytes);
-    return entry->second.data();
-  }
-
- private:
-  Backend& backend_;
-  const Program& program_;
-  std::map<TensorId, std::vector<std::byte>> copies_;
-};
 
 struct Expectation {
   TensorId output;
@@ -57,25 +33,50 @@ std::vector<Index> choose_positions(Index count, std::optional<Index> samples, R
   return positions;
 }
 
-/// A sum over every pixel of the batch is costly to sample.
-std::optional<Index> affordable(std::optional<Index> samples, const Op& operation, Shape input,
-                                Shape output) {
-  constexpr Index terms = Index{1} << 21;
+/// Whether each element of `output` is a sum over every pixel of the batch.
+bool sums_over_pixels(const Op& operation, Shape input, Shape output) {
   const auto* conv = std::get_if<op::Convolution>(&operation);
-  const bool over_pixels =
-      conv != nullptr ? conv->direction == op::ConvDirection::weight_gradient : output.n != input.n;
-  if (!samples || !over_pixels) return samples;
-  return std::min(*samples, std::max<Index>(terms / input.rows(), 16));
+  return conv != nullptr ? conv->direction == op::ConvDirection::weight_gradient
+                         : output.n != input.n;
 }
 
-Expectation expect(const Graph& graph, const Op& operation, const reference::Definition& definition,
-                   std::optional<Index> samples, Random& random) {
+/// Positions whose channels, and for a filter also its outputs, come from a set of `most`. Sums over
+/// pixels at them read only so many channels of each operand.
+std::vector<Index> positions_in_few_channels(Shape shape, Index samples, Index most,
+                                             Random& random) {
+  const std::vector<Index> outputs = choose_positions(shape.n, most, random);
+  const std::vector<Index> channels = choose_positions(shape.c, most, random);
+  const Shape lattice{std::ssize(outputs), shape.h, shape.w, std::ssize(channels)};
+  std::vector<Index> positions = choose_positions(lattice.elements(), samples, random);
+  for (Index& position : positions) {
+    const auto at = reference::Position::of(lattice, position);
+    position = ((outputs[at.n] * shape.h + at.h) * shape.w + at.w) * shape.c + channels[at.c];
+  }
+  return positions;
+}
+
+/// Each sample of a sum over `pixels` is costly to compute and to download, so there are fewer.
+std::vector<Index> positions_of_sums(Shape shape, Index pixels, Index samples, bool downloads,
+                                     Random& random) {
+  constexpr Index terms_to_compute = Index{1} << 21;
+  constexpr Index elements_to_download = Index{1} << 18;
+  samples = std::min(samples, std::max<Index>(terms_to_compute / pixels, 16));
+  if (!downloads) return choose_positions(shape.elements(), samples, random);
+  return positions_in_few_channels(shape, samples, std::max<Index>(elements_to_download / pixels, 4), random);
+}
+
+Expectation expect(TensorReader& memory, const Graph& graph, const Op& operation,
+                   const reference::Definition& definition, std::optional<Index> samples,
+                   Random& random) {
   const Shape input = graph[operands_of(operation).reads.front()].shape;
   const Shape output = graph[definition.output].shape;
+  const bool sums = samples && sums_over_pixels(operation, input, output);
+  memory.expect(sums ? TensorReader::Access::by_channel : TensorReader::Access::scattered);
   Expectation expected{
       definition.output,
       &operation,
-      choose_positions(output.elements(), affordable(samples, operation, input, output), random),
+      sums ? positions_of_sums(output, input.rows(), *samples, memory.downloads_pieces(), random)
+           : choose_positions(output.elements(), samples, random),
       {}};
   expected.values.resize(expected.positions.size());
   parallel_for(std::ssize(expected.positions), [&](Range range) {
@@ -87,7 +88,7 @@ Expectation expect(const Graph& graph, const Op& operation, const reference::Def
 }
 
 /// Within a fused launch, a value that never reaches memory is computed wherever it is read.
-std::vector<Expectation> expect(HostAccess memory, const Graph& graph, const Launch& launch,
+std::vector<Expectation> expect(TensorReader& memory, const Graph& graph, const Launch& launch,
                                 std::optional<Index> samples, Random random) {
   std::map<TensorId, int> writes_left;
   for (const Op& operation : launch.ops) {
@@ -97,14 +98,14 @@ std::vector<Expectation> expect(HostAccess memory, const Graph& graph, const Lau
   std::map<TensorId, const reference::Element*> unstored;
   const auto locate = [&](TensorId id) {
     return unstored.contains(id) ? reference::Source{nullptr, unstored[id]}
-                                 : reference::Source{memory.locate(id), nullptr};
+                                 : memory.locate(id);
   };
   std::vector<Expectation> expectations;
   for (const Op& operation : launch.ops) {
     for (const auto& definition : reference::define(graph, operation, locate)) {
       const TensorId id = definition.output;
       if (--writes_left[id] == 0 && std::ranges::count(launch.operands.writes, id) > 0) {
-        expectations.push_back(expect(graph, operation, definition, samples, random));
+        expectations.push_back(expect(memory, graph, operation, definition, samples, random));
         unstored.erase(id);
       } else {
         unstored[id] = &kept.emplace_back(definition).element;
@@ -114,7 +115,8 @@ std::vector<Expectation> expect(HostAccess memory, const Graph& graph, const Lau
   return expectations;
 }
 
-double measure_error(const Expectation& expected, DType type, const void* actual) {
+double measure_error(const Expectation& expected, const reference::View& actual) {
+  const DType type = actual.type;
   // Below its normal range fp16 has a fixed spacing, however small the values are.
   const double spacing = type == DType::f16 ? 0x1p-24 : 0;
   double largest = std::numeric_limits<double>::min();
@@ -122,7 +124,7 @@ double measure_error(const Expectation& expected, DType type, const void* actual
   double differing = 0;
   for (std::size_t i = 0; i < expected.values.size(); ++i) {
     const double difference =
-        std::abs(load_element(type, actual, expected.positions[i]) - expected.values[i]);
+        std::abs(actual[expected.positions[i]] - expected.values[i]);
     if (!std::isfinite(difference)) return std::numeric_limits<double>::quiet_NaN();
     largest = std::max(largest, std::abs(expected.values[i]));
     worst = std::max(worst, difference - spacing);
@@ -165,21 +167,22 @@ std::vector<Check> audit_program(Backend& backend, const Program& program,
     // A single operation may overwrite its inputs, so they are read first. In a fused launch the
     // later operations read what the earlier ones stored.
     const bool fused = launch.ops.size() > 1;
-    HostAccess inputs(backend, program);
+    TensorReader inputs(backend, program, samples.has_value());
     if (fused) {
       for (const TensorId id : launch.operands.overwritable) inputs.copy(id);
       program.kernels[i]();
     }
     const std::vector<Expectation> expectations =
-        expect(std::move(inputs), graph, launch, samples, Random(0, Purpose::checking, i));
+        expect(inputs, graph, launch, samples, Random(0, Purpose::checking, i));
     if (!fused) program.kernels[i]();
 
-    HostAccess outputs(backend, program);
+    TensorReader outputs(backend, program, samples.has_value());
     std::vector<Check> per_output;
     for (const Expectation& expected : expectations) {
-      const DType type = graph[expected.output].type;
+      const Tensor& output = graph[expected.output];
+      const DType type = output.type;
       per_output.push_back(
-          {name, measure_error(expected, type, outputs.locate(expected.output)),
+          {name, measure_error(expected, {outputs.locate(expected.output), output.shape, type}),
            fused && graph.precision() == Precision::fp16
                ? fused_tolerance
                : std::max(launch.tolerance, tolerance_for(graph.precision(), *expected.operation,

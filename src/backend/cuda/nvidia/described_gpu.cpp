@@ -1,0 +1,97 @@
+#include "backend/cuda/nvidia/described_gpu.h"
+
+#include <set>
+
+#include "backend/cuda/fusion_sites.h"
+#include "backend/cuda/gpu_backend.h"
+#include "backend/cuda/nvidia/chips.h"
+#include "backend/cuda/nvidia/cudnn_library.h"
+#include "backend/cuda/nvidia/libraries.h"
+#include "base/error.h"
+
+namespace residua::cuda {
+namespace {
+
+ConvLibrary library_for(const Chip& chip) {
+  prepare_cudnn(chip.capability);
+  return cudnn_library_without_device(describe_chip(chip));
+}
+
+class DescribedGpu final : public GpuBackend {
+ public:
+  DescribedGpu(const Chip& chip, const CudaRequest& request)
+      : GpuBackend(chip.capability, request), chip_(chip), library_(library_for(chip)) {}
+
+  [[nodiscard]] DeviceInfo info() const override {
+    return {"cuda", fmt::format("a described {} (sm_{})", chip_.example, chip_.capability), 1,
+            library_versions()};
+  }
+
+  [[nodiscard]] Index available_bytes() const override {
+    constexpr Index context_and_staging = Index{900} << 20;
+    const Index total = Index{chip_.memory_mib} << 20;
+    return total - context_and_staging - memory_reserve(total);
+  }
+
+  [[nodiscard]] bool can_run() const override { return false; }
+  [[nodiscard]] Stream stream() const override { return nullptr; }
+  [[nodiscard]] const ConvLibrary& conv_library() const override { return library_; }
+
+  [[nodiscard]] DeviceMemory allocate(Index /*bytes*/) override { refuse(); }
+  void upload(std::byte* /*device*/, const void* /*host*/, Index /*bytes*/) override { refuse(); }
+  void download(void* /*host*/, const std::byte* /*device*/, Index /*bytes*/) override { refuse(); }
+  void synchronize() override { refuse(); }
+  [[nodiscard]] std::unique_ptr<Nccl> open_nccl() override { refuse(); }
+  [[nodiscard]] Kernel capture(const Kernel& /*kernel*/) override { refuse(); }
+  [[nodiscard]] double seconds_of(const Kernel& /*kernel*/) override { refuse(); }
+
+ private:
+  [[noreturn]] static void refuse() {
+    fail_usage("--plan-for: a chip that is only described runs nothing. Leave the flag out.");
+  }
+
+  const Chip& chip_;
+  ConvLibrary library_;
+};
+
+/// Each with whether the step needs it.
+std::vector<std::pair<ConvSpec, bool>> specs_of(const Graph& graph) {
+  std::vector<std::pair<ConvSpec, bool>> specs;
+  for (const Op& operation : graph.ops()) {
+    if (const auto* conv = std::get_if<op::Convolution>(&operation)) {
+      specs.emplace_back(ConvSpec::of(graph, *conv), true);
+    }
+  }
+  if (graph.precision() != Precision::fp16) return specs;
+  for (const FusionSite& site : find_fusion_sites(graph)) {
+    const ConvSpec spec = ConvSpec::of(graph, std::get<op::Convolution>(graph.ops()[site.forward]));
+    if (site.moments) specs.emplace_back(spec.as(Pattern::forward_with_sums), false);
+    if (!site.inner) continue;
+    for (const Pattern pattern : {Pattern::normed_forward_with_sums,
+                                  Pattern::normed_weight_gradient, Pattern::gated_data_gradient}) {
+      specs.emplace_back(spec.as(pattern), false);
+    }
+  }
+  return specs;
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> make_described_gpu(const std::string& chip, const CudaRequest& request) {
+  return std::make_unique<DescribedGpu>(chip_named(chip), request);
+}
+
+Planner make_planner(const std::string& chip) {
+  const DescribedGpu gpu(chip_named(chip), {});
+  const auto plan = [library = gpu.conv_library(), seen = std::set<std::string>()](const Graph& graph) mutable {
+    std::vector<PlannedWork> planned;
+    for (const auto& [spec, needed] : specs_of(graph)) {
+      if (seen.insert(spec.key()).second)
+        planned.push_back({spec.key(), needed, !library(spec, {}).empty()});
+    }
+    return planned;
+  };
+  return {gpu.info(), std::bind_front(chip_supports, gpu.capability()), plan};
+}
+
+}  // namespace residua::cuda

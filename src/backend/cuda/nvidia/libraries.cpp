@@ -1,0 +1,111 @@
+#include "backend/cuda/nvidia/libraries.h"
+
+#include <cuda_runtime_api.h>
+#include <cudnn_graph.h>
+#include <dlfcn.h>
+
+#include "backend/nvidia_libraries.h"
+#include "base/error.h"
+
+namespace residua::cuda {
+namespace {
+
+constexpr int cuda_major = CUDART_VERSION / 1000;
+
+std::string dotted(int cuda_version) {
+  return fmt::format("{}.{}", cuda_version / 1000, cuda_version / 10 % 100);
+}
+
+std::string cudnn_version() {
+  const std::size_t version = cudnnGetVersion();
+  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+}
+
+int driver_version() {
+  int version = 0;
+  cudaDriverGetVersion(&version);
+  return version;
+}
+
+std::filesystem::path cudnn_folder() {
+  Dl_info library{};
+  require(dladdr(reinterpret_cast<void*>(&cudnnGetVersion), &library) != 0, "cuDNN is loaded");
+  return std::filesystem::path(library.dli_fname).parent_path();
+}
+
+/// From CUDA 13 on, the names of the toolkit's wheels no longer end in the version.
+std::string toolkit_wheel(const char* name, int major) {
+  return fmt::format("nvidia-{}{}", name, major == 12 ? "-cu12" : "");
+}
+
+/// Asking from within this module first lets its own search path, the toolkit that built it, apply.
+void* open_library(NvidiaLibrary library, const std::string& needed_for) {
+  if (void* handle = dlopen(library.file.c_str(), RTLD_NOW | RTLD_LOCAL)) return handle;
+  library.later_folders = {cudnn_folder()};
+  return require_nvidia_library(library, needed_for);
+}
+
+void load_cudnn() {
+  // Parts of two versions must not be mixed, so those beside the main library come first.
+  for (const char* part : {"graph", "engines_precompiled", "engines_runtime_compiled", "heuristic"}) {
+    const std::string file = fmt::format("libcudnn_{}.so.9", part);
+    std::ignore = require_nvidia_library({"all of cuDNN 9", file, fmt::format("--force-reinstall nvidia-cudnn-cu{}", cuda_major), "cudnn", {cudnn_folder()}});
+  }
+  // A cuDNN for CUDA 12 has the same name as one for 13, and each wants its own cuBLASLt.
+  const auto major = static_cast<int>(cudnnGetCudartVersion() / 1000);
+  std::ignore = open_library({"cuBLASLt", fmt::format("libcublasLt.so.{}", major), toolkit_wheel("cublas", major), "libcublas"}, "cuDNN");
+  // Without NVRTC, cuDNN only leaves out the engines that it compiles at run time.
+  const std::string nvrtc = fmt::format("libnvrtc.so.{}", major);
+  if (dlopen(nvrtc.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr)
+    std::ignore = find_nvidia_library({.name = "NVRTC", .file = nvrtc, .later_folders = {cudnn_folder()}});
+}
+
+}  // namespace
+
+void prepare_cudnn(int capability) {
+  load_cudnn();
+  if (capability >= 75) return;
+  if (cuda_major > 12) {
+    fail("sm_{} is older than CUDA {} allows. Build the module with ./run --with-cuda=12 build.",
+         capability, cuda_major);
+  }
+  if (cudnnGetVersion() >= 91100) {
+    fail(
+        "cuDNN {} in {} is too new for sm_{}, whose kernels were dropped in 9.11. Put an older one "
+        "first on LD_LIBRARY_PATH; pip install 'nvidia-cudnn-cu12<9.11' gets one.",
+        cudnn_version(), cudnn_folder().string(), capability);
+  }
+}
+
+void require_driver() {
+  const int driver = driver_version();
+  if (driver == 0) fail("there is no NVIDIA driver. Check it with nvidia-smi.");
+  if (driver / 1000 >= cuda_major) return;
+  fail("the NVIDIA driver is for CUDA {}, which is too old for this module's CUDA {}. {}",
+       dotted(driver), cuda_major,
+       driver / 1000 == 12 ? "Build one for it with ./run --with-cuda=12 build."
+                           : "Have it updated to version 525 or later.");
+}
+
+void* open_nccl_library() {
+  return open_library({"NCCL", "libnccl.so.2", fmt::format("nvidia-nccl-cu{}", cuda_major), "nccl"},
+                      "an exchange between GPUs");
+}
+
+void* open_nvjpeg_library() {
+  return open_library({"nvJPEG", fmt::format("libnvjpeg.so.{}", cuda_major), toolkit_wheel("nvjpeg", cuda_major), "libnvjpeg"}, "--decode gpu");
+}
+
+// Its major version is one behind CUDA's.
+void* open_cusolver_library() {
+  return open_library({"cuSOLVER", fmt::format("libcusolver.so.{}", cuda_major - 1), toolkit_wheel("cusolver", cuda_major), "libcusolver"}, "K-FAC on a GPU");
+}
+
+std::map<std::string, std::string> library_versions() {
+  const int driver = driver_version();
+  return {{"CUDA", dotted(CUDART_VERSION)},
+          {"cuDNN", cudnn_version()},
+          {"driver for CUDA", driver > 0 ? dotted(driver) : "none"}};
+}
+
+}  // namespace residua::cuda

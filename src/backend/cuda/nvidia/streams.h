@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <functional>
+#include <memory>
+
+#include "base/index.h"
+
+namespace residua::cuda {
+
+using StreamOwner = std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)>;
+using EventOwner = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
+using PinnedMemory = std::unique_ptr<std::byte, decltype(&cudaFreeHost)>;
+
+[[nodiscard]] StreamOwner make_stream();
+[[nodiscard]] EventOwner make_event(unsigned flags);
+[[nodiscard]] PinnedMemory allocate_pinned(Index bytes);
+
+/// Whether the GPU has passed the event. One that was never recorded counts as passed.
+[[nodiscard]] bool has_happened(const EventOwner& event, const char* doing);
+
+/// The stream that runs the steps. The host waits for it only through this class, because behind a
+/// collective a plain wait might never return.
+class MainStream {
+ public:
+  [[nodiscard]] cudaStream_t get() const { return stream_.get(); }
+
+  /// From now on, waiting calls `check_for_faults` again and again, which throws to end the wait.
+  void poll_while_waiting(std::function<void()> check_for_faults) {
+    check_for_faults_ = std::move(check_for_faults);
+  }
+
+  void record(const EventOwner& event, const char* doing) const;
+  void wait_for(const EventOwner& event, const char* doing) const;
+  /// Waits for all that the stream has been given.
+  void drain(const char* doing) const;
+
+ private:
+  StreamOwner stream_ = make_stream();
+  EventOwner drained_ = make_event(cudaEventDisableTiming);
+  std::function<void()> check_for_faults_;
+};
+
+}  // namespace residua::cuda

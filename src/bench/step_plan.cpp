@@ -1,0 +1,43 @@
+#include "bench/step_plan.h"
+
+#include "train/limits.h"
+
+namespace residua {
+namespace {
+
+void add_to_step(StepPlan& plan, const Graph& graph, std::span<const Launch> launches, Index times) {
+  for (const Launch& launch : launches) {
+    plan.launches += times * launch.kernel_count;
+    plan.bytes_per_step += times * operand_bytes(graph, launch);
+    if (launch.weakness.empty()) continue;
+    const std::string operation = describe(graph, launch);
+    if (std::ranges::count(plan.weak_plans, operation, &WeakPlan::operation) == 0)
+      plan.weak_plans.push_back({operation, launch.implementation, launch.weakness});
+  }
+}
+
+}  // namespace
+
+StepPlan plan_step(const Job& job) {
+  Backend& backend = *job.backend;
+  const ProgramSpec spec = job.program_spec(job.benchmark_passes());
+  StepPlan plan{job.summary(), !spec.trains()};
+  plan.available_bytes = backend.available_bytes();
+  plan.largest_batch_size =
+      largest_batch_that_fits(backend, *job.network, spec, max_batch_size, plan.available_bytes);
+
+  const std::vector<Pass> passes = spec.all_passes();
+  const std::vector<Graph> graphs = build_graphs(*job.network, spec);
+  MemoryPlan memory;
+  for (std::size_t i = 0; i < graphs.size(); ++i) {
+    const std::vector<Launch> launches = backend.lower(graphs[i]);
+    memory.include(graphs[i], lay_out_program(graphs[i], launches));
+    if (i == 0) add_to_step(plan, graphs[i], launches, 1);
+    if (passes[i] == Pass::accumulation)
+      add_to_step(plan, graphs[i], launches, spec.sharing.batches_per_update - 1);
+  }
+  plan.planned_bytes = memory.total_bytes();
+  return plan;
+}
+
+}  // namespace residua
