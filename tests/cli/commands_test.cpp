@@ -86,6 +86,16 @@ TEST_F(Commands, BenchRunsForwardOnlyOnRealDataAndIn16Bits) {
   }
 }
 
+TEST_F(Commands, OnACpuThePeakIsFp32AndABatchThatTheDataCanFill) {
+  write_data();
+  const std::string peak = "bench --device cpu --config peak --model resnet20 --image-size 8 --steps 1";
+  const auto synthetic = result_of(peak + " --threads 1");
+  EXPECT_EQ(synthetic["precision"], "fp32");
+  EXPECT_EQ(synthetic["batch_size"], 128);
+  EXPECT_LT(result_of(peak + " --data data")["batch_size"], 128);
+  expect_error("train --config peak", 2, "only for bench");
+}
+
 TEST_F(Commands, ADivergingBenchFails) {
   const ProgramRun done = run("bench --model resnet20 --image-size 8 --batch-size 4 --lr 1e30");
   EXPECT_EQ(done.exit_code, 4);

@@ -39,6 +39,15 @@ class ToolRuns : public ProgramTest {
       "train_dataset.batch_size=2,validation_dataset.batch_size=2";
 };
 
+TEST_F(ToolRuns, AGpuThatIsAskedForByNameIsNeverReplaced) {
+  const ProgramRun done = run("as " + tf_cnn + "--num_batches=1 --device=GPU", "CUDA_VISIBLE_DEVICES= ");
+  EXPECT_EQ(done.exit_code, 1);
+  EXPECT_THAT(done.err, HasSubstr("--device cuda: "));
+  EXPECT_THAT(done.out, ::testing::Not(HasSubstr("images/sec")));
+  EXPECT_THAT(as(tf_cnn + "--device=gpu --print-native"), HasSubstr("--device cuda"));
+  EXPECT_THAT(as(tf_cnn + "--print-native"), HasSubstr("--device cpu"));
+}
+
 TEST_F(ToolRuns, TfCnnBenchmarksPrintsItsLogAndWritesNothing) {
   const std::string log =
       as("tf_cnn_benchmarks.py --data_name=cifar10 --num_batches 5 --display_every=2 "

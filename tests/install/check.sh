@@ -48,11 +48,16 @@ case $2 in
     tar -xf "$archive" -C unpacked --strip-components 1
     trains_on_its_own "$scratch/unpacked"
     # With every GPU hidden, the GPU script must fail each step, go on, and say why in its log.
-    if CUDA_VISIBLE_DEVICES="" PYTHON=false unpacked/share/residua/benchmarks/gpu-check results; then
+    if CUDA_VISIBLE_DEVICES="" PYTHON=false unpacked/share/residua/benchmarks/gpu-check results verify peak; then
       exit 1
     fi
     grep -F 'error: --device cuda' results/gpu-check.log >/dev/null
-    grep -E '^PyTorch compile.*FAILED' results/gpu-check.log
+    grep -E '^PyTorch compile.*FAILED' results/summary.txt
+    cudnn=$(sed -n 's/^CUDNN_LIBRARY:[A-Z]*=//p' "$build/CMakeCache.txt")
+    if [[ -n $cudnn ]]; then
+      RESIDUA_PACKAGE=$scratch/unpacked RESIDUA_CUDNN_FOLDER=$(dirname "$cudnn") PYTHONDONTWRITEBYTECODE=1 \
+        pytest -p no:cacheprovider -rs -q "$source_folder/tests/install"
+    fi
     ;;
   fetch)
     if type -P ccache >/dev/null; then

@@ -74,6 +74,16 @@ TEST(Config, EveryRecipeIsWellFormed) {
   EXPECT_EQ(read_config_file("mlperf-lars", Task::train).target_accuracy, 0.759);
 }
 
+TEST(Config, AutoAndAValueReplaceEachOther) {
+  RunConfig config = read_config_file("peak", Task::bench);
+  override_config(config, read("global-batch-size: 4\nprecision: bf16"));
+  EXPECT_FALSE(config.auto_batch_size || config.auto_precision);
+  EXPECT_EQ(config.precision, Precision::bf16);
+  override_config(config, read("batch-size: Auto\nprecision: AUTO"));
+  EXPECT_TRUE(config.auto_batch_size && config.auto_precision);
+  EXPECT_FALSE(config.precision || config.global_batch_size);
+}
+
 TEST(Config, FlagsWinEvenUnderAnotherName) {
   RunConfig config = read("batch-size: 8\nsteps: 5\nlr: 1\nmomentum: 0.5");
   override_config(config, read("global-batch-size: 4\nepochs: 2\nlr: 2"));

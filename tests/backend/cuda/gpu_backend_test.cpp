@@ -15,9 +15,7 @@ namespace {
 using cuda::Pattern;
 using Plans = std::vector<FakePlan>;
 
-bool is_fusion(const cuda::ConvSpec& spec) { return spec.pattern > Pattern::weight_gradient; }
-
-Plans base_only(const cuda::ConvSpec& spec) { return is_fusion(spec) ? Plans{} : Plans{{}}; }
+Plans base_only(const cuda::ConvSpec& spec) { return spec.is_fused() ? Plans{} : Plans{{}}; }
 
 /// Offers the given fusions, each faster than the last and than the base path.
 EmulatedGpu::Offer fusing(const std::vector<Pattern>& patterns, double factor = 1,
@@ -128,7 +126,7 @@ TEST_F(Cuda, OnlyFp16FusesAndADeterministicRunTimesNothing) {
   EXPECT_EQ(deterministic.timings, 0);
 }
 
-TEST_F(Cuda, TheFastestPlanThatOthersConfirmIsChosen) {
+TEST_F(Cuda, TheFastestPlanThatMatchesTheReferenceIsChosen) {
   EmulatedGpu gpu([](const cuda::ConvSpec&) {
     return Plans{{"slow", 5}, {"wrong", 1, 1.1}, {"refusing", 0.5, 1, true},
                  {"best", 2}, {"fair", 3},       {"nan", 0.1, NAN}};
@@ -136,12 +134,67 @@ TEST_F(Cuda, TheFastestPlanThatOthersConfirmIsChosen) {
   EXPECT_EQ(plan_chosen_by(gpu), "best");
 }
 
-TEST_F(Cuda, AFallbackSettlesATie) {
+TEST_F(Cuda, PlansThatAgreeOnAWrongResultLoseToAFallback) {
   EmulatedGpu gpu([](const cuda::ConvSpec&) {
-    return Plans{
-        {"wrong", 1, 1.1}, {"right", 2}, {.name = "general", .seconds = 9, .fallback = true}};
+    return Plans{{"wrong", 1, 1.1}, {"as wrong", 2, 1.1}, {"again", 3, 1.1},
+                 {.name = "general", .seconds = 9, .fallback = true}};
   });
-  EXPECT_EQ(plan_chosen_by(gpu), "right");
+  EXPECT_EQ(plan_chosen_by(gpu), "general");
+}
+
+TEST_F(Cuda, APlanOfReducedPrecisionMustKeepWellInsideTheTolerance) {
+  for (const auto& [factor, chosen] : {std::pair(1.0004, "lossy"), std::pair(1.0008, "exact")}) {
+    forget();
+    EmulatedGpu gpu([error = factor](const cuda::ConvSpec&) {
+      return Plans{{.name = "lossy", .factor = error, .traits = {.reduced_precision = true}}, {"exact", 2}};
+    });
+    EXPECT_EQ(plan_chosen_by(gpu), chosen);
+  }
+}
+
+TEST_F(Cuda, OnlyALastingFailureIsCached) {
+  const auto chosen_where = [](bool refuses, bool lacks_memory, std::size_t warnings) {
+    EmulatedGpu gpu([=](const cuda::ConvSpec&) {
+      return Plans{{.name = "best", .refuses_to_run = refuses, .lacks_memory = lacks_memory}, {"slow", 2}};
+    });
+    const std::string name = plan_chosen_by(gpu);
+    EXPECT_EQ(gpu.warnings.size(), warnings);
+    return name;
+  };
+  EXPECT_EQ(chosen_where(false, true, 1), "slow");
+  EXPECT_EQ(chosen_where(false, false, 0), "best");
+  forget();
+  EXPECT_EQ(chosen_where(true, false, 0), "slow");
+  EXPECT_EQ(chosen_where(false, false, 0), "slow");
+}
+
+TEST_F(Cuda, ALargeLayerPassesOverWeakPlansOrIsWarnedOf) {
+  const Network wide([](Value x, int classes) {
+        return linear(global_average_pool(conv(x, "a", {.channels = 64})), "fc", {.outputs = classes});
+      }, {1, 64, 64, 3}, 3);
+  const Graph graph = build_graphs(wide, {{Pass::inference}, Precision::bf16, 32}).front();
+  Plans plans{{.name = "general", .traits = {.fallback = true}}, {.name = "plain", .traits = {.tensor_cores = false}}};
+  EmulatedGpu weak([=](const cuda::ConvSpec&) { return plans; }, /*deterministic=*/true);
+  EXPECT_THAT(weak.lower(graph).at(1).weakness, HasSubstr("fallback engine"));
+  EXPECT_THAT(weak.warnings, ElementsAre(HasSubstr("will be slow")));
+
+  plans.push_back({"strong"});
+  EmulatedGpu strong([=](const cuda::ConvSpec&) { return plans; }, /*deterministic=*/true);
+  EXPECT_EQ(strong.lower(graph).at(1).implementation, "strong");
+  EXPECT_THAT(strong.warnings, ElementsAre());
+}
+
+TEST_F(Cuda, AnAuditThatDownloadsPiecesTellsRightFromWrong) {
+  batch = synthetic_batch({4, 96, 96, 3}, 3, 1);
+  const Network large(bottleneck, batch.shape, 3);
+  for (const auto& [factor, wrong] : {std::pair(1.0, 0), std::pair(1.01, 8)}) {
+    EmulatedGpu gpu([error = factor](const cuda::ConvSpec&) { return Plans{{.factor = error}}; }, true);
+    Engine engine(gpu, large, {{Pass::training}, Precision::fp32, batch.shape.n});
+    initialize_weights(engine, 1);
+    engine.feed(batch);
+    const std::vector<Check> checks = audit_program(gpu, engine.program(Pass::training), 64);
+    EXPECT_EQ(std::ranges::count(checks, false, &Check::passed), wrong);
+  }
 }
 
 TEST_F(Cuda, RightSquaresDoNotHideWrongSums) {

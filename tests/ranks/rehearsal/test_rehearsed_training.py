@@ -24,6 +24,8 @@ def test_the_loss_follows_the_cpus(rehearsal, cpu_losses, precision, ranks, deco
     np.testing.assert_allclose(run.losses(), cpu_losses[ranks], rtol=0, atol=ALLOWED[precision])
     assert run.result()["skipped_steps"] == 0
     assert run.warnings() == []
+    for trace in run.traces():
+        assert any(" decoder " in line for line in trace) == (decoder == "gpu")
 
 
 @pytest.mark.parametrize(("chip", "precision"), [(80, "tf32"), (80, "fp16"), (75, "fp16")])

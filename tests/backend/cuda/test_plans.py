@@ -1,0 +1,72 @@
+"""bench --plan-for, against the real cuDNN."""
+
+import json
+import os
+import pathlib
+import subprocess
+
+import pytest
+
+PROGRAM = pathlib.Path(os.environ["RESIDUA_PROGRAMS"]) / "residua"
+
+
+def run(flags):
+    command = [PROGRAM, "bench", "--device", "cuda", *flags.split(), "--json", "-"]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def plan(flags):
+    done = run(flags)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "tf32", "bf16", "fp16"])
+@pytest.mark.parametrize("chip", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("model", ["resnet50", "resnet101"])
+def test_no_layer_of_resnet_is_left_with_a_weak_plan(model, chip, precision):
+    flags = f"--plan-for {chip} --model {model} --precision {precision}"
+    smallest = plan(f"{flags} --batch-size 8")
+    assert smallest["weak_plans"] == []
+    largest = smallest["largest_batch_size"]
+    # The two models have the same layers, so between them they try ten batches.
+    batches = [32, 223, 512, largest] if model == "resnet50" else [100, 288, 400, largest * 3 // 4, largest]
+    for batch in batches:
+        result = plan(f"{flags} --batch-size {batch}")
+        assert (result["weak_plans"], result["fits"]) == ([], True), batch
+        assert result["planned_mib"] <= result["available_mib"]
+
+
+def test_it_reports_a_step_and_no_speed():
+    result = plan("--plan-for sm_90 --config peak")
+    assert (result["executed"], result["precision"], result["batch_size"]) == (False, "fp16", 512)
+    assert "images_per_second" not in result
+    unfused = plan("--plan-for sm_90 --batch-size 512 --precision bf16")
+    assert 0.8 < result["bytes_per_step"] / unfused["bytes_per_step"] < 0.95
+    twice = plan("--plan-for sm_90 --config peak --accumulate 2")
+    assert twice["launches"] > 1.9 * result["launches"]
+
+
+def test_the_peak_batch_shrinks_to_fit_and_a_larger_one_is_said_not_to():
+    result = plan("--plan-for sm_75 --config peak --model resnet152")
+    assert result["largest_batch_size"] * 2 / 3 <= result["batch_size"] <= result["largest_batch_size"]
+    assert not plan("--plan-for sm_75 --model resnet152 --batch-size 512")["fits"]
+
+
+def test_a_layer_that_cudnn_has_no_good_engine_for_is_named():
+    weak = plan("--plan-for sm_90 --model vgg16 --precision bf16 --batch-size 1024")["weak_plans"]
+    assert any("224x224" in entry["operation"] for entry in weak)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--plan-for sm_91", "no such chip"),
+        ("--plan-for sm_75 --precision bf16", "cannot compute in it"),
+        ("--plan-for sm_90 --batch-size 8,16", "compiles one step"),
+        ("--plan-for sm_90 --device cpu", "only --device cuda"),
+    ],
+)
+def test_what_it_cannot_plan_is_a_usage_error(flags, words):
+    done = run(flags)
+    assert (done.returncode, words in done.stderr) == (2, True), done.stderr
