@@ -14,7 +14,8 @@ namespace {
 /// first, which then satisfies the module.
 const CudaModule& load_cuda_module(const std::filesystem::path& file, int cuda_major) {
   if (dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr) {
-    std::ignore = require_nvidia_library({"cuDNN 9", "libcudnn.so.9", fmt::format("nvidia-cudnn-cu{}", cuda_major), "cudnn"});
+    std::ignore = require_nvidia_library(
+        {"cuDNN 9", "libcudnn.so.9", fmt::format("nvidia-cudnn-cu{}", cuda_major), "cudnn"});
   }
   return load_table<CudaModule>(file, "residua_cuda_module");
 }

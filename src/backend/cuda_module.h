@@ -23,7 +23,8 @@ struct CudaModule {
 
 // Each tries the module for CUDA 13 and then for 12. If neither works, the error says why.
 [[nodiscard]] std::unique_ptr<Backend> open_cuda(const CudaRequest& request);
-/// A back end that lowers graphs for a chip such as "sm_90" with no GPU or driver, and runs nothing.
+/// A back end that lowers graphs for a chip such as "sm_90" with no GPU or driver, and runs
+/// nothing.
 [[nodiscard]] std::unique_ptr<Backend> open_described_cuda(const std::string& chip,
                                                            const CudaRequest& request);
 [[nodiscard]] Planner open_cuda_planner(const std::string& chip);

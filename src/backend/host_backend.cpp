@@ -62,9 +62,12 @@ void HostBackend::download(void* host, const std::byte* device, Index bytes) {
 
 void HostBackend::download_strided(void* host, const std::byte* device, Strided pieces) {
   for (Index i = 0; i < pieces.count; ++i)
-    download(static_cast<std::byte*>(host) + i * pieces.width, device + i * pieces.pitch, pieces.width);
+    download(static_cast<std::byte*>(host) + i * pieces.width, device + i * pieces.pitch,
+             pieces.width);
 }
 
-Kernel HostBackend::seal(std::vector<Kernel> kernels, bool /*with_collectives*/) { return in_sequence(std::move(kernels)); }
+Kernel HostBackend::seal(std::vector<Kernel> kernels, bool /*with_collectives*/) {
+  return in_sequence(std::move(kernels));
+}
 
 }  // namespace residua

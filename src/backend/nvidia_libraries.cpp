@@ -19,9 +19,9 @@ using Folders = std::vector<std::filesystem::path>;
 /// Under the roots that conda, and the modules of Lmod, Spack and EasyBuild, put in variables.
 Folders folders_from_variables() {
   std::vector<std::string> roots;
-  for (const char* name : {"CUDNN_ROOT", "CUDNN_HOME", "CUDNN_PATH", "EBROOTCUDNN", "NCCL_ROOT",
-                           "NCCL_HOME", "EBROOTNCCL", "CONDA_PREFIX", "CUDA_PATH", "CUDA_ROOT",
-                           "EBROOTCUDA"}) {
+  for (const char* name :
+       {"CUDNN_ROOT", "CUDNN_HOME", "CUDNN_PATH", "EBROOTCUDNN", "NCCL_ROOT", "NCCL_HOME",
+        "EBROOTNCCL", "CONDA_PREFIX", "CUDA_PATH", "CUDA_ROOT", "EBROOTCUDA"}) {
     if (const auto root = variable(name)) roots.push_back(*root);
   }
   roots.push_back(variable("CUDA_HOME").value_or("/usr/local/cuda"));
@@ -35,7 +35,9 @@ Folders folders_from_variables() {
 std::vector<std::string> python_search_path() {
   const auto close = [](std::FILE* file) { pclose(file); };
   // NOLINTNEXTLINE(*-command-processor): the command is fixed.
-  const std::unique_ptr<std::FILE, decltype(close)> output(popen(R"(python3 -c 'import sys; print(*sys.path, sep="\n")' </dev/null 2>/dev/null)", "r"), close);
+  const std::unique_ptr<std::FILE, decltype(close)> output(
+      popen(R"(python3 -c 'import sys; print(*sys.path, sep="\n")' </dev/null 2>/dev/null)", "r"),
+      close);
   std::string text;
   for (std::array<char, 4096> line{};
        output && std::fgets(line.data(), line.size(), output.get()) != nullptr;) {
@@ -44,8 +46,8 @@ std::vector<std::string> python_search_path() {
   return lines_with_text(text);
 }
 
-/// Wheels for CUDA 12 have a folder each, such as nvidia/cublas/lib. Most of those for CUDA 13 share
-/// nvidia/cu13/lib.
+/// Wheels for CUDA 12 have a folder each, such as nvidia/cublas/lib. Most of those for CUDA 13
+/// share nvidia/cu13/lib.
 Folders folders_from_wheels() {
   static const Folders found = [] {
     Folders folders;
@@ -97,7 +99,8 @@ void* require_nvidia_library(const NvidiaLibrary& library, const std::string& ne
   if (search.handle != nullptr) return search.handle;
   fail(
       "{} needs {}, which does not load ({}). Load its module, put its folder on LD_LIBRARY_PATH, "
-      "or install it in the active environment: pip install {}, or conda install -c conda-forge {}.",
+      "or install it in the active environment: pip install {}, or conda install -c conda-forge "
+      "{}.",
       needed_for, library.name, search.problem, library.wheel, library.conda_package);
 }
 

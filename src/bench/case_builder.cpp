@@ -2,8 +2,8 @@
 
 #include <limits>
 
-#include "backend/runtime.h"
 #include "backend/audit/audit.h"
+#include "backend/runtime.h"
 #include "graph/elements.h"
 
 namespace residua {

@@ -2,9 +2,9 @@
 
 #include <functional>
 
+#include "backend/audit/check.h"
 #include "backend/backend.h"
 #include "base/random.h"
-#include "backend/audit/check.h"
 
 namespace residua {
 

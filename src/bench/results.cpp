@@ -40,7 +40,9 @@ Json read_result(const std::filesystem::path& file) {
 }
 
 std::vector<Json> runs_in(const Json& result) {
-  if (result.at("command") != "bench" || result.contains("allreduce") || !result.value("executed", true)) return {};
+  if (result.at("command") != "bench" || result.contains("allreduce") ||
+      !result.value("executed", true))
+    return {};
   return result.contains("runs") ? result.at("runs").get<std::vector<Json>>()
                                  : std::vector<Json>(1, result);
 }

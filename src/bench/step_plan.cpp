@@ -5,7 +5,8 @@
 namespace residua {
 namespace {
 
-void add_to_step(StepPlan& plan, const Graph& graph, std::span<const Launch> launches, Index times) {
+void add_to_step(StepPlan& plan, const Graph& graph, std::span<const Launch> launches,
+                 Index times) {
   for (const Launch& launch : launches) {
     plan.launches += times * launch.kernel_count;
     plan.bytes_per_step += times * operand_bytes(graph, launch);

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "backend/planner.h"
 #include "backend/audit/check.h"
+#include "backend/planner.h"
 
 namespace residua {
 

@@ -76,7 +76,8 @@ class Loader::Ring {
 
   [[nodiscard]] bool training() const { return options_.augmentation.has_value(); }
 
-  /// A device decodes beside its running step, so only the time by which it outlasts that is a wait.
+  /// A device decodes beside its running step, so only the time by which it outlasts that is a
+  /// wait.
   void note_decoding(double seconds) {
     constexpr Index late_batches_to_warn_of = 20;
     const double waited = std::min(seconds, options_.device_idle_seconds());

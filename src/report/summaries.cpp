@@ -11,7 +11,8 @@
 namespace residua {
 namespace {
 
-std::string device_row(const DeviceInfo& device, std::optional<Precision> precision, bool automatic = false) {
+std::string device_row(const DeviceInfo& device, std::optional<Precision> precision,
+                       bool automatic = false) {
   std::string text =
       fmt::format("{}, {}, {}, {}{}", device.kind, device.name, counted(device.threads, "thread"),
                   precision ? name_of(*precision) : "every precision", automatic ? " (auto)" : "");
@@ -85,8 +86,8 @@ std::string run_heading(const RunSummary& run) {
               ? row("batch", fmt::format("{} over {}", counted(run.global_batch_size, "image"),
                                          counted(run.ranks, "rank")))
               : "") +
-         device_row(run.device, run.precision, run.auto_precision) + placement_table(run.placements) +
-         data_row(run.data);
+         device_row(run.device, run.precision, run.auto_precision) +
+         placement_table(run.placements) + data_row(run.data);
 }
 
 std::string training_heading(const event::TrainingStarted& started) {
@@ -170,26 +171,31 @@ std::string bench_summary(const BenchOutcome& outcome) {
 }
 
 std::string peak_hint(const RunConfig& asked, const Job& job) {
-  if (asked.precision || asked.auto_precision || job.backend->fastest_precision() == Precision::fp32 ||
-      job.backend->shares_host_memory()) {
+  if (asked.precision || asked.auto_precision ||
+      job.backend->fastest_precision() == Precision::fp32 || job.backend->shares_host_memory()) {
     return "";
   }
-  return row("note", fmt::format("this is the standard workload, in {}. For the GPU's best speed, run residua bench --config peak", name_of(job.config.precision.value())));
+  return row("note", fmt::format("this is the standard workload, in {}. For the GPU's best speed, "
+                                 "run residua bench --config peak",
+                                 name_of(job.config.precision.value())));
 }
 
 std::string step_plan_summary(const StepPlan& plan) {
-  const std::string largest = plan.largest_batch_size > 0
+  const std::string largest =
+      plan.largest_batch_size > 0
           ? fmt::format("the largest batch that fits is {}", format_count(plan.largest_batch_size))
           : "no batch fits";
   std::string text =
       "\n" +
-      row("memory", fmt::format("{} planned, of {} available; {}{}", format_bytes(plan.planned_bytes),
-                                format_bytes(plan.available_bytes),
-                                plan.fits() ? "" : "TOO LARGE: ", largest)) +
+      row("memory",
+          fmt::format("{} planned, of {} available; {}{}", format_bytes(plan.planned_bytes),
+                      format_bytes(plan.available_bytes),
+                      plan.fits() ? "" : "TOO LARGE: ", largest)) +
       row("step", fmt::format("{} launches, which read and write {}", format_count(plan.launches),
                               format_bytes(plan.bytes_per_step)));
   for (const WeakPlan& weak : plan.weak_plans)
-    text += row("weak plan", fmt::format("{}: {} [{}]", weak.operation, weak.reason, weak.implementation));
+    text += row("weak plan",
+                fmt::format("{}: {} [{}]", weak.operation, weak.reason, weak.implementation));
   if (plan.weak_plans.empty()) text += row("weak plans", "none");
   return text + row("note", "the step was only compiled: nothing was executed or timed");
 }

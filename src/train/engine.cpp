@@ -57,7 +57,8 @@ void Engine::make_readbacks() {
     const Index bytes = static_cast<Index>(count) * size_of(type);
     return DeviceRange(runtime_.locate(buffer, 0, bytes), bytes);
   };
-  const DeviceRange logits = range(buffer::logits, logits_.size(), activation_type(spec_.precision));
+  const DeviceRange logits =
+      range(buffer::logits, logits_.size(), activation_type(spec_.precision));
   inference_results_ = runtime_.backend().make_readback({logits});
   if (!spec_.trains()) return;
   std::vector ranges{range(buffer::losses, losses_.size(), master_type(spec_.precision))};

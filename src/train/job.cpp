@@ -214,12 +214,13 @@ void use_threads(const RunConfig& config, const EventSink& sink) {
   set_thread_count(static_cast<int>(config.threads.value_or(cores)));
 }
 
-std::unique_ptr<Backend> open_device(RunConfig& config, Task task, const EventSink& sink, int local_rank) {
+std::unique_ptr<Backend> open_device(RunConfig& config, Task task, const EventSink& sink,
+                                     int local_rank) {
   use_threads(config, sink);
-  std::unique_ptr<Backend> backend =
-      open_backend({config.device.value_or(DeviceKind::automatic), config.precision.value_or(Precision::fp32),
-                    config.deterministic.value_or(false), local_rank, config.plan_for},
-                   warnings_to(sink));
+  std::unique_ptr<Backend> backend = open_backend(
+      {config.device.value_or(DeviceKind::automatic), config.precision.value_or(Precision::fp32),
+       config.deterministic.value_or(false), local_rank, config.plan_for},
+      warnings_to(sink));
   choose_precision(config, task, *backend);
   return backend;
 }

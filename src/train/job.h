@@ -70,8 +70,8 @@ struct Job {
 void use_threads(const RunConfig& config, const EventSink& sink);
 
 /// Sets the thread count and opens the device, and settles the precision.
-[[nodiscard]] std::unique_ptr<Backend> open_device(RunConfig& config, Task task, const EventSink& sink,
-                                                   int local_rank = 0);
+[[nodiscard]] std::unique_ptr<Backend> open_device(RunConfig& config, Task task,
+                                                   const EventSink& sink, int local_rank = 0);
 
 [[nodiscard]] Job prepare_job(RunConfig config, Task task, const EventSink& sink,
                               JobInputs inputs = {});

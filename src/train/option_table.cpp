@@ -184,7 +184,8 @@ class OptionTable {
 
   void declare_recipe() {
     group_ = "Recipe";
-    declare("batch-size", loading_ + Tasks{diagnose}, or_auto(integer(&C::batch_size, 1, max_batch_size), &C::auto_batch_size),
+    declare("batch-size", loading_ + Tasks{diagnose},
+            or_auto(integer(&C::batch_size, 1, max_batch_size), &C::auto_batch_size),
             "Images per batch and rank. For bench, auto takes a batch that keeps the device full");
     declare("global-batch-size", running_, integer(&C::global_batch_size, 1, max_batch_size),
             "Images per step, over all ranks and accumulated batches");
@@ -324,7 +325,8 @@ class OptionTable {
     group_ = "Where";
     declare("device", computing_ + Tasks{diagnose}, choice(&C::device, device_names),
             "Default: auto");
-    declare("precision", computing_ + Tasks{diagnose}, or_auto(choice(&C::precision, precision_names), &C::auto_precision),
+    declare("precision", computing_ + Tasks{diagnose},
+            or_auto(choice(&C::precision, precision_names), &C::auto_precision),
             "auto is the device's fastest that is fit for training. Default: auto for train on a "
             "GPU, and otherwise fp32");
     declare("allow-tf32", running_, toggle(&C::allow_tf32),

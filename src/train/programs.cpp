@@ -59,9 +59,9 @@ Index bytes_needed(Backend& backend, const Network& network, const ProgramSpec& 
   Index overhead = Index{128} << 20;
   if (const auto plan = spec.kfac_plan(network)) overhead += solver_bytes(backend, *plan);
   if (backend.shares_host_memory()) {
-    overhead += std::ssize(spec.passes) * Loader::ring_size * spec.batch_size *
-                    network.image().elements() +
-                (spec.trains() ? 1 : 3) * network.parameter_buffer_size() * size_of(DType::f32);
+    overhead +=
+        std::ssize(spec.passes) * Loader::ring_size * spec.batch_size * network.image().elements() +
+        (spec.trains() ? 1 : 3) * network.parameter_buffer_size() * size_of(DType::f32);
   }
   const Index at_least = plan_memory_without_scratch(graphs).total_bytes() + overhead;
   if (at_least > available_bytes) return at_least;
@@ -105,8 +105,8 @@ std::vector<Graph> build_graphs(const Network& network, const ProgramSpec& spec)
   return graphs;
 }
 
-Index largest_batch_that_fits(Backend& backend, const Network& network, ProgramSpec spec, Index most,
-                              Index available_bytes) {
+Index largest_batch_that_fits(Backend& backend, const Network& network, ProgramSpec spec,
+                              Index most, Index available_bytes) {
   // With a margin, because free memory drifts before the batch is tried.
   const Index room = available_bytes - available_bytes / 100;
   return largest_batch(most, [&](Index batch_size) {

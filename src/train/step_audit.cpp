@@ -60,7 +60,8 @@ void require_sound_training_step(Engine& engine, const Batch& batch, Index step,
 
   engine.feed(batch);
   const std::vector<Check> checks = audit_step(engine, Pass::training, step, rate, samples);
-  if (const auto failed = std::ranges::find_if_not(checks, &Check::passed); failed != checks.end()) {
+  if (const auto failed = std::ranges::find_if_not(checks, &Check::passed);
+      failed != checks.end()) {
     const DeviceInfo device = runtime.backend().info();
     const std::string_view precision = name_of(engine.spec().precision);
     if (!std::isfinite(failed->error)) {
@@ -71,7 +72,8 @@ void require_sound_training_step(Engine& engine, const Batch& batch, Index step,
           failed->name, precision, device.name);
     }
     fail(
-        "{} computed {} wrongly: the error is {:.3g}, where {:.3g} is allowed. Nothing was trained. "
+        "{} computed {} wrongly: the error is {:.3g}, where {:.3g} is allowed. Nothing was "
+        "trained. "
         "Check it with residua verify --device {} --precision {}, and try --deterministic or "
         "another --precision.",
         device.name, failed->name, failed->error, failed->tolerance, device.kind, precision);

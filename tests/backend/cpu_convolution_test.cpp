@@ -1,10 +1,10 @@
 #include <cmath>
 
+#include "backend/audit/audit.h"
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/product.h"
 #include "base/parallel.h"
 #include "base/random.h"
-#include "backend/audit/audit.h"
 #include "data/synthetic.h"
 #include "graph/buffers.h"
 #include "support/instruction_sets.h"

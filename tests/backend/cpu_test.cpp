@@ -3,10 +3,10 @@
 #include <cmath>
 #include <set>
 
+#include "backend/audit/audit.h"
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/kernels.h"
 #include "base/parallel.h"
-#include "backend/audit/audit.h"
 #include "bench/cases.h"
 #include "bench/verify.h"
 #include "data/synthetic.h"

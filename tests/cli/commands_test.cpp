@@ -88,7 +88,8 @@ TEST_F(Commands, BenchRunsForwardOnlyOnRealDataAndIn16Bits) {
 
 TEST_F(Commands, OnACpuThePeakIsFp32AndABatchThatTheDataCanFill) {
   write_data();
-  const std::string peak = "bench --device cpu --config peak --model resnet20 --image-size 8 --steps 1";
+  const std::string peak =
+      "bench --device cpu --config peak --model resnet20 --image-size 8 --steps 1";
   const auto synthetic = result_of(peak + " --threads 1");
   EXPECT_EQ(synthetic["precision"], "fp32");
   EXPECT_EQ(synthetic["batch_size"], 128);

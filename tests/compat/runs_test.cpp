@@ -40,7 +40,8 @@ class ToolRuns : public ProgramTest {
 };
 
 TEST_F(ToolRuns, AGpuThatIsAskedForByNameIsNeverReplaced) {
-  const ProgramRun done = run("as " + tf_cnn + "--num_batches=1 --device=GPU", "CUDA_VISIBLE_DEVICES= ");
+  const ProgramRun done =
+      run("as " + tf_cnn + "--num_batches=1 --device=GPU", "CUDA_VISIBLE_DEVICES= ");
   EXPECT_EQ(done.exit_code, 1);
   EXPECT_THAT(done.err, HasSubstr("--device cuda: "));
   EXPECT_THAT(done.out, ::testing::Not(HasSubstr("images/sec")));

@@ -47,7 +47,9 @@ def test_without_each_library_it_works_or_says_why(tmp_path, missing):
     assert done.returncode == (1 if missing in NEEDED else 0), done.stderr
     if missing in NEEDED:
         (line,) = done.stderr.splitlines()
-        assert line.startswith("error: ") and LIBRARIES[missing].name in line and "pip install" in line
+        assert (
+            line.startswith("error: ") and LIBRARIES[missing].name in line and "pip install" in line
+        )
 
 
 @pytest.mark.parametrize("variable", ["CONDA_PREFIX", "CUDNN_ROOT", "EBROOTCUDNN"])

@@ -21,7 +21,9 @@ SCRIPT = pathlib.Path(__file__).parents[2] / "scripts/cuda.sh"
     ],
 )
 def test_a_toolkit_must_suit_the_gpu_in_sight(tmp_path, chip, driver, cuda, cudnn_minor, suits):
-    (tmp_path / "cudnn_version.h").write_text(f"#define CUDNN_MAJOR 9\n#define CUDNN_MINOR {cudnn_minor}\n")
+    (tmp_path / "cudnn_version.h").write_text(
+        f"#define CUDNN_MAJOR 9\n#define CUDNN_MINOR {cudnn_minor}\n"
+    )
     commands = f"""
         nvidia-smi() {{ [[ $1 == *driver* ]] && echo {driver} || echo {chip}; }}
         nvcc() {{ echo "Cuda compilation tools, release {cuda}.0"; }}

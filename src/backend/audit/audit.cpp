@@ -40,8 +40,8 @@ bool sums_over_pixels(const Op& operation, Shape input, Shape output) {
                          : output.n != input.n;
 }
 
-/// Positions whose channels, and for a filter also its outputs, come from a set of `most`. Sums over
-/// pixels at them read only so many channels of each operand.
+/// Positions whose channels, and for a filter also its outputs, come from a set of `most`. Sums
+/// over pixels at them read only so many channels of each operand.
 std::vector<Index> positions_in_few_channels(Shape shape, Index samples, Index most,
                                              Random& random) {
   const std::vector<Index> outputs = choose_positions(shape.n, most, random);
@@ -62,7 +62,8 @@ std::vector<Index> positions_of_sums(Shape shape, Index pixels, Index samples, b
   constexpr Index elements_to_download = Index{1} << 18;
   samples = std::min(samples, std::max<Index>(terms_to_compute / pixels, 16));
   if (!downloads) return choose_positions(shape.elements(), samples, random);
-  return positions_in_few_channels(shape, samples, std::max<Index>(elements_to_download / pixels, 4), random);
+  return positions_in_few_channels(shape, samples,
+                                   std::max<Index>(elements_to_download / pixels, 4), random);
 }
 
 Expectation expect(TensorReader& memory, const Graph& graph, const Op& operation,
@@ -97,8 +98,7 @@ std::vector<Expectation> expect(TensorReader& memory, const Graph& graph, const 
   std::list<reference::Definition> kept;
   std::map<TensorId, const reference::Element*> unstored;
   const auto locate = [&](TensorId id) {
-    return unstored.contains(id) ? reference::Source{nullptr, unstored[id]}
-                                 : memory.locate(id);
+    return unstored.contains(id) ? reference::Source{nullptr, unstored[id]} : memory.locate(id);
   };
   std::vector<Expectation> expectations;
   for (const Op& operation : launch.ops) {
@@ -123,8 +123,7 @@ double measure_error(const Expectation& expected, const reference::View& actual)
   double worst = 0;
   double differing = 0;
   for (std::size_t i = 0; i < expected.values.size(); ++i) {
-    const double difference =
-        std::abs(actual[expected.positions[i]] - expected.values[i]);
+    const double difference = std::abs(actual[expected.positions[i]] - expected.values[i]);
     if (!std::isfinite(difference)) return std::numeric_limits<double>::quiet_NaN();
     largest = std::max(largest, std::abs(expected.values[i]));
     worst = std::max(worst, difference - spacing);

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "backend/runtime.h"
 #include "backend/audit/check.h"
+#include "backend/runtime.h"
 
 namespace residua {
 

@@ -10,8 +10,8 @@
 
 namespace residua {
 
-/// Lets the reference read a program's tensors, from any number of threads. A tensor must not change
-/// on the device while the reader is in use, unless it was copied first.
+/// Lets the reference read a program's tensors, from any number of threads. A tensor must not
+/// change on the device while the reader is in use, unless it was copied first.
 class TensorReader {
  public:
   /// How the next reads will be spread, which decides the shape of the pieces.
@@ -34,7 +34,9 @@ class TensorReader {
   const void* copy(TensorId id);
   void expect(Access access) { access_ = access; }
   /// Whether reading more channels means downloading more.
-  [[nodiscard]] bool downloads_pieces() const { return sampling_ && !backend_.shares_host_memory(); }
+  [[nodiscard]] bool downloads_pieces() const {
+    return sampling_ && !backend_.shares_host_memory();
+  }
 
  private:
   class Pieces;

@@ -178,7 +178,8 @@ class Trial {
       kernels.push_back(launch->bind(at, scratch.get()));
 
     for (const TensorId id : results_) bench_.spoil(graph_[id], at[id]);
-    // Captured, as in a real step: otherwise small layers would be judged by the host's launch costs.
+    // Captured, as in a real step: otherwise small layers would be judged by the host's launch
+    // costs.
     Outcome outcome{gpu_.seconds_of(gpu_.capture(in_sequence(std::move(kernels)))), {}};
     for (const TensorId id : results_)
       outcome.results.push_back(bench_.excerpt(graph_[id], at[id]));
@@ -198,10 +199,13 @@ std::string choose_rewrite(GpuBackend& gpu, const Graph& graph, const FusionSite
                            const std::vector<Launch>& launches,
                            const std::map<std::string, Rewrite>& rewrites) {
   if (!gpu.can_run())
-    return std::ranges::max_element(rewrites, {}, [](const auto& entry) { return entry.second.size(); })->first;
-  const std::string question = fmt::format(
-      "fusion{}{} of checked plans around {}", site.inner ? " before" : "", site.moments ? " after" : "",
-      ConvSpec::of(graph, std::get<op::Convolution>(graph.ops()[site.forward])).key());
+    return std::ranges::max_element(rewrites, {},
+                                    [](const auto& entry) { return entry.second.size(); })
+        ->first;
+  const std::string question =
+      fmt::format("fusion{}{} of checked plans around {}", site.inner ? " before" : "",
+                  site.moments ? " after" : "",
+                  ConvSpec::of(graph, std::get<op::Convolution>(graph.ops()[site.forward])).key());
   return gpu.remembered(question, [&] {
     std::string winner = "base";
     gpu.survives([&] { winner = Trial(gpu, graph, site, launches).winner(rewrites); });

@@ -25,7 +25,9 @@ std::vector<Launch> lower_base_path(const Graph& graph, Stream stream,
 
 }  // namespace
 
-bool GpuBackend::supports(Precision precision) const { return chip_supports(capability_, precision); }
+bool GpuBackend::supports(Precision precision) const {
+  return chip_supports(capability_, precision);
+}
 
 // cuDNN folds batch norm into its convolutions in fp16 only. A deterministic run fuses nothing, and
 // then bf16 is as fast and needs no loss scaling. Chips before Volta have no tensor cores.
@@ -40,9 +42,11 @@ void GpuBackend::download_strided(void* host, const std::byte* device, Strided p
   require(pieces.width <= room, "a strided download has small pieces");
   if (!gathered_) gathered_ = allocate(room);
   for (Index done = 0; done < pieces.count; done += room / pieces.width) {
-    const Strided part{std::min(room / pieces.width, pieces.count - done), pieces.width, pieces.pitch};
+    const Strided part{std::min(room / pieces.width, pieces.count - done), pieces.width,
+                       pieces.pitch};
     gather_kernel(stream(), part, device + done * part.pitch, gathered_.get())();
-    download(static_cast<std::byte*>(host) + done * part.width, gathered_.get(), part.count * part.width);
+    download(static_cast<std::byte*>(host) + done * part.width, gathered_.get(),
+             part.count * part.width);
   }
 }
 
@@ -71,7 +75,8 @@ std::vector<Launch> GpuBackend::lower(const Graph& graph) {
 }
 
 void GpuBackend::warn_of_weak_plans(const Graph& graph, const std::vector<Launch>& launches) {
-  const auto weak = std::ranges::find_if(launches, [](const Launch& launch) { return !launch.weakness.empty(); });
+  const auto weak =
+      std::ranges::find_if(launches, [](const Launch& launch) { return !launch.weakness.empty(); });
   if (weak == launches.end() || std::exchange(warned_of_weak_plans_, true)) return;
   request_.warn(fmt::format(
       "{} will be slow, as {}. bench --plan-for sm_{} lists all such layers; another --batch-size, "
@@ -119,7 +124,8 @@ void GpuBackend::note_passing_failure(const std::string& reason) {
   if (!stop_caching_choices() || !can_run()) return;
   request_.warn(fmt::format(
       "a kernel could not be tried, so this run may be slower than usual and its further choices "
-      "are not cached. {}", reason));
+      "are not cached. {}",
+      reason));
 }
 
 Launch GpuBackend::lower_collective(const Graph& graph, const Op& operation) {

@@ -38,7 +38,8 @@ class GpuBackend : public Backend {
   [[nodiscard]] virtual Kernel capture(const Kernel& kernel) = 0;
   /// Runs the kernel a few times, and gives the shortest.
   [[nodiscard]] virtual double seconds_of(const Kernel& kernel) = 0;
-  /// False for a chip that is only described. It takes cuDNN's first plan and every fusion, untried.
+  /// False for a chip that is only described. It takes cuDNN's first plan and every fusion,
+  /// untried.
   [[nodiscard]] virtual bool can_run() const { return true; }
 
   [[nodiscard]] int capability() const { return capability_; }

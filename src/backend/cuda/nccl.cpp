@@ -84,7 +84,8 @@ std::string Nccl::version() const {
 }
 
 void Nccl::check_for_faults() {
-  for (auto entry = communicators_.begin(); fault_.empty() && entry != communicators_.end(); ++entry) {
+  for (auto entry = communicators_.begin(); fault_.empty() && entry != communicators_.end();
+       ++entry) {
     int status = 0;
     check(api_.get_async_error(entry->second, &status), "asking for errors");
     if (status == 0 || status == NcclApi::in_progress) continue;
@@ -103,13 +104,18 @@ void Nccl::abort_in_background() {
   });
   aborted_ = done->get_future();
   for (const auto& entry : communicators_)
-    std::thread([done, abort = api_.abort, communicator = entry.second] { abort(communicator); }).detach();
+    std::thread([done, abort = api_.abort, communicator = entry.second] {
+      abort(communicator);
+    }).detach();
 }
 
 std::string Nccl::explain(int status, const char* doing) const {
   const std::string_view detail = trim(api_.last_error(nullptr));
-  return fmt::format("NCCL failed on rank {} while {}: {}{}. Check the network and the other ranks; NCCL_DEBUG=INFO shows more.",
-                     world_.rank(), doing, api_.error_text(status), detail.empty() ? "" : fmt::format(" ({})", detail));
+  return fmt::format(
+      "NCCL failed on rank {} while {}: {}{}. Check the network and the other ranks; "
+      "NCCL_DEBUG=INFO shows more.",
+      world_.rank(), doing, api_.error_text(status),
+      detail.empty() ? "" : fmt::format(" ({})", detail));
 }
 
 void Nccl::check(int status, const char* doing) const {

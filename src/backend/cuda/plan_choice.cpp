@@ -44,7 +44,8 @@ class PlanTrials {
   [[nodiscard]] std::optional<ConvPlan> fastest_correct(const std::vector<ConvPlan>& plans) {
     std::multimap<double, const ConvPlan*> by_seconds;
     for (const ConvPlan& plan : plans) {
-      with_kernel(plan, [&](const Kernel& kernel) { by_seconds.emplace(gpu_.seconds_of(kernel), &plan); });
+      with_kernel(
+          plan, [&](const Kernel& kernel) { by_seconds.emplace(gpu_.seconds_of(kernel), &plan); });
     }
     for (const auto& [seconds, plan] : by_seconds) {
       bool correct = false;
@@ -82,8 +83,11 @@ class PlanTrials {
     };
     const op::Convolution conv{spec_.direction(), spec_.window,      spec_.groups,
                                declared(Role::x), declared(Role::w), declared(Role::y)};
-    const Program program{&graph, Addresses({at_[Role::x], at_[Role::w], at_[Role::y]}),
-                          {carrying_out(conv, {})}, {kernel}, {}};
+    const Program program{&graph,
+                          Addresses({at_[Role::x], at_[Role::w], at_[Role::y]}),
+                          {carrying_out(conv, {})},
+                          {kernel},
+                          {}};
     const Check check = audit_program(gpu_, program, samples).front();
     // Noise cancels more than real data does, so a sound plan gets some room. One that is known to
     // lose digits must leave room instead, or the audit of the step might refuse it.
@@ -124,7 +128,8 @@ std::optional<ConvPlan> choose_once_for_each_machine(GpuBackend& gpu, const Conv
   });
   if (timed) return plan;
   // A name that the library does not know only costs the time to choose again.
-  plan = first_of(gpu.conv_library()(spec, {.checked = true, .name = name, .with_fallbacks = true}));
+  plan =
+      first_of(gpu.conv_library()(spec, {.checked = true, .name = name, .with_fallbacks = true}));
   return plan ? plan : choose_by_trial(gpu, spec);
 }
 

@@ -87,7 +87,8 @@ class OpenclBackend final : public Backend {
     const auto pitch = static_cast<std::size_t>(pieces.pitch);
     const Triple from{static_cast<std::size_t>(place.offset), 0, 0};
     const Triple to{};
-    const Triple region{static_cast<std::size_t>(pieces.width), static_cast<std::size_t>(pieces.count), 1};
+    const Triple region{static_cast<std::size_t>(pieces.width),
+                        static_cast<std::size_t>(pieces.count), 1};
     check(clEnqueueReadBufferRect(queue_.get(), place.buffer, CL_TRUE, from.data(), to.data(),
                                   region.data(), pitch, 0, 0, 0, host, 0, nullptr, nullptr),
           "running kernels, or copying from the device");

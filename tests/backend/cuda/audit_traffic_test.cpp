@@ -21,13 +21,16 @@ class CountingGpu final : public cuda::GpuBackend {
   [[nodiscard]] Index available_bytes() const override { return Index{80} << 30; }
 
   [[nodiscard]] DeviceMemory allocate(Index bytes) override {
-    void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     EXPECT_NE(memory, MAP_FAILED);
     last_allocation_ = {static_cast<std::byte*>(memory), static_cast<std::size_t>(bytes)};
     return {static_cast<std::byte*>(memory), [bytes](std::byte* start) { munmap(start, bytes); }};
   }
 
-  void upload(std::byte* device, const void* host, Index bytes) override { std::memcpy(device, host, bytes); }
+  void upload(std::byte* device, const void* host, Index bytes) override {
+    std::memcpy(device, host, bytes);
+  }
 
   // The arena, which is allocated last, reads as masks that pass everything, so nothing is spared.
   void download(void* host, const std::byte* device, Index bytes) override {
@@ -59,7 +62,8 @@ class CountingGpu final : public cuda::GpuBackend {
  private:
   DeviceRange last_allocation_;
   cuda::ConvLibrary library_ = [](const cuda::ConvSpec&, const cuda::PlanQuery&) {
-    return std::vector<cuda::ConvPlan>{{"idle", 0, [](const cuda::ConvAddresses&, std::byte*) { return [] {}; }}};
+    return std::vector<cuda::ConvPlan>{
+        {"idle", 0, [](const cuda::ConvAddresses&, std::byte*) { return [] {}; }}};
   };
 };
 

@@ -1,7 +1,7 @@
 #include <cstdlib>
 
-#include "base/cache.h"
 #include "backend/audit/audit.h"
+#include "base/cache.h"
 #include "bench/verify.h"
 #include "data/loader.h"
 #include "emulator/emulated_gpu.h"
@@ -136,7 +136,9 @@ TEST_F(Cuda, TheFastestPlanThatMatchesTheReferenceIsChosen) {
 
 TEST_F(Cuda, PlansThatAgreeOnAWrongResultLoseToAFallback) {
   EmulatedGpu gpu([](const cuda::ConvSpec&) {
-    return Plans{{"wrong", 1, 1.1}, {"as wrong", 2, 1.1}, {"again", 3, 1.1},
+    return Plans{{"wrong", 1, 1.1},
+                 {"as wrong", 2, 1.1},
+                 {"again", 3, 1.1},
                  {.name = "general", .seconds = 9, .fallback = true}};
   });
   EXPECT_EQ(plan_chosen_by(gpu), "general");
@@ -146,7 +148,8 @@ TEST_F(Cuda, APlanOfReducedPrecisionMustKeepWellInsideTheTolerance) {
   for (const auto& [factor, chosen] : {std::pair(1.0004, "lossy"), std::pair(1.0008, "exact")}) {
     forget();
     EmulatedGpu gpu([error = factor](const cuda::ConvSpec&) {
-      return Plans{{.name = "lossy", .factor = error, .traits = {.reduced_precision = true}}, {"exact", 2}};
+      return Plans{{.name = "lossy", .factor = error, .traits = {.reduced_precision = true}},
+                   {"exact", 2}};
     });
     EXPECT_EQ(plan_chosen_by(gpu), chosen);
   }
@@ -155,7 +158,8 @@ TEST_F(Cuda, APlanOfReducedPrecisionMustKeepWellInsideTheTolerance) {
 TEST_F(Cuda, OnlyALastingFailureIsCached) {
   const auto chosen_where = [](bool refuses, bool lacks_memory, std::size_t warnings) {
     EmulatedGpu gpu([=](const cuda::ConvSpec&) {
-      return Plans{{.name = "best", .refuses_to_run = refuses, .lacks_memory = lacks_memory}, {"slow", 2}};
+      return Plans{{.name = "best", .refuses_to_run = refuses, .lacks_memory = lacks_memory},
+                   {"slow", 2}};
     });
     const std::string name = plan_chosen_by(gpu);
     EXPECT_EQ(gpu.warnings.size(), warnings);
@@ -169,11 +173,15 @@ TEST_F(Cuda, OnlyALastingFailureIsCached) {
 }
 
 TEST_F(Cuda, ALargeLayerPassesOverWeakPlansOrIsWarnedOf) {
-  const Network wide([](Value x, int classes) {
-        return linear(global_average_pool(conv(x, "a", {.channels = 64})), "fc", {.outputs = classes});
-      }, {1, 64, 64, 3}, 3);
+  const Network wide(
+      [](Value x, int classes) {
+        return linear(global_average_pool(conv(x, "a", {.channels = 64})), "fc",
+                      {.outputs = classes});
+      },
+      {1, 64, 64, 3}, 3);
   const Graph graph = build_graphs(wide, {{Pass::inference}, Precision::bf16, 32}).front();
-  Plans plans{{.name = "general", .traits = {.fallback = true}}, {.name = "plain", .traits = {.tensor_cores = false}}};
+  Plans plans{{.name = "general", .traits = {.fallback = true}},
+              {.name = "plain", .traits = {.tensor_cores = false}}};
   EmulatedGpu weak([=](const cuda::ConvSpec&) { return plans; }, /*deterministic=*/true);
   EXPECT_THAT(weak.lower(graph).at(1).weakness, HasSubstr("fallback engine"));
   EXPECT_THAT(weak.warnings, ElementsAre(HasSubstr("will be slow")));
@@ -188,7 +196,8 @@ TEST_F(Cuda, AnAuditThatDownloadsPiecesTellsRightFromWrong) {
   batch = synthetic_batch({4, 96, 96, 3}, 3, 1);
   const Network large(bottleneck, batch.shape, 3);
   for (const auto& [factor, wrong] : {std::pair(1.0, 0), std::pair(1.01, 8)}) {
-    EmulatedGpu gpu([error = factor](const cuda::ConvSpec&) { return Plans{{.factor = error}}; }, true);
+    EmulatedGpu gpu([error = factor](const cuda::ConvSpec&) { return Plans{{.factor = error}}; },
+                    true);
     Engine engine(gpu, large, {{Pass::training}, Precision::fp32, batch.shape.n});
     initialize_weights(engine, 1);
     engine.feed(batch);

@@ -30,7 +30,11 @@ def test_no_layer_of_resnet_is_left_with_a_weak_plan(model, chip, precision):
     assert smallest["weak_plans"] == []
     largest = smallest["largest_batch_size"]
     # The two models have the same layers, so between them they try ten batches.
-    batches = [32, 223, 512, largest] if model == "resnet50" else [100, 288, 400, largest * 3 // 4, largest]
+    batches = (
+        [32, 223, 512, largest]
+        if model == "resnet50"
+        else [100, 288, 400, largest * 3 // 4, largest]
+    )
     for batch in batches:
         result = plan(f"{flags} --batch-size {batch}")
         assert (result["weak_plans"], result["fits"]) == ([], True), batch
@@ -49,7 +53,9 @@ def test_it_reports_a_step_and_no_speed():
 
 def test_the_peak_batch_shrinks_to_fit_and_a_larger_one_is_said_not_to():
     result = plan("--plan-for sm_75 --config peak --model resnet152")
-    assert result["largest_batch_size"] * 2 / 3 <= result["batch_size"] <= result["largest_batch_size"]
+    assert (
+        result["largest_batch_size"] * 2 / 3 <= result["batch_size"] <= result["largest_batch_size"]
+    )
     assert not plan("--plan-for sm_75 --model resnet152 --batch-size 512")["fits"]
 
 

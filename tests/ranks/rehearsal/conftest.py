@@ -37,7 +37,9 @@ def write_photos(folder):
     images = gzip.decompress(next(sample.glob("train-images*")).read_bytes())[16:]
     labels = gzip.decompress(next(sample.glob("train-labels*")).read_bytes())[8:]
     pictures = np.frombuffer(images, "u1").reshape(-1, 28, 28)
-    for number, index in enumerate([i for i, label in enumerate(labels) if label in (1, 7, 8)][:72]):
+    for number, index in enumerate(
+        [i for i, label in enumerate(labels) if label in (1, 7, 8)][:72]
+    ):
         grey = pictures[index]
         image = Image.fromarray(np.dstack([grey, np.roll(grey, 2, 0), 255 - grey]))
         image = image.resize((28 + number % 3, 28 + number % 4))
@@ -110,11 +112,19 @@ class Rehearsal:
             "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
         }
         environment |= {f"REHEARSAL_{name.upper()}": value for name, value in controls.items()}
-        environment = {name: str(value) for name, value in (environment | (variables or {})).items()}
+        environment = {
+            name: str(value) for name, value in (environment | (variables or {})).items()
+        }
         command = list(map(str, command))
         done = subprocess.run(
-            command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True,
-            text=True, timeout=900, check=False,
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=900,
+            check=False,
         )
         return Run(folder, done)
 
@@ -124,7 +134,9 @@ class Rehearsal:
         return self.start(command, variables, **controls)
 
     def train(self, flags="", ranks=1, variables=None, **controls):
-        common = f"--data {self.photos} --device cuda --epochs 6 --lr 0.01 --eval-every 100 --out run"
+        common = (
+            f"--data {self.photos} --device cuda --epochs 6 --lr 0.01 --eval-every 100 --out run"
+        )
         return self.run(f"train {self.tiny} {common} {flags}", ranks, variables, **controls)
 
 

@@ -25,7 +25,9 @@ def gpu_check(rehearsal, tmp_path):
         "REHEARSAL_TRACE": "",
     }
     script = rehearsal.root / "share/residua/benchmarks/gpu-check"
-    return lambda *arguments, **controls: rehearsal.start([script, *arguments], variables, **controls)
+    return lambda *arguments, **controls: rehearsal.start(
+        [script, *arguments], variables, **controls
+    )
 
 
 def outcomes(folder):
@@ -40,7 +42,11 @@ def test_it_runs_to_its_end_and_shows_no_figure(gpu_check):
     assert names[:4] == [f"verify, {precision}" for precision in ["fp16", "bf16", "tf32", "fp32"]]
     assert names[7:9] == ["compute-sanitizer memcheck, fast path", "Residua, peak"]
     assert names[-1] == "diagnose, one device"
-    for name in ["photos, decoded on the gpu", "Residua, peak on 2 ranks", "Residua, default flags"]:
+    for name in [
+        "photos, decoded on the gpu",
+        "Residua, peak on 2 ranks",
+        "Residua, default flags",
+    ]:
         assert name in steps
     # There is no NVML here, and diagnose finds the rehearsal's speed too unsteady to judge.
     assert steps.pop("diagnose, one device") in ["ok", "FAILED with exit code 5"]

@@ -124,7 +124,9 @@ def test_an_unfit_driver_is_named(rehearsal, controls, words):
     ("library", "flags", "ranks"),
     [("nccl", "", 2), ("nvjpeg", "--decode gpu", 1), ("cusolver", "--optimizer kfac", 1)],
 )
-def test_an_optional_library_is_found_in_a_wheel_or_named(rehearsal, tmp_path, library, flags, ranks):
+def test_an_optional_library_is_found_in_a_wheel_or_named(
+    rehearsal, tmp_path, library, flags, ranks
+):
     """The loader's cache is switched off, since this machine may have the real library in it."""
     for folder in ["cudnn", f"site/nvidia/{library}/lib"]:
         (tmp_path / folder).mkdir(parents=True)

@@ -75,7 +75,12 @@ def test_bench_keeps_its_workload_and_points_to_the_peak(rehearsal):
     assert (peak.result()["precision"], peak.result()["verdict"]) == ("fp16", "pass")
     assert "bench --config peak" not in peak.out
     operations = " ".join(row["operation"] for row in peak.result()["profile"])
-    for fused in ["+ conv_forward", "+ channel_moments", "+ conv_weight_gradient", "+ gate_gradient"]:
+    for fused in [
+        "+ conv_forward",
+        "+ channel_moments",
+        "+ conv_weight_gradient",
+        "+ gate_gradient",
+    ]:
         assert fused in operations
 
 

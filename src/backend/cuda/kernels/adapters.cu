@@ -44,9 +44,8 @@ __global__ void join_sums(Index channels, const float* first, const float* secon
 }
 
 __global__ void gather(Strided pieces, const std::byte* from, std::byte* to) {
-  for_each_item(pieces.count * pieces.width, [&](Index i) {
-    to[i] = from[i / pieces.width * pieces.pitch + i % pieces.width];
-  });
+  for_each_item(pieces.count * pieces.width,
+                [&](Index i) { to[i] = from[i / pieces.width * pieces.pitch + i % pieces.width]; });
 }
 
 template <class T>

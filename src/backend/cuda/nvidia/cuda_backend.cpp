@@ -99,14 +99,17 @@ class CudaBackend final : private Context, public GpuBackend {
     const Index length = std::max<Index>(bytes, 1);
     void* raw = nullptr;
     if (const cudaError_t status = cudaMalloc(&raw, length); status != cudaSuccess) {
-      check(status, fmt::format("allocating {}, with {} free", format_bytes(length), format_bytes(free_bytes())).c_str());
+      check(status, fmt::format("allocating {}, with {} free", format_bytes(length),
+                                format_bytes(free_bytes()))
+                        .c_str());
     }
     allocated_bytes += length;
-    DeviceMemory memory(static_cast<std::byte*>(raw), [&context = static_cast<Context&>(*this), length](std::byte* start) {
-      cudaStreamSynchronize(context.main.get());
-      cudaFree(start);
-      context.allocated_bytes -= length;
-    });
+    DeviceMemory memory(static_cast<std::byte*>(raw),
+                        [&context = static_cast<Context&>(*this), length](std::byte* start) {
+                          cudaStreamSynchronize(context.main.get());
+                          cudaFree(start);
+                          context.allocated_bytes -= length;
+                        });
     check(cudaMemsetAsync(raw, 0, length, main.get()), "clearing memory");
     return memory;
   }
@@ -199,7 +202,8 @@ class CudaBackend final : private Context, public GpuBackend {
   /// Each thread has a current GPU of its own, and a new thread's is the first.
   void enter_from_this_thread() const { check(cudaSetDevice(device), "opening the GPU"); }
 
-  ConvLibrary library_ = cudnn_library(handle.get(), [this](const std::string& reason) { note_passing_failure(reason); });
+  ConvLibrary library_ = cudnn_library(
+      handle.get(), [this](const std::string& reason) { note_passing_failure(reason); });
   Uploader uploader_{main};
   Downloader downloader_{main};
   Index free_at_start_ = free_bytes();

@@ -42,9 +42,11 @@ std::optional<EngineTraits> traits_if_acceptable(const Descriptor& engine, const
       .reduced_precision = has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)};
   // These lose more digits than verify allows, and on tensor cores fp32 means tf32.
   const bool imprecise =
-      std::ranges::any_of(std::array{CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS, CUDNN_NUMERICAL_NOTE_FFT,
-                 CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4, CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6,
-                 CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13}, has) ||
+      std::ranges::any_of(
+          std::array{CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS, CUDNN_NUMERICAL_NOTE_FFT,
+                     CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4, CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6,
+                     CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13},
+          has) ||
       (spec.precision == Precision::fp32 && traits.tensor_cores);
   // Only a large plain convolution is both worth the risk and compared with the reference.
   const bool may_lose_digits = query.checked && spec.is_large() && !spec.is_fused();
@@ -78,11 +80,11 @@ std::vector<Suggestion> suggestions(const Target& target, const Descriptor& grap
     if (!traits) continue;
     const auto behaviour = engine.get<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
                                                                   CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
-    found.push_back({fmt::format("cuDNN engine {}, {} {}",
-engine_index(engine),
+    found.push_back({fmt::format("cuDNN engine {}, {} {}", engine_index(engine),
                                  mode == CUDNN_HEUR_MODE_A ? "suggestion" : "fallback", rank),
                      configuration,
-                     std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0, *traits});
+                     std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0,
+                     *traits});
   }
   return found;
 }
@@ -120,7 +122,8 @@ std::optional<ConvPlan> build_plan(const Target& target, const Suggestion& sugge
                   plan.get<std::int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE).at(0),
                   [handle = target.handle, plan](const ConvAddresses& at, std::byte* workspace) {
                     return bind_plan(handle, plan, at, workspace);
-                  }, suggestion.traits};
+                  },
+                  suggestion.traits};
 } catch (const Unsupported&) {
   return std::nullopt;
 } catch (const Error& error) {

@@ -83,7 +83,8 @@ std::unique_ptr<Backend> make_described_gpu(const std::string& chip, const CudaR
 
 Planner make_planner(const std::string& chip) {
   const DescribedGpu gpu(chip_named(chip), {});
-  const auto plan = [library = gpu.conv_library(), seen = std::set<std::string>()](const Graph& graph) mutable {
+  const auto plan = [library = gpu.conv_library(),
+                     seen = std::set<std::string>()](const Graph& graph) mutable {
     std::vector<PlannedWork> planned;
     for (const auto& [spec, needed] : specs_of(graph)) {
       if (seen.insert(spec.key()).second)

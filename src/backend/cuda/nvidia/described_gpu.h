@@ -5,7 +5,8 @@
 
 namespace residua::cuda {
 
-[[nodiscard]] std::unique_ptr<Backend> make_described_gpu(const std::string& chip, const CudaRequest& request);
+[[nodiscard]] std::unique_ptr<Backend> make_described_gpu(const std::string& chip,
+                                                          const CudaRequest& request);
 
 [[nodiscard]] Planner make_planner(const std::string& chip);
 

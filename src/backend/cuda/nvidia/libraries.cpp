@@ -47,17 +47,26 @@ void* open_library(NvidiaLibrary library, const std::string& needed_for) {
 
 void load_cudnn() {
   // Parts of two versions must not be mixed, so those beside the main library come first.
-  for (const char* part : {"graph", "engines_precompiled", "engines_runtime_compiled", "heuristic"}) {
+  for (const char* part :
+       {"graph", "engines_precompiled", "engines_runtime_compiled", "heuristic"}) {
     const std::string file = fmt::format("libcudnn_{}.so.9", part);
-    std::ignore = require_nvidia_library({"all of cuDNN 9", file, fmt::format("--force-reinstall nvidia-cudnn-cu{}", cuda_major), "cudnn", {cudnn_folder()}});
+    std::ignore =
+        require_nvidia_library({"all of cuDNN 9",
+                                file,
+                                fmt::format("--force-reinstall nvidia-cudnn-cu{}", cuda_major),
+                                "cudnn",
+                                {cudnn_folder()}});
   }
   // A cuDNN for CUDA 12 has the same name as one for 13, and each wants its own cuBLASLt.
   const auto major = static_cast<int>(cudnnGetCudartVersion() / 1000);
-  std::ignore = open_library({"cuBLASLt", fmt::format("libcublasLt.so.{}", major), toolkit_wheel("cublas", major), "libcublas"}, "cuDNN");
+  std::ignore = open_library({"cuBLASLt", fmt::format("libcublasLt.so.{}", major),
+                              toolkit_wheel("cublas", major), "libcublas"},
+                             "cuDNN");
   // Without NVRTC, cuDNN only leaves out the engines that it compiles at run time.
   const std::string nvrtc = fmt::format("libnvrtc.so.{}", major);
   if (dlopen(nvrtc.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr)
-    std::ignore = find_nvidia_library({.name = "NVRTC", .file = nvrtc, .later_folders = {cudnn_folder()}});
+    std::ignore =
+        find_nvidia_library({.name = "NVRTC", .file = nvrtc, .later_folders = {cudnn_folder()}});
 }
 
 }  // namespace
@@ -93,12 +102,16 @@ void* open_nccl_library() {
 }
 
 void* open_nvjpeg_library() {
-  return open_library({"nvJPEG", fmt::format("libnvjpeg.so.{}", cuda_major), toolkit_wheel("nvjpeg", cuda_major), "libnvjpeg"}, "--decode gpu");
+  return open_library({"nvJPEG", fmt::format("libnvjpeg.so.{}", cuda_major),
+                       toolkit_wheel("nvjpeg", cuda_major), "libnvjpeg"},
+                      "--decode gpu");
 }
 
 // Its major version is one behind CUDA's.
 void* open_cusolver_library() {
-  return open_library({"cuSOLVER", fmt::format("libcusolver.so.{}", cuda_major - 1), toolkit_wheel("cusolver", cuda_major), "libcusolver"}, "K-FAC on a GPU");
+  return open_library({"cuSOLVER", fmt::format("libcusolver.so.{}", cuda_major - 1),
+                       toolkit_wheel("cusolver", cuda_major), "libcusolver"},
+                      "K-FAC on a GPU");
 }
 
 std::map<std::string, std::string> library_versions() {

@@ -1,5 +1,5 @@
-// Loads and checks NVIDIA's libraries before their first use. cuDNN calls abort() when it misses one
-// of its parts or cuBLASLt, so those must be known to be there.
+// Loads and checks NVIDIA's libraries before their first use. cuDNN calls abort() when it misses
+// one of its parts or cuBLASLt, so those must be known to be there.
 #pragma once
 
 #include <map>

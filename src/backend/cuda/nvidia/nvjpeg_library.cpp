@@ -73,7 +73,8 @@ class BatchDecoder {
     const nvjpeg::Status status = decode_batch(targets, stream);
     for (JpegTarget* target : targets) target->decoded = status == success;
     if (status == success || status == nvjpeg::allocator_failure || targets.size() == 1) return;
-    for (const auto half : {targets.first(targets.size() / 2), targets.subspan(targets.size() / 2)}) {
+    for (const auto half :
+         {targets.first(targets.size() / 2), targets.subspan(targets.size() / 2)}) {
       // The state's buffers belong to the last batch until the stream is done with it.
       check(cudaStreamSynchronize(stream), "decoding JPEGs");
       decode_or_halve(half, stream);

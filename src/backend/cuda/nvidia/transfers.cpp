@@ -35,7 +35,8 @@ void Uploader::upload(std::byte* device, const std::byte* host, Index bytes) {
     check(cudaMemcpyAsync(staging, pinned, count, cudaMemcpyHostToDevice, copying_.get()), doing);
     check(cudaEventRecord(staged_.get(), copying_.get()), doing);
     check(cudaStreamWaitEvent(main_.get(), staged_.get(), 0), doing);
-    check(cudaMemcpyAsync(device + done, staging, count, cudaMemcpyDeviceToDevice, main_.get()), doing);
+    check(cudaMemcpyAsync(device + done, staging, count, cudaMemcpyDeviceToDevice, main_.get()),
+          doing);
     main_.record(slots_.at(slot_).placed, doing);
     used_bytes_ += round_up(count, 256);
     done += count;
@@ -45,7 +46,8 @@ void Uploader::upload(std::byte* device, const std::byte* host, Index bytes) {
 void Downloader::download(std::byte* host, const std::byte* device, Index bytes) {
   for (Index done = 0; done < bytes; done += piece_bytes) {
     const Index count = std::min(piece_bytes, bytes - done);
-    check(cudaMemcpyAsync(pinned_.get(), device + done, count, cudaMemcpyDeviceToHost, main_.get()), downloading);
+    check(cudaMemcpyAsync(pinned_.get(), device + done, count, cudaMemcpyDeviceToHost, main_.get()),
+          downloading);
     main_.drain(downloading);
     std::memcpy(host + done, pinned_.get(), count);
   }
@@ -59,7 +61,9 @@ class Downloader::PinnedReadback final : public Readback {
   void start() override {
     std::byte* next = pinned_.get();
     for (const DeviceRange range : ranges_) {
-      check(cudaMemcpyAsync(next, range.data(), range.size(), cudaMemcpyDeviceToHost, owner_.main_.get()), downloading);
+      check(cudaMemcpyAsync(next, range.data(), range.size(), cudaMemcpyDeviceToHost,
+                            owner_.main_.get()),
+            downloading);
       next += range.size();
     }
     owner_.main_.record(owner_.read_back_, downloading);

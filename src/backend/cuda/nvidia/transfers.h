@@ -1,5 +1,5 @@
-// Copies between the host and the GPU. All go through pinned memory: from any other, CUDA blocks the
-// host until the stream has caught up, in a wait that nothing can end.
+// Copies between the host and the GPU. All go through pinned memory: from any other, CUDA blocks
+// the host until the stream has caught up, in a wait that nothing can end.
 #pragma once
 
 #include <array>

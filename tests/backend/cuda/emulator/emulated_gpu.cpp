@@ -104,7 +104,8 @@ class PatternArithmetic {
 }  // namespace
 
 EmulatedGpu::EmulatedGpu(Offer offer, bool deterministic)
-    : GpuBackend(90, {deterministic, 0, [this](const std::string& text) { warnings.push_back(text); }}),
+    : GpuBackend(90,
+                 {deterministic, 0, [this](const std::string& text) { warnings.push_back(text); }}),
       library_([this, offer = std::move(offer)](const cuda::ConvSpec& spec,
                                                 const cuda::PlanQuery& query) {
         std::vector<cuda::ConvPlan> plans;
@@ -130,7 +131,8 @@ cuda::ConvPlan EmulatedGpu::make_plan(const cuda::ConvSpec& spec, const FakePlan
               if (fake.forgets_the_sums) std::memset(at.at(Role::sum), 0, spec.y.c * sizeof(float));
               clock_ += fake.seconds;
             };
-          }, fake.traits};
+          },
+          fake.traits};
 }
 
 std::unique_ptr<cuda::Nccl> EmulatedGpu::open_nccl() { return make_stand_in_nccl(world()); }

@@ -1,6 +1,6 @@
 // The rehearsal runs the real CUDA module with no GPU. This folder stands in for the CUDA runtime,
-// NCCL, nvJPEG and cuSOLVER, and for the few calls of cuDNN that need a device. It is for tests only,
-// and its times mean nothing.
+// NCCL, nvJPEG and cuSOLVER, and for the few calls of cuDNN that need a device. It is for tests
+// only, and its times mean nothing.
 //
 // Tests steer it through these variables, each with the prefix REHEARSAL_:
 //

@@ -20,7 +20,8 @@ cudaError_t allocate_in(Space space, void** start, std::size_t bytes) {
   const auto lock = enter();
   if (const cudaError_t status = unless_capturing()) return status;
   static Index device_allocations = 0;
-  const bool injected = space == Space::device && ++device_allocations == control("FAIL_ALLOCATION");
+  const bool injected =
+      space == Space::device && ++device_allocations == control("FAIL_ALLOCATION");
   if (space == Space::device) trace(fmt::format("allocate {}", bytes));
   *start = injected ? nullptr : allocate(space, static_cast<Index>(bytes));
   return *start == nullptr ? failed(cudaErrorMemoryAllocation) : cudaSuccess;
@@ -51,7 +52,8 @@ cudaError_t cudaGetLastError() { return std::exchange(last_error(), cudaSuccess)
 
 const char* cudaGetErrorString(cudaError_t error) {
   thread_local std::string text;
-  text = error == cudaErrorMemoryAllocation ? "out of memory" : fmt::format("error {}", static_cast<int>(error));
+  text = error == cudaErrorMemoryAllocation ? "out of memory"
+                                            : fmt::format("error {}", static_cast<int>(error));
   return text.c_str();
 }
 
@@ -90,19 +92,24 @@ cudaError_t cudaMemGetInfo(std::size_t* unused, std::size_t* total) {
   return cudaSuccess;
 }
 
-cudaError_t cudaMalloc(void** start, std::size_t bytes) { return allocate_in(Space::device, start, bytes); }
-cudaError_t cudaMallocHost(void** start, std::size_t bytes) { return allocate_in(Space::pinned, start, bytes); }
+cudaError_t cudaMalloc(void** start, std::size_t bytes) {
+  return allocate_in(Space::device, start, bytes);
+}
+cudaError_t cudaMallocHost(void** start, std::size_t bytes) {
+  return allocate_in(Space::pinned, start, bytes);
+}
 cudaError_t cudaFree(void* start) { return free_in(Space::device, start); }
 cudaError_t cudaFreeHost(void* start) { return free_in(Space::pinned, start); }
 
 cudaError_t cudaMemsetAsync(void* start, int value, std::size_t bytes, cudaStream_t stream) {
   const auto lock = enter();
-  demand(lies_in(Space::device, start, static_cast<Index>(bytes)), "cudaMemset stays in one allocation");
+  demand(lies_in(Space::device, start, static_cast<Index>(bytes)),
+         "cudaMemset stays in one allocation");
   return enqueue(stream, {[=] {
-    expose(start);
-    fill(static_cast<std::byte*>(start), value, static_cast<Index>(bytes));
-    return true;
-  }});
+                   expose(start);
+                   fill(static_cast<std::byte*>(start), value, static_cast<Index>(bytes));
+                   return true;
+                 }});
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind,
@@ -114,10 +121,10 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
          "each end of a copy lies in one allocation of the kind that it names, pinned on the host");
   if (kind == cudaMemcpyDeviceToHost) trace(fmt::format("download {}", bytes));
   return enqueue(stream, {[=] {
-    expose(to);
-    expose(from);
-    std::memcpy(to, from, bytes);
-    return true;
-  }});
+                   expose(to);
+                   expose(from);
+                   std::memcpy(to, from, bytes);
+                   return true;
+                 }});
 }
 // NOLINTEND(*-identifier-naming,*-inconsistent-declaration-parameter-name)

@@ -1,4 +1,5 @@
-// The CUDA runtime's calls about streams, events and graphs, with the errors that its documents name.
+// The CUDA runtime's calls about streams, events and graphs, with the errors that its documents
+// name.
 #include <dlfcn.h>
 #include <fmt/format.h>
 
@@ -67,7 +68,8 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int* lowest, int* highest) {
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
   const auto lock = enter();
-  demand(flags == cudaStreamNonBlocking, "no stream is tied to the legacy stream, which a capture forbids");
+  demand(flags == cudaStreamNonBlocking,
+         "no stream is tied to the legacy stream, which a capture forbids");
   *stream = live_streams().emplace_back(new CUstream_st);
   return cudaSuccess;
 }
@@ -159,7 +161,8 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
     if (const cudaError_t status = may_ask_about(event)) return status;
     if (!all_done(event->after)) return failed(cudaErrorNotReady);
   }
-  *milliseconds = static_cast<float>(end->after.front()->finished_at - start->after.front()->finished_at);
+  *milliseconds =
+      static_cast<float>(end->after.front()->finished_at - start->after.front()->finished_at);
   return cudaSuccess;
 }
 
@@ -194,7 +197,8 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   CUgraph_st copy;
   std::map<std::shared_ptr<Work>, std::shared_ptr<Work>> copies;
   for (const auto& node : std::exchange(capture->nodes, {})) {
-    const auto& fresh = copies[node] = copy.nodes.emplace_back(std::make_shared<Work>(std::exchange(*node, {})));
+    const auto& fresh = copies[node] =
+        copy.nodes.emplace_back(std::make_shared<Work>(std::exchange(*node, {})));
     for (auto& earlier : fresh->after) earlier = copies.at(earlier);
   }
   if (capture->invalidated) return failed(cudaErrorStreamCaptureInvalidated);
@@ -203,7 +207,8 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   return cudaSuccess;
 }
 
-cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long /*flags*/) {
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
+                                 unsigned long long /*flags*/) {
   const auto lock = enter();
   *executable = new CUgraphExec_st{*graph};
   return cudaSuccess;
@@ -232,7 +237,8 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
     for (auto& earlier : work->after) earlier = launched.at(earlier);
     if (work->after.empty()) work->after = stream->tail;
     if (work->records != nullptr) *work->records = {work->records->keeps_time, {work}};
-    std::erase_if(last, [&](const auto& other) { return std::ranges::count(work->after, other) > 0; });
+    std::erase_if(last,
+                  [&](const auto& other) { return std::ranges::count(work->after, other) > 0; });
     last.push_back(work);
   }
   stream->tail = std::move(last);

@@ -51,7 +51,8 @@ void* allocate(Space space, Index bytes) {
   if (space == Space::device && bytes > free_device_bytes()) return nullptr;
   const Index page = sysconf(_SC_PAGESIZE);
   const Index page_bytes = residua::round_up(bytes, page);
-  void* pages = mmap(nullptr, page_bytes + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void* pages = mmap(nullptr, page_bytes + page, PROT_NONE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   demand(pages != MAP_FAILED, "the host has room for the rehearsal");
   if (space == Space::pinned) mprotect(pages, page_bytes, PROT_READ | PROT_WRITE);
   if (space == Space::device) used_device_bytes += bytes;

@@ -1,5 +1,5 @@
-// The GPU's memory is unreadable except while the GPU works, so host code that touches it crashes as
-// it would on a real one. Each allocation ends at a guard page, and no address is used twice.
+// The GPU's memory is unreadable except while the GPU works, so host code that touches it crashes
+// as it would on a real one. Each allocation ends at a guard page, and no address is used twice.
 #pragma once
 
 #include <cstddef>

@@ -1,5 +1,5 @@
-// NCCL between processes, through files in a folder that the unique identifier names. It shares nothing
-// with MPI, so ranks that disagree about their calls are found out.
+// NCCL between processes, through files in a folder that the unique identifier names. It shares
+// nothing with MPI, so ranks that disagree about their calls are found out.
 #include <fmt/format.h>
 #include <nccl.h>
 
@@ -70,19 +70,25 @@ struct AllReduce {
   void post() const {
     const fs::path draft = communicator->file(-2, communicator->rank);
     expose(from);
-    std::ofstream(draft) << signature << std::string_view(static_cast<const char*>(from), count * size_of(type));
+    std::ofstream(draft) << signature
+                         << std::string_view(static_cast<const char*>(from), count * size_of(type));
     fs::rename(draft, communicator->file(communicator->finished, communicator->rank));
   }
 
   void reduce() const {
     std::vector<double> sums(count);
     for (int rank = 0; rank < communicator->ranks; ++rank) {
-      const std::string part = (std::ostringstream() << std::ifstream(communicator->file(communicator->finished, rank)).rdbuf()).str();
-      demand(part.starts_with(signature), "all ranks make the same calls in the same order, all captured or none");
+      const std::string part =
+          (std::ostringstream()
+           << std::ifstream(communicator->file(communicator->finished, rank)).rdbuf())
+              .str();
+      demand(part.starts_with(signature),
+             "all ranks make the same calls in the same order, all captured or none");
       for (Index i = 0; i < count; ++i) sums[i] += load_element(type, &part[signature.size()], i);
     }
     expose(to);
-    for (Index i = 0; i < count; ++i) store_element(type, to, i, sums[i] / (mean ? communicator->ranks : 1));
+    for (Index i = 0; i < count; ++i)
+      store_element(type, to, i, sums[i] / (mean ? communicator->ranks : 1));
   }
 };
 
@@ -94,7 +100,8 @@ ncclResult_t ncclGetVersion(int* version) {
 }
 
 const char* ncclGetErrorString(ncclResult_t result) {
-  return result == ncclRemoteError ? "remote process exited or there was a network error" : "an error";
+  return result == ncclRemoteError ? "remote process exited or there was a network error"
+                                   : "an error";
 }
 
 const char* ncclGetLastError(ncclComm_t /*communicator*/) {
@@ -119,17 +126,30 @@ ncclResult_t ncclAllReduce(const void* from, void* to, std::size_t count, ncclDa
                            ncclRedOp_t operation, ncclComm_t communicator, cudaStream_t stream) {
   const auto lock = enter();
   demand(!communicator->aborted, "an aborted communicator is not used");
-  const std::map<ncclDataType_t, DType> types{{ncclFloat16, DType::f16}, {ncclBfloat16, DType::bf16}, {ncclFloat32, DType::f32}, {ncclFloat64, DType::f64}};
-  if (!types.contains(type) || (operation != ncclSum && operation != ncclAvg)) return ncclInvalidArgument;
+  const std::map<ncclDataType_t, DType> types{{ncclFloat16, DType::f16},
+                                              {ncclBfloat16, DType::bf16},
+                                              {ncclFloat32, DType::f32},
+                                              {ncclFloat64, DType::f64}};
+  if (!types.contains(type) || (operation != ncclSum && operation != ncclAvg))
+    return ncclInvalidArgument;
   const Index bytes = static_cast<Index>(count) * size_of(types.at(type));
-  demand(lies_in(Space::device, from, bytes) && lies_in(Space::device, to, bytes), "NCCL's buffers each lie in one allocation of the GPU");
-  const std::string call = fmt::format("{} {} {}", count, static_cast<int>(type), static_cast<int>(operation));
+  demand(lies_in(Space::device, from, bytes) && lies_in(Space::device, to, bytes),
+         "NCCL's buffers each lie in one allocation of the GPU");
+  const std::string call =
+      fmt::format("{} {} {}", count, static_cast<int>(type), static_cast<int>(operation));
   if (!stream->capture) communicator->connected.insert(call);
   demand(communicator->connected.contains(call), "a collective runs once before it is captured");
 
-  const AllReduce work{communicator, from, to, static_cast<Index>(count), types.at(type), operation == ncclAvg,
+  const AllReduce work{communicator,
+                       from,
+                       to,
+                       static_cast<Index>(count),
+                       types.at(type),
+                       operation == ncclAvg,
                        fmt::format("{} {}\n", call, stream->capture != nullptr)};
-  return enqueue(stream, {.run = work, .pins = communicator->use}) == cudaSuccess ? ncclSuccess : ncclUnhandledCudaError;
+  return enqueue(stream, {.run = work, .pins = communicator->use}) == cudaSuccess
+             ? ncclSuccess
+             : ncclUnhandledCudaError;
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* result) {
@@ -146,7 +166,8 @@ ncclResult_t ncclCommAbort(ncclComm_t communicator) {
 
 ncclResult_t ncclCommDestroy(ncclComm_t communicator) {
   const auto lock = enter();
-  demand(communicator->use.use_count() == 1, "a communicator outlives its work and the graphs that hold it");
+  demand(communicator->use.use_count() == 1,
+         "a communicator outlives its work and the graphs that hold it");
   delete communicator;
   return ncclSuccess;
 }

@@ -1,5 +1,6 @@
-// Computes what a cuDNN graph means, as cuDNN's documents define it. It knows only the attributes that
-// the module has set and nothing of the module's own types, so it can disagree with the module.
+// Computes what a cuDNN graph means, as cuDNN's documents define it. It knows only the attributes
+// that the module has set and nothing of the module's own types, so it can disagree with the
+// module.
 #pragma once
 
 #include <cudnn_graph.h>

@@ -67,8 +67,10 @@ std::vector<cudaStream_t>& live_streams() {
 
 cudaError_t enqueue(cudaStream_t stream, Work work) {
   demand(std::ranges::count(live_streams(), stream) == 1, "work goes to a live stream of our own");
-  demand(stream->device == current_device(), "a thread selects a stream's GPU before it uses the stream");
-  if (stream->capture && stream->capture->invalidated) return failed(cudaErrorStreamCaptureInvalidated);
+  demand(stream->device == current_device(),
+         "a thread selects a stream's GPU before it uses the stream");
+  if (stream->capture && stream->capture->invalidated)
+    return failed(cudaErrorStreamCaptureInvalidated);
   work.after = std::move(stream->tail);
   stream->tail = {std::make_shared<Work>(std::move(work))};
   if (stream->capture) stream->capture->nodes.push_back(stream->tail.front());
@@ -116,18 +118,21 @@ cudaError_t unless_capturing() {
 
 }  // namespace rehearsal
 
-void emulator::launch(void* stream, Grid grid, unsigned threads, const std::function<void()>& thread,
+void emulator::launch(void* stream, Grid grid, unsigned threads,
+                      const std::function<void()>& thread,
                       const std::vector<const void*>& addresses) {
   using namespace rehearsal;
   const auto lock = enter();
   const auto run = [=] {
     for (const void* address : addresses) {
-      demand(address == nullptr || lies_in(Space::device, address, 1), "a kernel gets only addresses of the GPU's live memory");
+      demand(address == nullptr || lies_in(Space::device, address, 1),
+             "a kernel gets only addresses of the GPU's live memory");
     }
     run_grid(grid, threads, thread);
   };
   // A time that grows with the grid lets a fusion win by the passes that it saves.
-  std::ignore = enqueue_kernel(static_cast<cudaStream_t>(stream), 1e-3 * grid.x * grid.y * grid.z, run);
+  std::ignore =
+      enqueue_kernel(static_cast<cudaStream_t>(stream), 1e-3 * grid.x * grid.y * grid.z, run);
   // As after a real launch, so that an earlier error which nobody cleared shows here.
   residua::cuda::check(cudaGetLastError(), "starting a kernel");
 }

@@ -1,5 +1,6 @@
 // Streams are lazy: work runs only when the host waits for something that depends on it, and where
-// the dependencies leave the order open, a seeded coin decides. So a missing wait gives wrong numbers.
+// the dependencies leave the order open, a seeded coin decides. So a missing wait gives wrong
+// numbers.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -57,7 +58,8 @@ cudaError_t failed(cudaError_t error);
 /// Puts work on the stream, or into the graph that the stream is capturing.
 [[nodiscard]] cudaError_t enqueue(cudaStream_t stream, Work work);
 /// A kernel of a library. All of the GPU's memory is readable while it runs.
-[[nodiscard]] cudaError_t enqueue_kernel(cudaStream_t stream, double milliseconds, std::function<void()> run);
+[[nodiscard]] cudaError_t enqueue_kernel(cudaStream_t stream, double milliseconds,
+                                         std::function<void()> run);
 
 /// Runs what it can of the work and of all that this depends on. True if all is done.
 bool advance(const Dependencies& work);

@@ -94,7 +94,8 @@ TEST_F(Rehearsal, StrayAndMisalignedPointersEndTheProcess) {
   EXPECT_DEATH(narrow_from(bytes() + 4), "");
   EXPECT_DEATH(narrow_from(bytes() + 240), "");
   EXPECT_DEATH(*static_cast<volatile char*>(memory) = 1, "");
-  EXPECT_DEATH(cudaMemcpyAsync(pinned.get(), bytes() + 1, 256, cudaMemcpyDeviceToHost, first.get()), "each end of a copy");
+  EXPECT_DEATH(cudaMemcpyAsync(pinned.get(), bytes() + 1, 256, cudaMemcpyDeviceToHost, first.get()),
+               "each end of a copy");
 }
 
 // No training step is this large, so only here does the uploader wait for a slot to come free.
