@@ -36,7 +36,7 @@ def offer(folder, names):
 def plan(tmp_path, **variables):
     """The loader's cache is switched off, so that only what a test offers is found."""
     command = [shutil.which("ld.so"), "--inhibit-cache", PACKAGE / "bin/residua"]
-    command += "bench --device cuda --plan-for sm_90 --model resnet20 --precision auto".split()
+    command += ["bench", "--device=cuda", "--plan-for=sm_90", "--model=resnet20", "--precision=auto"]
     environment = {"PATH": "/nowhere", "CUDA_HOME": tmp_path} | variables
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
@@ -47,9 +47,9 @@ def test_without_each_library_it_works_or_says_why(tmp_path, missing):
     assert done.returncode == (1 if missing in NEEDED else 0), done.stderr
     if missing in NEEDED:
         (line,) = done.stderr.splitlines()
-        assert (
-            line.startswith("error: ") and LIBRARIES[missing].name in line and "pip install" in line
-        )
+        assert line.startswith("error: ")
+        assert LIBRARIES[missing].name in line
+        assert "pip install" in line
 
 
 @pytest.mark.parametrize("variable", ["CONDA_PREFIX", "CUDNN_ROOT", "EBROOTCUDNN"])

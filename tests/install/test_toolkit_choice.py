@@ -1,4 +1,4 @@
-"""Which installed CUDA toolkit ./run accepts beside which GPU, with stand-ins for nvcc and nvidia-smi."""
+"""Which CUDA toolkit ./run accepts beside which GPU, with stand-ins for nvcc and nvidia-smi."""
 
 import pathlib
 import subprocess

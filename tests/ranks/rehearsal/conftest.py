@@ -32,7 +32,7 @@ def install(root):
 
 
 def write_photos(folder):
-    """Fashion-MNIST's pictures as colour JPEGs of several sizes, with a few odd files among them."""
+    """Fashion-MNIST's pictures as colour JPEGs of several sizes, with a few odd files."""
     sample = CHECKOUT / "data/fashion-mnist-sample"
     images = gzip.decompress(next(sample.glob("train-images*")).read_bytes())[16:]
     labels = gzip.decompress(next(sample.glob("train-labels*")).read_bytes())[8:]

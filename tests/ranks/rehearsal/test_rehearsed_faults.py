@@ -40,7 +40,8 @@ def test_if_one_rank_cannot_capture_none_does(rehearsal):
 
 def test_a_fusion_whose_trial_throws_is_declined_and_not_for_good(rehearsal):
     cache = cold(rehearsal, "fusions")
-    flags = "bench --device cuda --model resnet20 --image-size 8 --batch-size 4 --steps 1 --config peak --profile"
+    flags = "bench --device cuda --model resnet20 --image-size 8 --batch-size 4 --steps 1"
+    flags += " --config peak --profile"
     for controls, fuses in [({"refuse_capture": 1}, False), ({}, True)]:
         result = rehearsal.run(flags, variables=cache, **controls).result()
         assert result["verdict"] == "pass"

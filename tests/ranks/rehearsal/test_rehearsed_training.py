@@ -86,7 +86,8 @@ def test_bench_keeps_its_workload_and_points_to_the_peak(rehearsal):
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
 def test_plan_for_counts_the_kernels_that_are_captured(rehearsal, precision):
-    flags = f"bench --device cuda --model resnet20 --image-size 16 --batch-size 8 --precision {precision}"
+    flags = "bench --device cuda --model resnet20 --image-size 16 --batch-size 8"
+    flags += f" --precision {precision}"
     planned = rehearsal.run(f"{flags} --plan-for sm_90").result()["launches"]
     assert f"graph {planned}" in rehearsal.run(f"{flags} --steps 1").traces()[0]
 
@@ -118,7 +119,8 @@ def test_nvjpeg_takes_all_but_the_bad_file_and_the_png(rehearsal):
 
 def test_a_resumed_run_ends_as_an_unbroken_one(rehearsal):
     """The audit before each start must leave no trace, even where it lowers the loss scale."""
-    flags = "--precision fp16 --loss-scale 4194304 --optimizer adam --schedule constant --warmup-epochs 0"
+    flags = "--precision fp16 --loss-scale 4194304 --optimizer adam"
+    flags += " --schedule constant --warmup-epochs 0"
     whole = rehearsal.train(f"{flags} --epochs 12")
     assert 0 < whole.result()["skipped_steps"] < 12
     first = rehearsal.train(f"{flags} --epochs 3")
@@ -128,7 +130,9 @@ def test_a_resumed_run_ends_as_an_unbroken_one(rehearsal):
 
 
 def test_without_any_one_event_wait_the_run_goes_wrong(rehearsal):
-    flags = "--precision fp32 --deterministic --decode gpu --epochs 3 --bucket-size 64K"
+    flags = "--precision fp32 --deterministic --decode gpu --bucket-size 64K"
+    # Only within an epoch is a batch decoded while the step before it still runs.
+    flags += " --epochs 1 --steps-per-epoch 4"
     sound = rehearsal.train(flags, 2)
     sound.result()
     assert rehearsal.train(flags, 2).weights() == sound.weights()
