@@ -323,7 +323,7 @@ class OptionTable {
 
   void declare_place() {
     group_ = "Where";
-    declare("device", computing_ + Tasks{diagnose}, choice(&C::device, device_names),
+    declare("device", computing_ + Tasks{diagnose, data_bench}, choice(&C::device, device_names),
             "Default: auto");
     declare("precision", computing_ + Tasks{diagnose},
             or_auto(choice(&C::precision, precision_names), &C::auto_precision),

@@ -14,34 +14,37 @@ struct Tasks {
 
 static_assert(sizeof(Tasks) + sizeof(Shape) <= 4096);
 
+// The sums are taken in the host's order. In any other, a value halfway between two levels, which
+// is common, might be rounded the other way.
 struct Colour {
   float red = 0, green = 0, blue = 0;
 
   __device__ void add(float weight, const Colour& other) {
-    red += weight * other.red;
-    green += weight * other.green;
-    blue += weight * other.blue;
+    red = fmaf(weight, other.red, red);
+    green = fmaf(weight, other.green, green);
+    blue = fmaf(weight, other.blue, blue);
   }
 
-  /// The mean, as the nearest of a byte's levels.
-  [[nodiscard]] __device__ Colour over(float total) const {
-    const auto level = [=](float sum) {
-      return total > 0 ? floorf(fminf(fmaxf(sum / total, 0), 255) + 0.5F) : 0;
-    };
+  /// The level of a byte that lies at or below each value plus `offset`.
+  [[nodiscard]] __device__ Colour levels(float offset) const {
+    const auto level = [=](float value) { return floorf(fminf(fmaxf(value, 0), 255) + offset); };
     return {level(red), level(green), level(blue)};
   }
 };
 
-__device__ Colour filter_across(const std::uint8_t* row, const Taps& across) {
-  Colour sum;
+__device__ float total_weight(const Taps& taps) {
   float total = 0;
+  for (Index tap = 0; tap < taps.count; ++tap) total += taps.weight(tap);
+  return total;
+}
+
+__device__ Colour filter_across(const std::uint8_t* row, const Taps& across, float total) {
+  Colour sum;
   for (Index tap = 0; tap < across.count; ++tap) {
     const std::uint8_t* pixel = row + 3 * (across.begin + tap);
-    const float weight = across.weight(tap);
-    sum.add(weight, {widen(pixel[0]), widen(pixel[1]), widen(pixel[2])});
-    total += weight;
+    sum.add(across.weight(tap) / total, {widen(pixel[0]), widen(pixel[1]), widen(pixel[2])});
   }
-  return sum.over(total);
+  return sum.levels(0.5F);
 }
 
 /// A row of blocks an image, and a thread a pixel.
@@ -51,14 +54,14 @@ RESIDUA_KERNEL crop_images(Tasks tasks, Shape shape) {
     const Crop& crop = task.crop;
     const Taps down(crop.vertical, crop.interpolation, task.height, shape.h, i / shape.w);
     const Taps across(crop.horizontal, crop.interpolation, task.width, shape.w, i % shape.w);
-    Colour sum;
-    float total = 0;
+    const float total_down = total_weight(down);
+    const float total_across = total_weight(across);
+    Colour sum{0.5F, 0.5F, 0.5F};
     for (Index tap = 0; tap < down.count; ++tap) {
-      const float weight = down.weight(tap);
-      sum.add(weight, filter_across(task.rgb + 3 * task.width * (down.begin + tap), across));
-      total += weight;
+      const std::uint8_t* row = task.rgb + 3 * task.width * (down.begin + tap);
+      sum.add(down.weight(tap) / total_down, filter_across(row, across, total_across));
     }
-    const Colour mean = sum.over(total);
+    const Colour mean = sum.levels(0);
     std::uint8_t* pixel = task.slot + i * shape.c;
     if (shape.c == 1) {
       *pixel =

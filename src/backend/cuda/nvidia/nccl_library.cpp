@@ -38,8 +38,8 @@ class CudaSideStream final : public SideStream {
   }
 
   void drain() override {
-    rejoin(/*timed=*/false);
-    main_.drain(ordering);
+    check(cudaEventRecord(done_.get(), side_.get()), ordering);
+    main_.wait_for(done_, ordering);
   }
 
   [[nodiscard]] double waited_seconds() const override {
