@@ -62,8 +62,9 @@ std::vector<Index> positions_of_sums(Shape shape, Index pixels, Index samples, b
   constexpr Index elements_to_download = Index{1} << 18;
   samples = std::min(samples, std::max<Index>(terms_to_compute / pixels, 16));
   if (!downloads) return choose_positions(shape.elements(), samples, random);
+  // Even of the largest tensor it takes the first channel, the last, and one at random.
   return positions_in_few_channels(shape, samples,
-                                   std::max<Index>(elements_to_download / pixels, 4), random);
+                                   std::max<Index>(elements_to_download / pixels, 3), random);
 }
 
 Expectation expect(TensorReader& memory, const Graph& graph, const Op& operation,
