@@ -194,9 +194,9 @@ std::string step_plan_summary(const StepPlan& plan) {
       row("step", fmt::format("{} launches, which read and write {}", format_count(plan.launches),
                               format_bytes(plan.bytes_per_step)));
   for (const WeakPlan& weak : plan.weak_plans)
-    text += row("weak plan",
-                fmt::format("{}: {} [{}]", weak.operation, weak.reason, weak.implementation));
-  if (plan.weak_plans.empty()) text += row("weak plans", "none");
+    text += row("plans", fmt::format("WEAK for {}: {} [{}]", weak.operation, weak.reason,
+                                     weak.implementation));
+  if (plan.weak_plans.empty()) text += row("plans", "none is weak");
   return text + row("note", "the step was only compiled: nothing was executed or timed");
 }
 

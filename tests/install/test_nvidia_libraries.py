@@ -36,7 +36,13 @@ def offer(folder, names):
 def plan(tmp_path, **variables):
     """The loader's cache is switched off, so that only what a test offers is found."""
     command = [shutil.which("ld.so"), "--inhibit-cache", PACKAGE / "bin/residua"]
-    command += ["bench", "--device=cuda", "--plan-for=sm_90", "--model=resnet20", "--precision=auto"]
+    command += [
+        "bench",
+        "--device=cuda",
+        "--plan-for=sm_90",
+        "--model=resnet20",
+        "--precision=auto",
+    ]
     environment = {"PATH": "/nowhere", "CUDA_HOME": tmp_path} | variables
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 

@@ -65,9 +65,11 @@ std::vector<Role> ConvSpec::results() const {
   return {std::array{Role::y, Role::x, Role::w}.at(static_cast<std::size_t>(direction()))};
 }
 
-Index ConvSpec::workspace_limit() const {
+// cuDNN's fast engines may need a copy of both activations. But a batch fits only with room for the
+// whole limit, so where one layer is most of the network, as in VGG, it must not grow without end.
+Index ConvSpec::workspace_limit(Index gpu_bytes) const {
   const Index operands = (x.elements() + y.elements()) * size_of(activation_type(precision));
-  return std::max(2 * operands, Index{128} << 20);
+  return std::clamp(2 * operands, Index{128} << 20, std::max(gpu_bytes / 12, Index{1} << 30));
 }
 
 bool ConvSpec::is_large() const {

@@ -64,8 +64,8 @@ struct ConvSpec {
   /// Here the filter has the activations' type.
   [[nodiscard]] std::map<Role, Tensor> tensors() const;
   [[nodiscard]] std::vector<Role> results() const;
-  /// No plan that needs more is used while there is one that does not.
-  [[nodiscard]] Index workspace_limit() const;
+  /// On a GPU with so much memory, no plan that needs more is used while another needs less.
+  [[nodiscard]] Index workspace_limit(Index gpu_bytes) const;
   /// Whether a slow plan for it would show in the speed of a step.
   [[nodiscard]] bool is_large() const;
   /// Differs whenever the work does.

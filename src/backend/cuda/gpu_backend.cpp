@@ -136,8 +136,8 @@ Launch GpuBackend::lower_collective(const Graph& graph, const Op& operation) {
 }
 
 std::vector<Launch> GpuBackend::lower_for_sizing(const Graph& graph) {
-  return lower_base_path(graph, stream(), [](const ConvSpec& spec) {
-    return ConvPlan{"", spec.workspace_limit(), {}};
+  return lower_base_path(graph, stream(), [this](const ConvSpec& spec) {
+    return ConvPlan{"", spec.workspace_limit(total_bytes_), {}};
   });
 }
 

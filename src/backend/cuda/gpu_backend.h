@@ -12,8 +12,8 @@ namespace residua::cuda {
 class GpuBackend : public Backend {
  public:
   /// `capability` is the chip's, as 10 * major + minor.
-  GpuBackend(int capability, CudaRequest request)
-      : capability_(capability), request_(std::move(request)) {}
+  GpuBackend(int capability, Index total_bytes, CudaRequest request)
+      : capability_(capability), total_bytes_(total_bytes), request_(std::move(request)) {}
 
   [[nodiscard]] bool supports(Precision precision) const final;
   [[nodiscard]] Precision fastest_precision() const final;
@@ -43,6 +43,7 @@ class GpuBackend : public Backend {
   [[nodiscard]] virtual bool can_run() const { return true; }
 
   [[nodiscard]] int capability() const { return capability_; }
+  [[nodiscard]] Index total_bytes() const { return total_bytes_; }
   [[nodiscard]] bool deterministic() const { return request_.deterministic; }
   /// The plan to use, chosen once. Empty if the library has none that works.
   [[nodiscard]] const std::optional<ConvPlan>& plan_for(const ConvSpec& spec);
@@ -62,6 +63,7 @@ class GpuBackend : public Backend {
   void warn_of_weak_plans(const Graph& graph, const std::vector<Launch>& launches);
 
   int capability_;
+  Index total_bytes_;
   CudaRequest request_;
   std::unique_ptr<Nccl> nccl_;
   std::map<std::string, std::optional<ConvPlan>> plans_;

@@ -59,9 +59,19 @@ def test_the_peak_batch_shrinks_to_fit_and_a_larger_one_is_said_not_to():
     assert not plan("--plan-for sm_75 --model resnet152 --batch-size 512")["fits"]
 
 
+def test_the_room_kept_for_workspaces_costs_little_of_the_largest_batch():
+    """VGG's first layers are so wide that a workspace in proportion would halve its batch."""
+    flags = "--plan-for sm_90 --model vgg16 --precision bf16"
+    result = plan(f"{flags} --batch-size {plan(flags)['largest_batch_size']}")
+    assert 0.85 < result["planned_mib"] / result["available_mib"] < 1
+
+
 def test_a_layer_that_cudnn_has_no_good_engine_for_is_named():
-    weak = plan("--plan-for sm_90 --model vgg16 --precision bf16 --batch-size 1024")["weak_plans"]
-    assert any("224x224" in entry["operation"] for entry in weak)
+    flags = "--plan-for sm_90 --model vgg16 --precision bf16 --batch-size 1024"
+    weak = {entry["operation"]: entry["reason"] for entry in plan(flags)["weak_plans"]}
+    layer = "conv_weight_gradient 7x7 pad 0,0,0,0 7x7x512 to 4096"
+    assert weak[layer] == "no plan for it uses tensor cores"
+    assert f"\nplans     WEAK for {layer}: no plan" in run(flags).stderr
 
 
 @pytest.mark.parametrize(

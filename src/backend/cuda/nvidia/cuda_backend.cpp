@@ -69,7 +69,9 @@ struct Context {
 class CudaBackend final : private Context, public GpuBackend {
  public:
   explicit CudaBackend(const CudaRequest& request)
-      : Context(request.local_rank), GpuBackend(capability_of(properties), request) {}
+      : Context(request.local_rank),
+        GpuBackend(capability_of(properties), static_cast<Index>(properties.totalGlobalMem),
+                   request) {}
   CudaBackend(const CudaBackend&) = delete;
   CudaBackend& operator=(const CudaBackend&) = delete;
   ~CudaBackend() override { cudaStreamSynchronize(main.get()); }
@@ -88,8 +90,7 @@ class CudaBackend final : private Context, public GpuBackend {
   [[nodiscard]] Index available_bytes() const override {
     constexpr Index for_nccl = Index{1} << 30;
     constexpr Index least_reserve = Index{256} << 20;
-    const Index reserve = memory_reserve(static_cast<Index>(properties.totalGlobalMem)) +
-                          (world().size() > 1 ? for_nccl : 0);
+    const Index reserve = memory_reserve(total_bytes()) + (world().size() > 1 ? for_nccl : 0);
     const Index unused = free_bytes();
     const Index loaded = std::max<Index>(0, free_at_start_ - allocated_bytes - unused);
     return std::max<Index>(0, unused - std::max(reserve - loaded, least_reserve));
@@ -202,8 +203,9 @@ class CudaBackend final : private Context, public GpuBackend {
   /// Each thread has a current GPU of its own, and a new thread's is the first.
   void enter_from_this_thread() const { check(cudaSetDevice(device), "opening the GPU"); }
 
-  ConvLibrary library_ = cudnn_library(
-      handle.get(), [this](const std::string& reason) { note_passing_failure(reason); });
+  ConvLibrary library_ =
+      cudnn_library(handle.get(), total_bytes(),
+                    [this](const std::string& reason) { note_passing_failure(reason); });
   Uploader uploader_{main};
   Downloader downloader_{main};
   Index free_at_start_ = free_bytes();

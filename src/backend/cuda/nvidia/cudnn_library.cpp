@@ -9,8 +9,9 @@
 namespace residua::cuda {
 namespace {
 
-/// What plans are built for: one of the two.
+/// What plans are built for: a handle's GPU or a described one.
 struct Target {
+  Index gpu_bytes = 0;
   cudnnHandle_t handle = nullptr;
   std::optional<Descriptor> described;
   Warn on_failure = [](const std::string& /*reason*/) {};
@@ -139,7 +140,8 @@ class PlanCollector {
   void consider(const Suggestion& suggestion) {
     if (full() || query_.name.value_or(suggestion.name) != suggestion.name) return;
     if (const auto plan = build_plan(target_, suggestion)) {
-      (plan->workspace_bytes <= spec_.workspace_limit() ? plans_ : oversized_).push_back(*plan);
+      const bool fits = plan->workspace_bytes <= spec_.workspace_limit(target_.gpu_bytes);
+      (fits ? plans_ : oversized_).push_back(*plan);
     }
   }
 
@@ -186,18 +188,21 @@ std::vector<ConvPlan> find_plans(const Target& target, const ConvSpec& spec,
 
 }  // namespace
 
-ConvLibrary cudnn_library(cudnnHandle_t handle, Warn on_failure) {
-  return std::bind_front(find_plans, Target{handle, std::nullopt, std::move(on_failure)});
+ConvLibrary cudnn_library(cudnnHandle_t handle, Index gpu_bytes, Warn on_failure) {
+  return std::bind_front(find_plans,
+                         Target{gpu_bytes, handle, std::nullopt, std::move(on_failure)});
 }
 
-ConvLibrary cudnn_library_without_device([[maybe_unused]] const std::string& description) {
+ConvLibrary cudnn_library_without_device([[maybe_unused]] const std::string& description,
+                                         [[maybe_unused]] Index gpu_bytes) {
 #if CUDNN_VERSION >= 90800
   if (cudnnGetVersion() >= 90800) {
     const std::vector<char> text(description.c_str(), description.c_str() + description.size() + 1);
     return std::bind_front(find_plans,
-                           Target{nullptr, Descriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)
-                                               .set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, text)
-                                               .finalize()});
+                           Target{gpu_bytes, nullptr,
+                                  Descriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)
+                                      .set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, text)
+                                      .finalize()});
   }
 #endif
   fail("planning without a device needs cuDNN 9.8 or later, both to build and to run.");

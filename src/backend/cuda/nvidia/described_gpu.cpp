@@ -12,15 +12,13 @@
 namespace residua::cuda {
 namespace {
 
-ConvLibrary library_for(const Chip& chip) {
-  prepare_cudnn(chip.capability);
-  return cudnn_library_without_device(describe_chip(chip));
-}
-
 class DescribedGpu final : public GpuBackend {
  public:
   DescribedGpu(const Chip& chip, const CudaRequest& request)
-      : GpuBackend(chip.capability, request), chip_(chip), library_(library_for(chip)) {}
+      : GpuBackend(chip.capability, Index{chip.memory_mib} << 20, request), chip_(chip) {
+    prepare_cudnn(chip.capability);
+    library_ = cudnn_library_without_device(describe_chip(chip), total_bytes());
+  }
 
   [[nodiscard]] DeviceInfo info() const override {
     return {"cuda", fmt::format("a described {} (sm_{})", chip_.example, chip_.capability), 1,
@@ -29,8 +27,7 @@ class DescribedGpu final : public GpuBackend {
 
   [[nodiscard]] Index available_bytes() const override {
     constexpr Index context_and_staging = Index{900} << 20;
-    const Index total = Index{chip_.memory_mib} << 20;
-    return total - context_and_staging - memory_reserve(total);
+    return total_bytes() - context_and_staging - memory_reserve(total_bytes());
   }
 
   [[nodiscard]] bool can_run() const override { return false; }

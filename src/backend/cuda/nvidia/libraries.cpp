@@ -115,10 +115,10 @@ void* open_cusolver_library() {
 }
 
 std::map<std::string, std::string> library_versions() {
-  const int driver = driver_version();
-  return {{"CUDA", dotted(CUDART_VERSION)},
-          {"cuDNN", cudnn_version()},
-          {"driver for CUDA", driver > 0 ? dotted(driver) : "none"}};
+  std::map<std::string, std::string> versions{{"CUDA", dotted(CUDART_VERSION)},
+                                              {"cuDNN", cudnn_version()}};
+  if (const int driver = driver_version(); driver > 0) versions["driver for CUDA"] = dotted(driver);
+  return versions;
 }
 
 }  // namespace residua::cuda
