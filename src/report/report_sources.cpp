@@ -60,6 +60,8 @@ void add_result(Json& report, const fs::path& file, const std::string& name) {
     report["diagnoses"].push_back(std::move(diagnosis));
   } else if (command == "bench" && result.contains("allreduce")) {
     report["networks"].push_back(picked(result, name, {"ranks", "allreduce"}));
+  } else if (command == "bench" && !result.value("executed", true)) {
+    fail_data("{}: is a result of --plan-for, which times nothing. Give one that was run.", name);
   } else if (command == "bench") {
     for (const Json& run : runs_in(result)) {
       Json shown =

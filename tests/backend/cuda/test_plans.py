@@ -51,6 +51,17 @@ def test_it_reports_a_step_and_no_speed():
     assert twice["launches"] > 1.9 * result["launches"]
 
 
+def test_a_plan_is_not_taken_for_a_benchmark(tmp_path):
+    (tmp_path / "plan.json").write_text(run("--plan-for sm_90").stdout)
+    for arguments, words in [
+        (["report", "plan.json"], "is a result of --plan-for"),
+        (["compare", "plan.json", "plan.json"], "holds no timed steps"),
+    ]:
+        command = [PROGRAM, *arguments]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        assert (done.returncode != 0, words in done.stderr) == (True, True), done.stderr
+
+
 def test_the_peak_batch_shrinks_to_fit_and_a_larger_one_is_said_not_to():
     result = plan("--plan-for sm_75 --config peak --model resnet152")
     assert (
