@@ -1,3 +1,3 @@
-# For bench: the precision and batch size at which this device is fastest.
+# For bench: a precision and a batch size that are chosen for speed on this device.
 precision: auto
 batch-size: auto

@@ -58,8 +58,9 @@ std::string Backend::remembered(const std::string& question,
 
   std::optional<std::string> answer = read_cached("kernels", key);
   if (!answer) {
+    const Index uncached_before = uncached_choices_;
     answer = decide();
-    if (caches_choices_) write_cached("kernels", key, {*answer});
+    if (uncached_choices_ == uncached_before) write_cached("kernels", key, {*answer});
   }
   return answers_[key] = *answer;
 }

@@ -165,12 +165,12 @@ class Backend {
   [[nodiscard]] virtual double seconds_waited_for_ranks() const { return 0; }
 
  protected:
-  /// Choices from now on hold for this run only. Returns false if that was so already.
-  bool stop_caching_choices() { return std::exchange(caches_choices_, false); }
+  /// The choice that is being made holds for this run only.
+  void keep_choice_out_of_cache() { ++uncached_choices_; }
 
  private:
   World* world_ = nullptr;
-  bool caches_choices_ = true;
+  Index uncached_choices_ = 0;
   std::map<std::string, std::string> answers_;
 };
 

@@ -34,10 +34,10 @@ Folders folders_from_variables() {
 /// Only Python itself knows its path, as behind pyenv's shims or with a user's own site folder.
 std::vector<std::string> python_search_path() {
   const auto close = [](std::FILE* file) { pclose(file); };
+  const char* command =
+      R"(python3 -c 'import sys; print(*sys.path, sep="\n")' </dev/null 2>/dev/null)";
   // NOLINTNEXTLINE(*-command-processor): the command is fixed.
-  const std::unique_ptr<std::FILE, decltype(close)> output(
-      popen(R"(python3 -c 'import sys; print(*sys.path, sep="\n")' </dev/null 2>/dev/null)", "r"),
-      close);
+  const std::unique_ptr<std::FILE, decltype(close)> output(popen(command, "r"), close);
   std::string text;
   for (std::array<char, 4096> line{};
        output && std::fgets(line.data(), line.size(), output.get()) != nullptr;) {

@@ -47,8 +47,8 @@ DeviceKind best_device_present() {
 std::unique_ptr<Backend> open_backend(const DeviceRequest& request, const Warn& warn) {
   std::unique_ptr<Backend> backend = open_kind(request, warn);
   if (!backend->supports(request.precision)) {
-    fail_usage("--precision {}: {} ({}) cannot compute in it. Use --precision fp32.",
-               name_of(request.precision), backend->info().name, backend->info().kind);
+    fail_usage("--precision {}: the {} device, {}, cannot compute in it. Use --precision auto.",
+               name_of(request.precision), backend->info().kind, backend->info().name);
   }
   return backend;
 }

@@ -1,5 +1,7 @@
 #include "bench/step_plan.h"
 
+#include <limits>
+
 #include "train/limits.h"
 
 namespace residua {
@@ -24,6 +26,7 @@ StepPlan plan_step(const Job& job) {
   const ProgramSpec spec = job.program_spec(job.benchmark_passes());
   StepPlan plan{job.summary(), !spec.trains()};
   plan.available_bytes = backend.available_bytes();
+  plan.needed_bytes = bytes_needed(backend, *job.network, spec, std::numeric_limits<Index>::max());
   plan.largest_batch_size =
       largest_batch_that_fits(backend, *job.network, spec, max_batch_size, plan.available_bytes);
 

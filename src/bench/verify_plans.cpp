@@ -7,7 +7,7 @@ namespace residua {
 
 VerifyOutcome verify_plans(const Planner& planner, std::optional<Precision> precision) {
   if (precision && !planner.supports(*precision)) {
-    fail_usage("--precision {}: {} cannot compute in it. Use --precision fp32.",
+    fail_usage("--precision {}: {} cannot compute in it. Use --precision fp16 or fp32.",
                name_of(*precision), planner.device.name);
   }
   constexpr Index batch_size = 256;

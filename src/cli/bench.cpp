@@ -76,7 +76,7 @@ int bench_command(const Invocation& invocation) {
   if (config.plan_for) {
     output.console().print(run_heading(job.summary()));
     const StepPlan plan = plan_step(job);
-    output.finish(step_plan_summary(plan), step_plan_json(plan));
+    output.finish(step_plan_summary(config, plan), step_plan_json(plan));
     return 0;
   }
   const BenchOutcome outcome = time_one(job, output, view);

@@ -175,6 +175,7 @@ std::string step_plan_json(const StepPlan& plan) {
                    {"launches", plan.launches},
                    {"bytes_per_step", plan.bytes_per_step},
                    {"planned_mib", mebibytes(plan.planned_bytes)},
+                   {"needed_mib", mebibytes(plan.needed_bytes)},
                    {"available_mib", mebibytes(plan.available_bytes)},
                    {"fits", plan.fits()},
                    {"largest_batch_size", plan.largest_batch_size},

@@ -175,28 +175,30 @@ std::string peak_hint(const RunConfig& asked, const Job& job) {
       job.backend->fastest_precision() == Precision::fp32 || job.backend->shares_host_memory()) {
     return "";
   }
-  return row("note", fmt::format("this is the standard workload, in {}. For the GPU's best speed, "
-                                 "run residua bench --config peak",
+  return row("note", fmt::format("this is the standard workload, in {}. For a precision and batch "
+                                 "chosen for speed, run residua bench --config peak",
                                  name_of(job.config.precision.value())));
 }
 
-std::string step_plan_summary(const StepPlan& plan) {
+std::string step_plan_summary(const RunConfig& asked, const StepPlan& plan) {
   const std::string largest =
       plan.largest_batch_size > 0
           ? fmt::format("the largest batch that fits is {}", format_count(plan.largest_batch_size))
           : "no batch fits";
   std::string text =
       "\n" +
-      row("memory",
-          fmt::format("{} planned, of {} available; {}{}", format_bytes(plan.planned_bytes),
-                      format_bytes(plan.available_bytes),
-                      plan.fits() ? "" : "TOO LARGE: ", largest)) +
+      row("memory", fmt::format("{} planned; needs {} to start, of {} available",
+                                format_bytes(plan.planned_bytes), format_bytes(plan.needed_bytes),
+                                format_bytes(plan.available_bytes))) +
+      row("batch", (plan.fits() ? "fits; " : "TOO LARGE; ") + largest) +
       row("step", fmt::format("{} launches, which read and write {}", format_count(plan.launches),
                               format_bytes(plan.bytes_per_step)));
   for (const WeakPlan& weak : plan.weak_plans)
     text += row("plans", fmt::format("WEAK for {}: {} [{}]", weak.operation, weak.reason,
                                      weak.implementation));
   if (plan.weak_plans.empty()) text += row("plans", "none is weak");
+  if (!asked.precision && !asked.auto_precision)
+    text += row("note", "to size a job of train, add its default, --precision auto");
   return text + row("note", "the step was only compiled: nothing was executed or timed");
 }
 

@@ -19,7 +19,7 @@ namespace residua {
 [[nodiscard]] std::string bench_summary(const BenchOutcome& outcome);
 /// Points to --config peak, after a run on a GPU that left its precision open. Otherwise empty.
 [[nodiscard]] std::string peak_hint(const RunConfig& asked, const Job& job);
-[[nodiscard]] std::string step_plan_summary(const StepPlan& plan);
+[[nodiscard]] std::string step_plan_summary(const RunConfig& asked, const StepPlan& plan);
 [[nodiscard]] std::string sweep_summary(const Sweep& sweep);
 [[nodiscard]] std::string allreduce_summary(const AllReduceOutcome& outcome);
 [[nodiscard]] std::string verify_summary(const VerifyOutcome& outcome);

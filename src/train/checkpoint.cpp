@@ -71,6 +71,7 @@ std::string notes_as_text(const CheckpointNotes& notes) {
   const Progress& progress = notes.progress;
   Json json{{"recipe", notes.recipe}, {"kernel_choices", notes.kernel_choices}};
   for_each_member(progress, [&](const char* key, const auto& member) { json[key] = member; });
+  json["precision"] = name_of(notes.precision);
   json["scoring_seconds"] = progress.scoring_seconds;
   json["epoch_top1_sum"] = progress.epoch_accuracy_sum.top1;
   json["epoch_top5_sum"] = progress.epoch_accuracy_sum.top5;
@@ -95,6 +96,9 @@ CheckpointNotes notes_from_text(const std::string& text) try {
     }
     json.at(key).get_to(member);
   });
+  const auto* const precision = std::ranges::find(precision_names, json.value("precision", "fp32"));
+  if (precision == precision_names.end()) fail_data("its precision is not one");
+  notes.precision = static_cast<Precision>(precision - precision_names.begin());
   progress.scoring_seconds = json.value("scoring_seconds", 0.0);
   progress.epoch_accuracy_sum = {json.value("epoch_top1_sum", 0.0),
                                  json.value("epoch_top5_sum", 0.0)};

@@ -38,6 +38,8 @@ struct CheckpointNotes {
   Progress progress = {};
   /// As Backend::choices() gives them.
   std::map<std::string, std::string> kernel_choices = {};
+  /// Older checkpoints do not say, and for them this was every device's default.
+  Precision precision = Precision::fp32;
 };
 
 [[nodiscard]] std::string notes_as_text(const CheckpointNotes& notes);

@@ -24,7 +24,7 @@ void check_flags(RunConfig& config, Task task, const JobInputs& inputs) {
     fail_usage("--batch-size and --global-batch-size say the same thing. Give only one.");
   }
   if (config.auto_batch_size && task != Task::bench) {
-    fail_usage("--batch-size auto, which --config peak sets, is only for bench. Give a number.");
+    fail_usage("--batch-size auto is only for bench, and so is the recipe peak. Give a number.");
   }
   if (config.accumulate > 1 && config.forward_only.value_or(false)) {
     fail_usage("--accumulate adds up gradients, and --forward-only has none. Leave one out.");

@@ -341,8 +341,8 @@ class OptionTable {
     declare("deterministic", computing_, toggle(&C::deterministic),
             "Choose no kernel by timing, and none whose sums vary");
     declare("plan-for", {bench, verify}, text(&C::plan_for, "CHIP"),
-            "Run nothing, and compile for an NVIDIA chip such as sm_90: bench its own step, verify "
-            "every model's layers");
+            "Only compile, for an NVIDIA chip such as sm_90. bench then sizes its step, and verify "
+            "looks for a plan for every model's layers");
   }
 
   void declare_judgement() {

@@ -50,7 +50,8 @@ Index solver_bytes(const Backend& backend, const KfacPlan& plan) {
                                                 : Index{512} << 20);
 }
 
-/// Exact up to `available_bytes`, and beyond that a lower bound.
+}  // namespace
+
 Index bytes_needed(Backend& backend, const Network& network, const ProgramSpec& spec,
                    Index available_bytes) {
   const std::vector<Graph> graphs = build_graphs(network, spec);
@@ -67,8 +68,6 @@ Index bytes_needed(Backend& backend, const Network& network, const ProgramSpec& 
   if (at_least > available_bytes) return at_least;
   return plan_memory(backend, graphs).total_bytes() + overhead;
 }
-
-}  // namespace
 
 std::vector<Pass> ProgramSpec::all_passes() const {
   std::vector<Pass> all = passes;

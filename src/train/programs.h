@@ -51,6 +51,11 @@ struct ProgramSpec {
 /// update.
 [[nodiscard]] std::vector<Graph> build_graphs(const Network& network, const ProgramSpec& spec);
 
+/// The most memory that the programs may take, whichever kernels are chosen. It is exact up to
+/// `available_bytes`, and beyond that a lower bound.
+[[nodiscard]] Index bytes_needed(Backend& backend, const Network& network, const ProgramSpec& spec,
+                                 Index available_bytes);
+
 /// Up to `most`, whatever the spec's own batch size. Zero if not even two images fit.
 [[nodiscard]] Index largest_batch_that_fits(Backend& backend, const Network& network,
                                             ProgramSpec spec, Index most, Index available_bytes);

@@ -116,6 +116,17 @@ class Training {
       progress_.closed_epochs = std::max(progress_.closed_epochs, epochs_);
     }
     job_.backend->adopt_choices(notes.kernel_choices);
+    if (progress_.step > 0) keep_precision(notes.precision);
+  }
+
+  /// The same command must go on as it began, whatever auto would choose today.
+  void keep_precision(Precision earlier) {
+    RunConfig& config = job_.config;
+    if (!config.auto_precision || config.precision == earlier || !job_.backend->supports(earlier))
+      return;
+    config.auto_precision = false;
+    config.precision = earlier;
+    job_.check_fits(passes());
   }
 
   void start() {
@@ -284,9 +295,10 @@ class Training {
     if (!saves()) return;
     std::vector<NamedTensor> kfac_state = gather_kfac_state(*engine_);
     save([&] {
-      residua::save_checkpoint(*engine_, std::move(kfac_state), job_.card,
-                               {recipe_of(job_), progress_, job_.backend->choices()},
-                               folder_.checkpoint(progress_.step));
+      residua::save_checkpoint(
+          *engine_, std::move(kfac_state), job_.card,
+          {recipe_of(job_), progress_, job_.backend->choices(), engine_->spec().precision},
+          folder_.checkpoint(progress_.step));
       claimed_->prune(progress_.step, job_.config.keep_checkpoints.value_or(3));
       job_.sink(event::CheckpointSaved{progress_.step, folder_.checkpoint(progress_.step)});
     });

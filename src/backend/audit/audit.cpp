@@ -18,7 +18,9 @@ struct Expectation {
   TensorId output;
   const Op* operation;
   std::vector<Index> positions;
-  std::vector<double> values;
+  std::vector<double> values = {};
+  /// How far rounding may move each value, however small that is.
+  std::vector<double> noise = {};
 };
 
 std::vector<Index> choose_positions(Index count, std::optional<Index> samples, Random& random) {
@@ -67,23 +69,41 @@ std::vector<Index> positions_of_sums(Shape shape, Index pixels, Index samples, b
                                    std::max<Index>(elements_to_download / pixels, 3), random);
 }
 
+/// The coarsest type that the operation's result may pass through. A convolution may round to the
+/// activations' type even where it writes fp32.
+DType rounding_of(Precision precision, const Op& operation, DType output) {
+  return std::holds_alternative<op::Convolution>(operation) ? activation_type(precision) : output;
+}
+
+/// What a value loses by underflow. Below its normal range fp16 has a fixed spacing, and in the
+/// wider types a device may flush terms to zero.
+double underflow_of(DType type) { return type == DType::f16 ? 0x1p-24 : 0x1p-100; }
+
 Expectation expect(TensorReader& memory, const Graph& graph, const Op& operation,
-                   const reference::Definition& definition, std::optional<Index> samples,
-                   Random& random) {
+                   const reference::Definition& definition, bool fused,
+                   std::optional<Index> samples, Random& random) {
   const Shape input = graph[operands_of(operation).reads.front()].shape;
   const Shape output = graph[definition.output].shape;
   const bool sums = samples && sums_over_pixels(operation, input, output);
   memory.expect(sums ? TensorReader::Access::by_channel : TensorReader::Access::scattered);
   Expectation expected{
-      definition.output,
-      &operation,
+      definition.output, &operation,
       sums ? positions_of_sums(output, input.rows(), *samples, memory.downloads_pieces(), random)
-           : choose_positions(output.elements(), samples, random),
-      {}};
+           : choose_positions(output.elements(), samples, random)};
   expected.values.resize(expected.positions.size());
+  const Precision precision = graph.precision();
+  double underflow = underflow_of(rounding_of(precision, operation, graph[definition.output].type));
+  // A fused launch may add its terms up before it rounds them, where the reference does so after.
+  if (sums && fused && !std::holds_alternative<op::Convolution>(operation))
+    underflow = static_cast<double>(input.rows()) * underflow_of(activation_type(precision));
+  expected.noise.resize(expected.positions.size(), underflow);
+  // This is a few dozen roundings in fp32. The cases that are checked in full do not cancel.
+  constexpr double share_of_cancelling = 0x1p-19;
   parallel_for(std::ssize(expected.positions), [&](Range range) {
     for (Index i = range.begin; i < range.end; ++i) {
       expected.values[i] = definition.element(expected.positions[i]);
+      if (samples && definition.cancelling)
+        expected.noise[i] += share_of_cancelling * definition.cancelling(expected.positions[i]);
     }
   });
   return expected;
@@ -106,7 +126,8 @@ std::vector<Expectation> expect(TensorReader& memory, const Graph& graph, const 
     for (const auto& definition : reference::define(graph, operation, locate)) {
       const TensorId id = definition.output;
       if (--writes_left[id] == 0 && std::ranges::count(launch.operands.writes, id) > 0) {
-        expectations.push_back(expect(memory, graph, operation, definition, samples, random));
+        expectations.push_back(
+            expect(memory, graph, operation, definition, launch.ops.size() > 1, samples, random));
         unstored.erase(id);
       } else {
         unstored[id] = &kept.emplace_back(definition).element;
@@ -118,8 +139,6 @@ std::vector<Expectation> expect(TensorReader& memory, const Graph& graph, const 
 
 double measure_error(const Expectation& expected, const reference::View& actual) {
   const DType type = actual.type;
-  // Below its normal range fp16 has a fixed spacing, however small the values are.
-  const double spacing = type == DType::f16 ? 0x1p-24 : 0;
   double largest = std::numeric_limits<double>::min();
   double worst = 0;
   double differing = 0;
@@ -127,7 +146,7 @@ double measure_error(const Expectation& expected, const reference::View& actual)
     const double difference = std::abs(actual[expected.positions[i]] - expected.values[i]);
     if (!std::isfinite(difference)) return std::numeric_limits<double>::quiet_NaN();
     largest = std::max(largest, std::abs(expected.values[i]));
-    worst = std::max(worst, difference - spacing);
+    worst = std::max(worst, difference - expected.noise[i]);
     differing += difference > 0 ? 1 : 0;
   }
   return type == DType::u8 ? differing / static_cast<double>(expected.values.size())
@@ -140,9 +159,8 @@ constexpr double fused_tolerance = 1e-2;
 double tolerance_for(Precision precision, const Op& operation, DType output, bool sampled) {
   // On real data a sum may fall within rounding of zero, where either mask bit is right.
   if (output == DType::u8) return sampled ? 0.02 : 0;
-  // A convolution may round to the activations' type even where it writes fp32.
   const bool convolution = std::holds_alternative<op::Convolution>(operation);
-  const DType rounding = convolution ? activation_type(precision) : output;
+  const DType rounding = rounding_of(precision, operation, output);
   if (rounding == DType::bf16) return 1e-2;
   if (rounding == DType::f16 || (convolution && precision == Precision::tf32)) return 2e-3;
   if (precision == Precision::fp64) return 1e-12;

@@ -1,6 +1,9 @@
 #include "backend/cuda/fast_path.h"
 
+#include <fmt/ranges.h>
+
 #include <fmt/format.h>
+#include <ranges>
 
 #include <utility>
 
@@ -202,9 +205,10 @@ std::string choose_rewrite(GpuBackend& gpu, const Graph& graph, const FusionSite
     return std::ranges::max_element(rewrites, {},
                                     [](const auto& entry) { return entry.second.size(); })
         ->first;
+  // It names the candidates, since one that is missing today may be there next time.
   const std::string question =
-      fmt::format("fusion{}{} of checked plans around {}", site.inner ? " before" : "",
-                  site.moments ? " after" : "",
+      fmt::format("fusion{}{} from {} around {}", site.inner ? " before" : "",
+                  site.moments ? " after" : "", fmt::join(std::views::keys(rewrites), "; "),
                   ConvSpec::of(graph, std::get<op::Convolution>(graph.ops()[site.forward])).key());
   return gpu.remembered(question, [&] {
     std::string winner = "base";

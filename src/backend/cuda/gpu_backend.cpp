@@ -118,13 +118,13 @@ bool GpuBackend::survives(const std::function<void()>& trial) {
   return false;
 }
 
-// Whatever made one trial fail may also spoil the timings of the others, so none is kept.
 void GpuBackend::note_passing_failure(const std::string& reason) {
   last_passing_failure_ = reason;
-  if (!stop_caching_choices() || !can_run()) return;
+  keep_choice_out_of_cache();
+  if (!can_run() || std::exchange(warned_of_failure_, true)) return;
   request_.warn(fmt::format(
-      "a kernel could not be tried, so this run may be slower than usual and its further choices "
-      "are not cached. {}",
+      "a kernel could not be tried, so this run may be slower than usual. The next run tries "
+      "it again. {}",
       reason));
 }
 

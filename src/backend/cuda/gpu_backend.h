@@ -51,7 +51,7 @@ class GpuBackend : public Backend {
   /// Runs the trial of a plan or a fusion, and returns false if that throws. Only a device that
   /// has stopped working makes it throw too.
   bool survives(const std::function<void()>& trial);
-  /// Something failed that may work next time, so what is chosen from now on must not be cached.
+  /// Something failed that may work next time, so the choice at hand must not be cached.
   void note_passing_failure(const std::string& reason);
 
  protected:
@@ -72,6 +72,7 @@ class GpuBackend : public Backend {
   std::string last_passing_failure_;
   bool warned_of_weak_plans_ = false;
   bool warned_of_capture_ = false;
+  bool warned_of_failure_ = false;
 };
 
 /// `capability` is 10 * major + minor.

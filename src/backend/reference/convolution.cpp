@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "backend/reference/definer.h"
 
 namespace residua::reference {
@@ -66,9 +68,14 @@ Definitions Definer::operator()(const op::AddBias& op) const {
 
 Definitions Definer::operator()(const op::BiasGradient& op) const {
   const View dy = view(op.dy);
-  return {{op.dbias, [=](Index c) {
-             return sum_over(dy.shape.rows(), [&](Index row) { return dy(row, c); });
-           }}};
+  const auto sum = [=](Index c) {
+    return sum_over(dy.shape.rows(), [&](Index row) { return dy(row, c); });
+  };
+  // Before batch norm, the sum is zero.
+  const auto terms = [=](Index c) {
+    return sum_over(dy.shape.rows(), [&](Index row) { return std::abs(dy(row, c)); });
+  };
+  return {{op.dbias, sum, terms}};
 }
 
 }  // namespace residua::reference

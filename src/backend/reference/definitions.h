@@ -52,6 +52,8 @@ struct View {
 struct Definition {
   TensorId output;
   Element element;
+  /// Where the element may be all that is left of terms that cancel: the size of those terms.
+  Element cancelling = {};
 };
 
 /// Finds a tensor that the operation reads.

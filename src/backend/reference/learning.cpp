@@ -24,14 +24,19 @@ Definitions Definer::operator()(const op::SoftmaxCrossEntropy& op) const {
     const double normalizer = log_sum_exp(logits, n);
     return sum_over(classes, [&](Index c) { return targets(n, c) * (normalizer - logits(n, c)); });
   };
-  const auto dlogits = [=, weights = view(op.sample_weights),
-                        loss_scale = view(op.loss_scale)](Index i) {
+  const auto weight = [=, weights = view(op.sample_weights), loss_scale = view(op.loss_scale)](
+                          Index i) { return scale_of(loss_scale) * weights[i / classes]; };
+  const auto mass = [=](Index n) {
+    return sum_over(classes, [&](Index c) { return targets(n, c); });
+  };
+  const auto dlogits = [=](Index i) {
     const Index n = i / classes;
     const double probability = std::exp(logits[i] - log_sum_exp(logits, n));
-    const double mass = sum_over(classes, [&](Index c) { return targets(n, c); });
-    return scale_of(loss_scale) * weights[n] * (probability * mass - targets[i]);
+    return weight(i) * (probability * mass(n) - targets[i]);
   };
-  return {{op.losses, losses}, {op.dlogits, dlogits}};
+  // For a sample that is well learnt, both are a target less a probability that all but equals it.
+  return {{op.losses, losses, mass},
+          {op.dlogits, dlogits, [=](Index i) { return weight(i) * targets[i]; }}};
 }
 
 Definitions Definer::operator()(const op::Convert& op) const {

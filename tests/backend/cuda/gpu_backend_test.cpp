@@ -206,6 +206,52 @@ TEST_F(Cuda, AnAuditThatDownloadsPiecesTellsRightFromWrong) {
   }
 }
 
+// A run that fits its data has losses and gradients that are mostly rounding, or that underflow.
+TEST_F(Cuda, AnAuditPassesARunThatHasConverged) {
+  std::ranges::fill(batch.labels, 0);
+  for (const Precision precision : {Precision::fp32, Precision::bf16, Precision::fp16}) {
+    EmulatedGpu gpu(fusing(all_fusions()));
+    Engine engine(gpu, network, {{Pass::training}, precision, batch.shape.n});
+    for (const float margin : {10.0F, 13.0F, 16.0F, 95.0F}) {
+      initialize_weights(engine, 1);
+      const Variable& bias = *std::ranges::find(network.variables(), "fc.bias", &Variable::name);
+      engine.write(buffer::parameters, bias.offset, std::array{margin});
+      if (precision == Precision::fp16) engine.write(buffer::loss_scale, 0, std::array{1.0F});
+      engine.feed(batch);
+      expect_passed(audit_program(gpu, engine.program(Pass::training), 64));
+    }
+  }
+}
+
+TEST_F(Cuda, AnAuditPassesABiasWhoseGradientBatchNormCancels) {
+  const Network biased(
+      [](Value x, int classes) {
+        x = batch_norm(conv(x, "a", {.channels = 8, .bias = true}), "a_norm");
+        return linear(global_average_pool(relu(x)), "fc", {.outputs = classes});
+      },
+      batch.shape, 3);
+  EmulatedGpu gpu(base_only);
+  Engine engine(gpu, biased, {{Pass::training}, Precision::fp32, batch.shape.n});
+  initialize_weights(engine, 1);
+  engine.feed(batch);
+  expect_passed(audit_program(gpu, engine.program(Pass::training), 64));
+}
+
+TEST_F(Cuda, ATrialThatAlwaysFailsLeavesTheOtherChoicesCached) {
+  const auto timings_of_a_run = [&] {
+    EmulatedGpu gpu([](const cuda::ConvSpec& spec) {
+      Plans plans = base_only(spec);
+      if (spec.pattern == Pattern::forward && spec.x.c == 3)
+        plans.push_back({.name = "broken", .lacks_memory = true});
+      return plans;
+    });
+    std::ignore = fusions_on(gpu, Precision::fp32);
+    return gpu.timings;
+  };
+  EXPECT_GT(timings_of_a_run(), 5);
+  EXPECT_EQ(timings_of_a_run(), 2);  // The two plans of that one layer.
+}
+
 TEST_F(Cuda, RightSquaresDoNotHideWrongSums) {
   EmulatedGpu gpu([](const cuda::ConvSpec& spec) {
     if (spec.pattern != Pattern::forward_with_sums) return base_only(spec);

@@ -38,7 +38,7 @@ def test_no_layer_of_resnet_is_left_with_a_weak_plan(model, chip, precision):
     for batch in batches:
         result = plan(f"{flags} --batch-size {batch}")
         assert (result["weak_plans"], result["fits"]) == ([], True), batch
-        assert result["planned_mib"] <= result["available_mib"]
+        assert result["planned_mib"] <= result["needed_mib"] <= result["available_mib"]
 
 
 def test_it_reports_a_step_and_no_speed():
@@ -67,7 +67,9 @@ def test_the_peak_batch_shrinks_to_fit_and_a_larger_one_is_said_not_to():
     assert (
         result["largest_batch_size"] * 2 / 3 <= result["batch_size"] <= result["largest_batch_size"]
     )
-    assert not plan("--plan-for sm_75 --model resnet152 --batch-size 512")["fits"]
+    result = plan("--plan-for sm_75 --model resnet152 --batch-size 512")
+    assert not result["fits"]
+    assert result["needed_mib"] > result["available_mib"]
 
 
 def test_the_room_kept_for_workspaces_costs_little_of_the_largest_batch():

@@ -60,7 +60,7 @@ def test_stages_run_by_name_and_add_to_the_results(gpu_check, tmp_path):
     assert gpu_check(tmp_path / "results", "verify", driver=0).code == 1
     steps = outcomes(tmp_path / "results")
     assert {name.split(",")[0] for name in steps} == {"CPU", "verify"}
-    assert steps["verify, fp32"] == "FAILED with exit code 1"
+    assert steps["verify, fp32"].startswith("FAILED with exit code 1: --device cuda: there is no")
     for arguments in [("results", "speed"), ("verify",), ("--help",)]:
         refused = gpu_check(*arguments)
         assert (refused.code, list(refused.folder.iterdir())) == (2, [])

@@ -42,7 +42,11 @@ def test_a_fusion_whose_trial_throws_is_declined_and_not_for_good(rehearsal):
     cache = cold(rehearsal, "fusions")
     flags = "bench --device cuda --model resnet20 --image-size 8 --batch-size 4 --steps 1"
     flags += " --config peak --profile"
-    for controls, fuses in [({"refuse_capture": 1}, False), ({}, True)]:
+    for controls, fuses in [
+        ({"fail_fusions": 1}, False),
+        ({"refuse_capture": 1}, False),
+        ({}, True),
+    ]:
         result = rehearsal.run(flags, variables=cache, **controls).result()
         assert result["verdict"] == "pass"
         assert any(" + " in row["operation"] for row in result["profile"]) == fuses
@@ -62,7 +66,7 @@ def test_running_out_of_memory_anywhere_is_survived_or_explained(rehearsal):
             assert "out of memory. Lower --batch-size" in run.error()
             continue
         np.testing.assert_allclose(run.losses(), sound.losses(), atol=1e-2)
-        assert "are not cached" in run.warnings()[0]
+        assert "The next run tries it again" in run.warnings()[0]
         assert cached_choices(fresh) < cached_choices(cache)
     assert endings == {0, 1}
 

@@ -129,6 +129,16 @@ def test_a_resumed_run_ends_as_an_unbroken_one(rehearsal):
     assert first.weights() == whole.weights()
 
 
+def test_a_resumed_run_keeps_its_precision_unless_given_another(rehearsal):
+    first = rehearsal.train("--precision fp32 --epochs 1")
+    for epochs, (flags, precision) in enumerate(
+        [("", "fp32"), ("--precision bf16", "bf16"), ("--precision auto", "bf16")], start=2
+    ):
+        run = rehearsal.train(f"{flags} --epochs {epochs} --extend --out {first.folder}/run")
+        assert run.result()["precision"] == precision
+        assert f" {precision};" in run.out
+
+
 def test_without_any_one_event_wait_the_run_goes_wrong(rehearsal):
     flags = "--precision fp32 --deterministic --decode gpu --bucket-size 64K"
     # Only within an epoch is a batch decoded while the step before it still runs.

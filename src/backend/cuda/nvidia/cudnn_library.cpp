@@ -162,7 +162,7 @@ class PlanCollector {
 };
 
 std::vector<ConvPlan> find_plans(const Target& target, const ConvSpec& spec,
-                                 const PlanQuery& query) {
+                                 const PlanQuery& query) try {
   Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
   const std::vector<Descriptor> operations = cudnn_operations(spec);
   graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations);
@@ -184,6 +184,11 @@ std::vector<ConvPlan> find_plans(const Target& target, const ConvSpec& spec,
     }
   }
   return collector.result();
+} catch (const Error& error) {
+  // A step can do without any fusion.
+  if (!spec.is_fused()) throw;
+  target.on_failure(error.what());
+  return {};
 }
 
 }  // namespace

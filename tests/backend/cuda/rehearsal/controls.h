@@ -10,6 +10,7 @@
 //   CODE_MIB=4           What each of cuDNN's plans takes of it for good, once it has run.
 //   FAIL_ALLOCATION=7    That call of cudaMalloc runs out of memory.
 //   REFUSE_CAPTURE=1     cuDNN makes a call that a capture forbids.
+//   FAIL_FUSIONS=1       cuDNN has an internal error over every graph of several operations.
 //   WRONG_GRADIENTS=1    cuDNN's data gradients are 5% too large.
 //   NCCL_FAULT=9         That collective never ends, and NCCL reports a lost peer.
 //   SLOW_DECODER=1       The GPU runs out of work while nvJPEG decodes.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -40,7 +41,7 @@ cudaError_t invalidate(Capture& capture, cudaError_t error) {
 /// Whether the origin's last nodes depend on all others.
 bool is_joined(const Capture& capture) {
   std::set<std::shared_ptr<Work>> reached(capture.origin->tail.begin(), capture.origin->tail.end());
-  return std::all_of(capture.nodes.rbegin(), capture.nodes.rend(), [&](const auto& node) {
+  return std::ranges::all_of(std::views::reverse(capture.nodes), [&](const auto& node) {
     reached.insert(node->after.begin(), node->after.end());
     return reached.contains(node);
   });

@@ -131,6 +131,8 @@ cudnnStatus_t __wrap_cudnnBackendSetAttribute(cudnnBackendDescriptor_t descripto
                                               const void* values) {
   const auto lock = enter();
   record(*record_of(descriptor), name, type, count, values);
+  if (name == CUDNN_ATTR_OPERATIONGRAPH_OPS && count > 1 && control("FAIL_FUSIONS"))
+    return CUDNN_STATUS_INTERNAL_ERROR;
   if (name == CUDNN_ATTR_OPERATIONGRAPH_HANDLE) return CUDNN_STATUS_SUCCESS;
   if (name == CUDNN_ATTR_EXECUTION_PLAN_HANDLE)
     return describe_device(descriptor, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
