@@ -47,8 +47,14 @@ def test_without_onednns_gpu_engine_it_warns_and_takes_clblast(cluster, as_intel
     assert "has no GPU engine" in job.err.read_text()
 
 
+def test_train_takes_bf16_only_where_onednn_gains_by_it(cluster, as_intel):
+    flags = f"train {cluster.small} --batch-size 4 --steps 1 --no-save".split()
+    for onednn, precision in [(True, "bf16"), (False, "fp32")]:
+        assert cluster.start(as_intel(onednn=onednn), *flags).result()["precision"] == precision
+
+
 def test_each_rank_takes_a_tile(cluster, as_intel):
-    flags = f"train {cluster.small} --global-batch-size 12 --steps 3 --sync-bn"
+    flags = f"train {cluster.small} --global-batch-size 12 --steps 3 --sync-bn --precision fp32"
     result = cluster.launch("-np 2", f"{as_intel()} {flags} --out tiles").result()
     tiles = [f"86800000-0000-0000-0000-00000000000{number}" for number in [1, 2]]
     assert [rank["device_uuid"] for rank in result["placement"]] == tiles
