@@ -130,11 +130,12 @@ def test_a_resumed_run_ends_as_an_unbroken_one(rehearsal):
 
 
 def test_a_resumed_run_keeps_its_precision_unless_given_another(rehearsal):
-    first = rehearsal.train("--precision fp32 --epochs 1")
+    first = rehearsal.train("--precision fp32 --epochs 1 --warmup-epochs 0")
     for epochs, (flags, precision) in enumerate(
         [("", "fp32"), ("--precision bf16", "bf16"), ("--precision auto", "bf16")], start=2
     ):
-        run = rehearsal.train(f"{flags} --epochs {epochs} --extend --out {first.folder}/run")
+        longer = f"--epochs {epochs} --warmup-epochs 0 --extend --out {first.folder}/run"
+        run = rehearsal.train(f"{flags} {longer}")
         assert run.result()["precision"] == precision
         assert f" {precision};" in run.out
 
