@@ -146,6 +146,8 @@ class Training {
       validation_.emplace(job_.make_loader(*job_.data.validation, /*training=*/false));
     if (!job_.backend->shares_host_memory()) audit_first_step();
     hold_stop_signals();
+    // Once the start is announced, a signal to any rank must lead to a checkpoint and a result.
+    world_.barrier();
     job_.sink(event::TrainingStarted{job_.summary(), job_.data.train->size(),
                                      job_.data.validation ? job_.data.validation->size() : 0,
                                      epochs_, schedule_.total_steps, folder_.path, progress_.step,
