@@ -1,6 +1,7 @@
 // The linker's --wrap sends the module's calls here. The real cuDNN still checks every descriptor
 // and builds every plan, for a described chip in place of the handle. Only running a plan is ours.
 #include <algorithm>
+#include <cstring>
 
 #include "backend/cuda/nvidia/descriptor.h"
 #include "rehearsal/memory.h"
