@@ -86,6 +86,8 @@ class Cluster:
             "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
             "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
             "OMPI_MCA_rmaps_base_oversubscribe": "1",
+            # The ranks share cores, so a thread that spins while it waits holds up the others.
+            "OMP_WAIT_POLICY": "passive",
         }
         generator = np.random.default_rng(1)
         for split, count in [("train", 48), ("val", 3)]:
