@@ -18,7 +18,7 @@ residua_room(cli USES compat LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json
 # It holds all of cpp-httplib, which takes long to optimize and has no need of it. Under the
 # sanitizers, GCC warns falsely about its own <regex>.
 set_source_files_properties(report/live/server.cpp PROPERTIES
-  COMPILE_OPTIONS "-O1;$<$<BOOL:${RESIDUA_SANITIZE}>:-Wno-maybe-uninitialized>"
+  COMPILE_OPTIONS "$<IF:$<BOOL:${RESIDUA_SANITIZE}>,-Wno-maybe-uninitialized,-O1>"
   SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 
 set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS
@@ -37,7 +37,14 @@ endforeach()
 if(RESIDUA_SANITIZE)
   file(GLOB kernels backend/cpu/kernels/*.cpp)
   set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize-address-use-after-scope
-               -fno-sanitize=null,alignment,object-size,pointer-overflow,vptr)
+               ${RESIDUA_NO_POINTER_CHECKS})
+endif()
+
+# Under the sanitizers, optimizing these rooms takes longer than all their tests spend in them.
+if(RESIDUA_SANITIZE)
+  foreach(room telemetry bench report api compat cli)
+    target_compile_options(residua_${room} PRIVATE -Og)
+  endforeach()
 endif()
 
 set(sample "${PROJECT_SOURCE_DIR}/data/fashion-mnist-sample")
