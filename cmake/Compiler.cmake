@@ -21,7 +21,6 @@ if(RESIDUA_SANITIZE)
                       -fno-omit-frame-pointer)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
-  set(RESIDUA_NO_POINTER_CHECKS -fno-sanitize=null,alignment,object-size,pointer-overflow,vptr)
 elseif(NOT CMAKE_BUILD_TYPE)
   # A parent project that chose no build type would otherwise get unoptimised kernels.
   add_compile_options(-O2)

@@ -13,8 +13,6 @@ endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp support/*.cpp fuzz/readers.cpp)
 residua_test_program(residua_tests ${sources})
-# UBSan's pointer checks double the time to compile these, and the library keeps its own.
-target_compile_options(residua_tests PRIVATE ${RESIDUA_NO_POINTER_CHECKS})
 target_link_libraries(residua_tests PRIVATE GTest::gmock GTest::gtest_main rapidcheck hwy::hwy
                       TIFF::TIFF ZLIB::ZLIB nlohmann_json::nlohmann_json)
 set_property(SOURCE support/program.cpp PROPERTY COMPILE_DEFINITIONS
