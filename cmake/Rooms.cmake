@@ -7,12 +7,13 @@ target_link_libraries(residua_common_headers PRIVATE fmt::fmt)
 target_precompile_headers(residua_common_headers PRIVATE <algorithm> <chrono> <cmath> <filesystem>
   <functional> <map> <memory> <mutex> <optional> <set> <span> <variant> <vector> <fmt/format.h>)
 
-# residua_room(NAME [USES room...] [LIBRARIES target...]) makes one target of the folder src/NAME.
+# residua_room(NAME [COLD] [USES room...] [LIBRARIES target...]) makes one target of the folder src/NAME.
 #
 # No target has src/ on its include path. Each sees links to its own folder and to the rooms that
-# it uses, so an include that breaks the layering does not compile.
+# it uses, so an include that breaks the layering does not compile. A COLD room is one in
+# which no training step spends time, so it is optimized less and compiles sooner.
 function(residua_room name)
-  cmake_parse_arguments(PARSE_ARGV 1 room "" "" "USES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 room "COLD" "" "USES;LIBRARIES")
   set(folder "${PROJECT_SOURCE_DIR}/src/${name}")
   set(view "${PROJECT_BINARY_DIR}/rooms/${name}")
   file(MAKE_DIRECTORY "${view}")
@@ -24,6 +25,9 @@ function(residua_room name)
   target_include_directories(residua_${name} PUBLIC "${view}" "${PROJECT_SOURCE_DIR}/include")
   list(TRANSFORM room_USES PREPEND residua_)
   target_link_libraries(residua_${name} PUBLIC ${room_USES} fmt::fmt PRIVATE ${room_LIBRARIES})
+  if(room_COLD)
+    target_compile_options(residua_${name} PRIVATE -Og)
+  endif()
   # Files that are compiled together share their templates' instances, which halves the time. So a
   # name in an unnamed namespace must be the only one in its room.
   if(RESIDUA_UNITY_BUILD)

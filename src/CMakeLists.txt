@@ -1,19 +1,23 @@
 residua_room(base LIBRARIES OpenMP::OpenMP_CXX Threads::Threads ISAL::ISAL ${CMAKE_DL_LIBS})
 residua_room(graph USES base)
-residua_room(models USES graph)
+residua_room(models COLD USES graph)
 residua_room(optim USES graph)
 residua_room(comm USES graph)
 residua_room(backend USES comm LIBRARIES DNNL::dnnl hwy::hwy Eigen3::Eigen)
 residua_room(data USES graph LIBRARIES JPEG::JPEG PNG::PNG TIFF::TIFF WEBP::WEBP ZLIB::ZLIB hwy::hwy
              nlohmann_json::nlohmann_json)
-residua_room(telemetry USES base LIBRARIES nlohmann_json::nlohmann_json)
-residua_room(train USES models optim backend data telemetry
-             LIBRARIES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
-residua_room(bench USES train LIBRARIES nlohmann_json::nlohmann_json)
-residua_room(report USES bench LIBRARIES nlohmann_json::nlohmann_json residua_httplib)
-residua_room(api USES report)
-residua_room(compat USES report LIBRARIES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
-residua_room(cli USES compat LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
+residua_room(weights COLD USES data LIBRARIES nlohmann_json::nlohmann_json)
+residua_room(telemetry COLD USES base LIBRARIES nlohmann_json::nlohmann_json)
+residua_room(config COLD USES models optim backend weights LIBRARIES yaml-cpp::yaml-cpp)
+residua_room(engine USES config telemetry)
+residua_room(train COLD USES engine LIBRARIES nlohmann_json::nlohmann_json)
+residua_room(verify COLD USES engine)
+residua_room(bench COLD USES train verify LIBRARIES nlohmann_json::nlohmann_json)
+residua_room(diagnose COLD USES bench LIBRARIES nlohmann_json::nlohmann_json)
+residua_room(report COLD USES diagnose LIBRARIES nlohmann_json::nlohmann_json residua_httplib)
+residua_room(compat COLD USES report LIBRARIES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
+residua_room(api COLD USES report)
+residua_room(cli COLD USES compat LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 # It holds all of cpp-httplib, which takes long to optimize and has no need of it. Under the
 # sanitizers, GCC warns falsely about its own <regex>.
@@ -38,11 +42,6 @@ if(RESIDUA_SANITIZE)
   file(GLOB kernels backend/cpu/kernels/*.cpp)
   set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize-address-use-after-scope
                -fno-sanitize=null,alignment,object-size,pointer-overflow,vptr)
-
-  # The tests spend little time in these rooms, which compile about twice as fast this way.
-  foreach(room telemetry bench report api compat cli)
-    target_compile_options(residua_${room} PRIVATE -Og)
-  endforeach()
 endif()
 
 set(sample "${PROJECT_SOURCE_DIR}/data/fashion-mnist-sample")
@@ -50,13 +49,14 @@ file(GLOB sample_files "${sample}/*.gz")
 set_source_files_properties(data/sample.cpp PROPERTIES
   COMPILE_DEFINITIONS RESIDUA_SAMPLE_FOLDER="${sample}" OBJECT_DEPENDS "${sample_files}")
 
-residua_embed(train/recipes.inc STEM "${PROJECT_SOURCE_DIR}/recipes/*.yaml")
+residua_embed(config/recipes.inc STEM "${PROJECT_SOURCE_DIR}/recipes/*.yaml")
 residua_embed(report/web.inc FILENAME "${CMAKE_CURRENT_SOURCE_DIR}/report/web/*")
 
 add_library(residua SHARED)
 add_library(residua::residua ALIAS residua)
 target_link_libraries(residua PRIVATE residua_base residua_graph residua_models residua_optim residua_comm
-                      residua_backend residua_data residua_telemetry residua_train residua_bench
+                      residua_backend residua_data residua_weights residua_telemetry residua_config
+                      residua_engine residua_train residua_verify residua_bench residua_diagnose
                       residua_report residua_api residua_compat)
 target_include_directories(residua INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_compile_features(residua INTERFACE cxx_std_20)

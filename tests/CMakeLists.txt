@@ -66,7 +66,7 @@ if(RESIDUA_SANITIZE)
   return()
 endif()
 
-residua_test_program(residua_allocation_test train/allocation/allocation_test.cpp)
+residua_test_program(residua_allocation_test engine/allocation/allocation_test.cpp)
 target_link_libraries(residua_allocation_test PRIVATE GTest::gtest_main)
 gtest_discover_tests(residua_allocation_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 

@@ -8,25 +8,24 @@
 #include "report/console.h"
 #include "report/json.h"
 #include "train/evaluation.h"
-#include "train/options.h"
+#include "train/training.h"
 
 namespace residua {
 namespace {
 
-RunConfig config_from(const Settings& settings, Task task) {
-  RunConfig config;
+Request request_from(const Settings& settings, Command command) {
+  Request request(command);
   for (const auto& [name, value] : settings) {
-    const Option& option = option_named(name, "setting");
-    const bool for_the_command_line =
-        option.name == "json" || option.name == "csv" || option.name.ends_with("data") ||
-        option.name.ends_with("-column") || option.name.ends_with("-folder") ||
-        option.name == "val-split" || option.name == "time-limit" || option.name == "trace";
-    if (!option.applies_to(task) || for_the_command_line) {
-      fail_usage("setting {}: does not apply to this call. Leave it out.", name);
+    try {
+      const Option& option = option_named(name);
+      if (!option.applies_to(command) || option.has(trait::command_line_only))
+        fail_usage(for_option(name), "does not apply to this call.", Remedy("Leave it out."));
+      request.set(name, value);
+    } catch (const Error& error) {
+      raise_respelled(error, {{problem_of(error).subject.option, "setting " + name}});
     }
-    option.parse(config, value, "setting " + name);
   }
-  return config;
+  return request;
 }
 
 }  // namespace
@@ -57,9 +56,10 @@ TrainResult train(const Architecture& architecture, const Dataset& training,
   Splits data{training.contents().set, std::nullopt};
   if (validation) data.validation = validation->contents().set;
   Console console(stderr);
-  Job job = prepare_job(config_from(settings, Task::train), Task::train,
-                        with_metrics_files(console.sink()), {architecture, std::move(data)});
-  const TrainingOutcome outcome = run_training(job);
+  RunSetup setup =
+      set_up_training(request_from(settings, Command::train), with_metrics_files(console.sink()),
+                      {architecture, std::move(data)});
+  const TrainingOutcome outcome = run_training(setup);
   const event::EpochFinished& last = outcome.progress.last_epoch;
   const std::optional<Scores>& scores = last.validation;
   return {outcome.folder.last_weights(), last.step, last.train_loss,
@@ -67,37 +67,37 @@ TrainResult train(const Architecture& architecture, const Dataset& training,
 }
 
 struct Classifier::State {
-  State(const RunConfig& config, const Architecture& architecture)
-      : job(prepare_job(config, Task::predict, console.sink(), {architecture})),
-        engine(job.make_engine({Pass::inference})) {}
+  State(const Request& request, const Architecture& architecture)
+      : setup(set_up_run(request, console.sink(), {architecture})),
+        engine(setup.make_engine({Pass::inference})) {}
 
   std::vector<Prediction> predict(const ImageSet& images) {
     // The count is per thread, and the kernels were prepared for this one.
     set_thread_count(threads);
-    return predict_images(job, engine, images, /*keep_logits=*/true);
+    return predict_images(setup, engine, images, /*keep_logits=*/true);
   }
 
   Console console{stderr};
-  Job job;
+  RunSetup setup;
   Engine engine;
   int threads = thread_count();
 };
 
 Classifier::Classifier(const std::filesystem::path& weights, const Architecture& architecture,
                        const Settings& settings) {
-  RunConfig config = config_from(settings, Task::predict);
-  config.weights = weights.string();
-  config.max_bad_images = config.max_bad_images.value_or(0);
+  Request request = request_from(settings, Command::predict);
+  request.set("weights", weights.string());
+  if (!request.has("max-bad-images")) request.set("max-bad-images", Index{0});
   // A whole batch is computed however few images are given, and callers often give one.
-  if (!config.global_batch_size) config.batch_size = config.batch_size.value_or(1);
-  state_ = std::make_unique<State>(config, architecture);
+  if (!request.has("global-batch-size") && !request.has("batch-size")) request.set("batch-size", 1);
+  state_ = std::make_unique<State>(request, architecture);
 }
 
 Classifier::Classifier(Classifier&& other) noexcept = default;
 Classifier& Classifier::operator=(Classifier&& other) noexcept = default;
 Classifier::~Classifier() = default;
 
-const std::vector<std::string>& Classifier::classes() const { return state_->job.card.classes; }
+const std::vector<std::string>& Classifier::classes() const { return state_->setup.card.classes; }
 
 std::vector<Prediction> Classifier::predict(const Dataset& images) {
   return state_->predict(images.contents().set);

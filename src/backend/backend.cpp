@@ -43,12 +43,12 @@ std::unique_ptr<Readback> Backend::make_readback(std::vector<DeviceRange> ranges
 World& Backend::world() const { return world_ != nullptr ? *world_ : World::alone(); }
 
 std::unique_ptr<DeviceDecoder> Backend::make_decoder(Shape /*batch*/) {
-  fail_usage("--decode gpu: needs an NVIDIA GPU, but the device is {}. Use --decode cpu.",
-             info().kind);
+  fail_usage(for_option("decode", "gpu"), "needs an NVIDIA GPU, but the device is {}.", info().kind,
+             Remedy("Use --decode cpu."));
 }
 
-std::string Backend::remembered(const std::string& question,
-                                const std::function<std::string()>& decide) {
+std::string Backend::autotuned(const std::string& question,
+                               const std::function<std::string()>& decide) {
   const DeviceInfo device = info();
   std::string key = fmt::format("Residua {} on {}", program_version(), device.name);
   for (const auto& [library, version] : device.libraries)

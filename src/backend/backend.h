@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include "backend/solver.h"
 #include "graph/batch.h"
 #include "graph/graph.h"
+#include "graph/host_tensor.h"
 
 namespace residua {
 
@@ -148,15 +148,16 @@ class Backend {
 
   /// False if solve() needs a library that is not installed.
   [[nodiscard]] virtual bool can_solve() const { return true; }
-  /// Solves each, on the host unless the device has a solver.
-  virtual void solve(std::span<SymmetricProblem> problems) { solve_on_host(problems); }
+  /// By default each problem is solved by one thread of the host, so that no result depends on the
+  /// number of threads.
+  virtual void solve(std::span<SymmetricProblem> problems);
 
   /// The kernels that it chose by timing, so that a resumed run can make the same choices.
   [[nodiscard]] const std::map<std::string, std::string>& choices() const { return answers_; }
   void adopt_choices(const std::map<std::string, std::string>& choices) { answers_ = choices; }
   /// Such a choice, which is cached for this device and these libraries.
-  [[nodiscard]] std::string remembered(const std::string& question,
-                                       const std::function<std::string()>& decide);
+  [[nodiscard]] std::string autotuned(const std::string& question,
+                                      const std::function<std::string()>& decide);
 
   /// Collectives that are lowered from now on span `world`, which must outlive the back end.
   void connect(World& world) { world_ = &world; }

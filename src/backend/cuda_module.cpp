@@ -20,6 +20,7 @@ const CudaModule& load_cuda_module(const std::filesystem::path& file, int cuda_m
   return load_table<CudaModule>(file, "residua_cuda_module");
 }
 
+/// Tries the module for CUDA 13 and then that for 12. If neither works, the error says why.
 template <class Use>
 auto with_first_working_module(const Use& use) {
   std::vector<std::string> reasons;
@@ -34,23 +35,46 @@ auto with_first_working_module(const Use& use) {
     }
   }
   if (reasons.empty())
-    fail("this installation has no CUDA module. Build one with ./run --with-cuda build.");
+    fail("this installation has no CUDA module.",
+         Remedy("Build one with ./run --with-cuda build."));
   fail("{}", join(reasons, " Also, "));
 }
 
+/// Tells, without loading the driver, whether a GPU is there.
+bool nvidia_gpu_present() {
+  std::error_code ignored;
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  const bool hidden = visible != nullptr && (*visible == '\0' || *visible == '-');
+  // The second is how Windows shows a GPU to its Linux subsystem.
+  return !hidden && (std::filesystem::exists("/dev/nvidiactl", ignored) ||
+                     std::filesystem::exists("/usr/lib/wsl/lib/libcuda.so.1", ignored));
+}
+
+const bool cuda_registered =
+    register_backend({.name = "cuda",
+                      .open =
+                          [](const DeviceRequest& request) {
+                            return with_first_working_module(
+                                [&](const CudaModule& cuda) { return cuda.open(request); });
+                          },
+                      .is_gpu = true,
+                      .priority = 3,
+                      .present = nvidia_gpu_present,
+                      .maker = "NVIDIA",
+                      .usual_fastest_precision = Precision::fp16,
+                      .has_tf32 = true,
+                      .decodes_jpeg = true,
+                      .open_described =
+                          [](const std::string& chip, const DeviceRequest& request) {
+                            return with_first_working_module([&](const CudaModule& cuda) {
+                              return cuda.open_described(chip, request);
+                            });
+                          },
+                      .planner =
+                          [](const std::string& chip) {
+                            return with_first_working_module(
+                                [&](const CudaModule& cuda) { return cuda.planner(chip); });
+                          }});
+
 }  // namespace
-
-std::unique_ptr<Backend> open_cuda(const CudaRequest& request) {
-  return with_first_working_module([&](const CudaModule& cuda) { return cuda.open(request); });
-}
-
-std::unique_ptr<Backend> open_described_cuda(const std::string& chip, const CudaRequest& request) {
-  return with_first_working_module(
-      [&](const CudaModule& cuda) { return cuda.open_described(chip, request); });
-}
-
-Planner open_cuda_planner(const std::string& chip) {
-  return with_first_working_module([&](const CudaModule& cuda) { return cuda.planner(chip); });
-}
-
 }  // namespace residua

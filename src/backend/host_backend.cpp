@@ -45,7 +45,7 @@ DeviceMemory HostBackend::allocate(Index bytes) {
   const auto length = static_cast<std::size_t>(std::max<Index>(bytes, 1));
   void* memory = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) {
-    fail("the system refused {} of memory. Lower --batch-size.", format_bytes(bytes));
+    fail("the system refused {} of memory.", format_bytes(bytes), Remedy("Lower --batch-size."));
   }
   // Only advice: strided kernels miss the TLB far less on huge pages.
   madvise(memory, length, MADV_HUGEPAGE);

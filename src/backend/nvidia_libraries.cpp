@@ -97,11 +97,10 @@ void* find_nvidia_library(const NvidiaLibrary& library) { return search_for(libr
 void* require_nvidia_library(const NvidiaLibrary& library, const std::string& needed_for) {
   const LibrarySearch search = search_for(library);
   if (search.handle != nullptr) return search.handle;
-  fail(
-      "{} needs {}, which does not load ({}). Load its module, put its folder on LD_LIBRARY_PATH, "
-      "or install it in the active environment: pip install {}, or conda install -c conda-forge "
-      "{}.",
-      needed_for, library.name, search.problem, library.wheel, library.conda_package);
+  fail("{} needs {}, which does not load ({}).", needed_for, library.name, search.problem,
+       Remedy("Load its module, put its folder on LD_LIBRARY_PATH, or install it in the active "
+              "environment: pip install {}, or conda install -c conda-forge {}.",
+              library.wheel, library.conda_package));
 }
 
 }  // namespace residua

@@ -1,24 +1,20 @@
 #pragma once
 
-#include "backend/backend.h"
+#include <filesystem>
+
+#include "backend/registry.h"
 
 namespace residua {
 
-struct OpenclRequest {
-  /// Only an Intel GPU will do.
-  bool intel_gpu = false;
-  bool deterministic = false;
-  int local_rank = 0;
-  std::function<void(const std::string&)> warn;
-};
-
-/// What libresidua-opencl.so hands over.
+/// What libresidua-opencl.so exports.
 struct OpenclModule {
-  /// The rest is C++, so it is only used if this is our own version.
+  /// The other member is C++, so it is used only if this is the program's own version.
   const char* version;
-  std::unique_ptr<Backend> (*open)(const OpenclRequest& request);
+  std::unique_ptr<Backend> (*open)(const DeviceRequest& request, bool only_intel_gpu);
 };
 
-[[nodiscard]] std::unique_ptr<Backend> open_opencl(const OpenclRequest& request);
+/// Tells, without loading a driver, whether a discrete Intel GPU is there. It leaves out integrated
+/// graphics, and cards that a batch system keeps from this process.
+[[nodiscard]] bool intel_card_present(const std::filesystem::path& root = "/");
 
 }  // namespace residua

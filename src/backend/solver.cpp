@@ -1,5 +1,5 @@
 // The only file that includes Eigen.
-#include "backend/solver.h"
+#include "backend/backend.h"
 
 #include <Eigen/Cholesky>
 #include <Eigen/Eigenvalues>
@@ -11,7 +11,7 @@ namespace residua {
 namespace {
 
 // Eigen keeps columns together, so its columns are our rows.
-void solve(SymmetricProblem& problem) {
+void solve_with_eigen(SymmetricProblem& problem) {
   Eigen::Map<Eigen::MatrixXf> stored(problem.matrix.data(), problem.side, problem.side);
   Eigen::MatrixXf matrix = stored;
   if (problem.wanted == SymmetricProblem::Wanted::inverse) {
@@ -31,11 +31,11 @@ void solve(SymmetricProblem& problem) {
 
 }  // namespace
 
-void solve_on_host(std::span<SymmetricProblem> problems) {
+void Backend::solve(std::span<SymmetricProblem> problems) {
   std::vector<SymmetricProblem*> largest_first;
   for (SymmetricProblem& problem : problems) largest_first.push_back(&problem);
   std::ranges::sort(largest_first, std::greater(), &SymmetricProblem::side);
-  parallel_parts(std::ssize(problems), [&](Index i) { solve(*largest_first[i]); });
+  parallel_parts(std::ssize(problems), [&](Index i) { solve_with_eigen(*largest_first[i]); });
 }
 
 }  // namespace residua

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 // Numbers as the little-endian bytes that files and messages hold.
 namespace residua {
@@ -36,6 +37,22 @@ Container values_in(std::string_view bytes) {
   values.resize(bytes.size() / sizeof values[0]);
   bytes.copy(reinterpret_cast<char*>(values.data()), values.size() * sizeof values[0]);
   return values;
+}
+
+/// Joins strings, each after its length, so that they may hold any bytes.
+inline std::string pack_strings(const std::vector<std::string>& strings) {
+  std::string packed;
+  for (const std::string& text : strings) packed += bytes_of(text.size()) + text;
+  return packed;
+}
+
+inline std::vector<std::string> unpack_strings(std::string_view packed) {
+  std::vector<std::string> strings;
+  while (!packed.empty()) {
+    strings.emplace_back(packed.substr(sizeof(std::size_t), number_at<std::size_t>(packed)));
+    packed.remove_prefix(sizeof(std::size_t) + strings.back().size());
+  }
+  return strings;
 }
 
 }  // namespace residua

@@ -49,7 +49,8 @@ class PartialFile {
       if (!total) total = begin(reply);
       if (std::max(*total, size()) > max_download_bytes) {
         discard();
-        fail_data("{}: is past the limit of {}.", wanted_.url, format_bytes(max_download_bytes));
+        fail_data(in_file(wanted_.url), "is past the limit of {}.",
+                  format_bytes(max_download_bytes));
       }
       check(file_.write_all(bytes));
       if (wanted_.progress) wanted_.progress(size(), std::max(*total, size()));
@@ -64,7 +65,8 @@ class PartialFile {
           if (wanted_.check) wanted_.check(path_);
         })) {
       discard();
-      fail_data("{}: arrived damaged, and was deleted. Fetch it again. ({})", wanted_.url, *damage);
+      fail_data(in_file(wanted_.url), "arrived damaged, and was deleted.",
+                Remedy("Fetch it again. ({})", *damage));
     }
     check(rename(path_.c_str(), wanted_.file.c_str()) == 0);
     discard();
@@ -78,8 +80,8 @@ class PartialFile {
  private:
   void check(bool succeeded) const {
     if (!succeeded) {
-      fail("cannot write {}: {}. Set RESIDUA_CACHE to a folder with room.", path_.string(),
-           last_system_error());
+      fail("cannot write {}: {}.", path_.string(), last_system_error(),
+           Remedy("Set RESIDUA_CACHE to a folder with room."));
     }
   }
 
@@ -93,7 +95,8 @@ class PartialFile {
                             {tag.starts_with('"') ? tag : header_of(reply, "last-modified")});
     } else if (!header_of(reply, "content-range").starts_with(fmt::format("bytes {}-", size()))) {
       discard();
-      fail("{}: the server sent another part than was asked for. Try again.", wanted_.url);
+      fail(in_file(wanted_.url), "the server sent another part than was asked for.",
+           Remedy("Try again."));
     }
     return size() + std::clamp<Index>(parse_integer(header_of(reply, "content-length")).value_or(0),
                                       0, 2 * max_download_bytes);
@@ -109,14 +112,14 @@ class PartialFile {
 
 fs::path download_folder(std::string_view kind) {
   const std::optional<fs::path> cache = cache_folder();
-  if (!cache) fail_usage("there is no folder for downloads. Set RESIDUA_CACHE.");
+  if (!cache) fail_usage("there is no folder for downloads.", Remedy("Set RESIDUA_CACHE."));
   return *cache / kind;
 }
 
 void download(const Download& wanted) {
   std::error_code ignored;
   if (fs::exists(wanted.file, ignored)) return;
-  create_folder(wanted.file.parent_path(), "the cache folder");
+  create_folder(wanted.file.parent_path());
   // Where the file system has no locks, it goes on without.
   const Descriptor lock(
       open((wanted.file.parent_path() / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
@@ -140,17 +143,15 @@ void download(const Download& wanted) {
   }
   if (partial.size() == 0) partial.discard();
   if (reply.status >= 400 && reply.status < 500 && reply.status != 429) {
-    fail_data("{}: the server answers {} for {}. Check the name{}.", wanted.name, reply.status,
-              wanted.url,
-              wanted.name.starts_with("hf:")
-                  ? ", that the model has safetensors, and HF_TOKEN if it is private"
-                  : "");
+    fail_data("{}: the server answers {} for {}.", wanted.name, reply.status, wanted.url,
+              Remedy("Check the name{}.",
+                     wanted.name.starts_with("hf:")
+                         ? ", that the model has safetensors, and HF_TOKEN if it is private"
+                         : ""));
   }
-  fail(
-      "{0}: is not in the cache, and {1} cannot be downloaded: {2}. Run residua fetch {0} on a "
-      "node with a network.",
-      wanted.name, wanted.url,
-      reply.failure.empty() ? fmt::format("the server answers {}", reply.status) : reply.failure);
+  fail("{}: is not in the cache, and {} cannot be downloaded: {}.", wanted.name, wanted.url,
+       reply.failure.empty() ? fmt::format("the server answers {}", reply.status) : reply.failure,
+       Remedy("Run residua fetch {} on a node with a network.", wanted.name));
 }
 
 }  // namespace residua

@@ -20,8 +20,8 @@ namespace fs = std::filesystem;
 
 [[noreturn]] void fail_writing(const fs::path& path) {
   const std::string cause = last_system_error();
-  fail("{}: cannot write: {}. Check the folder's permissions and free space.", path.string(),
-       cause);
+  fail(in_file(path), "cannot write: {}.", cause,
+       Remedy("Check the folder's permissions and free space."));
 }
 
 Descriptor open_file(const fs::path& path, int flags) {
@@ -71,7 +71,8 @@ InputFile::InputFile(const fs::path& path, ErrorKind kind)
     : name_(path.string()), kind_(kind), file_(open_file(path, O_RDONLY | O_NONBLOCK)) {
   struct stat status{};
   if (file_.id() < 0 && (errno == EMFILE || errno == ENFILE)) {
-    fail("{}: too many files are open. Raise ulimit -n, or lower --threads.", name_);
+    fail(in_file(name_), "too many files are open.",
+         Remedy("Raise ulimit -n, or lower --threads."));
   }
   if (file_.id() < 0 || fstat(file_.id(), &status) != 0) refuse(last_system_error());
   if (S_ISDIR(status.st_mode)) refuse("is a folder, not a file");
@@ -98,14 +99,14 @@ Bytes InputFile::read(Index offset, Index count) const {
 }
 
 void InputFile::refuse(const std::string& cause) const {
-  throw Error(kind_, fmt::format("{}: {}. Check the path.", name_, cause));
+  Thrower{kind_}(in_file(name_), "{}.", cause, Remedy("Check the path."));
 }
 
 Bytes read_file(const fs::path& path, Index max_bytes, ErrorKind kind) {
   const InputFile file(path, kind);
   if (file.size() > max_bytes) {
-    throw Error(kind, fmt::format("{}: holds {}, more than the limit of {}. Check the path.",
-                                  file.name(), format_bytes(file.size()), format_bytes(max_bytes)));
+    Thrower{kind}(in_file(file.name()), "holds {}, more than the limit of {}.",
+                  format_bytes(file.size()), format_bytes(max_bytes), Remedy("Check the path."));
   }
   return file.read(0, file.size());
 }
@@ -168,26 +169,25 @@ void append_to_file(const fs::path& path, std::string_view text) {
   if (!file.write_all(text)) fail_writing(path);
 }
 
-void check_writable(const fs::path& path, std::string_view flag) {
+void check_writable(const fs::path& path, std::string_view option) {
   std::error_code ignored;
-  if (fs::is_directory(path, ignored)) {
-    fail_usage("{} {}: is a folder. Give a file name.", flag, path.string());
-  }
+  const Subject subject = for_option(option, path.string());
+  if (fs::is_directory(path, ignored))
+    fail_usage(subject, "is a folder.", Remedy("Give a file name."));
   const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
   if (access((fs::is_other(path, ignored) ? path : folder).c_str(), W_OK) != 0) {
-    fail_usage("{} {}: cannot write there: {}. Create the folder, or choose another.", flag,
-               path.string(), last_system_error());
+    fail_usage(subject, "cannot write there: {}.", last_system_error(),
+               Remedy("Create the folder, or choose another."));
   }
 }
 
-bool create_folder(const fs::path& folder, std::string_view flag) {
+bool create_folder(const fs::path& folder, std::string_view option) {
   std::error_code error;
   const bool created = fs::create_directories(folder, error);
-  if (error) {
-    fail_usage("{0} {1}: cannot create the folder: {2}. Choose another with {0}.", flag,
-               folder.string(), error.message());
-  }
-  return created;
+  if (!error) return created;
+  fail_usage(option.empty() ? in_file(folder) : for_option(option, folder.string()),
+             "cannot create the folder: {}.", error.message(),
+             Remedy("Check its permissions, or choose another."));
 }
 
 }  // namespace residua

@@ -88,10 +88,11 @@ void write_file_atomically(const std::filesystem::path& path,
 
 void append_to_file(const std::filesystem::path& path, std::string_view text);
 
-/// Fails now, naming `flag`, if writing `path` would fail after the work is done.
-void check_writable(const std::filesystem::path& path, std::string_view flag);
+/// Fails now if writing `path`, which `option` named, would fail after the work is done.
+void check_writable(const std::filesystem::path& path, std::string_view option);
 
-/// Makes the folder and those above it, or fails naming `flag`. False if it was there already.
-bool create_folder(const std::filesystem::path& folder, std::string_view flag);
+/// Makes the folder and those above it, and returns false if it was there already. An error names
+/// the `option` that chose the folder, if one did.
+bool create_folder(const std::filesystem::path& folder, std::string_view option = "");
 
 }  // namespace residua

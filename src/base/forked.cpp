@@ -16,17 +16,9 @@
 namespace residua {
 namespace {
 
-/// The first byte of the answer is the kind of error, or 0.
 [[noreturn]] void answer_parent(const Descriptor& pipe, const std::function<std::string()>& work) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  std::string answer;
-  try {
-    answer = '\0' + work();
-  } catch (const Error& error) {
-    answer = static_cast<char>(error.kind()) + std::string(error.what());
-  } catch (const std::exception& error) {
-    answer = static_cast<char>(ErrorKind::failure) + std::string(error.what());
-  }
+  const std::string answer = pack_result(work);
   std::fflush(nullptr);
   _exit(pipe.write_all(answer) ? 0 : 1);
 }
@@ -57,7 +49,8 @@ std::string in_forked_process(const std::function<std::string()>& work, double t
     if (made == 0) answer_parent(writing, work);
     return made;
   }();
-  if (child < 0) fail("cannot start a process: {}. Raise ulimit -u.", last_system_error());
+  if (child < 0)
+    fail("cannot start a process: {}.", last_system_error(), Remedy("Raise ulimit -u."));
   const std::optional<std::string> answer = read_to_end(reading, timeout_seconds);
   if (!answer) {
     // One that is stuck in a driver may never end, so it is not waited for.
@@ -68,9 +61,7 @@ std::string in_forked_process(const std::function<std::string()>& work, double t
   waitpid(child, &status, 0);
   if (WIFSIGNALED(status)) fail("it crashed ({})", strsignal(WTERMSIG(status)));
   if (answer->empty()) fail("it ended with the exit code {}", WEXITSTATUS(status));
-  if (answer->front() != '\0')
-    throw Error(static_cast<ErrorKind>(answer->front()), answer->substr(1));
-  return answer->substr(1);
+  return unpack_result(*answer);
 }
 
 }  // namespace residua

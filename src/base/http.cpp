@@ -38,9 +38,8 @@ Curl load_curl() {
   void* library = dlopen("libcurl.so.4", RTLD_NOW);
   if (library == nullptr) library = dlopen("libcurl-gnutls.so.4", RTLD_NOW);
   if (library == nullptr) {
-    fail(
-        "downloading needs libcurl.so.4, which is not installed. Run residua fetch on a machine "
-        "that has it.");
+    fail("downloading needs libcurl.so.4, which is not installed.",
+         Remedy("Run residua fetch on a machine that has it."));
   }
   Curl curl{};
   find_symbol(library, "curl_easy_init", curl.open);

@@ -19,20 +19,22 @@ void* load_symbol(const std::filesystem::path& file, const char* symbol) {
   void* loaded = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* address = loaded == nullptr ? nullptr : dlsym(loaded, symbol);
   if (address == nullptr) {
-    fail("{} does not load: {}. Put a missing library's folder on LD_LIBRARY_PATH.",
-         file.filename().string(), dlerror());
+    fail("{} does not load: {}.", file.filename().string(), dlerror(),
+         Remedy("Put a missing library's folder on LD_LIBRARY_PATH."));
   }
   return address;
 }
 
 void require_own_version(const std::filesystem::path& module_file, std::string_view version) {
   if (version != program_version())
-    fail("{} is from Residua {}. Build or install again.", module_file.string(), version);
+    fail("{} is from Residua {}.", module_file.string(), version,
+         Remedy("Build or install again."));
 }
 
 void* find_symbol(void* library, const char* symbol) {
   void* address = dlsym(library, symbol);
-  if (address == nullptr) fail("{}. Install a newer version of that library.", dlerror());
+  if (address == nullptr)
+    fail("{}.", dlerror(), Remedy("Install a newer version of that library."));
   return address;
 }
 

@@ -15,7 +15,7 @@ namespace {
 std::size_t convert(std::string_view bytes, const char* from, const char* to, std::string* result) {
   iconv_t converter = iconv_open(to, from);
   if (reinterpret_cast<std::intptr_t>(converter) == -1) {
-    fail("the C library cannot read {} text. Save the file as UTF-8.", from);
+    fail("the C library cannot read {} text.", from, Remedy("Save the file as UTF-8."));
   }
   char* input = const_cast<char*>(bytes.data());  // iconv only reads it.
   std::size_t left = bytes.size();
@@ -60,9 +60,8 @@ std::string decode_text(std::string_view bytes, const std::string& origin, Error
   }
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   if (taken == bytes.size()) return text;
-  throw Error(kind, fmt::format("{}, line {}: not UTF-8 text. Save the file as UTF-8; in a "
-                                "spreadsheet, choose \"CSV UTF-8\".",
-                                origin, 1 + std::ranges::count(text, '\n')));
+  Thrower{kind}(in_file(origin, 1 + std::ranges::count(text, '\n')), "not UTF-8 text.",
+                Remedy("Save the file as UTF-8; in a spreadsheet, choose \"CSV UTF-8\"."));
 }
 
 }  // namespace residua

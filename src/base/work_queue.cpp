@@ -19,7 +19,8 @@ WorkQueue::WorkQueue(int threads) {
     for (int i = 0; i < threads; ++i) threads_.emplace_back([this] { serve(); });
   } catch (const std::system_error& error) {
     // Fewer will do.
-    if (threads_.empty()) fail("cannot start a thread: {}. Check ulimit -u and -v.", error.what());
+    if (threads_.empty())
+      fail("cannot start a thread: {}.", error.what(), Remedy("Check ulimit -u and -v."));
   }
 }
 

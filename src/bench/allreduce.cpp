@@ -3,11 +3,13 @@
 #include <cmath>
 #include <utility>
 
+#include "backend/runtime.h"
 #include "base/stopwatch.h"
 #include "base/text.h"
-#include "bench/rank_figures.h"
 #include "bench/statistics.h"
-#include "train/ranks.h"
+#include "comm/timeline.h"
+#include "engine/device.h"
+#include "engine/rank_figures.h"
 
 namespace residua {
 namespace {
@@ -24,7 +26,7 @@ Graph graph_for(Index count, bool mean) {
 
 void run_once(Runtime& runtime) {
   runtime.program(0).replay();
-  const World::Doing waiting(runtime.backend().world(), Activity::waiting);
+  const ActivityScope waiting(runtime.backend().world(), Activity::waiting);
   runtime.backend().synchronize();
 }
 
@@ -52,22 +54,19 @@ double count_errors(Runtime& runtime, Index count) {
 
 }  // namespace
 
-AllReduceOutcome time_all_reduce(RunConfig config, World& world, const EventSink& sink) {
-  Job job;
-  job.config = std::move(config);
-  job.world = &world;
-  job.sink = sink;
-  place_rank(job, Task::bench);
-  if (job.config.trace) world.start_timeline();
-  AllReduceOutcome outcome{job.device(), job.placements, world.size()};
+AllReduceOutcome time_all_reduce(const Request& request, World& world, const EventSink& sink) {
+  const RankDevice device = open_rank_device(request, world, sink);
+  if (request.has("trace")) start_timeline(world);
+  AllReduceOutcome outcome{device.info(), device.placements, world.size()};
   for (Index count = 1; count <= Index{64} << 20; count *= 4) {
     const Index bytes = count * size_of(DType::f32);
     // On one rank, NCCL would launch nothing for a sum.
-    Runtime runtime(*job.backend, {graph_for(count, /*mean=*/world.size() == 1)});
+    Runtime runtime(*device.backend, {graph_for(count, /*mean=*/world.size() == 1)});
     outcome.checks.push_back(
         {"wrong sums in " + format_bytes(bytes), count_errors(runtime, count)});
-    std::vector<double> seconds(
-        job.config.steps.value_or(std::clamp<Index>((Index{256} << 20) / bytes, 3, 20)));
+    std::vector<double> seconds(request.has("steps")
+                                    ? settings_of(request).length.steps
+                                    : std::clamp<Index>((Index{256} << 20) / bytes, 3, 20));
     for (double& sample : seconds) {
       const Stopwatch clock;
       run_once(runtime);
@@ -77,7 +76,7 @@ AllReduceOutcome time_all_reduce(RunConfig config, World& world, const EventSink
     const double links = 2.0 * (world.size() - 1) / world.size();
     outcome.timings.push_back({bytes, median, static_cast<double>(bytes) * links / median});
   }
-  outcome.device = job.device();
+  outcome.device = device.info();
   outcome.checks = with_other_ranks_failures(world, std::move(outcome.checks));
   return outcome;
 }

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "backend/audit/check.h"
-#include "train/job.h"
+#include "config/request.h"
+#include "engine/events.h"
 
 namespace residua {
 
@@ -22,7 +23,7 @@ struct AllReduceOutcome {
 };
 
 /// Checks and times the all-reduce that training uses, in fp32, from 4 bytes to 256 MiB.
-[[nodiscard]] AllReduceOutcome time_all_reduce(RunConfig config, World& world,
+[[nodiscard]] AllReduceOutcome time_all_reduce(const Request& request, World& world,
                                                const EventSink& sink);
 
 }  // namespace residua

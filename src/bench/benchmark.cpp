@@ -4,13 +4,12 @@
 #include <utility>
 
 #include "base/machine.h"
-#include "bench/verify.h"
+#include "engine/rank_figures.h"
+#include "engine/state.h"
+#include "engine/step_audit.h"
 #include "graph/describe.h"
-#include "train/kfac.h"
-#include "train/loop.h"
-#include "train/options.h"
-#include "train/ranks.h"
-#include "train/step_audit.h"
+#include "train/setup.h"
+#include "verify/verify.h"
 
 namespace residua {
 namespace {
@@ -20,60 +19,63 @@ bool is_finite(const StepOutcome& step) {
          std::ranges::all_of(step.logits, [](float logit) { return std::isfinite(logit); });
 }
 
-// Those that only tune the same work, such as --bucket-size, are what compare is there to weigh.
-std::map<std::string, std::string> options_that_shape_work(const RunConfig& config) {
+// Options that only tune the same work, such as --bucket-size, are what compare is there to weigh.
+std::map<std::string, std::string> options_that_shape_work(const RunSetup& setup) {
+  // Every release has recorded these even when they were left out, and compare needs the same keys.
+  std::vector<std::string_view> always{"optimizer", "ram-cache"};
+  if (setup.data.train) always.emplace_back("augment");
   std::map<std::string, std::string> options;
-  for (const char* name :
-       {"optimizer", "accumulate", "sync-bn", "gradients", "freeze", "ema", "clip-norm", "augment",
-        "auto-augment", "mixup", "cutmix", "color-jitter", "ram-cache"}) {
-    if (const auto value = option_named(name, "").print(config)) options[name] = *value;
+  for (const Option& option : all_options()) {
+    if (option.has(trait::shapes_benchmark) &&
+        (setup.request.has(option.name) || std::ranges::count(always, option.name) > 0))
+      options[option.name] = option.text_in(setup.settings).value();
   }
   return options;
 }
 
-BenchOutcome audit_and_time(Job& job, const BenchObserver& on_step) {
-  const RunConfig& config = job.config;
-  const std::vector<Pass> passes = job.benchmark_passes();
+BenchOutcome audit_and_time(RunSetup& setup, const BenchObserver& on_step) {
+  const RunSettings& settings = setup.settings;
+  const Index timed_steps = settings.length.steps;
+  const std::vector<Pass> passes = setup.benchmark_passes();
   const Pass pass = passes.front();
-  Engine engine = job.make_engine(passes);
+  Engine engine = setup.make_engine(passes);
 
   BenchOutcome outcome;
-  outcome.run = job.summary();
+  outcome.run = setup.summary();
   outcome.forward_only = pass != Pass::training;
-  outcome.untimed_steps = std::max<Index>(config.untimed_steps.value(), 1);
+  outcome.untimed_steps = std::max<Index>(settings.bench.untimed_steps, 1);
   outcome.planned_bytes = engine.runtime().memory().total_bytes();
   outcome.flops_per_image =
-      flops_of(*engine.program(pass).graph) / static_cast<double>(job.batch_size());
+      flops_of(*engine.program(pass).graph) / static_cast<double>(setup.settings.batch.size);
 
   std::optional<Loader> loader;
   std::optional<Batch> synthetic;
-  if (job.data.train) {
-    loader.emplace(job.make_loader(*job.data.train, /*training=*/true));
+  if (setup.data.train) {
+    loader.emplace(setup.make_loader(/*training=*/true));
   } else {
-    synthetic =
-        synthetic_batch(outcome.run.batch, outcome.run.classes,
-                        static_cast<std::uint64_t>(config.seed.value()) + job.world->rank());
+    synthetic = synthetic_batch(outcome.run.batch, outcome.run.classes,
+                                static_cast<std::uint64_t>(settings.seed) + setup.world->rank());
   }
   const auto source = [&](Index step) -> const Batch& {
     return loader ? loader->load(step) : *synthetic;
   };
 
-  const Schedule schedule{.peak_rate = config.lr.value()};
+  const Schedule schedule{.peak_rate = settings.schedule.lr};
   engine.feed(source(0));
   if (pass == Pass::training) engine.prepare_step(0, schedule.peak_rate);
   outcome.startup_seconds = seconds_since_process_start();
   if (passes.back() == Pass::calibration) engine.start(Pass::calibration);
-  if (engine.kfac() != nullptr) {
-    job.sink(
-        event::Warning{"the median step may leave out K-FAC's slower ones, which gather and "
-                       "decompose its factors. train counts them all."});
-    start_kfac_step(engine, 0);
+  if (pass == Pass::training && engine.optimizer().uses_curvature()) {
+    setup.sink(
+        event::Warning{"the median step may leave out the optimizer's slower ones, which gather "
+                       "and decompose its curvature. train counts them all."});
+    engine.optimizer().start_step(engine, 0);
   }
   outcome.checks = audit_step(engine, pass, 0, schedule.peak_rate, /*samples=*/256);
 
   Check finite{"steps whose results were not finite"};
-  const Index steps = outcome.untimed_steps + config.steps.value();
-  World& world = *job.world;
+  const Index steps = outcome.untimed_steps + timed_steps;
+  World& world = *setup.world;
   RankTimes times;
   double waited_for_input = 0;
   Meter meter(outcome.run.device.identity);
@@ -89,11 +91,11 @@ BenchOutcome audit_and_time(Job& job, const BenchObserver& on_step) {
     if (step.step + 1 == outcome.untimed_steps) meter.start();
     if (step.step < outcome.untimed_steps) return;
     outcome.step_seconds.push_back(step.seconds);
-    times.add(step.split(input), 1 / static_cast<double>(*config.steps));
+    times.add(step.split(input), 1 / static_cast<double>(timed_steps));
   });
   outcome.energy = gather_energy(world, meter.stop(), outcome.run.device.identity.empty(),
-                                 *config.steps * job.global_batch_size());
-  outcome.options = options_that_shape_work(config);
+                                 timed_steps * setup.settings.batch.global_size);
+  outcome.options = options_that_shape_work(setup);
   outcome.system = meter.settings();
   outcome.system.insert({{"kernel", kernel_release()}, {"processor", cpu_model_name()}});
   outcome.system = with_other_ranks_values(world, outcome.system);
@@ -105,9 +107,9 @@ BenchOutcome audit_and_time(Job& job, const BenchObserver& on_step) {
         {"ranks whose weights differ", ranks_hold_the_same_weights(engine) ? 0.0 : 1.0});
   }
 
-  if (config.profile.value_or(false)) {
+  if (settings.bench.profile) {
     outcome.profile =
-        profile_program(*job.backend, engine.program(pass), std::min<Index>(*config.steps, 3));
+        profile_program(setup.backend(), engine.program(pass), std::min<Index>(timed_steps, 3));
   }
   outcome.peak_resident_bytes = peak_resident_bytes();
   outcome.skipped_images = loader ? std::ssize(skipped_by_any(world, loader->skipped())) : 0;
@@ -116,12 +118,12 @@ BenchOutcome audit_and_time(Job& job, const BenchObserver& on_step) {
 
 }  // namespace
 
-BenchOutcome run_benchmark(Job& job, const BenchObserver& on_step) {
-  BenchOutcome outcome = audit_and_time(job, on_step);
+BenchOutcome run_benchmark(RunSetup& setup, const BenchObserver& on_step) {
+  BenchOutcome outcome = audit_and_time(setup, on_step);
   // The job's own programs are gone by now, for they may have filled the device.
-  std::ranges::move(verify_whole_step(*job.backend, outcome.run.precision),
+  std::ranges::move(verify_whole_step(setup.backend(), outcome.run.precision),
                     std::back_inserter(outcome.checks));
-  outcome.checks = with_other_ranks_failures(*job.world, std::move(outcome.checks));
+  outcome.checks = with_other_ranks_failures(*setup.world, std::move(outcome.checks));
   outcome.verdict = verdict_of(outcome.checks);
   return outcome;
 }

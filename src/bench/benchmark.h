@@ -2,13 +2,12 @@
 
 #include "backend/audit/check.h"
 #include "bench/profile.h"
-#include "bench/rank_figures.h"
 #include "bench/statistics.h"
-#include "train/energy.h"
-#include "train/job.h"
-#include "train/loop.h"
+#include "engine/loop.h"
 
 namespace residua {
+
+struct RunSetup;
 
 struct BenchOutcome {
   RunSummary run;
@@ -64,6 +63,6 @@ using BenchObserver = std::function<void(const StepOutcome&, const RankTimes&)>;
 
 /// Checks the job's own kernels on its first step, then runs the training loop with a clock.
 /// `on_step` is told of each step; of the first, which is step 0, only that it is over.
-[[nodiscard]] BenchOutcome run_benchmark(Job& job, const BenchObserver& on_step = {});
+[[nodiscard]] BenchOutcome run_benchmark(RunSetup& setup, const BenchObserver& on_step = {});
 
 }  // namespace residua

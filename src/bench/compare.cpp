@@ -98,8 +98,8 @@ std::vector<TimedWork> read_timed_work(const std::filesystem::path& file) {
     }
   });
   if (all.empty()) {
-    fail_usage("{}: holds no timed steps. Give a result of bench; for diagnose, use --baseline.",
-               file.string());
+    fail_usage(in_file(file), "holds no timed steps.",
+               Remedy("Give a result of bench; for diagnose, use --baseline."));
   }
   return all;
 }
@@ -134,8 +134,8 @@ Comparison compare_results(const std::filesystem::path& old_file,
   bool any_alike = false;
   for (const TimedWork& older : old_work) {
     if (older.failed) {
-      fail_data("{}: its arithmetic failed a check, so its speed is void. Choose another result.",
-                old_file.string());
+      fail_data(in_file(old_file), "its arithmetic failed a check, so its speed is void.",
+                Remedy("Choose another result."));
     }
     const auto alike = std::ranges::find_if(
         new_work, [&](const TimedWork& newer) { return older.unlike(newer).empty(); });
@@ -147,8 +147,9 @@ Comparison compare_results(const std::filesystem::path& old_file,
   }
   if (!any_alike) {
     const Difference first = old_work.front().unlike(new_work.front()).front();
-    fail_usage("the workloads differ: {} is {} in {} and {} in {}. Run bench with the same flags.",
-               first.what, first.old_value, old_file.string(), first.new_value, new_file.string());
+    fail_usage("the workloads differ: {} is {} in {} and {} in {}.", first.what, first.old_value,
+               old_file.string(), first.new_value, new_file.string(),
+               Remedy("Run bench with the same flags."));
   }
   return comparison;
 }

@@ -1,8 +1,11 @@
 #pragma once
 
-#include "train/job.h"
+#include "config/settings.h"
+#include "engine/events.h"
 
 namespace residua {
+
+struct RunSetup;
 
 struct InputOutcome {
   RunSummary run;
@@ -18,6 +21,6 @@ struct InputOutcome {
 };
 
 /// Times the training input as a GPU would get it: with every core reading and decoding ahead.
-[[nodiscard]] InputOutcome time_input(const Job& job);
+[[nodiscard]] InputOutcome time_input(const RunSetup& setup);
 
 }  // namespace residua

@@ -25,10 +25,12 @@ Json parse_result(std::string_view text, const std::string& origin) {
       /*allow_exceptions=*/false);
   const auto version = too_deep ? std::nullopt : number_in(json, "schema_version");
   if (!version) {
-    fail_data("{}: is not a whole result of Residua. Give a file that --json wrote.", origin);
+    fail_data(in_file(origin), "is not a whole result of Residua.",
+              Remedy("Give a file that --json wrote."));
   }
   if (*version > schema_version) {
-    fail_data("{}: is from a newer Residua, with schema {}. Use that version.", origin, *version);
+    fail_data(in_file(origin), "is from a newer Residua, with schema {}.", *version,
+              Remedy("Use that version."));
   }
   return json;
 }
@@ -50,7 +52,7 @@ std::vector<Json> runs_in(const Json& result) {
 std::vector<double> step_seconds_in(const Json& run, const std::string& origin) {
   auto seconds = run.at("step_seconds").get<std::vector<double>>();
   if (seconds.empty() || std::ranges::min(seconds) <= 0)
-    fail_data("{}: has no step times, or some of zero. Run bench again.", origin);
+    fail_data(in_file(origin), "has no step times, or some of zero.", Remedy("Run bench again."));
   return seconds;
 }
 

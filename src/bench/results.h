@@ -29,9 +29,8 @@ auto using_result(const std::string& origin, const Use& use) {
   try {
     return use();
   } catch (const Json::exception& error) {
-    const std::string_view words = error.what();
-    fail_data("{}: is not as Residua wrote it:{}. Write it again with --json.", origin,
-              words.substr(words.find(']') + 1, 200));
+    fail_data(in_file(origin), "is not as Residua wrote it ({:.200}).", error.what(),
+              Remedy("Write it again with --json."));
   }
 }
 

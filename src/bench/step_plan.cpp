@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "train/limits.h"
+#include "train/setup.h"
 
 namespace residua {
 namespace {
@@ -21,24 +21,25 @@ void add_to_step(StepPlan& plan, const Graph& graph, std::span<const Launch> lau
 
 }  // namespace
 
-StepPlan plan_step(const Job& job) {
-  Backend& backend = *job.backend;
-  const ProgramSpec spec = job.program_spec(job.benchmark_passes());
-  StepPlan plan{job.summary(), !spec.trains()};
+StepPlan plan_step(const RunSetup& setup) {
+  Backend& backend = setup.backend();
+  const ProgramSpec spec = setup.program_spec(setup.benchmark_passes());
+  StepPlan plan{setup.summary(), !spec.trains()};
   plan.available_bytes = backend.available_bytes();
-  plan.needed_bytes = bytes_needed(backend, *job.network, spec, std::numeric_limits<Index>::max());
+  plan.needed_bytes =
+      bytes_needed(backend, *setup.network, spec, std::numeric_limits<Index>::max());
   plan.largest_batch_size =
-      largest_batch_that_fits(backend, *job.network, spec, max_batch_size, plan.available_bytes);
+      largest_batch_that_fits(backend, *setup.network, spec, max_batch_size, plan.available_bytes);
 
-  const std::vector<Pass> passes = spec.all_passes();
-  const std::vector<Graph> graphs = build_graphs(*job.network, spec);
+  const std::vector<Pass> passes = spec.all_passes(*setup.network);
+  const std::vector<Graph> graphs = build_graphs(*setup.network, spec);
   MemoryPlan memory;
   for (std::size_t i = 0; i < graphs.size(); ++i) {
     const std::vector<Launch> launches = backend.lower(graphs[i]);
     memory.include(graphs[i], lay_out_program(graphs[i], launches));
     if (i == 0) add_to_step(plan, graphs[i], launches, 1);
     if (passes[i] == Pass::accumulation)
-      add_to_step(plan, graphs[i], launches, spec.sharing.batches_per_update - 1);
+      add_to_step(plan, graphs[i], launches, spec.parallel.batches_per_update - 1);
   }
   plan.planned_bytes = memory.total_bytes();
   return plan;

@@ -1,8 +1,10 @@
 #pragma once
 
-#include "train/job.h"
+#include "engine/events.h"
 
 namespace residua {
+
+struct RunSetup;
 
 struct WeakPlan {
   std::string operation;
@@ -30,6 +32,6 @@ struct StepPlan {
 };
 
 /// Lowers what run_benchmark() would time. It allocates nothing on the job's device.
-[[nodiscard]] StepPlan plan_step(const Job& job);
+[[nodiscard]] StepPlan plan_step(const RunSetup& setup);
 
 }  // namespace residua

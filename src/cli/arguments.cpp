@@ -6,44 +6,56 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "bench/sweep.h"
-#include "train/config_file.h"
-#include "train/options.h"
+#include "config/config_file.h"
 
 namespace residua::cli {
 namespace {
 
-[[noreturn]] void refuse_argument(const Command& command, const std::string& argument) {
+[[noreturn]] void refuse_argument(const Subcommand& command, const std::string& argument) {
   const std::string help = fmt::format("See residua {} --help.", command.name);
   if (!argument.starts_with('-')) {
-    fail_usage("{}: {} takes no such argument; a value follows its flag, as in --data PATH. {}",
-               argument, command.name, help);
+    fail_usage("{}: {} takes no such argument; a value follows its flag, as in --data PATH.",
+               argument, command.name, Remedy("{}", help));
   }
   const std::string flag = argument.substr(0, argument.find('='));
   const std::string name = flag.substr(std::min(flag.find_first_not_of('-'), flag.size()));
   std::vector<std::string> names{"config", "help"};
   for (const Option& option : all_options()) {
-    if (option.applies_to(command.task)) {
+    if (option.applies_to(command.command)) {
       names.push_back(option.name);
     } else if (option.name == name) {
-      fail_usage("{}: does not apply to {}. {}", flag, command.name, help);
+      fail_usage("{}: does not apply to {}.", flag, command.name, Remedy("{}", help));
     }
   }
   const auto close = nearest(name, names);
-  fail_usage("{}: no such flag. {}", flag,
-             close ? fmt::format("Did you mean --{}?", *close) : help);
+  fail_usage("{}: no such flag.", flag,
+             Remedy("{}", close ? fmt::format("Did you mean --{}?", *close) : help));
 }
 
-/// Values stay text here; the options' own parsers check them.
-std::map<const Option*, CLI::Option*> declare_flags(CLI::App& app, Task task) {
+std::string help_for(const Option& option) {
+  std::string text = option.help + ".";
+  if (!option.owner.empty()) text += fmt::format(" Needs {}.", option.owner_text());
+  return fmt::format("{} Default: {}.", text, option.default_text());
+}
+
+/// Values stay text here, and the options' own types check them. The help lists the flags in the
+/// order of their declaration, so for train the popular ones come first.
+std::map<const Option*, CLI::Option*> declare_flags(CLI::App& app, Command command) {
   std::map<const Option*, CLI::Option*> flags;
-  for (const Option& option : all_options()) {
-    if (!option.applies_to(task)) continue;
-    const std::string flag = "--" + option.name;
-    CLI::Option* declared = option.placeholder.empty()
-                                ? app.add_flag(flag)
-                                : app.add_option(flag)->type_name(option.placeholder)->expected(1);
-    flags[&option] = declared->description(option.help)->group(option.group)->take_last();
+  for (const bool leading : {true, false}) {
+    for (const Option& option : all_options()) {
+      if (!option.applies_to(command) ||
+          leading != (command == Command::train && option.has(trait::popular)))
+        continue;
+      const std::string flag = "--" + option.name;
+      CLI::Option* declared =
+          option.is_switch()
+              ? app.add_flag(flag)
+              : app.add_option(flag)->type_name(option.type.placeholder)->expected(1);
+      flags[&option] = declared->description(help_for(option))
+                           ->group(leading ? "Most often used" : option.heading)
+                           ->take_last();
+    }
   }
   return flags;
 }
@@ -59,7 +71,7 @@ void supply_bare_values(std::vector<std::string>& arguments) {
 
 }  // namespace
 
-std::optional<Invocation> parse_arguments(const Command& command,
+std::optional<Invocation> parse_arguments(const Subcommand& command,
                                           std::vector<std::string> arguments) {
   CLI::App app(command.summary, "residua " + command.name);
   app.allow_extras();
@@ -68,24 +80,24 @@ std::optional<Invocation> parse_arguments(const Command& command,
   for (const Recipe& recipe : built_in_recipes()) recipes.emplace_back(recipe.name);
   const CLI::Option* config_file =
       app.add_option("--config")
-          ->description("A YAML file of options, named as the flags are, or a recipe: " +
-                        join(recipes, ", ") + ". Flags win over it")
+          ->description("A YAML file whose keys are these flags, or a built-in recipe: " +
+                        join(recipes, ", ") + ". Flags win over it.")
           ->type_name("NAME|FILE")
           ->expected(1)
           ->take_last();
-  const auto flags = declare_flags(app, command.task);
+  const auto flags = declare_flags(app, command.command);
   try {
-    if (command.task == Task::monitor) supply_bare_values(arguments);
+    if (command.command == Command::monitor) supply_bare_values(arguments);
     std::ranges::reverse(arguments);  // CLI11 takes them from the back.
     app.parse(arguments);
   } catch (const CLI::CallForHelp&) {
     fmt::print("{}", app.help());
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
-    fail_usage("{}. See residua {} --help.", error.what(), command.name);
+    fail_usage("{}.", error.what(), Remedy("See residua {} --help.", command.name));
   }
 
-  Invocation invocation;
+  Invocation invocation{Request(command.command)};
   bool flags_ended = false;
   for (const std::string& argument : app.remaining()) {
     if (argument == "--" && !std::exchange(flags_ended, true)) continue;
@@ -94,23 +106,23 @@ std::optional<Invocation> parse_arguments(const Command& command,
     }
     invocation.paths.emplace_back(argument);
   }
-  RunConfig from_flags;
+  Request from_flags(command.command);
   for (const auto& [option, flag] : flags) {
     if (flag->count() == 0) continue;
     const std::string& value = flag->results().back();
     if (value.starts_with("--"))
-      fail_usage("--{}: the value is missing before {}.", option->name, value);
-    if (command.task == Task::bench && takes_list(option->name) &&
+      fail_usage(for_option(option->name), "the value is missing before {}.", value);
+    if (command.command == Command::bench && option->has(trait::sweepable) &&
         value.find(',') != std::string::npos) {
       invocation.lists[option->name] = value;
     } else {
-      option->parse(from_flags, value, "--" + option->name);
+      from_flags.set(option->name, value);
     }
   }
   if (config_file->count() > 0) {
-    invocation.config = read_config_file(config_file->results().back(), command.task);
+    invocation.request = read_config_file(config_file->results().back(), command.command);
   }
-  override_config(invocation.config, from_flags);
+  invocation.request.override_with(from_flags);
   return invocation;
 }
 

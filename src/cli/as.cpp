@@ -1,6 +1,6 @@
 #include <cstdlib>
 
-#include "backend/open.h"
+#include "backend/registry.h"
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/signals.h"
@@ -43,7 +43,7 @@ void print_native(const Translation& translation, Index ranks) {
 int run_in(World& world, Script& script) {
   const bool launched = world.size() > 1 && !variable(device_ranks_variable);
   const Translation translation =
-      translate(script, {world.size(), best_device_present(), launched});
+      translate(script, {world.size(), &backend_named(automatic_device), launched});
   Log log(world.rank(), world.size());
   if (world.leads()) log.notices(translation.notices);
   if (!script.flags.on("print-native"))
@@ -54,12 +54,12 @@ int run_in(World& world, Script& script) {
 
 int run_script(const ToolCall& call) {
   std::unique_ptr<Script> script;
-  std::optional<double> stall_timeout;
+  double stall_timeout = table_defaults().ranks.stall_timeout;
   Index devices = 1;
-  const Ending parsing = ending_of([&] {
+  const ExitStatus parsing = exit_status_of([&] {
     script = call.tool->open_script(call.arguments);
     if (script->flags.on("help")) return 0;
-    stall_timeout = native_overrides(script->flags).stall_timeout;
+    stall_timeout = settings_of(native_overrides(script->flags)).ranks.stall_timeout;
     devices = script->devices();
     return 0;
   });
@@ -69,7 +69,7 @@ int run_script(const ToolCall& call) {
   }
   if (parsing.code == 0 && devices > 1 && !find_launch_environment()) {
     // What would fail on every rank fails here.
-    const Translation translation = translate(*script, {devices, best_device_present()});
+    const Translation translation = translate(*script, {devices, &backend_named(automatic_device)});
     if (script->flags.on("print-native")) {
       Log(0, 1).notices(translation.notices);
       print_native(translation, devices);
@@ -84,7 +84,7 @@ int run_script(const ToolCall& call) {
   }
   expect_stop_signals();
   return run_with_other_ranks(parsing, stall_timeout,
-                              [&](World& world) { return run_in(world, *script); });
+                              [&](RankSession& ranks) { return run_in(ranks.world(), *script); });
 }
 
 int run_launcher(const ToolCall& call) {
@@ -113,7 +113,8 @@ int run_launcher(const ToolCall& call) {
   std::string command = shell_line(request.command);
   if (script) {
     const Index ranks = request.ranks.value();
-    const Translation translation = translate(*script, {ranks, best_device_present(), ranks > 1});
+    const Translation translation =
+        translate(*script, {ranks, &backend_named(automatic_device), ranks > 1});
     log.notices(translation.notices);
     command = translation.command.words();
   }
@@ -132,7 +133,7 @@ int as_command(const std::vector<std::string>& arguments) {
   if (!call) {
     std::vector<std::string> names;
     for (const Tool& tool : all_tools()) names.push_back(tool.name);
-    fail_usage("as {}: no such tool. {}", arguments[0], suggest(arguments[0], names));
+    fail_usage("as {}: no such tool.", arguments[0], Remedy("{}", suggest(arguments[0], names)));
   }
   if (call->tool->run != nullptr) return call->tool->run(call->arguments);
   return call->tool->open_script != nullptr ? run_script(*call) : run_launcher(*call);

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/text.h"
@@ -7,24 +9,41 @@
 #include "report/live/view.h"
 #include "report/rows.h"
 #include "report/summaries.h"
+#include "train/setup.h"
 
 namespace residua::cli {
 namespace {
 
-BenchOutcome time_one(Job& job, Output& output, LiveView& view) {
-  output.console().print(run_heading(job.summary()));
-  return run_benchmark(job, view.following(job));
+BenchOutcome time_one(RunSetup& setup, Output& output, LiveView& view) {
+  output.console().print(run_heading(setup.summary()));
+  const BenchSettings& bench = setup.settings.bench;
+  view.begin_benchmark(setup.summary(),
+                       setup.settings.length.steps + std::max<Index>(bench.untimed_steps, 1));
+  return run_benchmark(setup, [&](const StepOutcome& step, const RankTimes& times) {
+    if (step.step > 0)
+      view.count_benchmark_step({.step = step.step + 1,
+                                 .loss = bench.forward_only ? NAN : step.loss,
+                                 .own_times = times});
+  });
 }
 
-/// Why some rank cannot hold the batch, if any cannot.
-std::string lack_of_room(const Job& job) {
-  std::string own;
-  try {
-    job.check_fits({job.config.forward_only.value_or(false) ? Pass::inference : Pass::training});
-  } catch (const Error& error) {
-    own = error.what();
-  }
-  return std::ranges::max(job.world->gather(own));
+/// Says why some rank cannot hold the batch, or returns empty text if all can.
+std::string lack_of_room(const RunSetup& setup) {
+  const auto problem =
+      lack_of_memory(setup.backend(), *setup.network, setup.program_spec(setup.benchmark_passes()),
+                     setup.backend().available_bytes());
+  return std::ranges::max(setup.world->gather(problem ? problem->message() : ""));
+}
+
+/// Points to --config peak, after a run on a GPU that left its precision open.
+std::string peak_hint(const RunSetup& setup) {
+  const Backend& backend = setup.backend();
+  if (setup.request.has("precision") || backend.fastest_precision() == Precision::fp32 ||
+      backend.shares_host_memory())
+    return "";
+  return row("note", fmt::format("this is the standard workload, in {}. For a precision and batch "
+                                 "chosen for speed, run residua bench --config peak",
+                                 name_of(setup.settings.device.precision)));
 }
 
 int run_sweep(const std::vector<SweepPoint>& points, World& world, Output& output, LiveView& view) {
@@ -32,12 +51,12 @@ int run_sweep(const std::vector<SweepPoint>& points, World& world, Output& outpu
   for (const SweepPoint& point : points) {
     forget_peak_resident_bytes();
     const double began = seconds_since_process_start();
-    Job job = prepare_job(point.config, Task::bench, output.console().sink(), {.world = &world});
-    if (const std::string reason = lack_of_room(job); !reason.empty()) {
+    RunSetup setup = set_up_run(point.request, output.console().sink(), {.world = &world});
+    if (const std::string reason = lack_of_room(setup); !reason.empty()) {
       sweep.skipped.emplace_back(point.flags, reason);
       continue;
     }
-    BenchOutcome& outcome = sweep.runs.emplace_back(time_one(job, output, view));
+    BenchOutcome& outcome = sweep.runs.emplace_back(time_one(setup, output, view));
     outcome.startup_seconds -= began;
     output.console().print(bench_summary(outcome) + "\n");
     output.save_so_far(sweep_json(sweep));
@@ -51,36 +70,35 @@ int run_sweep(const std::vector<SweepPoint>& points, World& world, Output& outpu
 }  // namespace
 
 int bench_command(const Invocation& invocation) {
-  const RunConfig& config = invocation.config;
-  World& world = *invocation.world;
-  const bool sweeps = !invocation.lists.empty() || config.repeat;
-  const bool network = config.allreduce.value_or(false);
-  if (sweeps && (network || config.trace))
-    fail_usage(
-        "--allreduce and --trace take one run, not a sweep. Leave out the lists and --repeat.");
-  if (config.plan_for && (sweeps || network || world.size() > 1)) {
-    fail_usage(
-        "--plan-for compiles one step for one GPU. Leave out lists, --repeat, --allreduce and the "
-        "launcher.");
+  const Request& request = invocation.request;
+  World& world = invocation.ranks->world();
+  const bool sweeps = !invocation.lists.empty() || request.has("repeat");
+  const bool network = invocation.settings().bench.allreduce;
+  if (sweeps && (network || request.has("trace")))
+    fail_usage("--allreduce and --trace take one run, not a sweep.",
+               Remedy("Leave out the lists and --repeat."));
+  if (request.has("plan-for") && (sweeps || network || world.size() > 1)) {
+    fail_usage("--plan-for compiles one step for one GPU.",
+               Remedy("Leave out lists, --repeat, --allreduce and the launcher."));
   }
-  const std::vector<SweepPoint> points = expand_sweep(config, invocation.lists);
-  Output output(config, world);
-  LiveView view(config, Task::bench, world, output.console());
+  const std::vector<SweepPoint> points = expand_sweep(request, invocation.lists);
+  Output output(invocation.settings().output, world);
+  LiveView view(request, *invocation.ranks, output.console());
   if (sweeps) return run_sweep(points, world, output, view);
   if (network) {
-    const AllReduceOutcome outcome = time_all_reduce(config, world, output.console().sink());
+    const AllReduceOutcome outcome = time_all_reduce(request, world, output.console().sink());
     output.finish(allreduce_summary(outcome), allreduce_json(outcome));
     return exit_code_for(verdict_of(outcome.checks));
   }
-  Job job = prepare_job(config, Task::bench, output.console().sink(), {.world = &world});
-  if (config.plan_for) {
-    output.console().print(run_heading(job.summary()));
-    const StepPlan plan = plan_step(job);
-    output.finish(step_plan_summary(config, plan), step_plan_json(plan));
+  RunSetup setup = set_up_run(request, output.console().sink(), {.world = &world});
+  if (request.has("plan-for")) {
+    output.console().print(run_heading(setup.summary()));
+    const StepPlan plan = plan_step(setup);
+    output.finish(step_plan_summary(plan, request.has("precision")), step_plan_json(plan));
     return 0;
   }
-  const BenchOutcome outcome = time_one(job, output, view);
-  output.finish(bench_summary(outcome) + peak_hint(config, job), bench_json(outcome));
+  const BenchOutcome outcome = time_one(setup, output, view);
+  output.finish(bench_summary(outcome) + peak_hint(setup), bench_json(outcome));
   return exit_code_for(outcome.verdict);
 }
 

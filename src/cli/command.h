@@ -4,17 +4,23 @@
 #include <string>
 #include <vector>
 
+#include "comm/rank_session.h"
+#include "config/defaults.h"
 #include "report/output.h"
 
 namespace residua::cli {
 
 /// A parsed command line.
 struct Invocation {
-  RunConfig config;
-  std::vector<std::filesystem::path> paths;
-  /// Of bench: the flags that have several values, which `config` lacks.
-  std::map<std::string, std::string> lists;
-  World* world = &World::alone();
+  Request request;
+  /// The arguments that are not flags.
+  std::vector<std::filesystem::path> paths = {};
+  /// The flags of bench that were given several values. `request` lacks them.
+  std::map<std::string, std::string> lists = {};
+  /// This is null for a command that runs on one process.
+  RankSession* ranks = nullptr;
+
+  [[nodiscard]] RunSettings settings() const { return settings_of(request); }
 };
 
 // Each returns the exit code.
@@ -46,10 +52,10 @@ int as_command(const std::vector<std::string>& arguments);
 /// or with a replaced tool's script.
 void resolve_program(std::vector<std::string>& command);
 
-struct Command {
+struct Subcommand {
   /// One word, or two.
   std::string name;
-  Task task;
+  Command command;
   std::string summary;
   int (*run)(const Invocation&);
   /// What the arguments that are not flags mean. Empty if it takes none.

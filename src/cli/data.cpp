@@ -5,27 +5,30 @@
 #include "data/tools/preview.h"
 #include "report/data_reports.h"
 #include "train/input.h"
+#include "train/setup.h"
 
 namespace residua::cli {
 namespace {
 
 /// The data set is the first path, and where to write may be the second.
-RunConfig config_of(const Invocation& invocation, bool writes) {
-  RunConfig config = invocation.config;
+Request request_of(const Invocation& invocation, bool writes) {
+  Request request = invocation.request;
   auto path = invocation.paths.begin();
-  if (path != invocation.paths.end()) config.data = (path++)->string();
-  if (path != invocation.paths.end() && writes && !config.out) config.out = (path++)->string();
-  if (path != invocation.paths.end()) {
-    fail_usage("{}: one path too many. Give a folder, or put a pattern in quotes.", path->string());
-  }
-  if (!config.data) fail_usage("the data set is missing. Add its path.");
-  return config;
+  if (path != invocation.paths.end()) request.set("data", (path++)->string());
+  if (path != invocation.paths.end() && writes && !request.has("out"))
+    request.set("out", (path++)->string());
+  if (path != invocation.paths.end())
+    fail_usage(in_file(*path), "one path too many.",
+               Remedy("Give a folder, or put a pattern in quotes."));
+  if (!request.has("data")) fail_usage("the data set is missing.", Remedy("Add its path."));
+  return request;
 }
 
-/// With one list of classes for both splits.
-Splits open_all(const RunConfig& config, Task task, const EventSink& sink) {
-  use_threads(config, sink);
-  Splits data = open_data(config, task, sink);
+/// Opens both splits, with one list of classes.
+Splits open_all(const Request& request, const EventSink& sink) {
+  const RunSettings settings = settings_of(request);
+  use_threads(settings.device.threads, sink);
+  Splits data = open_data(settings.data, request.command(), notices_to(sink));
   if (data.train && data.validation) {
     adopt_classes(*data.validation, data.train->classes, {"the training split"});
   }
@@ -35,8 +38,8 @@ Splits open_all(const RunConfig& config, Task task, const EventSink& sink) {
 }  // namespace
 
 int data_check_command(const Invocation& invocation) {
-  const RunConfig config = config_of(invocation, /*writes=*/false);
-  Output output(config);
+  const Request request = request_of(invocation, /*writes=*/false);
+  Output output(settings_of(request).output);
   std::vector<std::string> warnings;
   const EventSink sink = [&, console = output.console().sink()](const Event& happened) {
     if (const auto* warning = std::get_if<event::Warning>(&happened)) {
@@ -44,75 +47,77 @@ int data_check_command(const Invocation& invocation) {
     }
     console(happened);
   };
-  const Splits data = open_all(config, Task::data_check, sink);
+  const Splits data = open_all(request, sink);
   std::map<std::string, SplitCheck> checks;
   bool clean = true;
   for (const auto& [name, set] : {std::pair{"train", &data.train}, {"val", &data.validation}}) {
     if (!*set) continue;
     const SplitCheck& check = checks[name] =
-        check_images(**set, decoding_of(config), notices_to(sink));
+        check_images(**set, with_given_options({}, request).decoding, notices_to(sink));
     const auto dark = intensity_warning((*set)->origin, check.deep_peak, check.deep_brightest);
     if (dark) sink(event::Warning{*dark});
     clean = clean && check.bad.empty();
   }
   const auto& classes = (data.train ? data.train : data.validation).value().classes;
-  const Report report = check_report(config.data.value(), classes, checks, warnings);
+  const Report report = check_report(request.text("data").value(), classes, checks, warnings);
   output.finish(report.summary, report.json);
   return clean ? 0 : static_cast<int>(ErrorKind::data);
 }
 
 int data_bench_command(const Invocation& invocation) {
-  const RunConfig config = config_of(invocation, /*writes=*/false);
-  Output output(config);
-  const Report report =
-      input_report(time_input(prepare_job(config, Task::data_bench, output.console().sink())));
+  const Request request = request_of(invocation, /*writes=*/false);
+  Output output(settings_of(request).output);
+  const Report report = input_report(time_input(set_up_run(request, output.console().sink())));
   output.finish(report.summary, report.json);
   return 0;
 }
 
 int data_pack_command(const Invocation& invocation) {
-  const RunConfig config = config_of(invocation, /*writes=*/true);
-  if (!config.out) fail_usage("--out is missing. Give a folder for the records.");
-  Output output(config);
+  const Request request = request_of(invocation, /*writes=*/true);
+  const RunSettings settings = settings_of(request);
+  if (!request.has("out"))
+    fail_usage("--out is missing.", Remedy("Give a folder for the records."));
+  Output output(settings_of(request).output);
   const EventSink sink = output.console().sink();
-  PackOptions options{.folder = *config.out,
-                      .shards = config.shards,
-                      .shrink = config.shrink,
-                      .decoding = decoding_of(config),
-                      .max_bad_images = config.max_bad_images,
-                      .notices = notices_to(sink)};
-  if (config.quality) options.quality = static_cast<int>(*config.quality);
+  const PackOptions options{settings.output.out,
+                            if_set(settings.pack.shards),
+                            if_set(settings.pack.shrink),
+                            static_cast<int>(settings.pack.quality),
+                            with_given_options({}, request).decoding,
+                            if_set(settings.loader.max_bad_images),
+                            notices_to(sink)};
   const Report report =
-      pack_report(*config.out, pack_records(open_all(config, Task::data_pack, sink), options));
+      pack_report(settings.output.out, pack_records(open_all(request, sink), options));
   output.finish(report.summary, report.json);
   return 0;
 }
 
 int data_index_command(const Invocation& invocation) {
-  const RunConfig config = config_of(invocation, /*writes=*/true);
-  Output output(config);
+  const Request request = request_of(invocation, /*writes=*/true);
+  Output output(settings_of(request).output);
   const EventSink sink = output.console().sink();
-  use_threads(config, sink);
-  const Report report =
-      index_report(write_dali_indexes(config.data.value(), config.out, notices_to(sink)));
+  use_threads(settings_of(request).device.threads, sink);
+  const Report report = index_report(
+      write_dali_indexes(request.text("data").value(), request.text("out"), notices_to(sink)));
   output.finish(report.summary, report.json);
   return 0;
 }
 
 int data_preview_command(const Invocation& invocation) {
-  const RunConfig config = config_of(invocation, /*writes=*/true);
-  const std::string out = config.out.value_or("preview.png");
-  check_writable(out, "--out");
-  Output output(config);
-  const Job job = prepare_job(config, Task::data_preview, output.console().sink());
-  Loader loader = job.make_loader(job.data.train.value(), /*training=*/true);
+  const Request request = request_of(invocation, /*writes=*/true);
+  const std::string out = request.text("out").value_or("preview.png");
+  check_writable(out, "out");
+  Output output(settings_of(request).output);
+  const RunSetup setup = set_up_run(request, output.console().sink());
+  Loader loader = setup.make_loader(/*training=*/true);
   const Batch& batch = loader.load(0);
   std::vector<std::string> labels;
   for (Index slot = 0; slot < batch.shape.n; ++slot) {
-    labels.push_back(batch.weights[slot] > 0 ? job.card.classes[batch.labels[slot]] : "(damaged)");
+    labels.push_back(batch.weights[slot] > 0 ? setup.card.classes[batch.labels[slot]]
+                                             : "(damaged)");
     if (const Partner partner = batch.partners[slot]; partner.share > 0) {
       labels.back() +=
-          fmt::format(" + {:.0f}% {}", 100 * partner.share, job.card.classes[partner.label]);
+          fmt::format(" + {:.0f}% {}", 100 * partner.share, setup.card.classes[partner.label]);
     }
   }
   write_file_atomically(out, {encode_png(contact_sheet(batch))});

@@ -1,22 +1,22 @@
 #include "base/error.h"
 #include "base/files.h"
-#include "bench/diagnosis/own_check.h"
-#include "bench/diagnosis/saved.h"
-#include "bench/diagnosis/trials.h"
 #include "cli/command.h"
 #include "cli/ending.h"
+#include "diagnose/own_check.h"
+#include "diagnose/saved.h"
+#include "diagnose/trials.h"
 #include "report/rows.h"
 #include "report/verdicts.h"
 
 namespace residua::cli {
 namespace {
 
-Expectations expectations_in(const RunConfig& config) {
-  Expectations expectations;
-  if (config.tolerance) expectations.tolerance = *config.tolerance;
-  expectations.gpus = config.expect_gpus;
-  expectations.only_cpus = names_a_cpu(config);
-  if (config.baseline) expectations.baseline = read_baseline(*config.baseline);
+Expectations expectations_in(const RunSettings& settings) {
+  const VerdictSettings& verdict = settings.verdict;
+  Expectations expectations{verdict.tolerance, if_set(verdict.expect_gpus)};
+  expectations.only_cpus =
+      settings.device.kind != automatic_device && !backend_named(settings.device.kind).is_gpu;
+  if (!verdict.baseline.empty()) expectations.baseline = read_baseline(verdict.baseline);
   return expectations;
 }
 
@@ -28,24 +28,25 @@ int conclude(Output& output, const Diagnosis& diagnosis) {
 class DiagnosisRun {
  public:
   /// Does all that needs no other rank.
-  explicit DiagnosisRun(RunConfig flags)
-      : config_(std::move(flags)),
-        expectations_(expectations_in(config_)),
-        folder_(diagnosis_folder(config_.out)),
+  explicit DiagnosisRun(const Request& request)
+      : settings_(settings_of(request)),
+        expectations_(expectations_in(settings_)),
+        folder_(diagnosis_folder(if_set(settings_.output.out))),
         rank_(find_launch_environment().value_or(LaunchEnvironment{}).rank),
-        console_(config_.json == "-" ? stderr : stdout, rank_) {
+        console_(settings_.output.json == "-" ? stderr : stdout, rank_) {
     const std::optional<Baseline>& baseline = expectations_.baseline;
     const Workload work =
-        choose_workload(config_, baseline ? std::optional(baseline->workload) : std::nullopt);
+        choose_workload(request, baseline ? std::optional(baseline->workload) : std::nullopt);
     if (baseline) check_comparable(*baseline, work);
     if (rank_ == 0) {
-      create_folder(folder_, "--out");
+      create_folder(folder_, "out");
       if (baseline) {
-        refuse_overwriting(config_.json, "--json", {baseline->file});
-        refuse_overwriting(joint_result_file(folder_), "--out", {baseline->file});
+        refuse_overwriting(settings_.output.json, "json", {baseline->file});
+        refuse_overwriting(joint_result_file(folder_), "out", {baseline->file});
       }
-      check_writable(joint_result_file(folder_), "--out");
-      if (config_.json && *config_.json != "-") check_writable(*config_.json, "--json");
+      check_writable(joint_result_file(folder_), "out");
+      if (request.has("json") && settings_.output.json != "-")
+        check_writable(settings_.output.json, "json");
     }
     console_.print(
         row("model", fmt::format("{} in {}, batches of {} images of {} pixels", work.model,
@@ -53,21 +54,22 @@ class DiagnosisRun {
         row("output", folder_.string()) +
         row("", "should the job be lost, residua diagnose --from reads what is there"));
     announce("each device's arithmetic");
-    own_ = check_own_device(config_, work);
+    own_ = check_own_device(settings_, work);
     if (own_.refused && own_.ranks == 1) fail_usage("{}", own_.failures.front());
     save(own_);
   }
 
-  int run_with(World& world) {
-    world.set_stall_timeout(config_.stall_timeout.value_or(default_stall_timeout));
-    Output output(config_, world);
+  int run_with(RankSession& ranks) {
+    World& world = ranks.world();
+    ranks.set_stall_timeout(settings_.ranks.stall_timeout);
+    Output output(settings_.output, world);
     const TrialHooks hooks{[this](const std::string& phase) { announce(phase); },
                            [this](const Evidence& own) { save(own); },
                            [this](const ClusterEvidence& all) { std::ignore = save_all(all); },
                            output.console().sink()};
-    const ClusterEvidence evidence = run_trials(config_, world, own_, expectations_, hooks);
+    const ClusterEvidence evidence = run_trials(settings_, world, own_, expectations_, hooks);
     return std::stoi(
-        world.on_leader([&] { return std::to_string(conclude(output, save_all(evidence))); }));
+        world.from_leader([&] { return std::to_string(conclude(output, save_all(evidence))); }));
   }
 
  private:
@@ -89,7 +91,7 @@ class DiagnosisRun {
     Diagnosis diagnosis = judge({{own}}, alone);
     diagnosis.folder = folder_.string();
     try {
-      create_folder(folder_, "--out");
+      create_folder(folder_, "out");
       write_file_atomically(own_result_file(folder_, own), {diagnosis_json(diagnosis)});
     } catch (const Error& error) {
       if (!std::exchange(warned_, true))
@@ -97,7 +99,7 @@ class DiagnosisRun {
     }
   }
 
-  RunConfig config_;
+  RunSettings settings_;
   Expectations expectations_;
   std::filesystem::path folder_;
   int rank_;
@@ -109,19 +111,19 @@ class DiagnosisRun {
 }  // namespace
 
 int diagnose_command(const Invocation& invocation) {
-  const RunConfig& config = invocation.config;
-  if (config.from) {
-    Output output(config);
-    return conclude(output, judge_saved(*config.from, expectations_in(config)));
+  const RunSettings settings = invocation.settings();
+  if (!settings.verdict.from.empty()) {
+    Output output(settings.output);
+    return conclude(output, judge_saved(settings.verdict.from, expectations_in(settings)));
   }
   std::optional<DiagnosisRun> run;
-  const Ending own_part = ending_of([&] {
-    run.emplace(config);
+  const ExitStatus own_part = exit_status_of([&] {
+    run.emplace(invocation.request);
     return 0;
   });
   // Others may still be at their own checks, or waiting for one that hangs.
-  return run_with_other_ranks(own_part, 2 * own_check_patience(config) + 60,
-                              [&](World& world) { return run.value().run_with(world); });
+  return run_with_other_ranks(own_part, 2 * own_check_patience(settings.ranks.stall_timeout) + 60,
+                              [&](RankSession& ranks) { return run.value().run_with(ranks); });
 }
 
 }  // namespace residua::cli

@@ -50,7 +50,8 @@ void set_flag(LaunchFlags& flags, const std::string& flag,
   if (flag == "-np" || flag == "--np" || flag == "-n") {
     request.ranks = number_for(flag, value(), 1, max_ranks);
   } else if (flag == "-H" || flag == "--hosts" || flag == "--hostfile" || flag == "-hostfile") {
-    if (!request.hosts.empty()) fail_usage("{}: the hosts are given twice. Keep one.", flag);
+    if (!request.hosts.empty())
+      fail_usage("{}: the hosts are given twice.", flag, Remedy("Keep one."));
     request.hosts = flag.ends_with("file") ? read_hostfile(value()) : parse_hosts(value(), flag);
   } else if (flag == "-p" || flag == "--ssh-port") {
     request.ssh_port = number_for(flag, value(), 1, 65535);
@@ -69,10 +70,8 @@ void set_flag(LaunchFlags& flags, const std::string& flag,
   } else if (flag == "--help" || flag == "-h") {
     flags.wants_help = true;
   } else {
-    fail_usage(
-        "{}: launch has no such flag; a command's own flags follow its name. See residua launch "
-        "--help.",
-        flag);
+    fail_usage("{}: launch has no such flag; a command's own flags follow its name.", flag,
+               Remedy("See residua launch --help."));
   }
 }
 
@@ -112,8 +111,8 @@ void resolve_program(std::vector<std::string>& command) {
   } else if (const auto program = find_program(command.front())) {
     command.front() = program->string();
   } else {
-    fail_usage("{}: no such command or program. {}", command.front(),
-               suggest(command.front(), own_commands));
+    fail_usage("{}: no such command or program.", command.front(),
+               Remedy("{}", suggest(command.front(), own_commands)));
   }
 }
 

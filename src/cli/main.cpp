@@ -9,41 +9,43 @@
 namespace residua::cli {
 namespace {
 
-std::vector<Command> all_commands() {
+std::vector<Subcommand> all_commands() {
   return {
-      {"train", Task::train, "Train a network; with no --data, on a bundled sample", train_command},
-      {"bench", Task::bench, "Time the step; with no --data, on synthetic images", bench_command,
+      {"train", Command::train, "Train a network; with no --data, on a bundled sample",
+       train_command},
+      {"bench", Command::bench, "Time the step; with no --data, on synthetic images", bench_command,
        "",
        "Lists make a sweep, as in --model resnet18,resnet50 --batch-size 32,64. So do those of "
        "--global-batch-size, --image-size and --precision."},
-      {"verify", Task::verify, "Check a device against the reference", verify_command},
-      {"eval", Task::eval, "Score weights on labelled images", eval_command},
-      {"predict", Task::predict, "Classify images", predict_command,
+      {"verify", Command::verify, "Check a device against the reference", verify_command},
+      {"eval", Command::eval, "Score weights on labelled images", eval_command},
+      {"predict", Command::predict, "Classify images", predict_command,
        "Every other argument is an image or a folder of images."},
-      {"export", Task::export_model, "Write weights as an ONNX model", export_command},
-      {"fetch", Task::fetch, "Download weights or a data set into the cache, for offline nodes",
+      {"export", Command::export_model, "Write weights as an ONNX model", export_command},
+      {"fetch", Command::fetch, "Download weights or a data set into the cache, for offline nodes",
        fetch_command,
        "Every other argument is cifar10, fashion-mnist, or weights such as "
        "hf:timm/resnet50.a1_in1k."},
-      {"monitor", Task::monitor, "Show the processors and GPUs of this node, or of every rank's",
+      {"monitor", Command::monitor, "Show the processors and GPUs of this node, or of every rank's",
        monitor_command},
-      {"diagnose", Task::diagnose, "Check and time every device, and name the bad ones",
+      {"diagnose", Command::diagnose, "Check and time every device, and name the bad ones",
        diagnose_command},
-      {"compare", Task::compare, "Tell whether a benchmark has got slower", compare_command,
+      {"compare", Command::compare, "Tell whether a benchmark has got slower", compare_command,
        "The other arguments are two results of bench --json: the old one and the new."},
-      {"report", Task::report, "Draw runs and benchmarks in one HTML file", report_command,
+      {"report", Command::report, "Draw runs and benchmarks in one HTML file", report_command,
        "Every other argument is a run's folder or a JSON result. --out names the file, by default "
        "report.html."},
-      {"data check", Task::data_check, "Read and decode every image of a data set",
+      {"data check", Command::data_check, "Read and decode every image of a data set",
        data_check_command, "The other argument is the data set's path."},
-      {"data bench", Task::data_bench, "Time the training input alone", data_bench_command,
+      {"data bench", Command::data_bench, "Time the training input alone", data_bench_command,
        "The other argument is the data set's path."},
-      {"data pack", Task::data_pack, "Write a data set as sharded TFRecords", data_pack_command,
+      {"data pack", Command::data_pack, "Write a data set as sharded TFRecords", data_pack_command,
        "The other argument is the data set's path. --out names a folder."},
-      {"data index", Task::data_index, "Write DALI's index files for TFRecords", data_index_command,
+      {"data index", Command::data_index, "Write DALI's index files for TFRecords",
+       data_index_command,
        "The other argument is a TFRecord file or a folder of them. --out names a folder, by "
        "default idx_files beside them."},
-      {"data preview", Task::data_preview, "Draw a training batch as a picture",
+      {"data preview", Command::data_preview, "Draw a training batch as a picture",
        data_preview_command,
        "The other argument is the data set's path. --out names a PNG file, by default "
        "preview.png."}};
@@ -53,7 +55,7 @@ std::string overview() {
   std::string text =
       "Residua trains and benchmarks ResNet-family networks.\n\n"
       "Usage: residua COMMAND [FLAGS]\n\n";
-  for (const Command& command : all_commands()) {
+  for (const Subcommand& command : all_commands()) {
     text += fmt::format("  {:<14}{}\n", command.name, command.summary);
   }
   text += fmt::format("  {:<14}{}\n", "launch", "Start a command on many ranks");
@@ -62,19 +64,19 @@ std::string overview() {
   return text + "\nresidua COMMAND --help lists a command's flags.\n";
 }
 
-int run_as_job(const Command& command, const std::vector<std::string>& arguments) {
+int run_as_job(const Subcommand& command, const std::vector<std::string>& arguments) {
   std::optional<Invocation> invocation;
-  const Ending parsing = ending_of([&] {
+  const ExitStatus parsing = exit_status_of([&] {
     invocation = parse_arguments(command, arguments);
     return 0;
   });
   if (!invocation && parsing.code == 0) return 0;
-  if (command.task == Task::train) expect_stop_signals();
-  return run_with_other_ranks(parsing, invocation ? invocation->config.stall_timeout : std::nullopt,
-                              [&](World& world) {
-                                invocation.value().world = &world;
-                                return command.run(invocation.value());
-                              });
+  if (command.command == Command::train) expect_stop_signals();
+  const RunSettings settings = invocation ? invocation->settings() : table_defaults();
+  return run_with_other_ranks(parsing, settings.ranks.stall_timeout, [&](RankSession& ranks) {
+    invocation.value().ranks = &ranks;
+    return command.run(invocation.value());
+  });
 }
 
 int dispatch(std::vector<std::string> arguments) {
@@ -103,17 +105,17 @@ int dispatch(std::vector<std::string> arguments) {
   if (name == "launch") return launch_command(rest);
   if (name == "as") return as_command(rest);
   std::vector<std::string> names{"launch", "as"};
-  for (const Command& command : all_commands()) {
+  for (const Subcommand& command : all_commands()) {
     names.push_back(command.name);
     if (command.name != name) continue;
-    if (std::ranges::count(std::array{Task::train, Task::bench, Task::eval, Task::monitor},
-                           command.task) > 0) {
+    if (is_any_of(command.command,
+                  Command::train | Command::bench | Command::eval | Command::monitor)) {
       return run_as_job(command, rest);
     }
     const auto invocation = parse_arguments(command, rest);
     return invocation ? command.run(*invocation) : 0;
   }
-  fail_usage("{}: no such command. {}", name, suggest(name, names));
+  fail_usage("{}: no such command.", name, Remedy("{}", suggest(name, names)));
 }
 
 }  // namespace
@@ -121,7 +123,7 @@ int dispatch(std::vector<std::string> arguments) {
 
 int main(int count, char** arguments) {
   using namespace residua;
-  const Ending ending = cli::ending_of([&] {
+  const ExitStatus ending = cli::exit_status_of([&] {
     // A link that is named after a tool acts as that tool.
     if (compat::find_tool(arguments[0]) != nullptr)
       return cli::as_command({arguments, arguments + count});

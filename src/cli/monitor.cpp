@@ -16,30 +16,30 @@ namespace {
 constexpr double for_ever = 1e12;
 constexpr double seconds_for_a_first_word = 10;
 
-void show(const RunConfig& config, const Json& status, const std::string& heading) {
-  if (config.json == "-") {
+void show(const std::string& json, const Json& status, const std::string& heading) {
+  if (json == "-") {
     Console(stdout).print(text_of(status, -1));
     return;
   }
-  if (config.json) write_file_atomically(*config.json, {text_of(status)});
+  if (!json.empty()) write_file_atomically(json, {text_of(status)});
   show_frame((shows_frames_in_place() ? heading : "") + local_time("%Y-%m-%d %H:%M:%S\n") +
              node_table(status) + "\n");
 }
 
-void lead(const RunConfig& config, const LiveView& view, Output& output) {
+void lead(const RunSettings& settings, const LiveView& view, Output& output) {
   const Board& board = view.board();
   sleep_until(Stopwatch(), seconds_for_a_first_word, [&] { return board.heard_from_all(); });
-  const double duration = config.duration.value_or(for_ever);
+  const double duration = settings.length.duration > 0 ? settings.length.duration : for_ever;
   const Stopwatch clock;
-  if (config.watch) {
+  if (settings.monitor.watch > 0) {
     double due = 0;
     while (due < duration && sleep_until(clock, due)) {
-      show(config, board.status(), view.directions());
+      show(settings.output.json, board.status(), view.directions());
       due = std::max(due + view.interval_seconds(), clock.seconds());
     }
     return;
   }
-  if (config.serve || config.duration) sleep_until(clock, duration);
+  if (!settings.monitor.serve.empty() || settings.length.duration > 0) sleep_until(clock, duration);
   const Json status = board.status();
   output.finish(node_table(status), text_of(status));
 }
@@ -47,19 +47,19 @@ void lead(const RunConfig& config, const LiveView& view, Output& output) {
 }  // namespace
 
 int monitor_command(const Invocation& invocation) {
-  const RunConfig& config = invocation.config;
-  World& world = *invocation.world;
-  Output output(config, world);
-  const LiveView view(config, Task::monitor, world, output.console());
+  const RunSettings settings = invocation.settings();
+  RankSession& ranks = *invocation.ranks;
+  Output output(settings.output, ranks.world());
+  const LiveView view(invocation.request, ranks, output.console());
   count_stop_signals();
   // A silent node is shown as stale, and may come back.
-  world.set_stall_timeout(for_ever);
-  const auto end_soon = [&] { world.set_stall_timeout(seconds_for_a_first_word); };
+  ranks.set_stall_timeout(for_ever);
+  const auto end_soon = [&] { ranks.set_stall_timeout(seconds_for_a_first_word); };
   try {
-    if (world.leads()) {
-      lead(config, view, output);
+    if (ranks.world().leads()) {
+      lead(settings, view, output);
     } else {
-      sleep_until(Stopwatch(), for_ever, [&] { return world.leader_has_ended(); });
+      sleep_until(Stopwatch(), for_ever, [&] { return ranks.leader_has_ended(); });
     }
   } catch (...) {
     end_soon();

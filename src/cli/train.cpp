@@ -3,6 +3,7 @@
 #include "report/json.h"
 #include "report/live/view.h"
 #include "report/summaries.h"
+#include "train/training.h"
 
 namespace residua::cli {
 namespace {
@@ -17,14 +18,15 @@ Next, try (from a checkout, write ./run for residua):
 }  // namespace
 
 int train_command(const Invocation& invocation) {
-  Output output(invocation.config, *invocation.world);
-  LiveView view(invocation.config, Task::train, *invocation.world, output.console());
-  Job job = prepare_job(invocation.config, Task::train,
-                        view.following(with_metrics_files(output.console().sink())),
-                        {.world = invocation.world});
-  const TrainingOutcome outcome = run_training(job);
+  World& world = invocation.ranks->world();
+  Output output(invocation.settings().output, world);
+  LiveView view(invocation.request, *invocation.ranks, output.console());
+  RunSetup setup = set_up_training(invocation.request,
+                                   view.following(with_metrics_files(output.console().sink())),
+                                   {.world = &world});
+  const TrainingOutcome outcome = run_training(setup);
   output.finish(training_summary(outcome) +
-                    (invocation.config.data || !outcome.finished ? "" : what_to_try_next),
+                    (setup.request.has("data") || !outcome.finished ? "" : what_to_try_next),
                 training_json(outcome));
   return outcome.finished ? 0 : stopped_early;
 }

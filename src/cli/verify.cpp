@@ -1,26 +1,30 @@
-#include "backend/cuda_module.h"
 #include "cli/command.h"
+#include "engine/device.h"
 #include "report/json.h"
 #include "report/summaries.h"
 
 namespace residua::cli {
 namespace {
 
-VerifyOutcome verify(RunConfig config, const EventSink& sink) {
-  if (!config.plan_for) {
-    const auto backend = open_device(config, Task::verify, sink);
-    return verify_device(*backend, config.precision.value());
+VerifyOutcome verify(const Request& request, const EventSink& sink) {
+  const DeviceSettings asked = settings_of(request).device;
+  if (asked.plan_for.empty()) {
+    const RankDevice device = open_rank_device(request, World::alone(), sink);
+    return verify_device(*device.backend, device.choice.precision);
   }
-  require_cuda_for_planning(config.device.value_or(DeviceKind::cuda));
-  if (config.auto_precision) std::ignore = open_device(config, Task::verify, sink);
-  return verify_plans(open_cuda_planner(*config.plan_for), config.precision);
+  // With no precision given, plans are sought in each that the chip has.
+  std::optional<Precision> precision;
+  if (request.has("precision")) precision = asked.precision;
+  if (request.is_auto("precision"))
+    precision = open_rank_device(request, World::alone(), sink).choice.precision;
+  return verify_plans(planning_backend(asked.kind).planner(asked.plan_for), precision);
 }
 
 }  // namespace
 
 int verify_command(const Invocation& invocation) {
-  Output output(invocation.config);
-  const VerifyOutcome outcome = verify(invocation.config, output.console().sink());
+  Output output(invocation.settings().output);
+  const VerifyOutcome outcome = verify(invocation.request, output.console().sink());
   output.finish(verify_summary(outcome), verify_json(outcome));
   return exit_code_for(verdict_of(outcome.checks));
 }

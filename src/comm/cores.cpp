@@ -82,24 +82,25 @@ CoreShare share_cores(const std::vector<CoreList>& masks, std::size_t own) {
   return {{first, first + each}, static_cast<int>(each)};
 }
 
-Seat take_seat(World& world, bool bind) {
+CoreAssignment assign_cores(World& world, bool bind) {
   const std::vector<std::string> all = world.gather(std::string(bytes_in(own_mask())));
   const std::vector<int> neighbours = world.neighbours();
   std::vector<CoreList> masks;
   masks.reserve(neighbours.size());
   for (const int rank : neighbours) masks.push_back(values_in<CoreList>(all[rank]));
   const std::size_t own = std::ranges::find(neighbours, world.rank()) - neighbours.begin();
-  Seat seat{share_cores(masks, own), confinement_warning(masks), static_cast<int>(own)};
+  CoreAssignment assignment{share_cores(masks, own), confinement_warning(masks),
+                            static_cast<int>(own)};
   if (const auto quota = read_cgroup_limits().cores) {
     const int part = static_cast<int>(*quota / static_cast<double>(neighbours.size()));
-    seat.share.threads = std::clamp(part, 1, seat.share.threads);
+    assignment.share.threads = std::clamp(part, 1, assignment.share.threads);
   }
   if (bind) {
-    bind_to(seat.share.cores);
+    bind_to(assignment.share.cores);
   } else {
-    seat.share.cores = masks[own];
+    assignment.share.cores = masks[own];
   }
-  return seat;
+  return assignment;
 }
 
 std::string describe_cores(CoreList cores) {

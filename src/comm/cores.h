@@ -20,7 +20,7 @@ struct CoreShare {
 /// masks merely overlap, only the threads are shared out.
 [[nodiscard]] CoreShare share_cores(const std::vector<CoreList>& masks, std::size_t own);
 
-struct Seat {
+struct CoreAssignment {
   CoreShare share;
   /// Set if the launcher leaves most of the host idle.
   std::optional<std::string> warning;
@@ -30,7 +30,7 @@ struct Seat {
 
 /// Agrees with the host's other ranks on cores, and with `bind` moves this thread, and those that
 /// it starts later, onto its own.
-[[nodiscard]] Seat take_seat(World& world, bool bind);
+[[nodiscard]] CoreAssignment assign_cores(World& world, bool bind);
 
 /// As in "0-3,8".
 [[nodiscard]] std::string describe_cores(CoreList cores);

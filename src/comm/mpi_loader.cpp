@@ -70,17 +70,15 @@ fs::path module_after_loading_library(const LaunchEnvironment& launch) {
     const bool open_mpi = dlsym(library, "ompi_mpi_comm_world") != nullptr;
     if (std::ranges::count(launch.families, open_mpi ? MpiFamily::openmpi : MpiFamily::mpich) ==
         0) {
-      fail_usage(
-          "started by {}, which {} cannot join, being of the other family of MPI. Use that MPI's "
-          "own launcher, or the launcher's own library.",
-          launch.launcher, file.string());
+      fail_usage("started by {}, which {} cannot join, being of the other family of MPI.",
+                 launch.launcher, file.string(),
+                 Remedy("Use that MPI's own launcher, or the launcher's own library."));
     }
     return module_path(open_mpi ? "openmpi" : "mpich");
   }
   fail_usage(
-      "started by {}, but its MPI library does not load ({}). Load the MPI's environment module, "
-      "or name the library in RESIDUA_MPI_LIBRARY.",
-      launch.launcher, reason);
+      "started by {}, but its MPI library does not load ({}).", launch.launcher, reason,
+      Remedy("Load the MPI's environment module, or name the library in RESIDUA_MPI_LIBRARY."));
 }
 
 }  // namespace
@@ -97,12 +95,13 @@ const ResiduaMpi& load_mpi(const LaunchEnvironment& launch) {
     loaded = open_for_good(module);
   }
   if (loaded == nullptr) {
-    fail_usage("the MPI module does not load: {}. Build one with this MPI's mpicc.", dlerror());
+    fail_usage("the MPI module does not load: {}.", dlerror(),
+               Remedy("Build one with this MPI's mpicc."));
   }
   decltype(&residua_mpi) entry = nullptr;
   find_symbol(loaded, "residua_mpi", entry);
   if (entry()->version < 1 || entry()->version > residua_mpi_version) {
-    fail_usage("{}: is for another version of Residua. Build it again.", module.string());
+    fail_usage(in_file(module), "is for another version of Residua.", Remedy("Build it again."));
   }
   return *entry();
 }

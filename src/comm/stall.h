@@ -40,7 +40,7 @@ struct Heartbeat {
 static_assert(sizeof(Heartbeat) == residua_mpi_note_bytes);
 
 /// How a rank, or the whole job, ended.
-struct Ending {
+struct ExitStatus {
   int code = 0;
   std::string error = {};
 };

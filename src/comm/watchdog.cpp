@@ -33,12 +33,12 @@ void print_error(const std::string& text) {
 }  // namespace
 
 Watchdog::Watchdog(const ResiduaMpi& mpi, LaunchEnvironment launch, double timeout,
-                   Bulletins& bulletins)
+                   Mailbox& mailbox)
     : mpi_(mpi),
       launch_(std::move(launch)),
       timeout_(timeout),
       parent_(getppid()),
-      bulletins_(bulletins),
+      mailbox_(mailbox),
       judge_([this] { judge(); }) {}
 
 Watchdog::~Watchdog() {
@@ -76,7 +76,7 @@ bool Watchdog::leader_has_ended() {
   return peers_.front().last.activity == Activity::ended;
 }
 
-Ending Watchdog::end(const Ending& own) {
+ExitStatus Watchdog::end(const ExitStatus& own) {
   std::unique_lock lock(mutex_);
   Heartbeat& beat = peers_[rank_].last;
   beat = {rank_, Activity::ended, 0, own.code};
@@ -95,7 +95,7 @@ void Watchdog::give_up() {
   std::this_thread::sleep_for(std::chrono::duration<double>(patience + 0.2));
   lock.lock();
   abort_job(verdict(patience).value_or(
-      Ending{1, fmt::format("{}: MPI reported a failure. Check the network.", lost_contact)}));
+      ExitStatus{1, fmt::format("{}: MPI reported a failure. Check the network.", lost_contact)}));
 }
 
 void Watchdog::pass_heartbeats() {
@@ -120,8 +120,8 @@ void Watchdog::pass_heartbeats() {
     own = last_word.value_or(own);
     std::erase_if(owed, [&](int rank) { return mpi_.send_note(rank, &own) != 0; });
     if (owed.empty() && !last_word) {
-      bulletins_.send_pieces(
-          rank_, [&](const Heartbeat& piece) { return mpi_.send_note(0, &piece) != 0; });
+      mailbox_.send_pieces(rank_,
+                           [&](const Heartbeat& piece) { return mpi_.send_note(0, &piece) != 0; });
     }
     std::this_thread::sleep_for(own.activity >= Activity::ended ? 2ms : 50ms);
   }
@@ -132,7 +132,7 @@ void Watchdog::pass_heartbeats() {
 bool Watchdog::receive_heartbeats() {
   for (Heartbeat beat; mpi_.receive_note(&beat) != 0;) {
     if (beat.activity == Activity::posting) {
-      bulletins_.receive_piece(beat);
+      mailbox_.receive_piece(beat);
       continue;
     }
     const std::scoped_lock lock(mutex_);
@@ -145,7 +145,7 @@ bool Watchdog::receive_heartbeats() {
   return false;
 }
 
-void Watchdog::settle(Ending ending) {
+void Watchdog::settle(ExitStatus ending) {
   ending_ = std::move(ending);
   ended_at_ = seconds_;
   changed_.notify_all();
@@ -191,18 +191,18 @@ void Watchdog::let_time_pass(double seconds) {
   }
 }
 
-std::optional<Ending> Watchdog::verdict(double timeout) const {
-  if (const auto silence = find_silence(peers_, timeout)) return Ending{1, *silence};
+std::optional<ExitStatus> Watchdog::verdict(double timeout) const {
+  if (const auto silence = find_silence(peers_, timeout)) return ExitStatus{1, *silence};
   if (rank_ != 0 || all_ended()) return std::nullopt;
   const auto overdue = [](const Peer& peer) {
     return failed(peer) && peer.last.seconds > failure_grace;
   };
   if (std::ranges::any_of(peers_, overdue)) return outcome();
-  if (const auto standstill = find_standstill(peers_, timeout)) return Ending{1, *standstill};
+  if (const auto standstill = find_standstill(peers_, timeout)) return ExitStatus{1, *standstill};
   return std::nullopt;
 }
 
-Ending Watchdog::outcome() const {
+ExitStatus Watchdog::outcome() const {
   const auto first = std::ranges::find_if(peers_, failed);
   if (first == peers_.end()) return {peers_.front().last.code};
   const std::string error = first->last.error.data();
@@ -216,7 +216,7 @@ bool Watchdog::all_ended() const {
       peers_, [](const Peer& peer) { return peer.last.activity == Activity::ended; });
 }
 
-void Watchdog::abort_job(const Ending& ending) const {
+void Watchdog::abort_job(const ExitStatus& ending) const {
   print_error(ending.error);
   // MPI_Abort may itself wait for a rank or a host that is gone.
   std::thread([this, code = ending.code] { mpi_.abort(code); }).detach();

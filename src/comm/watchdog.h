@@ -5,8 +5,8 @@
 #include <thread>
 #include <vector>
 
-#include "comm/bulletins.h"
 #include "comm/launch_environment.h"
+#include "comm/mailbox.h"
 #include "comm/stall.h"
 
 namespace residua {
@@ -16,7 +16,7 @@ namespace residua {
 class Watchdog {
  public:
   /// Made before MPI starts, so that it can time that too.
-  Watchdog(const ResiduaMpi& mpi, LaunchEnvironment launch, double timeout, Bulletins& bulletins);
+  Watchdog(const ResiduaMpi& mpi, LaunchEnvironment launch, double timeout, Mailbox& mailbox);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
@@ -30,7 +30,7 @@ class Watchdog {
 
   /// Waits until every rank has ended. Only rank 0 is given the job's error. From then on, the
   /// process has a limited time to exit.
-  [[nodiscard]] Ending end(const Ending& own);
+  [[nodiscard]] ExitStatus end(const ExitStatus& own);
   /// After MPI has reported a failure: names whoever is silent, and ends the job.
   [[noreturn]] void give_up();
 
@@ -42,17 +42,17 @@ class Watchdog {
 
   // These need the lock.
   void let_time_pass(double seconds);
-  void settle(Ending ending);
-  [[nodiscard]] std::optional<Ending> verdict(double timeout) const;
-  [[nodiscard]] Ending outcome() const;
+  void settle(ExitStatus ending);
+  [[nodiscard]] std::optional<ExitStatus> verdict(double timeout) const;
+  [[nodiscard]] ExitStatus outcome() const;
   [[nodiscard]] bool all_ended() const;
-  [[noreturn]] void abort_job(const Ending& ending) const;
+  [[noreturn]] void abort_job(const ExitStatus& ending) const;
 
   const ResiduaMpi& mpi_;
   LaunchEnvironment launch_;
   double timeout_;
   int parent_;
-  Bulletins& bulletins_;
+  Mailbox& mailbox_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -61,7 +61,7 @@ class Watchdog {
   std::vector<Peer> peers_;
   /// The judge's own count, which stands still while the whole job is suspended.
   double seconds_ = 0;
-  std::optional<Ending> ending_;
+  std::optional<ExitStatus> ending_;
   double ended_at_ = 0;
   bool closing_ = false;
   std::thread messenger_;

@@ -1,15 +1,12 @@
 #include "comm/world.h"
 
 #include <algorithm>
-#include <cstdlib>
 
-#include "base/binary.h"
 #include "base/error.h"
 #include "base/machine.h"
-#include "base/text.h"
-#include "base/work_queue.h"
-#include "comm/mpi_loader.h"
-#include "comm/watchdog.h"
+#include "base/stopwatch.h"
+#include "comm/mpi_link.h"
+#include "comm/timeline.h"
 #include "graph/elements.h"
 
 namespace residua {
@@ -37,84 +34,12 @@ int sum_in_pieces(const ResiduaMpi& mpi, void* values, Index count, DType type) 
   return 0;
 }
 
-std::string first_line_of(std::string_view text) {
-  std::string line(text.substr(0, text.find_first_of("\n,")));
-  std::ranges::replace(line, '\t', ' ');
-  const auto repeats =
-      std::ranges::unique(line, [](char a, char b) { return a == ' ' && b == ' '; });
-  line.erase(repeats.begin(), repeats.end());
-  return line;
-}
-
 }  // namespace
 
-/// MPI, the one thread that makes its collective calls, and the watchdog over them.
-class World::Link {
- public:
-  Link(const LaunchEnvironment& launch, double timeout, Bulletins& bulletins)
-      : mpi(load_mpi(launch)), watchdog(mpi, launch, timeout, bulletins) {}
-
-  /// Blocking calls on a thread of our own progress while we compute, which MPI's others may not.
-  void start(std::function<int(const ResiduaMpi&)> call, RankGroup group = {}, int root = 0) {
-    last_ = queue_.submit(1, [this, group, root, call = std::move(call)](Index) {
-      if (mpi.version > 1) mpi.select(group.handle, root);
-      if (call(mpi) != 0) watchdog.give_up();
-    });
-  }
-
-  void wait() {
-    if (last_) queue_.wait(last_);
-  }
-
-  const ResiduaMpi& mpi;
-  Watchdog watchdog;
-
- private:
-  WorkQueue queue_{1};
-  WorkQueue::Ticket last_;
-};
-
 World::World() : hosts_{host_name()} {}
-World::~World() = default;
 
 World& World::alone() {
   static World world;
-  return world;
-}
-
-std::unique_ptr<World> World::join(double stall_timeout) {
-  auto world = std::make_unique<World>();
-  const std::optional<LaunchEnvironment> launch = find_launch_environment();
-  if (!launch) return world;
-  if (!launch->refusal.empty()) fail_usage("{}", launch->refusal);
-  setenv("MPICH_MAX_THREAD_SAFETY", "multiple", /*replace=*/0);  // For Cray's.
-  world->link_ = std::make_unique<Link>(*launch, stall_timeout, world->bulletins_);
-  int size = 0;
-  int threaded = 0;
-  int status = 0;
-  world->link_->start([&](const ResiduaMpi& mpi) {
-    status = mpi.start(&world->rank_, &size, &threaded);
-    world->mpi_library_ = first_line_of(mpi.library());
-    return 0;
-  });
-  world->link_->wait();
-  const std::string& library = world->mpi_library_;
-  if (status != 0) fail("{} did not start. Check that a plain MPI program runs here.", library);
-  if (size != launch->size.value_or(size) || (size == 1 && launch->rank > 0)) {
-    fail_usage(
-        "{} started several processes, but {} cannot join them, so each would train a model of its "
-        "own. Use that MPI's own launcher, or name the launcher's libmpi in RESIDUA_MPI_LIBRARY.",
-        launch->launcher, library);
-  }
-  if (threaded == 0) fail_usage("{} lacks MPI_THREAD_MULTIPLE. Use a build that has it.", library);
-
-  world->hosts_.resize(size);
-  world->hosts_ = world->gather(host_name());
-  std::vector<std::string> names;
-  for (const std::string& host : world->hosts_) {
-    names.push_back(fmt::format("rank {} on {}", names.size(), host));
-  }
-  world->link_->watchdog.begin_heartbeats(world->rank_, names);
   return world;
 }
 
@@ -146,8 +71,8 @@ RankGroup World::group(int colour, int members) {
 
 void World::require_groups() const {
   if (!link_ || link_->mpi.version > 1) return;
-  fail_usage(
-      "this site's MPI module is too old for this. Build it again from this version's module.c.");
+  fail_usage("this site's MPI module is too old for this.",
+             Remedy("Build it again from this version's module.c."));
 }
 
 void World::start_reduce(void* values, Index count, DType type, bool mean, RankGroup group,
@@ -155,7 +80,7 @@ void World::start_reduce(void* values, Index count, DType type, bool mean, RankG
   if (!link_) return;
   const int members = group.size > 0 ? group.size : size();
   link_->start(
-      [=, this](const ResiduaMpi& mpi) {
+      [=](const ResiduaMpi& mpi) {
         if (await_values) await_values();
         // Inside the sum, MPI would spin while it waits for a slower rank.
         if (mpi.meet() != 0) return 1;
@@ -164,7 +89,7 @@ void World::start_reduce(void* values, Index count, DType type, bool mean, RankG
         for (Index i = 0; mean && i < count; ++i) {
           store_element(type, values, i, load_element(type, values, i) / members);
         }
-        record(Timeline::Track::communication, "all-reduce", clock.seconds());
+        record_span(Track::communication, "all-reduce", clock.seconds());
         return status;
       },
       group);
@@ -172,11 +97,11 @@ void World::start_reduce(void* values, Index count, DType type, bool mean, RankG
 
 void World::wait() {
   if (!link_) return;
-  const Doing waiting(*this, Activity::waiting);
+  const ActivityScope waiting(*this, Activity::waiting);
   const Stopwatch clock;
   link_->wait();
   waited_seconds_ += clock.seconds();
-  record(Timeline::Track::steps, "wait for ranks", clock.seconds());
+  record_span(Track::steps, "wait for ranks", clock.seconds());
 }
 
 void World::run(const std::function<int(const ResiduaMpi&)>& call, RankGroup group, int root) {
@@ -234,87 +159,27 @@ void World::barrier() {
 }
 
 void World::leader_first(const std::function<void()>& work) {
-  on_leader([&] {
-    work();
-    return std::string();
-  });
+  on_leader(work);
   if (!leads()) work();
 }
 
-std::string World::on_leader(const std::function<std::string()>& work) {
+void World::on_leader(const std::function<void()>& work) {
+  std::ignore = from_leader([&] {
+    work();
+    return std::string();
+  });
+}
+
+std::string World::from_leader(const std::function<std::string()>& work) {
   if (!link_) return work();
-  // The first byte is the kind of error, or 0.
-  std::string result;
-  try {
-    if (leads()) result = '\0' + work();
-  } catch (const Error& error) {
-    result = static_cast<char>(error.kind()) + std::string(error.what());
-  }
-  result = broadcast(std::move(result));
-  if (result.front() != '\0') throw Error(static_cast<ErrorKind>(result.front()), result.substr(1));
-  return result.erase(0, 1);
+  return unpack_result(broadcast(leads() ? pack_result(work) : ""));
 }
 
-void World::set_stall_timeout(double seconds) {
-  if (link_) link_->watchdog.set_timeout(seconds);
-}
+ActivityScope::ActivityScope(World& world, Activity activity)
+    : link_(world.link_), before_(link_ ? link_->watchdog.set_activity(activity) : activity) {}
 
-bool World::leader_has_ended() { return link_ && link_->watchdog.leader_has_ended(); }
-
-int World::end(const Ending& own, const std::function<void(const std::string&)>& report) {
-  const Ending ending = link_ ? link_->watchdog.end(own) : own;
-  if (!ending.error.empty()) report(ending.error);
-  if (link_) {
-    link_->start([](const ResiduaMpi& mpi) {
-      mpi.finish();
-      return 0;
-    });
-    link_->wait();
-    link_.reset();
-  }
-  return ending.code;
-}
-
-World::Doing::Doing(World& world, Activity activity)
-    : world_(world),
-      before_(world.link_ ? world.link_->watchdog.set_activity(activity) : activity) {}
-
-World::Doing::~Doing() {
-  if (world_.link_) world_.link_->watchdog.set_activity(before_);
-}
-
-void World::start_timeline() {
-  barrier();
-  timeline_ = std::make_unique<Timeline>();
-}
-
-void World::record(Timeline::Track track, const char* name, double seconds) {
-  if (timeline_) timeline_->record(track, name, seconds);
-}
-
-std::string World::gather_timelines() {
-  // Only rank 0 keeps them, a piece of each at a time, since all together may be large.
-  constexpr std::size_t piece = std::size_t{256} << 10U;
-  const std::string own = timeline_->as_events(rank_);
-  timeline_.reset();
-  std::vector<std::string> events(size());
-  for (std::size_t at = 0, arrived = 1; arrived > 0; at += piece) {
-    const std::vector<std::string> pieces = gather(own.substr(std::min(at, own.size()), piece));
-    arrived = 0;
-    for (int rank = 0; rank < size(); ++rank) {
-      arrived += pieces[rank].size();
-      if (leads()) events[rank] += pieces[rank];
-    }
-  }
-  for (int rank = 0; rank < size(); ++rank) {
-    std::string host = printable(hosts_[rank]);
-    std::erase_if(host, [](char letter) { return letter == '"' || letter == '\\'; });
-    events[rank] += fmt::format(
-        R"({{"ph":"M","name":"process_name","pid":{0},"args":{{"name":"rank {0} on {1}"}}}})", rank,
-        host);
-  }
-  return fmt::format("{{\"schema_version\":1,\"traceEvents\":[\n{}\n]}}\n",
-                     residua::join(events, ",\n"));
+ActivityScope::~ActivityScope() {
+  if (link_) link_->watchdog.set_activity(before_);
 }
 
 }  // namespace residua

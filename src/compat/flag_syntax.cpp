@@ -71,7 +71,8 @@ class AbslParser {
       const bool known =
           std::ranges::count(excused, name) > 0 ||
           (name.starts_with("no") && std::ranges::count(excused, name.substr(2)) > 0);
-      if (!known) fail_usage("Unknown command line flag '{}'. {}", name, remedy_for(flags_, name));
+      if (!known)
+        fail_usage("Unknown command line flag '{}'.", name, Remedy("{}", remedy_for(flags_, name)));
       flags_.note_unknown(name, "it is unknown, and named in --undefok.");
     }
   }
@@ -88,7 +89,9 @@ class AbslParser {
     Flag* flag = flags_.find(name);
     Flag* negated = name.starts_with("no") ? flags_.find(name.substr(2)) : nullptr;
     if (flag == nullptr && negated != nullptr && negated->takes == Flag::Takes::nothing) {
-      if (value) fail_usage("{}: takes no value. Write --{}={}.", argument, name.substr(2), *value);
+      if (value)
+        fail_usage("{}: takes no value.", argument,
+                   Remedy("Write --{}={}.", name.substr(2), *value));
       flags_.set(*negated, "false");
     } else if (flag == nullptr) {
       unknown_.insert(name);
@@ -109,8 +112,8 @@ class AbslParser {
   void expand(const std::string& path) {
     constexpr int most_files = 100;
     if (++files_ > most_files)
-      fail_usage("--flagfile={}: more than {} files were read. Check whether one names itself.",
-                 path, most_files);
+      fail_usage("--flagfile={}: more than {} files were read.", path, most_files,
+                 Remedy("Check whether one names itself."));
     const Words arguments = flagfile_arguments(path);
     left_.insert(left_.begin(), arguments.begin(), arguments.end());
   }
@@ -143,8 +146,9 @@ Flag& argparse_flag(Flags& flags, const std::string& argument, Spelling& spellin
   }
   if (matches.size() == 1) return **matches.begin();
   if (!matches.empty())
-    fail_usage("{}: could be {}. Write more of it.", argument, join(names, " or "));
-  fail_usage("Unknown command line arg: {}. {}", argument, remedy_for(flags, spelling.name));
+    fail_usage("{}: could be {}.", argument, join(names, " or "), Remedy("Write more of it."));
+  fail_usage("Unknown command line arg: {}.", argument,
+             Remedy("{}", remedy_for(flags, spelling.name)));
 }
 
 }  // namespace
@@ -202,7 +206,7 @@ Words split_as_shell(std::string_view text) {
       words.back() += letter;
     }
   }
-  if (quote != 0) fail_usage("{}: a quote is not closed. Add its partner.", text);
+  if (quote != 0) fail_usage("{}: a quote is not closed.", text, Remedy("Add its partner."));
   return words;
 }
 

@@ -84,7 +84,8 @@ Flag* Flags::find(std::string_view name) {
 
 Flag& Flags::declared(std::string_view name) {
   Flag* flag = find(name);
-  if (flag == nullptr) fail("internal error: {} is not declared. Please report this.", name);
+  if (flag == nullptr)
+    fail("internal error: {} is not declared.", name, Remedy("Please report this."));
   return *flag;
 }
 

@@ -76,7 +76,7 @@ Launching translate_horovodrun(Flags& flags) {
     fail_usage("the command is missing, as in: horovodrun -np 2 tf_cnn_benchmarks.py.");
   const auto hosts = flags.text("hosts");
   const auto hostfile = flags.text("hostfile");
-  if (hosts && hostfile) fail_usage("-H and --hostfile both give the hosts. Keep one.");
+  if (hosts && hostfile) fail_usage("-H and --hostfile both give the hosts.", Remedy("Keep one."));
   if (hosts) request.hosts = parse_hosts(*hosts, "-H");
   if (hostfile) request.hosts = read_hostfile(*hostfile);
   // Without hosts it stays on this one, even in a batch job.
@@ -89,7 +89,8 @@ Launching translate_horovodrun(Flags& flags) {
   }
 
   const bool gloo = flags.on("gloo");
-  if (flags.on("mpi") && gloo) fail_usage("--gloo and --mpi exclude each other. Keep one.");
+  if (flags.on("mpi") && gloo)
+    fail_usage("--gloo and --mpi exclude each other.", Remedy("Keep one."));
   if (gloo)
     launching.notices.emplace_back(
         "--gloo: the ranks run over MPI instead, with Gloo's line prefixes.");

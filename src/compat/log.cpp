@@ -14,7 +14,7 @@ Log::Log(int rank, int ranks) : rank_(rank) {
   if (!folder) return;
   copies_ = std::filesystem::path(*folder) /
             fmt::format("rank.{:0{}}", rank, std::to_string(ranks - 1).size());
-  create_folder(copies_, "--output-filename");
+  create_folder(copies_, "output-filename");
   for (const char* stream : {"stdout", "stderr"}) write_file_atomically(copies_ / stream, {});
 }
 

@@ -3,8 +3,6 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "train/limits.h"
-#include "train/options.h"
 
 namespace residua::compat {
 namespace {
@@ -19,27 +17,26 @@ double epochs_for(Index steps, Index steps_per_epoch) {
   }
 }
 
-const char* command_for(Task task) {
-  if (task == Task::bench) return "bench";
-  if (task == Task::eval) return "eval";
-  if (task == Task::predict) return "predict";
-  return task == Task::export_model ? "export" : "train";
+const char* command_for(Command command) {
+  if (command == Command::bench) return "bench";
+  if (command == Command::eval) return "eval";
+  if (command == Command::predict) return "predict";
+  return command == Command::export_model ? "export" : "train";
 }
 
 }  // namespace
 
 void NativeCommand::set_text(const std::string& option, const std::string& value,
                              const std::string& source) {
-  option_named(option, "").parse(config_, value, source.empty() ? "--" + option : source);
-  if (!source.empty()) sources_["--" + option] = source;
+  if (!source.empty()) spellings_[option] = source;
+  set_from(request_, option, value, source.empty() ? "--" + option : source);
 }
 
 void NativeCommand::set_all(std::string_view flags) {
   const std::vector<std::string_view> parts = split(flags, ' ');
   for (auto part = parts.begin(); part != parts.end(); ++part) {
     const std::string option(part->substr(2));
-    set_text(option, option_named(option, "").placeholder.empty() ? "true" : std::string(*++part),
-             "");
+    set_text(option, option_named(option).is_switch() ? "true" : std::string(*++part), "");
   }
 }
 
@@ -72,39 +69,35 @@ void NativeCommand::set_rates(const RatePlan& plan, const std::string& source) {
   set("decay-rates", rates);
 }
 
-void NativeCommand::override_with(RunConfig stronger) {
+void NativeCommand::override_with(Request stronger) {
   for (const Option& option : all_options()) {
-    if (!option.applies_to(task_)) option.clear(stronger);
-    if (option.print(stronger)) sources_.erase("--" + option.name);
+    if (!option.applies_to(command())) stronger.erase(option.name);
+    if (stronger.has(option.name)) spellings_.erase(option.name);
   }
-  if (stronger.out) config_.no_save.reset();
-  override_config(config_, stronger);
+  if (stronger.has("out")) request_.erase("no-save");
+  request_.override_with(stronger);
 }
 
 std::string NativeCommand::words() const {
-  Words words{command_for(task_)};
+  Words words{command_for(command())};
   for (const Option& option : all_options()) {
-    const auto value = option.print(config_);
-    if (!value || (option.placeholder.empty() && value == "false")) continue;
+    const auto value = request_.text(option.name);
+    if (!value || (option.is_switch() && value == "false")) continue;
     words.push_back("--" + option.name);
     if (value->starts_with('-') && value->size() > 1) {
       words.back() += "=" + *value;
-    } else if (!option.placeholder.empty()) {
+    } else if (!option.is_switch()) {
       words.push_back(*value);
     }
   }
   return shell_line(words);
 }
 
-std::string NativeCommand::in_tools_terms(const std::string& message) const {
-  Words words;
-  for (const std::string_view word : split(message, ' ')) {
-    const std::size_t end = std::min(word.find_first_of(".,:;"), word.size());
-    const auto source = sources_.find(std::string(word.substr(0, end)));
-    words.push_back(source == sources_.end() ? std::string(word)
-                                             : source->second + std::string(word.substr(end)));
-  }
-  return join(words, " ");
+void set_from(Request& request, const std::string& option, const std::string& value,
+              const std::string& source) try {
+  request.set(option, value);
+} catch (const Error& error) {
+  raise_respelled(error, {{problem_of(error).subject.option, source}});
 }
 
 double tidy(double rate) { return parse_real(fmt::format("{:.12g}", rate)).value_or(rate); }

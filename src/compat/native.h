@@ -4,8 +4,9 @@
 
 #include <map>
 
+#include "base/error.h"
 #include "compat/flags.h"
-#include "train/run_config.h"
+#include "config/request.h"
 
 namespace residua::compat {
 
@@ -22,10 +23,10 @@ struct RatePlan {
 /// One of our own commands, as it is put together from another tool's flags.
 class NativeCommand {
  public:
-  explicit NativeCommand(Task task) : task_(task) {}
+  explicit NativeCommand(Command command) : request_(command) {}
 
-  [[nodiscard]] Task task() const { return task_; }
-  [[nodiscard]] const RunConfig& config() const { return config_; }
+  [[nodiscard]] Command command() const { return request_.command(); }
+  [[nodiscard]] const Request& request() const { return request_; }
 
   /// Sets an option by its flag's name. Errors speak of `source` in its place, if there is one.
   template <class T>
@@ -47,21 +48,24 @@ class NativeCommand {
   /// Sets the rate and its warm-up, in TensorFlow's way, and a constant or step schedule.
   void set_rates(const RatePlan& plan, const std::string& source);
   void set_warmup(const RatePlan& plan, const std::string& source);
-  /// Lays those of `stronger` that apply to the task over its own.
-  void override_with(RunConfig stronger);
+  /// Lays those of `stronger` that apply to the command over its own.
+  void override_with(Request stronger);
 
   /// As a shell would take them after "residua".
   [[nodiscard]] std::string words() const;
-  /// Puts the tool's flags in place of ours.
-  [[nodiscard]] std::string in_tools_terms(const std::string& message) const;
+  /// For errors: the tool's flag from which each option came.
+  [[nodiscard]] const OptionSpellings& spellings() const { return spellings_; }
 
  private:
   void set_text(const std::string& option, const std::string& value, const std::string& source);
 
-  Task task_;
-  RunConfig config_;
-  std::map<std::string, std::string> sources_;
+  Request request_;
+  OptionSpellings spellings_;
 };
+
+/// Sets an option. An error names `source`, the flag or variable that the value came from.
+void set_from(Request& request, const std::string& option, const std::string& value,
+              const std::string& source);
 
 /// Without the noise that arithmetic leaves in the last digits.
 [[nodiscard]] double tidy(double rate);

@@ -4,12 +4,11 @@
 #include "base/error.h"
 #include "base/signals.h"
 #include "base/text.h"
-#include "bench/rank_figures.h"
-#include "bench/verify.h"
+#include "engine/rank_figures.h"
 #include "report/json.h"
 #include "report/rows.h"
 #include "report/summaries.h"
-#include "train/options.h"
+#include "verify/verify.h"
 
 namespace residua::compat {
 namespace {
@@ -27,7 +26,7 @@ std::pair<std::string, std::string> option_and_value(const std::string& given) {
 }
 
 bool has_only_old_checkpoints(const std::filesystem::path& folder) {
-  if (!checkpoint_steps({folder}).empty()) return false;
+  if (folder.empty() || !RunFolder{folder}.checkpoint_steps().empty()) return false;
   std::error_code ignored;
   return std::ranges::any_of(std::filesystem::directory_iterator(folder, ignored),
                              [](const auto& entry) {
@@ -46,9 +45,10 @@ Flags Script::own_flags() {
 }
 
 Session::Session(const NativeCommand& command, World& world, const Log& log)
-    : command_(command), world_(world), log_(log), output_(command.config(), world, stderr) {}
+    : command_(command), world_(world), log_(log), output_(settings().output, world, stderr) {}
 
-Job Session::prepare(const EventSink& listener, const std::optional<std::string>& other_weights) {
+RunSetup Session::prepare(const EventSink& listener,
+                          const std::optional<std::string>& other_weights) {
   EventSink sink = [this, listener, console = output_.console().sink()](const Event& happened) {
     if (std::holds_alternative<event::TrainingStarted>(happened)) has_trained_ = true;
     if (std::holds_alternative<event::Warning>(happened) ||
@@ -56,27 +56,29 @@ Job Session::prepare(const EventSink& listener, const std::optional<std::string>
       console(happened);
     listener(happened);
   };
-  if (command_.task() == Task::train) sink = with_metrics_files(sink);
-  RunConfig chosen = config();
-  if (other_weights) chosen.weights = other_weights;
-  Job job = prepare_job(chosen, command_.task(), sink, {.world = &world_});
+  if (command_.command() == Command::train) sink = with_metrics_files(sink);
+  Request chosen = command_.request();
+  if (other_weights) chosen.set("weights", *other_weights);
+  // A resumed run inherits nothing here: for the old tools, leaving a flag out means its default.
+  RunSetup setup = set_up_run(chosen, sink, {.world = &world_});
   if (world_.leads()) {
-    const std::string heading = run_heading(job.summary());
+    const std::string heading = run_heading(setup.summary());
     for (const std::string_view line : split(trim(heading), '\n')) log_.err("{}", line);
   }
-  return job;
+  return setup;
 }
 
-TrainingOutcome Session::train(Job& job) {
+TrainingOutcome Session::train(RunSetup& setup) {
   require_pass(with_other_ranks_failures(
-      world_, verify_whole_step(*job.backend, job.config.precision.value())));
-  if (world_.leads() && job.config.out && has_only_old_checkpoints(*job.config.out)) {
+      world_, verify_whole_step(setup.backend(), setup.settings.device.precision)));
+  const std::string& out = setup.settings.output.out;
+  if (world_.leads() && has_only_old_checkpoints(out)) {
     log_.notice(
         fmt::format("{}: holds the old tool's checkpoints, which cannot be read. Training starts "
                     "from the beginning, and they are left as they are.",
-                    *job.config.out));
+                    out));
   }
-  TrainingOutcome outcome = run_training(job);
+  TrainingOutcome outcome = run_training(setup);
   finish(training_json(outcome));
   if (!world_.leads()) return outcome;
   const Progress& progress = outcome.progress;
@@ -103,36 +105,34 @@ void Session::require_pass(const std::vector<Check>& checks) {
   if (failed != checks.end()) throw FailedCheck(failed->name);
 }
 
-RunConfig native_overrides(Flags& flags) {
-  RunConfig config;
+Request native_overrides(Flags& flags) {
+  Request request(Command::train);
   for (const auto& [name, option] : {std::pair("HOROVOD_FUSION_THRESHOLD", "bucket-size"),
                                      {"HOROVOD_TIMELINE", "trace"},
                                      {"HOROVOD_STALL_SHUTDOWN_TIME_SECONDS", "stall-timeout"}}) {
     const auto value = variable(name);
-    if (value && value != "0" && value != "DYNAMIC")
-      option_named(option, "").parse(config, *value, name);
+    if (value && value != "0" && value != "DYNAMIC") set_from(request, option, *value, name);
   }
   for (const std::string& given : flags.list("native")) {
     const auto [name, value] = option_and_value(given);
-    option_named(name, "--native").parse(config, value, "--native " + name);
+    set_from(request, name, value, "--native " + name);
   }
-  return config;
+  return request;
 }
 
 Translation translate(Script& script, const Setting& setting) {
   const Index devices = script.devices();
   if (devices > 1 && (setting.launched || devices != setting.ranks)) {
-    fail_usage(
-        "{} ranks were started, and each is to drive {} devices. Give each rank one, or leave the "
-        "launcher out.",
-        setting.ranks, devices);
+    fail_usage("{} ranks were started, and each is to drive {} devices.", setting.ranks, devices,
+               Remedy("Give each rank one, or leave the launcher out."));
   }
   Words notices;
   NativeCommand command = script.translate(setting, notices);
   for (const std::string& given : script.flags.list("native")) {
-    const Option& option = option_named(option_and_value(given).first, "--native");
-    if (!option.applies_to(command.task()))
-      fail_usage("--native {}: does not apply in this mode. Leave it out.", option.name);
+    const Option& option = option_named(option_and_value(given).first);
+    if (!option.applies_to(command.command()))
+      fail_usage(for_option("native", option.name), "does not apply in this mode.",
+                 Remedy("Leave it out."));
   }
   command.override_with(native_overrides(script.flags));
   std::ignore = script.flags.on("print-native");
@@ -152,13 +152,13 @@ int run_translation(Script& script, const NativeCommand& command, World& world,
         check.what());
   return exit_code_for(Verdict::fail);
 } catch (const Error& error) {
-  throw Error(error.kind(), command.in_tools_terms(error.what()));
+  raise_respelled(error, command.spellings());
 }
 
-void set_device(NativeCommand& command, DeviceKind device, const std::string& precision) {
-  command.set("device", std::string(name_of(device)));
+void set_device(NativeCommand& command, const BackendEntry& device, const std::string& precision) {
+  command.set("device", device.name);
   command.set("precision", precision);
-  if (device == DeviceKind::cuda && precision == "fp32") command.set("allow-tf32", true);
+  if (device.has_tf32 && precision == "fp32") command.set("allow-tf32", true);
 }
 
 int exit_code_of(const TrainingOutcome& outcome) { return outcome.finished ? 0 : stopped_early; }

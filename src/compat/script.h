@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backend/registry.h"
 #include "compat/log.h"
 #include "compat/native.h"
 #include "report/output.h"
@@ -14,7 +15,7 @@ inline constexpr Index keep_all = 1'000'000;
 struct Setting {
   Index ranks = 1;
   /// The best that is present, usable or not.
-  DeviceKind device = DeviceKind::cpu;
+  const BackendEntry* device = &backend_named("cpu");
   /// The ranks are the tool's processes, and not the devices of one.
   bool launched = false;
 };
@@ -24,15 +25,15 @@ class Session {
  public:
   Session(const NativeCommand& command, World& world, const Log& log);
 
-  [[nodiscard]] const RunConfig& config() const { return command_.config(); }
+  [[nodiscard]] RunSettings settings() const { return settings_of(command_.request()); }
   [[nodiscard]] World& world() const { return world_; }
   [[nodiscard]] const Log& log() const { return log_; }
 
   /// Says on standard error what runs on what. `listener` gets the job's events.
-  [[nodiscard]] Job prepare(const EventSink& listener,
-                            const std::optional<std::string>& other_weights = {});
+  [[nodiscard]] RunSetup prepare(const EventSink& listener,
+                                 const std::optional<std::string>& other_weights = {});
   /// Checks the device's arithmetic first.
-  [[nodiscard]] TrainingOutcome train(Job& job);
+  [[nodiscard]] TrainingOutcome train(RunSetup& setup);
   /// False if train() found the run finished.
   [[nodiscard]] bool has_trained() const { return has_trained_; }
   /// Writes what --json and --trace ask for.
@@ -81,13 +82,13 @@ struct Translation {
 };
 
 /// What --native and Horovod's variables set.
-[[nodiscard]] RunConfig native_overrides(Flags& flags);
+[[nodiscard]] Request native_overrides(Flags& flags);
 [[nodiscard]] Translation translate(Script& script, const Setting& setting);
 [[nodiscard]] int run_translation(Script& script, const NativeCommand& command, World& world,
                                   const Log& log);
 
 /// fp32 is tf32 where an NVIDIA GPU has that, as in TensorFlow and PyTorch.
-void set_device(NativeCommand& command, DeviceKind device, const std::string& precision);
+void set_device(NativeCommand& command, const BackendEntry& device, const std::string& precision);
 [[nodiscard]] int exit_code_of(const TrainingOutcome& outcome);
 
 }  // namespace residua::compat

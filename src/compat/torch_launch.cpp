@@ -14,11 +14,10 @@ namespace {
       fmt::format("{}:{}", flags.text("master_addr").value_or("HOST1"), ranks_a_node);
   for (Index node = 2; node <= std::min<Index>(nodes, 8); ++node)
     hosts += fmt::format(",HOST{}:{}", node, ranks_a_node);
-  fail_usage(
-      "--nnodes={}: outside a Slurm or PBS job, the nodes cannot find each other. Run this once, "
-      "with the hosts' names: residua launch -np {} -H {} {}",
-      nodes, nodes * ranks_a_node, shell_line({nodes > 8 ? hosts + ",..." : hosts}),
-      shell_line(command));
+  fail_usage("--nnodes={}: outside a Slurm or PBS job, the nodes cannot find each other.", nodes,
+             Remedy("Run this once, with the hosts' names: residua launch -np {} -H {} {}",
+                    nodes * ranks_a_node, shell_line({nodes > 8 ? hosts + ",..." : hosts}),
+                    shell_line(command)));
 }
 
 Index node_count(Flags& flags) {
@@ -70,8 +69,8 @@ Launching translate_torch_launch(Flags& flags) {
     request.command = call->arguments;
     request.command.insert(request.command.begin(), {"as", call->tool->name});
   } else if (!any_program && std::filesystem::path(flags.command.front()).filename() != "residua") {
-    fail_usage("{}: is not a script that Residua stands in for. See residua as --help.",
-               flags.command.front());
+    fail_usage("{}: is not a script that Residua stands in for.", flags.command.front(),
+               Remedy("See residua as --help."));
   }
   const Index nodes = node_count(flags);
   const Index ranks_a_node = flags.count("nproc_per_node", 1, 100);

@@ -39,8 +39,8 @@ void count_from(ImageSet& set, Index first) {
   for (Index i = 0; i < set.size(); ++i) {
     if (set.labels[i] == no_label) continue;
     if (set.labels[i] < shift) {
-      fail_data("{}: has the label {}, which is below --first-label {}. Leave that flag out.",
-                set.name(i), set.labels[i] + numbering.first, first);
+      fail_data(in_file(set.name(i)), "has the label {}, which is below --first-label {}.",
+                set.labels[i] + numbering.first, first, Remedy("Leave that flag out."));
     }
     set.labels[i] = static_cast<std::int32_t>(set.labels[i] - shift);
   }
@@ -54,10 +54,10 @@ void adopt_as_positions(ImageSet& set, Index count, const ClassOwner& owner) {
   const auto past = std::ranges::find_if(set.labels, [&](Index label) { return label >= count; });
   if (past == set.labels.end()) return;
   const Index first = set.numbering.value().first;
-  fail_data(
-      "{}: label {} is past the {} classes of {}. Labels were taken to count from {}; check "
-      "--first-label, and that the data and the model belong together.",
-      set.name(past - set.labels.begin()), *past + first, count, owner.name, first);
+  fail_data(in_file(set.name(past - set.labels.begin())),
+            "label {} is past the {} classes of {}. Labels were taken to count from {}; check "
+            "--first-label, and that the data and the model belong together.",
+            *past + first, count, owner.name, first);
 }
 
 /// Whether `classes`, though by other names, can only be a set's `own` in their order: they are
@@ -126,8 +126,8 @@ void interpret_labels(ImageSet& set, const std::vector<std::string>& texts) {
   for (const std::string& text : texts) set.classes.push_back(class_name_of(text));
   const std::set<std::string> distinct(set.classes.begin(), set.classes.end());
   if (std::ssize(distinct) > max_classes) {
-    fail_data("{}: has more than the limit of {} classes. Check its labels.", set.origin,
-              format_count(max_classes));
+    fail_data(in_file(set.origin), "has more than the limit of {} classes.",
+              format_count(max_classes), Remedy("Check its labels."));
   }
   adopt_classes(set, {distinct.begin(), distinct.end()}, {});
 }
@@ -170,8 +170,8 @@ void adopt_classes(ImageSet& set, const std::vector<std::string>& classes,
   } else if (all_known) {
     relabel(set, positions);
   } else if (!are_in_order(set.classes, classes)) {
-    fail_data("{}: the class \"{}\" is not among the {} classes of {}. Rename or remove it.",
-              set.origin, set.classes[*stranger], classes.size(), owner.name);
+    fail_data(in_file(set.origin), "the class \"{}\" is not among the {} classes of {}.",
+              set.classes[*stranger], classes.size(), owner.name, Remedy("Rename or remove it."));
   }
   set.classes = classes;
 }

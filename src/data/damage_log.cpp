@@ -15,10 +15,8 @@ void DamageLog::note(Index sample, const std::string& message) {
 
 void DamageLog::check_total(Index count) const {
   if (count <= limit_ && count < set_size_) return;
-  fail_data(
-      "{} of {} images could not be read. Find them with data check, or raise --max-bad-images, "
-      "now {}.",
-      count, set_size_, limit_);
+  fail_data("{} of {} images could not be read.", count, set_size_,
+            Remedy("Find them with data check, or raise --max-bad-images, now {}.", limit_));
 }
 
 }  // namespace residua

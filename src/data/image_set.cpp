@@ -7,8 +7,8 @@ namespace residua {
 StoredImage ImageSet::read_labelled(Index image) const {
   StoredImage stored = read(image);
   if (labels[image] == no_label) {
-    fail_data("{}: has no label, or one past the limit of {}. Give it one, or remove it.",
-              name(image), max_classes);
+    fail_data(in_file(name(image)), "has no label, or one past the limit of {}.", max_classes,
+              Remedy("Give it one, or remove it."));
   }
   return stored;
 }
@@ -23,8 +23,8 @@ Image ImageSet::load(Index image, const DecodeOptions& options) const {
 
 void ImageSet::throw_named(Index image, const Error& error) const {
   if (error.kind() != ErrorKind::data) throw Error(error);
-  fail_data("{}: {}. Replace the image, or save it again as JPEG or PNG.", name(image),
-            error.what());
+  fail_data(in_file(name(image)), "{}.", error.what(),
+            Remedy("Replace the image, or save it again as JPEG or PNG."));
 }
 
 }  // namespace residua

@@ -28,6 +28,9 @@ struct Numbering {
   Basis basis = Basis::format;
 };
 
+/// Marks the sets that get defaults, or a loader, of their own.
+enum class SetKind { ordinary, idx_files, bundled_sample, synthetic };
+
 /// Labelled images, whatever their format. Copies share the images but not the labels.
 struct ImageSet {
   /// Where it came from, and its format's name, for messages.
@@ -43,6 +46,7 @@ struct ImageSet {
   /// From any thread. What cannot be read is a data error that names the image.
   std::function<StoredImage(Index)> read = {};
   std::function<std::string(Index)> name = {};
+  SetKind kind = SetKind::ordinary;
 
   [[nodiscard]] Index size() const { return std::ssize(labels); }
   /// As `read`, but an image without a label is an error too.

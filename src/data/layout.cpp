@@ -101,10 +101,8 @@ Layout idx_layout(const fs::path& folder, Paths files) {
     };
   }
   if (files.size() > 2 || openers.size() != files.size()) {
-    fail_data(
-        "{}: holds {} IDX image files and it is unclear which to use. Name the files "
-        "themselves with --data and --val-data.",
-        folder.string(), files.size());
+    fail_data(in_file(folder), "holds {} IDX image files and it is unclear which to use.",
+              files.size(), Remedy("Name the files themselves with --data and --val-data."));
   }
   return layout_of(openers);
 }
@@ -127,9 +125,8 @@ Layout tfds_layout(const fs::path& folder, const OpenOptions& options) {
       openers[*kind] = [=, &options] { return read_tfds(folder, info, part, options.notices); };
   }
   if (openers.empty()) {
-    fail_data(
-        "{}: has no split named train, validation or test. Give the shards of one as a pattern.",
-        folder.string());
+    fail_data(in_file(folder), "has no split named train, validation or test.",
+              Remedy("Give the shards of one as a pattern."));
   }
   return layout_of(openers);
 }
@@ -148,8 +145,9 @@ std::optional<Layout> list_layout(const fs::path& folder, const Names& files,
   std::map<SplitKind, Opener> openers;
   for (const auto& [kind, lists] : by_split) {
     if (lists.size() > 1) {
-      fail_data("{}: holds several lists, such as {} and {}. Name one of them.", folder.string(),
-                lists[0].filename().string(), lists[1].filename().string());
+      fail_data(in_file(folder), "holds several lists, such as {} and {}.",
+                lists[0].filename().string(), lists[1].filename().string(),
+                Remedy("Name one of them."));
     }
     if (by_split.size() == 1 && kind == SplitKind::train) {
       return layout_of(read_label_list(lists.front(), options.list, options.notices));
@@ -230,17 +228,16 @@ Layout file_layout(const fs::path& file, const OpenOptions& options) {
   if (const auto cifar = find_cifar(file)) return cifar_layout(*cifar);
   if (is_list_file(name)) return layout_of(read_label_list(file, options.list, options.notices));
   if (lowercase(name).ends_with(".xlsx")) {
-    fail_data("{}: is a spreadsheet. Save it as \"CSV UTF-8\".", file.string());
+    fail_data(in_file(file), "is a spreadsheet.", Remedy("Save it as \"CSV UTF-8\"."));
   }
   const std::string start = first_bytes(file);
   if (is_tar_file(name) || is_record_file(name) || begins_with_tar_header(start) ||
       tfrecord::length_in(start)) {
     return {shard_opener({file}, options), {}};
   }
-  fail_data(
-      "{}: not a data set. Give a folder, a TFRecord, tar or IDX file, or a .csv or .txt list of "
-      "paths and labels.",
-      file.string());
+  fail_data(in_file(file), "not a data set.",
+            Remedy("Give a folder, a TFRecord, tar or IDX file, or a .csv or .txt list of paths "
+                   "and labels."));
 }
 
 }  // namespace

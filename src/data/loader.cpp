@@ -20,20 +20,20 @@ class Loader::Ring {
         queue_(options_.decode_ahead ? thread_count() : std::clamp(thread_count(), 2, 8)) {
     require(batches_per_epoch() > 0, "a set fills a batch");
     if (is_synthetic(set)) {
-      synthetic_.emplace(set, options_.preprocessing.batch_shape(options_.dealing.batch_size),
-                         options_.dealing, options_.seed, training());
+      synthetic_.emplace(set, options_.preprocessing.batch_shape(options_.sharding.batch_size),
+                         options_.sharding, options_.seed, training());
       return;
     }
     builders_.reserve(ring_size);
     for (Index i = 0; i < ring_size; ++i) {
       builders_.emplace_back(
           BatchBuilder::Source{&set, &renderer_, &cache_, options_.seed, options_.decoder},
-          options_.dealing.batch_size);
+          options_.sharding.batch_size);
     }
   }
 
   [[nodiscard]] Index batches_per_epoch() const {
-    return options_.dealing.batches_per_epoch(images_, training());
+    return options_.sharding.batches_per_epoch(images_, training());
   }
 
   const Batch& load(Index step) {
@@ -98,7 +98,7 @@ class Loader::Ring {
       ordered_epoch_ = epoch;
     }
     BatchBuilder* builder = &builders_[started_++ % ring_size];
-    builder->plan(epoch, options_.dealing.positions(step % batches_per_epoch()), order_);
+    builder->plan(epoch, options_.sharding.positions(step % batches_per_epoch()), order_);
     const auto work = options_.decode_ahead ? &BatchBuilder::render : &BatchBuilder::read;
     ahead_.push_back({step, builder, queue_.submit(builder->pieces(), [=](Index piece) {
                         (builder->*work)(piece);

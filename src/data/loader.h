@@ -12,7 +12,7 @@ namespace residua {
 
 struct LoaderOptions {
   Preprocessing preprocessing;
-  Dealing dealing;
+  BatchSharding sharding;
   /// With one it is training, which shuffles each epoch and drops its last short batch. Otherwise
   /// there is one pass in order, whose last batch is filled up with slots of weight zero.
   std::optional<Augmentation> augmentation = {};

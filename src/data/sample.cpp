@@ -24,13 +24,15 @@ ImageSet read_split(const std::string& name, ByteView images, ByteView labels) {
   ImageSet set = parse_idx({name, images}, {name, labels});
   set.classes = {"T-shirt/top", "Trouser", "Pullover", "Dress", "Coat",
                  "Sandal",      "Shirt",   "Sneaker",  "Bag",   "Ankle boot"};
+  set.kind = SetKind::bundled_sample;
   return set;
 }
 
 }  // namespace
 
 Splits bundled_sample() {
-  return {read_split(bundled_sample_name, {sample_train_images, sample_train_images_size},
+  return {read_split("the bundled Fashion-MNIST sample",
+                     {sample_train_images, sample_train_images_size},
                      {sample_train_labels, sample_train_labels_size}),
           read_split("the bundled Fashion-MNIST validation sample",
                      {sample_test_images, sample_test_images_size},

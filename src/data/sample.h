@@ -4,8 +4,6 @@
 
 namespace residua {
 
-inline constexpr const char* bundled_sample_name = "the bundled Fashion-MNIST sample";
-
 /// 6,000 training and 1,000 validation images of Fashion-MNIST, built into the library.
 [[nodiscard]] Splits bundled_sample();
 

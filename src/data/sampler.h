@@ -11,7 +11,7 @@ namespace residua {
 [[nodiscard]] std::vector<Index> shuffled_order(Index count, std::uint64_t seed, Index epoch);
 
 /// How an epoch's positions are dealt out: to each rank in turn, a batch at a time.
-struct Dealing {
+struct BatchSharding {
   Index batch_size = 1;
   Index rank = 0;
   Index ranks = 1;

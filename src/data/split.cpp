@@ -60,6 +60,7 @@ std::optional<SplitKind> split_named(std::string_view word) {
 
 ImageSet subset_of(const ImageSet& set, std::vector<std::uint32_t> positions) {
   ImageSet part{set.origin, set.format, {}, set.classes, set.numbering};
+  part.kind = set.kind;
   for (const std::uint32_t position : positions) {
     part.labels.push_back(set.labels[position]);
     if (!set.groups.empty()) part.groups.push_back(set.groups[position]);
@@ -77,8 +78,8 @@ Splits hold_out(const ImageSet& set, double share) {
   std::vector<std::uint32_t> validation;
   for (std::uint32_t i = 0; i < chosen.size(); ++i) (chosen[i] ? validation : train).push_back(i);
   if (validation.empty()) {
-    fail_data("{}: has too few {} for --val-split {} to hold out any. Raise it.", set.origin,
-              set.groups.empty() ? "images a class" : "groups", share);
+    fail_data(in_file(set.origin), "has too few {} for --val-split {} to hold out any.",
+              set.groups.empty() ? "images a class" : "groups", share, Remedy("Raise it."));
   }
   return {subset_of(set, std::move(train)), subset_of(set, std::move(validation))};
 }

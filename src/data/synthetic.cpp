@@ -18,16 +18,17 @@ ImageSet synthetic_set(Index images) {
           .labels = std::vector<std::int32_t>(images),
           .classes = {"0"},
           .numbering = Numbering{},
-          .name = [](Index image) { return fmt::format("noise {}", image + 1); }};
+          .name = [](Index image) { return fmt::format("noise {}", image + 1); },
+          .kind = SetKind::synthetic};
 }
 
-bool is_synthetic(const ImageSet& set) { return set.format == synthetic_name; }
+bool is_synthetic(const ImageSet& set) { return set.kind == SetKind::synthetic; }
 
-SyntheticBatches::SyntheticBatches(const ImageSet& set, Shape shape, Dealing dealing,
+SyntheticBatches::SyntheticBatches(const ImageSet& set, Shape shape, BatchSharding sharding,
                                    std::uint64_t seed, bool training)
     : set_(set),
-      dealing_(dealing),
-      seed_(seed + dealing.rank),
+      sharding_(sharding),
+      seed_(seed + sharding.rank),
       training_(training),
       batches_{synthetic_batch(shape, 1, seed_), synthetic_batch(shape, 1, seed_)} {
   for (Batch& batch : batches_) batch.same_pixels = true;
@@ -38,7 +39,7 @@ const Batch& SyntheticBatches::load(Index step) {
   Random random(seed_, Purpose::synthetic, step + 1);
   for (Index slot = 0; slot < batch.shape.n; ++slot) {
     batch.labels[slot] = static_cast<std::int32_t>(random.below(std::ssize(set_.classes)));
-    batch.weights[slot] = training_ || dealing_.positions(step).begin + slot < set_.size() ? 1 : 0;
+    batch.weights[slot] = training_ || sharding_.positions(step).begin + slot < set_.size() ? 1 : 0;
   }
   return batch;
 }

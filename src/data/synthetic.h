@@ -21,7 +21,7 @@ inline constexpr const char* synthetic_name = "synthetic";
 /// Such a set's batches: always the same pixels, with new labels so that the loss cannot fall.
 class SyntheticBatches {
  public:
-  SyntheticBatches(const ImageSet& set, Shape shape, Dealing dealing, std::uint64_t seed,
+  SyntheticBatches(const ImageSet& set, Shape shape, BatchSharding sharding, std::uint64_t seed,
                    bool training);
 
   /// As Loader::load().
@@ -29,7 +29,7 @@ class SyntheticBatches {
 
  private:
   const ImageSet& set_;
-  Dealing dealing_;
+  BatchSharding sharding_;
   std::uint64_t seed_;
   bool training_;
   std::array<Batch, 2> batches_;

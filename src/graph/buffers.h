@@ -16,14 +16,6 @@ inline constexpr std::string_view statistics = "statistics";
 inline constexpr std::string_view average_parameters = "average_parameters";
 inline constexpr std::string_view average_statistics = "average_statistics";
 
-// K-FAC's, laid out by KfacPlan.
-inline constexpr std::string_view factors = "factors";
-inline constexpr std::string_view fresh_factors = "fresh_factors";
-inline constexpr std::string_view bases = "bases";
-/// Laid out as `preconditioned`, and zero for the layers that other ranks work on.
-inline constexpr std::string_view own_preconditioned = "own_preconditioned";
-inline constexpr std::string_view half_preconditioned = "half_preconditioned";
-
 /// Earlier batches' gradients within a step, and gradients in 16 bits on their way between ranks.
 inline constexpr std::string_view accumulated = "accumulated";
 inline constexpr std::string_view compressed = "compressed";
@@ -35,14 +27,9 @@ inline constexpr std::string_view updates = "updates";
 
 /// Those that hold a value for each one that learns.
 inline constexpr std::array optimizer_state{velocity, squares};
-/// All that one step hands to the next and that every rank holds.
-inline constexpr std::array lasting{parameters, statistics, velocity,           squares,
-                                    loss_scale, updates,    average_parameters, average_statistics,
-                                    factors};
 
 // Written by the host once.
 inline constexpr std::string_view segments = "segments";
-inline constexpr std::string_view factor_share = "factor_share";
 
 // Written by the host before a step.
 inline constexpr std::string_view pixels = "pixels";

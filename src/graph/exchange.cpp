@@ -18,10 +18,11 @@ TensorId on_the_wire(Graph& graph, Compression compression, Range elements) {
 
 }  // namespace
 
-GradientExchange::GradientExchange(Graph& graph, const Network& network, const Sharing& sharing)
+GradientExchange::GradientExchange(Graph& graph, const Network& network,
+                                   const DataParallel& parallel)
     : graph_(graph),
       network_(network),
-      sharing_(sharing),
+      parallel_(parallel),
       finished_(network.variables().size()),
       next_(static_cast<int>(network.variables().size()) - 1) {}
 
@@ -32,21 +33,21 @@ void GradientExchange::finished(int variable) {
   if (next_ < 0) return;
   // The gradients before this one's are all done.
   const Index ready = variables[next_].offset;
-  if ((ready - sent_) * size_of(DType::f32) >= sharing_.bucket_bytes) send_up_to(ready);
+  if ((ready - sent_) * size_of(DType::f32) >= parallel_.bucket_bytes) send_up_to(ready);
 }
 
 void GradientExchange::complete() {
   const Range all{0, network_.live_parameter_size()};
   send_up_to(all.end);
-  if (sharing_.ranks == 1) return;
-  if (!sharing_.sync_norm && network_.live_statistics_size() > 0) {
+  if (parallel_.ranks == 1) return;
+  if (!parallel_.sync_norm && network_.live_statistics_size() > 0) {
     const TensorId statistics =
         slice(graph_, buffer::statistics, {0, network_.live_statistics_size()});
     graph_.add(op::StartAllReduce{statistics, statistics, /*mean=*/true});
   }
-  const TensorId arrived = on_the_wire(graph_, sharing_.compression, all);
+  const TensorId arrived = on_the_wire(graph_, parallel_.compression, all);
   graph_.add(op::AwaitAllReduces{arrived});
-  if (sharing_.compression != Compression::none) {
+  if (parallel_.compression != Compression::none) {
     graph_.add(op::Convert{arrived, slice(graph_, buffer::gradients, all)});
   }
 }
@@ -56,13 +57,13 @@ void GradientExchange::send_up_to(Index end) {
   sent_ = end;
   if (bucket.size() == 0) return;
   const TensorId gradients = slice(graph_, buffer::gradients, bucket);
-  if (sharing_.batches_per_update > 1) {
+  if (parallel_.batches_per_update > 1) {
     graph_.add(
         op::Accumulate{gradients, slice(graph_, buffer::accumulated, bucket), /*release=*/true});
   }
-  if (sharing_.ranks == 1) return;
-  const TensorId sent = on_the_wire(graph_, sharing_.compression, bucket);
-  if (sharing_.compression != Compression::none) graph_.add(op::Convert{gradients, sent});
+  if (parallel_.ranks == 1) return;
+  const TensorId sent = on_the_wire(graph_, parallel_.compression, bucket);
+  if (parallel_.compression != Compression::none) graph_.add(op::Convert{gradients, sent});
   graph_.add(op::StartAllReduce{sent, sent});
 }
 

@@ -15,7 +15,7 @@ inline constexpr std::array<std::string_view, 3> compression_names{"none", "bf16
 
 /// How several batches, on several ranks, make one update. The host weighs each sample by its share
 /// of them all, so gradients only need adding up.
-struct Sharing {
+struct DataParallel {
   Index ranks = 1;
   /// Of each rank.
   Index batches_per_update = 1;
@@ -33,7 +33,7 @@ struct Sharing {
 /// earlier batches' and other ranks' to each bucket as soon as its own part is done.
 class GradientExchange {
  public:
-  GradientExchange(Graph& graph, const Network& network, const Sharing& sharing);
+  GradientExchange(Graph& graph, const Network& network, const DataParallel& parallel);
 
   /// The operation that writes this variable's gradient has been appended.
   void finished(int variable);
@@ -45,7 +45,7 @@ class GradientExchange {
 
   Graph& graph_;
   const Network& network_;
-  Sharing sharing_;
+  DataParallel parallel_;
   std::vector<bool> finished_;
   /// The buffer's order is the variables' backwards. This is the first that is not finished.
   int next_;

@@ -91,9 +91,8 @@ struct NodeForward {
     const Index norm_ranks = options.norm_ranks;
     const bool running = pass == Pass::inference || network.variables()[norm.gamma].frozen;
     if (pass == Pass::training && !running && norm_ranks * shape.rows() < 2) {
-      fail_usage(
-          "batch norm would see one value per channel, which has no variance. "
-          "Raise --batch-size or --image-size.");
+      fail_usage("batch norm would see one value per channel, which has no variance.",
+                 Remedy("Raise --batch-size or --image-size."));
     }
     TensorId sums;
     if (!running) {
@@ -133,7 +132,7 @@ bool learns(const Network& network, const Layer& layer) {
 
 ForwardPass append_forward(Graph& graph, const Network& network, Index batch_size, Pass pass,
                            const ForwardOptions& options) {
-  if (pass == Pass::accumulation || pass == Pass::factoring) pass = Pass::training;
+  if (pass == Pass::accumulation || pass == Pass::curvature) pass = Pass::training;
   ForwardPass forward{fuse_activations(network.nodes()), {}, options.norm_ranks};
   const DType type = activation_type(graph.precision());
   for (const Node& node : forward.nodes) {

@@ -13,8 +13,8 @@ enum class Pass {
   training,
   /// The same, for a batch whose gradients are set aside until its step's last.
   accumulation,
-  /// Training that also gathers K-FAC's factors, and stops before the update.
-  factoring,
+  /// Trains, gathers a second-order optimizer's statistics, and stops before the update.
+  curvature,
   /// That update alone. It has no forward pass.
   update,
   /// Normalises by the running statistics.

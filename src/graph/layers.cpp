@@ -52,8 +52,8 @@ Window checked_window(Value x, const std::string& name, int kernel, int stride, 
     return {same_axis(x.height(), kernel, stride), same_axis(x.width(), kernel, stride)};
   const Window window = square_window(kernel, stride, padding);
   if (!window.vertical.fits(x.height()) || !window.horizontal.fits(x.width())) {
-    fail_usage("{}: a {}x{} window does not fit its {} input. Use larger images or more padding.",
-               name, kernel, kernel, describe_image_shape(shape_of(x)));
+    fail_usage("{}: a {}x{} window does not fit its {} input.", name, kernel, kernel,
+               describe_image_shape(shape_of(x)), Remedy("Use larger images or more padding."));
   }
   return window;
 }
@@ -80,7 +80,8 @@ Value conv(Value x, const std::string& name, const ConvOptions& options) {
 }
 
 Value linear(Value x, const std::string& name, const LinearOptions& options) {
-  if (options.outputs < 1) fail_usage("{}: {} outputs. Ask for at least 1.", name, options.outputs);
+  if (options.outputs < 1)
+    fail_usage("{}: {} outputs.", name, options.outputs, Remedy("Ask for at least 1."));
   const Window window{{.kernel = x.height()}, {.kernel = x.width()}};
   const Shape filter = window.filter_shape(options.outputs, x.channels());
   const int weight = add_weight(x, name, Kind::matrix, filter, options.init);
@@ -113,8 +114,9 @@ Value relu(Value x) { return append(x, layer::Activation{.relu = true}, shape_of
 Value add(Value x, Value y) {
   if (&x.network() != &y.network()) fail_usage("add: the two values belong to different networks.");
   if (shape_of(x) != shape_of(y)) {
-    fail_usage("add: the shapes {} and {} differ. Pass one through conv() or subsample() first.",
-               describe_image_shape(shape_of(x)), describe_image_shape(shape_of(y)));
+    fail_usage("add: the shapes {} and {} differ.", describe_image_shape(shape_of(x)),
+               describe_image_shape(shape_of(y)),
+               Remedy("Pass one through conv() or subsample() first."));
   }
   return x.network().add_node({layer::Activation{}, {x.node(), y.node()}, shape_of(x)});
 }
@@ -128,8 +130,8 @@ Value dropout(Value x, double rate) {
 Value max_pool(Value x, const PoolOptions& options) {
   constexpr int largest_kernel = 16;  // The winning tap is stored as a byte.
   if (options.kernel > largest_kernel) {
-    fail_usage("max_pool: kernel {} is past the limit of {}. Pool twice.", options.kernel,
-               largest_kernel);
+    fail_usage("max_pool: kernel {} is past the limit of {}.", options.kernel, largest_kernel,
+               Remedy("Pool twice."));
   }
   const Window window =
       checked_window(x, "max_pool", options.kernel, options.stride, options.padding);
@@ -143,8 +145,8 @@ Value global_average_pool(Value x) {
 Value subsample(Value x, int stride, int channels) {
   const Window window = checked_window(x, "subsample", 1, stride, 0);
   if (channels < x.channels()) {
-    fail_usage("subsample: cannot pad {} channels to {}. Use conv() to narrow.", x.channels(),
-               channels);
+    fail_usage("subsample: cannot pad {} channels to {}.", x.channels(), channels,
+               Remedy("Use conv() to narrow."));
   }
   return append(x, layer::Subsample{stride}, window.output_shape(shape_of(x), channels));
 }

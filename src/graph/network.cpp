@@ -22,8 +22,8 @@ Value Network::add_node(Node node) {
 
 int Network::add_variable(Variable variable) {
   if (std::ranges::find(variables_, variable.name, &Variable::name) != variables_.end()) {
-    fail_usage("the network has two tensors named {}. Give each layer its own name.",
-               variable.name);
+    fail_usage("the network has two tensors named {}.", variable.name,
+               Remedy("Give each layer its own name."));
   }
   variables_.push_back(std::move(variable));
   return static_cast<int>(variables_.size()) - 1;
@@ -50,10 +50,12 @@ void Network::freeze_through(std::string_view layer) {
     if (outermost != names.back()) names.push_back(outermost);
   }
   if (first_live == variables_.begin()) {
-    fail_usage("--freeze {}: the model has no such layer. {}", layer, suggest(layer, names));
+    fail_usage(for_option("freeze", layer), "the model has no such layer.",
+               Remedy("{}", suggest(layer, names)));
   }
   if (first_live == variables_.end()) {
-    fail_usage("--freeze {}: would leave nothing to train. Name an earlier layer, or body.", layer);
+    fail_usage(for_option("freeze", layer), "would leave nothing to train.",
+               Remedy("Name an earlier layer, or body."));
   }
   std::for_each(variables_.begin(), first_live, [](Variable& variable) { variable.frozen = true; });
 }
@@ -68,9 +70,8 @@ void Network::zero_residual_scales() {
     found = true;
   }
   if (!found) {
-    fail_usage(
-        "--zero-init-residual: no residual branch of this model ends in a batch norm. Leave it "
-        "out.");
+    fail_usage(for_option("zero-init-residual"),
+               "no residual branch of this model ends in a batch norm.", Remedy("Leave it out."));
   }
 }
 
@@ -85,13 +86,15 @@ void Network::check_output(Value output, Index classes) const {
   const int last = static_cast<int>(nodes_.size()) - 1;
   if (&output.network() != this || output.node() != last ||
       std::ranges::count(count_uses(nodes_), 0) > 1) {
-    fail_usage("the network has a layer that does not lead to its output. Use or remove it.");
+    fail_usage("the network has a layer that does not lead to its output.",
+               Remedy("Use or remove it."));
   }
   if (nodes_.back().shape != vector_shape(classes)) {
-    fail_usage("the network's output is {}, but {} logits are needed. End it with linear().",
-               describe_image_shape(nodes_.back().shape), classes);
+    fail_usage("the network's output is {}, but {} logits are needed.",
+               describe_image_shape(nodes_.back().shape), classes, Remedy("End it with linear()."));
   }
-  if (variables_.empty()) fail_usage("the network has no weights. Add conv() or linear().");
+  if (variables_.empty())
+    fail_usage("the network has no weights.", Remedy("Add conv() or linear()."));
 }
 
 // Last layer first, the order in which the backward pass finishes the gradients: any run of

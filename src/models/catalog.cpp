@@ -69,7 +69,7 @@ const Model& model_named(std::string_view name) {
   for (const Model& model : built_in_models()) names.push_back(model.name);
   // All of them would be too long a list.
   if (!nearest(name, names)) names.resize(names.size() - borrowed_models().size());
-  fail_usage("--model {}: no such model. {}", name, suggest(name, names));
+  fail_usage(for_option("model", name), "no such model.", Remedy("{}", suggest(name, names)));
 }
 
 }  // namespace residua

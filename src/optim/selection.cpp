@@ -11,7 +11,7 @@
 namespace residua {
 
 std::vector<bool> select_variables(const Network& network, std::string_view words,
-                                   std::string_view flag) {
+                                   std::string_view option) {
   // In the order of Variable::Kind.
   constexpr std::array<std::string_view, 4> kinds{"conv", "linear", "bias", "norm"};
   const std::vector<Variable>& variables = network.variables();
@@ -31,10 +31,9 @@ std::vector<bool> select_variables(const Network& network, std::string_view word
       if (matches) selected[i] = matched = true;
     }
     if (!matched) {
-      fail_usage(
-          "{} {}: names nothing in this model. Give conv, linear, bias, norm, or a name such as "
-          "{}.",
-          flag, word, layer_of(variables.front()));
+      fail_usage(for_option(option, word), "names nothing in this model.",
+                 Remedy("Give conv, linear, bias, norm, or a name such as {}.",
+                        layer_of(variables.front())));
     }
   }
   return selected;

@@ -9,8 +9,8 @@ namespace residua {
 
 /// For each variable, whether `words` name it. They stand between commas, and each is a kind (conv,
 /// linear, bias, norm), none, or a pattern such as layer4.* that must match a variable or a layer.
-/// A usage error begins with `flag`.
+/// A word that names nothing is a usage error about `option`.
 [[nodiscard]] std::vector<bool> select_variables(const Network& network, std::string_view words,
-                                                 std::string_view flag);
+                                                 std::string_view option);
 
 }  // namespace residua

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/stopwatch.h"
-#include "train/events.h"
+#include "engine/events.h"
 
 namespace residua {
 

@@ -2,7 +2,8 @@
 
 #include <string>
 
-#include "train/evaluation.h"
+#include "engine/events.h"
+#include "residua/prediction.h"
 
 namespace residua {
 

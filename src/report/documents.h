@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "train/events.h"
+#include "engine/events.h"
 
 // What every JSON result begins with, for the files of this room that write one.
 namespace residua {

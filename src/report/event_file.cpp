@@ -24,7 +24,7 @@ using protobuf::integer;
 EventFile::EventFile(const std::filesystem::path& folder, Index first_step)
     : file_(folder / fmt::format("events.out.tfevents.{:.3f}.{}.{}", seconds_since_1970(),
                                  host_name(), getpid())) {
-  create_folder(folder, "the folder for TensorBoard");
+  create_folder(folder);
   add(0, bytes(3, "brain.Event:2"));
   add(first_step, bytes(7, integer(1, 1)));  // A SessionLog that says START.
   flush();

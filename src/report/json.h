@@ -6,9 +6,9 @@
 #include "bench/allreduce.h"
 #include "bench/benchmark.h"
 #include "bench/step_plan.h"
-#include "bench/verify.h"
-#include "train/evaluation.h"
-#include "train/training.h"
+#include "residua/prediction.h"
+#include "train/outcome.h"
+#include "verify/verify.h"
 
 // Each command's result as a JSON document. docs/files.md lists the keys, which are a contract.
 namespace residua {

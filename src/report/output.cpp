@@ -2,69 +2,68 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "comm/timeline.h"
 
 namespace residua {
 namespace {
 
-void check_writable_later(const RunConfig& config, const std::optional<std::string>& file,
-                          const char* flag) {
-  if (!file || *file == "-") return;
+void check_writable_later(const std::string& out, const std::string& file, const char* option) {
+  if (file.empty() || file == "-") return;
   // The run's own folder does not exist yet, and is checked when it is made.
-  const auto folder = std::filesystem::absolute(*file).parent_path();
+  const auto folder = std::filesystem::absolute(file).parent_path();
   const bool in_run_folder =
-      config.out && (std::filesystem::absolute(*config.out) / "").lexically_normal() ==
-                        (folder / "").lexically_normal();
-  if (!in_run_folder) check_writable(*file, flag);
+      !out.empty() &&
+      (std::filesystem::absolute(out) / "").lexically_normal() == (folder / "").lexically_normal();
+  if (!in_run_folder) check_writable(file, option);
 }
 
-void write_result(const std::optional<std::string>& file, const std::string& text) {
+void write_result(const std::string& file, const std::string& text) {
   if (file == "-") {
     Console(stdout).print(text);
-  } else if (file) {
-    write_file_atomically(*file, {text});
+  } else if (!file.empty()) {
+    write_file_atomically(file, {text});
   }
 }
 
 }  // namespace
 
-Output::Output(const RunConfig& config, World& world, std::FILE* words)
+Output::Output(OutputSettings files, World& world, std::FILE* words)
     : world_(world),
-      json_path_(config.json),
-      csv_path_(config.csv),
-      trace_path_(config.trace),
-      console_(config.json == "-" || config.csv == "-" ? stderr : words, world.rank()) {
-  if (json_path_ && json_path_ == csv_path_)
-    fail_usage("--json and --csv both name {}. Give each its own.", *json_path_);
+      files_(std::move(files)),
+      console_(files_.json == "-" || files_.csv == "-" ? stderr : words, world.rank()) {
+  if (!files_.json.empty() && files_.json == files_.csv)
+    fail_usage("--json and --csv both name {}.", files_.json, Remedy("Give each its own."));
   world.on_leader([&] {
-    check_writable_later(config, json_path_, "--json");
-    check_writable_later(config, csv_path_, "--csv");
-    check_writable_later(config, trace_path_, "--trace");
-    return std::string();
+    check_writable_later(files_.out, files_.json, "json");
+    check_writable_later(files_.out, files_.csv, "csv");
+    check_writable_later(files_.out, files_.trace, "trace");
   });
 }
 
 void Output::save_so_far(const std::string& json) const {
-  if (!world_.leads() || !json_path_ || *json_path_ == "-") return;
   std::error_code ignored;
-  // A pipe would get every part.
-  if (!std::filesystem::is_other(*json_path_, ignored)) write_result(json_path_, json);
+  // Standard output or a pipe would get every part, one after another.
+  if (world_.leads() && files_.json != "-" && !std::filesystem::is_other(files_.json, ignored))
+    write_result(files_.json, json);
 }
 
 void Output::finish(const std::string& summary, const std::string& json, const std::string& csv) {
-  const std::string trace = trace_path_ ? world_.gather_timelines() : "";
+  const std::string trace = files_.trace.empty() ? "" : gather_timelines(world_);
   if (!world_.leads()) return;
   console_.print(summary);
-  write_result(json_path_, json);
-  write_result(csv_path_, csv);
-  if (trace_path_) write_file_atomically(*trace_path_, {trace});
-  if (std::ferror(stdout) != 0) fail("cannot write to standard output. Check the free space.");
+  write_result(files_.json, json);
+  write_result(files_.csv, csv);
+  if (!files_.trace.empty()) write_file_atomically(files_.trace, {trace});
+  if (std::ferror(stdout) != 0)
+    fail("cannot write to standard output.", Remedy("Check the free space."));
 }
 
-void refuse_overwriting(const std::optional<std::string>& file, const char* flag,
+void refuse_overwriting(const std::string& file, const char* option,
                         const std::vector<std::filesystem::path>& inputs) {
   for (const std::filesystem::path& input : inputs) {
-    if (std::error_code ignored; file && std::filesystem::equivalent(*file, input, ignored))
-      fail_usage("{} {}: is also read, and would be lost. Choose another name.", flag, *file);
+    if (std::error_code ignored; std::filesystem::equivalent(file, input, ignored))
+      fail_usage(for_option(option, file), "is also read, and would be lost.",
+                 Remedy("Choose another name."));
   }
 }
 

@@ -2,8 +2,8 @@
 
 #include "backend/audit/check.h"
 #include "comm/world.h"
+#include "config/settings.h"
 #include "report/console.h"
-#include "train/run_config.h"
 
 namespace residua {
 
@@ -11,8 +11,7 @@ namespace residua {
 class Output {
  public:
   /// Fails at once if the JSON could not be written later.
-  explicit Output(const RunConfig& config, World& world = World::alone(),
-                  std::FILE* words = stdout);
+  explicit Output(OutputSettings files, World& world = World::alone(), std::FILE* words = stdout);
 
   [[nodiscard]] Console& console() { return console_; }
   /// Keeps a part of the result in the JSON file, in case the rest never comes.
@@ -22,14 +21,12 @@ class Output {
 
  private:
   World& world_;
-  std::optional<std::string> json_path_;
-  std::optional<std::string> csv_path_;
-  std::optional<std::string> trace_path_;
+  OutputSettings files_;
   Console console_;
 };
 
-/// A usage error if the file that `flag` names is one of the command's inputs.
-void refuse_overwriting(const std::optional<std::string>& file, const char* flag,
+/// A usage error if the file that `option` names is one of the command's inputs.
+void refuse_overwriting(const std::string& file, const char* option,
                         const std::vector<std::filesystem::path>& inputs);
 
 [[nodiscard]] int exit_code_for(Verdict verdict);

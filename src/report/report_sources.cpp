@@ -1,8 +1,8 @@
 #include "report/report_sources.h"
 
 #include "base/text.h"
-#include "bench/diagnosis/saved.h"
 #include "bench/results.h"
+#include "diagnose/saved.h"
 #include "train/run_folder.h"
 
 namespace residua {
@@ -50,7 +50,8 @@ void add_result(Json& report, const fs::path& file, const std::string& name) {
       add_run(report, {folder}, name);
       return;
     }
-    fail_data("{}: the curves are in the run's folder, which is not here. Give that folder.", name);
+    fail_data(in_file(name), "the curves are in the run's folder, which is not here.",
+              Remedy("Give that folder."));
   } else if (command == "eval") {
     report["scores"].push_back(scores_in(result, name));
   } else if (command == "diagnose") {
@@ -61,7 +62,8 @@ void add_result(Json& report, const fs::path& file, const std::string& name) {
   } else if (command == "bench" && result.contains("allreduce")) {
     report["networks"].push_back(picked(result, name, {"ranks", "allreduce"}));
   } else if (command == "bench" && !result.value("executed", true)) {
-    fail_data("{}: is a result of --plan-for, which times nothing. Give one that was run.", name);
+    fail_data(in_file(name), "is a result of --plan-for, which times nothing.",
+              Remedy("Give one that was run."));
   } else if (command == "bench") {
     for (const Json& run : runs_in(result)) {
       Json shown =
@@ -73,10 +75,8 @@ void add_result(Json& report, const fs::path& file, const std::string& name) {
       report["benchmarks"].push_back(std::move(shown));
     }
   } else {
-    fail_data(
-        "{}: is a result of {}, which has nothing to draw. Give one of train, eval, bench or "
-        "diagnose.",
-        name, command.get<std::string>());
+    fail_data(in_file(name), "is a result of {}, which has nothing to draw.",
+              command.get<std::string>(), Remedy("Give one of train, eval, bench or diagnose."));
   }
 }
 
@@ -96,9 +96,8 @@ Json read_report_sources(const std::vector<fs::path>& paths) {
       } else if (is_there(joint_result_file(path))) {
         add_result(report, joint_result_file(path), name);
       } else {
-        fail_data(
-            "{}: has no metrics.jsonl or diagnosis.json. Give a run's folder, or JSON results.",
-            name);
+        fail_data(in_file(name), "has no metrics.jsonl or diagnosis.json.",
+                  Remedy("Give a run's folder, or JSON results."));
       }
     });
   }

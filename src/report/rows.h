@@ -2,8 +2,7 @@
 
 #include <string>
 
-#include "train/energy.h"
-#include "train/events.h"
+#include "engine/events.h"
 
 // The pieces that summaries for people are made of.
 namespace residua {

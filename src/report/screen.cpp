@@ -22,7 +22,8 @@ void show_frame(const std::string& lines) {
     frame += "\x1b[J";
   }
   Console(stdout).print(frame);
-  if (std::ferror(stdout) != 0) fail("cannot write to standard output. Check the free space.");
+  if (std::ferror(stdout) != 0)
+    fail("cannot write to standard output.", Remedy("Check the free space."));
 }
 
 bool sleep_until(const Stopwatch& clock, double seconds, const std::function<bool()>& over) {

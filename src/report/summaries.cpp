@@ -170,17 +170,7 @@ std::string bench_summary(const BenchOutcome& outcome) {
          skipped_row(outcome.skipped_images) + verdict_rows(outcome.checks);
 }
 
-std::string peak_hint(const RunConfig& asked, const Job& job) {
-  if (asked.precision || asked.auto_precision ||
-      job.backend->fastest_precision() == Precision::fp32 || job.backend->shares_host_memory()) {
-    return "";
-  }
-  return row("note", fmt::format("this is the standard workload, in {}. For a precision and batch "
-                                 "chosen for speed, run residua bench --config peak",
-                                 name_of(job.config.precision.value())));
-}
-
-std::string step_plan_summary(const RunConfig& asked, const StepPlan& plan) {
+std::string step_plan_summary(const StepPlan& plan, bool precision_given) {
   const std::string largest =
       plan.largest_batch_size > 0
           ? fmt::format("the largest batch that fits is {}", format_count(plan.largest_batch_size))
@@ -197,7 +187,7 @@ std::string step_plan_summary(const RunConfig& asked, const StepPlan& plan) {
     text += row("plans", fmt::format("WEAK for {}: {} [{}]", weak.operation, weak.reason,
                                      weak.implementation));
   if (plan.weak_plans.empty()) text += row("plans", "none is weak");
-  if (!asked.precision && !asked.auto_precision)
+  if (!precision_given)
     text += row("note", "to size a job of train, add its default, --precision auto");
   return text + row("note", "the step was only compiled: nothing was executed or timed");
 }

@@ -5,9 +5,9 @@
 #include "bench/allreduce.h"
 #include "bench/benchmark.h"
 #include "bench/step_plan.h"
-#include "bench/verify.h"
-#include "train/evaluation.h"
-#include "train/training.h"
+#include "residua/prediction.h"
+#include "train/outcome.h"
+#include "verify/verify.h"
 
 // What each command says to a person, as whole lines.
 namespace residua {
@@ -17,9 +17,7 @@ namespace residua {
 
 [[nodiscard]] std::string training_summary(const TrainingOutcome& outcome);
 [[nodiscard]] std::string bench_summary(const BenchOutcome& outcome);
-/// Points to --config peak, after a run on a GPU that left its precision open. Otherwise empty.
-[[nodiscard]] std::string peak_hint(const RunConfig& asked, const Job& job);
-[[nodiscard]] std::string step_plan_summary(const RunConfig& asked, const StepPlan& plan);
+[[nodiscard]] std::string step_plan_summary(const StepPlan& plan, bool precision_given);
 [[nodiscard]] std::string sweep_summary(const Sweep& sweep);
 [[nodiscard]] std::string allreduce_summary(const AllReduceOutcome& outcome);
 [[nodiscard]] std::string verify_summary(const VerifyOutcome& outcome);

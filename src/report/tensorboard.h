@@ -1,6 +1,6 @@
 #pragma once
 
-#include "train/events.h"
+#include "engine/events.h"
 
 namespace residua {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bench/compare.h"
-#include "bench/diagnosis/judgement.h"
+#include "diagnose/judgement.h"
 
 // The results of diagnose and compare, for people and as JSON.
 namespace residua {

@@ -30,7 +30,8 @@ class LevelZero final : public GpuSensors {
     const bool older = number_variable(older_start_variable) == 1;
     const int status = older ? call_("zeInit", /*GPUs only*/ 1U) : call_("zesInit", 0U);
     if (status == zes::uninitialized) return;  // The loader found no driver.
-    if (status != 0) fail("Level Zero does not start: error {:#x}. Check the driver.", status);
+    if (status != 0)
+      fail("Level Zero does not start: error {:#x}.", status, Remedy("Check the driver."));
     for (const zes::Handle driver : list(older ? "zeDriverGet" : "zesDriverGet")) {
       for (const zes::Handle device : list(older ? "zeDeviceGet" : "zesDeviceGet", driver))
         devices_.push_back(device);

@@ -15,7 +15,8 @@ class Nvml final : public GpuSensors {
   explicit Nvml(StatusLibrary library) : call_(library) {
     int status = call_("nvmlInit_v2");
     if (status == 0) status = call_("nvmlDeviceGetCount_v2", &count_);
-    if (status != 0) fail("NVML does not start: {}. Check that nvidia-smi works.", meaning(status));
+    if (status != 0)
+      fail("NVML does not start: {}.", meaning(status), Remedy("Check that nvidia-smi works."));
   }
 
   [[nodiscard]] std::string maker() const override { return "NVIDIA"; }

@@ -6,8 +6,8 @@
 #include "base/checksum.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "engine/state.h"
 #include "graph/buffers.h"
-#include "train/weights.h"
 
 namespace residua {
 
@@ -18,7 +18,8 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr Index checkpoint_version = 1;
+constexpr Index checkpoint_version = 2;
+constexpr Index identity_version = 2;
 constexpr const char* checkpoint_version_key = "residua.checkpoint_version";
 constexpr const char* notes_key = "residua.checkpoint";
 constexpr const char* checksum_key = "residua.checksum";
@@ -55,6 +56,15 @@ std::string checksum_of(Metadata metadata, const Tensors& values_by_name) {
   return fmt::format("{:08x}", checksum);
 }
 
+RunIdentity identity_in(const Json& notes) {
+  if (notes.contains("recipe"))
+    return identity_from_version_1(notes.at("recipe").get<std::string>());
+  const Json& identity = notes.at("identity");
+  if (identity.at("version") != identity_version) fail_data("its identity has an unknown version");
+  return {identity.at("compared").get<RunIdentity::Values>(),
+          identity.at("inherited").get<RunIdentity::Values>()};
+}
+
 std::string name_for(std::string_view buffer) { return fmt::format("state.{}", buffer); }
 
 void append_named(std::vector<NamedTensor>& tensors, const std::string& prefix,
@@ -65,11 +75,28 @@ void append_named(std::vector<NamedTensor>& tensors, const std::string& prefix,
   }
 }
 
+void load_buffers(Engine& engine, const SafetensorsFile& file) {
+  load_weights(engine, file);
+  for (const std::string_view state : buffer::optimizer_state) {
+    if (engine.has(state)) import_trained(engine, file, name_for(state) + ".", state);
+  }
+  if (engine.has(buffer::average_parameters)) import_averages(engine, file, average_prefix);
+  for (const auto& [state, length] : counters) {
+    // The precision, and with it loss scaling, may have changed since.
+    if (!engine.has(state) || !file.entries().contains(name_for(state))) continue;
+    engine.write(state, 0, checked_values(file, name_for(state), {length}));
+  }
+}
+
 }  // namespace
 
 std::string notes_as_text(const CheckpointNotes& notes) {
   const Progress& progress = notes.progress;
-  Json json{{"recipe", notes.recipe}, {"kernel_choices", notes.kernel_choices}};
+  Json json{{"identity",
+             {{"version", identity_version},
+              {"compared", notes.identity.compared},
+              {"inherited", notes.identity.inherited}}},
+            {"kernel_choices", notes.kernel_choices}};
   for_each_member(progress, [&](const char* key, const auto& member) { json[key] = member; });
   json["precision"] = name_of(notes.precision);
   json["scoring_seconds"] = progress.scoring_seconds;
@@ -83,7 +110,7 @@ std::string notes_as_text(const CheckpointNotes& notes) {
 
 CheckpointNotes notes_from_text(const std::string& text) try {
   const Json json = Json::parse(text);
-  CheckpointNotes notes{json.at("recipe").get<std::string>()};
+  CheckpointNotes notes{identity_in(json)};
   Progress& progress = notes.progress;
   json.at("kernel_choices").get_to(notes.kernel_choices);
   for_each_member(progress, [&]<class T>(const char* key, T& member) {
@@ -96,6 +123,7 @@ CheckpointNotes notes_from_text(const std::string& text) try {
     }
     json.at(key).get_to(member);
   });
+  // The earliest checkpoints name no precision, and then fp32 was every device's default.
   const auto* const precision = std::ranges::find(precision_names, json.value("precision", "fp32"));
   if (precision == precision_names.end()) fail_data("its precision is not one");
   notes.precision = static_cast<Precision>(precision - precision_names.begin());
@@ -117,8 +145,9 @@ CheckpointNotes notes_from_text(const std::string& text) try {
   fail_data("its notes are not the JSON that they should be");
 }
 
-void save_checkpoint(Engine& engine, std::vector<NamedTensor> kfac_state, const ModelCard& card,
-                     const CheckpointNotes& notes, const std::filesystem::path& path) {
+void save_checkpoint(Engine& engine, std::vector<NamedTensor> optimizer_state,
+                     const ModelCard& card, const CheckpointNotes& notes,
+                     const std::filesystem::path& path) {
   std::vector<NamedTensor> tensors = export_weights(engine);
   for (const std::string_view state : buffer::optimizer_state) {
     if (engine.has(state))
@@ -131,7 +160,7 @@ void save_checkpoint(Engine& engine, std::vector<NamedTensor> kfac_state, const 
     tensors.push_back({name_for(state), {length}, std::vector<float>(length)});
     engine.read(state, 0, tensors.back().values);
   }
-  append_named(tensors, "", std::move(kfac_state));
+  append_named(tensors, "", std::move(optimizer_state));
   refuse_to_save_divergence(tensors, path);
   Metadata metadata = card_as_metadata(card);
   metadata[checkpoint_version_key] = std::to_string(checkpoint_version);
@@ -147,30 +176,28 @@ CheckpointNotes check_checkpoint(const SafetensorsFile& file) {
   std::map<std::string, std::string_view> bytes;
   for (const auto& entry : file.entries()) bytes[entry.first] = file.bytes(entry.first);
   const std::string checksum = checksum_of(metadata, bytes);
-  if (metadata[checksum_key] != checksum) fail_data("{}: its checksum is wrong.", file.origin());
-  if (parse_integer(metadata[checkpoint_version_key]) != checkpoint_version) {
+  if (metadata[checksum_key] != checksum)
+    fail_data(in_file(file.origin()), "its checksum is wrong.");
+  const Index version = parse_integer(metadata[checkpoint_version_key]).value_or(0);
+  if (version < 1 || version > checkpoint_version) {
     fail_usage(
-        "{}: has checkpoint format {}, but this Residua reads format {}. Use a newer Residua.",
-        file.origin(), metadata[checkpoint_version_key], checkpoint_version);
+        in_file(file.origin()), "has checkpoint format {}, but this Residua reads formats 1 to {}.",
+        metadata[checkpoint_version_key], checkpoint_version, Remedy("Use a newer Residua."));
   }
   CheckpointNotes notes;
   if (const auto error = data_error_from([&] { notes = notes_from_text(metadata[notes_key]); })) {
-    fail_data("{}: {}.", file.origin(), *error);
+    fail_data(in_file(file.origin()), "{}.", *error);
   }
   return notes;
 }
 
-void load_checkpoint(Engine& engine, const SafetensorsFile& file) {
-  load_weights(engine, file);
-  for (const std::string_view state : buffer::optimizer_state) {
-    if (engine.has(state)) import_trained(engine, file, name_for(state) + ".", state);
-  }
-  if (engine.has(buffer::average_parameters)) import_averages(engine, file, average_prefix);
-  for (const auto& [state, length] : counters) {
-    // The precision, and with it loss scaling, may have changed since.
-    if (!engine.has(state) || !file.entries().contains(name_for(state))) continue;
-    engine.write(state, 0, checked_values(file, name_for(state), {length}));
-  }
+void restore_checkpoint(Engine& engine, const SafetensorsFile* file) {
+  engine.world().on_leader([&] { load_buffers(engine, *file); });
+  const TensorSource source = [&](const std::string& name, Index length) {
+    return checked_values(*file, name, {length});
+  };
+  engine.optimizer().scatter_own_state(engine, file != nullptr ? source : nullptr);
+  broadcast_state(engine);
 }
 
 }  // namespace residua

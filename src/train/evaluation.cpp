@@ -7,7 +7,7 @@
 #include "base/binary.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "train/loop.h"
+#include "engine/loop.h"
 
 namespace residua {
 namespace {
@@ -23,10 +23,8 @@ void for_each_image(Engine& engine, Loader& loader, const EventSink& sink,
       if (batch.weights[slot] == 0) continue;
       const Logits logits = outcome.logits.subspan(slot * classes, classes);
       if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
-        fail(
-            "the network's outputs are not finite: its weights have diverged, or overflow {}. "
-            "Train with a lower --lr.",
-            name_of(engine.spec().precision));
+        fail("the network's outputs are not finite: its weights have diverged, or overflow {}.",
+             name_of(engine.spec().precision), Remedy("Train with a lower --lr."));
       }
       visit(outcome.step * batch.shape.n + slot, batch.labels[slot], logits);
     }
@@ -60,26 +58,8 @@ std::vector<Guess> likeliest(Logits logits, Index count, const std::vector<std::
 
 }  // namespace
 
-std::vector<Index> Confusion::row(Index label) const {
-  std::vector<Index> cells(classes.size());
-  for (auto cell = counts.lower_bound({label, 0}); cell != counts.lower_bound({label + 1, 0});
-       ++cell) {
-    cells[cell->first.second] = cell->second;
-  }
-  return cells;
-}
-
-std::vector<Confusion::Tally> Confusion::per_class() const {
-  std::vector<Tally> tallies(classes.size());
-  for (const auto& [cell, images] : counts) {
-    tallies[cell.first].images += images;
-    if (cell.first == cell.second) tallies[cell.first].correct = images;
-  }
-  return tallies;
-}
-
 Scores evaluate(Engine& engine, Loader& loader, const EventSink& sink, Confusion* confusion) {
-  World& world = engine.runtime().backend().world();
+  World& world = engine.world();
   Scores scores;
   std::vector<Index> pairs;
   Hits hits;
@@ -103,13 +83,13 @@ Scores evaluate(Engine& engine, Loader& loader, const EventSink& sink, Confusion
           top5 / images};
 }
 
-std::vector<Prediction> predict_images(const Job& job, Engine& engine, const ImageSet& set,
+std::vector<Prediction> predict_images(const RunSetup& setup, Engine& engine, const ImageSet& set,
                                        bool keep_logits) {
-  Loader loader = job.make_loader(set, /*training=*/false);
+  Loader loader(set, setup.loader_options(/*training=*/false));
   std::vector<Prediction> predictions;
-  for_each_image(engine, loader, job.sink, [&](Index sample, Index /*label*/, Logits logits) {
+  for_each_image(engine, loader, setup.sink, [&](Index sample, Index /*label*/, Logits logits) {
     const std::vector<Guess> top =
-        likeliest(logits, job.config.top_k.value_or(1), job.card.classes);
+        likeliest(logits, setup.settings.output.top_k, setup.card.classes);
     predictions.push_back(
         {set.name(sample), top[0].label, top[0].index, top[0].probability,
          keep_logits ? std::vector(logits.begin(), logits.end()) : std::vector<float>(), top});

@@ -1,18 +1,19 @@
 #include "train/export.h"
 
 #include "base/error.h"
-#include "train/onnx.h"
 #include "train/run_folder.h"
+#include "weights/onnx.h"
 
 namespace residua {
 
 void prepare_export(const std::filesystem::path& folder, const std::filesystem::path& own_run) {
-  create_folder(folder, "--export");
-  check_writable(RunFolder{folder}.last_weights(), "--export");
+  create_folder(folder, "export");
+  check_writable(RunFolder{folder}.last_weights(), "export");
   std::error_code ignored;
   if (std::filesystem::exists(RunFolder{folder}.checkpoints(), ignored) &&
       !std::filesystem::equivalent(folder, own_run, ignored)) {
-    fail_usage("--export {}: holds another run. Choose another folder.", folder.string());
+    fail_usage(for_option("export", folder.string()), "holds another run.",
+               Remedy("Choose another folder."));
   }
 }
 

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "graph/network.h"
-#include "train/model_card.h"
+#include "weights/model_card.h"
 
 // A folder with a model in two forms: model.safetensors and model.onnx.
 namespace residua {

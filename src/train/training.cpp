@@ -7,77 +7,58 @@
 #include "base/machine.h"
 #include "base/signals.h"
 #include "base/stopwatch.h"
-#include "train/config_file.h"
+#include "comm/timeline.h"
+#include "config/config_file.h"
+#include "config/specs.h"
+#include "engine/loop.h"
+#include "engine/rank_figures.h"
+#include "engine/state.h"
+#include "engine/step_audit.h"
+#include "train/claimed_folder.h"
 #include "train/evaluation.h"
 #include "train/export.h"
-#include "train/kfac.h"
-#include "train/learning.h"
-#include "train/limits.h"
-#include "train/loop.h"
-#include "train/ranks.h"
-#include "train/recipe.h"
-#include "train/step_audit.h"
-#include "train/weights.h"
 
 namespace residua {
 namespace {
 
-/// With absolute paths and the global batch, so that the file works from any folder and on any
-/// number of ranks.
-void save_config(const Job& job, const std::filesystem::path& path) {
-  RunConfig config = job.config;
-  for (auto* input : {&config.data, &config.val_data, &config.weights, &config.image_folder,
-                      &config.index_folder}) {
-    if (*input && std::filesystem::exists(**input))
-      *input = std::filesystem::absolute(**input).lexically_normal().string();
-  }
-  if (job.world->size() > 1) {
-    config.global_batch_size = job.global_batch_size();
-    config.batch_size.reset();
-  }
-  write_file_atomically(path, {config_as_yaml(config)});
-}
-
 class Training {
  public:
-  explicit Training(Job& job)
-      : job_(job),
-        world_(*job.world),
-        steps_per_epoch_(job.steps_per_epoch()),
-        schedule_(schedule_of(job.config, job.global_batch_size(), steps_per_epoch_)),
+  explicit Training(RunSetup& setup)
+      : setup_(setup),
+        settings_(setup.settings),
+        world_(*setup.world),
+        steps_per_epoch_(setup.steps_per_epoch()),
+        schedule_(schedule_of(settings_, steps_per_epoch_)),
         epochs_(divide_up(schedule_.total_steps, steps_per_epoch_)),
-        cadence_(job.config.checkpoint_every.value_or(Cadence{})) {}
+        cadence_(settings_.saving.checkpoint_every) {}
 
   TrainingOutcome run() {
     const Stopwatch clock;
     // A batch that does not fit is refused before a folder is made.
-    job_.check_fits(passes());
-    world_.on_leader([&] {
-      if (job_.config.export_folder)
-        prepare_export(*job_.config.export_folder, job_.config.out.value_or(""));
-      return std::string();
-    });
+    check_fits(setup_.backend(), *setup_.network, setup_.program_spec(passes()),
+               setup_.backend().available_bytes());
+    const std::string& export_folder = settings_.saving.export_folder;
+    if (!export_folder.empty())
+      world_.on_leader([&] { prepare_export(export_folder, settings_.output.out); });
     if (saves()) claim_folder();
     const EnergyUse energy = finished() ? EnergyUse{} : train();
-    world_.on_leader([&] {
-      if (job_.config.export_folder) export_model(*job_.config.export_folder);
-      return std::string();
-    });
+    if (!export_folder.empty()) world_.on_leader([&] { export_model(export_folder); });
     const std::optional<Scores>& scores = progress_.last_epoch.validation;
-    return {job_.summary(),
+    const double target = settings_.length.target_accuracy;
+    return {setup_.summary(),
             folder_,
             progress_,
             finished(),
             std::ssize(progress_.skipped) + (scores ? scores->skipped_images : 0),
             clock.seconds(),
-            job_.config.target_accuracy,
-            saves(),
-            energy};
+            energy,
+            target == never ? std::nullopt : std::optional(target),
+            saves()};
   }
 
  private:
   EnergyUse train() {
-    const std::string device = job_.backend->info().identity;
+    const std::string device = setup_.backend().info().identity;
     Meter meter(device);
     start();
     const Index first_step = progress_.step;
@@ -85,27 +66,25 @@ class Training {
     while (!finished() && train_open_epoch()) close_epoch();
     if (progress_.step > 0) save_checkpoint();
     return gather_energy(world_, meter.stop(), device.empty(),
-                         (progress_.step - first_step) * job_.global_batch_size());
+                         (progress_.step - first_step) * settings_.batch.global_size);
   }
 
   [[nodiscard]] bool finished() const {
     return progress_.closed_epochs >= epochs_ || progress_.reached_target;
   }
 
-  [[nodiscard]] bool saves() const { return !job_.config.no_save.value_or(false); }
+  [[nodiscard]] bool saves() const { return !settings_.saving.no_save; }
 
   [[nodiscard]] std::vector<Pass> passes() const {
-    return job_.data.validation ? std::vector{Pass::training, Pass::inference}
-                                : std::vector{Pass::training};
+    return setup_.data.validation ? std::vector{Pass::training, Pass::inference}
+                                  : std::vector{Pass::training};
   }
 
   // Only rank 0 needs to see the folder.
   void claim_folder() {
-    const CheckpointNotes notes = notes_from_text(world_.on_leader([&] {
-      claimed_.emplace(job_.config.out, job_.card.model, recipe_of(job_),
-                       job_.config.extend.value_or(false), job_.sink);
-      folder_ = claimed_->folder();
-      return notes_as_text(claimed_->notes());
+    const CheckpointNotes notes = notes_from_text(world_.from_leader([&] {
+      folder_ = claimed_.emplace(setup_).folder;
+      return notes_as_text(claimed_->checkpoint ? claimed_->checkpoint->notes : CheckpointNotes{});
     }));
     progress_ = notes.progress;
     // A run that is extended may have ended in mid-epoch, and one that is cut may be past its end.
@@ -115,49 +94,42 @@ class Training {
     } else if (progress_.step > schedule_.total_steps) {
       progress_.closed_epochs = std::max(progress_.closed_epochs, epochs_);
     }
-    job_.backend->adopt_choices(notes.kernel_choices);
-    if (progress_.step > 0) keep_precision(notes.precision);
-  }
-
-  /// The same command must go on as it began, whatever auto would choose today.
-  void keep_precision(Precision earlier) {
-    RunConfig& config = job_.config;
-    if (!config.auto_precision || config.precision == earlier || !job_.backend->supports(earlier))
-      return;
-    config.auto_precision = false;
-    config.precision = earlier;
-    job_.check_fits(passes());
+    setup_.backend().adopt_choices(notes.kernel_choices);
   }
 
   void start() {
-    engine_.emplace(job_.make_engine(passes()));
-    world_.on_leader([&] {
-      if (claimed_ && claimed_->checkpoint()) load_checkpoint(*engine_, *claimed_->checkpoint());
-      if (claimed_) save_config(job_, folder_.config());
-      return std::string();
-    });
+    engine_.emplace(setup_.make_engine(passes()));
     if (progress_.step > 0) {
-      scatter_kfac_state(*engine_, claimed_ ? &claimed_->checkpoint().value() : nullptr);
-      broadcast_state(*engine_);
+      restore_checkpoint(*engine_, claimed_ ? &claimed_->checkpoint.value().file : nullptr);
+    } else if (saves()) {
+      world_.on_leader([&] { save_config(); });
     }
-    if (claimed_) claimed_->checkpoint().reset();
-    loader_.emplace(job_.make_loader(*job_.data.train, /*training=*/true));
-    if (job_.data.validation)
-      validation_.emplace(job_.make_loader(*job_.data.validation, /*training=*/false));
-    if (!job_.backend->shares_host_memory()) audit_first_step();
+    if (claimed_) claimed_->checkpoint.reset();
+    loader_.emplace(setup_.make_loader(/*training=*/true));
+    if (setup_.data.validation) validation_.emplace(setup_.make_loader(/*training=*/false));
+    if (!setup_.backend().shares_host_memory()) audit_first_step();
     hold_stop_signals();
     // Once the start is announced, a signal to any rank must lead to a checkpoint and a result.
     world_.barrier();
-    job_.sink(event::TrainingStarted{job_.summary(), job_.data.train->size(),
-                                     job_.data.validation ? job_.data.validation->size() : 0,
-                                     epochs_, schedule_.total_steps, folder_.path, progress_.step,
-                                     progress_.closed_epochs});
+    setup_.sink(event::TrainingStarted{setup_.summary(), setup_.data.train->size(),
+                                       setup_.data.validation ? setup_.data.validation->size() : 0,
+                                       epochs_, schedule_.total_steps, folder_.path, progress_.step,
+                                       progress_.closed_epochs});
     since_checkpoint_.lap();
+  }
+
+  // A resumed run writes config.yaml only once it has saved a checkpoint, so that the file always
+  // resumes the newest one. On several ranks it has the global batch, which suits any number.
+  void save_config() {
+    if (std::exchange(config_saved_, true)) return;
+    RunSettings saved = settings_;
+    (world_.size() > 1 ? saved.batch.size : saved.batch.global_size) = unset;
+    write_file_atomically(folder_.config(), {config_as_yaml(saved)});
   }
 
   // A GPU's convolutions come from a library and a driver that no test of ours has met.
   void audit_first_step() {
-    const Batch& batch = loader_->load(progress_.step * job_.config.accumulate.value_or(1));
+    const Batch& batch = loader_->load(progress_.step * settings_.batch.accumulate);
     require_sound_training_step(*engine_, batch, progress_.step, schedule_.rate_at(progress_.step));
     waited_before_ = loader_->waited_seconds();
   }
@@ -169,11 +141,9 @@ class Training {
 
   /// The first of --eval-at-steps from `step` on.
   [[nodiscard]] Index next_scoring(Index step) const {
-    if (!job_.config.eval_at_steps) return max_steps;
-    const auto next =
-        std::ranges::lower_bound(*job_.config.eval_at_steps, static_cast<double>(step));
-    return next == job_.config.eval_at_steps->end() ? max_steps
-                                                    : static_cast<Index>(std::ceil(*next));
+    const std::vector<double>& steps = settings_.length.eval_at_steps;
+    const auto next = std::ranges::lower_bound(steps, static_cast<double>(step));
+    return next == steps.end() ? max_steps : static_cast<Index>(std::ceil(*next));
   }
 
   /// False if it was asked to stop.
@@ -195,8 +165,7 @@ class Training {
 
   // One sum tells every rank the loss, and whether any of them wants to save or stop.
   bool after_step(const StepOutcome& step) {
-    const bool out_of_time =
-        job_.config.time_limit && seconds_since_process_start() >= *job_.config.time_limit;
+    const bool out_of_time = seconds_since_process_start() >= settings_.length.time_limit;
     const double waited =
         loader_->waited_seconds() - std::exchange(waited_before_, loader_->waited_seconds());
     Stopwatch agreeing;
@@ -211,10 +180,8 @@ class Training {
     const auto [loss_sum, images, stop, save, all_waited, top1, top5] = sums;
     const double loss = loss_sum / std::max(images, 1.0);
     if (!std::isfinite(loss)) {
-      fail(
-          "training diverged: the loss is not finite ({}) at step {}. Lower --lr, or raise "
-          "--warmup-epochs.",
-          std::abs(loss), step.step + 1);
+      fail("training diverged: the loss is not finite ({}) at step {}.", std::abs(loss),
+           step.step + 1, Remedy("Lower --lr, or raise --warmup-epochs."));
     }
     const double seconds = step.seconds + agreeing.seconds();
     progress_.step = step.step + 1;
@@ -228,10 +195,10 @@ class Training {
     progress_.waited_seconds += all_waited / world_.size();
     RankTimes times = step.split(waited);
     times.communication += seconds - step.seconds;
-    job_.sink(event::StepFinished{progress_.step, progress_.closed_epochs + 1, loss, seconds,
-                                  step.learning_rate, step.decay_loss, accuracy, step.loss,
-                                  step.hits.over(std::max(step.images, 1.0)), times});
-    checkpoint_due_ = save > 0 || cadence_.due_at_step(progress_.step);
+    setup_.sink(event::StepFinished{progress_.step, progress_.closed_epochs + 1, loss, seconds,
+                                    step.learning_rate, step.decay_loss, accuracy, step.loss,
+                                    step.hits.over(std::max(step.images, 1.0)), times});
+    checkpoint_due_ = save > 0 || cadence_.due_at(Cadence::Unit::steps, progress_.step);
     // At a pause it waits for the scores.
     if (checkpoint_due_ && stop == 0 && progress_.step < pause_) save_checkpoint();
     return stop == 0;
@@ -245,14 +212,14 @@ class Training {
              progress_.step,
              progress_.epoch_loss_sum / steps,
              schedule_.rate_at(progress_.step - 1),
-             steps * static_cast<double>(job_.global_batch_size()) / progress_.epoch_seconds,
+             steps * static_cast<double>(settings_.batch.global_size) / progress_.epoch_seconds,
              progress_.epoch_waited_seconds / progress_.epoch_seconds,
              std::nullopt};
-    save([&] { save_weights(*engine_, job_.card, folder_.last_weights()); });
+    save([&] { save_weights(*engine_, setup_.card, folder_.last_weights()); });
     if (engine_->spec().counts_hits) epoch.accuracy = progress_.epoch_accuracy_sum.over(steps);
-    const bool due = job_.config.eval_at_steps
+    const bool due = !settings_.length.eval_at_steps.empty()
                          ? next_scoring(epoch.step) == epoch.step
-                         : epoch.epoch % job_.config.eval_every.value_or(1) == 0;
+                         : epoch.epoch % settings_.length.eval_every == 0;
     if (validation_ && (due || epoch.epoch == epochs_)) {
       if (!progress_.reached_target) score();
       epoch.validation = scores_;
@@ -261,29 +228,30 @@ class Training {
     progress_.epoch_loss_sum = progress_.epoch_seconds = progress_.epoch_waited_seconds = 0;
     progress_.epoch_accuracy_sum = {};
     count_skipped();
-    job_.sink(epoch);
-    if ((checkpoint_due_ || cadence_.due_at_epoch(epoch.epoch)) && !finished()) save_checkpoint();
+    setup_.sink(epoch);
+    if ((checkpoint_due_ || cadence_.due_at(Cadence::Unit::epochs, epoch.epoch)) && !finished())
+      save_checkpoint();
   }
 
   void score() {
-    job_.sink(event::ScoringStarted{progress_.step});
+    setup_.sink(event::ScoringStarted{progress_.step});
     const Stopwatch clock;
-    Confusion confusion{job_.card.classes};
-    const Scores& scores = scores_ = evaluate(*engine_, *validation_, job_.sink, &confusion);
+    Confusion confusion{setup_.card.classes};
+    const Scores& scores = scores_ = evaluate(*engine_, *validation_, setup_.sink, &confusion);
     progress_.scoring_seconds += clock.seconds();
-    progress_.reached_target = scores.top1 >= job_.config.target_accuracy.value_or(2);
+    progress_.reached_target = scores.top1 >= settings_.length.target_accuracy;
     if (scores.top1 > progress_.best_top1.value_or(-1)) {
       progress_.best_top1 = scores.top1;
-      save([&] { save_weights(*engine_, job_.card, folder_.best_weights()); });
+      save([&] { save_weights(*engine_, setup_.card, folder_.best_weights()); });
     }
-    job_.sink(event::Scored{progress_.step, scores, progress_.step == open_epoch().end,
-                            progress_.reached_target, &confusion});
+    setup_.sink(event::Scored{progress_.step, scores, progress_.step == open_epoch().end,
+                              progress_.reached_target, &confusion});
   }
 
   void export_model(const std::filesystem::path& folder) {
     const std::filesystem::path weights = (engine_ ? RunFolder{folder} : folder_).last_weights();
-    if (engine_) save_weights(*engine_, job_.card, weights);
-    export_weights_file(weights, *job_.network, job_.card, folder);
+    if (engine_) save_weights(*engine_, setup_.card, weights);
+    export_weights_file(weights, *setup_.network, setup_.card, folder);
   }
 
   void count_skipped() {
@@ -295,14 +263,15 @@ class Training {
   void save_checkpoint() {
     count_skipped();
     if (!saves()) return;
-    std::vector<NamedTensor> kfac_state = gather_kfac_state(*engine_);
+    std::vector<NamedTensor> optimizer_state = engine_->optimizer().gather_own_state(*engine_);
     save([&] {
       residua::save_checkpoint(
-          *engine_, std::move(kfac_state), job_.card,
-          {recipe_of(job_), progress_, job_.backend->choices(), engine_->spec().precision},
+          *engine_, std::move(optimizer_state), setup_.card,
+          {setup_.identity, progress_, setup_.backend().choices(), engine_->spec().precision},
           folder_.checkpoint(progress_.step));
-      claimed_->prune(progress_.step, job_.config.keep_checkpoints.value_or(3));
-      job_.sink(event::CheckpointSaved{progress_.step, folder_.checkpoint(progress_.step)});
+      save_config();
+      claimed_->prune(progress_.step, settings_.saving.keep_checkpoints);
+      setup_.sink(event::CheckpointSaved{progress_.step, folder_.checkpoint(progress_.step)});
     });
     since_checkpoint_.lap();
   }
@@ -316,14 +285,12 @@ class Training {
     }
     if (!saves()) return;
     const Stopwatch clock;
-    world_.on_leader([&] {
-      write();
-      return std::string();
-    });
-    world_.record(Timeline::Track::steps, "save", clock.seconds());
+    world_.on_leader(write);
+    record_span(Track::steps, "save", clock.seconds());
   }
 
-  Job& job_;
+  RunSetup& setup_;
+  const RunSettings& settings_;
   World& world_;
   Index steps_per_epoch_;
   Schedule schedule_;
@@ -340,11 +307,34 @@ class Training {
   Index pause_ = 0;
   Scores scores_;
   bool checkpoint_due_ = false;
+  bool config_saved_ = false;
   double waited_before_ = 0;
 };
 
 }  // namespace
 
-TrainingOutcome run_training(Job& job) { return Training(job).run(); }
+RunSetup set_up_training(const Request& request, const EventSink& sink, SetupInputs inputs) {
+  const std::string found = inputs.world->from_leader([&] {
+    // The folder is not locked yet. Its checkpoint is read again when it is, with the warnings.
+    const auto out = request.text("out");
+    const auto checkpoint =
+        out ? newest_checkpoint({*out}, [](const std::string& /*text*/) {}) : std::nullopt;
+    return checkpoint ? notes_as_text(checkpoint->notes) : "";
+  });
+  if (found.empty()) return set_up_run(request, sink, std::move(inputs));
+  const CheckpointNotes earlier = notes_from_text(found);
+  inputs.earlier_precision = earlier.precision;
+  try {
+    return set_up_run(with_inherited_options(request, earlier.identity), sink, std::move(inputs));
+  } catch (const Error& error) {
+    Problem problem = problem_of(error);
+    problem.remedy =
+        Remedy("{}{}The options that you left out come from the run that --out already holds.",
+               problem.remedy.text(), problem.remedy.parts.empty() ? "" : " ");
+    raise_problem(problem);
+  }
+}
+
+TrainingOutcome run_training(RunSetup& setup) { return Training(setup).run(); }
 
 }  // namespace residua

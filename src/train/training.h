@@ -1,44 +1,24 @@
+// A training run: epochs of steps, validation, checkpoints and resuming.
+//
+// A run resumes exactly because a step depends only on its number and the engine's state. The order
+// of the images, their augmentation, dropout and the learning rate are all functions of the seed
+// and the step, so a checkpoint needs no generator's state: it holds the engine's buffers, the
+// Progress, the kernels that were chosen by timing, and the identity that guards against resuming
+// with other data or options.
 #pragma once
 
-#include "train/energy.h"
-#include "train/job.h"
-#include "train/run_folder.h"
+#include "train/outcome.h"
+#include "train/setup.h"
 
 namespace residua {
 
-struct TrainingOutcome {
-  RunSummary run;
-  RunFolder folder;
-  Progress progress;
-  /// Otherwise a signal or the time limit stopped it, after a checkpoint.
-  bool finished = false;
-  /// Different images that could not be read, in both splits.
-  Index skipped_images = 0;
-  /// Of this start alone.
-  double seconds = 0;
+/// As set_up_run(). But if --out holds a run already, the options that `request` does not give are
+/// taken from that run's checkpoint.
+[[nodiscard]] RunSetup set_up_training(const Request& request, const EventSink& sink,
+                                       SetupInputs inputs = {});
 
-  std::optional<double> target_accuracy;
-  /// False under --no-save.
-  bool saved = true;
-  /// Of this start alone, with its validation.
-  EnergyUse energy = {};
-
-  /// Of training and scoring, over all starts.
-  [[nodiscard]] std::optional<double> seconds_to_target() const {
-    if (!progress.reached_target) return std::nullopt;
-    return progress.training_seconds + progress.scoring_seconds;
-  }
-  /// Over all ranks and steps, with their input but without validation.
-  [[nodiscard]] double images_per_second() const {
-    return static_cast<double>(progress.step * run.global_batch_size) / progress.training_seconds;
-  }
-  [[nodiscard]] double input_wait() const {
-    return progress.waited_seconds / progress.training_seconds;
-  }
-};
-
-/// Trains, from the folder's newest checkpoint if it has one, validating and saving after each
+/// Trains, from the folder's newest checkpoint if it has one, and validates and saves after each
 /// epoch. A loss that is not finite stops it with an error.
-[[nodiscard]] TrainingOutcome run_training(Job& job);
+[[nodiscard]] TrainingOutcome run_training(RunSetup& setup);
 
 }  // namespace residua

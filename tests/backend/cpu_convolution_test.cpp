@@ -6,9 +6,9 @@
 #include "base/parallel.h"
 #include "base/random.h"
 #include "data/synthetic.h"
+#include "engine/state.h"
 #include "graph/buffers.h"
 #include "support/instruction_sets.h"
-#include "train/weights.h"
 
 namespace residua {
 namespace {

@@ -7,13 +7,13 @@
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/kernels.h"
 #include "base/parallel.h"
-#include "bench/cases.h"
-#include "bench/verify.h"
 #include "data/synthetic.h"
+#include "engine/state.h"
 #include "graph/buffers.h"
 #include "graph/elements.h"
 #include "support/instruction_sets.h"
-#include "train/weights.h"
+#include "verify/cases.h"
+#include "verify/verify.h"
 
 namespace residua {
 namespace {

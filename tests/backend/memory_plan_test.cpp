@@ -3,9 +3,9 @@
 #include <regex>
 
 #include "backend/cpu/cpu_backend.h"
+#include "engine/programs.h"
 #include "models/catalog.h"
 #include "support/helpers.h"
-#include "train/programs.h"
 
 namespace residua::testing {
 namespace {

@@ -1,4 +1,4 @@
-#include "backend/presence.h"
+#include "backend/opencl_module.h"
 
 #include <gmock/gmock.h>
 

@@ -1,6 +1,6 @@
-#include "train/learning.h"
+#include "config/specs.h"
 #include "support/program.h"
-#include "train/safetensors.h"
+#include "weights/safetensors.h"
 
 namespace residua::testing {
 namespace {
@@ -88,9 +88,7 @@ TEST_F(Learning, ClassWeightsScaleTheLoss) {
   }
   EXPECT_NEAR(sum / 3, result_of(training(whole))["train_loss"], 1e-5);
 
-  RunConfig config;
-  config.class_weights = "balanced";
-  EXPECT_THAT(targets_of(config, ImageSet{"", "", {0, 0, 0, 2}, {"a", "b", "c"}}).class_weights,
+  EXPECT_THAT(class_weights_of("balanced", ImageSet{"", "", {0, 0, 0, 2}, {"a", "b", "c"}}),
               ElementsAre(DoubleEq(2.0 / 3), 0, 2));
 }
 

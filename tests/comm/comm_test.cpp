@@ -4,8 +4,8 @@
 #include "comm/cores.h"
 #include "comm/launch/plan.h"
 #include "comm/launch_environment.h"
+#include "engine/device.h"
 #include "support/helpers.h"
-#include "train/ranks.h"
 
 namespace residua::testing {
 namespace {

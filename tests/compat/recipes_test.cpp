@@ -152,17 +152,17 @@ TEST(ToolRecipes, KeepTheirOptimizersAndGradients) {
 }
 
 TEST(ToolRecipes, AGpuThatIsPresentIsAskedForByName) {
-  const compat::Setting gpu{1, DeviceKind::cuda};
+  const compat::Setting gpu{1, &backend_named("cuda")};
   EXPECT_THAT(native_of("resnet --data_dir=d --dali_mode", gpu),
               AllOf(HasSubstr("--decode gpu"), HasSubstr("--device cuda")));
   EXPECT_THAT(native_of("tf_cnn_benchmarks", gpu),
               HasSubstr("--device cuda --precision fp32 --allow-tf32"));
   EXPECT_THAT(native_of("tf_cnn_benchmarks --device=cpu", gpu), HasSubstr("--device cpu"));
-  EXPECT_THAT(native_of("resnet --data_dir=d --dali_mode", {1, DeviceKind::xpu}),
+  EXPECT_THAT(native_of("resnet --data_dir=d --dali_mode", {1, &backend_named("xpu")}),
               AllOf(HasSubstr("--device xpu"), Not(HasSubstr("--decode gpu")),
                     Not(HasSubstr("--allow-tf32"))));
   const compat::Translation without = translated("resnet --data_dir=d --dali_mode=GPU");
-  EXPECT_FALSE(without.command.config().decode);
+  EXPECT_FALSE(without.command.request().has("decode"));
   EXPECT_THAT(without.notices, ElementsAre(HasSubstr("decoded on the CPU")));
 }
 

@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "support/program.h"
 #include "support/tools.h"
-#include "train/safetensors.h"
+#include "weights/safetensors.h"
 
 namespace residua::testing {
 namespace {
@@ -256,7 +256,7 @@ TEST_F(ToolRuns, TakeTheToolsOwnFiles) {
           "{0},train_dataset.builder={1},validation_dataset.builder={1} --data_dir=d "
           "--config_file={2}",
           classifier, builder, entry.path().string());
-      EXPECT_EQ(translated(line, {2}).command.config().steps_per_epoch, 2) << line;
+      EXPECT_EQ(translated(line, {2}).command.request().text("steps-per-epoch"), "2") << line;
     }
   }
   EXPECT_EQ(files, 9);

@@ -25,7 +25,7 @@ ImageSet numbered_images(Index count, Index damaged_image = -1) {
 }
 
 LoaderOptions options(Index batch_size, bool training) {
-  LoaderOptions chosen{.preprocessing = {8, 8, 3, 1, {}}, .dealing = {batch_size}, .seed = 7};
+  LoaderOptions chosen{.preprocessing = {8, 8, 3, 1, {}}, .sharding = {batch_size}, .seed = 7};
   if (training) chosen.augmentation = {.crop = Augment::imagenet, .colour_jitter = 0.2, .mixup = 1};
   return chosen;
 }
@@ -48,7 +48,7 @@ TEST(Loader, ScoringSeesEachImageOnceAtAnyBatchSizeAndRankCount) {
       std::vector<int> seen;
       for (Index rank = 0; rank < ranks; ++rank) {
         LoaderOptions dealt = options(batch_size, false);
-        dealt.dealing = {batch_size, rank, ranks};
+        dealt.sharding = {batch_size, rank, ranks};
         Loader loader(set, dealt);
         std::ranges::copy(epoch_of(loader, 0), std::back_inserter(seen));
       }
@@ -80,7 +80,7 @@ TEST(Loader, ABatchDependsOnNeitherThreadsNorCacheNorRanks) {
     Bytes pixels;
     for (Index rank = 0; rank < ranks; ++rank) {
       LoaderOptions other = options(18, true);
-      other.dealing = {18 / ranks, rank, ranks};
+      other.sharding = {18 / ranks, rank, ranks};
       other.decode_ahead = rank % 2 == 0;
       if (ranks == 2) other.cache_bytes = 1 << 20;
       Loader loader(set, other);

@@ -2,9 +2,9 @@
 
 #include <set>
 
+#include "engine/programs.h"
 #include "graph/describe.h"
 #include "support/helpers.h"
-#include "train/programs.h"
 
 namespace residua::testing {
 namespace {

@@ -9,14 +9,14 @@
 #include <cstdio>
 
 #include "backend/cpu/cpu_backend.h"
+#include "config/config_file.h"
 #include "data/augment/effects.h"
 #include "data/render.h"
+#include "engine/loop.h"
+#include "engine/state.h"
 #include "graph/buffers.h"
 #include "models/catalog.h"
-#include "train/config_file.h"
-#include "train/job.h"
-#include "train/loop.h"
-#include "train/weights.h"
+#include "train/setup.h"
 
 namespace residua {
 namespace {
@@ -40,9 +40,9 @@ Value tiny_network(Value x, int classes) {
 
 void probe_optimizer(const std::vector<std::string>& arguments) {
   const auto inputs = SafetensorsFile::read(arguments.at(2));
-  Job job = prepare_job(read_config_file(arguments.at(1), Task::bench), Task::bench,
-                        [](const Event&) {}, {tiny_network});
-  Engine engine = job.make_engine({Pass::training, Pass::update});
+  RunSetup setup = set_up_run(read_config_file(arguments.at(1), Command::bench),
+                              [](const Event&) {}, {tiny_network});
+  Engine engine = setup.make_engine({Pass::training, Pass::update});
   Index step = 0;
   for (const float rate : inputs.values("rates")) {
     if (arguments[0] == "update") {
@@ -57,7 +57,7 @@ void probe_optimizer(const std::vector<std::string>& arguments) {
     }
     ++step;
   }
-  save_weights(engine, job.card, arguments.back());
+  save_weights(engine, setup.card, arguments.back());
 }
 
 void probe_step(const std::vector<std::string>& arguments) {

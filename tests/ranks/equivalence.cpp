@@ -2,29 +2,29 @@
 #include <cmath>
 
 #include "backend/reference/reference_backend.h"
+#include "comm/rank_session.h"
 #include "emulator/emulated_gpu.h"
+#include "engine/loop.h"
+#include "engine/state.h"
 #include "graph/buffers.h"
 #include "graph/elements.h"
 #include "support/helpers.h"
-#include "train/loop.h"
-#include "train/ranks.h"
-#include "train/weights.h"
 
 namespace residua::testing {
 namespace {
 
 class JoinedWorld : public ::testing::Environment {
  public:
-  static World& get() { return *world(); }
+  static World& get() { return session()->world(); }
 
-  void SetUp() override { world() = World::join(60); }
+  void SetUp() override { session() = std::make_unique<RankSession>(60); }
   void TearDown() override {
-    std::ignore = world()->end({}, [](const std::string& error) { ADD_FAILURE() << error; });
+    std::ignore = session()->end({}, [](const std::string& error) { ADD_FAILURE() << error; });
   }
 
  private:
-  static std::unique_ptr<World>& world() {
-    static std::unique_ptr<World> joined;
+  static std::unique_ptr<RankSession>& session() {
+    static std::unique_ptr<RankSession> joined;
     return joined;
   }
 };
@@ -58,19 +58,19 @@ Batch part_of_step(Index step, Index first, Index count) {
 /// Each variable after three steps.
 std::map<std::string, Values> train(Backend& backend, World& world,
                                     const Architecture& architecture, Precision precision,
-                                    Sharing sharing, const UpdateSpec& update) {
-  sharing.ranks = world.size();
-  sharing.rank = world.rank();
-  sharing.bucket_bytes = 512;
-  const Index size = global_batch / (sharing.ranks * sharing.batches_per_update);
+                                    DataParallel parallel, const UpdateSpec& update) {
+  parallel.ranks = world.size();
+  parallel.rank = world.rank();
+  parallel.bucket_bytes = 512;
+  const Index size = global_batch / (parallel.ranks * parallel.batches_per_update);
   const Network network(architecture, {1, 4, 4, 3}, 5);
   backend.connect(world);
-  Engine engine(backend, network, {{Pass::training}, precision, size, {}, update, sharing});
+  Engine engine(backend, network, {{Pass::training}, precision, size, {}, update, parallel});
   initialize_weights(engine, 1 + world.rank());
   broadcast_state(engine);
   std::map<Index, Batch> batches;
   const auto source = [&](Index number) -> const Batch& {
-    const Index first = (number * sharing.ranks + world.rank()) * size;
+    const Index first = (number * parallel.ranks + world.rank()) * size;
     return batches.emplace(number, part_of_step(first / global_batch, first % global_batch, size))
         .first->second;
   };
@@ -94,9 +94,9 @@ std::map<std::string, Values> train(Backend& backend, World& world,
 /// The largest of any variable's, relative to its norm, from one rank with the whole batch in
 /// double.
 double distance_from_one_rank(Backend& backend, const Architecture& architecture,
-                              Precision precision, const Sharing& sharing,
+                              Precision precision, const DataParallel& parallel,
                               const UpdateSpec& update) {
-  const auto actual = train(backend, JoinedWorld::get(), architecture, precision, sharing, update);
+  const auto actual = train(backend, JoinedWorld::get(), architecture, precision, parallel, update);
   double worst = 0;
   for (const auto& [name, expected] : train(*make_reference_backend(), World::alone(), architecture,
                                             Precision::fp64, {}, update)) {
@@ -106,24 +106,26 @@ double distance_from_one_rank(Backend& backend, const Architecture& architecture
       difference += std::pow(actual.at(name)[i] - expected[i], 2);
       norm += std::pow(expected[i], 2);
     }
-    if (const double distance = std::sqrt(difference / norm); !(distance <= worst))
-      worst = distance;
+    const double distance = std::sqrt(difference / norm);
+    // std::max would drop a NaN, and with it the failure.
+    if (std::isnan(distance)) return INFINITY;
+    worst = std::max(worst, distance);
   }
   return worst;
 }
 
 UpdateSpec sgd() { return {{.momentum = 0.9}, 1e-3}; }
 
-double in_double(const Architecture& architecture, const Sharing& sharing,
+double in_double(const Architecture& architecture, const DataParallel& parallel,
                  const UpdateSpec& update = sgd()) {
-  return distance_from_one_rank(*make_reference_backend(), architecture, Precision::fp64, sharing,
+  return distance_from_one_rank(*make_reference_backend(), architecture, Precision::fp64, parallel,
                                 update);
 }
 
-double through_nccl(const Architecture& architecture, const Sharing& sharing,
+double through_nccl(const Architecture& architecture, const DataParallel& parallel,
                     const UpdateSpec& update = sgd()) {
   EmulatedGpu gpu([](const cuda::ConvSpec&) { return std::vector<FakePlan>(1); });
-  return distance_from_one_rank(gpu, architecture, Precision::fp32, sharing, update);
+  return distance_from_one_rank(gpu, architecture, Precision::fp32, parallel, update);
 }
 
 TEST(Ranks, WithSharedStatisticsTrainAsOne) {

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace residua::testing {
 namespace {
@@ -52,6 +53,13 @@ std::string error_from(ErrorKind kind, const std::function<void()>& action) {
   }
   ADD_FAILURE() << "no error was thrown";
   return "";
+}
+
+Request request_for(Command command, std::string_view flags) {
+  Request request(command);
+  const std::vector<std::string_view> words = split(flags, ' ');
+  for (std::size_t i = 0; i + 1 < words.size(); i += 2) request.set(words[i], words[i + 1]);
+  return request;
 }
 
 void write_colour_folders(const ScratchFolder& scratch, const fs::path& split, Index per_class) {

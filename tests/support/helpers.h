@@ -9,6 +9,7 @@
 #include <string>
 
 #include "base/files.h"
+#include "config/request.h"
 #include "support/samples.h"
 
 namespace residua::testing {
@@ -39,6 +40,9 @@ class ScratchFolder {
 
 /// The message of the error that `action` must throw.
 std::string error_from(ErrorKind kind, const std::function<void()>& action);
+
+/// `flags` are pairs of an option's name and its value, between blanks.
+[[nodiscard]] Request request_for(Command command, std::string_view flags);
 
 /// Class folders of noisy red, green and blue pictures of mixed sizes, half JPEG and half PNG.
 void write_colour_folders(const ScratchFolder& scratch, const fs::path& split, Index per_class);

@@ -14,7 +14,7 @@
 #include "base/random.h"
 #include "data/formats/example.h"
 #include "data/formats/tfrecord.h"
-#include "train/model_card.h"
+#include "weights/model_card.h"
 
 namespace residua::testing {
 namespace {

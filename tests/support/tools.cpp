@@ -2,8 +2,9 @@
 
 #include "base/text.h"
 #include "compat/flag_syntax.h"
+#include "config/specs.h"
+#include "data/synthetic.h"
 #include "models/catalog.h"
-#include "train/learning.h"
 
 namespace residua::testing {
 
@@ -22,19 +23,21 @@ std::string refusal_of(const std::string& line, compat::Setting setting) {
 
 void expect_rates(const std::string& line, Index ranks,
                   const std::vector<std::pair<Index, double>>& rates, Index steps_per_epoch) {
-  const RunConfig config = translated(line, {ranks}).command.config();
-  const Schedule schedule = schedule_of(config, config.batch_size.value() * ranks,
-                                        config.steps_per_epoch.value_or(steps_per_epoch));
+  const Request request = translated(line, {ranks}).command.request();
+  const Splits data{synthetic_set(1'281'167), std::nullopt};
+  const RunSettings settings = resolve_settings(request, {data, {}, ranks});
+  const Schedule schedule =
+      schedule_of(settings, if_set(settings.length.steps_per_epoch).value_or(steps_per_epoch));
   for (const auto& [step, rate] : rates) {
     EXPECT_NEAR(schedule.rate_at(step), rate, 1e-10 * rate) << line << " at step " << step;
   }
 }
 
 Index parameters_of(const std::string& line) {
-  const RunConfig config = translated(line).command.config();
-  const Index side = config.image_size.value();
-  return Network(model_named(config.model.value()).architecture, {1, side, side, 3},
-                 config.classes.value())
+  const RunSettings settings = settings_of(translated(line).command.request());
+  const Index side = settings.images.size;
+  return Network(model_named(settings.model.name).architecture, {1, side, side, 3},
+                 settings.model.classes)
       .parameter_count();
 }
 

@@ -1,4 +1,3 @@
-#include "train/energy.h"
 
 #include "bench/benchmark.h"
 #include "report/summaries.h"
@@ -14,11 +13,6 @@ class Energy : public ::testing::Test {
   void SetUp() override {
     root.write("sys/devices/system/cpu/cpu0/topology/physical_package_id", "0");
     setenv("RESIDUA_SYSTEM_ROOT", root.path().c_str(), 1);
-    config.model = "resnet20";
-    config.device = DeviceKind::cpu;
-    config.image_size = 8;
-    config.batch_size = 2;
-    config.steps = 3;
   }
 
   void TearDown() override { unsetenv("RESIDUA_SYSTEM_ROOT"); }
@@ -36,20 +30,20 @@ class Energy : public ::testing::Test {
   }
 
   ScratchFolder root;
-  RunConfig config;
+  std::string flags = "model resnet20 device cpu image-size 8 batch-size 2 steps 3";
   Index steps = 0;
 };
 
 TEST_F(Energy, OfABenchmarkCoversOnlyItsTimedSteps) {
-  Job job = prepare_job(config, Task::bench, [](const Event& /*event*/) {});
-  const EnergyUse unread = run_benchmark(job).energy;
+  RunSetup setup = set_up_run(request_for(Command::bench, flags), [](const Event& /*event*/) {});
+  const EnergyUse unread = run_benchmark(setup).energy;
   EXPECT_EQ(unread.joules_per_image, std::nullopt);
   EXPECT_THAT(unread.throttling, ElementsAre(std::nullopt));
   count_step();
   for (const Index untimed : {0, 4}) {
-    job.config.untimed_steps = untimed;
+    setup.settings.bench.untimed_steps = untimed;
     const BenchOutcome outcome =
-        run_benchmark(job, [&](const auto& /*step*/, const auto& /*times*/) { count_step(); });
+        run_benchmark(setup, [&](const auto& /*step*/, const auto& /*times*/) { count_step(); });
     EXPECT_EQ(outcome.energy.joules_per_image, 3);
     EXPECT_THAT(bench_summary(outcome), HasSubstr("3.00 J an image"));
     EXPECT_THAT(bench_summary(outcome), HasSubstr("rank 0: too hot for"));
@@ -58,12 +52,11 @@ TEST_F(Energy, OfABenchmarkCoversOnlyItsTimedSteps) {
 
 TEST_F(Energy, OfTrainingIsPerImageTrainedOn) {
   count_step();
-  config.data = "synthetic";
-  config.no_save = true;
-  Job job = prepare_job(config, Task::train, [&](const Event& happened) {
+  flags += " data synthetic no-save true";
+  RunSetup setup = set_up_run(request_for(Command::train, flags), [&](const Event& happened) {
     if (std::holds_alternative<event::StepFinished>(happened)) count_step();
   });
-  EXPECT_EQ(run_training(job).energy.joules_per_image, 3);
+  EXPECT_EQ(run_training(setup).energy.joules_per_image, 3);
 }
 
 }  // namespace

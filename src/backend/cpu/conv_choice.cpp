@@ -130,7 +130,7 @@ Method ConvChooser::method_for(const ConvProblem& problem) const {
   if (ours == Method::onednn || !times ||
       problem.y.rows() * problem.w.elements() < least_timed_work * thread_count())
     return ours;
-  const std::string answer = backend.remembered(question_about(problem), [&] {
+  const std::string answer = backend.autotuned(question_about(problem), [&] {
     return onednn_is_clearly_faster(backend, problem, ours) ? "oneDNN" : "ours";
   });
   return answer == "oneDNN" ? Method::onednn : ours;

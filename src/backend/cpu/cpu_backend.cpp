@@ -6,6 +6,7 @@
 #include "backend/cpu/lowering.h"
 #include "backend/host_backend.h"
 #include "backend/onednn.h"
+#include "backend/registry.h"
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/parallel.h"
@@ -60,6 +61,12 @@ class CpuBackend final : public HostBackend {
   bool deterministic_;
   FilterCache filters_{*this};
 };
+
+const bool cpu_registered = register_backend(
+    {.name = "cpu",
+     .open = [](const DeviceRequest& request) { return make_cpu_backend(request.deterministic); },
+     .priority = 1,
+     .present = [] { return true; }});
 
 }  // namespace
 

@@ -65,7 +65,8 @@ Launch Lowering::operator()(const op::Convolution& op) const {
   problem.type = DType::f32;
   const auto wide = chooser.prepare(problem);
   if (!wide) {
-    fail("oneDNN has no kernel for {}. Try a smaller --batch-size.", describe(graph, op));
+    fail("oneDNN has no kernel for {}.", describe(graph, op),
+         Remedy("Try a smaller --batch-size."));
   }
   return widen_around(*wide, problem, op, activations());
 }

@@ -210,7 +210,7 @@ std::string choose_rewrite(GpuBackend& gpu, const Graph& graph, const FusionSite
       fmt::format("fusion{}{} from {} around {}", site.inner ? " before" : "",
                   site.moments ? " after" : "", fmt::join(std::views::keys(rewrites), "; "),
                   ConvSpec::of(graph, std::get<op::Convolution>(graph.ops()[site.forward])).key());
-  return gpu.remembered(question, [&] {
+  return gpu.autotuned(question, [&] {
     std::string winner = "base";
     gpu.survives([&] { winner = Trial(gpu, graph, site, launches).winner(rewrites); });
     return winner;

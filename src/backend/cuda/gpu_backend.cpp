@@ -56,10 +56,9 @@ std::vector<Launch> GpuBackend::lower(const Graph& graph) {
     if (!plan && !last_passing_failure_.empty())
       fail("no plan for {} could be tried. {}", spec.key(), last_passing_failure_);
     if (!plan) {
-      fail(
-          "cuDNN has no working plan for {}. Try another --precision or a newer cuDNN; "
-          "CUDNN_LOGLEVEL_DBG=2 CUDNN_LOGDEST_DBG=stderr shows its reasons.",
-          spec.key());
+      fail("cuDNN has no working plan for {}.", spec.key(),
+           Remedy("Try another --precision or a newer cuDNN; CUDNN_LOGLEVEL_DBG=2 "
+                  "CUDNN_LOGDEST_DBG=stderr shows its reasons."));
     }
     return *plan;
   });

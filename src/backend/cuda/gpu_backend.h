@@ -12,7 +12,7 @@ namespace residua::cuda {
 class GpuBackend : public Backend {
  public:
   /// `capability` is the chip's, as 10 * major + minor.
-  GpuBackend(int capability, Index total_bytes, CudaRequest request)
+  GpuBackend(int capability, Index total_bytes, DeviceRequest request)
       : capability_(capability), total_bytes_(total_bytes), request_(std::move(request)) {}
 
   [[nodiscard]] bool supports(Precision precision) const final;
@@ -64,7 +64,7 @@ class GpuBackend : public Backend {
 
   int capability_;
   Index total_bytes_;
-  CudaRequest request_;
+  DeviceRequest request_;
   std::unique_ptr<Nccl> nccl_;
   std::map<std::string, std::optional<ConvPlan>> plans_;
   /// Where download_strided() packs its pieces.

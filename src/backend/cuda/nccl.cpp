@@ -30,7 +30,7 @@ NcclApi::Communicator Nccl::communicator(int stride) {
   NcclApi::UniqueId id{};
   if (world_.rank() < stride) check(api_.get_unique_id(&id), "making an identifier");
   world_.broadcast(std::as_writable_bytes(std::span(id.bytes)), world_.every(stride));
-  const World::Doing waiting(world_, Activity::waiting);
+  const ActivityScope waiting(world_, Activity::waiting);
   NcclApi::Communicator joined = nullptr;
   check(api_.join(&joined, world_.size() / stride, id, world_.rank() / stride),
         "connecting the ranks");
@@ -44,7 +44,7 @@ Nccl::~Nccl() {
     return;
   }
   if (std::uncaught_exceptions() > 0) return;
-  const World::Doing waiting(world_, Activity::waiting);
+  const ActivityScope waiting(world_, Activity::waiting);
   for (const auto& entry : communicators_) api_.destroy(entry.second);
 }
 
@@ -61,7 +61,7 @@ Launch Nccl::lower(const Graph& graph, const op::StartAllReduce& op) {
             .insert(fmt::format("{} {} {} {}", tensor.bytes(), nccl_type(tensor.type), op.mean,
                                 op.rank_stride))
             .second) {
-      const World::Doing waiting(world_, Activity::waiting);
+      const ActivityScope waiting(world_, Activity::waiting);
       start();
       side_->drain();
     }

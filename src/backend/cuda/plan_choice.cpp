@@ -121,7 +121,7 @@ std::optional<ConvPlan> first_of(const std::vector<ConvPlan>& plans) {
 std::optional<ConvPlan> choose_once_for_each_machine(GpuBackend& gpu, const ConvSpec& spec) {
   std::optional<ConvPlan> plan;
   bool timed = false;
-  const std::string name = gpu.remembered("checked plan for " + spec.key(), [&] {
+  const std::string name = gpu.autotuned("checked plan for " + spec.key(), [&] {
     timed = true;
     plan = choose_by_trial(gpu, spec);
     return plan ? plan->name : "none";

@@ -12,11 +12,11 @@ void check(cl_int status, std::string_view doing) {
     case CL_OUT_OF_RESOURCES:
     case CL_OUT_OF_HOST_MEMORY:
     case CL_INVALID_BUFFER_SIZE:
-      fail("OpenCL ran out of memory or resources while {} (error {}). Lower --batch-size.", doing,
-           status);
+      fail("OpenCL ran out of memory or resources while {} (error {}).", doing, status,
+           Remedy("Lower --batch-size."));
     default:
-      fail("OpenCL failed while {} (error {}). Check the driver with clinfo, or update it.", doing,
-           status);
+      fail("OpenCL failed while {} (error {}).", doing, status,
+           Remedy("Check the driver with clinfo, or update it."));
   }
 }
 

@@ -13,7 +13,8 @@ constexpr auto fp32 = clblast::Precision::kSingle;
 
 void check_clblast(clblast::StatusCode code) {
   if (code == clblast::StatusCode::kOpenCLBuildProgramFailure)
-    fail("the OpenCL driver could not compile CLBlast's kernels. Update it, or use --device cpu.");
+    fail("the OpenCL driver could not compile CLBlast's kernels.",
+         Remedy("Update it, or use --device cpu."));
   check(static_cast<cl_int>(code), "multiplying matrices with CLBlast");
 }
 

@@ -102,9 +102,9 @@ std::vector<Hardware> all_hardware() {
   setenv("OPENCL_VENDOR_PATH", "/etc/OpenCL/vendors", /*replace=*/0);
   const auto platforms = listed<cl_platform_id>(clGetPlatformIDs);
   if (platforms.empty()) {
-    fail(
-        "no OpenCL driver has a device here. Install the GPU's (Intel's is intel-opencl-icd), name "
-        "its .icd file in OCL_ICD_VENDORS, and check that you may open /dev/dri/render*.");
+    fail("no OpenCL driver has a device here.",
+         Remedy("Install the GPU's (Intel's is intel-opencl-icd), name its .icd file in "
+                "OCL_ICD_VENDORS, and check that you may open /dev/dri/render*."));
   }
   std::vector<Hardware> all;
   for (cl_platform_id platform : platforms) {
@@ -137,18 +137,16 @@ Hardware choose_hardware(bool intel_gpu, int local_rank) {
 
   std::erase_if(devices, [&](const Hardware& device) { return intel_gpu && !device.intel_gpu; });
   if (devices.empty()) {
-    fail("there is no {}; OpenCL shows {}. Install the GPU's driver, and check it with clinfo.",
-         intel_gpu ? "Intel GPU" : "usable device", found);
+    fail("there is no {}; OpenCL shows {}.", intel_gpu ? "Intel GPU" : "usable device", found,
+         Remedy("Install the GPU's driver, and check it with clinfo."));
   }
   if (const auto wanted = variable("RESIDUA_OPENCL_DEVICE")) {
     std::erase_if(devices, [&](const Hardware& device) {
       return lowercase(full_name(device)).find(lowercase(*wanted)) == std::string::npos;
     });
     if (devices.empty()) {
-      fail(
-          "RESIDUA_OPENCL_DEVICE={} matches no such device; OpenCL shows {}. Give a part of a "
-          "name.",
-          printable(*wanted), found);
+      fail("RESIDUA_OPENCL_DEVICE={} matches no such device; OpenCL shows {}.", printable(*wanted),
+           found, Remedy("Give a part of a name."));
     }
   }
   // One platform only, since two drivers may show the same GPU.

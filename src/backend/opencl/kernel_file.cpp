@@ -9,7 +9,8 @@ namespace residua::opencl {
 cl_int counted(Index count) {
   constexpr Index room_for_idle_items = 1 << 20;
   if (count > std::numeric_limits<cl_int>::max() - room_for_idle_items)
-    fail_usage("a layer is too large for OpenCL's kernels in one batch. Lower --batch-size.");
+    fail_usage("a layer is too large for OpenCL's kernels in one batch.",
+               Remedy("Lower --batch-size."));
   return static_cast<cl_int>(count);
 }
 

@@ -30,7 +30,7 @@ DeviceMemory Memory::allocate(Index bytes) {
   void* range =
       mmap(nullptr, length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (range == MAP_FAILED)
-    fail("the system refused {} of addresses. Raise ulimit -v.", format_bytes(length));
+    fail("the system refused {} of addresses.", format_bytes(length), Remedy("Raise ulimit -v."));
   allocations_[static_cast<std::byte*>(range)] = {buffer, length};
   return {static_cast<std::byte*>(range), [this, length](std::byte* start) {
             allocations_.erase(start);

@@ -25,13 +25,12 @@ void check_onednn(dnnl_status_t status, const char* doing) {
 
 OnednnGpu::OnednnGpu(const Queue& queue, const Memory& memory, bool deterministic) {
   if (dnnl_ocl_interop_engine_create == nullptr) {
-    fail(
-        "this oneDNN {} has no GPU engine. Use one that was built with ONEDNN_GPU_RUNTIME=OCL: see "
-        "docs/opencl.md.",
-        onednn_version());
+    fail("this oneDNN {} has no GPU engine.", onednn_version(),
+         Remedy("Use one that was built with ONEDNN_GPU_RUNTIME=OCL: see docs/opencl.md."));
   }
   if (deterministic && !onednn_can_be_deterministic())
-    fail("oneDNN {} cannot be --deterministic on a GPU. Use 3.4 or later.", onednn_version());
+    fail("oneDNN {} cannot be --deterministic on a GPU.", onednn_version(),
+         Remedy("Use 3.4 or later."));
 
   check_onednn(dnnl_ocl_interop_engine_create(&device_.engine, queue.device(), queue.context()),
                "open this GPU");

@@ -13,8 +13,10 @@ namespace {
 
 class OpenclBackend final : public Backend {
  public:
-  explicit OpenclBackend(const OpenclRequest& request)
-      : request_(request), queue_(choose_hardware(request.intel_gpu, request.local_rank)) {
+  OpenclBackend(const DeviceRequest& request, bool only_intel_gpu)
+      : request_(request),
+        only_intel_gpu_(only_intel_gpu),
+        queue_(choose_hardware(only_intel_gpu, request.local_rank)) {
     // Fails now, while another device can still be chosen, if the driver cannot compile.
     std::ignore = programs_.get("products", DType::f32);
     tune_clblast(queue_);
@@ -33,7 +35,7 @@ class OpenclBackend final : public Backend {
 
   [[nodiscard]] DeviceInfo info() const override {
     const Hardware& hardware = queue_.hardware();
-    DeviceInfo info{request_.intel_gpu ? "xpu" : "opencl",
+    DeviceInfo info{only_intel_gpu_ ? "xpu" : "opencl",
                     hardware.name,
                     thread_count(),
                     {{hardware.platform, hardware.driver}},
@@ -126,7 +128,8 @@ class OpenclBackend final : public Backend {
     });
   }
 
-  OpenclRequest request_;
+  DeviceRequest request_;
+  bool only_intel_gpu_;
   Queue queue_;
   Memory memory_{queue_};
   Programs programs_{queue_};
@@ -136,8 +139,8 @@ class OpenclBackend final : public Backend {
   std::weak_ptr<Workspace> workspace_;
 };
 
-std::unique_ptr<Backend> open_backend(const OpenclRequest& request) {
-  return std::make_unique<OpenclBackend>(request);
+std::unique_ptr<Backend> open_backend(const DeviceRequest& request, bool only_intel_gpu) {
+  return std::make_unique<OpenclBackend>(request, only_intel_gpu);
 }
 
 }  // namespace

@@ -113,9 +113,9 @@ Owned<cl_program> Programs::build(std::string_view file, DType stored) const {
     return clCreateProgramWithSource(queue_.context(), 1, &text, nullptr, status);
   });
   if (const cl_int status = compile(queue_, program.get(), options); status != CL_SUCCESS) {
-    fail("{} {} could not compile {}.cl for {}: {}. Update that driver, or use --device cpu.",
-         hardware.platform, hardware.driver, file, hardware.name,
-         first_complaint(queue_, program.get(), status));
+    fail("{} {} could not compile {}.cl for {}: {}.", hardware.platform, hardware.driver, file,
+         hardware.name, first_complaint(queue_, program.get(), status),
+         Remedy("Update that driver, or use --device cpu."));
   }
   if (const std::string binary = binary_of(program.get()); !binary.empty())
     write_cached("opencl", key, {binary});

@@ -2,6 +2,7 @@
 
 #include "backend/host_backend.h"
 #include "backend/reference/definer.h"
+#include "backend/registry.h"
 #include "base/machine.h"
 #include "base/parallel.h"
 
@@ -54,6 +55,11 @@ class ReferenceBackend final : public HostBackend {
     });
   }
 };
+
+const bool reference_registered =
+    register_backend({.name = "reference", .open = [](const DeviceRequest& /*request*/) {
+                        return make_reference_backend();
+                      }});
 
 }  // namespace
 

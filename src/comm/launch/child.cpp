@@ -43,7 +43,7 @@ Child::Child(const std::vector<std::string>& arguments, int captured) {
   const Descriptor input(ends[1]);
   process_ = fork();
   if (process_ < 0)
-    fail("cannot start {}: {}. Check ulimit -u.", arguments[0], last_system_error());
+    fail("cannot start {}: {}.", arguments[0], last_system_error(), Remedy("Check ulimit -u."));
   if (process_ > 0) return;
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGTERM);

@@ -22,16 +22,16 @@ void add_host(HostList& hosts, std::string_view entry, const std::string& where)
     return std::isalnum(c) != 0 || c == '-' || c == '.' || c == '_';
   };
   if (host.empty() || host.front() == '-' || !std::ranges::all_of(host, allowed)) {
-    fail_usage("{}: \"{}\" is not a host's name. Use letters, digits, '.', '-' and '_'.", where,
-               host);
+    fail_usage("{}: \"{}\" is not a host's name.", where, host,
+               Remedy("Use letters, digits, '.', '-' and '_'."));
   }
   auto count = std::ranges::find(parts, "slots", lowercase);
   count = count == parts.end() ? parts.begin() + 1 : count + 1;
   const Index slots =
       parts.size() == 1 ? 1 : parse_integer(count == parts.end() ? "" : *count).value_or(0);
   if (slots < 1 || slots > max_ranks) {
-    fail_usage("{}: \"{}\" does not say how many ranks. Write {}:4 for four.", where, trim(entry),
-               host);
+    fail_usage("{}: \"{}\" does not say how many ranks.", where, trim(entry),
+               Remedy("Write {}:4 for four.", host));
   }
   const auto known = std::ranges::find(hosts, host, &HostSlots::host);
   if (known == hosts.end()) {
@@ -48,7 +48,7 @@ HostList parse_hosts(std::string_view text, const std::string& where) {
   for (const std::string_view entry : split(text, ',')) {
     if (!trim(entry).empty()) add_host(hosts, entry, where);
   }
-  if (hosts.empty()) fail_usage("{}: names no host. Write it as a:4,b:4.", where);
+  if (hosts.empty()) fail_usage("{}: names no host.", where, Remedy("Write it as a:4,b:4."));
   return hosts;
 }
 
@@ -63,7 +63,7 @@ HostList read_hostfile(const std::filesystem::path& file) {
     if (!entry.empty()) add_host(hosts, entry, fmt::format("{}, line {}", file.string(), number));
   }
   if (hosts.empty())
-    fail_usage("{}: names no host. Write lines such as \"a slots=4\".", file.string());
+    fail_usage(in_file(file), "names no host.", Remedy("Write lines such as \"a slots=4\"."));
   return hosts;
 }
 
@@ -75,8 +75,8 @@ Index total_slots(const HostList& hosts) {
 
 HostList first_slots(const HostList& hosts, Index ranks) {
   if (total_slots(hosts) < ranks) {
-    fail_usage("-np {}: the hosts have only {} slots. Add hosts or slots.", ranks,
-               total_slots(hosts));
+    fail_usage("-np {}: the hosts have only {} slots.", ranks, total_slots(hosts),
+               Remedy("Add hosts or slots."));
   }
   HostList used;
   for (auto host = hosts.begin(); ranks > 0; ranks -= used.back().slots, ++host) {

@@ -31,9 +31,8 @@ std::string ssh_arguments(const LaunchRequest& request) {
   Words words;
   if (request.ssh_port) words = {"-p", std::to_string(*request.ssh_port)};
   if (request.ssh_key && shell_word(*request.ssh_key) != *request.ssh_key) {
-    fail_usage(
-        "{}: a launcher cannot pass on such a name for an SSH key. Name it in ~/.ssh/config.",
-        *request.ssh_key);
+    fail_usage("{}: a launcher cannot pass on such a name for an SSH key.", *request.ssh_key,
+               Remedy("Name it in ~/.ssh/config."));
   }
   if (request.ssh_key) words.insert(words.end(), {"-i", *request.ssh_key});
   return join(words, " ");
@@ -44,7 +43,8 @@ Placement place_by_node(Index ranks, Index ranks_a_node) {
   if (nodes == 1) return {ranks, in_batch_job() ? HostList{{"localhost", ranks}} : HostList{}};
   const auto check_nodes = [&](Index available) {
     if (available < nodes)
-      fail_usage("{} nodes are wanted, but the job has {}. Ask for more.", nodes, available);
+      fail_usage("{} nodes are wanted, but the job has {}.", nodes, available,
+                 Remedy("Ask for more."));
   };
   if (const auto available = number_variable("SLURM_JOB_NUM_NODES")) {
     check_nodes(*available);
@@ -74,7 +74,8 @@ Placement place(const LaunchRequest& request) {
             {},
             request.remote_shell ? request.remote_shell : pbs_shell()};
   }
-  if (!request.ranks) fail_usage("-np is missing. Say how many ranks to start, as in -np 4.");
+  if (!request.ranks)
+    fail_usage("-np is missing.", Remedy("Say how many ranks to start, as in -np 4."));
   return {*request.ranks, {}};
 }
 
@@ -151,11 +152,12 @@ LaunchPlan plan_launch(const LaunchRequest& request) {
   if (where.ranks == 1 && request.hosts.empty() && !request.launcher) return {request.command, {}};
   const auto launcher = find_launcher(request);
   if (!launcher) {
-    fail_usage("{} is not on PATH. Load an MPI's environment module, or install Open MPI or MPICH.",
-               request.launcher.value_or("mpirun"));
+    fail_usage("{} is not on PATH.", request.launcher.value_or("mpirun"),
+               Remedy("Load an MPI's environment module, or install Open MPI or MPICH."));
   }
   if (std::ranges::count(request.command, ":") > 0) {
-    fail_usage("an argument \":\" would make the launcher start another program. Leave it out.");
+    fail_usage("an argument \":\" would make the launcher start another program.",
+               Remedy("Leave it out."));
   }
   LaunchPlan plan{{launcher->string()}, {}};
   if (!where.hosts.empty()) plan.variables["RESIDUA_HOSTS"] = format_hosts(where.hosts);
@@ -173,10 +175,8 @@ LaunchPlan plan_launch(const LaunchRequest& request) {
     }
     if (const auto cores = variable("SLURM_CPUS_PER_TASK")) add(plan, {"--cpus-per-task", *cores});
   } else {
-    fail_usage(
-        "{}: is neither Open MPI's launcher nor of the MPICH family. Start residua with it "
-        "yourself.",
-        launcher->string());
+    fail_usage("{}: is neither Open MPI's launcher nor of the MPICH family.", launcher->string(),
+               Remedy("Start residua with it yourself."));
   }
   add(plan, request.launcher_arguments);
   add(plan, request.command);

@@ -46,7 +46,7 @@ std::string list_text(const Flag& flag, const YAML::Node& node, const std::strin
     for (const YAML::Node& item : node) items.push_back(item.IsScalar() ? item.Scalar() : "");
   }
   if (!takes_list || !node.IsSequence() || std::ranges::count(items, "") > 0) {
-    fail_usage("{}: {} needs {}.", origin, flag.names.front(),
+    fail_usage(in_file(origin), "{} needs {}.", flag.names.front(),
                takes_list ? "a list of plain values" : "one plain value");
   }
   return join(items, ",");
@@ -67,16 +67,18 @@ void merge(Flags& params, const YAML::Node& node, const std::string& path,
     if (std::ranges::none_of(names,
                              [&](const std::string& name) { return name.starts_with(prefix); })) {
       const auto close = nearest(path, names);
-      fail_usage("{}: the key {} is unknown. {}", origin, path,
-                 close ? fmt::format("Did you mean {}?", *close) : "--help lists the keys.");
+      fail_usage(
+          in_file(origin), "the key {} is unknown.", path,
+          Remedy("{}", close ? fmt::format("Did you mean {}?", *close) : "--help lists the keys."));
     }
     if (null) return;
     if (!node.IsMap())
-      fail_usage("{}: expected keys with their values{}, as in \"train: {{epochs: 1}}\".", origin,
+      fail_usage(in_file(origin),
+                 "expected keys with their values{}, as in \"train: {{epochs: 1}}\".",
                  path.empty() ? "" : " under " + path);
     for (const auto& entry : node) {
       if (entry.first.Scalar().empty())
-        fail_usage("{}: a key under \"{}\" is no name. Remove it.", origin, path);
+        fail_usage(in_file(origin), "a key under \"{}\" is no name.", path, Remedy("Remove it."));
       merge(params, entry.second, prefix + entry.first.Scalar(), origin);
     }
   }
@@ -85,8 +87,8 @@ void merge(Flags& params, const YAML::Node& node, const std::string& path,
 YAML::Node parse_yaml(const std::string& text, const std::string& origin) try {
   return YAML::Load(text);
 } catch (const YAML::Exception& error) {
-  fail_usage("{}, line {}: not valid YAML ({}). Write one \"key: value\" a line.", origin,
-             error.mark.line + 1, error.msg);
+  fail_usage(in_file(origin, error.mark.line + 1), "not valid YAML ({}).", error.msg,
+             Remedy("Write one \"key: value\" a line."));
 }
 
 /// Splits at the commas outside brackets and quotes.
@@ -174,7 +176,8 @@ void override_from_text(Flags& params, const std::string& text) {
       if (trim(piece).empty()) continue;
       const std::size_t equals = piece.find('=');
       if (equals == std::string::npos)
-        fail_usage("{}: {} has no value. Write key=value, with commas between.", origin, piece);
+        fail_usage(in_file(origin), "{} has no value.", piece,
+                   Remedy("Write key=value, with commas between."));
       merge(params, parse_yaml(piece.substr(equals + 1), origin),
             std::string(trim(piece.substr(0, equals))), origin);
     }

@@ -46,14 +46,14 @@ class Trainer final : public Script {
   }
 
   int run(Session& session) override {
-    if (session.config().onnx) return export_model(session);
+    if (!session.settings().output.onnx.empty()) return export_model(session);
     Printer printer(session, style_);
-    Job job = session.prepare([&](const Event& happened) {
+    RunSetup setup = session.prepare([&](const Event& happened) {
       if (std::holds_alternative<event::TrainingStarted>(happened) && session.world().leads())
         save_params(session.log());
       printer.hear(happened);
     });
-    const TrainingOutcome outcome = session.train(job);
+    const TrainingOutcome outcome = session.train(setup);
     if (outcome.finished && session.has_trained()) printer.print_stats(outcome);
     return exit_code_of(outcome);
   }
@@ -66,7 +66,7 @@ class Trainer final : public Script {
  private:
   void choose_saving(NativeCommand& command) {
     if (!model_dir_ || !params_.on("train.callbacks.enable_checkpoint_and_export")) {
-      if (model_dir_ && !checkpoint_steps({*model_dir_}).empty() &&
+      if (model_dir_ && !RunFolder{*model_dir_}.checkpoint_steps().empty() &&
           params_.on("train.resume_checkpoint")) {
         params_.reject("train.callbacks.enable_checkpoint_and_export",
                        "must be true to resume the run in --model_dir. Or choose another folder.");
@@ -74,7 +74,8 @@ class Trainer final : public Script {
       command.set("no-save", true);
       return;
     }
-    if (!params_.on("train.resume_checkpoint") && !checkpoint_steps({*model_dir_}).empty()) {
+    if (!params_.on("train.resume_checkpoint") &&
+        !RunFolder{*model_dir_}.checkpoint_steps().empty()) {
       params_.reject(
           "train.resume_checkpoint",
           "would overwrite the run in --model_dir. Remove that, or choose another folder.");
@@ -85,7 +86,7 @@ class Trainer final : public Script {
   }
 
   void choose_log(const NativeCommand& command, const Setting& setting) {
-    style_ = {devices() == 1, command.config().batch_size.value() * devices()};
+    style_ = {devices() == 1, settings_of(command.request()).batch.size * devices()};
     if (params_.on("train.callbacks.enable_time_history")) {
       style_.log_steps =
           flags.integer("log_steps", 1).value_or(is_patched(params_, setting.ranks) ? 200 : 100);
@@ -105,7 +106,7 @@ class Trainer final : public Script {
 
   void save_params(const Log& log) {
     if (!model_dir_) return;
-    create_folder(*model_dir_, "--model_dir");
+    create_folder(*model_dir_, "model_dir");
     const std::filesystem::path file = std::filesystem::path(*model_dir_) / "params.yaml";
     const std::string text = params_as_yaml(params_);
     std::error_code ignored;
@@ -124,8 +125,8 @@ class Trainer final : public Script {
       params_.reject("export.destination",
                      "is missing. Give a folder, as in --params_override=export.destination=DIR.");
     if (!checkpoint && !model_dir_)
-      fail_usage("--model_dir is missing. Give the folder that training saved in.");
-    NativeCommand command(Task::export_model);
+      fail_usage("--model_dir is missing.", Remedy("Give the folder that training saved in."));
+    NativeCommand command(Command::export_model);
     command.set("weights",
                 checkpoint ? *checkpoint : RunFolder{*model_dir_}.last_weights().string(),
                 "--model_dir");
@@ -137,12 +138,12 @@ class Trainer final : public Script {
   static int export_model(const Session& session) {
     if (!session.world().leads()) return 0;
     Session alone = session.alone();
-    const Job job = alone.prepare([](const Event& /*happened*/) {});
+    const RunSetup setup = alone.prepare([](const Event& /*happened*/) {});
     const std::filesystem::path folder =
-        std::filesystem::path(job.config.onnx.value()).parent_path();
-    prepare_export(folder, std::filesystem::path(job.weights.value().origin()).parent_path());
-    export_weights_file(job.weights.value().origin(), *job.network, job.card, folder);
-    alone.finish(export_json(job.summary(), job.config.onnx.value()));
+        std::filesystem::path(setup.settings.output.onnx).parent_path();
+    prepare_export(folder, std::filesystem::path(setup.weights.value().origin()).parent_path());
+    export_weights_file(setup.weights.value().origin(), *setup.network, setup.card, folder);
+    alone.finish(export_json(setup.summary(), setup.settings.output.onnx));
     return 0;
   }
 

@@ -1,9 +1,9 @@
 #include "compat/classifier/translate.h"
 
 #include "base/error.h"
+#include "config/settings.h"
 #include "data/formats/tfds.h"
 #include "data/open.h"
-#include "train/limits.h"
 
 namespace residua::compat::classifier {
 namespace {
@@ -65,7 +65,8 @@ class Translator {
     const std::string split = params_.text(section + "split").value_or("");
     if (builder == "synthetic") return synthetic_name;
     if (!data_dir_)
-      fail_usage("--data_dir is missing. Give the folder of the {} builder's files.", builder);
+      fail_usage("--data_dir is missing.",
+                 Remedy("Give the folder of the {} builder's files.", builder));
     const std::filesystem::path folder = *data_dir_;
     std::error_code ignored;
     if (builder == "tfds") {
@@ -84,7 +85,7 @@ class Translator {
     const bool half = type == "float16" || type == "fp16";
     std::string precision = type[0] == 'b' ? "bf16" : "fp32";
     if (half) precision = "fp16";
-    set_device(command_, setting_.device, precision);
+    set_device(command_, *setting_.device, precision);
     if (params_.find(validation("dtype"))->value == type)
       std::ignore = params_.text(validation("dtype"));
     if (!half || params_.text("runtime.loss_scale") == "dynamic") {
@@ -278,7 +279,7 @@ class Translator {
   Setting setting_;
   Words& notices_;
   bool patched_;
-  NativeCommand command_{Task::train};
+  NativeCommand command_{Command::train};
   std::string source_;
   Index global_batch_ = 0;
   Index steps_per_epoch_ = 0;

@@ -64,7 +64,8 @@ std::pair<bool, bool> named_in(Flags& flags, const char* flag, const std::string
 GpustatLayout layout_from(Flags& flags) {
   const bool forced = flags.on("force-color");
   const bool plain = flags.on("no-color");
-  if (forced && plain) fail_usage("--color and --no-color exclude each other. Keep one.");
+  if (forced && plain)
+    fail_usage("--color and --no-color exclude each other.", Remedy("Keep one."));
   const bool all = flags.on("show-all");
   const auto [encoder, decoder] = named_in(flags, "show-codec", "enc", "dec");
   const auto [draw, limit] = named_in(flags, "show-power", "draw", "limit");
@@ -89,7 +90,8 @@ NodeReading chosen_gpus(NodeReading node, const std::optional<std::string>& ids)
   for (const std::string_view id : split(*ids, ',')) {
     const Index index = parse_integer(id).value_or(-1);
     if (index < 0 || index >= std::ssize(all))
-      fail("--id {}: this host has {} GPUs, which count from 0. Choose from them.", id, all.size());
+      fail("--id {}: this host has {} GPUs, which count from 0.", id, all.size(),
+           Remedy("Choose from them."));
     node.gpus.push_back(all[index]);
   }
   return node;
@@ -109,7 +111,8 @@ int run_gpustat(const Words& arguments) {
   const bool json = flags.on("json");
   const std::optional<std::string> ids = flags.text("id");
   const double interval = flags.text("interval") == "" ? 1 : flags.real("interval").value_or(0);
-  if (json && interval > 0) fail("--json and --interval/-i can't be used together. Keep one.");
+  if (json && interval > 0)
+    fail("--json and --interval/-i can't be used together.", Remedy("Keep one."));
   if (flags.on("print-native")) {
     console.print(
         fmt::format("residua monitor{}{}\n", json ? " --json -" : "",
@@ -119,7 +122,8 @@ int run_gpustat(const Words& arguments) {
   Log(0, 1).notices(flags.notices());
   std::unique_ptr<GpuSensors> nvml = open_nvml();
   if (!nvml)
-    fail("NVML (libnvidia-ml.so.1) is not installed. For other devices, use residua monitor.");
+    fail("NVML (libnvidia-ml.so.1) is not installed.",
+         Remedy("For other devices, use residua monitor."));
   NodeSensors sensors(std::move(nvml));
   if (interval == 0) {
     const NodeReading node = chosen_gpus(sensors.read(), ids);

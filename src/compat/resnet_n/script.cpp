@@ -4,11 +4,11 @@
 #include "compat/flag_syntax.h"
 #include "compat/resnet_n/printer.h"
 #include "compat/tools.h"
+#include "config/settings.h"
 #include "report/csv.h"
 #include "report/json.h"
 #include "report/summaries.h"
 #include "train/evaluation.h"
-#include "train/limits.h"
 
 namespace residua::compat {
 namespace resnet_n {
@@ -27,13 +27,13 @@ class Example final : public Script {
   }
 
   NativeCommand translate(const Setting& setting, Words& notices) override {
-    NativeCommand command(flags.on("predict") ? Task::predict : Task::train);
+    NativeCommand command(flags.on("predict") ? Command::predict : Command::train);
     const Index batch = flags.count("batch_size", 1, max_batch_size);
     command.set("batch-size", batch, "--batch_size");
-    set_device(command, setting.device, flags.choice("precision", {"fp16", "fp32"}));
+    set_device(command, *setting.device, flags.choice("precision", {"fp16", "fp32"}));
     command.set("data", flags.text("data_dir").value_or(synthetic_name), "--data_dir");
-    choose_decoder(command, setting.device == DeviceKind::cuda, notices);
-    if (command.task() == Task::train) {
+    choose_decoder(command, setting.device->decodes_jpeg, notices);
+    if (command.command() == Command::train) {
       choose_recipe(command, batch * setting.ranks);
       choose_images(command);
       choose_output(command);
@@ -41,7 +41,8 @@ class Example final : public Script {
     }
     const auto folder = flags.text("export_dir");
     if (!folder)
-      fail_usage("--predict needs --export_dir. Give the folder that training exported to.");
+      fail_usage("--predict needs --export_dir.",
+                 Remedy("Give the folder that training exported to."));
     command.set("weights", RunFolder{*folder}.last_weights().string(), "--export_dir");
     if (!flags.text("data_dir")) command.set("val-images", 3 * batch);
     return command;
@@ -54,12 +55,12 @@ class Example final : public Script {
     if (leads) print_arguments(log);
     if (flags.on("predict")) return predict(session);
     Printer printer(log, style_);
-    Job job = session.prepare([&](const Event& happened) {
+    RunSetup setup = session.prepare([&](const Event& happened) {
       if (leads) printer.hear(happened);
     });
-    const TrainingOutcome outcome = session.train(job);
+    const TrainingOutcome outcome = session.train(setup);
     if (leads && !outcome.finished) log.out("Keyboard interrupt");
-    if (const auto& folder = session.config().export_folder; leads && folder) {
+    if (const auto folder = setup.request.text("export"); leads && folder) {
       log.out("The model is saved to {}", printable(RunFolder{*folder}.last_weights().string()));
     }
     return exit_code_of(outcome);
@@ -118,8 +119,10 @@ class Example final : public Script {
     style_.tensorboard = flags.text("tensorboard_dir");
     command.take("export", flags, "export_dir");
     command.take("out", flags, "log_dir");
-    command.set_all(command.config().out ? "--extend --checkpoint-every 1epoch" : "--no-save");
-    if (command.config().out) command.set("keep-checkpoints", style_.own_loop ? 3 : keep_all);
+    command.set_all(command.request().has("out") ? "--extend --checkpoint-every 1epoch"
+                                                 : "--no-save");
+    if (command.request().has("out"))
+      command.set("keep-checkpoints", style_.own_loop ? 3 : keep_all);
   }
 
   void print_arguments(const Log& log) const {
@@ -140,18 +143,19 @@ class Example final : public Script {
   int predict(Session& session) {
     if (!session.world().leads()) return 0;
     Session alone = session.alone();
-    Job job = alone.prepare([](const Event& /*happened*/) {});
-    const ImageSet& images = job.data.validation.value();
-    Engine engine = job.make_engine({Pass::inference});
+    RunSetup setup = alone.prepare([](const Event& /*happened*/) {});
+    const ImageSet& images = setup.data.validation.value();
+    Engine engine = setup.make_engine({Pass::inference});
     const std::vector<Prediction> predictions =
-        predict_images(job, engine, images, job.config.logits.value_or(false));
+        predict_images(setup, engine, images, setup.settings.output.logits);
     if (flags.text("data_dir")) {
       for (const std::string& line : lines_with_text(predict_summary(predictions)))
         session.log().out("{}", line);
     }
     session.log().out("The loaded model predicts {} images.", predictions.size());
-    alone.finish(predict_json(job.summary(), predictions, images.size() - std::ssize(predictions)),
-                 predictions_csv(predictions));
+    alone.finish(
+        predict_json(setup.summary(), predictions, images.size() - std::ssize(predictions)),
+        predictions_csv(predictions));
     return 0;
   }
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "config/settings.h"
 #include "data/formats/cifar.h"
-#include "train/limits.h"
 
 namespace residua::compat::tf_cnn {
 namespace {

@@ -118,7 +118,7 @@ void Printer::operator()(const event::Scored& scored) {
     return;
   }
   say(fmt::format("Stopping, as eval accuracy at least {} was reached",
-                  session_.config().target_accuracy.value()));
+                  session_.settings().length.target_accuracy));
   say("Done with training");
 }
 

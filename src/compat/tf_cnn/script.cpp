@@ -31,23 +31,24 @@ class Benchmark final : public Script {
     Printer printer(plan_, session);
     printer.print_heading();
     if (plan_.mode == Mode::evaluation) return evaluate_checkpoints(session, printer);
-    Job job = session.prepare([&](const Event& happened) { std::visit(printer, happened); });
-    if (plan_.mode == Mode::forward_only) return infer(session, job, printer);
-    const TrainingOutcome outcome = session.train(job);
+    RunSetup setup = session.prepare([&](const Event& happened) { std::visit(printer, happened); });
+    if (plan_.mode == Mode::forward_only) return infer(session, setup, printer);
+    const TrainingOutcome outcome = session.train(setup);
     if (plan_.mode == Mode::training) printer.print_total();
     return exit_code_of(outcome);
   }
 
  private:
-  int infer(Session& session, Job& job, Printer& printer) const {
+  int infer(Session& session, RunSetup& setup, Printer& printer) const {
     bool first = true;
     const BenchOutcome outcome =
-        run_benchmark(job, [&](const StepOutcome& step, const RankTimes& /*times*/) {
+        run_benchmark(setup, [&](const StepOutcome& step, const RankTimes& /*times*/) {
           // Step 0 is the one that is checked, and the first of the warm-up.
           if (std::exchange(first, false)) printer.begin(plan_.warmup_steps + 1);
           Hits hits;
           if (step.step > 0) hits.count(step.logits, *step.batch);
-          printer.after_step(step.seconds, 0, hits.over(static_cast<double>(job.batch_size())));
+          printer.after_step(step.seconds, 0,
+                             hits.over(static_cast<double>(setup.settings.batch.size)));
         });
     session.finish(bench_json(outcome));
     Session::require_pass(outcome.checks);
@@ -57,8 +58,8 @@ class Benchmark final : public Script {
 
   /// The step of the newest checkpoint, or 0, as rank 0 sees it.
   Index newest_step(World& world) const {
-    return std::stoll(world.on_leader([&] {
-      const std::set<Index> steps = checkpoint_steps({plan_.train_dir.value()});
+    return std::stoll(world.from_leader([&] {
+      const std::set<Index> steps = RunFolder{plan_.train_dir.value()}.checkpoint_steps();
       return std::to_string(steps.empty() ? 0 : *steps.rbegin());
     }));
   }
@@ -69,13 +70,13 @@ class Benchmark final : public Script {
       if (const Index step = newest_step(world); step > 0) {
         evaluate_checkpoint(session, printer, step);
       } else if (plan_.eval_interval == 0) {
-        fail_data("Checkpoint not found in {}. Train with this --train_dir first.",
-                  plan_.train_dir.value());
+        fail_data("Checkpoint not found in {}.", plan_.train_dir.value(),
+                  Remedy("Train with this --train_dir first."));
       } else if (world.leads()) {
         session.log().notice(fmt::format("Checkpoint not found in {}", plan_.train_dir.value()));
       }
       if (plan_.eval_interval == 0) return 0;
-      const World::Doing sleeping(world, Activity::unhurried);
+      const ActivityScope sleeping(world, Activity::unhurried);
       for (Index second = 0; second < plan_.eval_interval; ++second) {
         std::this_thread::sleep_for(std::chrono::seconds(1));
         std::array stop{static_cast<double>(stop_requests())};
@@ -86,16 +87,16 @@ class Benchmark final : public Script {
   }
 
   void evaluate_checkpoint(Session& session, Printer& printer, Index step) const {
-    Job job = session.prepare([&](const Event& happened) { std::visit(printer, happened); },
-                              RunFolder{plan_.train_dir.value()}.checkpoint(step));
-    Engine engine = job.make_engine({Pass::inference});
-    Loader loader = job.make_loader(job.data.validation.value(), /*training=*/false);
-    Confusion confusion{job.card.classes};
+    RunSetup setup = session.prepare([&](const Event& happened) { std::visit(printer, happened); },
+                                     RunFolder{plan_.train_dir.value()}.checkpoint(step));
+    Engine engine = setup.make_engine({Pass::inference});
+    Loader loader = setup.make_loader(/*training=*/false);
+    Confusion confusion{setup.card.classes};
     printer.begin_scoring();
-    const Scores scores = evaluate(engine, loader, job.sink, &confusion);
+    const Scores scores = evaluate(engine, loader, setup.sink, &confusion);
     printer.print_scores(step, scores);
     printer.print_scoring_total();
-    session.finish(job.config.json ? eval_json(job.summary(), scores, confusion) : "");
+    session.finish(setup.request.has("json") ? eval_json(setup.summary(), scores, confusion) : "");
   }
 
   Plan plan_;

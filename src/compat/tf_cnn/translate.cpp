@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "compat/tf_cnn/models.h"
-#include "train/limits.h"
+#include "config/settings.h"
 
 namespace residua::compat::tf_cnn {
 namespace {
@@ -21,8 +21,8 @@ Mode mode_of(Flags& flags) {
       evaluation_flags, [&](const char* name) { return flags.text(name).has_value(); });
   if (evaluations + (flags.on("eval") ? 1 : 0) + (flags.on("forward_only") ? 1 : 0) > 1) {
     fail_usage(
-        "--eval, --forward_only and each of the --eval_during_training flags exclude each other. "
-        "Keep one.");
+        "--eval, --forward_only and each of the --eval_during_training flags exclude each other.",
+        Remedy("Keep one."));
   }
   if (evaluations > 0) return Mode::training_and_evaluation;
   if (flags.given("stop_at_top_1_accuracy"))
@@ -32,9 +32,9 @@ Mode mode_of(Flags& flags) {
   return flags.on("forward_only") ? Mode::forward_only : Mode::training;
 }
 
-Task task_of(Mode mode) {
-  if (mode == Mode::evaluation) return Task::eval;
-  return mode == Mode::forward_only ? Task::bench : Task::train;
+Command task_of(Mode mode) {
+  if (mode == Mode::evaluation) return Command::eval;
+  return mode == Mode::forward_only ? Command::bench : Command::train;
 }
 
 Index batches_for(double epochs, Index images, Index batch) {
@@ -63,7 +63,7 @@ class Translator {
     } else {
       choose_timing();
     }
-    if (command_.task() == Task::train) {
+    if (command_.command() == Command::train) {
       choose_optimizer();
       set_learning_rate(command_, flags_, model_, data_, global_batch());
       choose_saving();
@@ -94,7 +94,7 @@ class Translator {
     plan_.process_batch = batch_ * devices_;
     plan_.workers = update_ == "horovod" ? setting_.ranks : 1;
     plan_.every_rank_prints = devices_ == 1;
-    if (setting_.ranks == 1 || command_.task() != Task::train) return;
+    if (setting_.ranks == 1 || command_.command() != Command::train) return;
     const bool copies = update_ != "horovod" && devices_ == 1;
     if (copies)
       notices_.emplace_back(
@@ -114,15 +114,15 @@ class Translator {
   void choose_device() {
     const std::string device = lowercase(flags_.text("device").value_or(""));
     if (device != "cpu" && device != "gpu") flags_.reject("device", "expected cpu or gpu.");
-    // A GPU that was asked for by name is never replaced: with none in sight, opening CUDA fails.
+    // A GPU that was asked for by name is never replaced: with none in sight, opening one fails.
     const bool demanded = device == "gpu" && flags_.given("device");
-    const DeviceKind gpu = setting_.device == DeviceKind::cpu ? DeviceKind::cuda : setting_.device;
-    gpu_ = demanded || (setting_.device != DeviceKind::cpu && device == "gpu");
+    const BackendEntry& gpu = setting_.device->is_gpu ? *setting_.device : preferred_gpu();
+    gpu_ = demanded || (setting_.device->is_gpu && device == "gpu");
     const bool half = flags_.on("use_fp16");
-    set_device(command_, gpu_ ? gpu : DeviceKind::cpu, half ? "fp16" : "fp32");
+    set_device(command_, gpu_ ? gpu : backend_named("cpu"), half ? "fp16" : "fp32");
     if (const auto threads = flags_.integer("num_intra_threads", 0); threads > 0)
       command_.set("threads", threads, "--num_intra_threads");
-    if (!half || command_.task() != Task::train) return;
+    if (!half || command_.command() != Command::train) return;
     command_.take("loss-scale", flags_, "fp16_loss_scale");
     command_.set("loss-scale-interval", flags_.on("fp16_enable_auto_loss_scale")
                                             ? flags_.count("fp16_inc_loss_scale_every_n")
@@ -163,7 +163,8 @@ class Translator {
     const auto batches = flags_.integer("num_" + suffix + "batches", 0, max_steps).value_or(0);
     const double epochs = flags_.real("num_" + suffix + "epochs", 0, max_epochs).value_or(0);
     if (batches > 0 && epochs > 0)
-      fail_usage("--num_{0}batches and --num_{0}epochs both give the length. Keep one.", suffix);
+      fail_usage("--num_{0}batches and --num_{0}epochs both give the length.", suffix,
+                 Remedy("Keep one."));
     if (epochs > 0) return std::max<Index>(batches_for(epochs, images, batch), 1);
     return batches > 0 ? batches : 100;
   }
@@ -228,7 +229,8 @@ class Translator {
     const Index seconds = flags_.count("save_model_secs", 0);
     const Index steps = flags_.integer("save_model_steps", 0).value_or(0);
     if (seconds > 0 && steps > 0)
-      fail_usage("--save_model_secs and --save_model_steps both say when to save. Keep one.");
+      fail_usage("--save_model_secs and --save_model_steps both say when to save.",
+                 Remedy("Keep one."));
     if (seconds > 0)
       command_.set("checkpoint-every", fmt::format("{}s", seconds), "--save_model_secs");
     if (steps > 0) command_.set("checkpoint-every", steps, "--save_model_steps");
@@ -256,7 +258,7 @@ class Translator {
 
   void choose_evaluation_alone() {
     if (!plan_.train_dir)
-      fail_usage("--eval needs --train_dir. Give the folder that training saved in.");
+      fail_usage("--eval needs --train_dir.", Remedy("Give the folder that training saved in."));
     command_.set(
         "weights",
         newest_checkpoint(*plan_.train_dir).value_or(RunFolder{*plan_.train_dir}.last_weights()),
@@ -360,7 +362,7 @@ NativeCommand translate_flags(Flags& flags, const Setting& setting, Plan& plan, 
 }
 
 std::optional<std::string> newest_checkpoint(const std::string& folder) {
-  const std::set<Index> steps = checkpoint_steps({folder});
+  const std::set<Index> steps = RunFolder{folder}.checkpoint_steps();
   if (steps.empty()) return std::nullopt;
   return RunFolder{folder}.checkpoint(*steps.rbegin());
 }

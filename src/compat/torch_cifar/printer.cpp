@@ -3,7 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
-#include "train/weights.h"
+#include "engine/state.h"
 
 namespace residua::compat::torch_cifar {
 

@@ -4,8 +4,8 @@
 #include "compat/flag_syntax.h"
 #include "compat/tools.h"
 #include "compat/torch_cifar/printer.h"
+#include "config/settings.h"
 #include "data/formats/cifar.h"
-#include "train/limits.h"
 
 namespace residua::compat {
 namespace torch_cifar {
@@ -37,9 +37,9 @@ class Example final : public Script {
   }
 
   NativeCommand translate(const Setting& setting, Words& notices) override {
-    NativeCommand command(Task::train);
+    NativeCommand command(Command::train);
     const bool half = flags.on("fp16");
-    set_device(command, flags.on("no-cuda") ? DeviceKind::cpu : setting.device,
+    set_device(command, flags.on("no-cuda") ? backend_named("cpu") : *setting.device,
                half ? "fp16" : "fp32");
     if (half) command.set_all("--loss-scale 65536 --loss-scale-interval 2000");
     if (Flag* model = flags.find("model"); model->value) model->value = lowercase(*model->value);
@@ -69,11 +69,11 @@ class Example final : public Script {
     session.log().out("rank = {}, world_size = {}, device_ids = {}", world.rank(), world.size(),
                       std::ranges::find(neighbours, world.rank()) - neighbours.begin());
     Printer printer(session.log());
-    Job job = session.prepare([&](const Event& happened) {
+    RunSetup setup = session.prepare([&](const Event& happened) {
       if (world.leads()) std::visit(printer, happened);
     });
-    if (world.leads()) printer.print_layers(*job.network);
-    const TrainingOutcome outcome = session.train(job);
+    if (world.leads()) printer.print_layers(*setup.network);
+    const TrainingOutcome outcome = session.train(setup);
     if (world.leads()) printer.print_time();
     return exit_code_of(outcome);
   }

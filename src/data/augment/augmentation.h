@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <optional>
 #include <string_view>
 
 #include "base/index.h"
@@ -35,8 +34,8 @@ struct Augmentation {
   Augment crop = Augment::none;
   std::array<double, 2> area{0.08, 1};
   std::array<double, 2> aspect{3.0 / 4, 4.0 / 3};
-  /// The largest shift of crop_flip; by default an eighth of the side.
-  std::optional<Index> pad = {};
+  /// The largest shift of crop_flip; if negative, an eighth of each side.
+  Index pad = -1;
   Flip flip = Flip::none;
 
   AutoAugment automatic = AutoAugment::none;

@@ -60,7 +60,7 @@ Crop draw_crop(Index height, Index width, const Preprocessing& target,
     draw_resized_crop(height, width, augmentation, random, crop);
   } else if (augmentation.crop == Augment::crop_flip) {
     const auto draw_shift = [&](Index size) {
-      const Index most = std::min(augmentation.pad.value_or(size / 8), size - 1);
+      const Index most = std::min(augmentation.pad < 0 ? size / 8 : augmentation.pad, size - 1);
       return random.below(2 * most + 1) - most;
     };
     crop.vertical.shift = draw_shift(target.height);

@@ -18,8 +18,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Index side = 32;
-constexpr Index image_bytes = 3 * side * side;
+constexpr Index cifar_side = 32;
+constexpr Index image_bytes = 3 * cifar_side * cifar_side;
 constexpr Index max_file_bytes = Index{1} << 30;
 
 bool has(const CifarFiles& files, const std::string& name) {
@@ -87,7 +87,7 @@ template <class Parse>
 void parse_file(const CifarFiles& files, const std::string& name, const Parse& parse) {
   const Bytes bytes = files.read(name);
   if (const auto error = data_error_from([&] { parse(as_text(bytes)); })) {
-    fail_data("{}/{}: {}. Copy or download it again.", files.origin, name, *error);
+    fail_data("{}/{}: {}.", files.origin, name, *error, Remedy("Copy or download it again."));
   }
 }
 
@@ -111,9 +111,10 @@ std::vector<std::string> class_names(const CifarFiles& files, Index classes) {
 }
 
 Image interleaved(std::string_view planes) {
-  Image image = blank_image(side, side, 3);
+  Image image = blank_image(cifar_side, cifar_side, 3);
   for (Index c = 0; c < 3; ++c) {
-    for (Index i = 0; i < side * side; ++i) image.pixels[3 * i + c] = planes[c * side * side + i];
+    for (Index i = 0; i < cifar_side * cifar_side; ++i)
+      image.pixels[3 * i + c] = planes[c * cifar_side * cifar_side + i];
   }
   return image;
 }
@@ -129,7 +130,8 @@ CifarFiles files_of_archive(const fs::path& archive) {
         members[files.names.back()] = member;
       },
       [&](Index offset) {
-        fail_data("{}: is damaged at byte {}. Download it again.", files.origin, offset);
+        fail_data(in_file(files.origin), "is damaged at byte {}.", offset,
+                  Remedy("Download it again."));
       });
   files.read = [file, members](const std::string& name) {
     return file->read(members.at(name).offset, std::min(members.at(name).size, max_file_bytes));
@@ -165,8 +167,8 @@ std::optional<CifarFiles> find_cifar(const fs::path& path) {
     if (!inner.starts_with("cifar-10")) continue;
     auto found = files_of_folder(path / inner, list_folder(path / inner).files);
     if (found && below) {
-      fail_data("{}: holds both {} and {}. Name one of them.", path.string(), below->origin,
-                found->origin);
+      fail_data(in_file(path), "holds both {} and {}.", below->origin, found->origin,
+                Remedy("Name one of them."));
     }
     if (found) below = std::move(found);
   }

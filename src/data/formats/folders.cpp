@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 template <class Visit>
 void for_each_entry(const fs::path& folder, const Visit& visit) {
   const std::unique_ptr<DIR, int (*)(DIR*)> open(opendir(folder.c_str()), closedir);
-  if (!open) fail_data("{}: {}. Check the path.", folder.string(), last_system_error());
+  if (!open) fail_data(in_file(folder), "{}.", last_system_error(), Remedy("Check the path."));
   while (true) {
     errno = 0;
     const dirent* entry = readdir(open.get());
@@ -35,14 +35,14 @@ void for_each_entry(const fs::path& folder, const Visit& visit) {
       return;
     }
   }
-  if (errno != 0) fail_data("{}: {}. Check the path.", folder.string(), last_system_error());
+  if (errno != 0) fail_data(in_file(folder), "{}.", last_system_error(), Remedy("Check the path."));
 }
 
 void check_depth(const fs::path& folder, int depth) {
   constexpr int max_depth = 16;
   if (depth > max_depth) {
-    fail_data("{}: folders nest more than {} deep. Look for a link that leads in a circle.",
-              folder.string(), max_depth);
+    fail_data(in_file(folder), "folders nest more than {} deep.", max_depth,
+              Remedy("Look for a link that leads in a circle."));
   }
 }
 
@@ -130,10 +130,9 @@ ImageSet read_class_folders(const fs::path& root, const Notices& notices) {
   ImageIndex index = cached_index("folders " + key_for({root}),
                                   [&] { return index_class_folders(root, notices); });
   if (index.labels.empty()) {
-    fail_data(
-        "{}: found no data set. Expected a folder per class, as in train/cat/1.jpg, or TFRecord, "
-        "TFDS, WebDataset, CIFAR or IDX files, or a list of paths and labels.",
-        root.string());
+    fail_data(in_file(root),
+              "found no data set. Expected a folder per class, as in train/cat/1.jpg, or TFRecord, "
+              "TFDS, WebDataset, CIFAR or IDX files, or a list of paths and labels.");
   }
   ImageSet set{root.string(), "class folders", std::move(index.labels), index.names.strings()};
   attach_files(set, root, std::move(index.files));
@@ -150,7 +149,7 @@ ImageSet read_unlabelled(const std::vector<fs::path>& paths) {
       collect_images("", path, index);
     }
     if (index.files.size() == before) {
-      fail_data("{}: found no images. Check the path.", path.string());
+      fail_data(in_file(path), "found no images.", Remedy("Check the path."));
     }
   }
   ImageSet set{paths.size() == 1 ? paths.front().string() : "the given paths", "unlabelled images"};

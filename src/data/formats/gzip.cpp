@@ -59,8 +59,9 @@ Index MaybeGzipReader::inflate_into(std::uint8_t* into, Index count) {
     // Parallel compressors write several members, one after another.
     ended_ = !is_gzip(rest_) || inflateReset(&stream) != Z_OK;
   } else if (status != Z_OK) {
-    fail_data("{}: damaged gzip data ({}). Copy or download the file again.", origin_,
-              stream.msg != nullptr ? stream.msg : "cut short");
+    fail_data(in_file(origin_), "damaged gzip data ({}).",
+              stream.msg != nullptr ? stream.msg : "cut short",
+              Remedy("Copy or download the file again."));
   }
   return count - stream.avail_out;
 }

@@ -7,8 +7,6 @@
 // IDX, the format of MNIST and its relatives: one file of images and one of labels.
 namespace residua {
 
-inline constexpr std::string_view idx_format = "IDX";
-
 /// A file's bytes, gzipped or not, and its name for messages.
 struct NamedBytes {
   std::string name;

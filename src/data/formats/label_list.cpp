@@ -32,13 +32,14 @@ struct Entries {
   void add(const TableRow& row, const ListColumns& columns) {
     const auto cell = [&](std::size_t column, const char* what) -> const std::string& {
       if (column >= row.cells.size() || row.cells[column].empty()) {
-        fail_data("line {}: the {} is missing. Fill it in, or remove the line.", row.line, what);
+        fail_data(Subject{.line = row.line}, "the {} is missing.", what,
+                  Remedy("Fill it in, or remove the line."));
       }
       return row.cells[column];
     };
     if (row.cells.size() > columns.width) {
-      fail_data("line {}: has {} cells, not {}. Put quotes round a cell that holds '{}'.", row.line,
-                row.cells.size(), columns.width, columns.separator);
+      fail_data(Subject{.line = row.line}, "has {} cells, not {}.", row.cells.size(), columns.width,
+                Remedy("Put quotes round a cell that holds '{}'.", columns.separator));
     }
     std::string path = cell(columns.path, "path");
     std::ranges::replace(path, '\\', '/');
@@ -46,8 +47,8 @@ struct Entries {
     if (columns.split) {
       const auto named = split_named(cell(*columns.split, "split"));
       if (!named) {
-        fail_data("line {}: \"{}\" is not a split. Write train, val or test.", row.line,
-                  row.cells[*columns.split]);
+        fail_data(Subject{.line = row.line}, "\"{}\" is not a split.", row.cells[*columns.split],
+                  Remedy("Write train, val or test."));
       }
       kind = *named;
     }
@@ -69,13 +70,7 @@ Entries read_entries(std::string_view text, const ColumnChoice& choice) {
   const ListColumns columns = find_columns(text, choice);
   Entries entries;
   TableReader reader(text, columns.separator);
-  while (true) {
-    std::optional<TableRow> row;
-    if (const auto error =
-            data_error_from([&] { row = next_list_row(reader, columns.separator); })) {
-      fail_data("{}. Close it, or double a quote inside a cell.", *error);
-    }
-    if (!row) break;
+  while (const std::optional<TableRow> row = next_list_row(reader, columns.separator)) {
     const bool comment =
         row->cells.front().starts_with('#') && std::ranges::none_of(row->cells, looks_like_image);
     // Files that were joined repeat their header.
@@ -83,7 +78,8 @@ Entries read_entries(std::string_view text, const ColumnChoice& choice) {
       entries.add(*row, columns);
     }
   }
-  if (entries.labels.empty()) fail_data("lists no images. Write one a line, with its label.");
+  if (entries.labels.empty())
+    fail_data("lists no images.", Remedy("Write one a line, with its label."));
   return entries;
 }
 
@@ -146,8 +142,10 @@ Splits parse_label_list(ByteView contents, const fs::path& file, const ListOptio
                         const Notices& notices) {
   const std::string text = decode_text(as_text(contents), file.string(), ErrorKind::data);
   Entries entries;
-  if (const auto error = data_error_from([&] { entries = read_entries(text, options.columns); })) {
-    fail_data("{}{} {}", file.string(), error->starts_with("line") ? "," : ":", *error);
+  try {
+    entries = read_entries(text, options.columns);
+  } catch (const Error& error) {
+    raise_in_file(error, file);
   }
   ImageSet whole{file.string(), "list", std::move(entries.labels)};
   whole.groups = std::move(entries.groups);

@@ -115,10 +115,8 @@ std::size_t only_other_column(const ListColumns& columns, const TableRow& first)
     }
   }
   if (others.size() == 1) return others.front();
-  fail_data(
-      "it is unclear which column holds the label on line {}. Head one \"label\", or name it with "
-      "--label-column.",
-      first.line);
+  fail_data("it is unclear which column holds the label on line {}.", first.line,
+            Remedy("Head one \"label\", or name it with --label-column."));
 }
 
 void assign_columns(ListColumns& columns, std::span<const TableRow> rows,
@@ -181,8 +179,8 @@ ListColumns find_columns(std::string_view text, const ColumnChoice& choice) {
     header = std::make_reverse_iterator(first);
   }
   if (first == rows.end()) {
-    fail_data(
-        "has no rows of a path and a label. Write one image a line, as in \"cat/1.jpg,cat\".");
+    fail_data("has no rows of a path and a label.",
+              Remedy("Write one image a line, as in \"cat/1.jpg,cat\"."));
   }
   if (header != rows.rend()) columns.header = header->cells;
   columns.first_line = first->line;

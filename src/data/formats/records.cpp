@@ -172,10 +172,11 @@ ImageSet read_records(const Paths& shards, const RecordOptions& options, const N
         as_byte_view(parse_example(tfrecord::payload_of(as_text(record)), keys).image);
     return Bytes(image.begin(), image.end());
   });
-  if (set.size() == 0) fail_data("{}: holds no records. Check the path.", set.origin);
+  if (set.size() == 0)
+    fail_data(in_file(set.origin), "holds no records.", Remedy("Check the path."));
   if (std::ranges::max(set.labels) == no_label) {
     std::ignore = set.read(0);
-    fail_data("{}: no record has a label. Each needs one number under {}.", set.origin,
+    fail_data(in_file(set.origin), "no record has a label. Each needs one number under {}.",
               join(keys.label, " or "));
   }
   set.format = "TFRecord";

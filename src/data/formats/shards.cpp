@@ -67,10 +67,10 @@ struct ShardedImages {
     Bytes record;
     if (const auto error = data_error_from(
             [&] { record = (*files)[place.shard]->read(place.offset, place.length); })) {
-      fail_data("{}: cannot be read: {}", name(image), *error);
+      fail_data(in_file(name(image)), "cannot be read: {}", *error);
     }
     if (const auto error = data_error_from([&] { record = unwrap(std::move(record), place); })) {
-      fail_data("{}: {}. Copy or write the file again.", name(image), *error);
+      fail_data(in_file(name(image)), "{}.", *error, Remedy("Copy or write the file again."));
     }
     return record;
   }

@@ -50,7 +50,9 @@ std::string TableReader::take_quoted() {
   std::string cell;
   while (rest_.starts_with('"')) {
     const std::size_t close = rest_.find('"', 1);
-    if (close == std::string_view::npos) fail_data("line {}: a quote is never closed", line_);
+    if (close == std::string_view::npos)
+      fail_data(Subject{.line = line_}, "a quote is never closed.",
+                Remedy("Close it, or double a quote inside a cell."));
     cell += rest_.substr(1, close);  // With the quote, in case it is one of a pair.
     rest_.remove_prefix(close + 1);
   }

@@ -66,8 +66,8 @@ TfdsInfo parse_tfds_info(std::string_view info, std::string_view features,
   const Json json = Json::parse(info);
   const Json& format = member(json, "fileFormat");
   if (format.is_string() && format != "tfrecord") {
-    fail_data("{}: the format {} is not supported. Prepare the set with file_format=\"tfrecord\".",
-              origin, format.get<std::string>());
+    fail_data(in_file(origin), "the format {} is not supported.", format.get<std::string>(),
+              Remedy("Prepare the set with file_format=\"tfrecord\"."));
   }
   TfdsInfo parsed;
   for (const Json& split : json.at("splits")) {
@@ -80,8 +80,8 @@ TfdsInfo parse_tfds_info(std::string_view info, std::string_view features,
   if (!features.empty()) read_features(Json::parse(features), parsed);
   return parsed;
 } catch (const Json::exception&) {
-  fail_data("{}: its JSON files are not as TensorFlow Datasets writes them. Prepare the set again.",
-            origin);
+  fail_data(in_file(origin), "its JSON files are not as TensorFlow Datasets writes them.",
+            Remedy("Prepare the set again."));
 }
 
 std::optional<fs::path> find_tfds(const fs::path& path) {
@@ -92,8 +92,8 @@ std::optional<fs::path> find_tfds(const fs::path& path) {
     return strverscmp(older.c_str(), newer.c_str()) < 0;
   });
   if (found.front().parent_path() != found.back().parent_path()) {
-    fail_data("{}: holds several data sets, such as {} and {}. Name one of them.", path.string(),
-              found.front().string(), found.back().string());
+    fail_data(in_file(path), "holds several data sets, such as {} and {}.", found.front().string(),
+              found.back().string(), Remedy("Name one of them."));
   }
   return found.back();
 }
@@ -112,8 +112,8 @@ ImageSet read_tfds(const fs::path& folder, const TfdsInfo& info, const TfdsSplit
     }
   }
   if (shards.empty() || std::ssize(shards) < split.shards) {
-    fail_data("{}: has {} of the {} shards of the split \"{}\". Copy or prepare the set again.",
-              folder.string(), shards.size(), split.shards, split.name);
+    fail_data(in_file(folder), "has {} of the {} shards of the split \"{}\".", shards.size(),
+              split.shards, split.name, Remedy("Copy or prepare the set again."));
   }
   ImageSet set = read_records(shards, {info.keys}, notices);
   if (split.records > 0 && set.size() != split.records) {

@@ -27,8 +27,8 @@ bool is_gzipped(const fs::path& file) {
                                         {"BZh9"sv, "bzip2"},
                                         {"PK\x03\x04"sv, "zip"}}) {
     if (as_text(start).starts_with(signature)) {
-      fail_data("{}: is compressed with {}, and only gzip is supported. Unpack it first.",
-                file.string(), tool);
+      fail_data(in_file(file), "is compressed with {}, and only gzip is supported.", tool,
+                Remedy("Unpack it first."));
     }
   }
   return as_text(start).starts_with("\x1f\x8b\x08");
@@ -36,7 +36,8 @@ bool is_gzipped(const fs::path& file) {
 
 std::unique_ptr<gzFile_s, decltype(&gzclose)> open_gzip(const fs::path& file) {
   gzFile opened = gzopen(file.c_str(), "rbe");
-  if (opened == nullptr) fail_data("{}: {}. Check the path.", file.string(), last_system_error());
+  if (opened == nullptr)
+    fail_data(in_file(file), "{}.", last_system_error(), Remedy("Check the path."));
   return {opened, gzclose};
 }
 
@@ -57,10 +58,8 @@ void unpack_into(const fs::path& file, const fs::path& copy) {
 struct TemporaryFolder {
   TemporaryFolder() {
     if (mkdtemp(path.data()) == nullptr) {
-      fail(
-          "cannot unpack data into the cache or into {}: {}. Set RESIDUA_CACHE to a folder with "
-          "room.",
-          path, last_system_error());
+      fail("cannot unpack data into the cache or into {}: {}.", path, last_system_error(),
+           Remedy("Set RESIDUA_CACHE to a folder with room."));
     }
   }
   TemporaryFolder(const TemporaryFolder&) = delete;

@@ -94,7 +94,7 @@ class SampleGatherer {
   std::optional<Index> damage_;
 };
 
-void scan_shard(const std::filesystem::path& /*shard*/, const InputFile& file, ImageIndex& index) {
+void scan_tar(const std::filesystem::path& /*shard*/, const InputFile& file, ImageIndex& index) {
   SampleGatherer samples(file, index);
   walk_tar(
       file, [&](const TarMember& member) { samples.add(member); },
@@ -123,14 +123,13 @@ bool is_tar_file(std::string_view name) {
 
 ImageSet read_webdataset(const Paths& shards, const Notices& notices) {
   ImageIndex index = cached_index("webdataset " + key_for(shards),
-                                  [&] { return index_shards(shards, scan_shard, notices); });
+                                  [&] { return index_shards(shards, scan_tar, notices); });
   const std::vector<std::string> texts = index.names.strings();
   ImageSet set = open_shards(shards, std::move(index), unwrap);
   if (texts.empty()) {
-    fail_data(
-        "{}: holds no images with labels beside them, as in 17.jpg and 17.cls. Unpack an archive "
-        "of class folders first.",
-        set.origin);
+    fail_data(in_file(set.origin),
+              "holds no images with labels beside them, as in 17.jpg and 17.cls.",
+              Remedy("Unpack an archive of class folders first."));
   }
   set.format = "WebDataset";
   interpret_labels(set, texts);

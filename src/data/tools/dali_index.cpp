@@ -58,7 +58,8 @@ WrittenIndexes write_dali_indexes(const fs::path& path, const std::optional<fs::
   } else {
     shards = fs::exists(path, ignored) ? Paths{path} : files_matching(path.string());
   }
-  if (shards.empty()) fail_data("{}: found no TFRecord files. Check the path.", path.string());
+  if (shards.empty())
+    fail_data(in_file(path), "found no TFRecord files.", Remedy("Check the path."));
 
   WrittenIndexes written;
   if (out && out->extension() == ".idx" && shards.size() == 1) {
@@ -66,16 +67,16 @@ WrittenIndexes write_dali_indexes(const fs::path& path, const std::optional<fs::
   } else {
     const fs::path folder =
         out.value_or((is_folder ? path : shards.front().parent_path()) / "idx_files");
-    create_folder(folder, "--out");
+    create_folder(folder, "out");
     for (const fs::path& shard : shards) {
       written.files.push_back(folder / (shard.filename().string() + ".idx"));
     }
   }
   if (std::set(written.files.begin(), written.files.end()).size() < shards.size()) {
-    fail_usage("{}: files in different folders have the same name. Index one folder at a time.",
-               path.string());
+    fail_usage(in_file(path), "files in different folders have the same name.",
+               Remedy("Index one folder at a time."));
   }
-  check_writable(written.files.front(), "--out");
+  check_writable(written.files.front(), "out");
   std::atomic<Index> records = 0;
   ProgressCounter progress(notices, "indexing shards", std::ssize(shards));
   parallel_parts(std::ssize(shards), [&](Index i) {

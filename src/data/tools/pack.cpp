@@ -39,9 +39,8 @@ std::string packed_image(const StoredImage& stored, const PackOptions& options) 
     return std::string(as_text(*encoded));
   }
   if (image.deep_peak && !options.decoding.intensity_range) {
-    fail_usage(
-        "--shrink would cut images of more than eight bits down to eight. Say which values to "
-        "keep with --intensity-range, such as 0,65535.");
+    fail_usage("--shrink would cut images of more than eight bits down to eight.",
+               Remedy("Say which values to keep with --intensity-range, such as 0,65535."));
   }
   if (shrinks) image = shrunk(image, *options.shrink);
   const bool lossy = encoding == Encoding::jpeg || encoding == Encoding::webp;
@@ -116,14 +115,14 @@ PackedSplit pack_split(const ImageSet& set, const std::string& name, const PackO
 }  // namespace
 
 std::vector<PackedSplit> pack_records(const Splits& splits, const PackOptions& options) {
-  create_folder(options.folder, "--out");
+  create_folder(options.folder, "out");
   for (const std::string& name : list_folder(options.folder).files) {
     if (is_record_file(name)) {
-      fail_usage("--out {}: already holds records, such as {}. Choose another folder.",
-                 options.folder.string(), name);
+      fail_usage(for_option("out", options.folder.string()), "already holds records, such as {}.",
+                 name, Remedy("Choose another folder."));
     }
   }
-  check_writable(options.folder / "train", "--out");
+  check_writable(options.folder / "train", "out");
   Paths written;
   std::vector<PackedSplit> packed;
   try {

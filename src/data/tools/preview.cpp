@@ -18,8 +18,8 @@ Image contact_sheet(const Batch& batch) {
   const Index height = divide_up(shape.n, columns) * cell_height + gap;
   const Index width = columns * cell_width + gap;
   if (height > max_image_pixels / width) {
-    fail_usage("the picture would be {}x{} pixels, past the limit. Lower --batch-size.", height,
-               width);
+    fail_usage("the picture would be {}x{} pixels, past the limit.", height, width,
+               Remedy("Lower --batch-size."));
   }
   Image sheet = blank_image(height, width, shape.c);
   std::ranges::fill(sheet.pixels, 255);

@@ -25,8 +25,8 @@ std::string choose_token(bool needed) {
     return std::isalnum(c) != 0 || c == '-' || c == '_';
   };
   if (given->size() < 16 || !std::ranges::all_of(*given, fits_a_link)) {
-    fail_usage("{}: expected 16 or more letters, digits, - and _. Try openssl rand -hex 16.",
-               token_variable);
+    fail_usage("{}: expected 16 or more letters, digits, - and _.", token_variable,
+               Remedy("Try openssl rand -hex 16."));
   }
   return *given;
 }
@@ -40,9 +40,8 @@ Endpoint parse_endpoint(const std::string& text) {
   if (colon != std::string::npos) endpoint.address = text.substr(0, colon);
   std::erase_if(endpoint.address, [](char letter) { return letter == '[' || letter == ']'; });
   if (port < 0 || port > 65535 || endpoint.address.empty()) {
-    fail_usage(
-        "--serve {}: expected a port such as 8080, or an address and one, as in 0.0.0.0:8080.",
-        text);
+    fail_usage(for_option("serve", text),
+               "expected a port such as 8080, or an address and one, as in 0.0.0.0:8080.");
   }
   if (endpoint.address == "localhost") endpoint.address = Endpoint{}.address;
   endpoint.port = static_cast<int>(port);

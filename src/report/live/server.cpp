@@ -97,12 +97,14 @@ class LiveServer::Site : private httplib::Server {
     if (asked == 0 ? endpoint.port > 0 : bind_to_port(endpoint.address, asked)) {
       ::listen(svr_sock_, 128);
     } else if (errno == EADDRINUSE) {
-      fail_usage("--serve: port {} is in use. Choose another, or 0 for any that is free.", asked);
+      fail_usage(for_option("serve"), "port {} is in use.", asked,
+                 Remedy("Choose another, or 0 for any that is free."));
     } else if (errno == EACCES) {
-      fail_usage("--serve: only root may take port {}. Choose one above 1023.", asked);
+      fail_usage(for_option("serve"), "only root may take port {}.", asked,
+                 Remedy("Choose one above 1023."));
     } else {
-      fail_usage("--serve: cannot listen on {}. Give one of this host's addresses, or only a port.",
-                 endpoint.address);
+      fail_usage(for_option("serve"), "cannot listen on {}.", endpoint.address,
+                 Remedy("Give one of this host's addresses, or only a port."));
     }
   }
 

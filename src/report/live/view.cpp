@@ -1,9 +1,8 @@
 #include "report/live/view.h"
 
-#include <limits>
-
 #include "base/error.h"
 #include "base/ticker.h"
+#include "config/defaults.h"
 #include "report/live/board.h"
 #include "report/live/job_figures.h"
 #include "report/live/server.h"
@@ -12,25 +11,25 @@
 
 namespace residua {
 
-LiveView::LiveView(const RunConfig& config, Task task, World& world, Console& console)
-    : world_(world),
-      interval_(config.interval.value_or(config.watch.value_or(5))),
-      with_accuracy_(config.train_accuracy.value_or(false)) {
-  const bool wanted = config.serve || task == Task::monitor;
-  if (config.interval && !wanted) fail_usage("--interval is for the live page. Add --serve PORT.");
-  world.on_leader([&] {
-    if (wanted) board_ = std::make_unique<Board>(world.hosts(), interval_);
-    if (config.serve) {
-      server_ = std::make_unique<LiveServer>(parse_endpoint(*config.serve),
-                                             [board = board_.get()] { return board->status(); });
-      console.print(directions());
-    }
-    return std::string();
+LiveView::LiveView(const Request& request, RankSession& ranks, Console& console)
+    : world_(ranks.world()), mailbox_(ranks.mailbox()) {
+  const RunSettings settings = settings_of(request);
+  interval_ = settings.monitor.interval;
+  with_accuracy_ = settings.loss.train_accuracy;
+  const bool wanted = request.has("serve") || request.is_for(Command::monitor);
+  if (request.has("interval") && !wanted)
+    fail_usage("--interval is for the live page.", Remedy("Add --serve PORT."));
+  world_.on_leader([&] {
+    if (wanted) board_ = std::make_unique<Board>(world_.hosts(), interval_);
+    if (!request.has("serve")) return;
+    server_ = std::make_unique<LiveServer>(parse_endpoint(settings.monitor.serve),
+                                           [board = board_.get()] { return board->status(); });
+    console.print(directions());
   });
   if (wanted) start_reporting();
 }
 
-LiveView::~LiveView() { world_.bulletins().listen({}); }
+LiveView::~LiveView() { mailbox_.listen({}); }
 
 std::string LiveView::directions() const {
   return server_ ? directions_to(server_->endpoint()) : "";
@@ -54,11 +53,10 @@ void LiveView::start_reporting() {
   };
   ticker_ = std::make_unique<Ticker>(interval_, std::move(measure), [this, bulletin] {
     figures_->report(*bulletin, world_.leads());
-    world_.bulletins().post(world_.rank(), text_of(*bulletin, -1));
+    mailbox_.post(world_.rank(), text_of(*bulletin, -1));
   });
   if (!board_) return;
-  world_.bulletins().listen(
-      [this](int rank, const std::string& text) { board_->take(rank, text); });
+  mailbox_.listen([this](int rank, const std::string& text) { board_->take(rank, text); });
 }
 
 EventSink LiveView::following(EventSink next) {
@@ -75,17 +73,12 @@ EventSink LiveView::following(EventSink next) {
   };
 }
 
-BenchObserver LiveView::following(const Job& benchmark) {
-  if (!figures_) return {};
-  const RunConfig& config = benchmark.config;
-  figures_->begin("bench", benchmark.summary(),
-                  config.steps.value() + std::max<Index>(config.untimed_steps.value(), 1), 0);
-  return [this, has_loss = !config.forward_only.value_or(false)](const StepOutcome& step,
-                                                                 const RankTimes& times) {
-    if (step.step == 0) return;
-    const double loss = has_loss ? step.loss : std::numeric_limits<double>::quiet_NaN();
-    figures_->count({.step = step.step + 1, .loss = loss, .own_times = times}, false);
-  };
+void LiveView::begin_benchmark(const RunSummary& run, Index steps) {
+  if (figures_) figures_->begin("bench", run, steps, 0);
+}
+
+void LiveView::count_benchmark_step(const event::StepFinished& step) {
+  if (figures_) figures_->count(step, /*with_accuracy=*/false);
 }
 
 }  // namespace residua

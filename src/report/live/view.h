@@ -2,7 +2,8 @@
 
 #include <memory>
 
-#include "bench/benchmark.h"
+#include "comm/rank_session.h"
+#include "config/request.h"
 #include "report/console.h"
 
 namespace residua {
@@ -13,19 +14,21 @@ class LiveServer;
 class Ticker;
 
 /// Gathers every node's readings and every rank's times on rank 0, and serves them under --serve.
-/// Without that it does nothing, unless the task is to monitor.
+/// Without that it does nothing, unless the command is monitor.
 class LiveView {
  public:
   /// Collective. It says on `console` how to reach the page.
-  LiveView(const RunConfig& config, Task task, World& world, Console& console);
+  LiveView(const Request& request, RankSession& ranks, Console& console);
   LiveView(const LiveView&) = delete;
   LiveView& operator=(const LiveView&) = delete;
   ~LiveView();
 
-  // Each of these must not outlive the view.
-  /// Passes a training run's events on.
+  /// Returns a sink that shows a training run's events and passes them on. It must not outlive
+  /// this.
   [[nodiscard]] EventSink following(EventSink next);
-  [[nodiscard]] BenchObserver following(const Job& benchmark);
+  /// A benchmark has no events of its own, and reports through these two.
+  void begin_benchmark(const RunSummary& run, Index steps);
+  void count_benchmark_step(const event::StepFinished& step);
 
   /// Empty unless this rank serves.
   [[nodiscard]] std::string directions() const;
@@ -37,6 +40,7 @@ class LiveView {
   void start_reporting();
 
   World& world_;
+  Mailbox& mailbox_;
   double interval_;
   bool with_accuracy_;
   std::shared_ptr<JobFigures> figures_;

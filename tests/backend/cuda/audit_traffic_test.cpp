@@ -5,9 +5,9 @@
 
 #include "backend/audit/audit.h"
 #include "backend/cuda/gpu_backend.h"
+#include "engine/engine.h"
 #include "models/catalog.h"
 #include "support/helpers.h"
-#include "train/engine.h"
 
 namespace residua::testing {
 namespace {

@@ -2,12 +2,12 @@
 
 #include "backend/audit/audit.h"
 #include "base/cache.h"
-#include "bench/verify.h"
 #include "data/loader.h"
 #include "emulator/emulated_gpu.h"
+#include "engine/state.h"
 #include "graph/buffers.h"
 #include "support/helpers.h"
-#include "train/weights.h"
+#include "verify/verify.h"
 
 namespace residua::testing {
 namespace {

@@ -5,9 +5,9 @@
 
 #include "data/loader.h"
 #include "emulator/emulated_gpu.h"
+#include "engine/engine.h"
 #include "graph/buffers.h"
 #include "support/helpers.h"
-#include "train/engine.h"
 
 namespace residua::testing {
 namespace {
@@ -54,7 +54,7 @@ ImageSet mixed_images() {
 
 void expect_the_hosts_pixels(LoaderOptions options) {
   const ImageSet set = mixed_images();
-  options.dealing = {set.size()};
+  options.sharding = {set.size()};
   options.max_bad_images = 1;
   options.cache_bytes = 0;
   const Batch expected = Loader(set, options).load(0);

@@ -31,7 +31,8 @@ struct Tiling {
         channels(static_cast<int>(channel_count)),
         octets(static_cast<int>(divide_up(channel_count, octet))) {
     if (pixels >= Index{1} << 30) {
-      fail_usage("a layer would have 2^30 pixels or more in one batch. Lower --batch-size.");
+      fail_usage("a layer would have 2^30 pixels or more in one batch.",
+                 Remedy("Lower --batch-size."));
     }
     while (across < octets && across < warp_threads) across *= 2;
     blocks_down =

@@ -160,7 +160,8 @@ Launch KernelLowering::operator()(const op::Gram& op) const {
   const Index side = graph[op.gram].shape.c;
   const Index places = op.window.output_shape(x.shape, 1).rows();
   if (places >= Index{1} << 30) {
-    fail_usage("a layer would have 2^30 pixels or more in one batch. Lower --batch-size.");
+    fail_usage("a layer would have 2^30 pixels or more in one batch.",
+               Remedy("Lower --batch-size."));
   }
   const Index tiles = Index{tiles_over(side)} * tiles_over(side);
   const Index places_a_part =

@@ -38,7 +38,8 @@ const Chip& chip_named(const std::string& name) {
   for (const Chip& chip : chips) {
     if (names.emplace_back(fmt::format("sm_{}", chip.capability)) == name) return chip;
   }
-  fail_usage("--plan-for {}: no such chip. Choose from {}.", name, join(names, ", "));
+  fail_usage(for_option("plan-for", name), "no such chip.",
+             Remedy("Choose from {}.", join(names, ", ")));
 }
 
 }  // namespace residua::cuda

@@ -68,7 +68,7 @@ struct Context {
 
 class CudaBackend final : private Context, public GpuBackend {
  public:
-  explicit CudaBackend(const CudaRequest& request)
+  explicit CudaBackend(const DeviceRequest& request)
       : Context(request.local_rank),
         GpuBackend(capability_of(properties), static_cast<Index>(properties.totalGlobalMem),
                    request) {}
@@ -216,7 +216,7 @@ class CudaBackend final : private Context, public GpuBackend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_cuda_backend(const CudaRequest& request) {
+std::unique_ptr<Backend> make_cuda_backend(const DeviceRequest& request) {
   auto backend = std::make_unique<CudaBackend>(request);
   // Fails now, while another device can still be chosen, if the module has no code for this chip.
   std::ignore = Workbench(*backend).noise({});

@@ -46,7 +46,8 @@ CusolverApi load_cusolver() {
 }
 
 void check_solver(int status) {
-  if (status != 0) fail("cuSOLVER failed with status {}. Try another --kfac-method.", status);
+  if (status != 0)
+    fail("cuSOLVER failed with status {}.", status, Remedy("Try another --kfac-method."));
 }
 
 class Cusolver {

@@ -14,7 +14,7 @@ namespace {
 
 class DescribedGpu final : public GpuBackend {
  public:
-  DescribedGpu(const Chip& chip, const CudaRequest& request)
+  DescribedGpu(const Chip& chip, const DeviceRequest& request)
       : GpuBackend(chip.capability, Index{chip.memory_mib} << 20, request), chip_(chip) {
     prepare_cudnn(chip.capability);
     library_ = cudnn_library_without_device(describe_chip(chip), total_bytes());
@@ -44,7 +44,8 @@ class DescribedGpu final : public GpuBackend {
 
  private:
   [[noreturn]] static void refuse() {
-    fail_usage("--plan-for: a chip that is only described runs nothing. Leave the flag out.");
+    fail_usage(for_option("plan-for"), "a chip that is only described runs nothing.",
+               Remedy("Leave the flag out."));
   }
 
   const Chip& chip_;
@@ -74,7 +75,7 @@ std::vector<std::pair<ConvSpec, bool>> specs_of(const Graph& graph) {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_described_gpu(const std::string& chip, const CudaRequest& request) {
+std::unique_ptr<Backend> make_described_gpu(const std::string& chip, const DeviceRequest& request) {
   return std::make_unique<DescribedGpu>(chip_named(chip), request);
 }
 

@@ -6,7 +6,7 @@
 namespace residua::cuda {
 
 [[nodiscard]] std::unique_ptr<Backend> make_described_gpu(const std::string& chip,
-                                                          const CudaRequest& request);
+                                                          const DeviceRequest& request);
 
 [[nodiscard]] Planner make_planner(const std::string& chip);
 

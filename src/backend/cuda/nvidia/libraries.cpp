@@ -75,20 +75,20 @@ void prepare_cudnn(int capability) {
   load_cudnn();
   if (capability >= 75) return;
   if (cuda_major > 12) {
-    fail("sm_{} is older than CUDA {} allows. Build the module with ./run --with-cuda=12 build.",
-         capability, cuda_major);
+    fail("sm_{} is older than CUDA {} allows.", capability, cuda_major,
+         Remedy("Build the module with ./run --with-cuda=12 build."));
   }
   if (cudnnGetVersion() >= 91100) {
-    fail(
-        "cuDNN {} in {} is too new for sm_{}, whose kernels were dropped in 9.11. Put an older one "
-        "first on LD_LIBRARY_PATH; pip install 'nvidia-cudnn-cu12<9.11' gets one.",
-        cudnn_version(), cudnn_folder().string(), capability);
+    fail("cuDNN {} in {} is too new for sm_{}, whose kernels were dropped in 9.11.",
+         cudnn_version(), cudnn_folder().string(), capability,
+         Remedy("Put an older one first on LD_LIBRARY_PATH; pip install 'nvidia-cudnn-cu12<9.11' "
+                "gets one."));
   }
 }
 
 void require_driver() {
   const int driver = driver_version();
-  if (driver == 0) fail("there is no NVIDIA driver. Check it with nvidia-smi.");
+  if (driver == 0) fail("there is no NVIDIA driver.", Remedy("Check it with nvidia-smi."));
   if (driver / 1000 >= cuda_major) return;
   fail("the NVIDIA driver is for CUDA {}, which is too old for this module's CUDA {}. {}",
        dotted(driver), cuda_major,

@@ -118,7 +118,8 @@ class BatchDecoder {
 class Nvjpeg final : public JpegLibrary {
  public:
   explicit Nvjpeg(cudaStream_t main) : main_(main) {
-    if (!hybrid_.available()) fail("--decode gpu: nvJPEG does not start. Use --decode cpu.");
+    if (!hybrid_.available())
+      fail(for_option("decode", "gpu"), "nvJPEG does not start.", Remedy("Use --decode cpu."));
   }
   Nvjpeg(const Nvjpeg&) = delete;
   Nvjpeg& operator=(const Nvjpeg&) = delete;

@@ -27,7 +27,8 @@ inline const char* remedy_for(cudaError_t status) {
 inline void check(cudaError_t status, const char* doing) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // Or the next kernel's check would report this one again.
-  fail("CUDA failed while {}: {}. {}", doing, cudaGetErrorString(status), remedy_for(status));
+  fail("CUDA failed while {}: {}.", doing, cudaGetErrorString(status),
+       Remedy("{}", remedy_for(status)));
 }
 
 }  // namespace residua::cuda

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backend/solver.h"
+#include "backend/reference/reference_backend.h"
 #include "rehearsal/memory.h"
 #include "rehearsal/streams.h"
 
@@ -33,7 +33,7 @@ struct Matrix {
     for (int i = 0; i < n; ++i) {
       for (int j = 0; j < n; ++j) problem.matrix.push_back(lower(std::max(i, j), std::min(i, j)));
     }
-    residua::solve_on_host({&problem, 1});
+    residua::make_reference_backend()->solve({&problem, 1});
     return problem;
   }
 };

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "base/work_queue.h"
+#include "comm/mpi_loader.h"
+#include "comm/watchdog.h"
+#include "comm/world.h"
+
+namespace residua {
+
+/// The MPI library, the one thread that makes its collective calls, and the watchdog over them.
+/// The calls are blocking ones, because MPI's non-blocking ones may not progress while we compute.
+class MpiLink {
+ public:
+  MpiLink(const LaunchEnvironment& launch, double stall_timeout, Mailbox& mailbox)
+      : mpi(load_mpi(launch)), watchdog(mpi, launch, stall_timeout, mailbox) {}
+
+  /// Queues `call` for the MPI thread. A result other than 0 ends the job.
+  void start(std::function<int(const ResiduaMpi&)> call, RankGroup group = {}, int root = 0) {
+    last_ = queue_.submit(1, [this, group, root, call = std::move(call)](Index) {
+      if (mpi.version > 1) mpi.select(group.handle, root);
+      if (call(mpi) != 0) watchdog.give_up();
+    });
+  }
+
+  void wait() {
+    if (last_) queue_.wait(last_);
+  }
+
+  const ResiduaMpi& mpi;
+  Watchdog watchdog;
+
+ private:
+  WorkQueue queue_{1};
+  WorkQueue::Ticket last_;
+};
+
+}  // namespace residua

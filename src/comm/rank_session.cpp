@@ -1,0 +1,86 @@
+#include "comm/rank_session.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/machine.h"
+#include "comm/mpi_link.h"
+
+namespace residua {
+namespace {
+
+std::string first_line_of(std::string_view text) {
+  std::string line(text.substr(0, text.find_first_of("\n,")));
+  std::ranges::replace(line, '\t', ' ');
+  const auto repeats =
+      std::ranges::unique(line, [](char a, char b) { return a == ' ' && b == ' '; });
+  line.erase(repeats.begin(), repeats.end());
+  return line;
+}
+
+}  // namespace
+
+RankSession::RankSession(double stall_timeout) {
+  const std::optional<LaunchEnvironment> launch = find_launch_environment();
+  if (!launch) return;
+  if (!launch->refusal.empty()) fail_usage("{}", launch->refusal);
+  setenv("MPICH_MAX_THREAD_SAFETY", "multiple", /*replace=*/0);  // For Cray's.
+  link_ = std::make_unique<MpiLink>(*launch, stall_timeout, mailbox_);
+  int size = 0;
+  int threaded = 0;
+  int status = 0;
+  link_->start([&](const ResiduaMpi& mpi) {
+    status = mpi.start(&world_.rank_, &size, &threaded);
+    world_.mpi_library_ = first_line_of(mpi.library());
+    return 0;
+  });
+  link_->wait();
+  const std::string& library = world_.mpi_library_;
+  if (status != 0)
+    fail("{} did not start.", library, Remedy("Check that a plain MPI program runs here."));
+  if (size != launch->size.value_or(size) || (size == 1 && launch->rank > 0)) {
+    fail_usage(
+        "{} started several processes, but {} cannot join them, so each would train a model of its "
+        "own.",
+        launch->launcher, library,
+        Remedy(
+            "Use that MPI's own launcher, or name the launcher's libmpi in RESIDUA_MPI_LIBRARY."));
+  }
+  if (threaded == 0)
+    fail_usage("{} lacks MPI_THREAD_MULTIPLE.", library, Remedy("Use a build that has it."));
+
+  world_.link_ = link_.get();
+  world_.hosts_.resize(size);
+  world_.hosts_ = world_.gather(host_name());
+  std::vector<std::string> names;
+  for (const std::string& host : world_.hosts_) {
+    names.push_back(fmt::format("rank {} on {}", names.size(), host));
+  }
+  link_->watchdog.begin_heartbeats(world_.rank_, names);
+}
+
+RankSession::~RankSession() = default;
+
+void RankSession::set_stall_timeout(double seconds) {
+  if (link_) link_->watchdog.set_timeout(seconds);
+}
+
+bool RankSession::leader_has_ended() { return link_ && link_->watchdog.leader_has_ended(); }
+
+int RankSession::end(const ExitStatus& own, const std::function<void(const std::string&)>& report) {
+  const ExitStatus ending = link_ ? link_->watchdog.end(own) : own;
+  if (!ending.error.empty()) report(ending.error);
+  if (link_) {
+    link_->start([](const ResiduaMpi& mpi) {
+      mpi.finish();
+      return 0;
+    });
+    link_->wait();
+    world_.link_ = nullptr;
+    link_.reset();
+  }
+  return ending.code;
+}
+
+}  // namespace residua

@@ -1,0 +1,134 @@
+#include "config/identity.h"
+
+#include "base/binary.h"
+#include "base/checksum.h"
+#include "base/text.h"
+#include "config/config_file.h"
+
+namespace residua {
+namespace {
+
+// Version 1 left out the options that were at their defaults. These are the defaults of its time,
+// which must hold for such a run whatever the option table says today.
+constexpr const char* version_1_defaults =
+    "zero-init-residual: false\ncrop-area: 0.08,1\ncrop-aspect: "
+    "0.75,1.3333333333333333\nauto-augment: none\nrand-ops: 2\nrand-magnitude: 9\n"
+    "color-jitter: 0\nhue-jitter: 0\nrandom-erase: 0\nmixup: 0\ncutmix: 0\nsync-bn: "
+    "false\ngradients: mean\nlabel-smoothing: 0\nema: 0\n"
+    "nesterov: false\nlr-in-momentum: false\ntensorflow-epsilon: false\nfirst-square: 0\nl2: "
+    "0\nclip-norm: 0\nclip-value: 0\ndecay-factor: 0.1\n"
+    "tensorflow-schedule: false\nstaircase: false\ndecay-power: 2\nkfac-damping-factor: "
+    "0.5\nkfac-interval-factor: 10\n";
+
+/// Version 1 and today's messages have these words for the keys that are not options.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 3> data_key_words{
+    {{data_key::training, "the training split"},
+     {data_key::validation, "the validation split"},
+     {data_key::weights, "weights"}}};
+
+std::string describe_split(const std::optional<ImageSet>& set) {
+  if (!set) return "none";
+  const std::uint32_t checksum = crc32c(join(set->classes, "\n"), crc32c(bytes_in(set->labels)));
+  return fmt::format("{} images with the labels {:08x}", set->size(), checksum);
+}
+
+RunIdentity::Values values_in_lines(const std::string& lines) {
+  RunIdentity::Values values;
+  for (const std::string& line : lines_with_text(lines)) {
+    const std::size_t colon = line.find(':');
+    std::string key = line.substr(0, colon);
+    for (const auto& [data, words] : data_key_words) key = key == words ? std::string(data) : key;
+    values[key] = trim(line.substr(colon + 1));
+  }
+  return values;
+}
+
+std::optional<std::string> value_in(const RunIdentity::Values& values, const std::string& key) {
+  return values.contains(key) ? if_set(values.at(key)) : std::nullopt;
+}
+
+}  // namespace
+
+RunIdentity identity_of(const RunSettings& settings, const Splits& data,
+                        std::optional<std::uint32_t> weights_checksum) {
+  RunIdentity identity{{{data_key::training, describe_split(data.train)},
+                        {data_key::validation, describe_split(data.validation)}}};
+  if (weights_checksum)
+    identity.compared[data_key::weights] = fmt::format("{:08x}", *weights_checksum);
+  for (const Option& option : all_options()) {
+    if (!option.in_effect(settings)) continue;
+    const std::optional<std::string> value = saved_text(option, settings);
+    if (option.has(trait::affects_result)) identity.compared[option.name] = value.value_or("");
+    if (option.has(trait::inherited) && value) identity.inherited[option.name] = *value;
+  }
+  return identity;
+}
+
+RunIdentity identity_from_version_1(const std::string& lines) {
+  RunIdentity::Values values = values_in_lines(lines);
+  const RunIdentity::Values defaults = values_in_lines(version_1_defaults);
+  for (const Option& option : all_options()) {
+    if (defaults.contains(option.name) && !values.contains(option.alternative) &&
+        option.in_effect([&](const Option& owner) { return value_in(values, owner.name); }))
+      values.insert(*defaults.find(option.name));
+  }
+  return {values};
+}
+
+Request with_inherited_options(const Request& request, const RunIdentity& earlier) {
+  Request merged(request.command());
+  for (const Option& option : all_options()) {
+    const auto value = value_in(
+        option.has(trait::affects_result) ? earlier.compared : earlier.inherited, option.name);
+    if (value) merged.set(option.name, *value);
+  }
+  // Whoever gives a batch size also says how the global batch is divided, as on another number of
+  // ranks.
+  if (request.has("batch-size") || request.has("global-batch-size")) merged.erase("accumulate");
+  merged.override_with(request);
+  return merged;
+}
+
+std::string IdentityDifference::describe(std::string_view first_side,
+                                         std::string_view second_side) const {
+  std::string_view subject = key;
+  for (const auto& [data, words] : data_key_words) subject = key == data ? words : subject;
+  return fmt::format("{} is {} {} and {} {}", subject, values[0], first_side, values[1],
+                     second_side);
+}
+
+std::optional<IdentityDifference> first_difference(const RunIdentity::Values& first,
+                                                   const RunIdentity::Values& second) {
+  std::vector<std::string> keys{data_key::training, data_key::validation, data_key::weights,
+                                "global-batch-size"};
+  for (const Option& option : all_options()) keys.push_back(option.name);
+  for (const auto* side : {&first, &second}) {
+    for (const auto& entry : *side) keys.push_back(entry.first);
+  }
+  for (const std::string& key : keys) {
+    const auto a = value_in(first, key);
+    const auto b = value_in(second, key);
+    if (a != b) return IdentityDifference{key, {a.value_or("not set"), b.value_or("not set")}};
+  }
+  return std::nullopt;
+}
+
+std::optional<IdentityDifference> obstacle_to_resuming(const RunIdentity& earlier,
+                                                       const RunIdentity& now,
+                                                       const Request& request, bool extend) {
+  RunIdentity::Values expected = earlier.compared;
+  // An earlier release may not have recorded an option, or not have had it. The run then had that
+  // option's default, and only the user can ask for anything else.
+  for (const Option& option : all_options()) {
+    const auto value = value_in(now.compared, option.name);
+    if (value && (!request.has(option.name) ||
+                  (option.default_rule.empty() && value == option.text_in(table_defaults()))))
+      expected.emplace(option.name, *value);
+  }
+  for (const char* key : {"epochs", "steps", data_key::validation}) {
+    if (extend) expected[key] = value_in(now.compared, key).value_or("");
+  }
+  return first_difference(expected, now.compared);
+}
+
+}  // namespace residua

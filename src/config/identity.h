@@ -1,0 +1,60 @@
+// What makes two training runs the same run: the data's checksums and the options that affect the
+// result. Where the data lies, and on what or how many ranks the run goes, are no part of it.
+#pragma once
+
+#include "config/request.h"
+#include "data/image_set.h"
+
+namespace residua {
+
+struct RunIdentity {
+  using Values = std::map<std::string, std::string>;
+
+  /// A resumed run must match these. The keys are the names of options and of data_keys. An option
+  /// that is in effect but has no value has empty text.
+  Values compared;
+  /// A resumed run inherits these options as well, but may change them.
+  Values inherited = {};
+};
+
+/// The keys of a RunIdentity that are not options.
+namespace data_key {
+inline constexpr const char* training = "training-split";
+inline constexpr const char* validation = "validation-split";
+inline constexpr const char* weights = "weights-checksum";
+}  // namespace data_key
+
+/// `weights_checksum` is that of the file that the run starts from, if there is one.
+[[nodiscard]] RunIdentity identity_of(const RunSettings& settings, const Splits& data,
+                                      std::optional<std::uint32_t> weights_checksum);
+
+/// Reads identity version 1, the lines of "name: value" that checkpoint format 1 calls its recipe.
+[[nodiscard]] RunIdentity identity_from_version_1(const std::string& lines);
+
+/// Returns `request` with each option that it does not give taken from the `earlier` run.
+[[nodiscard]] Request with_inherited_options(const Request& request, const RunIdentity& earlier);
+
+struct IdentityDifference {
+  std::string key;
+  std::array<std::string, 2> values;
+
+  [[nodiscard]] bool is_of_data() const {
+    return key == data_key::training || key == data_key::validation;
+  }
+  /// Words it as in "lr is 0.1 there and 0.2 now".
+  [[nodiscard]] std::string describe(std::string_view first_side,
+                                     std::string_view second_side) const;
+};
+
+/// Finds a key whose values differ. It prefers a cause, such as the data, to what follows from it.
+[[nodiscard]] std::optional<IdentityDifference> first_difference(const RunIdentity::Values& first,
+                                                                 const RunIdentity::Values& second);
+
+/// Finds what keeps `request`, which has resolved to `now`, from resuming the `earlier` run. Under
+/// --extend, the length and the validation images may differ.
+[[nodiscard]] std::optional<IdentityDifference> obstacle_to_resuming(const RunIdentity& earlier,
+                                                                     const RunIdentity& now,
+                                                                     const Request& request,
+                                                                     bool extend);
+
+}  // namespace residua

@@ -1,0 +1,21 @@
+// Translates resolved settings into what the optim and graph rooms take. It chooses nothing.
+#pragma once
+
+#include "config/settings.h"
+#include "data/image_set.h"
+#include "optim/optimizer.h"
+
+namespace residua {
+
+[[nodiscard]] Index steps_per_epoch(const RunSettings& settings, Index training_images);
+/// Returns the steps of --epochs or --steps, whichever ends first.
+[[nodiscard]] Index total_steps(const LengthSettings& length, Index epoch_steps);
+/// Returns the factor by which --scale-lr multiplies the given learning rates.
+[[nodiscard]] double rate_scale(const RunSettings& settings);
+
+[[nodiscard]] Schedule schedule_of(const RunSettings& settings, Index epoch_steps);
+[[nodiscard]] UpdateSpec update_of(const RunSettings& settings, Index epoch_steps);
+/// Reads --class-weights, and scales them so that their mean over the images of `set` is 1.
+[[nodiscard]] std::vector<double> class_weights_of(const std::string& given, const ImageSet& set);
+
+}  // namespace residua

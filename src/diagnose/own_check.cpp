@@ -1,0 +1,179 @@
+#include "diagnose/own_check.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "base/clock.h"
+#include "base/environment.h"
+#include "base/error.h"
+#include "base/files.h"
+#include "base/forked.h"
+#include "base/machine.h"
+#include "bench/benchmark.h"
+#include "diagnose/probe.h"
+#include "engine/device.h"
+#include "models/catalog.h"
+#include "telemetry/node_sensors.h"
+
+namespace residua {
+namespace {
+
+/// A lock on a local file, through which a node's ranks take turns before MPI can arrange it.
+class NodeTurn {
+ public:
+  explicit NodeTurn(double patience)
+      : patience_(patience),
+        file_(open(fmt::format("{}/residua-turns-{}-{}", variable("TMPDIR").value_or("/tmp"),
+                               getuid(), host_name())
+                       .c_str(),
+                   O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)) {}
+
+  void with_others() const { take(LOCK_SH); }
+  void alone() const { take(LOCK_EX); }
+
+ private:
+  // A rank that hangs with the lock, or a file system without locks, must not fail the others.
+  void take(int kind) const {
+    flock(file_.id(), LOCK_UN);
+    const Stopwatch clock;
+    while (flock(file_.id(), kind | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
+           clock.seconds() < patience_) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+  }
+
+  double patience_;
+  Descriptor file_;
+};
+
+void count_gpus(Evidence& evidence) {
+  for (const auto& sensors : open_gpu_sensors(evidence.driver_problems)) {
+    for (Index index = 0; index < sensors->count(); ++index) {
+      const GpuReading gpu = sensors->read(index, Detail::power);
+      if (gpu.failure.empty()) {
+        ++evidence.working_gpus;
+      } else if (!gpu.forbidden) {
+        evidence.gpu_failures.push_back(
+            fmt::format("{} GPU {}: {}", gpu.maker, index, gpu.failure));
+      }
+    }
+  }
+}
+
+void check_arithmetic(Request request, int local_rank, Evidence& evidence) {
+  request.set("steps", 1);
+  request.set("untimed-steps", 1);
+  RunSetup setup = set_up_alone(request, local_rank);
+  const DeviceInfo device = setup.device.info();
+  evidence.device_name = device.name;
+  evidence.device_uuid = device.identity;
+  evidence.threads = device.threads;
+  evidence.libraries = device.libraries;
+  if (!device.identity.empty()) {
+    // A rank that is shown only its own GPU sees that as number 0.
+    if (const auto index = Meter(device.identity).gpu_index(); index && evidence.working_gpus > 1)
+      evidence.label = fmt::format("GPU {}", *index);
+  }
+  const std::vector<Check> checks = run_benchmark(setup).checks;
+  const auto wrong = std::ranges::find_if_not(checks, &Check::passed);
+  if (wrong == checks.end()) return;
+  evidence.failures.push_back(fmt::format(
+      "wrong arithmetic in {} of {} checks, first in {}",
+      std::ranges::count_if(checks, std::not_fn(&Check::passed)), checks.size(), wrong->name));
+}
+
+void check_and_time(const Request& request, int local_rank, double patience, Evidence& evidence) {
+  constexpr int timings = 5;
+  const NodeTurn turn(patience / 3);
+  turn.with_others();
+  check_arithmetic(request, local_rank, evidence);
+  if (!evidence.failures.empty()) return;
+  evidence.checksum = reproducible_checksum(request, local_rank);
+  Probe probe(set_up_alone(request, local_rank));
+  turn.alone();
+  for (int i = 0; i < timings; ++i) evidence.own.push_back(probe.time(probe_seconds, evidence));
+}
+
+/// Does `work` on a copy of the evidence, in a forked process.
+void apart(Evidence& evidence, double patience, const std::function<void()>& work) {
+  evidence = evidence_from(Json::parse(in_forked_process(
+      [&] {
+        work();
+        return text_of(evidence_json(evidence));
+      },
+      patience)));
+}
+
+}  // namespace
+
+const BackendEntry& diagnosed_backend(const RunSettings& settings) {
+  const BackendEntry& found = backend_named(settings.device.kind);
+  const bool misses_gpus =
+      settings.device.kind == automatic_device && !found.is_gpu && settings.verdict.expect_gpus > 0;
+  return misses_gpus ? preferred_gpu() : found;
+}
+
+Workload choose_workload(const Request& request, const std::optional<Workload>& usual) {
+  const RunSettings settings = settings_of(request);
+  const BackendEntry& backend = diagnosed_backend(settings);
+  if (request.is_auto("batch-size"))
+    fail_usage(for_option("batch-size", "auto"), "diagnose gives every device the same work.",
+               Remedy("Give a number."));
+  const Model& model =
+      model_named(request.text("model").value_or(usual ? usual->model : "resnet50"));
+  const Workload rest =
+      usual.value_or(Workload{"", backend.is_gpu ? 64 : 8, model.image_size, "fp32"});
+  // For the same reason, the kind of device decides the precision, and not each device for itself.
+  const std::string precision = request.is_auto("precision")
+                                    ? std::string(name_of(backend.usual_fastest_precision))
+                                    : request.text("precision").value_or(rest.precision);
+  return {model.name, if_set(settings.batch.size).value_or(rest.batch_size),
+          if_set(settings.images.size).value_or(rest.image_size), precision};
+}
+
+double own_check_patience(double stall_timeout) {
+  constexpr double seconds_for_a_turn = 30;
+  return stall_timeout + seconds_for_a_turn * find_local_place().size;
+}
+
+Evidence check_own_device(const RunSettings& settings, const Workload& workload) {
+  const LocalPlace place = find_local_place();
+  Evidence evidence;
+  if (const auto launch = find_launch_environment()) {
+    evidence.rank = launch->rank;
+    evidence.ranks = launch->size.value_or(launch->rank + 1);
+  }
+  evidence.host = host_name();
+  evidence.job = job_identity();
+  evidence.time = seconds_since_1970();
+  evidence.device = diagnosed_backend(settings).name;
+  const bool on_cpu = !diagnosed_backend(settings).is_gpu;
+  evidence.label = on_cpu ? "CPU" : "GPU";
+  if (!on_cpu || place.size > 1) evidence.label += fmt::format(" {}", place.rank);
+  evidence.workload = workload;
+
+  // A launcher has either bound each rank to its share, or left all the same cores.
+  const int share = std::clamp(online_processors() / place.size, 1, allowed_cores());
+  const Index threads = evidence.ranks > 1 ? computing_threads(share) : share;
+  const Request own =
+      benchmark_request(evidence, if_set(settings.device.threads).value_or(threads));
+  const double patience = own_check_patience(settings.ranks.stall_timeout);
+  try {
+    apart(evidence, std::min(patience, 60.0), [&] { count_gpus(evidence); });
+  } catch (const Error& error) {
+    evidence.gpu_failures.push_back(fmt::format("the driver's sensors failed: {}", error.what()));
+  }
+  try {
+    apart(evidence, patience, [&] { check_and_time(own, place.rank, patience, evidence); });
+  } catch (const Error& error) {
+    evidence.refused = error.kind() == ErrorKind::usage;
+    evidence.failures.push_back(evidence.refused ? error.what()
+                                                 : fmt::format("unusable: {}", error.what()));
+  }
+  return evidence;
+}
+
+}  // namespace residua

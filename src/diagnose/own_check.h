@@ -1,0 +1,24 @@
+#pragma once
+
+#include "backend/registry.h"
+#include "comm/launch_environment.h"
+#include "config/request.h"
+#include "diagnose/evidence.h"
+
+namespace residua {
+
+/// Chooses the kind of device to test. A GPU that is present, or expected, is never passed over.
+[[nodiscard]] const BackendEntry& diagnosed_backend(const RunSettings& settings);
+
+/// Chooses what every device is timed on. `usual` is a baseline's workload.
+[[nodiscard]] Workload choose_workload(const Request& request,
+                                       const std::optional<Workload>& usual);
+
+/// Returns how long the own checks of a node's ranks may take in all.
+[[nodiscard]] double own_check_patience(double stall_timeout);
+
+/// Checks and times this rank's device with no word to any other rank, so it comes before MPI and
+/// before any thread. A device that crashes or hangs takes only a forked process with it.
+[[nodiscard]] Evidence check_own_device(const RunSettings& settings, const Workload& workload);
+
+}  // namespace residua

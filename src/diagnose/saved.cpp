@@ -1,0 +1,102 @@
+#include "diagnose/saved.h"
+
+#include "base/text.h"
+#include "bench/results.h"
+#include "comm/launch/hosts.h"
+#include "comm/launch_environment.h"
+#include "diagnose/peers.h"
+#include "train/run_folder.h"
+
+namespace residua {
+namespace {
+
+constexpr std::string_view own_result_prefix = "rank-";
+
+std::string fit_for_a_file_name(std::string text) {
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '.'; }, '_');
+  return text;
+}
+
+Evidence read_own_result(const std::filesystem::path& file) {
+  Evidence evidence = using_result(file.string(), [&] {
+    return evidence_from(read_result(file).at("devices").at(0).at("evidence"));
+  });
+  bool sound = evidence.rank >= 0 && evidence.rank < evidence.ranks && evidence.ranks <= max_ranks;
+  for (const auto* speeds : {&evidence.own, &evidence.alone, &evidence.with_node, &evidence.soak})
+    sound = sound && std::ranges::all_of(*speeds, [](double speed) { return speed > 0; });
+  if (!sound)
+    fail_data(in_file(file), "has an impossible rank or speed.", Remedy("Remove the file."));
+  return evidence;
+}
+
+}  // namespace
+
+std::filesystem::path diagnosis_folder(const std::optional<std::string>& requested) {
+  if (requested) return *requested;
+  const std::string name = find_launch_environment() ? job_identity() : new_run_name();
+  return "runs/diagnose" + fit_for_a_file_name(name.empty() ? "" : "-" + name.substr(0, 100));
+}
+
+std::filesystem::path own_result_file(const std::filesystem::path& folder, const Evidence& own) {
+  return folder /
+         fmt::format("{}{}-{}.json", own_result_prefix, own.rank, fit_for_a_file_name(own.host));
+}
+
+std::filesystem::path joint_result_file(const std::filesystem::path& folder) {
+  return folder / "diagnosis.json";
+}
+
+Diagnosis judge_saved(const std::filesystem::path& folder, const Expectations& expectations) {
+  std::vector<Evidence> found;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename().string();
+    if (name.starts_with(own_result_prefix) && name.ends_with(".json"))
+      found.push_back(read_own_result(entry.path()));
+  }
+  if (found.empty()) {
+    fail_data(for_option("from", folder.string()), "holds no rank's result.",
+              Remedy("Give the folder that diagnose named."));
+  }
+  std::ranges::sort(found, {}, &Evidence::time);
+  std::map<Index, Evidence> by_rank;
+  for (const Evidence& device : found) {
+    // Without a job's name, only the time tells two starts apart.
+    const Evidence& newest = found.back();
+    if (device.job == newest.job && device.ranks == newest.ranks &&
+        (!device.job.empty() || newest.time - device.time < 60)) {
+      by_rank[device.rank] = device;
+    }
+  }
+  ClusterEvidence evidence;
+  std::vector<std::string> absent;
+  for (Index rank = 0; rank < found.back().ranks; ++rank) {
+    if (by_rank.contains(rank)) {
+      evidence.devices.push_back(by_rank[rank]);
+    } else {
+      absent.push_back(std::to_string(rank));
+    }
+  }
+  if (expectations.baseline) check_comparable(*expectations.baseline, found.back().workload);
+  give_up_shared_gpus(evidence.devices);
+  const auto progress = [](const Evidence& device) { return device.phases.size(); };
+  const std::vector<std::string> least = std::ranges::min(evidence.devices, {}, progress).phases;
+  if (least.empty() || least.back() != last_phase)
+    evidence.unfinished_phase = least.empty() ? "the own checks" : least.back();
+  Diagnosis diagnosis = judge(std::move(evidence), expectations);
+  diagnosis.folder = folder.string();
+  const std::vector<Evidence>& devices = diagnosis.evidence.devices;
+  const std::size_t most = progress(std::ranges::max(devices, {}, progress));
+  for (std::size_t i = 0; i < devices.size(); ++i) {
+    if (progress(devices[i]) < most)
+      diagnosis.devices[i].add(Verdict::inconclusive, "it stopped before the others did");
+  }
+  if (!absent.empty()) {
+    diagnosis.job.add(Verdict::fail, fmt::format("no result from rank {}", join(absent, ", ")));
+    diagnosis.verdict = Verdict::fail;
+  }
+  return diagnosis;
+}
+
+}  // namespace residua

@@ -1,0 +1,252 @@
+#include "engine/engine.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <numeric>
+
+#include "base/random.h"
+#include "data/sampler.h"
+#include "graph/buffers.h"
+#include "graph/elements.h"
+
+namespace residua {
+namespace {
+
+Runtime compile(Backend& backend, const Network& network, const ProgramSpec& spec) {
+  check_fits(backend, network, spec, backend.available_bytes());
+  return {backend, build_graphs(network, spec)};
+}
+
+/// Never zero, so that a batch of nothing but damaged images is a step without a gradient.
+float total_weight(const Batch& batch) {
+  const float total = std::accumulate(batch.weights.begin(), batch.weights.end(), 0.0F);
+  return total > 0 ? total : 1;
+}
+
+/// Returns the end of what it has read.
+const std::byte* load_floats(DType type, const std::byte* bytes, std::span<float> values) {
+  for (Index i = 0; i < std::ssize(values); ++i)
+    values[i] = static_cast<float>(load_element(type, bytes, i));
+  return bytes + std::ssize(values) * size_of(type);
+}
+
+/// Sets each bit with the given probability, rounded to 16 binary digits. Going through the digits
+/// from the last, a 1 ors in fresh random bits and a 0 ands them in, which halves the chance so far
+/// and adds the digit's half. So 64 bits cost at most 16 draws.
+void draw_bits(Random random, double probability, std::span<std::byte> bits) {
+  const auto digits = static_cast<std::uint32_t>(std::min(probability * 65536 + 0.5, 65535.0));
+  for (std::size_t at = 0; at < bits.size(); at += sizeof(std::uint64_t)) {
+    std::uint64_t word = 0;
+    for (int digit = std::countr_zero(digits); digit < 16; ++digit)
+      word = (digits >> digit & 1U) != 0 ? word | random.bits() : word & random.bits();
+    std::memcpy(&bits[at], &word, std::min(sizeof word, bits.size() - at));
+  }
+}
+
+bool learns(Pass pass) { return pass != Pass::inference && pass != Pass::calibration; }
+
+}  // namespace
+
+double StepResults::loss(const Batch& batch) const {
+  return std::inner_product(losses.begin(), losses.end(), batch.weights.begin(), 0.0) /
+         total_weight(batch);
+}
+
+Engine::Engine(Backend& backend, const Network& network, ProgramSpec spec)
+    : network_(&network),
+      spec_(std::move(spec)),
+      passes_(spec_.all_passes(network)),
+      optimizer_(spec_.optimizer(network)),
+      runtime_(compile(backend, network, spec_)),
+      per_sample_(spec_.batch_size),
+      per_logit_(spec_.batch_size * network.classes()),
+      losses_(per_sample_.size()),
+      logits_(per_logit_.size()) {
+  if (spec_.trains()) set_constants();
+  make_readbacks();
+}
+
+// await_results() takes them apart in the same order.
+void Engine::make_readbacks() {
+  const auto range = [&](std::string_view buffer, std::size_t count, DType type) {
+    const Index bytes = static_cast<Index>(count) * size_of(type);
+    return DeviceRange(runtime_.locate(buffer, 0, bytes), bytes);
+  };
+  const DeviceRange logits =
+      range(buffer::logits, logits_.size(), activation_type(spec_.precision));
+  inference_results_ = runtime_.backend().make_readback({logits});
+  if (!spec_.trains()) return;
+  std::vector ranges{range(buffer::losses, losses_.size(), master_type(spec_.precision))};
+  if (spec_.counts_hits) ranges.push_back(logits);
+  if (!decay_in_loss_.empty())
+    ranges.push_back(range(buffer::parameter_squares, decay_in_loss_.size(), DType::f64));
+  learning_results_ = runtime_.backend().make_readback(std::move(ranges));
+}
+
+void Engine::set_constants() {
+  static_assert(op::LossScaleField::scale == 0 && op::NormRow::scale == 0);
+  const std::vector<double> segments = optimizer_->segment_table();
+  runtime_.upload(buffer::segments, 0, segments.data(), std::ssize(segments) * size_of(DType::f64));
+  if (has(buffer::loss_scale)) write_scalar(buffer::loss_scale, spec_.update.loss_scale);
+  if (spec_.update.measures_parameters) decay_in_loss_ = optimizer_->decay_in_loss();
+  for (const Node& node : network_->nodes()) {
+    if (const auto* dropout = std::get_if<layer::Dropout>(&node.layer))
+      write(dropout->table_buffer(), 0,
+            std::vector(node.shape.c, static_cast<float>(1 / (1 - dropout->rate))));
+  }
+  optimizer_->initialize(*this);
+}
+
+std::vector<std::string_view> Engine::state_buffers() const {
+  return optimizer_ ? optimizer_->state_buffers()
+                    : std::vector{buffer::parameters, buffer::statistics};
+}
+
+void Engine::solve(std::span<SymmetricProblem> problems) {
+  // Large matrices take minutes on a processor, which the watchdog must not take for a stall.
+  const ActivityScope solving(world(), Activity::unhurried);
+  runtime_.backend().solve(problems);
+}
+
+OptimizerHost::Broadcast Engine::broadcast_within_blocks(Index length) {
+  return
+      [this, group = world().block(static_cast<int>(length))](std::span<float> values, Index root) {
+        world().broadcast(std::as_writable_bytes(values), group, static_cast<int>(root));
+      };
+}
+
+const Program& Engine::program(Pass pass) const {
+  return runtime_.program(std::ranges::find(passes_, pass) - passes_.begin());
+}
+
+void Engine::feed(const Batch& batch) {
+  feed_pixels(batch);
+  feed_labels(batch);
+}
+
+void Engine::feed_labels(const Batch& batch) {
+  if (!spec_.trains()) return;
+  // Not the weights' own sum, which would differ between ranks where an image is damaged.
+  const auto total = static_cast<float>(spec_.batch_size * spec_.parallel.ranks *
+                                        spec_.parallel.batches_per_update) /
+                     static_cast<float>(spec_.loss_factor);
+  const Index classes = network_->classes();
+  const std::vector<double>& class_weights = spec_.targets.class_weights;
+  const auto kept = static_cast<float>(1 - spec_.targets.smoothing);
+  std::ranges::fill(per_logit_,
+                    static_cast<float>(spec_.targets.smoothing / static_cast<double>(classes)));
+  for (Index n = 0; n < spec_.batch_size; ++n) {
+    per_sample_[n] = batch.weights[n] / total;
+    float* target = &per_logit_[n * classes];
+    target[batch.labels[n]] += kept * (1 - batch.partners[n].share);
+    target[batch.partners[n].label] += kept * batch.partners[n].share;
+    for (std::size_t c = 0; c < class_weights.size(); ++c)
+      target[c] *= static_cast<float>(class_weights[c]);
+  }
+  write(buffer::sample_weights, 0, per_sample_);
+  write(buffer::targets, 0, per_logit_);
+}
+
+void Engine::feed_pixels(const Batch& batch) {
+  if (batch.decoder == nullptr) {
+    runtime_.upload(buffer::pixels, 0, batch.pixels.data(), std::ssize(batch.pixels));
+    return;
+  }
+  batch.decoder->deliver(runtime_.locate(buffer::pixels, 0, std::ssize(batch.pixels)));
+  const auto slots = batch.on_device.begin();
+  for (auto end = slots; end != batch.on_device.end();) {
+    const auto begin = std::find(end, batch.on_device.end(), 0);
+    end = std::find(begin, batch.on_device.end(), 1);
+    const Index offset = (begin - slots) * batch.image_bytes();
+    runtime_.upload(buffer::pixels, offset, batch.pixels.data() + offset,
+                    (end - begin) * batch.image_bytes());
+  }
+}
+
+void Engine::prepare_step(Index step, double learning_rate) {
+  write_scalar(buffer::learning_rate, learning_rate);
+  if (spec_.update.average_decay)
+    write_scalar(buffer::average_share, spec_.update.average_share(step));
+  draw_dropout_masks(step, 0);
+}
+
+void Engine::draw_dropout_masks(Index step, Index micro_batch) {
+  const BatchSharding sharding{spec_.batch_size, spec_.parallel.rank, spec_.parallel.ranks};
+  const Index first_place = sharding.positions(micro_batch).begin;
+  for (const Node& node : network_->nodes()) {
+    const auto* dropout = std::get_if<layer::Dropout>(&node.layer);
+    if (dropout == nullptr) continue;
+    const Index bytes = mask_shape(node.shape).elements();
+    converted_.resize(std::max<std::size_t>(converted_.size(), spec_.batch_size * bytes));
+    for (Index slot = 0; slot < spec_.batch_size; ++slot) {
+      const Index stream = (first_place + slot) * std::ssize(network_->nodes()) + dropout->number;
+      draw_bits(Random(spec_.seed, Purpose::dropout, step, stream), 1 - dropout->rate,
+                std::span(converted_).subspan(slot * bytes, bytes));
+    }
+    runtime_.upload(dropout->mask_buffer(), 0, converted_.data(), spec_.batch_size * bytes);
+  }
+}
+
+void Engine::write_scalar(std::string_view buffer, double value) {
+  const DType type = master_type(spec_.precision);
+  double stored = 0;
+  store_element(type, &stored, 0, value);
+  runtime_.upload(buffer, 0, &stored, size_of(type));
+}
+
+Readback& Engine::readback_for(Pass pass) const {
+  return learns(pass) ? *learning_results_ : *inference_results_;
+}
+
+StepResults Engine::await_results(Pass pass) {
+  const std::byte* next = readback_for(pass).wait();
+  StepResults results;
+  if (learns(pass)) {
+    next = load_floats(master_type(spec_.precision), next, losses_);
+    results.losses = losses_;
+  }
+  if (!learns(pass) || spec_.counts_hits) {
+    next = load_floats(activation_type(spec_.precision), next, logits_);
+    results.logits = logits_;
+  }
+  for (Index s = 0; pass == Pass::training && s < std::ssize(decay_in_loss_); ++s)
+    results.decay_loss += load_as<double>(next, s) * decay_in_loss_[s];
+  results.decay_loss /= 2 * spec_.loss_factor;
+  return results;
+}
+
+Index Engine::skipped_steps() {
+  std::array<float, 1> skipped{};
+  if (has(buffer::loss_scale)) {
+    read(buffer::loss_scale, op::LossScaleField::skipped_steps, skipped);
+  }
+  return static_cast<Index>(skipped[0]);
+}
+
+void Engine::write(std::string_view buffer, Index offset, std::span<const float> values) {
+  const DType type = master_type(spec_.precision);
+  const void* source = values.data();
+  if (type != DType::f32) {
+    converted_.resize(values.size() * size_of(type));
+    for (Index i = 0; i < std::ssize(values); ++i) {
+      store_element(type, converted_.data(), i, values[i]);
+    }
+    source = converted_.data();
+  }
+  runtime_.upload(buffer, offset * size_of(type), source, std::ssize(values) * size_of(type));
+}
+
+void Engine::read(std::string_view buffer, Index offset, std::span<float> values) {
+  const DType type = master_type(spec_.precision);
+  const Index bytes = std::ssize(values) * size_of(type);
+  if (type == DType::f32) {
+    runtime_.download(buffer, offset * size_of(type), values.data(), bytes);
+    return;
+  }
+  converted_.resize(bytes);
+  runtime_.download(buffer, offset * size_of(type), converted_.data(), bytes);
+  load_floats(type, converted_.data(), values);
+}
+
+}  // namespace residua

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <span>
+
+#include "backend/runtime.h"
+#include "comm/world.h"
+#include "engine/programs.h"
+
+namespace residua {
+
+/// What the host reads after a batch. It stays valid until the next results are awaited.
+struct StepResults {
+  /// By sample; empty unless the pass learns.
+  std::span<const float> losses = {};
+  /// Row by row. A pass that learns has them only if the engine counts hits.
+  std::span<const float> logits = {};
+  /// Half the weight decay times the squared weights before the step, if the update measures them.
+  double decay_loss = 0;
+
+  /// The weighted mean over `batch`, which the pass must have run on.
+  [[nodiscard]] double loss(const Batch& batch) const;
+};
+
+/// A network compiled for a device: its programs over one state, and the host's access to them.
+/// Once built, feeding it and stepping it allocate nothing.
+class Engine final : public OptimizerHost {
+ public:
+  /// Refuses a batch that cannot fit before it allocates. Both references must outlive it.
+  Engine(Backend& backend, const Network& network, ProgramSpec spec);
+
+  [[nodiscard]] const Network& network() const { return *network_; }
+  [[nodiscard]] const ProgramSpec& spec() const { return spec_; }
+  [[nodiscard]] Runtime& runtime() { return runtime_; }
+  [[nodiscard]] const Program& program(Pass pass) const;
+  [[nodiscard]] bool has(std::string_view buffer) const {
+    return runtime_.memory().buffer_bytes.contains(buffer);
+  }
+  [[nodiscard]] World& world() const { return runtime_.backend().world(); }
+  /// Only an engine that trains has one.
+  [[nodiscard]] const Optimizer& optimizer() const { return *optimizer_; }
+  /// Names the buffers that one step hands to the next and that all ranks hold alike.
+  [[nodiscard]] std::vector<std::string_view> state_buffers() const;
+
+  // These take effect in order with the steps, and may return before the device is done.
+  void feed(const Batch& batch);
+  /// All of it but the pixels.
+  void feed_labels(const Batch& batch);
+  /// Sets what a training step takes from its number, which counts from 0: the learning rate, the
+  /// moving average's share, and the dropout masks of its first micro-batch.
+  void prepare_step(Index step, double learning_rate);
+  /// Draws the dropout masks for one of a step's micro-batches. An image's mask is a function of
+  /// the seed, the step and its place in the global batch, however that batch is divided.
+  void draw_dropout_masks(Index step, Index micro_batch);
+  void start(Pass pass) override { program(pass).replay(); }
+
+  /// Asks for the results of the pass that was started last. The next batch may be fed meanwhile.
+  void request_results(Pass pass) { readback_for(pass).start(); }
+
+  // These wait for the last step.
+  /// What request_results() asked for.
+  [[nodiscard]] StepResults await_results(Pass pass);
+  [[nodiscard]] StepResults results(Pass pass) {
+    request_results(pass);
+    return await_results(pass);
+  }
+  /// Steps whose gradients overflowed under loss scaling, and which therefore changed nothing.
+  [[nodiscard]] Index skipped_steps();
+
+  void write(std::string_view buffer, Index offset, std::span<const float> values) override;
+  void read(std::string_view buffer, Index offset, std::span<float> values) override;
+
+ private:
+  void write_scalar(std::string_view buffer, double value) override;
+  void solve(std::span<SymmetricProblem> problems) override;
+  [[nodiscard]] Broadcast broadcast_within_blocks(Index length) override;
+
+  void set_constants();
+  void feed_pixels(const Batch& batch);
+  void make_readbacks();
+  [[nodiscard]] Readback& readback_for(Pass pass) const;
+
+  const Network* network_;
+  ProgramSpec spec_;
+  std::vector<Pass> passes_;
+  std::unique_ptr<Optimizer> optimizer_;
+  Runtime runtime_;
+  std::vector<float> per_sample_;
+  std::vector<float> per_logit_;
+  std::vector<std::byte> converted_;
+  /// By segment.
+  std::vector<double> decay_in_loss_;
+  std::unique_ptr<Readback> learning_results_, inference_results_;
+  std::vector<float> losses_, logits_;
+};
+
+}  // namespace residua

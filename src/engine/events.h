@@ -1,0 +1,212 @@
+// What a run tells the outside as it goes. The console, the metrics files, TensorBoard, the live
+// page and the replaced tools' logs are all sinks of these events, and know nothing of the trainer.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "backend/backend.h"
+#include "data/image_set.h"
+#include "data/notices.h"
+
+namespace residua {
+
+struct DataSummary {
+  std::string origin;
+  std::string format;
+  std::optional<Numbering> numbering;
+};
+
+/// Where a rank runs.
+struct Placement {
+  std::string host;
+  std::string device;
+  std::string device_identity;
+  std::string cores;
+  Index threads = 0;
+};
+
+/// What ran, on what.
+struct RunSummary {
+  std::string model;
+  Index parameters = 0;
+  Shape batch;
+  Index classes = 0;
+  Precision precision = Precision::fp32;
+  DeviceInfo device;
+  Index ranks = 1;
+  Index global_batch_size = 1;
+  /// Empty for a single process.
+  std::vector<Placement> placements = {};
+  /// Absent if the images are synthetic.
+  std::optional<DataSummary> data = {};
+  bool new_head = false;
+  /// Absent unless some are frozen.
+  std::optional<Index> trained_parameters = {};
+  /// The precision is the device's choice and not the user's.
+  bool auto_precision = false;
+};
+
+/// How many images had their class first among the logits, and how many among the first five.
+struct Hits {
+  double top1 = 0;
+  double top5 = 0;
+
+  /// A tie goes to the earlier class.
+  void count(std::span<const float> logits, Index label);
+  /// Counts the slots of the batch that hold an image.
+  void count(std::span<const float> logits, const Batch& batch);
+  [[nodiscard]] Hits over(double images) const { return {top1 / images, top5 / images}; }
+};
+
+struct Scores {
+  Index images = 0;
+  Index skipped_images = 0;
+  double loss = 0;
+  double top1 = 0;
+  double top5 = 0;
+};
+
+/// Where a rank's step went.
+struct RankTimes {
+  double compute = 0;
+  /// Not hidden behind computing. It includes waiting for slower ranks.
+  double communication = 0;
+  double input = 0;
+
+  [[nodiscard]] double total() const { return compute + communication + input; }
+  void add(const RankTimes& step, double weight = 1) {
+    compute += weight * step.compute;
+    communication += weight * step.communication;
+    input += weight * step.input;
+  }
+};
+
+/// How many images of each class were taken for each class.
+struct Confusion {
+  struct Tally {
+    Index images = 0;
+    Index correct = 0;
+
+    [[nodiscard]] double top1() const {
+      return static_cast<double>(correct) / static_cast<double>(images);
+    }
+  };
+
+  /// Past this, the whole matrix is not written out.
+  static constexpr Index most_classes_shown = 2048;
+
+  std::vector<std::string> classes;
+  /// By true and by predicted class, without the zeros.
+  std::map<std::pair<Index, Index>, Index> counts = {};
+
+  [[nodiscard]] std::vector<Index> row(Index label) const;
+  [[nodiscard]] std::vector<Tally> per_class() const;
+};
+
+/// What all ranks' devices used.
+struct EnergyUse {
+  /// This counts the GPUs, or else the processor packages. It is unknown unless each can be read.
+  std::optional<double> joules_per_image;
+  /// For each rank that can read it, the share of the time that it was throttled for each reason.
+  std::vector<std::optional<std::map<std::string, double>>> throttling;
+};
+
+namespace event {
+
+struct Warning {
+  std::string text;
+  /// Other ranks do not have the same to say.
+  bool of_one_rank = false;
+};
+
+/// Of long work other than training.
+struct Progress {
+  std::string work;
+  Index done = 0;
+  Index total = 0;
+};
+
+struct TrainingStarted {
+  RunSummary run;
+  Index train_images = 0;
+  Index val_images = 0;
+  Index epochs = 0;
+  Index steps = 0;
+  /// Empty except on rank 0, and under --no-save.
+  std::filesystem::path out;
+  /// What an earlier start has done.
+  Index steps_done = 0;
+  Index epochs_done = 0;
+};
+
+/// Steps and epochs count from 1 here.
+struct StepFinished {
+  Index step = 0;
+  Index epoch = 0;
+  double loss = 0;
+  double seconds = 0;
+  double learning_rate = 0;
+  /// The part of the loss that --loss-with-decay adds.
+  double decay_loss = 0;
+  /// With --train-accuracy.
+  Hits accuracy = {};
+  /// Of this rank's images alone.
+  double own_loss = 0;
+  Hits own_accuracy = {};
+  RankTimes own_times = {};
+};
+
+struct ScoringStarted {
+  Index step = 0;
+};
+
+/// On this rank.
+struct BatchScored {
+  Index batch = 0;
+  double seconds = 0;
+};
+
+struct Scored {
+  Index step = 0;
+  Scores scores;
+  bool ends_epoch = false;
+  bool reached_target = false;
+  const Confusion* confusion = nullptr;
+};
+
+/// On rank 0 alone.
+struct CheckpointSaved {
+  Index step = 0;
+  std::filesystem::path file;
+};
+
+struct EpochFinished {
+  Index epoch = 0;
+  Index step = 0;
+  /// The mean over the epoch's steps.
+  double train_loss = 0;
+  double learning_rate = 0;
+  double images_per_second = 0;
+  /// The share of the steps' time in which nothing computed for want of images.
+  double input_wait = 0;
+  std::optional<Scores> validation;
+  /// With --train-accuracy, the mean over the epoch's steps.
+  std::optional<Hits> accuracy = {};
+};
+
+}  // namespace event
+
+using Event = std::variant<event::Warning, event::Progress, event::TrainingStarted,
+                           event::StepFinished, event::ScoringStarted, event::BatchScored,
+                           event::Scored, event::CheckpointSaved, event::EpochFinished>;
+using EventSink = std::function<void(const Event&)>;
+
+// These adapt a sink to the rooms above, which know nothing of events.
+[[nodiscard]] Warn warnings_to(const EventSink& sink);
+[[nodiscard]] Notices notices_to(const EventSink& sink);
+
+}  // namespace residua

@@ -1,0 +1,64 @@
+// What a training run has achieved, as plain data for checkpoints and reports.
+#pragma once
+
+#include <set>
+
+#include "engine/events.h"
+#include "train/run_folder.h"
+
+namespace residua {
+
+/// How far a run has come. Together with the engine's state, this is all that resuming needs.
+struct Progress {
+  Index step = 0;
+  /// An epoch is closed once its weights have been saved and validated.
+  Index closed_epochs = 0;
+  /// These four are sums over the steps of the epoch that is open.
+  double epoch_loss_sum = 0;
+  Hits epoch_accuracy_sum = {};
+  double epoch_seconds = 0;
+  double epoch_waited_seconds = 0;
+  /// These three are sums over the whole run. "Waited" means for input.
+  double training_seconds = 0;
+  double waited_seconds = 0;
+  double scoring_seconds = 0;
+  /// The steps that changed no weight, because their gradients overflowed in fp16.
+  Index skipped_steps = 0;
+  /// The run has ended at --target-accuracy.
+  bool reached_target = false;
+  std::optional<double> best_top1 = {};
+  /// The positions of the training images that could not be read.
+  std::set<Index> skipped = {};
+  event::EpochFinished last_epoch = {};
+};
+
+struct TrainingOutcome {
+  RunSummary run;
+  RunFolder folder;
+  Progress progress;
+  /// If this is false, a signal or the time limit stopped the run, after a checkpoint.
+  bool finished = false;
+  /// The number of distinct images that could not be read, in both splits.
+  Index skipped_images = 0;
+  /// The time and the energy count from this start alone, and include validation.
+  double seconds = 0;
+  EnergyUse energy = {};
+  std::optional<double> target_accuracy;
+  /// This is false under --no-save.
+  bool saved = true;
+
+  /// Counts training and validation, over all starts.
+  [[nodiscard]] std::optional<double> seconds_to_target() const {
+    if (!progress.reached_target) return std::nullopt;
+    return progress.training_seconds + progress.scoring_seconds;
+  }
+  /// Counts all ranks and steps, with their input but without validation.
+  [[nodiscard]] double images_per_second() const {
+    return static_cast<double>(progress.step * run.global_batch_size) / progress.training_seconds;
+  }
+  [[nodiscard]] double input_wait() const {
+    return progress.waited_seconds / progress.training_seconds;
+  }
+};
+
+}  // namespace residua

@@ -1,0 +1,253 @@
+#include "train/setup.h"
+
+#include <bit>
+
+#include "base/binary.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "comm/timeline.h"
+#include "config/specs.h"
+#include "data/classes.h"
+#include "data/formats/folders.h"
+#include "engine/state.h"
+#include "models/catalog.h"
+#include "optim/selection.h"
+#include "train/input.h"
+#include "weights/hub.h"
+
+namespace residua {
+namespace {
+
+/// The labels of images to predict need not be the model's classes.
+void forget_labels(ImageSet& set) {
+  std::ranges::replace_if(set.labels, [](Index label) { return label != no_label; }, 0);
+  set.classes = numbered_classes(1);
+  set.numbering = Numbering{};
+}
+
+Splits gather_data(const Request& request, const EventSink& sink, SetupInputs& inputs) {
+  const DataSettings settings = settings_of(request).data;
+  if (inputs.data) {
+    settle_first_label(*inputs.data, if_set(settings.first_label));
+    return std::move(*inputs.data);
+  }
+  if (!inputs.unlabelled.empty()) return {std::nullopt, read_unlabelled(inputs.unlabelled)};
+  Splits data = open_data(settings, request.command(), notices_to(sink));
+  if (request.is_for(Command::predict) && data.validation) forget_labels(*data.validation);
+  if (request.is_for(Command::train) && !data.train) {
+    fail_data(in_file(data.validation.value().origin),
+              "is a validation split, and there is no training split beside it.",
+              Remedy("Add one named train."));
+  }
+  for (const char* option : {"target-accuracy", "eval-at-steps"}) {
+    if (request.has(option) && !data.validation)
+      fail_usage("--{} needs validation images.", option, Remedy("Add --val-data or --val-split."));
+  }
+  return data;
+}
+
+void build_network(RunSetup& setup, const Architecture& own, bool new_head) {
+  const ModelCard& card = setup.card;
+  const ModelSettings model = settings_of(setup.request).model;
+  setup.network =
+      std::make_unique<Network>(own ? own : model_named(card.model).architecture,
+                                card.preprocessing.batch_shape(1), std::ssize(card.classes));
+  if (model.zero_init_residual) setup.network->zero_residual_scales();
+  if (!model.freeze.empty()) setup.network->freeze_through(model.freeze);
+  if (setup.weights) check_weights_fit(*setup.weights, *setup.network, card.model, new_head);
+}
+
+void adopt_card_classes(RunSetup& setup, bool new_head) {
+  ClassOwner owner{setup.request.has("classes") ? "--classes" : "the training split"};
+  if (setup.weights && !new_head) owner = {setup.weights->origin(), !setup.card.classes_are_named};
+  for (auto* split : {&setup.data.train, &setup.data.validation}) {
+    if (*split) adopt_classes(**split, setup.card.classes, owner);
+  }
+}
+
+/// Chooses --batch-size auto without timing anything: a batch past which the device gains no more
+/// speed, or else the largest round one that fits on every rank and in the data.
+Index peak_batch_size(const RunSetup& setup) {
+  // A larger batch spreads a step's fixed costs, its launches and its update, over more images. On
+  // a GPU those are about 1% of a step of 512 ImageNet images. A CPU only needs work for each
+  // thread.
+  Backend& backend = setup.backend();
+  const Index images =
+      backend.shares_host_memory() ? std::max<Index>(32, 2 * Index{backend.info().threads}) : 512;
+  const Shape image = setup.network->image();
+  Index most = std::clamp<Index>(images * 224 * 224 / (image.h * image.w), 2, 4 * images);
+  if (setup.data.train)
+    most = std::min(
+        most, setup.data.train->size() / (setup.world->size() * setup.settings.batch.accumulate));
+  // Where nothing fits, the usual check of the smallest batch says so later.
+  Index size = std::max(
+      largest_batch_that_fits(backend, *setup.network, setup.program_spec(setup.benchmark_passes()),
+                              most, backend.available_bytes()),
+      std::min<Index>(most, 2));
+  for (const std::string& other : setup.world->gather(bytes_of(size)))
+    size = std::min(size, number_at<Index>(other));
+  // A power of two, or one and a half times one, makes cuDNN's tiles come out whole.
+  const auto power = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(size)));
+  return size >= power + power / 2 ? power + power / 2 : power;
+}
+
+void check_ranks_agree(const RunSetup& setup) {
+  World& world = *setup.world;
+  if (world.size() == 1) return;
+  std::vector<std::string> own{
+      "the version", program_version(),
+      "the command", std::to_string(static_cast<int>(setup.request.command())),
+      "the device",  setup.backend().info().kind};
+  for (const auto& [key, value] : setup.identity.compared) own.insert(own.end(), {key, value});
+  for (const Option& option : all_options()) {
+    if (option.has(trait::same_on_all_ranks))
+      own.insert(own.end(), {option.name, option.text_in(setup.settings).value_or("")});
+  }
+  std::vector<RunIdentity::Values> all;
+  for (const std::string& packed : world.gather(pack_strings(own))) {
+    const std::vector<std::string> fields = unpack_strings(packed);
+    RunIdentity::Values& values = all.emplace_back();
+    for (std::size_t i = 0; i < fields.size(); i += 2) values[fields[i]] = fields[i + 1];
+    const auto difference = first_difference(all.front(), values);
+    if (!difference) continue;
+    const std::string there =
+        fmt::format("on rank {} ({})", all.size() - 1, world.hosts()[all.size() - 1]);
+    (difference->is_of_data() ? fail_data : fail_usage)(
+        "the ranks differ: {}.", difference->describe("on rank 0", there),
+        Remedy("Give all the same flags, files and kind of device."));
+  }
+}
+
+}  // namespace
+
+Index RunSetup::steps_per_epoch() const {
+  return data.train ? residua::steps_per_epoch(settings, data.train->size()) : 1;
+}
+
+RunSummary RunSetup::summary() const {
+  const std::optional<ImageSet>& set = data.train ? data.train : data.validation;
+  RunSummary run{card.model,
+                 network ? network->parameter_count() : 0,
+                 card.preprocessing.batch_shape(settings.batch.size),
+                 std::ssize(card.classes),
+                 settings.device.precision,
+                 device.info(),
+                 world->size(),
+                 settings.batch.global_size,
+                 device.placements};
+  run.new_head = settings.model.new_head;
+  run.auto_precision = device.choice.automatic;
+  if (network && !settings.model.freeze.empty())
+    run.trained_parameters = network->parameter_count(/*with_frozen=*/false);
+  if (set && !is_synthetic(*set)) run.data = {set->origin, set->format, set->numbering};
+  return run;
+}
+
+LoaderOptions RunSetup::loader_options(bool training) const {
+  return {
+      .preprocessing = card.preprocessing,
+      .sharding = {settings.batch.size, world->rank(), world->size(), settings.batch.accumulate},
+      .augmentation = training ? std::optional(settings.augmentation) : std::nullopt,
+      .seed = static_cast<std::uint64_t>(settings.seed),
+      .max_bad_images = if_set(settings.loader.max_bad_images),
+      .warn = [tell = sink](
+                  const std::string& text) { tell(event::Warning{text, /*of_one_rank=*/true}); },
+      .cache_bytes = if_set(settings.loader.ram_cache),
+      .decode_ahead = !backend().synchronous(),
+      .decoder = decoder.get(),
+      .before_waiting =
+          [target = &backend(), training] {
+            if (target->synchronous()) return;
+            // A GPU's training step includes waiting for the other ranks.
+            const ActivityScope doing(target->world(),
+                                      training ? Activity::waiting : Activity::unhurried);
+            target->synchronize();
+          },
+      .device_idle_seconds = [target = &backend()] { return target->idle_seconds(); }};
+}
+
+std::vector<Pass> RunSetup::benchmark_passes() const {
+  if (!settings.bench.forward_only) return {Pass::training};
+  if (weights) return {Pass::inference};
+  return {Pass::inference, Pass::calibration};
+}
+
+ProgramSpec RunSetup::program_spec(std::vector<Pass> passes) const {
+  const RankSettings& ranks = settings.ranks;
+  ProgramSpec spec{
+      .passes = std::move(passes),
+      .precision = settings.device.precision,
+      .batch_size = settings.batch.size,
+      .statistics = card.preprocessing.statistics,
+      .parallel = {ranks.gradients == Gradients::own ? 1 : world->size(), settings.batch.accumulate,
+                   ranks.sync_bn, ranks.compression, ranks.bucket_size, world->rank()}};
+  if (!spec.trains()) return spec;
+  spec.update = update_of(settings, steps_per_epoch());
+  spec.targets.smoothing = settings.loss.label_smoothing;
+  if (!settings.loss.class_weights.empty())
+    spec.targets.class_weights = class_weights_of(settings.loss.class_weights, data.train.value());
+  spec.seed = static_cast<std::uint64_t>(settings.seed);
+  spec.counts_hits = settings.loss.train_accuracy;
+  if (ranks.gradients == Gradients::sum) spec.sum_ranks();
+  return spec;
+}
+
+Engine RunSetup::make_engine(std::vector<Pass> passes) {
+  Engine engine(backend(), *network, program_spec(std::move(passes)));
+  if (!weights || settings.model.new_head) initialize_weights(engine, settings.seed);
+  if (weights) load_weights(engine, *weights, settings.model.new_head);
+  weights.reset();
+  broadcast_state(engine);
+  return engine;
+}
+
+RunSetup set_up_run(const Request& request, const EventSink& sink, SetupInputs inputs) {
+  RunSetup setup{.request = request, .world = inputs.world, .sink = sink};
+  Request& asked = setup.request;
+  if (inputs.architecture) {
+    asked.set("model", custom_model);
+  } else if (const auto model = asked.text("model")) {
+    asked.set("model", model_named(*model).name);  // The user may have given an alias.
+  }
+  check_request(asked);
+  if (asked.is_for(Command::eval) && !asked.has("data") && !inputs.data)
+    fail_usage("--data is missing.", Remedy("Give the labelled images to score."));
+  setup.device =
+      open_rank_device(asked, *setup.world, sink, inputs.local_rank, inputs.earlier_precision);
+  setup.world->leader_first([&] {
+    if (const auto file = asked.text("weights"))
+      setup.weights = open_weights(*file, notices_to(sink));
+    setup.data = gather_data(asked, sink, inputs);
+  });
+
+  setup.card = choose_card(asked, setup.data, setup.weights, warnings_to(sink));
+  const bool new_head =
+      setup.weights && !asked.is_for(inferring) && choose_head(asked, setup.data, setup.card);
+  adopt_card_classes(setup, new_head);
+  if (!asked.is_for(Command::data_bench | Command::data_preview))
+    build_network(setup, inputs.architecture, new_head);
+
+  const RunFacts facts{setup.data, setup.card, setup.world->size(), setup.device.choice.precision,
+                       new_head};
+  setup.settings = resolve_settings(asked, facts);
+  if (asked.is_auto("batch-size")) {
+    asked.set("batch-size", peak_batch_size(setup));
+    setup.settings = resolve_settings(asked, facts);
+  }
+  const RunSettings& settings = setup.settings;
+  if (setup.network)
+    std::ignore = select_variables(*setup.network, settings.optimizer.no_decay, "no-decay");
+  setup.identity =
+      identity_of(settings, setup.data,
+                  setup.weights ? std::optional(setup.weights->checksum()) : std::nullopt);
+  check_ranks_agree(setup);
+
+  if (asked.has("trace")) start_timeline(*setup.world);
+  if (settings.loader.decoder == Decoder::gpu && setup.summary().data && !asked.has("plan-for"))
+    setup.decoder =
+        setup.backend().make_decoder(setup.card.preprocessing.batch_shape(settings.batch.size));
+  return setup;
+}
+
+}  // namespace residua

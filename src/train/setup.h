@@ -1,0 +1,65 @@
+// From a request to everything that a run needs: the device opened, the data indexed, the network
+// built and every setting decided. All that can be refused cheaply is refused here, before a folder
+// is made or a step is compiled.
+#pragma once
+
+#include "config/identity.h"
+#include "data/loader.h"
+#include "engine/device.h"
+#include "engine/engine.h"
+
+namespace residua {
+
+/// What a caller may hand over beside the request.
+struct SetupInputs {
+  /// These two take the place of --model and --data.
+  Architecture architecture = {};
+  std::optional<Splits> data = {};
+  /// Files and folders of images to predict.
+  std::vector<std::filesystem::path> unlabelled = {};
+  World* world = &World::alone();
+  /// Which of the host's GPUs a single process takes.
+  int local_rank = 0;
+  /// The precision of the run that is being resumed.
+  std::optional<Precision> earlier_precision = {};
+};
+
+struct RunSetup {
+  /// What was asked for, and what has been decided. Neither changes after set_up_run().
+  Request request;
+  RunSettings settings = {};
+  World* world = &World::alone();
+  EventSink sink = {};
+  RankDevice device = {};
+  /// This is null unless JPEGs are decoded on the device.
+  std::unique_ptr<DeviceDecoder> decoder = {};
+  /// The labels are positions in `card.classes`. Scoring and predicting use the validation split.
+  Splits data = {};
+  /// The file that --weights names, until make_engine() has loaded it.
+  std::optional<SafetensorsFile> weights = {};
+  ModelCard card = {};
+  /// This is null for a command that only loads images.
+  std::unique_ptr<Network> network = {};
+  RunIdentity identity = {};
+
+  [[nodiscard]] Backend& backend() const { return *device.backend; }
+  /// A benchmark on noise has no epochs, and gets 1.
+  [[nodiscard]] Index steps_per_epoch() const;
+  [[nodiscard]] RunSummary summary() const;
+  [[nodiscard]] LoaderOptions loader_options(bool training) const;
+  /// Makes a loader of the training split, or else of the validation split.
+  [[nodiscard]] Loader make_loader(bool training) const {
+    return {(training ? data.train : data.validation).value(), loader_options(training)};
+  }
+  /// Returns the passes that bench compiles. It times the first.
+  [[nodiscard]] std::vector<Pass> benchmark_passes() const;
+  [[nodiscard]] ProgramSpec program_spec(std::vector<Pass> passes) const;
+  /// Compiles the passes, and gives every rank rank 0's weights: those of the file, or new ones.
+  [[nodiscard]] Engine make_engine(std::vector<Pass> passes);
+};
+
+/// It is collective, and refuses ranks whose version, options, data or kind of device differ.
+[[nodiscard]] RunSetup set_up_run(const Request& request, const EventSink& sink,
+                                  SetupInputs inputs = {});
+
+}  // namespace residua

@@ -1,0 +1,170 @@
+#include "weights/foreign_models.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "data/classes.h"
+
+namespace residua {
+namespace {
+
+using Json = nlohmann::json;
+
+// The functions that read JSON throw data errors with the cause alone.
+[[noreturn]] void refuse(const char* key, const Json& value) {
+  fail_data("its {} is {}", key, value.is_structured() ? "one of its own" : value.dump());
+}
+
+/// An absent key has the usual value.
+void expect(const Json& object, const char* key, const Json& usual) {
+  if (object.contains(key) && object.at(key) != usual) refuse(key, object.at(key));
+}
+
+Index count_in(const Json& value) {
+  if (!value.is_number_unsigned() || value > max_classes) fail_data("a size is out of range");
+  return value.get<Index>();
+}
+
+std::array<double, 3> per_channel(const Json& values) {
+  if (values.size() == 1) return {values.at(0), values.at(0), values.at(0)};
+  return values.get<std::array<double, 3>>();
+}
+
+ModelCard timm_model(const Json& config) {
+  const std::vector<std::string> known{"resnet18",       "resnet34",  "resnet50",
+                                       "resnet101",      "resnet152", "resnext50_32x4d",
+                                       "wide_resnet50_2"};
+  ModelCard card{
+      config.at("architecture"), numbered_classes(count_in(config.at("num_classes"))), {}, false};
+  if (std::ranges::count(known, card.model) == 0) refuse("architecture", card.model);
+  expect(config, "model_args", Json::object());
+  expect(config, "global_pool", "avg");
+  if (config.contains("label_names") && config.at("label_names").size() == card.classes.size() &&
+      config.at("label_names").is_array()) {
+    config.at("label_names").get_to(card.classes);
+    card.classes_are_named = true;
+  }
+  // Older files have these keys at the top.
+  const Json& input = config.contains("pretrained_cfg") ? config.at("pretrained_cfg") : config;
+  expect(input, "crop_mode", "center");
+  const std::string filter = input.value("interpolation", "bicubic");
+  if (filter != "bicubic" && filter != "bilinear") refuse("interpolation", filter);
+  const Json& size = input.at("input_size");
+  card.preprocessing = {count_in(size.at(1)),
+                        count_in(size.at(2)),
+                        count_in(size.at(0)),
+                        input.value("crop_pct", 0.875),
+                        {per_channel(input.at("mean")), per_channel(input.at("std"))},
+                        filter == "bicubic" ? Interpolation::bicubic : Interpolation::bilinear};
+  return card;
+}
+
+std::string transformers_variant(const Json& config) {
+  if (config.at("model_type") != "resnet") refuse("model_type", config.at("model_type"));
+  expect(config, "hidden_act", "relu");
+  expect(config, "embedding_size", 64);
+  expect(config, "downsample_in_first_stage", false);
+  const bool basic = config.value("layer_type", "bottleneck") == "basic";
+  if (!basic) expect(config, "layer_type", "bottleneck");
+  expect(config, "hidden_sizes", basic ? Json{64, 128, 256, 512} : Json{256, 512, 1024, 2048});
+  const std::vector<std::tuple<bool, Json, std::string>> known{{true, {2, 2, 2, 2}, "resnet18"},
+                                                               {true, {3, 4, 6, 3}, "resnet34"},
+                                                               {false, {3, 4, 6, 3}, "resnet50"},
+                                                               {false, {3, 4, 23, 3}, "resnet101"},
+                                                               {false, {3, 8, 36, 3}, "resnet152"}};
+  for (const auto& [is_basic, depths, name] : known) {
+    if (is_basic != basic || depths != config.at("depths")) continue;
+    return !basic && config.value("downsample_in_bottleneck", false) ? name + "_v1" : name;
+  }
+  refuse("list of depths", config.at("depths"));
+}
+
+// As ConvNextImageProcessor, which Transformers uses for ResNets too.
+Preprocessing transformers_input(const Json& processor) {
+  constexpr int bilinear = 2;
+  constexpr int bicubic = 3;
+  for (const char* step : {"do_resize", "do_rescale", "do_normalize"})
+    expect(processor, step, true);
+  expect(processor, "rescale_factor", 1.0 / 255);
+  const Json& size = processor.at("size");
+  const Index side = count_in(size.is_object() ? size.at("shortest_edge") : size);
+  // From that size on, it stretches an image and does not crop it.
+  if (side >= 384) refuse("image size", side);
+  if (processor.at("resample") != bilinear) expect(processor, "resample", bicubic);
+  return {side,
+          side,
+          3,
+          processor.value("crop_pct", 0.875),
+          {per_channel(processor.at("image_mean")), per_channel(processor.at("image_std"))},
+          processor.at("resample") == bicubic ? Interpolation::bicubic : Interpolation::bilinear,
+          {},
+          /*crop_rounds_down=*/true};
+}
+
+ModelCard transformers_model(const Json& config, const std::function<Json()>& processor) {
+  ModelCard card{transformers_variant(config), {}, {}};
+  const Json& labels = config.at("id2label");
+  for (std::size_t i = 0; i < labels.size(); ++i)
+    card.classes.push_back(labels.at(std::to_string(i)));
+  card.preprocessing = transformers_input(processor());
+  if (config.contains("num_channels"))
+    card.preprocessing.channels = count_in(config.at("num_channels"));
+  return card;
+}
+
+/// A deep nest would exhaust the stack when it is compared.
+Json parsed(const std::string& text) {
+  return Json::parse(text, [](int depth, Json::parse_event_t, const Json&) { return depth < 8; });
+}
+
+}  // namespace
+
+ModelCard foreign_model(const std::string& origin, const std::string& config,
+                        const std::function<std::string()>& processor) {
+  ModelCard card;
+  bool reading_processor = false;
+  try {
+    const Json json = parsed(config);
+    card = json.contains("architecture") ? timm_model(json) : transformers_model(json, [&] {
+      reading_processor = true;
+      const std::string text = processor();
+      reading_processor = false;
+      return parsed(text);
+    });
+    if (!is_usable(card)) fail_data("its sizes or statistics are out of range");
+  } catch (const Json::exception&) {
+    fail_data(
+        in_file(origin), "its JSON files are not those of a timm or Transformers classifier.",
+        Remedy("Choose such a model, or give the weights without config.json and with --model."));
+  } catch (const Error& cause) {
+    if (reading_processor) throw;
+    fail_data(in_file(origin), "is a variant that Residua does not have: {}.", cause.what(),
+              Remedy("Choose a plain ResNet, such as hf:timm/resnet50.a1_in1k."));
+  }
+  return card;
+}
+
+std::string torchvision_name(const std::string& name) {
+  const std::vector<std::string_view> words = split(name, '.');
+  if (words.size() == 3 && name.starts_with("classifier.1.")) return fmt::format("fc.{}", words[2]);
+  if (words.size() < 5 || words[0] != "resnet") return name;
+  const bool is_norm = words[words.size() - 2] == "normalization";
+  const char* kind = is_norm ? "bn" : "conv";
+  if (words[1] == "embedder") return fmt::format("{}1.{}", kind, words.back());
+  // resnet.encoder.stages.S.layers.B, and then shortcut or layer.N.
+  if (words.size() < 9 || words[2] != "stages") return name;
+  const auto from_one = [](std::string_view word) {
+    return std::min<Index>(parse_integer(word).value_or(-1), max_classes) + 1;
+  };
+  const std::string block = fmt::format("layer{}.{}", from_one(words[3]), words[5]);
+  if (words[6] == "shortcut")
+    return fmt::format("{}.downsample.{}.{}", block, is_norm ? 1 : 0, words.back());
+  return fmt::format("{}.{}{}.{}", block, kind, from_one(words[7]), words.back());
+}
+
+void require_json(const std::string& text) {
+  if (!Json::accept(text)) fail_data("it is not JSON");
+}
+
+}  // namespace residua

@@ -1,0 +1,124 @@
+#include "weights/model_card.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "data/classes.h"
+
+namespace residua {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr Index format_version = 1;
+constexpr const char* version_key = "residua.format_version";
+constexpr const char* model_key = "residua.model";
+constexpr const char* classes_key = "residua.classes";
+constexpr const char* unnamed_key = "residua.unnamed_classes";
+constexpr const char* preprocessing_key = "residua.preprocessing";
+
+std::optional<ModelCard> parse_card(const Metadata& metadata) try {
+  const Json input = Json::parse(metadata.at(preprocessing_key));
+  const auto whole = [&](const char* key) {
+    return input.at(key).is_number_integer() ? input.at(key).get<Index>() : 0;
+  };
+  // Weights without these three keys were trained on images as stored, and scaled bilinearly.
+  DecodeOptions decoding{.exif = input.value("exif", false)};
+  if (input.contains("intensity_range")) {
+    decoding.intensity_range = input.at("intensity_range").get<IntensityRange>();
+  }
+  const bool cubic = input.value("interpolation", "") == "bicubic";
+  return ModelCard{metadata.at(model_key),
+                   Json::parse(metadata.at(classes_key)).get<std::vector<std::string>>(),
+                   {whole("height"),
+                    whole("width"),
+                    whole("channels"),
+                    input.at("crop_ratio").get<double>(),
+                    {input.at("mean").get<std::array<double, 3>>(),
+                     input.at("std").get<std::array<double, 3>>()},
+                    cubic ? Interpolation::bicubic : Interpolation::bilinear,
+                    decoding,
+                    input.value("crop_rounds_down", false)},
+                   !metadata.contains(unnamed_key)};
+} catch (const Json::exception&) {
+  return std::nullopt;
+} catch (const std::out_of_range&) {
+  return std::nullopt;
+}
+
+ModelCard infer_card(const SafetensorsFile& file) {
+  const auto dimension = [&](const std::string& name, std::size_t axis) {
+    const auto entry = file.entries().find(name);
+    if (entry == file.entries().end() || entry->second.dimensions.size() <= axis) {
+      fail_data(
+          in_file(file.origin()), "has no tensor {}.", name,
+          Remedy("Give weights under torchvision's names, without a prefix such as \"module.\"."));
+    }
+    return entry->second.dimensions[axis];
+  };
+  ModelCard card;
+  card.classes_are_named = false;
+  card.preprocessing.channels = dimension("conv1.weight", 1);
+  card.classes = numbered_classes(std::min(dimension("fc.weight", 0), max_classes + 1));
+  if (!is_usable(card)) {
+    fail_data(in_file(file.origin()),
+              "has {} input channels and {} classes. Residua takes 1 or 3, and 1 to {}.",
+              card.preprocessing.channels, dimension("fc.weight", 0), max_classes);
+  }
+  return card;
+}
+
+}  // namespace
+
+bool is_usable(const ModelCard& card) {
+  const Preprocessing& input = card.preprocessing;
+  bool usable = !card.classes.empty() && std::ssize(card.classes) <= max_classes &&
+                (input.channels == 1 || input.channels == 3) && input.crop_ratio >= 0.01 &&
+                input.crop_ratio <= 1;
+  for (const Index side : {input.height, input.width}) {
+    usable = usable && side >= 1 && side <= max_image_side;
+  }
+  for (const double deviation : input.statistics.deviation) usable = usable && deviation > 0;
+  const auto& range = input.decoding.intensity_range;
+  return usable && (!range || (*range)[0] < (*range)[1]);
+}
+
+Metadata card_as_metadata(const ModelCard& card) {
+  const Preprocessing& input = card.preprocessing;
+  Json preprocessing{{"height", input.height},        {"width", input.width},
+                     {"channels", input.channels},    {"crop_ratio", input.crop_ratio},
+                     {"mean", input.statistics.mean}, {"std", input.statistics.deviation}};
+  preprocessing["interpolation"] =
+      interpolation_names[static_cast<std::size_t>(input.interpolation)];
+  preprocessing["exif"] = input.decoding.exif;
+  if (input.crop_rounds_down) preprocessing["crop_rounds_down"] = true;
+  if (const auto& range = input.decoding.intensity_range) preprocessing["intensity_range"] = *range;
+  Metadata metadata{{"format", "pt"},
+                    {version_key, std::to_string(format_version)},
+                    {"residua.written_by", program_version()},
+                    {model_key, card.model},
+                    {classes_key, Json(card.classes).dump()},
+                    {preprocessing_key, preprocessing.dump()}};
+  if (!card.classes_are_named) metadata[unnamed_key] = "true";
+  return metadata;
+}
+
+bool has_card(const SafetensorsFile& file) { return file.metadata().contains(version_key); }
+
+ModelCard read_card(const SafetensorsFile& file) {
+  const auto version = file.metadata().find(version_key);
+  if (version == file.metadata().end()) return infer_card(file);
+  if (parse_integer(version->second) != format_version) {
+    fail_data(in_file(file.origin()), "has weights format {}, but this Residua reads format {}.",
+              version->second, format_version, Remedy("Use a newer Residua."));
+  }
+  const std::optional<ModelCard> card = parse_card(file.metadata());
+  if (!card || !is_usable(*card)) {
+    fail_data(in_file(file.origin()), "the metadata is damaged.", Remedy("Copy the file again."));
+  }
+  return *card;
+}
+
+}  // namespace residua

@@ -1,0 +1,156 @@
+#include "weights/safetensors.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "base/binary.h"
+#include "base/checksum.h"
+#include "base/error.h"
+#include "graph/elements.h"
+
+namespace residua {
+namespace {
+
+constexpr Index length_bytes = 8;
+constexpr Index max_header_bytes = 100'000'000;  // The format's own limit.
+constexpr Index max_file_bytes = Index{16} << 30;
+constexpr const char* metadata_key = "__metadata__";
+
+std::optional<DType> float_type(std::string_view name) {
+  if (name == "F64") return DType::f64;
+  if (name == "F32") return DType::f32;
+  if (name == "F16") return DType::f16;
+  if (name == "BF16") return DType::bf16;
+  return std::nullopt;
+}
+
+[[noreturn]] void fail_damaged(const std::string& origin, std::string_view cause) {
+  fail_data(in_file(origin), "damaged safetensors file ({}).", cause,
+            Remedy("Copy or download it again."));
+}
+
+void refuse_other_formats(std::string_view contents, const std::string& origin) {
+  if (contents.size() > length_bytes && contents[length_bytes] == '{') return;
+  if (contents.starts_with("PK\x03\x04") || contents.starts_with('\x80')) {
+    fail_data(in_file(origin),
+              "is a PyTorch pickle (.pth), which Residua does not read because it can run code.",
+              Remedy("Convert it in Python: safetensors.torch.save_file(torch.load(FILE), "
+                     "\"model.safetensors\")."));
+  }
+  if (contents.starts_with("version https://git-lfs")) {
+    fail_data(in_file(origin), "is a Git LFS pointer, not the weights.",
+              Remedy("Run git lfs pull."));
+  }
+  fail_data(in_file(origin), "{}.",
+            contents.empty() ? "the file is empty" : "not a safetensors file",
+            Remedy("Give a .safetensors file, such as the one that train writes."));
+}
+
+bool size_matches(const SafetensorsFile::Entry& entry, DType type) {
+  Index bytes = size_of(type);
+  for (const Index size : entry.dimensions) {
+    if (size < 0 || __builtin_mul_overflow(bytes, size, &bytes)) return false;
+  }
+  return bytes == entry.bytes.size();
+}
+
+}  // namespace
+
+SafetensorsFile::SafetensorsFile(Bytes contents, std::string origin)
+    : contents_(std::move(contents)), origin_(std::move(origin)) {
+  refuse_other_formats(as_text(contents_), origin_);
+  const auto length = load_as<Index>(contents_.data(), 0);
+  if (length < 0 || length > std::min(max_header_bytes, std::ssize(contents_) - length_bytes)) {
+    fail_damaged(origin_, "the header is cut short or too long");
+  }
+  try {
+    parse_header(as_text(contents_).substr(length_bytes, length), length_bytes + length);
+  } catch (const nlohmann::json::exception&) {
+    fail_damaged(origin_, "the header is not the JSON that it should be");
+  }
+}
+
+SafetensorsFile SafetensorsFile::read(const std::filesystem::path& path) {
+  return {read_file(path, max_file_bytes, ErrorKind::data), path.string()};
+}
+
+void SafetensorsFile::parse_header(std::string_view header, Index data_start) {
+  const auto json = nlohmann::json::parse(header);
+  for (const auto& [name, description] : json.items()) {
+    if (name == metadata_key) {
+      if (!description.is_null()) metadata_ = description.get<Metadata>();
+      continue;
+    }
+    const auto whole_numbers = [&](const nlohmann::json& list) {
+      for (const auto& size : list) {
+        if (!size.is_number_unsigned()) fail_damaged(origin_, "a size is not a whole number");
+      }
+      return list.get<std::vector<Index>>();
+    };
+    const auto offsets = whole_numbers(description.at("data_offsets"));
+    if (offsets.size() != 2 || offsets[0] < 0 || offsets[0] > offsets[1] ||
+        offsets[1] > std::ssize(contents_) - data_start) {
+      fail_damaged(origin_, fmt::format("{} lies past the end; the file may be cut short", name));
+    }
+    const Entry entry{description.at("dtype").get<std::string>(),
+                      whole_numbers(description.at("shape")),
+                      {data_start + offsets[0], data_start + offsets[1]}};
+    if (const auto type = float_type(entry.type); type && !size_matches(entry, *type)) {
+      fail_damaged(origin_, fmt::format("the shape and length of {} disagree", name));
+    }
+    entries_.emplace(name, entry);
+  }
+}
+
+void SafetensorsFile::translate(const std::function<std::string(const std::string&)>& rename,
+                                Metadata metadata) {
+  std::map<std::string, Entry> renamed;
+  for (const auto& [name, entry] : entries_) renamed.emplace(rename(name), entry);
+  entries_ = std::move(renamed);
+  metadata_ = std::move(metadata);
+}
+
+std::string_view SafetensorsFile::bytes(const std::string& name) const {
+  const Range place = entries_.at(name).bytes;
+  return as_text(contents_).substr(place.begin, place.size());
+}
+
+std::uint32_t SafetensorsFile::checksum() const { return crc32c(as_text(contents_)); }
+
+std::vector<float> SafetensorsFile::values(const std::string& name) const {
+  const Entry& entry = entries_.at(name);
+  const auto type = float_type(entry.type);
+  if (!type) {
+    fail_data(in_file(origin_), "{} is of type {}.", name, entry.type,
+              Remedy("Save the weights as F32, F16 or BF16."));
+  }
+  std::vector<float> values(entry.bytes.size() / size_of(*type));
+  for (Index i = 0; i < std::ssize(values); ++i) {
+    values[i] = static_cast<float>(load_element(*type, contents_.data() + entry.bytes.begin, i));
+  }
+  return values;
+}
+
+void write_safetensors(const std::filesystem::path& path, const std::vector<NamedTensor>& tensors,
+                       const Metadata& metadata) {
+  nlohmann::ordered_json json;
+  json[metadata_key] = metadata;
+  std::vector<std::string_view> pieces(2);
+  std::size_t offset = 0;
+  for (const NamedTensor& tensor : tensors) {
+    const std::size_t bytes = tensor.values.size() * sizeof(float);
+    json[tensor.name] = {
+        {"dtype", "F32"}, {"shape", tensor.dimensions}, {"data_offsets", {offset, offset + bytes}}};
+    pieces.emplace_back(reinterpret_cast<const char*>(tensor.values.data()), bytes);
+    offset += bytes;
+  }
+  std::string header = json.dump();
+  header.resize(round_up(std::ssize(header), length_bytes), ' ');
+  const auto length = bytes_of(Index{std::ssize(header)});
+  pieces[0] = {length.data(), length.size()};
+  pieces[1] = header;
+  write_file_atomically(path, pieces);
+}
+
+}  // namespace residua

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "graph/host_tensor.h"
+
+namespace residua {
+
+using Metadata = std::map<std::string, std::string>;
+
+/// A safetensors file in memory: an 8-byte length, a JSON header, then the tensors' bytes.
+class SafetensorsFile {
+ public:
+  struct Entry {
+    std::string type;
+    std::vector<Index> dimensions;
+    Range bytes;
+  };
+
+  /// Anything wrong with the file is a data error that names `origin`.
+  SafetensorsFile(Bytes contents, std::string origin);
+  [[nodiscard]] static SafetensorsFile read(const std::filesystem::path& path);
+
+  [[nodiscard]] const std::string& origin() const { return origin_; }
+  [[nodiscard]] const Metadata& metadata() const { return metadata_; }
+  [[nodiscard]] const std::map<std::string, Entry>& entries() const { return entries_; }
+  /// Of one of the entries, as stored.
+  [[nodiscard]] std::string_view bytes(const std::string& name) const;
+  /// Of the whole file.
+  [[nodiscard]] std::uint32_t checksum() const;
+  /// One of the entries, which must be F64, F32, F16 or BF16.
+  [[nodiscard]] std::vector<float> values(const std::string& name) const;
+
+  /// Makes another library's file look like one of ours. The checksum stays.
+  void translate(const std::function<std::string(const std::string&)>& rename, Metadata metadata);
+
+ private:
+  void parse_header(std::string_view header, Index data_start);
+
+  Bytes contents_;
+  std::string origin_;
+  Metadata metadata_;
+  std::map<std::string, Entry> entries_;
+};
+
+/// Writes F32 tensors, atomically.
+void write_safetensors(const std::filesystem::path& path, const std::vector<NamedTensor>& tensors,
+                       const Metadata& metadata);
+
+}  // namespace residua

@@ -1,0 +1,107 @@
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "backend/cpu/cpu_backend.h"
+#include "data/loader.h"
+#include "engine/loop.h"
+#include "engine/state.h"
+#include "graph/buffers.h"
+#include "models/catalog.h"
+
+namespace residua {
+namespace {
+
+class SmallResNet : public ::testing::Test {
+ protected:
+  [[nodiscard]] Engine engine_in(Precision precision) const {
+    Engine engine(*backend, network,
+                  {{Pass::training}, precision, batch.shape.n, {}, {{.momentum = 0.9}}});
+    initialize_weights(engine, 1);
+    return engine;
+  }
+
+  std::vector<double> losses_of(Engine& engine, Index steps) const {
+    std::vector<double> losses;
+    run_steps(
+        engine, Pass::training, {0, steps}, [&](Index) -> const Batch& { return batch; },
+        {.peak_rate = 0.02}, [&](const StepOutcome& step) { losses.push_back(step.loss); });
+    return losses;
+  }
+
+  std::vector<float> parameters_of(Engine& engine) const {
+    std::vector<float> values(network.parameter_buffer_size());
+    engine.read(buffer::parameters, 0, values);
+    return values;
+  }
+
+  std::unique_ptr<Backend> backend = make_cpu_backend();
+  Batch batch = synthetic_batch({8, 8, 8, 3}, 4, 1);
+  Network network{model_named("resnet20").architecture, batch.shape, 4};
+};
+
+TEST(Dropout, KeepsTheMeanAndDrawsEachStepsMaskFromItsNumber) {
+  constexpr Index width = 4000;
+  const Network network(
+      [](Value x, int classes) { return dropout(linear(x, "fc", {.outputs = classes}), 0.3); },
+      {1, 1, 1, 1}, width);
+  const auto backend = make_cpu_backend();
+  Engine engine(*backend, network, {{Pass::training, Pass::inference}, Precision::fp32, 2});
+  engine.write(buffer::parameters, network.variables()[1].offset, std::vector(width, 1.0F));
+  engine.feed(synthetic_batch({2, 1, 1, 1}, width, 1));
+  const auto outputs = [&](Pass pass, Index step) {
+    engine.prepare_step(step, 0);
+    engine.start(pass);
+    const std::span<const float> logits = engine.results(Pass::inference).logits;
+    return std::vector(logits.begin(), logits.end());
+  };
+  const std::vector<float> first = outputs(Pass::training, 1);
+  const auto kept = std::ranges::count(first, static_cast<float>(1 / 0.7));
+  EXPECT_NEAR(static_cast<double>(kept) / (2 * width), 0.7, 0.02);
+  EXPECT_EQ(std::ranges::count(first, 0.0F), 2 * width - kept);
+  EXPECT_NE(outputs(Pass::training, 2), first);
+  EXPECT_EQ(outputs(Pass::training, 1), first);
+  EXPECT_EQ(outputs(Pass::inference, 1), std::vector(2 * width, 1.0F));
+}
+
+TEST_F(SmallResNet, LearnsABatchByHeartInEveryPrecision) {
+  for (const Precision precision : {Precision::fp32, Precision::bf16, Precision::fp16}) {
+    Engine engine = engine_in(precision);
+    const std::vector<double> losses = losses_of(engine, 30);
+    EXPECT_GT(losses.front(), 1);
+    EXPECT_LT(losses.back(), 0.05) << name_of(precision);
+  }
+}
+
+TEST_F(SmallResNet, RepeatsBitForBit) {
+  Engine first = engine_in(Precision::fp32);
+  Engine second = engine_in(Precision::fp32);
+  EXPECT_EQ(losses_of(first, 4), losses_of(second, 4));
+  EXPECT_EQ(parameters_of(first), parameters_of(second));
+}
+
+TEST_F(SmallResNet, AnOverflowSkipsTheStepAndLowersTheScale) {
+  Engine engine = engine_in(Precision::fp16);
+  std::array scale{op::AdjustLossScale::largest};
+  engine.write(buffer::loss_scale, op::LossScaleField::scale, scale);
+  const std::vector<float> before = parameters_of(engine);
+  losses_of(engine, 2);
+  engine.read(buffer::loss_scale, op::LossScaleField::scale, scale);
+  EXPECT_EQ(parameters_of(engine), before);
+  EXPECT_EQ(engine.skipped_steps(), 2);
+  EXPECT_EQ(scale[0], op::AdjustLossScale::largest / 4);
+  EXPECT_LT(losses_of(engine, 40).back(), 0.1);
+}
+
+TEST_F(SmallResNet, ASlotOfWeightZeroAddsNoGradient) {
+  batch.weights[0] = 0;
+  Engine first = engine_in(Precision::fp32);
+  const std::vector<double> losses = losses_of(first, 2);
+  batch.labels[0] = (batch.labels[0] + 1) % 4;
+  Engine second = engine_in(Precision::fp32);
+  EXPECT_EQ(losses_of(second, 2), losses);
+  EXPECT_EQ(parameters_of(first), parameters_of(second));
+}
+
+}  // namespace
+}  // namespace residua
