@@ -1,0 +1,20 @@
+# Residua 0.1.0
+model: custom
+image-size: 8
+channels: 3
+augment: crop-flip
+epochs: 4
+batch-size: 4
+ema: 0.9
+seed: 1
+optimizer: adam
+momentum: 0.9
+beta2: 0.999
+epsilon: 1e-08
+weight-decay: 0.0005
+lr: 0.001
+schedule: one-cycle
+warmup-epochs: 1.2
+device: reference
+precision: fp16
+deterministic: true

@@ -1,0 +1,22 @@
+# Residua 0.1.0
+model: trivial
+weights: /tmp/release-nwnfm90y/start.safetensors
+data: /tmp/release-nwnfm90y/data
+augment: imagenet
+crop-area: 0.35,1
+epochs: 4
+batch-size: 4
+label-smoothing: 0.1
+seed: 1
+optimizer: adamw
+momentum: 0.9
+beta2: 0.999
+epsilon: 1e-08
+weight-decay: 0.01
+no-decay: norm,bias
+lr: 0.0005
+schedule: cosine
+warmup-epochs: 0.4
+device: cpu
+precision: fp32
+deterministic: true

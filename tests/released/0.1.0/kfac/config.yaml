@@ -1,0 +1,24 @@
+# Residua 0.1.0
+model: custom
+image-size: 8
+channels: 3
+augment: crop-flip
+epochs: 4
+batch-size: 4
+seed: 1
+optimizer: kfac
+momentum: 0.9
+weight-decay: 0.0005
+lr: 0.003125
+schedule: cosine
+warmup-epochs: 0.4
+kfac-method: inverse
+kfac-scaling: sc20
+kfac-damping: 0.003
+kfac-kl-clip: 0.001
+kfac-factor-decay: 0.95
+kfac-factor-interval: 2
+kfac-inverse-interval: 4
+device: cpu
+precision: fp32
+deterministic: true

@@ -1,0 +1,19 @@
+# Residua 0.1.0
+model: custom
+image-size: 8
+channels: 3
+augment: crop-flip
+mixup: 0.4
+epochs: 4
+batch-size: 4
+seed: 1
+optimizer: sgd
+momentum: 0.9
+nesterov: true
+weight-decay: 0.0005
+lr: 0.003125
+schedule: step
+warmup-epochs: 0.4
+device: cpu
+precision: fp32
+deterministic: true
