@@ -19,8 +19,8 @@ set_property(SOURCE support/program.cpp PROPERTY COMPILE_DEFINITIONS
              RESIDUA_PROGRAM="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/residua")
 target_precompile_headers(residua_tests PRIVATE <filesystem> <fmt/format.h> <gmock/gmock.h>
                           <nlohmann/json.hpp>)
-set_property(SOURCE api/released_test.cpp PROPERTY COMPILE_DEFINITIONS
-             RESIDUA_RELEASED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/api/released")
+set_property(SOURCE released/released_test.cpp PROPERTY COMPILE_DEFINITIONS
+             RESIDUA_RELEASED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/released/0.1.0")
 add_dependencies(residua_tests residua_program)
 gtest_discover_tests(residua_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")

@@ -13,7 +13,8 @@
 namespace residua::testing {
 namespace {
 
-void collect_key_paths(const nlohmann::json& value, const std::string& path, std::set<std::string>& paths) {
+void collect_key_paths(const nlohmann::json& value, const std::string& path,
+                       std::set<std::string>& paths) {
   if (!value.is_structured()) return;
   for (const auto& item : value.items()) {
     const std::string inner = path + (value.is_array() ? "[]" : "." + item.key());
@@ -23,11 +24,14 @@ void collect_key_paths(const nlohmann::json& value, const std::string& path, std
 }
 
 // Another kind of processor rounds differently, so the weights are not compared bit for bit.
-void expect_same_weights(const fs::path& file, const fs::path& expected_file, float tolerance = 1e-5F) {
+void expect_same_weights(const fs::path& file, const fs::path& expected_file,
+                         float tolerance = 1e-5F) {
   const auto actual = SafetensorsFile::read(file);
   const auto expected = SafetensorsFile::read(expected_file);
   for (const auto& [name, entry] : expected.entries())
-    EXPECT_THAT(actual.values(name), ::testing::Pointwise(::testing::FloatNear(tolerance), expected.values(name))) << name;
+    EXPECT_THAT(actual.values(name),
+                ::testing::Pointwise(::testing::FloatNear(tolerance), expected.values(name)))
+        << name;
   for (const char* key : {"residua.model", "residua.classes", "residua.preprocessing"})
     EXPECT_EQ(actual.metadata().at(key), expected.metadata().at(key));
 }
@@ -44,11 +48,13 @@ class Released : public ProgramTest {
   /// `words` are settings as in "epochs=4 lr=0.1".
   void resume(const std::string& run, const std::string& words) const {
     Settings settings{{"out", at(run)}, {"checkpoint-every", "1"}, {"keep-checkpoints", "99"}};
-    for (const std::string_view word : split(words, ' ')) settings[std::string(split(word, '=')[0])] = split(word, '=')[1];
+    for (const std::string_view word : split(words, ' '))
+      settings[std::string(split(word, '=')[0])] = split(word, '=')[1];
     train(tiny_network, Dataset::training(at("data")), Dataset::validation(at("data")), settings);
     EXPECT_EQ(*RunFolder{at(run)}.checkpoint_steps().begin(), 6) << "it started again";
     EXPECT_EQ(lines_with_text(scratch.read(run + "/metrics.jsonl")).size(), 4U);
-    expect_same_weights(at(run + "/model.safetensors"), at(run + ".safetensors"), run == "kfac" ? 1e-4F : 1e-5F);
+    expect_same_weights(at(run + "/model.safetensors"), at(run + ".safetensors"),
+                        run == "kfac" ? 1e-4F : 1e-5F);
   }
 
   nlohmann::json recorded;
@@ -59,7 +65,8 @@ TEST_F(Released, NoFlagIsLost) {
     const std::string help = run(command.key() + " --help").out;
     const std::string flags = command.value();
     for (const std::string_view flag : split(flags, ' '))
-      EXPECT_THAT(help, ::testing::ContainsRegex(fmt::format("\n +(-[a-zA-Z]+, *)?{}[ ,\n]", flag))) << command.key();
+      EXPECT_THAT(help, ::testing::ContainsRegex(fmt::format("\n +(-[a-zA-Z]+, *)?{}[ ,\n]", flag)))
+          << command.key();
   }
 }
 
@@ -71,7 +78,8 @@ TEST_F(Released, NoJsonKeyOrExitCodeIsLost) {
     std::set<std::string> paths{""};
     collect_key_paths(nlohmann::json::parse(ran.out, nullptr, false), "", paths);
     const std::string keys = call["keys"];
-    for (const std::string_view key : split(keys, ' ')) EXPECT_TRUE(paths.contains(std::string(key))) << arguments << " lacks " << key;
+    for (const std::string_view key : split(keys, ' '))
+      EXPECT_TRUE(paths.contains(std::string(key))) << arguments << " lacks " << key;
   }
 }
 
@@ -87,7 +95,8 @@ TEST_F(Released, RunsResumeWithTheSettingsInTheirCheckpoints) {
 
 TEST_F(Released, ARunRefusesAnOptionThatItDidNotHave) {
   for (const char* other : {"cutmix=1", "mean=0.5", "flip=none", "decay-factor=0.5"}) {
-    EXPECT_THAT(error_from(ErrorKind::usage, [&] { resume("sgd-mixup", other); }), HasSubstr("already holds another run"));
+    EXPECT_THAT(error_from(ErrorKind::usage, [&] { resume("sgd-mixup", other); }),
+                HasSubstr("already holds another run"));
   }
   resume("sgd-mixup", "device=cpu cutmix=0 decay-factor=0.1");
 }
@@ -103,23 +112,32 @@ TEST_F(Released, FineTuningResumesFromItsCommandAndFromItsConfigFile) {
 }
 
 TEST_F(Released, AConfigFileRepeatsItsRun) {
-  result_of("train --config fine-tune/config.yaml --data data --weights start.safetensors --out new");
+  result_of(
+      "train --config fine-tune/config.yaml --data data --weights start.safetensors --out new");
   expect_same_weights(at("new/model.safetensors"), at("fine-tune.safetensors"));
 }
 
 TEST_F(Released, ResultsOpenAndCompareWithNewOnes) {
-  const std::string fresh = run("bench --model resnet20 --image-size 8 --batch-size 4 --device cpu --steps 20 --json -").out;
+  const std::string fresh =
+      run("bench --model resnet20 --image-size 8 --batch-size 4 --device cpu --steps 20 --json -")
+          .out;
   scratch.write("new.json", fresh);
   // The verdict depends on the machine, but the two must be taken for the same work.
   EXPECT_THAT(run("compare bench.json new.json").exit_code, ::testing::AnyOf(0, 4, 5));
-  EXPECT_THAT(run("diagnose --from diagnosis --baseline diagnosis/diagnosis.json").exit_code, ::testing::AnyOf(0, 5));
+  EXPECT_THAT(run("diagnose --from diagnosis --baseline diagnosis/diagnosis.json").exit_code,
+              ::testing::AnyOf(0, 5));
   EXPECT_EQ(run("report bench.json diagnosis sgd-mixup").exit_code, 0);
 }
 
 TEST_F(Released, TheFirstCheckpointsOfFormatOneResume) {
   const auto train_into = [&](const std::string& out) {
     return train(tiny_network, Dataset::sample_training(), std::nullopt,
-                 {{"steps", "4"}, {"batch-size", "16"}, {"device", "cpu"}, {"checkpoint-every", "1"}, {"keep-checkpoints", "9"}, {"out", at(out)}});
+                 {{"steps", "4"},
+                  {"batch-size", "16"},
+                  {"device", "cpu"},
+                  {"checkpoint-every", "1"},
+                  {"keep-checkpoints", "9"},
+                  {"out", at(out)}});
   };
   const RunFolder resumed{at("resumed")};
   scratch.write(resumed.checkpoint(2), scratch.read("checkpoint-1.safetensors"));
@@ -129,7 +147,8 @@ TEST_F(Released, TheFirstCheckpointsOfFormatOneResume) {
   const TrainResult unbroken = train_into("unbroken");
   EXPECT_NEAR(result.train_loss, unbroken.train_loss, 1e-5);
   expect_same_weights(result.weights, unbroken.weights);
-  EXPECT_EQ(Classifier(at("checkpoint-1.safetensors"), tiny_network).classes().front(), "T-shirt/top");
+  EXPECT_EQ(Classifier(at("checkpoint-1.safetensors"), tiny_network).classes().front(),
+            "T-shirt/top");
 }
 
 }  // namespace
