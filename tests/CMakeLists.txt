@@ -70,59 +70,41 @@ residua_test_program(residua_allocation_test engine/allocation/allocation_test.c
 target_link_libraries(residua_allocation_test PRIVATE GTest::gtest_main)
 gtest_discover_tests(residua_allocation_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
+# residua_pytest(NAME LABEL PATH [ENVIRONMENT NAME=VALUE...] [OPTIONS word...]) needs a `pytest` on
+# PATH. .ci/run gathers the packages and programs that each of these tests takes.
+function(residua_pytest name label path)
+  cmake_parse_arguments(PARSE_ARGV 3 test "" "" "ENVIRONMENT;OPTIONS")
+  set(tests "${PROJECT_SOURCE_DIR}/tests")
+  add_test(NAME ${name} WORKING_DIRECTORY "${tests}"
+           COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" PYTHONDONTWRITEBYTECODE=1
+                   "CXX=${CMAKE_CXX_COMPILER}" ${test_ENVIRONMENT}
+                   pytest -p no:cacheprovider -rsfE -q --confcutdir "${tests}" ${path} ${test_OPTIONS})
+  set_tests_properties(${name} PROPERTIES LABELS ${label})
+endfunction()
+
 if(TARGET residua_cuda)
   include(backend/cuda/rehearsal/Rehearsal.cmake)
   foreach(chip sm_75 sm_80 sm_90)
     add_test(NAME plans.${chip} COMMAND residua_program verify --device cuda --plan-for ${chip})
     set_tests_properties(plans.${chip} PROPERTIES LABELS plans)
   endforeach()
-  # This needs a `pytest` on PATH.
-  add_test(NAME plans.steps COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
-           PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider -rs -q
-           "${CMAKE_CURRENT_SOURCE_DIR}/backend/cuda/test_plans.py")
-  set_tests_properties(plans.steps PROPERTIES LABELS plans)
+  residua_pytest(plans.steps plans backend/cuda/test_plans.py)
 endif()
 
-# These need a `pytest` on PATH with the packages in scripts/conda-oracles.txt.
 residua_test_program(residua_probe oracle/probe.cpp)
 foreach(oracle pytorch optimizers exports hub fetch pillow formats)
-  add_test(NAME oracle.${oracle} COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
-           PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider -rs -s -q
-           "${CMAKE_CURRENT_SOURCE_DIR}/oracle/test_${oracle}.py")
-  set_tests_properties(oracle.${oracle} PROPERTIES LABELS oracle)
+  residua_pytest(oracle.${oracle} oracle oracle/test_${oracle}.py OPTIONS -s)
 endforeach()
+residua_pytest(tensorflow.records tensorflow oracle/test_tensorflow.py)
 
-# This needs a `pytest` with the packages in scripts/conda-tensorflow.txt.
-add_test(NAME tensorflow.records COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
-         PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider -rs -q
-         "${CMAKE_CURRENT_SOURCE_DIR}/oracle/test_tensorflow.py")
-set_tests_properties(tensorflow.records PROPERTIES LABELS tensorflow)
-
-# These need that MPI's launcher on PATH, and a `pytest` as the oracles do.
 foreach(family openmpi mpich)
-  add_test(NAME ranks.${family} COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
-           PYTHONDONTWRITEBYTECODE=1 pytest -p no:cacheprovider -rs -q --durations 5
-           "${CMAKE_CURRENT_SOURCE_DIR}/ranks" --ignore "${CMAKE_CURRENT_SOURCE_DIR}/ranks/monitor"
-           --ignore "${CMAKE_CURRENT_SOURCE_DIR}/ranks/opencl"
-           --ignore "${CMAKE_CURRENT_SOURCE_DIR}/ranks/rehearsal")
-  set_tests_properties(ranks.${family} PROPERTIES LABELS ranks)
+  residua_pytest(ranks.${family} ranks ranks
+                 OPTIONS --ignore ranks/monitor --ignore ranks/opencl --ignore ranks/rehearsal)
 endforeach()
-
-# This needs an MPI too, and what .ci/run gathers for it: Chromium, promtool and the makers' headers.
 residua_test_program(residua_meter_probe ranks/monitor/meter_probe.cpp)
 target_link_libraries(residua_meter_probe PRIVATE nlohmann_json::nlohmann_json)
-add_test(NAME ranks.monitor COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
-         "CXX=${CMAKE_CXX_COMPILER}" PYTHONDONTWRITEBYTECODE=1 SE_OFFLINE=true
-         pytest -p no:cacheprovider -rs -q --durations 5 --confcutdir "${CMAKE_CURRENT_SOURCE_DIR}"
-         "${CMAKE_CURRENT_SOURCE_DIR}/ranks/monitor")
-set_tests_properties(ranks.monitor PROPERTIES LABELS ranks)
-
-# Likewise: PoCL, Intel's offline compiler and Debian's oneDNN.
-add_test(NAME ranks.opencl COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
-         "CXX=${CMAKE_CXX_COMPILER}" PYTHONDONTWRITEBYTECODE=1
-         pytest -p no:cacheprovider -rs -q --durations 5 --confcutdir "${CMAKE_CURRENT_SOURCE_DIR}"
-         "${CMAKE_CURRENT_SOURCE_DIR}/ranks/opencl")
-set_tests_properties(ranks.opencl PROPERTIES LABELS ranks)
+residua_pytest(ranks.monitor ranks ranks/monitor ENVIRONMENT SE_OFFLINE=true)
+residua_pytest(ranks.opencl ranks ranks/opencl)
 
 foreach(way install package fetch)
   add_test(NAME install.${way}

@@ -72,7 +72,8 @@ struct Classifier::State {
         engine(setup.make_engine({Pass::inference})) {}
 
   std::vector<Prediction> predict(const ImageSet& images) {
-    // The count is per thread, and the kernels were prepared for this one.
+    // OpenMP keeps the thread count for each calling thread, and the kernels were prepared for the
+    // count of the thread that built the classifier.
     set_thread_count(threads);
     return predict_images(setup, engine, images, /*keep_logits=*/true);
   }

@@ -6,7 +6,6 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/ending.h"
 #include "comm/launch/supervisor.h"
 #include "comm/launch_environment.h"
 #include "compat/tools.h"
@@ -16,7 +15,7 @@ namespace {
 
 using namespace compat;
 
-/// Set for ranks that stand for the devices of one process.
+/// This variable marks ranks that we started for the devices of one process, as for --num_gpus.
 constexpr const char* device_ranks_variable = "RESIDUA_RANKS_ARE_DEVICES";
 
 std::string tool_overview() {
@@ -30,7 +29,7 @@ void print_line(const std::string& line) { Console(stdout).print(printable(line)
 int start_ranks(LaunchRequest request) {
   resolve_program(request.command);
   leave_launcher();
-  // Set before planning, which tells the launcher what to pass on.
+  // plan_launch() makes the launcher pass on the variables that are set by then.
   setenv("RESIDUA_ATTEMPT", "0", 1);
   return supervise(plan_launch(request), /*max_restarts=*/0);
 }
@@ -68,7 +67,7 @@ int run_script(const ToolCall& call) {
     return 0;
   }
   if (parsing.code == 0 && devices > 1 && !find_launch_environment()) {
-    // What would fail on every rank fails here.
+    // Translating here reports a bad flag once, before any rank is started.
     const Translation translation = translate(*script, {devices, &backend_named(automatic_device)});
     if (script->flags.on("print-native")) {
       Log(0, 1).notices(translation.notices);

@@ -33,7 +33,7 @@ int export_command(const Invocation& invocation);
 int fetch_command(const Invocation& invocation);
 
 int monitor_command(const Invocation& invocation);
-/// It joins the other ranks itself, after its own part.
+/// This one starts MPI itself, after each rank has checked its own device.
 int diagnose_command(const Invocation& invocation);
 int compare_command(const Invocation& invocation);
 int report_command(const Invocation& invocation);
@@ -44,7 +44,7 @@ int data_pack_command(const Invocation& invocation);
 int data_index_command(const Invocation& invocation);
 int data_preview_command(const Invocation& invocation);
 
-// These have flags of their own.
+// These two parse their own arguments, which are not in the option table.
 int launch_command(const std::vector<std::string>& arguments);
 int as_command(const std::vector<std::string>& arguments);
 
@@ -53,15 +53,29 @@ int as_command(const std::vector<std::string>& arguments);
 void resolve_program(std::vector<std::string>& command);
 
 struct Subcommand {
-  /// One word, or two.
+  /// The name has one word, or two as in "data check".
   std::string name;
   Command command;
   std::string summary;
   int (*run)(const Invocation&);
-  /// What the arguments that are not flags mean. Empty if it takes none.
+  /// The help's sentence on the arguments that are not flags. If it is empty, the command takes
+  /// none.
   std::string paths = {};
-  /// The end of its help.
+  /// The help ends with this.
   std::string remark = {};
 };
+
+/// Parses what follows the command's name, and lays the flags over the file that --config names.
+/// Returns nothing if it printed the help instead.
+[[nodiscard]] std::optional<Invocation> parse_arguments(const Subcommand& command,
+                                                        std::vector<std::string> arguments);
+
+/// Runs `work`, and returns its exit code or that of the error that it throws.
+[[nodiscard]] ExitStatus exit_status_of(const std::function<int()>& work);
+
+/// Does `work` unless `parsing` has failed. Even bad flags wait for the other ranks, so that they
+/// are reported once and nobody is left behind.
+[[nodiscard]] int run_with_other_ranks(const ExitStatus& parsing, double stall_timeout,
+                                       const std::function<int(RankSession&)>& work);
 
 }  // namespace residua::cli

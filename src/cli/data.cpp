@@ -10,7 +10,7 @@
 namespace residua::cli {
 namespace {
 
-/// The data set is the first path, and where to write may be the second.
+/// Takes the first path for --data and, for a command that `writes`, the second for --out.
 Request request_of(const Invocation& invocation, bool writes) {
   Request request = invocation.request;
   auto path = invocation.paths.begin();

@@ -1,7 +1,6 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "cli/command.h"
-#include "cli/ending.h"
 #include "diagnose/own_check.h"
 #include "diagnose/saved.h"
 #include "diagnose/trials.h"
@@ -27,7 +26,7 @@ int conclude(Output& output, const Diagnosis& diagnosis) {
 
 class DiagnosisRun {
  public:
-  /// Does all that needs no other rank.
+  /// Does all that needs no other rank, so that a result is on disk even if MPI never starts.
   explicit DiagnosisRun(const Request& request)
       : settings_(settings_of(request)),
         expectations_(expectations_in(settings_)),

@@ -15,16 +15,16 @@ namespace {
 constexpr const char* help = R"(Start a command on many ranks, through the MPI launcher on PATH
 Usage: residua launch [FLAGS] COMMAND...
 
-  -np N                 How many ranks. Default: every slot of the hosts, or of the Slurm or PBS job
-  -H, --hosts a:4,b:4   Hosts and their slots. Default: the job's, or this host
-  --hostfile FILE       The same as lines, such as "a slots=4"
-  -p, --ssh-port PORT   Of every host
-  --ssh-key FILE        The identity to log in with
-  --remote-shell FILE   A program to use in place of ssh
-  --max-restarts N      Start again this often after a rank is lost
-  --launcher FILE       Default: mpirun, mpiexec, or under Slurm srun
-  --launcher-arg WORD   Passed on to the launcher; give it once for each word
-  --dry-run             Print the launcher's command line, and stop
+  -np N                 The number of ranks. Default: every slot of the hosts, or of the Slurm or PBS job
+  -H, --hosts a:4,b:4   The hosts, each with its slots. Default: the batch job's, or this host
+  --hostfile FILE       A file of hosts, with lines such as "a slots=4". Default: none
+  -p, --ssh-port PORT   The SSH port of every host. Default: that of ssh's configuration
+  --ssh-key FILE        The private key to log in with. Default: that of ssh's configuration
+  --remote-shell FILE   The program that starts processes on other hosts. Default: ssh
+  --max-restarts N      Start the job again up to N times after a rank is lost. Default: 0
+  --launcher FILE       The MPI launcher. Default: mpirun, mpiexec, or under Slurm srun
+  --launcher-arg WORD   Pass this word on to the launcher; give the flag once for each word
+  --dry-run             Print the launcher's command line, and start nothing
 
 COMMAND is one of residua's, as in "residua launch -np 4 train --data flowers", or any program.
 )";
@@ -75,7 +75,8 @@ void set_flag(LaunchFlags& flags, const std::string& flag,
   }
 }
 
-// By hand, because -np is not a form that CLI11 takes, and all from the command on is not ours.
+// These flags are parsed by hand, because CLI11 does not take the form -np, and everything from the
+// command on belongs to that command.
 LaunchFlags parse_flags(const std::vector<std::string>& arguments) {
   LaunchFlags flags;
   auto next = arguments.begin();
@@ -123,7 +124,7 @@ int launch_command(const std::vector<std::string>& arguments) {
     return 0;
   }
   resolve_program(flags.request.command);
-  // Set before planning, which tells the launcher what to pass on.
+  // plan_launch() makes the launcher pass on the variables that are set by then.
   setenv("RESIDUA_ATTEMPT", "0", 1);
   if (flags.max_restarts > 0) setenv(run_name_variable, new_run_name().c_str(), 1);
   const LaunchPlan plan = plan_launch(flags.request);

@@ -2,8 +2,7 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "cli/arguments.h"
-#include "cli/ending.h"
+#include "cli/command.h"
 #include "compat/tools.h"
 
 namespace residua::cli {
@@ -15,8 +14,8 @@ std::vector<Subcommand> all_commands() {
        train_command},
       {"bench", Command::bench, "Time the step; with no --data, on synthetic images", bench_command,
        "",
-       "Lists make a sweep, as in --model resnet18,resnet50 --batch-size 32,64. So do those of "
-       "--global-batch-size, --image-size and --precision."},
+       "To time every combination of several values, give lists, as in --model resnet18,resnet50 "
+       "--batch-size 32,64. --global-batch-size, --image-size and --precision take lists too."},
       {"verify", Command::verify, "Check a device against the reference", verify_command},
       {"eval", Command::eval, "Score weights on labelled images", eval_command},
       {"predict", Command::predict, "Classify images", predict_command,
@@ -62,6 +61,10 @@ std::string overview() {
   text += fmt::format("  {:<14}{}\n", "as",
                       "Take the arguments of a replaced tool, such as tf_cnn_benchmarks");
   return text + "\nresidua COMMAND --help lists a command's flags.\n";
+}
+
+void print_error(const std::string& message) {
+  Console(stderr).print(fmt::format("error: {}\n", printable(message)));
 }
 
 int run_as_job(const Subcommand& command, const std::vector<std::string>& arguments) {
@@ -119,6 +122,23 @@ int dispatch(std::vector<std::string> arguments) {
 }
 
 }  // namespace
+
+ExitStatus exit_status_of(const std::function<int()>& work) {
+  try {
+    return {work()};
+  } catch (const std::exception& error) {
+    const Problem problem = problem_of(error);
+    return {static_cast<int>(problem.kind), problem.message()};
+  }
+}
+
+int run_with_other_ranks(const ExitStatus& parsing, double stall_timeout,
+                         const std::function<int(RankSession&)>& work) {
+  RankSession ranks(stall_timeout);
+  return ranks.end(parsing.code != 0 ? parsing : exit_status_of([&] { return work(ranks); }),
+                   print_error);
+}
+
 }  // namespace residua::cli
 
 int main(int count, char** arguments) {

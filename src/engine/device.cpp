@@ -77,7 +77,8 @@ RankDevice open_rank_device(const Request& request, World& world, const EventSin
 }
 
 void refuse_shared_devices(const std::vector<Placement>& placements) {
-  // Intel derives a UUID from the PCI address, so like hosts have like ones.
+  // The host is part of the key: Intel derives a UUID from the PCI address, so identical hosts have
+  // identical UUIDs.
   std::map<std::pair<std::string, std::string>, std::size_t> user_of;
   for (std::size_t rank = 0; rank < placements.size(); ++rank) {
     const Placement& placement = placements[rank];

@@ -18,13 +18,13 @@ Runtime compile(Backend& backend, const Network& network, const ProgramSpec& spe
   return {backend, build_graphs(network, spec)};
 }
 
-/// Never zero, so that a batch of nothing but damaged images is a step without a gradient.
+/// The result is never zero, so that a batch of only damaged images is a step without a gradient.
 float total_weight(const Batch& batch) {
   const float total = std::accumulate(batch.weights.begin(), batch.weights.end(), 0.0F);
   return total > 0 ? total : 1;
 }
 
-/// Returns the end of what it has read.
+/// Converts elements of `type` to floats, and returns the address after the last.
 const std::byte* load_floats(DType type, const std::byte* bytes, std::span<float> values) {
   for (Index i = 0; i < std::ssize(values); ++i)
     values[i] = static_cast<float>(load_element(type, bytes, i));
@@ -67,7 +67,7 @@ Engine::Engine(Backend& backend, const Network& network, ProgramSpec spec)
   make_readbacks();
 }
 
-// await_results() takes them apart in the same order.
+// The ranges are copied one after another, and await_results() takes them apart in this order.
 void Engine::make_readbacks() {
   const auto range = [&](std::string_view buffer, std::size_t count, DType type) {
     const Index bytes = static_cast<Index>(count) * size_of(type);
@@ -127,7 +127,8 @@ void Engine::feed(const Batch& batch) {
 
 void Engine::feed_labels(const Batch& batch) {
   if (!spec_.trains()) return;
-  // Not the weights' own sum, which would differ between ranks where an image is damaged.
+  // The divisor is the nominal global batch. The sum of this batch's weights would differ between
+  // ranks where an image is damaged, and their gradients would then not add up to a mean.
   const auto total = static_cast<float>(spec_.batch_size * spec_.parallel.ranks *
                                         spec_.parallel.batches_per_update) /
                      static_cast<float>(spec_.loss_factor);

@@ -10,22 +10,24 @@ namespace residua {
 
 /// What the host reads after a batch. It stays valid until the next results are awaited.
 struct StepResults {
-  /// By sample; empty unless the pass learns.
+  /// Each image's loss. It is empty unless the pass trains.
   std::span<const float> losses = {};
-  /// Row by row. A pass that learns has them only if the engine counts hits.
+  /// A row of logits for each image. A training pass has them only if the spec counts hits.
   std::span<const float> logits = {};
-  /// Half the weight decay times the squared weights before the step, if the update measures them.
+  /// This is weight_decay / 2 * sum(w^2) from before the step, if the update measures it.
   double decay_loss = 0;
 
-  /// The weighted mean over `batch`, which the pass must have run on.
+  /// Returns the weighted mean loss over `batch`, which the pass must have run on.
   [[nodiscard]] double loss(const Batch& batch) const;
 };
 
-/// A network compiled for a device: its programs over one state, and the host's access to them.
-/// Once built, feeding it and stepping it allocate nothing.
+/// A network compiled for a device: one program for each pass, all over the same persistent
+/// buffers, and the host's access to those. Once it is built, feeding and stepping allocate
+/// nothing.
 class Engine final : public OptimizerHost {
  public:
-  /// Refuses a batch that cannot fit before it allocates. Both references must outlive it.
+  /// Refuses a batch that cannot fit, before it allocates. `backend` and `network` must outlive the
+  /// engine.
   Engine(Backend& backend, const Network& network, ProgramSpec spec);
 
   [[nodiscard]] const Network& network() const { return *network_; }
@@ -36,14 +38,14 @@ class Engine final : public OptimizerHost {
     return runtime_.memory().buffer_bytes.contains(buffer);
   }
   [[nodiscard]] World& world() const { return runtime_.backend().world(); }
-  /// Only an engine that trains has one.
+  /// Only an engine that trains has an optimizer.
   [[nodiscard]] const Optimizer& optimizer() const { return *optimizer_; }
   /// Names the buffers that one step hands to the next and that all ranks hold alike.
   [[nodiscard]] std::vector<std::string_view> state_buffers() const;
 
   // These take effect in order with the steps, and may return before the device is done.
   void feed(const Batch& batch);
-  /// All of it but the pixels.
+  /// Uploads only the targets and the images' weights, for a batch whose pixels have not changed.
   void feed_labels(const Batch& batch);
   /// Sets what a training step takes from its number, which counts from 0: the learning rate, the
   /// moving average's share, and the dropout masks of its first micro-batch.
@@ -56,14 +58,14 @@ class Engine final : public OptimizerHost {
   /// Asks for the results of the pass that was started last. The next batch may be fed meanwhile.
   void request_results(Pass pass) { readback_for(pass).start(); }
 
-  // These wait for the last step.
-  /// What request_results() asked for.
+  // These wait until the device has finished what was started.
+  /// Returns what request_results() asked for.
   [[nodiscard]] StepResults await_results(Pass pass);
   [[nodiscard]] StepResults results(Pass pass) {
     request_results(pass);
     return await_results(pass);
   }
-  /// Steps whose gradients overflowed under loss scaling, and which therefore changed nothing.
+  /// Counts the steps that changed nothing, because their gradients overflowed under loss scaling.
   [[nodiscard]] Index skipped_steps();
 
   void write(std::string_view buffer, Index offset, std::span<const float> values) override;
@@ -87,7 +89,7 @@ class Engine final : public OptimizerHost {
   std::vector<float> per_sample_;
   std::vector<float> per_logit_;
   std::vector<std::byte> converted_;
-  /// By segment.
+  /// For each segment of the flat buffers, the weight decay that counts in the loss.
   std::vector<double> decay_in_loss_;
   std::unique_ptr<Readback> learning_results_, inference_results_;
   std::vector<float> losses_, logits_;

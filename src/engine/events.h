@@ -29,7 +29,7 @@ struct Placement {
   Index threads = 0;
 };
 
-/// What ran, on what.
+/// Which model ran on which device, for headings and results.
 struct RunSummary {
   std::string model;
   Index parameters = 0;
@@ -39,12 +39,12 @@ struct RunSummary {
   DeviceInfo device;
   Index ranks = 1;
   Index global_batch_size = 1;
-  /// Empty for a single process.
+  /// This is empty for a single process.
   std::vector<Placement> placements = {};
-  /// Absent if the images are synthetic.
+  /// This is absent if the images are synthetic.
   std::optional<DataSummary> data = {};
   bool new_head = false;
-  /// Absent unless some are frozen.
+  /// This is absent unless --freeze leaves some parameters untrained.
   std::optional<Index> trained_parameters = {};
   /// The precision is the device's choice and not the user's.
   bool auto_precision = false;
@@ -70,10 +70,10 @@ struct Scores {
   double top5 = 0;
 };
 
-/// Where a rank's step went.
+/// How the seconds of a rank's step divide.
 struct RankTimes {
   double compute = 0;
-  /// Not hidden behind computing. It includes waiting for slower ranks.
+  /// This is the part that computing did not hide. It includes waiting for slower ranks.
   double communication = 0;
   double input = 0;
 
@@ -85,7 +85,7 @@ struct RankTimes {
   }
 };
 
-/// How many images of each class were taken for each class.
+/// The confusion matrix: how many images of each true class were predicted as each class.
 struct Confusion {
   struct Tally {
     Index images = 0;
@@ -96,11 +96,11 @@ struct Confusion {
     }
   };
 
-  /// Past this, the whole matrix is not written out.
+  /// With more classes than this, results leave out the whole matrix.
   static constexpr Index most_classes_shown = 2048;
 
   std::vector<std::string> classes;
-  /// By true and by predicted class, without the zeros.
+  /// The key is the true class and the predicted one. Cells of zero are left out.
   std::map<std::pair<Index, Index>, Index> counts = {};
 
   [[nodiscard]] std::vector<Index> row(Index label) const;
@@ -119,11 +119,11 @@ namespace event {
 
 struct Warning {
   std::string text;
-  /// Other ranks do not have the same to say.
+  /// The warning concerns this rank alone, so a rank other than 0 prints it too.
   bool of_one_rank = false;
 };
 
-/// Of long work other than training.
+/// How far long work other than training has come, such as indexing or downloading.
 struct Progress {
   std::string work;
   Index done = 0;
@@ -136,9 +136,9 @@ struct TrainingStarted {
   Index val_images = 0;
   Index epochs = 0;
   Index steps = 0;
-  /// Empty except on rank 0, and under --no-save.
+  /// The run's folder. It is empty on ranks other than 0, and under --no-save.
   std::filesystem::path out;
-  /// What an earlier start has done.
+  /// A resumed run begins with these counts.
   Index steps_done = 0;
   Index epochs_done = 0;
 };
@@ -152,9 +152,9 @@ struct StepFinished {
   double learning_rate = 0;
   /// The part of the loss that --loss-with-decay adds.
   double decay_loss = 0;
-  /// With --train-accuracy.
+  /// This is filled only under --train-accuracy.
   Hits accuracy = {};
-  /// Of this rank's images alone.
+  /// These three cover this rank's images alone, where those above cover all ranks'.
   double own_loss = 0;
   Hits own_accuracy = {};
   RankTimes own_times = {};
@@ -164,7 +164,7 @@ struct ScoringStarted {
   Index step = 0;
 };
 
-/// On this rank.
+/// This rank has finished a batch of validation or prediction.
 struct BatchScored {
   Index batch = 0;
   double seconds = 0;
@@ -178,7 +178,7 @@ struct Scored {
   const Confusion* confusion = nullptr;
 };
 
-/// On rank 0 alone.
+/// Only rank 0 sends this.
 struct CheckpointSaved {
   Index step = 0;
   std::filesystem::path file;
@@ -187,14 +187,14 @@ struct CheckpointSaved {
 struct EpochFinished {
   Index epoch = 0;
   Index step = 0;
-  /// The mean over the epoch's steps.
+  /// This is the mean over the epoch's steps.
   double train_loss = 0;
   double learning_rate = 0;
   double images_per_second = 0;
   /// The share of the steps' time in which nothing computed for want of images.
   double input_wait = 0;
   std::optional<Scores> validation;
-  /// With --train-accuracy, the mean over the epoch's steps.
+  /// Under --train-accuracy, this is the mean over the epoch's steps.
   std::optional<Hits> accuracy = {};
 };
 

@@ -1,3 +1,7 @@
+// The one loop that runs steps, for training, evaluation and benchmarks alike. For each batch it
+// starts the compiled program, queues the copy of the results, loads and uploads the next batch
+// while the device is busy, and only then waits. So a GPU never waits for the host between steps
+// unless the input is too slow, and the host waits once a batch.
 #pragma once
 
 #include <functional>
@@ -8,28 +12,28 @@
 
 namespace residua {
 
-/// Gives a batch by its number, which is the step's unless a step takes several. It must stay valid
-/// while the next is asked for. Giving the same object twice in a row means that it has not
-/// changed, and it is not sent to the device again.
+/// Returns a batch by its number, which is the step's unless --accumulate gives a step several. The
+/// batch must stay valid while the next one is asked for. Returning the same object twice in a row
+/// means that it has not changed, and it is not uploaded again.
 using BatchSource = std::function<const Batch&(Index batch)>;
 
 /// This rank's part of a step.
 struct StepOutcome {
   Index step;
-  /// Its last one.
+  /// This is the last of the step's micro-batches.
   const Batch* batch = nullptr;
-  /// Of a training step: the mean loss over its readable images, and their number.
+  /// These three belong to a training step. `loss` is the mean over the readable `images`.
   double learning_rate = 0;
   double loss = 0;
   double images = 0;
-  /// The part of the loss that is weight decay's, and the hits, if the engine tells them.
+  /// The engine gives these two only if its spec asks. `decay_loss` is already part of `loss`.
   double decay_loss = 0;
   Hits hits = {};
-  /// Of any other step.
+  /// Only a step that does not train has logits.
   std::span<const float> logits = {};
-  /// With the loading of its batches.
+  /// This includes the loading of the step's batches.
   double seconds = 0;
-  /// The part of that in which the device only waited for other ranks.
+  /// This is the part of `seconds` in which the device only waited for other ranks.
   double communication_seconds = 0;
 
   [[nodiscard]] RankTimes split(double input_seconds) const {
@@ -37,8 +41,8 @@ struct StepOutcome {
   }
 };
 
-/// The one loop, for training, evaluation and benchmarks. It loads each batch while the device is
-/// busy with the one before. After each step, `go_on` may end it.
+/// Runs `pass` for each of `steps`, and tells `on_step` the outcome. Before each step, `go_on` may
+/// end the loop.
 void run_steps(Engine& engine, Pass pass, Range steps, const BatchSource& source,
                const Schedule& schedule, const std::function<void(const StepOutcome&)>& on_step,
                const std::function<bool()>& go_on = {});

@@ -9,11 +9,12 @@
 namespace residua {
 namespace {
 
-/// The largest batch up to `most` for which `fits` holds, or 0. It must hold for all smaller ones.
+/// Bisects for the largest batch up to `most` that `fits`, or returns 0. Every smaller batch must
+/// fit too.
 template <class Fits>
 Index largest_batch(Index most, const Fits& fits) {
   Index known = 0;
-  // Batch norm may need two images, so one alone is never tried in passing.
+  // Batch norm may refuse a single image, so the search starts at two.
   if (most < 2 || !fits(2)) return known;
   for (known = 2; known < most;) {
     const Index middle = known + divide_up(most - known, 2);
@@ -45,8 +46,8 @@ void append_gradients(Graph& graph, const Network& network, const ProgramSpec& s
 Index bytes_needed(Backend& backend, const Network& network, const ProgramSpec& spec,
                    Index available_bytes) {
   const std::vector<Graph> graphs = build_graphs(network, spec);
-  // Beside the plan: generated code, the loaders' batches, and the weights while saved or as
-  // packed for inference.
+  // The memory plan leaves out generated code, the loaders' batches, and the copies of the weights
+  // that are made for saving or packed for inference.
   Index overhead = Index{128} << 20;
   if (const auto optimizer = spec.optimizer(network))
     overhead += optimizer->workspace_bytes(backend.shares_host_memory());
@@ -96,7 +97,7 @@ std::vector<Graph> build_graphs(const Network& network, const ProgramSpec& spec)
 
 Index largest_batch_that_fits(Backend& backend, const Network& network, ProgramSpec spec,
                               Index most, Index available_bytes) {
-  // With a margin, because free memory drifts before the batch is tried.
+  // A margin of 1% is left, because free memory drifts before the batch is tried.
   const Index room = available_bytes - available_bytes / 100;
   return largest_batch(most, [&](Index batch_size) {
     spec.batch_size = batch_size;

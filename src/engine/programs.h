@@ -1,3 +1,5 @@
+// Builds the graphs that a run needs, one for each pass, and tells how much memory they would take
+// before any is allocated.
 #pragma once
 
 #include <algorithm>
@@ -13,13 +15,13 @@ namespace residua {
 
 /// How labels become the loss's targets.
 struct Targets {
-  /// The share that is spread evenly over all classes.
+  /// Label smoothing spreads this share of each target evenly over all classes.
   double smoothing = 0;
-  /// Empty if all are 1.
+  /// This is empty if all classes weigh 1.
   std::vector<double> class_weights = {};
 };
 
-/// Which programs a run needs.
+/// Everything that decides a run's programs, apart from the network and the device.
 struct ProgramSpec {
   std::vector<Pass> passes;
   Precision precision = Precision::fp32;
@@ -28,11 +30,11 @@ struct ProgramSpec {
   UpdateSpec update = {};
   DataParallel parallel = {};
   Targets targets = {};
-  /// Of dropout.
+  /// This seeds the dropout masks.
   std::uint64_t seed = 0;
-  /// Training steps read their logits, to tell their accuracy.
+  /// Training steps also read back their logits, for --train-accuracy.
   bool counts_hits = false;
-  /// The loss is so many times the mean over all ranks' images.
+  /// The loss is this factor times the mean over all ranks' images.
   double loss_factor = 1;
 
   /// Makes the ranks' gradients add up, their weight decay included.
@@ -49,16 +51,17 @@ struct ProgramSpec {
   [[nodiscard]] std::unique_ptr<Optimizer> optimizer(const Network& network) const;
 };
 
-/// A graph for each of all passes. A training pass goes on through the backward pass and the
-/// update.
+/// Returns a graph for each of all_passes(). That of Pass::training holds the forward pass, the
+/// backward pass with its all-reduces, and the update.
 [[nodiscard]] std::vector<Graph> build_graphs(const Network& network, const ProgramSpec& spec);
 
-/// The most memory that the programs may take, whichever kernels are chosen. It is exact up to
-/// `available_bytes`, and beyond that a lower bound.
+/// Returns the most memory that the programs may take, whichever kernels are chosen. A result above
+/// `available_bytes` is only a lower bound, since planning stops there.
 [[nodiscard]] Index bytes_needed(Backend& backend, const Network& network, const ProgramSpec& spec,
                                  Index available_bytes);
 
-/// Up to `most`, whatever the spec's own batch size. Zero if not even two images fit.
+/// Searches up to `most`, and ignores the spec's own batch size. It returns 0 if not even two
+/// images fit.
 [[nodiscard]] Index largest_batch_that_fits(Backend& backend, const Network& network,
                                             ProgramSpec spec, Index most, Index available_bytes);
 
@@ -67,7 +70,7 @@ struct ProgramSpec {
 [[nodiscard]] std::optional<Problem> lack_of_memory(Backend& backend, const Network& network,
                                                     const ProgramSpec& spec, Index available_bytes);
 
-/// Throws that error.
+/// Throws the error of lack_of_memory(), if there is one.
 void check_fits(Backend& backend, const Network& network, const ProgramSpec& spec,
                 Index available_bytes);
 

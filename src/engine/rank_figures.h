@@ -11,14 +11,15 @@
 namespace residua {
 
 [[nodiscard]] std::vector<RankTimes> gather_times(World& world, const RankTimes& own);
-/// Sample by sample.
+/// Returns, for each position, the largest of the ranks' times.
 [[nodiscard]] std::vector<double> slowest_of_ranks(World& world, std::vector<double> own);
-/// For each name, the different values with commas between. None may hold a line's end.
+/// Returns, for each name, the ranks' distinct values between commas. No value may hold a newline.
 [[nodiscard]] std::map<std::string, std::string> with_other_ranks_values(
     World& world, const std::map<std::string, std::string>& own);
-/// This rank's passed checks, and every rank's failed ones under its name.
+/// Returns this rank's passed checks, and every rank's failed ones with that rank's name.
 [[nodiscard]] std::vector<Check> with_other_ranks_failures(World& world, std::vector<Check> own);
-/// `images` counts all ranks'. Ranks `on_host` processors read the same counters, which count once.
+/// `images` is the total over all ranks. If they compute `on_host` processors, the ranks of a host
+/// read the same counters, which are then counted once.
 [[nodiscard]] EnergyUse gather_energy(World& world, const Consumption& own, bool on_host,
                                       Index images);
 /// Returns the positions of the images that any rank has skipped.

@@ -25,11 +25,11 @@ constexpr const char* notes_key = "residua.checkpoint";
 constexpr const char* checksum_key = "residua.checksum";
 constexpr const char* average_prefix = "state.average.";
 
-/// The buffers that are saved whole, with their lengths.
+/// These small buffers are saved whole, and not variable by variable. Each has its length.
 constexpr std::array<std::pair<std::string_view, Index>, 2> counters{
     {{buffer::loss_scale, op::LossScaleField::count}, {buffer::updates, 1}}};
 
-/// Calls `visit(key, member)` for the members that are always there.
+/// Calls `visit(key, member)` for the members of Progress that every checkpoint has.
 template <class P, class Visit>
 void for_each_member(P& progress, const Visit& visit) {
   visit("step", progress.step);
@@ -46,7 +46,8 @@ void for_each_member(P& progress, const Visit& visit) {
   visit("last_epoch_loss", progress.last_epoch.train_loss);
 }
 
-/// Of all but the checksum itself, in the order of the names.
+/// Returns the CRC-32C of all metadata but the checksum itself, and then of the tensors, each in
+/// the order of their names.
 template <class Tensors>
 std::string checksum_of(Metadata metadata, const Tensors& values_by_name) {
   metadata.erase(checksum_key);

@@ -35,7 +35,7 @@ fs::path create_run_folder(std::optional<std::string> requested, const std::stri
 fs::path notes_file(const RunFolder& folder) { return folder.checkpoints() / "identity.json"; }
 fs::path version_1_file(const RunFolder& folder) { return folder.checkpoints() / "recipe.txt"; }
 
-/// A config.yaml that a person wrote is about to be replaced by the run's own.
+/// Keeps a copy of a config.yaml that a person wrote, which the run's own is about to replace.
 void set_aside_foreign_config(const RunFolder& folder, const EventSink& sink) {
   std::error_code ignored;
   if (!fs::is_regular_file(folder.config(), ignored)) return;
@@ -46,7 +46,7 @@ void set_aside_foreign_config(const RunFolder& folder, const EventSink& sink) {
                                   folder.config().string(), copy.filename().string())});
 }
 
-/// What a killed job left where the file system has no nameless files.
+/// Removes the temporary files that a killed job leaves on a file system without O_TMPFILE.
 void remove_partial_files(const fs::path& folder) {
   for (const std::string& name : list_folder(folder).files) {
     std::error_code ignored;
@@ -63,7 +63,8 @@ std::optional<SavedCheckpoint> newest_checkpoint(const RunFolder& folder, const 
   std::optional<SavedCheckpoint> found;
   for (const Index step : std::views::reverse(steps)) {
     const auto damage = data_error_from([&] {
-      // One that cannot be read just now is not damaged, and must not be passed over and deleted.
+      // A read error is not damage. It ends the run, or an intact checkpoint would be passed over
+      // and later pruned.
       const fs::path path = folder.checkpoint(step);
       SafetensorsFile file(read_file(path, Index{64} << 30, ErrorKind::failure), path.string());
       CheckpointNotes notes = check_checkpoint(file);
@@ -106,7 +107,7 @@ void ClaimedFolder::prune(Index step, Index kept) const {
   }
 }
 
-// Where the file system has no locks, it goes on without.
+// On a file system without locks, flock fails in another way and the run goes on unlocked.
 void ClaimedFolder::lock() {
   lock_ = Descriptor(open((folder.path / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
   // A job that was just killed may take a moment to let go.

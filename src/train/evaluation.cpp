@@ -35,7 +35,7 @@ void for_each_image(Engine& engine, Loader& loader, const EventSink& sink,
       [&](Index step) -> const Batch& { return loader.load(step); }, {}, on_step);
 }
 
-/// What a logit less this is the logarithm of its probability.
+/// Returns log(sum(exp(logits))). A logit minus this is the logarithm of its probability.
 double log_normalizer(Logits logits) {
   const double largest = std::ranges::max(logits);
   double total = 0;
@@ -43,7 +43,7 @@ double log_normalizer(Logits logits) {
   return largest + std::log(total);
 }
 
-/// A tie goes to the earlier class.
+/// Returns the `count` likeliest classes. A tie goes to the earlier class.
 std::vector<Guess> likeliest(Logits logits, Index count, const std::vector<std::string>& classes) {
   std::vector<int> order(logits.size());
   std::iota(order.begin(), order.end(), 0);

@@ -10,7 +10,7 @@ namespace residua {
 [[nodiscard]] Scores evaluate(Engine& engine, Loader& loader, const EventSink& sink,
                               Confusion* confusion = nullptr);
 
-/// A prediction for each readable image, in the set's order. Logits are kept only if asked for.
+/// Returns a prediction for each readable image, in the set's order.
 [[nodiscard]] std::vector<Prediction> predict_images(const RunSetup& setup, Engine& engine,
                                                      const ImageSet& set, bool keep_logits);
 

@@ -5,7 +5,7 @@
 #include "graph/network.h"
 #include "weights/model_card.h"
 
-// A folder with a model in two forms: model.safetensors and model.onnx.
+// Writes the folder of --export, which holds a model as model.safetensors and as model.onnx.
 namespace residua {
 
 /// Makes the folder. It refuses one that holds a run, unless that is `own_run`.

@@ -80,14 +80,15 @@ class Training {
                                   : std::vector{Pass::training};
   }
 
-  // Only rank 0 needs to see the folder.
+  // Only rank 0 touches the folder, so the others need not share its file system.
   void claim_folder() {
     const CheckpointNotes notes = notes_from_text(world_.from_leader([&] {
       folder_ = claimed_.emplace(setup_).folder;
       return notes_as_text(claimed_->checkpoint ? claimed_->checkpoint->notes : CheckpointNotes{});
     }));
     progress_ = notes.progress;
-    // A run that is extended may have ended in mid-epoch, and one that is cut may be past its end.
+    // Under --extend the length may have changed. A run that ended in mid-epoch reopens that epoch,
+    // and one that is now past its end counts as finished.
     if (progress_.step < schedule_.total_steps && !progress_.reached_target) {
       progress_.closed_epochs =
           std::min(progress_.closed_epochs, progress_.step / steps_per_epoch_);
@@ -127,7 +128,8 @@ class Training {
     write_file_atomically(folder_.config(), {config_as_yaml(saved)});
   }
 
-  // A GPU's convolutions come from a library and a driver that no test of ours has met.
+  // A GPU's convolutions come from the site's library and driver, which no test of ours has met. So
+  // one step is checked against the reference and then undone.
   void audit_first_step() {
     const Batch& batch = loader_->load(progress_.step * settings_.batch.accumulate);
     require_sound_training_step(*engine_, batch, progress_.step, schedule_.rate_at(progress_.step));
@@ -139,14 +141,15 @@ class Training {
     return {first, std::min(first + steps_per_epoch_, schedule_.total_steps)};
   }
 
-  /// The first of --eval-at-steps from `step` on.
+  /// Returns the first of --eval-at-steps from `step` on, or max_steps if there is none.
   [[nodiscard]] Index next_scoring(Index step) const {
     const std::vector<double>& steps = settings_.length.eval_at_steps;
     const auto next = std::ranges::lower_bound(steps, static_cast<double>(step));
     return next == steps.end() ? max_steps : static_cast<Index>(std::ceil(*next));
   }
 
-  /// False if it was asked to stop.
+  /// Trains to the end of the open epoch, pausing at --eval-at-steps. It returns false if a signal
+  /// or the time limit stopped it before.
   bool train_open_epoch() {
     bool go_on = true;
     while (go_on && progress_.step < open_epoch().end) {
@@ -163,7 +166,8 @@ class Training {
     return go_on || progress_.step == schedule_.total_steps;
   }
 
-  // One sum tells every rank the loss, and whether any of them wants to save or stop.
+  // One all-reduce tells every rank the loss, and whether any rank wants to save or stop, so that
+  // all do so after the same step. The result is false to stop.
   bool after_step(const StepOutcome& step) {
     const bool out_of_time = seconds_since_process_start() >= settings_.length.time_limit;
     const double waited =
@@ -199,7 +203,7 @@ class Training {
                                     step.learning_rate, step.decay_loss, accuracy, step.loss,
                                     step.hits.over(std::max(step.images, 1.0)), times});
     checkpoint_due_ = save > 0 || cadence_.due_at(Cadence::Unit::steps, progress_.step);
-    // At a pause it waits for the scores.
+    // If validation comes next, the checkpoint waits for it, so that resuming cannot skip it.
     if (checkpoint_due_ && stop == 0 && progress_.step < pause_) save_checkpoint();
     return stop == 0;
   }
@@ -303,7 +307,7 @@ class Training {
   std::optional<Loader> loader_;
   std::optional<Loader> validation_;
   Stopwatch since_checkpoint_;
-  /// The step after which it next scores or closes an epoch.
+  /// Training next pauses after this step, to validate or to close the epoch.
   Index pause_ = 0;
   Scores scores_;
   bool checkpoint_due_ = false;

@@ -32,7 +32,8 @@ TEST(Library, RefusesSettingsThatItWouldIgnore) {
     return error_from(ErrorKind::usage, [&] { train(tiny, data, std::nullopt, settings); });
   };
   EXPECT_THAT(refusal({{"epoch", "1"}}), HasSubstr("Did you mean epochs?"));
-  EXPECT_THAT(refusal({{"data", "x"}}), HasSubstr("does not apply"));
+  for (const std::string name : {"data", "serve", "interval", "json"})
+    EXPECT_THAT(refusal({{name, "1"}}), HasSubstr("setting " + name + ": does not apply"));
 }
 
 }  // namespace

@@ -106,6 +106,14 @@ TEST_F(ClusterView, ListsMakeASweepWhoseRunsCompareOneByOne) {
   expect_error("bench --batch-size 1,2,3,4 --image-size 8,9,10 --repeat 100", 2, "1000 runs");
 }
 
+TEST_F(ClusterView, ASweepSkipsOnlyWhatLacksMemory) {
+  const std::string sweep = "bench --model resnet20 --steps 1 --device cpu ";
+  EXPECT_EQ(result_of(sweep + "--image-size 32 --batch-size 2,1000000")["skipped"].size(), 1U);
+  const ProgramRun refused = run(sweep + "--image-size 4 --batch-size 2,1");
+  EXPECT_EQ(refused.exit_code, 2);
+  EXPECT_THAT(refused.err, HasSubstr("batch norm would see one value"));
+}
+
 TEST_F(ClusterView, DiagnoseHoldsADeviceToItsBaselineAndTakesItsWorkload) {
   const std::string flags = " --rounds 3 --device cpu --threads 1 --out found --json -";
   scratch.write("fast.json", timed(1e-12).dump());

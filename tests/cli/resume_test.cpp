@@ -117,6 +117,31 @@ TEST_F(Resume, OnlyTheSameRecipeAndData) {
   expect_error(elsewhere, 2, "the training split is 36 images");
 }
 
+TEST_F(Resume, TakesWhatIsLeftOutFromTheCheckpoint) {
+  const std::string flags =
+      " --precision bf16 --accumulate 3 --optimizer adam --mixup 0.4 --val-images 5";
+  ASSERT_EQ(run(into("parts") + flags + " --time-limit 0").exit_code, 75);
+  const json resumed = result_of("train --out parts");
+  EXPECT_EQ(resumed["precision"], "bf16");
+  EXPECT_EQ(resumed["val_images"], 5);
+  expect_as_unbroken("parts", flags);
+  expect_error("train --out parts --mixup 0", 2, "mixup is 0.4 there and 0 now");
+}
+
+TEST_F(Resume, ABatchSizeReplacesTheEarlierAccumulation) {
+  ASSERT_EQ(run(into("run") + " --accumulate 3 --time-limit 0").exit_code, 75);
+  EXPECT_EQ(result_of("train --out run --batch-size 12")["global_batch_size"], 12);
+}
+
+TEST_F(Resume, ExtendKeepsTheWarmUpThatTheFirstLengthChose) {
+  const std::string train = "train --data data --image-size 12 --batch-size 12 --out run --epochs ";
+  result_of(train + "2");
+  expect_error(train + "4", 2, "epochs is 2 there and 4 now");
+  EXPECT_EQ(result_of(train + "4 --extend")["steps"], 12);
+  EXPECT_THAT(scratch.read("run/config.yaml"),
+              ::testing::AllOf(HasSubstr("\nepochs: 4\n"), HasSubstr("\nwarmup-epochs: 0.2\n")));
+}
+
 TEST_F(Resume, AHandWrittenConfigInTheFolderIsKept) {
   scratch.write("run/config.yaml", "lr: 0.2  # mine\n");
   result_of(into("run") + " --config run/config.yaml");

@@ -40,6 +40,48 @@ class SmallResNet : public ::testing::Test {
   Network network{model_named("resnet20").architecture, batch.shape, 4};
 };
 
+TEST(Hits, CountTheFirstFiveOfManyClasses) {
+  const std::array<float, 8> logits{3, 8, 1, 6, 4, 7, 4, 2};
+  // Classes 4 and 6 tie for the fourth place, which goes to the earlier. Class 0 is sixth.
+  const std::array<double, 8> in_top5{0, 1, 0, 1, 1, 1, 1, 0};
+  for (Index label = 0; label < std::ssize(logits); ++label) {
+    Hits hits;
+    hits.count(logits, label);
+    EXPECT_EQ(hits.top1, label == 1 ? 1 : 0) << label;
+    EXPECT_EQ(hits.top5, in_top5.at(label)) << label;
+  }
+}
+
+TEST(Dropout, AnImagesMaskDoesNotDependOnHowTheBatchIsDivided) {
+  constexpr Index width = 100;
+  const Network network(
+      [](Value x, int classes) { return dropout(linear(x, "fc", {.outputs = classes}), 0.5); },
+      {1, 1, 1, 1}, width);
+  const auto backend = make_cpu_backend();
+  // Returns the masks that the loop draws for each micro-batch of step 3.
+  const auto masks = [&](Index batch_size, DataParallel parallel) {
+    Engine engine(*backend, network,
+                  {.passes = {Pass::training}, .batch_size = batch_size, .parallel = parallel});
+    const Batch batch = synthetic_batch({batch_size, 1, 1, 1}, width, 1);
+    const auto mask = [&] { return engine.runtime().contents(layer::Dropout{}.mask_buffer()); };
+    std::vector<std::string> drawn;
+    // The loop asks for a batch just after it has started the one before.
+    run_steps(
+        engine, Pass::training, {3, 4},
+        [&](Index) -> const Batch& {
+          drawn.push_back(mask());
+          return batch;
+        },
+        {}, [&](const StepOutcome&) { drawn.push_back(mask()); });
+    return std::vector(drawn.begin() + 1, drawn.end());
+  };
+  const std::string whole = masks(4, {}).front();
+  const std::vector<std::string> halves = masks(2, {.batches_per_update = 2});
+  EXPECT_NE(halves.at(0), halves.at(1));
+  EXPECT_EQ(halves[0] + halves[1], whole);
+  EXPECT_EQ(masks(2, {.ranks = 2, .rank = 1}).front(), halves[1]);
+}
+
 TEST(Dropout, KeepsTheMeanAndDrawsEachStepsMaskFromItsNumber) {
   constexpr Index width = 4000;
   const Network network(

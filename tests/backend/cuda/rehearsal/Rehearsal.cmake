@@ -31,9 +31,4 @@ target_link_options(residua_rehearsal_tests PRIVATE "LINKER:-rpath,${cudnn_folde
                     "LINKER:-rpath-link,${cudnn_folder}")
 gtest_discover_tests(residua_rehearsal_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
-# This needs an MPI's launcher on PATH, and a `pytest` as the oracles do.
-add_test(NAME ranks.rehearsal COMMAND env "RESIDUA_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
-         "RESIDUA_CUDNN_FOLDER=${cudnn_folder}" PYTHONDONTWRITEBYTECODE=1
-         pytest -p no:cacheprovider -rs -q --durations 5 --confcutdir "${CMAKE_CURRENT_SOURCE_DIR}"
-         "${CMAKE_CURRENT_SOURCE_DIR}/ranks/rehearsal")
-set_tests_properties(ranks.rehearsal PROPERTIES LABELS ranks)
+residua_pytest(ranks.rehearsal ranks ranks/rehearsal ENVIRONMENT "RESIDUA_CUDNN_FOLDER=${cudnn_folder}")

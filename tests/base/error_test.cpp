@@ -1,0 +1,53 @@
+#include "base/error.h"
+
+#include "support/helpers.h"
+
+namespace residua::testing {
+namespace {
+
+void refuse_batch() {
+  fail_usage(for_option("batch-size", 512), "is too much for {}.", "my --lr file",
+             Remedy("Lower it, or --lr to {:.1f}.", 0.25));
+}
+
+Problem problem_from(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return problem_of(error);
+  }
+  return {};
+}
+
+TEST(Errors, KeepTheirPartsAlsoAcrossProcesses) {
+  const std::string packed = pack_result([] {
+    refuse_batch();
+    return "";
+  });
+  const Problem problem = problem_from([&] { unpack_result(packed); });
+  EXPECT_EQ(problem.kind, ErrorKind::usage);
+  EXPECT_EQ(problem.subject.option, "batch-size");
+  EXPECT_EQ(problem.remedy.text(), "Lower it, or --lr to 0.2.");
+  EXPECT_EQ(problem.message(), error_from(ErrorKind::usage, refuse_batch));
+  EXPECT_EQ(unpack_result(pack_result([] { return std::string("a\0b", 3); })),
+            std::string("a\0b", 3));
+}
+
+TEST(Errors, RespellOurOptionsButNotTheUsersText) {
+  EXPECT_EQ(problem_from(refuse_batch).message({{"batch-size", "--batch_size"}, {"lr", "--rate"}}),
+            "--batch_size 512: is too much for my --lr file. Lower it, or --rate to 0.2.");
+}
+
+TEST(Errors, TakeTheirFileFromACaller) {
+  const Problem problem = problem_from([] {
+    try {
+      fail_data(Subject{.line = 7}, "is short.");
+    } catch (const Error& error) {
+      raise_in_file(error, "line.csv");
+    }
+  });
+  EXPECT_EQ(problem.message(), "line.csv, line 7: is short.");
+}
+
+}  // namespace
+}  // namespace residua::testing
