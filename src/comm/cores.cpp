@@ -15,7 +15,7 @@
 namespace residua {
 namespace {
 
-/// Room for 8,192 processors.
+/// An affinity mask with room for 8,192 processors.
 using Mask = std::array<cpu_set_t, 8>;
 
 int topology_of(int processor, const char* field) {
@@ -50,8 +50,8 @@ std::optional<std::string> confinement_warning(const std::vector<CoreList>& mask
   std::set<int> used;
   for (const CoreList& mask : masks) used.insert(mask.begin(), mask.end());
   const int online = online_processors();
-  constexpr std::size_t threads_of_a_core = 2;
-  if (masks.front().size() > threads_of_a_core || 2 * std::ssize(used) >= online)
+  constexpr std::size_t threads_per_core = 2;
+  if (masks.front().size() > threads_per_core || 2 * std::ssize(used) >= online)
     return std::nullopt;
   return fmt::format("the launcher confines the ranks on {} to {} of its {} processors. {}",
                      host_name(), used.size(), online,
@@ -63,22 +63,24 @@ std::optional<std::string> confinement_warning(const std::vector<CoreList>& mask
 
 CoreShare share_cores(const std::vector<CoreList>& masks, std::size_t own) {
   const CoreList& mine = masks[own];
-  double worth = 0;
+  // A processor that n ranks may use counts as 1/n for each of them.
+  double fair_share = 0;
   for (const int core : mine) {
-    worth += 1.0 / static_cast<double>(std::ranges::count_if(masks, [&](const CoreList& mask) {
-               return std::ranges::count(mask, core) > 0;
-             }));
+    fair_share += 1.0 / static_cast<double>(std::ranges::count_if(masks, [&](const CoreList& mask) {
+                    return std::ranges::count(mask, core) > 0;
+                  }));
   }
-  const Index equals = std::ranges::count(masks, mine);
-  const Index each = std::ssize(mine) / equals;
-  const bool only_equals =
-      std::abs(worth * static_cast<double>(equals) - static_cast<double>(mine.size())) < 1e-6;
-  if (!only_equals || each == 0) return {mine, std::max(static_cast<int>(worth + 1e-6), 1)};
-  // All get the same, because a step takes as long as its slowest rank.
+  const Index same_mask = std::ranges::count(masks, mine);
+  const Index each = std::ssize(mine) / same_mask;
+  const bool no_other_overlap = std::abs(fair_share * static_cast<double>(same_mask) -
+                                         static_cast<double>(mine.size())) < 1e-6;
+  if (!no_other_overlap || each == 0)
+    return {mine, std::max(static_cast<int>(fair_share + 1e-6), 1)};
+  // All get equally many, even if some stay idle, because a step takes as long as its slowest rank.
   const auto first =
       mine.begin() + std::ssize(mine) *
                          std::count(masks.begin(), masks.begin() + static_cast<Index>(own), mine) /
-                         equals;
+                         same_mask;
   return {{first, first + each}, static_cast<int>(each)};
 }
 

@@ -1,3 +1,4 @@
+// Shares a host's processors among its ranks, so that their threads do not compete.
 #pragma once
 
 #include <optional>
@@ -8,7 +9,7 @@
 
 namespace residua {
 
-/// Processors by their numbers, with those of one core and one socket next to each other.
+/// Processor numbers, ordered so that those of one core, and of one socket, are adjacent.
 using CoreList = std::vector<int>;
 
 struct CoreShare {
@@ -16,23 +17,24 @@ struct CoreShare {
   int threads = 1;
 };
 
-/// One rank's part of a host whose ranks may use `masks`. Ranks with the same mask divide it; where
-/// masks merely overlap, only the threads are shared out.
+/// Returns the share of the rank at index `own`, given the affinity masks of all the host's ranks.
+/// Ranks with the same mask divide it. Where masks only overlap, each rank keeps its mask and runs
+/// fewer threads.
 [[nodiscard]] CoreShare share_cores(const std::vector<CoreList>& masks, std::size_t own);
 
 struct CoreAssignment {
   CoreShare share;
-  /// Set if the launcher leaves most of the host idle.
+  /// This is set if the launcher's binding leaves most of the host idle.
   std::optional<std::string> warning;
-  /// Among the host's ranks.
+  /// This rank's index among the ranks on its host.
   int local_rank = 0;
 };
 
-/// Agrees with the host's other ranks on cores, and with `bind` moves this thread, and those that
-/// it starts later, onto its own.
+/// Agrees on cores with the host's other ranks. It is collective. With `bind`, it pins the calling
+/// thread, and those that it starts later, to this rank's cores.
 [[nodiscard]] CoreAssignment assign_cores(World& world, bool bind);
 
-/// As in "0-3,8".
+/// Formats the cores as ranges, as in "0-3,8".
 [[nodiscard]] std::string describe_cores(CoreList cores);
 
 }  // namespace residua

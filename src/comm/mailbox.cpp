@@ -6,25 +6,25 @@ namespace residua {
 
 void Mailbox::post(int rank, std::string text) {
   const std::scoped_lock lock(mutex_);
-  (rank == 0 ? unheard_[0] : waiting_) = std::move(text);
-  tell_listener();
+  (rank == 0 ? undelivered_[0] : queued_) = std::move(text);
+  deliver();
 }
 
 void Mailbox::listen(Listener listener) {
   const std::scoped_lock lock(mutex_);
   listener_ = std::move(listener);
-  tell_listener();
+  deliver();
 }
 
-// A piece's code is the length of the rest of its text, itself included.
+// A piece carries its bytes in `error`. Its `code` is the number of bytes left, its own included.
 void Mailbox::send_pieces(int rank, const std::function<bool(const Heartbeat&)>& send) {
   const std::scoped_lock lock(mutex_);
-  if (leaving_.empty()) leaving_.swap(waiting_);
-  while (!leaving_.empty()) {
-    Heartbeat piece{rank, Activity::posting, 0, static_cast<std::int32_t>(leaving_.size())};
-    const std::size_t length = leaving_.copy(piece.error.data(), piece.error.size());
+  if (sending_.empty()) sending_.swap(queued_);
+  while (!sending_.empty()) {
+    Heartbeat piece{rank, Activity::mail, 0, static_cast<std::int32_t>(sending_.size())};
+    const std::size_t length = sending_.copy(piece.error.data(), piece.error.size());
     if (!send(piece)) return;
-    leaving_.erase(0, length);
+    sending_.erase(0, length);
   }
 }
 
@@ -34,13 +34,13 @@ void Mailbox::receive_piece(const Heartbeat& piece) {
   std::string& text = arriving_[piece.rank];
   text.append(piece.error.data(), std::min(rest, piece.error.size()));
   if (rest > piece.error.size()) return;
-  unheard_[piece.rank] = std::exchange(text, {});
-  tell_listener();
+  undelivered_[piece.rank] = std::exchange(text, {});
+  deliver();
 }
 
-void Mailbox::tell_listener() {
+void Mailbox::deliver() {
   if (!listener_) return;
-  for (const auto& [rank, text] : std::exchange(unheard_, {})) listener_(rank, text);
+  for (const auto& [rank, text] : std::exchange(undelivered_, {})) listener_(rank, text);
 }
 
 }  // namespace residua

@@ -5,36 +5,39 @@
 #include <mutex>
 #include <string>
 
-#include "comm/stall.h"
+#include "comm/heartbeat.h"
 
 namespace residua {
 
-/// Texts from any rank to rank 0, which travel in pieces between the heartbeats. Nobody waits for
-/// one, so a silent rank holds up no other. Any thread may use it.
+/// Carries texts from any rank to rank 0, in pieces between the watchdog's heartbeats. Nobody waits
+/// for a text, so a silent rank holds up no other. Only a rank's latest text matters, and an older
+/// one may be dropped. Any thread may use the mailbox.
 class Mailbox {
  public:
   using Listener = std::function<void(int rank, const std::string& text)>;
 
-  /// It replaces a bulletin that has not begun to leave.
+  /// Queues `text` from this process, whose rank is `rank`. It replaces a text that is still
+  /// queued.
   void post(int rank, std::string text);
-  /// On rank 0. It is told at once each rank's last bulletin that nobody has heard. Once another
-  /// listener, or none, has replaced it, it is not running.
+  /// Sets rank 0's listener, which is at once given each rank's latest undelivered text. When this
+  /// returns, the previous listener is no longer running.
   void listen(Listener listener);
 
-  // For the thread that passes heartbeats.
-  /// Offers `send` piece after piece, until it takes no more.
+  // The watchdog's heartbeat thread calls these two.
+  /// Offers `send` one piece after another, until it returns false or nothing is left.
   void send_pieces(int rank, const std::function<bool(const Heartbeat&)>& send);
   void receive_piece(const Heartbeat& piece);
 
  private:
-  void tell_listener();
+  void deliver();
 
   std::mutex mutex_;
-  std::string waiting_;
-  std::string leaving_;
-  // By rank.
+  /// The next text to send, and what remains of the one that is being sent.
+  std::string queued_;
+  std::string sending_;
+  /// These hold, by sender, the text that is partly here and the last whole one.
   std::map<int, std::string> arriving_;
-  std::map<int, std::string> unheard_;
+  std::map<int, std::string> undelivered_;
   Listener listener_;
 };
 

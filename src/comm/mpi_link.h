@@ -1,11 +1,14 @@
 #pragma once
 
 #include "base/work_queue.h"
-#include "comm/mpi_loader.h"
 #include "comm/watchdog.h"
 #include "comm/world.h"
 
 namespace residua {
+
+/// Loads a site's own MPI module if there is one, and otherwise the launcher's MPI library and our
+/// module for its family. Neither is ever unloaded.
+[[nodiscard]] const ResiduaMpi& load_mpi(const LaunchEnvironment& launch);
 
 /// The MPI library, the one thread that makes its collective calls, and the watchdog over them.
 /// The calls are blocking ones, because MPI's non-blocking ones may not progress while we compute.
@@ -18,10 +21,11 @@ class MpiLink {
   void start(std::function<int(const ResiduaMpi&)> call, RankGroup group = {}, int root = 0) {
     last_ = queue_.submit(1, [this, group, root, call = std::move(call)](Index) {
       if (mpi.version > 1) mpi.select(group.handle, root);
-      if (call(mpi) != 0) watchdog.give_up();
+      if (call(mpi) != 0) watchdog.abort_after_mpi_error();
     });
   }
 
+  /// Waits until every queued call has returned.
   void wait() {
     if (last_) queue_.wait(last_);
   }

@@ -10,7 +10,8 @@
 namespace residua {
 namespace {
 
-std::string first_line_of(std::string_view text) {
+/// Cuts MPI's version text at its first comma or line break, and squeezes its blanks.
+std::string short_version(std::string_view text) {
   std::string line(text.substr(0, text.find_first_of("\n,")));
   std::ranges::replace(line, '\t', ' ');
   const auto repeats =
@@ -24,15 +25,16 @@ std::string first_line_of(std::string_view text) {
 RankSession::RankSession(double stall_timeout) {
   const std::optional<LaunchEnvironment> launch = find_launch_environment();
   if (!launch) return;
-  if (!launch->refusal.empty()) fail_usage("{}", launch->refusal);
-  setenv("MPICH_MAX_THREAD_SAFETY", "multiple", /*replace=*/0);  // For Cray's.
+  if (launch->refusal) raise_problem(*launch->refusal);
+  // Cray's MPICH grants MPI_THREAD_MULTIPLE only if this is set.
+  setenv("MPICH_MAX_THREAD_SAFETY", "multiple", /*replace=*/0);
   link_ = std::make_unique<MpiLink>(*launch, stall_timeout, mailbox_);
   int size = 0;
   int threaded = 0;
   int status = 0;
   link_->start([&](const ResiduaMpi& mpi) {
     status = mpi.start(&world_.rank_, &size, &threaded);
-    world_.mpi_library_ = first_line_of(mpi.library());
+    world_.mpi_library_ = short_version(mpi.library());
     return 0;
   });
   link_->wait();

@@ -57,9 +57,9 @@ void start_timeline(World& world) {
 }
 
 void record_span(Track track, const char* name, double seconds) {
-  constexpr std::size_t most_spans = 100'000;
+  constexpr std::size_t max_spans = 100'000;
   const std::scoped_lock lock(timeline.mutex);
-  if (timeline.clock && timeline.spans.size() < most_spans)
+  if (timeline.clock && timeline.spans.size() < max_spans)
     timeline.spans.push_back({track, name, timeline.clock->seconds(), seconds});
 }
 

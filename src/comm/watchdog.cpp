@@ -4,31 +4,91 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <ctime>
+#include <fstream>
 #include <numeric>
 #include <utility>
 
+#include "base/cache.h"
+#include "base/environment.h"
+#include "base/machine.h"
 #include "base/stopwatch.h"
 #include "base/text.h"
-#include "comm/roll_call.h"
 
 namespace residua {
 namespace {
 
 using namespace std::chrono_literals;
 
-/// How long a rank that has failed waits for the others to fail too.
+/// A rank that has failed waits this many seconds for the others, so that a shared error is printed
+/// once.
 constexpr double failure_grace = 2;
+/// A job that has failed gets this many seconds to leave MPI.
 constexpr double exit_grace = 5;
 /// A healthy MPI can take a few seconds to start.
-constexpr double least_start_timeout = 5;
+constexpr double min_start_timeout = 5;
 
 bool failed(const Peer& peer) { return peer.last.error.front() != '\0'; }
 
 void print_error(const std::string& text) {
   const std::string line = fmt::format("error: {}\n", printable(text));
-  // Not through stdio, whose lock a stuck thread may hold.
+  // This bypasses stdio, whose lock a stuck thread may hold.
   std::ignore = write(STDERR_FILENO, line.data(), line.size());
 }
+
+/// Returns " on HOST" if `residua launch` has listed the hosts or all ranks are on this one, and
+/// otherwise an empty text.
+std::string host_suffix(int rank, int size) {
+  const std::string listed = variable("RESIDUA_HOSTS").value_or("");
+  Index first = 0;
+  for (const std::string_view entry : split(listed, ',')) {
+    const std::size_t colon = entry.find(':');
+    first += parse_integer(entry.substr(colon + 1)).value_or(0);
+    if (rank < first) return " on " + std::string(entry.substr(0, colon));
+  }
+  const bool all_here = number_variable("OMPI_COMM_WORLD_LOCAL_SIZE") == size ||
+                        number_variable("MPI_LOCALNRANKS") == size ||
+                        number_variable("SLURM_JOB_NUM_NODES") == 1;
+  return all_here ? " on " + host_name() : "";
+}
+
+/// Finds the missing ranks when MPI does not start, and so cannot be asked. A rank that has waited
+/// long leaves a time stamp in the cache, which the nodes of most clusters share.
+class StartupMarkers {
+ public:
+  explicit StartupMarkers(const LaunchEnvironment& launch) : launch_(launch) {
+    std::getline(std::ifstream("/proc/self/cmdline"), job_);
+    job_ += job_identity();
+  }
+
+  void mark_own_rank() const {
+    write_cached(topic, key_of(launch_.rank), {std::to_string(std::time(nullptr))});
+  }
+
+  /// Returns a sentence about the ranks that have left no marker in the last `seconds`.
+  [[nodiscard]] std::string describe_missing(double seconds) const {
+    constexpr std::size_t max_named = 8;
+    const double since = static_cast<double>(std::time(nullptr)) - seconds;
+    std::vector<std::string> missing;
+    const int size = launch_.size.value_or(0);
+    for (int rank = 0; rank < size && missing.size() < max_named; ++rank) {
+      const auto when = parse_real(read_cached(topic, key_of(rank)).value_or(""));
+      if (rank != launch_.rank && when.value_or(0) < since)
+        missing.push_back(fmt::format("rank {}{}", rank, host_suffix(rank, size)));
+    }
+    if (missing.empty())
+      return "The ranks are running, but MPI cannot connect them; check the network.";
+    return fmt::format("There is no sign of {}.", join(missing, ", "));
+  }
+
+ private:
+  static constexpr const char* topic = "starts";
+
+  [[nodiscard]] std::string key_of(int rank) const { return fmt::format("{} {}", job_, rank); }
+
+  const LaunchEnvironment& launch_;
+  std::string job_;
+};
 
 }  // namespace
 
@@ -39,7 +99,7 @@ Watchdog::Watchdog(const ResiduaMpi& mpi, LaunchEnvironment launch, double timeo
       timeout_(timeout),
       parent_(getppid()),
       mailbox_(mailbox),
-      judge_([this] { judge(); }) {}
+      monitor_thread_([this] { monitor(); }) {}
 
 Watchdog::~Watchdog() {
   {
@@ -47,8 +107,8 @@ Watchdog::~Watchdog() {
     closing_ = true;
   }
   changed_.notify_all();
-  if (messenger_.joinable()) messenger_.join();
-  judge_.join();
+  if (heartbeat_thread_.joinable()) heartbeat_thread_.join();
+  monitor_thread_.join();
 }
 
 void Watchdog::begin_heartbeats(int rank, const std::vector<std::string>& names) {
@@ -56,7 +116,7 @@ void Watchdog::begin_heartbeats(int rank, const std::vector<std::string>& names)
   rank_ = rank;
   for (const std::string& name : names) peers_.push_back({name});
   peers_[rank].last.rank = rank;
-  messenger_ = std::thread([this] { pass_heartbeats(); });
+  heartbeat_thread_ = std::thread([this] { exchange_heartbeats(); });
 }
 
 Activity Watchdog::set_activity(Activity activity) {
@@ -82,56 +142,60 @@ ExitStatus Watchdog::end(const ExitStatus& own) {
   beat = {rank_, Activity::ended, 0, own.code};
   own.error.copy(beat.error.data(), beat.error.size() - 1);
   changed_.notify_all();
-  changed_.wait(lock, [this] { return ending_.has_value(); });
+  changed_.wait(lock, [this] { return job_status_.has_value(); });
   lock.unlock();
-  messenger_.join();
-  return ending_.value();
+  heartbeat_thread_.join();
+  return job_status_.value();
 }
 
-void Watchdog::give_up() {
+void Watchdog::abort_after_mpi_error() {
   std::unique_lock lock(mutex_);
-  const double patience = std::min(timeout_, 3.0);
+  // The likely cause is a dead rank. Waiting lets its silence grow long enough to name it.
+  const double silence_limit = std::min(timeout_, 3.0);
   lock.unlock();
-  std::this_thread::sleep_for(std::chrono::duration<double>(patience + 0.2));
+  std::this_thread::sleep_for(std::chrono::duration<double>(silence_limit + 0.2));
   lock.lock();
-  abort_job(verdict(patience).value_or(
-      ExitStatus{1, fmt::format("{}: MPI reported a failure. Check the network.", lost_contact)}));
+  abort_job(
+      find_failure(silence_limit)
+          .value_or(ExitStatus{
+              1, fmt::format("{}: MPI reported a failure. Check the network.", lost_contact)}));
 }
 
-void Watchdog::pass_heartbeats() {
-  std::vector<int> owed;
+void Watchdog::exchange_heartbeats() {
+  // These are the ranks to which this round's heartbeat has yet to be sent.
+  std::vector<int> recipients;
   Stopwatch since_round;
-  // Nobody sends after its last word, so that no note is left unread when MPI finishes.
-  std::optional<Heartbeat> last_word;
-  const auto dismissing = [&] { return rank_ == 0 && last_word; };
-  while (!dismissing() || !owed.empty()) {
+  std::optional<Heartbeat> final_beat;
+  const auto dismissing = [&] { return rank_ == 0 && final_beat; };
+  while (!dismissing() || !recipients.empty()) {
     if (!dismissing() && receive_heartbeats()) return;
     std::unique_lock lock(mutex_);
     Heartbeat own = peers_[rank_].last;
     const bool finished = rank_ == 0 ? all_ended() : own.activity == Activity::ended;
-    if (!last_word && (finished || since_round.seconds() > std::min(timeout_ / 5, 1.0))) {
+    if (!final_beat && (finished || since_round.seconds() > std::min(timeout_ / 5, 1.0))) {
       since_round.lap();
-      owed.resize(rank_ == 0 ? peers_.size() - 1 : 1);
-      std::iota(owed.begin(), owed.end(), rank_ == 0 ? 1 : 0);
+      recipients.resize(rank_ == 0 ? peers_.size() - 1 : 1);
+      std::iota(recipients.begin(), recipients.end(), rank_ == 0 ? 1 : 0);
       if (finished)
-        last_word = rank_ == 0 ? Heartbeat{0, Activity::dismissed, 0, outcome().code} : own;
+        final_beat =
+            rank_ == 0 ? Heartbeat{0, Activity::dismissed, 0, combined_status().code} : own;
     }
     lock.unlock();
-    own = last_word.value_or(own);
-    std::erase_if(owed, [&](int rank) { return mpi_.send_note(rank, &own) != 0; });
-    if (owed.empty() && !last_word) {
+    own = final_beat.value_or(own);
+    std::erase_if(recipients, [&](int rank) { return mpi_.send_note(rank, &own) != 0; });
+    if (recipients.empty() && !final_beat) {
       mailbox_.send_pieces(rank_,
                            [&](const Heartbeat& piece) { return mpi_.send_note(0, &piece) != 0; });
     }
     std::this_thread::sleep_for(own.activity >= Activity::ended ? 2ms : 50ms);
   }
   const std::scoped_lock lock(mutex_);
-  settle(outcome());
+  set_job_status(combined_status());
 }
 
 bool Watchdog::receive_heartbeats() {
   for (Heartbeat beat; mpi_.receive_note(&beat) != 0;) {
-    if (beat.activity == Activity::posting) {
+    if (beat.activity == Activity::mail) {
       mailbox_.receive_piece(beat);
       continue;
     }
@@ -139,51 +203,55 @@ bool Watchdog::receive_heartbeats() {
     peers_.at(beat.rank).last = beat;
     peers_.at(beat.rank).silent_seconds = 0;
     if (beat.activity != Activity::dismissed) continue;
-    settle({beat.code});
+    set_job_status({beat.code});
     return true;
   }
   return false;
 }
 
-void Watchdog::settle(ExitStatus ending) {
-  ending_ = std::move(ending);
+void Watchdog::set_job_status(ExitStatus status) {
+  job_status_ = std::move(status);
   ended_at_ = seconds_;
   changed_.notify_all();
 }
 
-void Watchdog::judge() {
-  const RollCall roll_call(launch_);
-  bool signed_in = false;
+void Watchdog::monitor() {
+  const StartupMarkers markers(launch_);
+  bool marked = false;
   Stopwatch clock;
   std::unique_lock lock(mutex_);
-  const double start_timeout = std::max(timeout_, least_start_timeout);
+  const double start_timeout = std::max(timeout_, min_start_timeout);
   while (!changed_.wait_for(lock, 100ms, [this] { return closing_; })) {
-    let_time_pass(std::min(clock.lap(), 0.5));
+    // A longer gap means that this process was suspended, which is not the other ranks' fault.
+    advance_clocks(std::min(clock.lap(), 0.5));
     if (getppid() != parent_) abort_job({1, fmt::format("{} with the launcher.", lost_contact)});
-    if (ending_) {
-      if (seconds_ - ended_at_ > (ending_->code == 0 ? timeout_ : exit_grace)) _exit(ending_->code);
+    if (job_status_) {
+      if (seconds_ - ended_at_ > (job_status_->code == 0 ? timeout_ : exit_grace))
+        _exit(job_status_->code);
     } else if (!peers_.empty()) {
-      // If rank 0 is lost, the first to say so spares the log the others.
-      if (const auto found = verdict(timeout_ + 0.2 * std::min(rank_, 10))) abort_job(*found);
+      // The timeouts are staggered, so that only one rank reports the loss of rank 0.
+      if (const auto found = find_failure(timeout_ + 0.2 * std::min(rank_, 10))) abort_job(*found);
     } else if (seconds_ > start_timeout + 0.2 * std::min(launch_.rank, 10)) {
       print_error(fmt::format("{}: MPI did not start within {:g} s (--stall-timeout). {}",
-                              lost_contact, start_timeout, roll_call.absentees(start_timeout + 5)));
+                              lost_contact, start_timeout,
+                              markers.describe_missing(start_timeout + 5)));
       _exit(1);
-    } else if (seconds_ > start_timeout / 2 && !std::exchange(signed_in, true)) {
+    } else if (seconds_ > start_timeout / 2 && !std::exchange(marked, true)) {
       lock.unlock();
-      roll_call.sign();
+      markers.mark_own_rank();
       lock.lock();
     }
   }
 }
 
-void Watchdog::let_time_pass(double seconds) {
+void Watchdog::advance_clocks(double seconds) {
   seconds_ += seconds;
   for (int rank = 0; rank < std::ssize(peers_); ++rank) {
     Peer& peer = peers_[rank];
-    // Those who have ended send no more, except for rank 0.
-    const bool quiet = rank == rank_ || (rank != 0 && peer.last.activity == Activity::ended);
-    if (quiet) {
+    // Nothing is expected from this rank itself, or from one that has ended, except for rank 0.
+    const bool sends_nothing =
+        rank == rank_ || (rank != 0 && peer.last.activity == Activity::ended);
+    if (sends_nothing) {
       peer.last.seconds += static_cast<float>(seconds);
     } else if (rank_ == 0 || rank == 0) {
       peer.silent_seconds += seconds;
@@ -191,18 +259,18 @@ void Watchdog::let_time_pass(double seconds) {
   }
 }
 
-std::optional<ExitStatus> Watchdog::verdict(double timeout) const {
+std::optional<ExitStatus> Watchdog::find_failure(double timeout) const {
   if (const auto silence = find_silence(peers_, timeout)) return ExitStatus{1, *silence};
   if (rank_ != 0 || all_ended()) return std::nullopt;
   const auto overdue = [](const Peer& peer) {
     return failed(peer) && peer.last.seconds > failure_grace;
   };
-  if (std::ranges::any_of(peers_, overdue)) return outcome();
+  if (std::ranges::any_of(peers_, overdue)) return combined_status();
   if (const auto standstill = find_standstill(peers_, timeout)) return ExitStatus{1, *standstill};
   return std::nullopt;
 }
 
-ExitStatus Watchdog::outcome() const {
+ExitStatus Watchdog::combined_status() const {
   const auto first = std::ranges::find_if(peers_, failed);
   if (first == peers_.end()) return {peers_.front().last.code};
   const std::string error = first->last.error.data();
@@ -216,12 +284,12 @@ bool Watchdog::all_ended() const {
       peers_, [](const Peer& peer) { return peer.last.activity == Activity::ended; });
 }
 
-void Watchdog::abort_job(const ExitStatus& ending) const {
-  print_error(ending.error);
+void Watchdog::abort_job(const ExitStatus& status) const {
+  print_error(status.error);
   // MPI_Abort may itself wait for a rank or a host that is gone.
-  std::thread([this, code = ending.code] { mpi_.abort(code); }).detach();
+  std::thread([this, code = status.code] { mpi_.abort(code); }).detach();
   std::this_thread::sleep_for(1500ms);
-  _exit(ending.code);
+  _exit(status.code);
 }
 
 }  // namespace residua

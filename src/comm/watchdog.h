@@ -1,3 +1,16 @@
+// The watchdog ends the whole job when a rank is lost, stuck, or fails alone. MPI has no timeouts,
+// so the other ranks would otherwise wait in a collective until the job's time ran out.
+//
+// Heartbeats travel on a communicator of their own, in a star around rank 0:
+// 1. Several times per timeout, each rank sends rank 0 its activity, and rank 0 sends its own
+//    to all. Either end aborts the job if the other falls silent. Rank 0 also aborts it at a
+//    standstill, or when a rank has failed and the others have not soon ended too.
+// 2. A rank that has ended sends one final heartbeat, with its exit code and error.
+// 3. When all have ended, rank 0 dismisses them with the job's exit code, and keeps the error to
+//    print it once. No rank sends after its final heartbeat, so MPI_Finalize finds nothing unread.
+//
+// One thread exchanges the heartbeats, and another monitors the clocks. The monitor never waits for
+// an MPI call, so it can still end the process when MPI itself hangs.
 #pragma once
 
 #include <condition_variable>
@@ -5,23 +18,21 @@
 #include <thread>
 #include <vector>
 
+#include "comm/heartbeat.h"
 #include "comm/launch_environment.h"
 #include "comm/mailbox.h"
-#include "comm/stall.h"
 
 namespace residua {
 
-/// Ends the job when a rank is lost, stuck, or fails alone. One thread passes heartbeats between
-/// rank 0 and the others; another judges them, and makes no call that could block.
 class Watchdog {
  public:
-  /// Made before MPI starts, so that it can time that too.
+  /// Construct the watchdog before starting MPI, so that it also catches a start that hangs.
   Watchdog(const ResiduaMpi& mpi, LaunchEnvironment launch, double timeout, Mailbox& mailbox);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
 
-  /// `names` has one for each rank.
+  /// Call this once MPI has started. `names` holds what messages call each rank.
   void begin_heartbeats(int rank, const std::vector<std::string>& names);
   /// Returns what this rank was doing before.
   Activity set_activity(Activity activity);
@@ -31,22 +42,24 @@ class Watchdog {
   /// Waits until every rank has ended. Only rank 0 is given the job's error. From then on, the
   /// process has a limited time to exit.
   [[nodiscard]] ExitStatus end(const ExitStatus& own);
-  /// After MPI has reported a failure: names whoever is silent, and ends the job.
-  [[noreturn]] void give_up();
+  /// Aborts the job after an MPI call has failed, and names the silent ranks if there are any.
+  [[noreturn]] void abort_after_mpi_error();
 
  private:
-  void pass_heartbeats();
-  /// Returns whether this rank was dismissed.
+  void exchange_heartbeats();
+  /// Reads all notes that have come, and returns whether this rank was dismissed.
   bool receive_heartbeats();
-  void judge();
+  void monitor();
 
-  // These need the lock.
-  void let_time_pass(double seconds);
-  void settle(ExitStatus ending);
-  [[nodiscard]] std::optional<ExitStatus> verdict(double timeout) const;
-  [[nodiscard]] ExitStatus outcome() const;
+  // The caller of these must hold the mutex.
+  void advance_clocks(double seconds);
+  void set_job_status(ExitStatus status);
+  /// Returns the reason to abort the job now, if there is one.
+  [[nodiscard]] std::optional<ExitStatus> find_failure(double timeout) const;
+  /// Returns the status of the lowest rank that has an error, or else rank 0's.
+  [[nodiscard]] ExitStatus combined_status() const;
   [[nodiscard]] bool all_ended() const;
-  [[noreturn]] void abort_job(const ExitStatus& ending) const;
+  [[noreturn]] void abort_job(const ExitStatus& status) const;
 
   const ResiduaMpi& mpi_;
   LaunchEnvironment launch_;
@@ -57,15 +70,16 @@ class Watchdog {
   std::mutex mutex_;
   std::condition_variable changed_;
   int rank_ = 0;
-  /// Empty until MPI has started. It includes this rank.
+  /// This has an entry for every rank, this one included. It is empty until MPI has started.
   std::vector<Peer> peers_;
-  /// The judge's own count, which stands still while the whole job is suspended.
+  /// The monitor's clock, which stands still while the whole job is suspended.
   double seconds_ = 0;
-  std::optional<ExitStatus> ending_;
+  /// This is set once all ranks have ended, which was at `ended_at_` on the monitor's clock.
+  std::optional<ExitStatus> job_status_;
   double ended_at_ = 0;
   bool closing_ = false;
-  std::thread messenger_;
-  std::thread judge_;
+  std::thread heartbeat_thread_;
+  std::thread monitor_thread_;
 };
 
 }  // namespace residua

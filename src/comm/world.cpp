@@ -12,8 +12,9 @@
 namespace residua {
 namespace {
 
-/// MPI counts in ints, and a watchdog should not wait long for one call.
-constexpr Index most_bytes_a_call = Index{64} << 20;
+/// Large messages are split, because MPI counts in ints and the watchdog should not wait long for
+/// one call.
+constexpr Index max_bytes_per_call = Index{64} << 20;
 
 template <DType type>
 void add_narrow(const void* terms, void* sums, int count) {
@@ -23,7 +24,7 @@ void add_narrow(const void* terms, void* sums, int count) {
 }
 
 int sum_in_pieces(const ResiduaMpi& mpi, void* values, Index count, DType type) {
-  const Index piece = most_bytes_a_call / size_of(type);
+  const Index piece = max_bytes_per_call / size_of(type);
   for (Index done = 0; done < count; done += piece) {
     if (mpi.sum(static_cast<std::byte*>(values) + done * size_of(type),
                 static_cast<int>(std::min(piece, count - done)), static_cast<int>(size_of(type)),
@@ -82,7 +83,7 @@ void World::start_reduce(void* values, Index count, DType type, bool mean, RankG
   link_->start(
       [=](const ResiduaMpi& mpi) {
         if (await_values) await_values();
-        // Inside the sum, MPI would spin while it waits for a slower rank.
+        // The barrier sleeps while it waits for a slower rank, where the all-reduce would spin.
         if (mpi.meet() != 0) return 1;
         const Stopwatch clock;
         const int status = sum_in_pieces(mpi, values, count, type);
@@ -119,7 +120,7 @@ void World::sum(std::span<double> values) {
 void World::broadcast(std::span<std::byte> bytes, RankGroup group, int root) {
   if (root != 0) require_groups();
   while (!bytes.empty()) {
-    const Index count = std::min(std::ssize(bytes), most_bytes_a_call);
+    const Index count = std::min(std::ssize(bytes), max_bytes_per_call);
     run([&](const ResiduaMpi& mpi) { return mpi.broadcast(bytes.data(), static_cast<int>(count)); },
         group, root);
     bytes = bytes.subspan(count);

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "comm/stall.h"
+#include "comm/heartbeat.h"
 #include "graph/tensor.h"
 
 namespace residua {

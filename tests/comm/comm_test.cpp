@@ -38,6 +38,10 @@ std::optional<LaunchEnvironment> launched_with(std::map<std::string, std::string
   return find_launch_environment();
 }
 
+std::string refusal_with(std::map<std::string, std::string> values) {
+  return launched_with(std::move(values)).value().refusal.value().message();
+}
+
 TEST(Launchers, AreToldApart) {
   EXPECT_FALSE(launched_with({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "8"}}));
   EXPECT_FALSE(launched_with({{"OMPI_COMM_WORLD_RANK", "0"},
@@ -54,19 +58,16 @@ TEST(Launchers, AreToldApart) {
                                     {"WORLD_SIZE", "8"}})
                          .value();
   EXPECT_EQ(hydra.size, 8);
-  EXPECT_EQ(hydra.refusal, "");
+  EXPECT_FALSE(hydra.refusal);
   EXPECT_THAT(hydra.families, ElementsAre(MpiFamily::mpich));
 }
 
 TEST(Launchers, ThatMpiCannotJoinAreRefusedWithTheRemedy) {
   EXPECT_THAT(
-      launched_with({{"RANK", "5"}, {"WORLD_SIZE", "8"}, {"PMI_RANK", "1"}, {"PMI_SIZE", "2"}})
-          .value()
-          .refusal,
+      refusal_with({{"RANK", "5"}, {"WORLD_SIZE", "8"}, {"PMI_RANK", "1"}, {"PMI_SIZE", "2"}}),
       HasSubstr("residua launch -np 8"));
-  EXPECT_THAT(launched_with({{"HOROVOD_RANK", "0"}, {"HOROVOD_SIZE", "2"}}).value().refusal,
-              HasSubstr("--gloo"));
-  EXPECT_THAT(launched_with({{"SLURM_PROCID", "0"}, {"SLURM_STEP_NUM_TASKS", "2"}}).value().refusal,
+  EXPECT_THAT(refusal_with({{"HOROVOD_RANK", "0"}, {"HOROVOD_SIZE", "2"}}), HasSubstr("--gloo"));
+  EXPECT_THAT(refusal_with({{"SLURM_PROCID", "0"}, {"SLURM_STEP_NUM_TASKS", "2"}}),
               HasSubstr("--mpi=pmix"));
 }
 
@@ -94,18 +95,18 @@ TEST(Placements, TwoRanksOnOneGpuAreRefusedByItsIdentity) {
               HasSubstr("ranks 1 and 4 on a would share one GPU (GPU-2)"));
 }
 
-TEST(Stall, NamesTheSilentAndTheStuckButSparesTheUnhurried) {
+TEST(Stall, NamesTheSilentAndTheStuckButSparesUnboundedWork) {
   const auto peer = [](const char* name, Activity activity, float seconds, double silent = 0) {
     return Peer{name, {0, activity, seconds}, silent};
   };
   using enum Activity;
   const Peer waiter = peer("a", waiting, 99);
-  EXPECT_THAT(find_silence(std::array{waiter, peer("b", unhurried, 0, 11)}, 10),
+  EXPECT_THAT(find_silence(std::array{waiter, peer("b", unbounded, 0, 11)}, 10),
               Optional(HasSubstr("with b:")));
   EXPECT_THAT(find_standstill(std::array{waiter, peer("b", stepping, 11)}, 10),
               Optional(HasSubstr("with b:")));
   EXPECT_THAT(find_standstill(std::array{waiter, waiter}, 10), Optional(HasSubstr("network")));
-  EXPECT_FALSE(find_standstill(std::array{waiter, peer("b", unhurried, 99)}, 10));
+  EXPECT_FALSE(find_standstill(std::array{waiter, peer("b", unbounded, 99)}, 10));
   EXPECT_FALSE(find_standstill(std::array{waiter, peer("b", stepping, 1)}, 10));
   EXPECT_FALSE(find_standstill(std::array{peer("a", stepping, 99), peer("b", stepping, 99)}, 10));
 }

@@ -10,26 +10,9 @@
 #include <csignal>
 #include <thread>
 
-#include "base/environment.h"
 #include "base/error.h"
-#include "base/text.h"
 
 namespace residua {
-namespace {
-
-std::vector<int> own_children() {
-  std::vector<int> children;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry("/proc", error), end; !error && entry != end;
-       entry.increment(error)) {
-    const auto process =
-        static_cast<int>(parse_integer(entry->path().filename().string()).value_or(0));
-    if (process > 0 && parent_of(process) == getpid()) children.push_back(process);
-  }
-  return children;
-}
-
-}  // namespace
 
 Child::Child(const std::vector<std::string>& arguments, int captured) {
   std::vector<char*> words;
@@ -47,7 +30,8 @@ Child::Child(const std::vector<std::string>& arguments, int captured) {
   if (process_ > 0) return;
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGTERM);
-  // Outside the terminal's group, reading from it would stop the program.
+  // A process outside the terminal's foreground group would be stopped if it read from the
+  // terminal.
   dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   dup2(input.id(), captured);
   execv(words[0], words.data());
@@ -83,19 +67,6 @@ std::string output_of(const std::vector<std::string>& arguments) {
   while (const auto piece = child.read()) text += *piece;
   while (!child.exit_code()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   return text;
-}
-
-void adopt_orphans() { prctl(PR_SET_CHILD_SUBREAPER, 1); }
-
-void kill_all_children() {
-  // One that is stuck in the kernel cannot be killed, and must not hold us up.
-  for (int round = 0; round < 100; ++round) {
-    const std::vector<int> children = own_children();
-    if (children.empty()) return;
-    for (const int child : children) kill(child, SIGKILL);
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    for (const int child : children) waitpid(child, nullptr, WNOHANG);
-  }
 }
 
 }  // namespace residua

@@ -8,16 +8,18 @@
 
 namespace residua {
 
-/// A program in a process group of its own, so that a terminal's signals reach only us. It is told
-/// to end if we do.
+/// A child process in a process group of its own, so that a terminal's signals reach only the
+/// parent. It gets SIGTERM if the parent dies.
 class Child {
  public:
-  /// What it writes to the descriptor `captured` comes to us. `arguments[0]` is a path.
+  /// Starts the program at the path `arguments[0]`. What it writes to its descriptor `captured` can
+  /// be taken with read().
   Child(const std::vector<std::string>& arguments, int captured);
 
-  /// What has come within a tenth of a second, or nothing once no more can.
+  /// Returns the output that comes within a tenth of a second, or nothing once the pipe is closed.
   [[nodiscard]] std::optional<std::string> read();
-  /// As a shell gives it, once it has ended.
+  /// Returns the exit code once the child has ended. As in a shell, a signal gives 128 plus its
+  /// number.
   [[nodiscard]] std::optional<int> exit_code();
   void signal(int number) const;
 
@@ -27,12 +29,7 @@ class Child {
   std::optional<int> exit_code_;
 };
 
-/// What a program writes to standard output.
+/// Runs a program to its end, and returns its standard output.
 [[nodiscard]] std::string output_of(const std::vector<std::string>& arguments);
-
-/// From now on, our children's orphans become our children.
-void adopt_orphans();
-/// Kills our children, and theirs in turn.
-void kill_all_children();
 
 }  // namespace residua

@@ -11,18 +11,18 @@
 namespace residua {
 namespace {
 
-void add_host(HostList& hosts, std::string_view entry, const std::string& where) {
+void add_host(HostList& hosts, std::string_view entry, const Subject& origin) {
   std::string words(entry);
   std::ranges::replace_if(
       words, [](char c) { return c == ' ' || c == '\t' || c == ':' || c == '='; }, '\n');
   const std::vector<std::string> parts = lines_with_text(words);
   const std::string host = parts.empty() ? "" : parts.front();
-  // Launchers hand host names to a shell.
+  // Launchers hand host names to a shell, so only harmless characters may pass.
   const auto allowed = [](unsigned char c) {
     return std::isalnum(c) != 0 || c == '-' || c == '.' || c == '_';
   };
   if (host.empty() || host.front() == '-' || !std::ranges::all_of(host, allowed)) {
-    fail_usage("{}: \"{}\" is not a host's name.", where, host,
+    fail_usage(origin, "\"{}\" is not a host's name.", host,
                Remedy("Use letters, digits, '.', '-' and '_'."));
   }
   auto count = std::ranges::find(parts, "slots", lowercase);
@@ -30,7 +30,7 @@ void add_host(HostList& hosts, std::string_view entry, const std::string& where)
   const Index slots =
       parts.size() == 1 ? 1 : parse_integer(count == parts.end() ? "" : *count).value_or(0);
   if (slots < 1 || slots > max_ranks) {
-    fail_usage("{}: \"{}\" does not say how many ranks.", where, trim(entry),
+    fail_usage(origin, "\"{}\" does not say how many ranks.", trim(entry),
                Remedy("Write {}:4 for four.", host));
   }
   const auto known = std::ranges::find(hosts, host, &HostSlots::host);
@@ -43,12 +43,12 @@ void add_host(HostList& hosts, std::string_view entry, const std::string& where)
 
 }  // namespace
 
-HostList parse_hosts(std::string_view text, const std::string& where) {
+HostList parse_hosts(std::string_view text, const std::string& origin) {
   HostList hosts;
   for (const std::string_view entry : split(text, ',')) {
-    if (!trim(entry).empty()) add_host(hosts, entry, where);
+    if (!trim(entry).empty()) add_host(hosts, entry, in_file(origin));
   }
-  if (hosts.empty()) fail_usage("{}: names no host.", where, Remedy("Write it as a:4,b:4."));
+  if (hosts.empty()) fail_usage(in_file(origin), "names no host.", Remedy("Write it as a:4,b:4."));
   return hosts;
 }
 
@@ -60,7 +60,7 @@ HostList read_hostfile(const std::filesystem::path& file) {
   for (const std::string_view line : split(text, '\n')) {
     const std::string_view entry = trim(line.substr(0, line.find('#')));
     ++number;
-    if (!entry.empty()) add_host(hosts, entry, fmt::format("{}, line {}", file.string(), number));
+    if (!entry.empty()) add_host(hosts, entry, in_file(file, number));
   }
   if (hosts.empty())
     fail_usage(in_file(file), "names no host.", Remedy("Write lines such as \"a slots=4\"."));

@@ -15,22 +15,22 @@ struct HostSlots {
   bool operator==(const HostSlots&) const = default;
 };
 
-/// In order. A host that is named again gets the sum of its slots.
+/// Hosts in the order given, each once. A host that was named again has the sum of its slots.
 using HostList = std::vector<HostSlots>;
 
 inline constexpr Index max_ranks = 1'000'000;
 
-/// From "a:4,b:4". Errors begin with `where`.
-[[nodiscard]] HostList parse_hosts(std::string_view text, const std::string& where);
-/// Lines of "a slots=4", "a:4" or "a", as Open MPI, MPICH and PBS write them.
+/// Parses "a:4,b:4". Errors name `origin`, the flag that gave the text.
+[[nodiscard]] HostList parse_hosts(std::string_view text, const std::string& origin);
+/// Reads lines of the form "a slots=4", "a:4" or "a", as Open MPI, MPICH and PBS write them.
 [[nodiscard]] HostList read_hostfile(const std::filesystem::path& file);
 
 [[nodiscard]] Index total_slots(const HostList& hosts);
-/// Fills the hosts in order.
+/// Places `ranks` ranks by filling each host's slots in turn. Too few slots are a usage error.
 [[nodiscard]] HostList first_slots(const HostList& hosts, Index ranks);
-/// Uses every host, as evenly as can be, whatever its slots.
+/// Places `ranks` ranks as evenly as possible over the hosts, whatever their slots.
 [[nodiscard]] HostList spread_over(const HostList& hosts, Index ranks);
-/// The inverse of parse_hosts().
+/// Formats the hosts as parse_hosts() reads them.
 [[nodiscard]] std::string format_hosts(const HostList& hosts);
 
 }  // namespace residua

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "comm/launch/child.h"
+#include "comm/launch_environment.h"
 
 namespace residua {
 namespace {
@@ -16,30 +17,30 @@ using Words = std::vector<std::string>;
 
 struct Placement {
   Index ranks = 0;
-  /// Empty if they are this host, or Slurm's.
+  /// This is empty if the ranks run on this host, or on the nodes that Slurm gives the launcher.
   HostList hosts;
-  /// Under Slurm.
-  std::optional<Index> ranks_a_node = {};
+  /// This is set only under Slurm.
+  std::optional<Index> ranks_per_node = {};
   std::optional<std::string> remote_shell = {};
 };
 
 /// PBS's own remote shell keeps the ranks inside the job, and needs no SSH.
 std::optional<std::string> pbs_shell() { return find_program("pbs_tmrsh"); }
 
-/// Launchers split these at blanks.
+/// Returns ssh's extra arguments as one text. Launchers split it at blanks, and honour no quotes.
 std::string ssh_arguments(const LaunchRequest& request) {
   Words words;
   if (request.ssh_port) words = {"-p", std::to_string(*request.ssh_port)};
   if (request.ssh_key && shell_word(*request.ssh_key) != *request.ssh_key) {
-    fail_usage("{}: a launcher cannot pass on such a name for an SSH key.", *request.ssh_key,
+    fail_usage(in_file(*request.ssh_key), "a launcher cannot pass on such a name for an SSH key.",
                Remedy("Name it in ~/.ssh/config."));
   }
   if (request.ssh_key) words.insert(words.end(), {"-i", *request.ssh_key});
   return join(words, " ");
 }
 
-Placement place_by_node(Index ranks, Index ranks_a_node) {
-  const Index nodes = divide_up(ranks, ranks_a_node);
+Placement place_by_node(Index ranks, Index ranks_per_node) {
+  const Index nodes = divide_up(ranks, ranks_per_node);
   if (nodes == 1) return {ranks, in_batch_job() ? HostList{{"localhost", ranks}} : HostList{}};
   const auto check_nodes = [&](Index available) {
     if (available < nodes)
@@ -48,7 +49,7 @@ Placement place_by_node(Index ranks, Index ranks_a_node) {
   };
   if (const auto available = number_variable("SLURM_JOB_NUM_NODES")) {
     check_nodes(*available);
-    return {ranks, {}, ranks_a_node};
+    return {ranks, {}, ranks_per_node};
   }
   HostList hosts = read_hostfile(variable("PBS_NODEFILE").value_or(""));
   check_nodes(std::ssize(hosts));
@@ -57,7 +58,7 @@ Placement place_by_node(Index ranks, Index ranks_a_node) {
 }
 
 Placement place(const LaunchRequest& request) {
-  if (request.ranks_a_node) return place_by_node(request.ranks.value(), *request.ranks_a_node);
+  if (request.ranks_per_node) return place_by_node(request.ranks.value(), *request.ranks_per_node);
   if (!request.hosts.empty()) {
     const Index ranks = request.ranks.value_or(total_slots(request.hosts));
     return {ranks, first_slots(request.hosts, ranks), {}, request.remote_shell};
@@ -85,9 +86,7 @@ void add(LaunchPlan& plan, const Words& words) {
 
 /// Open MPI gives other hosts only the variables that it is told to.
 void forward_variables(LaunchPlan& plan) {
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const std::string name(text.substr(0, text.find('=')));
+  for (const std::string& name : variable_names()) {
     const auto begins = [&](const char* start) { return name.starts_with(start); };
     if (name == "PATH" || name == "LD_LIBRARY_PATH" ||
         std::ranges::any_of(std::array{"RESIDUA_", "NCCL_", "UCX_", "FI_", "OMP_", "CUDNN_",
@@ -101,14 +100,14 @@ void forward_variables(LaunchPlan& plan) {
   }
 }
 
-void speak_open_mpi(const LaunchRequest& request, const Placement& where, LaunchPlan& plan) {
+void add_open_mpi_flags(const LaunchRequest& request, const Placement& where, LaunchPlan& plan) {
   if (geteuid() == 0) add(plan, {"--allow-run-as-root"});
   const std::string mapping =
-      where.ranks_a_node ? fmt::format("ppr:{}:node", *where.ranks_a_node) : "slot";
+      where.ranks_per_node ? fmt::format("ppr:{}:node", *where.ranks_per_node) : "slot";
   add(plan, {"-np", std::to_string(where.ranks), "--bind-to", "none", "--map-by",
              mapping + ":OVERSUBSCRIBE"});
   if (!where.hosts.empty()) add(plan, {"-H", format_hosts(where.hosts)});
-  // Versions 4 and 5 name these differently.
+  // Open MPI 4 and 5 name these settings differently, so both names are set.
   for (const std::string prefix : {"OMPI_MCA_plm_rsh_", "PRTE_MCA_plm_ssh_"}) {
     if (where.remote_shell) plan.variables[prefix + "agent"] = *where.remote_shell;
     if (const std::string ssh = ssh_arguments(request); !ssh.empty())
@@ -117,10 +116,10 @@ void speak_open_mpi(const LaunchRequest& request, const Placement& where, Launch
   forward_variables(plan);
 }
 
-void speak_hydra(const LaunchRequest& request, const Placement& where, bool intel,
-                 LaunchPlan& plan) {
+void add_hydra_flags(const LaunchRequest& request, const Placement& where, bool intel,
+                     LaunchPlan& plan) {
   add(plan, {"-np", std::to_string(where.ranks)});
-  if (where.ranks_a_node) add(plan, {"-ppn", std::to_string(*where.ranks_a_node)});
+  if (where.ranks_per_node) add(plan, {"-ppn", std::to_string(*where.ranks_per_node)});
   if (!where.hosts.empty()) add(plan, {"-hosts", format_hosts(where.hosts)});
   const std::string option = intel ? "-bootstrap" : "-launcher";
   const std::string ssh = ssh_arguments(request);
@@ -164,18 +163,18 @@ LaunchPlan plan_launch(const LaunchRequest& request) {
   const std::string version = output_of({launcher->string(), "--version"});
   const auto says = [&](const char* word) { return version.find(word) != std::string::npos; };
   if (says("Open MPI") || says("OpenRTE")) {
-    speak_open_mpi(request, where, plan);
+    add_open_mpi_flags(request, where, plan);
   } else if (says("HYDRA") || says("Intel(R) MPI")) {
-    speak_hydra(request, where, says("Intel(R) MPI"), plan);
-  } else if (says("slurm") && (where.hosts.empty() || request.ranks_a_node)) {
+    add_hydra_flags(request, where, says("Intel(R) MPI"), plan);
+  } else if (says("slurm") && (where.hosts.empty() || request.ranks_per_node)) {
     add(plan, {"--ntasks", std::to_string(where.ranks), "--kill-on-bad-exit"});
-    if (const auto each = request.ranks_a_node) {
+    if (const auto each = request.ranks_per_node) {
       add(plan, {"--nodes", std::to_string(divide_up(where.ranks, *each)), "--ntasks-per-node",
                  std::to_string(*each)});
     }
     if (const auto cores = variable("SLURM_CPUS_PER_TASK")) add(plan, {"--cpus-per-task", *cores});
   } else {
-    fail_usage("{}: is neither Open MPI's launcher nor of the MPICH family.", launcher->string(),
+    fail_usage(in_file(*launcher), "is neither Open MPI's launcher nor of the MPICH family.",
                Remedy("Start residua with it yourself."));
   }
   add(plan, request.launcher_arguments);

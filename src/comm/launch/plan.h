@@ -1,3 +1,4 @@
+// Turns a request for ranks into the command line of the MPI launcher that is installed.
 #pragma once
 
 #include <map>
@@ -8,17 +9,18 @@
 namespace residua {
 
 struct LaunchRequest {
-  /// By default, all slots of the hosts or of the batch job.
+  /// The default is a rank for every slot of the hosts or of the batch job.
   std::optional<Index> ranks;
-  /// By default, the batch job's or this one.
+  /// If this is empty, the ranks run on the batch job's hosts, or else on this one.
   HostList hosts;
-  /// In place of `hosts`: so many on each of the batch job's first nodes, or all on this one.
-  std::optional<Index> ranks_a_node;
+  /// This overrides `hosts`, and puts so many ranks on each of the batch job's first nodes. Ranks
+  /// that fit on one node run on this host.
+  std::optional<Index> ranks_per_node;
   std::optional<Index> ssh_port;
   std::optional<std::string> ssh_key;
-  /// In place of ssh.
+  /// A program to use in place of ssh.
   std::optional<std::string> remote_shell;
-  /// In place of the mpirun on PATH.
+  /// A launcher to use in place of the one on PATH.
   std::optional<std::string> launcher;
   std::vector<std::string> launcher_arguments;
   std::vector<std::string> command;
@@ -27,17 +29,18 @@ struct LaunchRequest {
 /// A program to start, with no shell involved.
 struct LaunchPlan {
   std::vector<std::string> arguments;
-  /// Beyond this process's own.
+  /// The variables to set in addition to this process's own.
   std::map<std::string, std::string> variables;
 };
 
-/// Finds the launcher, asks it which MPI it belongs to, and speaks its language.
+/// Finds the launcher, tells its kind from its --version, and writes the request in its flags. A
+/// single local rank gets no launcher.
 [[nodiscard]] LaunchPlan plan_launch(const LaunchRequest& request);
 
-/// Whether this is a Slurm or PBS job.
+/// Tells whether this process runs in a Slurm or PBS job.
 [[nodiscard]] bool in_batch_job();
 
-/// As a line that a shell would take.
+/// Formats the plan as a shell command.
 [[nodiscard]] std::string describe_plan(const LaunchPlan& plan);
 
 }  // namespace residua

@@ -1,5 +1,5 @@
-// As much of mpi.h as module.c uses, for the two binary interfaces that nearly every MPI has. With
-// it the shipped modules build where no MPI is installed.
+// Declares as much of mpi.h as module.c uses, for the two binary interfaces that nearly every MPI
+// has: MPICH's and Open MPI's. It lets the shipped modules be built where no MPI is installed.
 #ifndef RESIDUA_MPI_ABI_H
 #define RESIDUA_MPI_ABI_H
 

@@ -13,26 +13,28 @@
 #include <mpi.h>
 #endif
 
+// A buffer for one note to or from one rank, and the request that may be using it.
 typedef struct {
   MPI_Request request;
   int pending;
   char note[residua_mpi_note_bytes];
-} Mailbox;
+} NoteSlot;
 
-enum { most_groups = 16 };
+enum { max_groups = 16 };
 
-static MPI_Comm groups[most_groups];
+static MPI_Comm groups[max_groups];
 static int group_count;
 static int current_group;
 static int current_root;
+// Notes have a communicator of their own, because they travel on another thread.
 static MPI_Comm notes;
 static MPI_Datatype halves;
 static MPI_Op sum_of_halves;
 static ResiduaAdd16 current_add16;
-static Mailbox* inboxes;
-static Mailbox* outboxes;
+static NoteSlot* inboxes;
+static NoteSlot* outboxes;
 static int ranks;
-// The ranks below this may send notes here, and the one whose turn it is.
+// Ranks 0 to senders - 1 may send notes here. They are polled in turn, so that none is starved.
 static int senders;
 static int next_sender;
 
@@ -53,9 +55,9 @@ static int start(int* rank, int* size, int* threaded) {
   *threaded = provided == MPI_THREAD_MULTIPLE;
   ranks = *size;
   groups[group_count++] = MPI_COMM_WORLD;
-  outboxes = (Mailbox*)calloc((size_t)ranks, sizeof(Mailbox));
+  outboxes = (NoteSlot*)calloc((size_t)ranks, sizeof(NoteSlot));
   senders = *rank == 0 ? ranks : 1;
-  inboxes = (Mailbox*)calloc((size_t)senders, sizeof(Mailbox));
+  inboxes = (NoteSlot*)calloc((size_t)senders, sizeof(NoteSlot));
   return outboxes == NULL || inboxes == NULL;
 }
 
@@ -117,39 +119,41 @@ static int gather(const void* own, void* all, int bytes_each) {
   return MPI_Allgather(own, bytes_each, MPI_BYTE, all, bytes_each, MPI_BYTE, MPI_COMM_WORLD);
 }
 
-static int has_settled(Mailbox* box) {
-  int done = !box->pending;
-  if (!done && MPI_Test(&box->request, &done, MPI_STATUS_IGNORE)) return 0;
-  box->pending = !done;
+static int is_complete(NoteSlot* slot) {
+  int done = !slot->pending;
+  if (!done && MPI_Test(&slot->request, &done, MPI_STATUS_IGNORE)) return 0;
+  slot->pending = !done;
   return done;
 }
 
 static int send_note(int rank, const void* note) {
-  Mailbox* box = &outboxes[rank];
-  if (!has_settled(box)) return 0;
-  memcpy(box->note, note, sizeof box->note);
-  box->pending = !MPI_Isend(box->note, sizeof box->note, MPI_BYTE, rank, 0, notes, &box->request);
-  return box->pending;
+  NoteSlot* slot = &outboxes[rank];
+  if (!is_complete(slot)) return 0;
+  memcpy(slot->note, note, sizeof slot->note);
+  slot->pending =
+      !MPI_Isend(slot->note, sizeof slot->note, MPI_BYTE, rank, 0, notes, &slot->request);
+  return slot->pending;
 }
 
-// Not MPI_ANY_SOURCE: with senders both on this host and on others, MPICH over UCX loses notes.
+// Each sender has a receive of its own. With MPI_ANY_SOURCE, MPICH over UCX loses notes if some
+// senders are on this host and some on others.
 static int receive_note(void* note) {
   for (int tries = 0; tries < senders; ++tries) {
     const int rank = next_sender;
     next_sender = (next_sender + 1) % senders;
-    Mailbox* box = &inboxes[rank];
-    if (!box->pending)
-      box->pending =
-          !MPI_Irecv(box->note, sizeof box->note, MPI_BYTE, rank, 0, notes, &box->request);
-    if (!box->pending || !has_settled(box)) continue;
-    memcpy(note, box->note, sizeof box->note);
+    NoteSlot* slot = &inboxes[rank];
+    if (!slot->pending)
+      slot->pending =
+          !MPI_Irecv(slot->note, sizeof slot->note, MPI_BYTE, rank, 0, notes, &slot->request);
+    if (!slot->pending || !is_complete(slot)) continue;
+    memcpy(note, slot->note, sizeof slot->note);
     return 1;
   }
   return 0;
 }
 
 static int divide(int colour, int* group) {
-  if (group_count == most_groups) return 1;
+  if (group_count == max_groups) return 1;
   *group = group_count++;
   return MPI_Comm_split(MPI_COMM_WORLD, colour, 0, &groups[*group]);
 }

@@ -1,4 +1,7 @@
-#include "comm/mpi_loader.h"
+// Finds the MPI library at run time. Open MPI and the MPICH family differ in their binary
+// interfaces, so each has a module of its own. The library must be of the launcher's family: with
+// another, every process would take itself for a job of one rank.
+#include "comm/mpi_link.h"
 
 #include <dlfcn.h>
 #include <unistd.h>
@@ -15,10 +18,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Global, because MPI's own plug-ins look for its symbols there.
-void* open_for_good(const fs::path& file) { return dlopen(file.c_str(), RTLD_NOW | RTLD_GLOBAL); }
+// The symbols are global because MPI's own plug-ins look for them there.
+void* load_globally(const fs::path& file) { return dlopen(file.c_str(), RTLD_NOW | RTLD_GLOBAL); }
 
-/// The installation whose daemon started us, perhaps through a wrapper or two.
+/// Returns the prefix of the MPI whose daemon started this process, perhaps through wrappers.
 std::optional<fs::path> launcher_prefix() {
   for (int process = getppid(); process > 1; process = parent_of(process)) {
     std::error_code ignored;
@@ -31,7 +34,7 @@ std::optional<fs::path> launcher_prefix() {
   return std::nullopt;
 }
 
-std::vector<fs::path> candidates_for(const std::vector<MpiFamily>& families) {
+std::vector<fs::path> library_candidates(const std::vector<MpiFamily>& families) {
   std::vector<std::string> names;
   for (const MpiFamily family : families) {
     if (family == MpiFamily::openmpi) {
@@ -57,12 +60,13 @@ std::vector<fs::path> candidates_for(const std::vector<MpiFamily>& families) {
   return candidates;
 }
 
-fs::path module_after_loading_library(const LaunchEnvironment& launch) {
+/// Loads the launcher's MPI library, and returns the path of our module for its family.
+fs::path load_mpi_library(const LaunchEnvironment& launch) {
   const auto given = variable("RESIDUA_MPI_LIBRARY");
   std::string reason;
   for (const fs::path& file :
-       given ? std::vector<fs::path>{*given} : candidates_for(launch.families)) {
-    void* library = open_for_good(file);
+       given ? std::vector<fs::path>{*given} : library_candidates(launch.families)) {
+    void* library = load_globally(file);
     if (library == nullptr) {
       if (reason.empty()) reason = dlerror();
       continue;
@@ -86,13 +90,13 @@ fs::path module_after_loading_library(const LaunchEnvironment& launch) {
 const ResiduaMpi& load_mpi(const LaunchEnvironment& launch) {
   fs::path module = variable("RESIDUA_MPI_MODULE").value_or(module_path("mpi").string());
   std::error_code ignored;
-  const bool sites_own = variable("RESIDUA_MPI_MODULE") || fs::exists(module, ignored);
-  void* loaded = sites_own ? open_for_good(module) : nullptr;
-  // Not every mpicc records where its library is.
+  const bool from_site = variable("RESIDUA_MPI_MODULE") || fs::exists(module, ignored);
+  void* loaded = from_site ? load_globally(module) : nullptr;
+  // A site's module may need the library loaded first, as not every mpicc records where that is.
   if (loaded == nullptr) {
-    const fs::path ours = module_after_loading_library(launch);
-    if (!sites_own) module = ours;
-    loaded = open_for_good(module);
+    const fs::path ours = load_mpi_library(launch);
+    if (!from_site) module = ours;
+    loaded = load_globally(module);
   }
   if (loaded == nullptr) {
     fail_usage("the MPI module does not load: {}.", dlerror(),

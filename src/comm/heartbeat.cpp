@@ -1,4 +1,4 @@
-#include "comm/stall.h"
+#include "comm/heartbeat.h"
 
 #include <fmt/format.h>
 
@@ -13,14 +13,14 @@ namespace {
 
 template <class Test>
 std::string names_of(std::span<const Peer> peers, const Test& test) {
-  constexpr std::size_t most_named = 8;
+  constexpr std::size_t max_named = 8;
   std::vector<std::string> names;
   for (const Peer& peer : peers) {
     if (test(peer)) names.push_back(peer.name);
   }
-  if (const std::size_t count = names.size(); count > most_named) {
-    names.resize(most_named);
-    names.push_back(fmt::format("and {} more", count - most_named));
+  if (const std::size_t count = names.size(); count > max_named) {
+    names.resize(max_named);
+    names.push_back(fmt::format("and {} more", count - max_named));
   }
   return join(names, ", ");
 }
@@ -39,7 +39,7 @@ std::optional<std::string> find_silence(std::span<const Peer> peers, double time
 
 std::optional<std::string> find_standstill(std::span<const Peer> peers, double timeout) {
   const auto moves = [=](const Peer& peer) {
-    return peer.last.activity == Activity::unhurried || peer.last.seconds <= timeout;
+    return peer.last.activity == Activity::unbounded || peer.last.seconds <= timeout;
   };
   const auto waits = [](const Peer& peer) { return peer.last.activity == Activity::waiting; };
   if (std::ranges::any_of(peers, moves) || std::ranges::none_of(peers, waits)) return std::nullopt;
@@ -52,8 +52,7 @@ std::optional<std::string> find_standstill(std::span<const Peer> peers, double t
   }
   return fmt::format(
       "{} with {}: the others have waited {:g} s for it. Check its device and its storage, or "
-      "raise "
-      "--stall-timeout.",
+      "raise --stall-timeout.",
       lost_contact, laggards, timeout);
 }
 
