@@ -30,7 +30,8 @@ void run_once(Runtime& runtime) {
   runtime.backend().synchronize();
 }
 
-/// The number of wrong elements. The terms are small whole numbers, so every sum is exact.
+/// Runs one all-reduce and counts its wrong elements. The terms are small whole numbers, so every
+/// sum is exact.
 double count_errors(Runtime& runtime, Index count) {
   const World& world = runtime.backend().world();
   const auto term = [](Index rank, Index i) {
@@ -41,13 +42,13 @@ double count_errors(Runtime& runtime, Index count) {
   runtime.upload(message, 0, values.data(), count * size_of(DType::f32));
   run_once(runtime);
   runtime.download(message, 0, values.data(), count * size_of(DType::f32));
-  float of_first = 0;
-  for (Index rank = 0; rank < world.size(); ++rank) of_first += term(rank, 0);
+  float first_sum = 0;
+  for (Index rank = 0; rank < world.size(); ++rank) first_sum += term(rank, 0);
   double errors = 0;
   for (Index i = 0; i < count; ++i) {
-    errors += std::exchange(values[i], 0) == of_first * term(0, i) ? 0 : 1;
+    errors += std::exchange(values[i], 0) == first_sum * term(0, i) ? 0 : 1;
   }
-  // Zeros stay finite, however often they are added up.
+  // The timed runs get zeros, which stay finite however often they are added up.
   runtime.upload(message, 0, values.data(), count * size_of(DType::f32));
   return errors;
 }
@@ -60,7 +61,7 @@ AllReduceOutcome time_all_reduce(const Request& request, World& world, const Eve
   AllReduceOutcome outcome{device.info(), device.placements, world.size()};
   for (Index count = 1; count <= Index{64} << 20; count *= 4) {
     const Index bytes = count * size_of(DType::f32);
-    // On one rank, NCCL would launch nothing for a sum.
+    // One rank takes the mean, because NCCL would launch nothing for a sum.
     Runtime runtime(*device.backend, {graph_for(count, /*mean=*/world.size() == 1)});
     outcome.checks.push_back(
         {"wrong sums in " + format_bytes(bytes), count_errors(runtime, count)});
@@ -73,8 +74,8 @@ AllReduceOutcome time_all_reduce(const Request& request, World& world, const Eve
       sample = clock.seconds();
     }
     const double median = quantile(slowest_of_ranks(world, seconds), 0.5);
-    const double links = 2.0 * (world.size() - 1) / world.size();
-    outcome.timings.push_back({bytes, median, static_cast<double>(bytes) * links / median});
+    const double bus_factor = 2.0 * (world.size() - 1) / world.size();
+    outcome.timings.push_back({bytes, median, static_cast<double>(bytes) * bus_factor / median});
   }
   outcome.device = device.info();
   outcome.checks = with_other_ranks_failures(world, std::move(outcome.checks));

@@ -8,9 +8,10 @@ namespace residua {
 
 struct AllReduceTiming {
   Index bytes = 0;
-  /// The median, on the slowest rank.
+  /// The median over the repeats of the slowest rank's time.
   double seconds = 0;
-  /// Bytes a second, times 2(n - 1) / n for n ranks: what each link carries, as nccl-tests has it.
+  /// The bytes a second that each link carries, as nccl-tests defines it: bytes / seconds times 2(n
+  /// - 1) / n for n ranks.
   double bus_bandwidth = 0;
 };
 

@@ -1,9 +1,11 @@
 #include "bench/benchmark.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include "base/machine.h"
+#include "base/stopwatch.h"
 #include "engine/rank_figures.h"
 #include "engine/state.h"
 #include "engine/step_audit.h"
@@ -19,7 +21,8 @@ bool is_finite(const StepOutcome& step) {
          std::ranges::all_of(step.logits, [](float logit) { return std::isfinite(logit); });
 }
 
-// Options that only tune the same work, such as --bucket-size, are what compare is there to weigh.
+// Returns the options in which two results must agree for compare to pair them. Options that only
+// tune the same work, such as --bucket-size, are left out, since compare is there to weigh them.
 std::map<std::string, std::string> options_that_shape_work(const RunSetup& setup) {
   // Every release has recorded these even when they were left out, and compare needs the same keys.
   std::vector<std::string_view> always{"optimizer", "ram-cache"};
@@ -31,6 +34,36 @@ std::map<std::string, std::string> options_that_shape_work(const RunSetup& setup
       options[option.name] = option.text_in(setup.settings).value();
   }
   return options;
+}
+
+/// Runs the program `steps` times, waiting after each launch, and takes each launch's median time.
+/// The slowest row comes first.
+std::vector<ProfileRow> profile_program(Backend& backend, const Program& program, Index steps) {
+  std::vector<std::vector<double>> samples(program.kernels.size(), std::vector<double>(steps));
+  for (Index step = 0; step < steps; ++step) {
+    backend.synchronize();
+    Stopwatch clock;
+    for (std::size_t i = 0; i < program.kernels.size(); ++i) {
+      program.kernels[i]();
+      backend.synchronize();
+      samples[i][step] = clock.lap();
+    }
+  }
+
+  const Graph& graph = *program.graph;
+  std::vector<ProfileRow> rows;
+  for (std::size_t i = 0; i < program.launches.size(); ++i) {
+    const Launch& launch = program.launches[i];
+    const std::string name = describe(graph, launch);
+    auto row = std::ranges::find(rows, name, &ProfileRow::operation);
+    if (row == rows.end()) row = rows.insert(row, {name, launch.implementation});
+    ++row->calls;
+    row->seconds += quantile(samples[i], 0.5);
+    for (const Op& operation : launch.ops) row->flops += flops_of(graph, operation);
+    row->bytes += static_cast<double>(operand_bytes(graph, launch));
+  }
+  std::ranges::sort(rows, std::greater(), &ProfileRow::seconds);
+  return rows;
 }
 
 BenchOutcome audit_and_time(RunSetup& setup, const BenchObserver& on_step) {
@@ -120,11 +153,31 @@ BenchOutcome audit_and_time(RunSetup& setup, const BenchObserver& on_step) {
 
 BenchOutcome run_benchmark(RunSetup& setup, const BenchObserver& on_step) {
   BenchOutcome outcome = audit_and_time(setup, on_step);
-  // The job's own programs are gone by now, for they may have filled the device.
+  // This comes after the benchmark's own programs are freed, because they may have filled the
+  // device.
   std::ranges::move(verify_whole_step(setup.backend(), outcome.run.precision),
                     std::back_inserter(outcome.checks));
   outcome.checks = with_other_ranks_failures(*setup.world, std::move(outcome.checks));
   outcome.verdict = verdict_of(outcome.checks);
+  return outcome;
+}
+
+InputOutcome time_input(const RunSetup& setup) {
+  LoaderOptions options = setup.loader_options(/*training=*/true);
+  options.decode_ahead = true;
+  Loader loader(setup.data.train.value(), std::move(options));
+  InputOutcome outcome{setup.summary(), setup.settings.loader.decoder, setup.settings.length.steps};
+  const Index untimed = std::max<Index>(setup.settings.bench.untimed_steps, 1);
+  Stopwatch clock;
+  for (Index step = 0; step < untimed + outcome.steps; ++step) {
+    if (step == untimed) clock.lap();
+    const Batch& batch = loader.load(step);
+    if (step >= untimed) outcome.images += std::ranges::count(batch.weights, 1.0F);
+    outcome.seconds = clock.seconds();
+    setup.sink(event::Progress{"loading batches", step + 1, untimed + outcome.steps});
+  }
+  outcome.skipped_images = std::ssize(loader.skipped());
+  outcome.peak_resident_bytes = peak_resident_bytes();
   return outcome;
 }
 

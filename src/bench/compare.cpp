@@ -1,9 +1,15 @@
+// Compares two results of bench. Runs are paired only if they did the same work, so that a smaller
+// model or batch cannot pass for a speed-up. Differences in hardware and software are only listed.
 #include "bench/compare.h"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <set>
+#include <utility>
 
+#include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "bench/results.h"
 
@@ -65,15 +71,17 @@ struct TimedWork {
       platform[key] = join({values.begin(), values.end()}, ", ");
   }
 
-  [[nodiscard]] std::vector<Difference> unlike(const TimedWork& newer) const {
+  /// Returns nothing if the two did the same work.
+  [[nodiscard]] std::vector<Difference> work_differences(const TimedWork& newer) const {
     std::vector<Difference> found = differences_between(work, newer.work);
-    // The first results had no options.
+    // Results of early versions record no options.
     return found.empty() && options && newer.options ? differences_between(*options, *newer.options)
                                                      : found;
   }
 
   std::string name;
   double images;
+  /// The step times of each run.
   std::vector<std::vector<double>> seconds;
   bool failed;
   Facts work;
@@ -88,7 +96,7 @@ std::vector<TimedWork> read_timed_work(const std::filesystem::path& file) {
     for (const Json& run : runs_in(result)) {
       TimedWork next(run, file.string());
       const auto same = std::ranges::find_if(
-          all, [&](const TimedWork& earlier) { return earlier.unlike(next).empty(); });
+          all, [&](const TimedWork& earlier) { return earlier.work_differences(next).empty(); });
       if (same == all.end()) {
         all.push_back(std::move(next));
       } else {
@@ -138,7 +146,7 @@ Comparison compare_results(const std::filesystem::path& old_file,
                 Remedy("Choose another result."));
     }
     const auto alike = std::ranges::find_if(
-        new_work, [&](const TimedWork& newer) { return older.unlike(newer).empty(); });
+        new_work, [&](const TimedWork& newer) { return older.work_differences(newer).empty(); });
     const TimedWork* newer = alike == new_work.end() ? nullptr : &*alike;
     if (newer != nullptr && !std::exchange(any_alike, true))
       comparison.differences = differences_between(older.platform, newer->platform);
@@ -146,7 +154,7 @@ Comparison compare_results(const std::filesystem::path& old_file,
     comparison.verdict = worse_of(comparison.verdict, comparison.workloads.back().verdict);
   }
   if (!any_alike) {
-    const Difference first = old_work.front().unlike(new_work.front()).front();
+    const Difference first = old_work.front().work_differences(new_work.front()).front();
     fail_usage("the workloads differ: {} is {} in {} and {} in {}.", first.what, first.old_value,
                old_file.string(), first.new_value, new_file.string(),
                Remedy("Run bench with the same flags."));

@@ -7,10 +7,10 @@
 
 namespace residua {
 
-/// The runs of one workload in two results.
+/// How one workload's speed changed between two results.
 struct WorkloadChange {
   std::string workload;
-  /// Over all timed steps. Zero where there is no such run.
+  /// These speeds are from the mean step. The new one is 0 if that run is missing or failed.
   double old_images_per_second = 0;
   double new_images_per_second = 0;
   std::optional<Change> change = {};
@@ -18,7 +18,7 @@ struct WorkloadChange {
   std::string reason = {};
 };
 
-/// Of the hardware or software.
+/// A property in which two results differ, such as the driver's version.
 struct Difference {
   std::string what;
   std::string old_value;

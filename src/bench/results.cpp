@@ -2,24 +2,27 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/files.h"
+#include "base/json.h"
 #include "base/unicode.h"
 
 namespace residua {
 
 std::string read_result_text(const std::filesystem::path& file) {
-  constexpr Index most_bytes = Index{256} << 20;
-  return decode_text(as_text(read_file(file, most_bytes, ErrorKind::data)), file.string(),
+  constexpr Index max_bytes = Index{256} << 20;
+  return decode_text(as_text(read_file(file, max_bytes, ErrorKind::data)), file.string(),
                      ErrorKind::data);
 }
 
 Json parse_result(std::string_view text, const std::string& origin) {
-  constexpr int deepest = 16;
+  // Copying or printing JSON recurses, so a deeply nested file would overflow the stack.
+  constexpr int max_depth = 16;
   bool too_deep = false;
   Json json = Json::parse(
       text,
       [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-        too_deep = too_deep || depth > deepest;
+        too_deep = too_deep || depth > max_depth;
         return !too_deep;
       },
       /*allow_exceptions=*/false);
@@ -37,7 +40,7 @@ Json parse_result(std::string_view text, const std::string& origin) {
 
 Json read_result(const std::filesystem::path& file) {
   Json json = parse_result(read_result_text(file), file.string());
-  using_result(file.string(), [&] { return json.at("command").get<std::string>(); });
+  using_result(file.string(), [&] { std::ignore = json.at("command").get<std::string>(); });
   return json;
 }
 
@@ -54,6 +57,13 @@ std::vector<double> step_seconds_in(const Json& run, const std::string& origin) 
   if (seconds.empty() || std::ranges::min(seconds) <= 0)
     fail_data(in_file(origin), "has no step times, or some of zero.", Remedy("Run bench again."));
   return seconds;
+}
+
+void using_result(const std::string& origin, const std::function<void()>& use) try {
+  use();
+} catch (const Json::exception& error) {
+  fail_data(in_file(origin), "is not as Residua wrote it ({:.200}).", error.what(),
+            Remedy("Write it again with --json."));
 }
 
 }  // namespace residua

@@ -1,37 +1,32 @@
+// Reads the results that --json has written. They come from the user, so any fault in one is a data
+// error that names its file, `origin`.
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <vector>
 
-#include "base/error.h"
-#include "base/json.h"
-
-// Reading what --json has written.
 namespace residua {
 
-/// The text of a file that a user names, as UTF-8.
+/// Reads a text file of bounded size, and returns it as UTF-8.
 [[nodiscard]] std::string read_result_text(const std::filesystem::path& file);
 
-/// An object with a schema version that we know. Anything else is a data error that names `origin`.
-[[nodiscard]] Json parse_result(std::string_view text, const std::string& origin);
+/// Parses a JSON object, which must have a schema version that this program knows.
+[[nodiscard]] nlohmann::ordered_json parse_result(std::string_view text, const std::string& origin);
 
-/// Such an object, which also says which command wrote it.
-[[nodiscard]] Json read_result(const std::filesystem::path& file);
+/// Reads and parses a result, which must also say which command wrote it.
+[[nodiscard]] nlohmann::ordered_json read_result(const std::filesystem::path& file);
 
-/// The timed runs in a result of bench: itself, or those of its sweep.
-[[nodiscard]] std::vector<Json> runs_in(const Json& result);
+/// Returns the timed runs in a result of bench: the result itself, or the runs of its sweep.
+[[nodiscard]] std::vector<nlohmann::ordered_json> runs_in(const nlohmann::ordered_json& result);
 
-/// Every one of its steps. They are at least one, and all are above zero.
-[[nodiscard]] std::vector<double> step_seconds_in(const Json& run, const std::string& origin);
+/// Returns a run's step times. There is at least one, and all are above zero.
+[[nodiscard]] std::vector<double> step_seconds_in(const nlohmann::ordered_json& run,
+                                                  const std::string& origin);
 
-/// Gives what `use` makes of a result. A key that is missing or of the wrong type is a data error.
-template <class Use>
-auto using_result(const std::string& origin, const Use& use) {
-  try {
-    return use();
-  } catch (const Json::exception& error) {
-    fail_data(in_file(origin), "is not as Residua wrote it ({:.200}).", error.what(),
-              Remedy("Write it again with --json."));
-  }
-}
+/// Runs `use`, and turns a JSON key that it finds missing or of the wrong type into a data error.
+void using_result(const std::string& origin, const std::function<void()>& use);
 
 }  // namespace residua

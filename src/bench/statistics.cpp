@@ -1,5 +1,7 @@
 #include "bench/statistics.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -11,8 +13,9 @@ namespace {
 
 constexpr double unbounded = std::numeric_limits<double>::infinity();
 
-/// Student's t for a two-sided interval, from the nearest tabled row that errs on the wide side.
+/// Returns Student's t for a two-sided interval. Between the table's rows it errs on the wide side.
 double t_factor(double degrees_of_freedom, Confidence confidence) {
+  // Each row holds the degrees of freedom, and t at 95% and at 99%.
   constexpr std::array<std::array<double, 3>, 14> table{{{1, 12.71, 63.66},
                                                          {2, 4.303, 9.925},
                                                          {3, 3.182, 5.841},
@@ -34,7 +37,7 @@ double t_factor(double degrees_of_freedom, Confidence confidence) {
   return (*row)[confidence == Confidence::percent95 ? 1 : 2];
 }
 
-double deviation_of(std::span<const double> samples) {
+double standard_deviation(std::span<const double> samples) {
   if (samples.size() < 2) return unbounded;
   const double mean = mean_of(samples);
   double squares = 0;
@@ -56,7 +59,17 @@ double mean_of(std::span<const double> samples) {
   return std::accumulate(samples.begin(), samples.end(), 0.0) / static_cast<double>(samples.size());
 }
 
-// With Welch's degrees of freedom.
+double median_of_others(const std::vector<double>& sorted, double own) {
+  const auto skipped =
+      static_cast<std::size_t>(std::ranges::lower_bound(sorted, own) - sorted.begin());
+  const auto at = [&](std::size_t position) {
+    return sorted[position + (position >= skipped ? 1 : 0)];
+  };
+  const std::size_t count = sorted.size() - 1;
+  return (at((count - 1) / 2) + at(count / 2)) / 2;
+}
+
+// The degrees of freedom are Welch's, since the two variances may differ.
 Estimate operator-(const Estimate& a, const Estimate& b) {
   const double error = std::hypot(a.error, b.error);
   const double parts =
@@ -67,32 +80,32 @@ Estimate operator-(const Estimate& a, const Estimate& b) {
 
 Estimate estimate_mean(std::span<const double> logarithms) {
   const auto count = static_cast<double>(logarithms.size());
-  return {mean_of(logarithms), deviation_of(logarithms) / std::sqrt(count),
+  return {mean_of(logarithms), standard_deviation(logarithms) / std::sqrt(count),
           std::max(count - 1, 1.0)};
 }
 
 Estimate estimate_speed(const std::vector<std::vector<double>>& seconds_by_run) {
-  constexpr Index parts_of_a_run = 5;
+  constexpr Index parts_per_run = 5;
   // No two starts of a program run quite alike, however steady each is.
-  constexpr double least_error = 0.005;
+  constexpr double min_error = 0.005;
   std::vector<double> parts;
   std::vector<double> runs;
   for (const std::vector<double>& seconds : seconds_by_run) {
     runs.push_back(-std::log(mean_of(seconds)));
-    const Index count = std::min(std::ssize(seconds), parts_of_a_run);
+    const Index count = std::min(std::ssize(seconds), parts_per_run);
     for (Index part = 0; part < count; ++part) {
       const Range range = share_of(std::ssize(seconds), part, count);
       parts.push_back(
           -std::log(mean_of(std::span(seconds).subspan(range.begin, range.end - range.begin))));
     }
   }
-  // Several runs show by themselves how runs differ.
+  // Three or more runs show by themselves how runs differ. With fewer, their parts must stand in.
   Estimate speed = estimate_mean(runs);
   if (runs.size() < 3) {
-    speed.error = parts.size() < 3 ? unbounded : deviation_of(parts);
+    speed.error = parts.size() < 3 ? unbounded : standard_deviation(parts);
     speed.degrees_of_freedom = std::max(static_cast<double>(parts.size()) - 1, 1.0);
   }
-  speed.error = std::max(speed.error, least_error);
+  speed.error = std::max(speed.error, min_error);
   return speed;
 }
 

@@ -1,3 +1,6 @@
+// The statistics behind the verdicts of compare and diagnose. Speeds are held as logarithms, so
+// that a ratio is a difference and has a Student's t interval. A verdict rests on the whole
+// interval, so noise makes it inconclusive and not wrong.
 #pragma once
 
 #include <optional>
@@ -8,9 +11,11 @@
 
 namespace residua {
 
-/// The value that `share` of the samples lie below, interpolated; the median at 0.5.
+/// Returns the value that `share` of the samples lie below, by interpolation. 0.5 gives the median.
 [[nodiscard]] double quantile(std::vector<double> samples, double share);
 [[nodiscard]] double mean_of(std::span<const double> samples);
+/// Returns the median of `sorted` without one element that equals `own`.
+[[nodiscard]] double median_of_others(const std::vector<double>& sorted, double own);
 
 /// The logarithm of a speed, or of a ratio of speeds.
 struct Estimate {
@@ -20,29 +25,32 @@ struct Estimate {
   double degrees_of_freedom = 1;
 };
 
+/// Returns the estimate of the ratio of two independent speeds.
 [[nodiscard]] Estimate operator-(const Estimate& a, const Estimate& b);
 
-/// The mean of independent logarithms.
+/// Estimates the mean of independent samples.
 [[nodiscard]] Estimate estimate_mean(std::span<const double> logarithms);
 
-/// The speed of work that was timed piece by piece, in one run or in several. A machine drifts, so
-/// a run's level is taken to be as uncertain as its own fifths are unequal.
+/// Estimates steps a second from the step times of one or more runs. A machine drifts, so its steps
+/// are not independent. With fewer than three runs, the error is therefore the standard deviation
+/// between the fifths of the runs.
 [[nodiscard]] Estimate estimate_speed(const std::vector<std::vector<double>>& seconds_by_run);
 
 enum class Confidence { percent95, percent99 };
 
-/// A speed against another, with its confidence interval: -0.2 is a fifth slower.
+/// The relative change of a speed, with its confidence interval. A value of -0.2 is a fifth slower.
 struct Change {
   double value = 0;
   double low = 0;
   double high = 0;
 
-  /// It fails if all of the interval is more than `tolerance` slower, and passes if none is.
+  /// Fails if the whole interval is more than `tolerance` slower, and passes if none of it is.
   [[nodiscard]] Verdict verdict(double tolerance) const;
 };
 
 [[nodiscard]] Change change_of(const Estimate& ratio, Confidence confidence);
 
+/// Returns the worse verdict, in the order pass, inconclusive, fail.
 [[nodiscard]] Verdict worse_of(Verdict a, Verdict b);
 
 }  // namespace residua

@@ -9,13 +9,13 @@ namespace residua {
 
 std::vector<SweepPoint> expand_sweep(const Request& common,
                                      const std::map<std::string, std::string>& lists) {
-  constexpr Index most_runs = 1000;
+  constexpr Index max_runs = 1000;
   const Index repeats = settings_of(common).bench.repeat;
   std::vector<SweepPoint> points{{"", common}};
   for (const auto& [flag, list] : lists) {
     const std::vector<std::string_view> values = split(list, ',');
-    if (std::ssize(points) * std::ssize(values) * repeats > most_runs)
-      fail_usage(for_option(flag), "a sweep may have {} runs.", most_runs,
+    if (std::ssize(points) * std::ssize(values) * repeats > max_runs)
+      fail_usage(for_option(flag), "a sweep may have {} runs.", max_runs,
                  Remedy("Shorten its lists."));
     std::vector<SweepPoint> longer;
     for (const std::string_view value : values) {

@@ -9,13 +9,14 @@
 namespace residua {
 
 struct SweepPoint {
-  /// Those that vary, as a user would write them.
+  /// The flags that vary across the sweep, as a user would write them.
   std::string flags;
   Request request;
 };
 
-/// Every combination of `lists`, which are by flag, laid over `common`. The whole of them comes
-/// --repeat times, so that a drift of the machine touches all alike.
+/// Returns `common` with every combination of `lists`, which maps an option to its values with
+/// commas between. --repeat repeats the whole sweep and not each run, so that a drift of the
+/// machine touches all runs alike.
 [[nodiscard]] std::vector<SweepPoint> expand_sweep(const Request& common,
                                                    const std::map<std::string, std::string>& lists);
 

@@ -1,7 +1,10 @@
 #include "diagnose/baseline.h"
 
+#include <algorithm>
 #include <cmath>
 
+#include "base/error.h"
+#include "base/json.h"
 #include "bench/results.h"
 
 namespace residua {
@@ -30,7 +33,7 @@ void take_from_diagnosis(const Json& result, Baseline& baseline) {
   std::map<std::string, std::vector<Estimate>> by_name;
   for (const Json& device : result.at("devices")) {
     const Evidence evidence = evidence_from(device.at("evidence"));
-    const std::vector<double>& speeds = evidence.alone.empty() ? evidence.own : evidence.alone;
+    const std::vector<double>& speeds = evidence.solo_speeds();
     if (device.at("verdict") == "fail" || speeds.empty() || std::ranges::min(speeds) <= 0) continue;
     baseline.workload = evidence.workload;
     by_name[evidence.device_name].push_back(speed_from(speeds));

@@ -7,25 +7,26 @@
 
 namespace residua {
 
-/// The speeds that an earlier result holds a cluster to.
+/// The speeds of an earlier result, which the cluster is expected to reach.
 struct Baseline {
   std::string file;
   Workload workload = {};
-  /// Of one device alone, by its name. Under the empty name is that of the commonest kind.
+  /// The median speed of a device alone, by the device's name. The empty name gives that of the
+  /// commonest kind, which serves for devices that the baseline lacks.
   std::map<std::string, Estimate> device_speeds = {};
   Figure link_bytes_per_second = {};
-  /// Of so many ranks as one job.
+  /// `joint_speed` is the speed of `ranks` ranks as one job.
   Index ranks = 0;
   std::optional<Estimate> joint_speed = {};
 };
 
-/// From diagnose, or from bench of one rank in training on synthetic images.
+/// Reads a result of diagnose, or one of bench that trained one rank on synthetic images.
 [[nodiscard]] Baseline read_baseline(const std::filesystem::path& file);
 
-/// A usage error unless the baseline timed the same work.
+/// Throws a usage error unless the baseline timed the same work.
 void check_comparable(const Baseline& baseline, const Workload& workload);
 
-/// From a device's speeds, one after another.
+/// Estimates one speed from a series of timings in the order that they were taken.
 [[nodiscard]] Estimate speed_from(const std::vector<double>& images_per_second);
 [[nodiscard]] Estimate speed_from(const JointRun& run);
 

@@ -1,5 +1,7 @@
 #include "diagnose/evidence.h"
 
+#include "base/json.h"
+
 namespace residua {
 namespace {
 
@@ -52,5 +54,9 @@ Evidence evidence_from(const Json& json) {
   evidence.running_share = number_in(json, "running_share");
   return evidence;
 }
+
+std::string pack_evidence(const Evidence& evidence) { return text_of(evidence_json(evidence), -1); }
+
+Evidence unpack_evidence(const std::string& text) { return evidence_from(Json::parse(text)); }
 
 }  // namespace residua

@@ -1,6 +1,9 @@
+// What diagnose measures. Evidence holds no verdicts, so that what a lost job has saved can be
+// judged later, and against other expectations.
 #pragma once
 
-#include "base/json.h"
+#include <nlohmann/json_fwd.hpp>
+
 #include "telemetry/readings.h"
 
 namespace residua {
@@ -23,62 +26,71 @@ struct Evidence {
   Index ranks = 1;
   std::string host;
   std::string job;
-  /// When it began.
+  /// When the rank began, in seconds since 1970.
   double time = 0;
-  /// Those that it has entered since its own check. The last is `last_phase` if it came through.
+  /// The phases that the rank has entered since its own check. The last is `last_phase` if it
+  /// finished.
   std::vector<std::string> phases;
 
-  /// As in "GPU 2".
+  /// What reports call the device within its node, as in "GPU 2".
   std::string label;
+  /// The back end's name, as --device takes it.
   std::string device;
   std::string device_name;
   std::string device_uuid;
   Index threads = 0;
-  /// Its node's ranks compute on more threads than there are processors.
+  /// This is set if the node's ranks compute on more threads than there are processors.
   bool crowded = false;
   std::map<std::string, std::string> libraries;
   Workload workload;
 
-  /// Why it is unusable, or what it computed wrongly.
+  /// Why the device is unusable, or what it computed wrongly.
   std::vector<std::string> failures;
-  /// The flags were at fault, unless other ranks ran with them.
+  /// The own check ended in a usage error. The flags are at fault unless other ranks ran with them.
   bool refused = false;
-  /// Of the weights after two steps that are the same everywhere.
+  /// The checksum of the weights after two steps that are the same on every rank.
   std::string checksum;
 
-  /// Of the whole node.
+  /// These three describe all GPUs that the rank can see, and not only its own.
   Index working_gpus = 0;
   std::vector<std::string> gpu_failures;
   std::vector<std::string> driver_problems;
 
-  /// Before MPI started, alone on its node.
+  /// The speeds in the own check, which ran before MPI started, with the node otherwise idle.
   std::vector<double> own;
-  /// One for each round: alone on its node, and with the node's other devices busy.
+  /// These have a speed for each round: with the node's other devices idle, and with them busy.
   std::vector<double> alone;
   std::vector<double> with_node;
-  /// One after another, under --duration.
+  /// The speeds in the course of the soak, which --duration asks for.
   std::vector<double> soak;
 
-  /// What the sensors said while it was timed.
+  /// The reasons for throttling that the sensors gave while the device was timed.
   std::set<std::string> throttling;
   Figure peak_celsius;
   /// The share of its time alone in which a CPU rank's first thread was running.
   Figure running_share;
 
+  /// Returns the speeds alone in the rounds, or those of the own check if no round was run.
+  [[nodiscard]] const std::vector<double>& solo_speeds() const {
+    return alone.empty() ? own : alone;
+  }
   [[nodiscard]] bool can_train_with(const Evidence& other) const {
     return device == other.device && workload == other.workload;
   }
 };
 
-[[nodiscard]] Json evidence_json(const Evidence& evidence);
-[[nodiscard]] Evidence evidence_from(const Json& json);
+[[nodiscard]] nlohmann::ordered_json evidence_json(const Evidence& evidence);
+[[nodiscard]] Evidence evidence_from(const nlohmann::ordered_json& json);
+// These turn evidence into text and back, to send it between processes.
+[[nodiscard]] std::string pack_evidence(const Evidence& evidence);
+[[nodiscard]] Evidence unpack_evidence(const std::string& text);
 
 /// The all-reduce between the first ranks of two nodes.
 struct LinkTiming {
   std::string host;
   std::string other_host;
   double latency_seconds = 0;
-  /// For each of several large messages.
+  /// The bandwidth of each of several large messages.
   std::vector<double> bytes_per_second = {};
   bool sums_right = true;
 };
@@ -87,18 +99,18 @@ struct LinkTiming {
 struct JointRun {
   double images_per_second = 0;
   std::vector<double> step_seconds;
-  /// By rank, of a mean step.
+  /// How long each rank waited for input in a mean step.
   std::vector<double> input_seconds;
   std::vector<std::string> failures;
 };
 
 struct ClusterEvidence {
-  /// By rank. Those of a lost job may have gaps.
+  /// The devices in the order of their ranks. A lost job may lack some.
   std::vector<Evidence> devices;
   std::vector<LinkTiming> links = {};
   std::optional<JointRun> together = {};
   std::optional<JointRun> with_input = {};
-  /// Where a job that was lost had got to, or that is still running has.
+  /// The phase in which the job was lost, or is now. It is empty once the job has finished.
   std::optional<std::string> unfinished_phase = {};
 };
 

@@ -1,18 +1,18 @@
-// The verdicts on nodes and on the job as a whole.
+// Judges the nodes and the job as a whole. judge_devices.cpp judges the devices.
 #include "diagnose/judgement.h"
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/text.h"
-#include "diagnose/peers.h"
 
 namespace residua {
 namespace {
 
 /// A network's speed varies more than a device's, and its faults cost half or more.
-constexpr double least_link_tolerance = 0.25;
+constexpr double min_link_tolerance = 0.25;
 
 void judge_gpus(NodeFinding& node, const std::vector<const Evidence*>& devices,
                 const Expectations& expectations) {
@@ -54,7 +54,8 @@ void sum_speeds(NodeFinding& node, const std::vector<const Evidence*>& devices) 
   node.efficiency = busy / alone;
 }
 
-// A slow node slows both its links, and leaves each of its neighbours a good one.
+// Judges each node by the better of its two links. A slow node slows both of its own, but leaves
+// each neighbour a good one, so the blame falls on the right node.
 void judge_links(Diagnosis& diagnosis) {
   std::map<std::string, Estimate> best;
   std::map<std::string, std::string> wrong_with;
@@ -69,7 +70,7 @@ void judge_links(Diagnosis& diagnosis) {
   levels.reserve(best.size());
   for (const auto& [host, speed] : best) levels.push_back(speed.value);
   std::ranges::sort(levels);
-  const double tolerance = std::max(diagnosis.expectations.tolerance, least_link_tolerance);
+  const double tolerance = std::max(diagnosis.expectations.tolerance, min_link_tolerance);
   const std::optional<Baseline>& baseline = diagnosis.expectations.baseline;
   for (NodeFinding& node : diagnosis.nodes) {
     if (!best.contains(node.subject)) continue;
@@ -99,7 +100,8 @@ void judge_nodes(Diagnosis& diagnosis) {
   judge_links(diagnosis);
 }
 
-// One mean a rank is too little to fail anyone on.
+// There is only one mean wait for each rank, and no interval, so a long wait is at worst
+// inconclusive.
 void judge_input(Diagnosis& diagnosis, const JointRun& run) {
   for (const std::string& failure : run.failures)
     diagnosis.job.add(Verdict::fail, "with real input: " + failure);
@@ -131,7 +133,7 @@ void judge_together(Diagnosis& diagnosis, const JointRun& run) {
               diagnosis.expectations.tolerance, "the baseline with all ranks together");
 }
 
-/// Whether all that was meant to be checked was.
+/// Makes the job inconclusive if some of what was meant to be checked was not.
 void judge_coverage(Diagnosis& diagnosis) {
   const std::vector<Evidence>& devices = diagnosis.evidence.devices;
   if (const auto& phase = diagnosis.evidence.unfinished_phase)

@@ -1,3 +1,11 @@
+// Turns diagnose's evidence into a verdict, with reasons, for each device, each node and the job.
+// Judging measures nothing and calls no other rank, so the same code serves during a run, for one
+// rank's file, and for the files that a lost job has left.
+//
+// Wrong arithmetic or a missing GPU fails outright. A speed fails only if its whole confidence
+// interval lies beyond the tolerance, and passes only if none of it does. Anything between is
+// inconclusive, so that noise neither condemns a good node nor accepts a slow one. A finding's
+// verdict can only get worse as reasons are added, and the worst finding decides the whole.
 #pragma once
 
 #include "diagnose/baseline.h"
@@ -8,12 +16,12 @@ struct Expectations {
   double tolerance = 0.1;
   std::optional<Index> gpus = {};
   std::optional<Baseline> baseline = {};
-  /// The user asked for them, so it is no surprise that no GPU is tested.
+  /// The user asked for CPUs, so GPUs that go untested are no cause for doubt.
   bool only_cpus = false;
 };
 
 struct Finding {
-  /// As in "node12 GPU 2".
+  /// What was judged: a device as in "node12 GPU 2", a node by its host name, or the job.
   std::string subject;
   Verdict verdict = Verdict::pass;
   std::vector<std::string> reasons = {};
@@ -25,7 +33,7 @@ struct Finding {
 };
 
 struct DeviceFinding : Finding {
-  /// Alone on its node.
+  /// The device's speed with the rest of its node idle.
   Figure images_per_second;
   std::optional<Change> against_peers;
   std::optional<Change> with_node_against_peers;
@@ -33,7 +41,8 @@ struct DeviceFinding : Finding {
 };
 
 struct NodeFinding : Finding {
-  /// Its devices' speed when all are busy, and as a share of their speeds alone.
+  /// The total speed of the node's devices when all are busy, and that as a share of the sum of
+  /// their speeds alone.
   Figure images_per_second;
   Figure efficiency;
 };
@@ -41,25 +50,29 @@ struct NodeFinding : Finding {
 struct Diagnosis {
   ClusterEvidence evidence;
   Expectations expectations;
-  /// One for each of the evidence's.
+  /// These are in the order of `evidence.devices`.
   std::vector<DeviceFinding> devices = {};
   std::vector<NodeFinding> nodes = {};
-  /// What belongs to no one node.
+  /// This holds the reasons that concern no single node.
   Finding job = {"the job"};
-  /// All ranks as one job, as a share of their speeds alone.
+  /// The speed of all ranks as one job, as a share of the sum of their speeds alone.
   Figure scaling_efficiency = {};
   Verdict verdict = Verdict::pass;
-  /// Where the nodes' own results are.
+  /// The folder that holds each rank's own result.
   std::string folder = {};
 };
 
-/// It takes whatever evidence there is, and so also serves in mid-run and for one rank's own.
+/// Judges whatever evidence there is, which must cover at least one device.
 [[nodiscard]] Diagnosis judge(ClusterEvidence evidence, const Expectations& expectations);
 
-// Its parts.
+/// Fails each rank that got the same GPU as an earlier one, as happens on a node with too few.
+void fail_shared_gpus(std::vector<Evidence>& devices);
+
+/// Does the part of judge() that concerns single devices.
 [[nodiscard]] std::vector<DeviceFinding> judge_devices(const std::vector<Evidence>& devices,
                                                        const Expectations& expectations);
-/// Adds a reason to `finding` unless the change passes. `peer` is such as "its peers".
+/// Adds a reason to `finding` unless the change passes. `peer` names the standard, as in "its
+/// peers".
 void judge_speed(Finding& finding, const Change& change, double tolerance, const std::string& peer,
                  const std::string& clues = {});
 

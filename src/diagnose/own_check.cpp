@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "base/clock.h"
@@ -21,31 +22,33 @@
 namespace residua {
 namespace {
 
-/// A lock on a local file, through which a node's ranks take turns before MPI can arrange it.
-class NodeTurn {
+/// A lock on a local file, through which a node's ranks take turns before MPI can arrange that.
+/// They share it while they check, and each holds it alone while it is timed.
+class NodeLock {
  public:
-  explicit NodeTurn(double patience)
-      : patience_(patience),
+  explicit NodeLock(double timeout)
+      : timeout_(timeout),
         file_(open(fmt::format("{}/residua-turns-{}-{}", variable("TMPDIR").value_or("/tmp"),
                                getuid(), host_name())
                        .c_str(),
                    O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)) {}
 
-  void with_others() const { take(LOCK_SH); }
-  void alone() const { take(LOCK_EX); }
+  void lock_shared() const { take(LOCK_SH); }
+  void lock_exclusive() const { take(LOCK_EX); }
 
  private:
-  // A rank that hangs with the lock, or a file system without locks, must not fail the others.
+  // Gives up in silence after the timeout, since a rank that hangs with the lock, or a file system
+  // without locks, must not fail the others.
   void take(int kind) const {
     flock(file_.id(), LOCK_UN);
     const Stopwatch clock;
     while (flock(file_.id(), kind | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
-           clock.seconds() < patience_) {
+           clock.seconds() < timeout_) {
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
     }
   }
 
-  double patience_;
+  double timeout_;
   Descriptor file_;
 };
 
@@ -85,26 +88,26 @@ void check_arithmetic(Request request, int local_rank, Evidence& evidence) {
       std::ranges::count_if(checks, std::not_fn(&Check::passed)), checks.size(), wrong->name));
 }
 
-void check_and_time(const Request& request, int local_rank, double patience, Evidence& evidence) {
+void check_and_time(const Request& request, int local_rank, double timeout, Evidence& evidence) {
   constexpr int timings = 5;
-  const NodeTurn turn(patience / 3);
-  turn.with_others();
+  const NodeLock node(timeout / 3);
+  node.lock_shared();
   check_arithmetic(request, local_rank, evidence);
   if (!evidence.failures.empty()) return;
   evidence.checksum = reproducible_checksum(request, local_rank);
   Probe probe(set_up_alone(request, local_rank));
-  turn.alone();
+  node.lock_exclusive();
   for (int i = 0; i < timings; ++i) evidence.own.push_back(probe.time(probe_seconds, evidence));
 }
 
-/// Does `work` on a copy of the evidence, in a forked process.
-void apart(Evidence& evidence, double patience, const std::function<void()>& work) {
-  evidence = evidence_from(Json::parse(in_forked_process(
+/// Runs `work`, which adds to `evidence`, in a forked process, and copies the evidence back.
+void run_forked(Evidence& evidence, double timeout, const std::function<void()>& work) {
+  evidence = unpack_evidence(in_forked_process(
       [&] {
         work();
-        return text_of(evidence_json(evidence));
+        return pack_evidence(evidence);
       },
-      patience)));
+      timeout));
 }
 
 }  // namespace
@@ -126,7 +129,8 @@ Workload choose_workload(const Request& request, const std::optional<Workload>& 
       model_named(request.text("model").value_or(usual ? usual->model : "resnet50"));
   const Workload rest =
       usual.value_or(Workload{"", backend.is_gpu ? 64 : 8, model.image_size, "fp32"});
-  // For the same reason, the kind of device decides the precision, and not each device for itself.
+  // All devices must do the same work, so the back end decides an automatic precision and not each
+  // device.
   const std::string precision = request.is_auto("precision")
                                     ? std::string(name_of(backend.usual_fastest_precision))
                                     : request.text("precision").value_or(rest.precision);
@@ -134,9 +138,9 @@ Workload choose_workload(const Request& request, const std::optional<Workload>& 
           if_set(settings.images.size).value_or(rest.image_size), precision};
 }
 
-double own_check_patience(double stall_timeout) {
-  constexpr double seconds_for_a_turn = 30;
-  return stall_timeout + seconds_for_a_turn * find_local_place().size;
+double own_check_timeout(double stall_timeout) {
+  constexpr double seconds_per_rank = 30;
+  return stall_timeout + seconds_per_rank * find_local_place().size;
 }
 
 Evidence check_own_device(const RunSettings& settings, const Workload& workload) {
@@ -160,14 +164,14 @@ Evidence check_own_device(const RunSettings& settings, const Workload& workload)
   const Index threads = evidence.ranks > 1 ? computing_threads(share) : share;
   const Request own =
       benchmark_request(evidence, if_set(settings.device.threads).value_or(threads));
-  const double patience = own_check_patience(settings.ranks.stall_timeout);
+  const double timeout = own_check_timeout(settings.ranks.stall_timeout);
   try {
-    apart(evidence, std::min(patience, 60.0), [&] { count_gpus(evidence); });
+    run_forked(evidence, std::min(timeout, 60.0), [&] { count_gpus(evidence); });
   } catch (const Error& error) {
     evidence.gpu_failures.push_back(fmt::format("the driver's sensors failed: {}", error.what()));
   }
   try {
-    apart(evidence, patience, [&] { check_and_time(own, place.rank, patience, evidence); });
+    run_forked(evidence, timeout, [&] { check_and_time(own, place.rank, timeout, evidence); });
   } catch (const Error& error) {
     evidence.refused = error.kind() == ErrorKind::usage;
     evidence.failures.push_back(evidence.refused ? error.what()

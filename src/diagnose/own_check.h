@@ -1,3 +1,6 @@
+// The own check is the first phase of diagnose, in which each rank tests its device by itself. It
+// runs before MPI starts, so that a node that hangs or crashes cannot cost the others their
+// results.
 #pragma once
 
 #include "backend/registry.h"
@@ -15,10 +18,10 @@ namespace residua {
                                        const std::optional<Workload>& usual);
 
 /// Returns how long the own checks of a node's ranks may take in all.
-[[nodiscard]] double own_check_patience(double stall_timeout);
+[[nodiscard]] double own_check_timeout(double stall_timeout);
 
-/// Checks and times this rank's device with no word to any other rank, so it comes before MPI and
-/// before any thread. A device that crashes or hangs takes only a forked process with it.
+/// Checks and times this rank's device. The work runs in forked processes, so that a device that
+/// crashes or hangs becomes a finding. Call this before any thread has been started.
 [[nodiscard]] Evidence check_own_device(const RunSettings& settings, const Workload& workload);
 
 }  // namespace residua

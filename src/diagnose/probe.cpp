@@ -37,7 +37,7 @@ Request benchmark_request(const Evidence& evidence, Index threads) {
 }
 
 RunSetup set_up_alone(const Request& request, int local_rank) {
-  return set_up_run(request, [](const Event& /*unheard*/) {}, {.local_rank = local_rank});
+  return set_up_run(request, [](const Event& /*event*/) {}, {.local_rank = local_rank});
 }
 
 std::string reproducible_checksum(Request request, int local_rank) {
@@ -57,6 +57,7 @@ Probe::Probe(RunSetup setup)
       engine_(setup_.make_engine({Pass::training})),
       batch_(fixed_batch(setup_)),
       meter_(setup_.backend().info().identity) {
+  // One step warms the device up.
   Evidence ignored;
   std::ignore = time(0, ignored);
 }
@@ -67,7 +68,7 @@ double Probe::time(double seconds, Evidence& evidence) {
   const Stopwatch clock;
   Index steps = 0;
   bool finite = true;
-  // At a rate of zero the weights stay, and so does the work, however long it goes on.
+  // At a learning rate of zero the weights do not change, so every step does the same work.
   run_steps(
       engine_, Pass::training, {0, max_steps},
       [&](Index /*step*/) -> const Batch& { return batch_; }, {.peak_rate = 0},

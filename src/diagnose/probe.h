@@ -13,7 +13,8 @@ namespace residua {
 /// Sets up a benchmark on one device, apart from all other ranks.
 [[nodiscard]] RunSetup set_up_alone(const Request& request, int local_rank);
 
-/// The weights after two steps, which identical devices must reach bit for bit.
+/// Returns the checksum of the weights after two fixed steps, on which identical devices must
+/// agree.
 [[nodiscard]] std::string reproducible_checksum(Request request, int local_rank);
 
 /// Keeps one device ready to be timed.
@@ -21,10 +22,10 @@ class Probe {
  public:
   explicit Probe(RunSetup setup);
 
-  /// Trains for at least that long, and gives the images a second with every pause counted. What
-  /// the sensors said goes into `evidence`.
+  /// Trains for at least `seconds`, and returns the images a second with every pause counted. It
+  /// adds the temperature and any throttling to `evidence`.
   [[nodiscard]] double time(double seconds, Evidence& evidence);
-  /// The share of the last timing in which this thread ran. Only a CPU's means anything.
+  /// Returns the share of the last timing in which this thread had a core. Only a CPU has a value.
   [[nodiscard]] Figure running_share() const { return running_share_; }
 
  private:
@@ -35,7 +36,8 @@ class Probe {
   Figure running_share_;
 };
 
-/// Long enough to hold several of a scheduler's turns, and of a sensor's.
+/// One timing lasts long enough to span several of the scheduler's time slices and of a sensor's
+/// readings.
 inline constexpr double probe_seconds = 0.5;
 
 }  // namespace residua

@@ -1,10 +1,13 @@
 #include "diagnose/saved.h"
 
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "bench/results.h"
 #include "comm/launch/hosts.h"
 #include "comm/launch_environment.h"
-#include "diagnose/peers.h"
 #include "train/run_folder.h"
 
 namespace residua {
@@ -19,8 +22,9 @@ std::string fit_for_a_file_name(std::string text) {
 }
 
 Evidence read_own_result(const std::filesystem::path& file) {
-  Evidence evidence = using_result(file.string(), [&] {
-    return evidence_from(read_result(file).at("devices").at(0).at("evidence"));
+  Evidence evidence;
+  using_result(file.string(), [&] {
+    evidence = evidence_from(read_result(file).at("devices").at(0).at("evidence"));
   });
   bool sound = evidence.rank >= 0 && evidence.rank < evidence.ranks && evidence.ranks <= max_ranks;
   for (const auto* speeds : {&evidence.own, &evidence.alone, &evidence.with_node, &evidence.soak})
@@ -79,7 +83,7 @@ Diagnosis judge_saved(const std::filesystem::path& folder, const Expectations& e
     }
   }
   if (expectations.baseline) check_comparable(*expectations.baseline, found.back().workload);
-  give_up_shared_gpus(evidence.devices);
+  fail_shared_gpus(evidence.devices);
   const auto progress = [](const Evidence& device) { return device.phases.size(); };
   const std::vector<std::string> least = std::ranges::min(evidence.devices, {}, progress).phases;
   if (least.empty() || least.back() != last_phase)

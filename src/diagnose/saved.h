@@ -1,13 +1,15 @@
+// The folder in which each rank saves its own result as it goes, so that a lost job can still be
+// judged.
 #pragma once
 
 #include <filesystem>
 
 #include "diagnose/judgement.h"
 
-// The folder in which each rank leaves its own result.
 namespace residua {
 
-/// `requested`, or else one under runs/ whose name all ranks arrive at without a word.
+/// Returns `requested`, or else a folder under runs/ whose name all ranks can work out before MPI
+/// starts.
 [[nodiscard]] std::filesystem::path diagnosis_folder(const std::optional<std::string>& requested);
 
 [[nodiscard]] std::filesystem::path own_result_file(const std::filesystem::path& folder,

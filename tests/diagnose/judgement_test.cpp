@@ -3,7 +3,6 @@
 #include <cmath>
 #include <random>
 
-#include "diagnose/peers.h"
 #include "report/verdicts.h"
 #include "support/helpers.h"
 
@@ -132,7 +131,7 @@ TEST(Judgement, ARankThatGotAnothersGpuShowsThatOneIsMissing) {
   ClusterEvidence cluster = cluster_of(2);
   for (int rank = 4; rank < 8; ++rank) cluster.devices[rank].working_gpus = 3;
   cluster.devices[7].device_uuid = cluster.devices[4].device_uuid;
-  give_up_shared_gpus(cluster.devices);
+  fail_shared_gpus(cluster.devices);
   EXPECT_THAT(failures_in(cluster, {.gpus = 4}),
               ElementsAre("node11 rank 7: has no GPU of its own: it got that of rank 4",
                           "node11: 3 of the 4 expected GPUs work"));
