@@ -1,5 +1,4 @@
-#include "compat/flag_syntax.h"
-
+// The two ways in which Python programs spell their flags: absl's and argparse's.
 #include <algorithm>
 #include <deque>
 #include <set>
@@ -8,11 +7,12 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "compat/flags.h"
 
 namespace residua::compat {
 namespace {
 
-/// "-name=value" or "--name", taken apart.
+/// The parts of an argument such as "-name=value" or "--name".
 struct Spelling {
   explicit Spelling(const std::string& argument) {
     const std::size_t start = argument.starts_with("--") ? 2 : 1;
@@ -25,9 +25,9 @@ struct Spelling {
   std::optional<std::string> value;
 };
 
-std::string remedy_for(const Flags& flags, const std::string& name) {
+Remedy remedy_for(const Flags& flags, const std::string& name) {
   const auto close = nearest(name, flags.names());
-  return close ? fmt::format("Did you mean --{}?", *close) : "--help lists the flags.";
+  return close ? Remedy("Did you mean --{}?", *close) : Remedy("--help lists the flags.");
 }
 
 [[noreturn]] void refuse_missing_value(const std::string& argument) {
@@ -39,7 +39,7 @@ Words flagfile_arguments(const std::string& path) {
   Words arguments;
   for (std::string& line : lines_with_text(decode_text(as_text(bytes), path, ErrorKind::usage))) {
     if (line.starts_with('#') || line.starts_with("//")) continue;
-    // A line is one argument, so "--model resnet50" could mean nothing else.
+    // A line is one argument, so "--model resnet50" can only mean "--model=resnet50".
     const std::size_t gap = line.find_first_of(" \t=");
     if (line.starts_with('-') && gap != std::string::npos && line[gap] != '=') {
       const std::string_view rest = trim(std::string_view(line).substr(gap));
@@ -54,15 +54,15 @@ Words flagfile_arguments(const std::string& path) {
 class AbslParser {
  public:
   AbslParser(Flags& flags, const Words& arguments)
-      : flags_(flags), left_(arguments.begin(), arguments.end()) {}
+      : flags_(flags), remaining_(arguments.begin(), arguments.end()) {}
 
   void parse() {
-    while (!left_.empty()) {
+    while (!remaining_.empty()) {
       const std::string argument = take();
       if (argument == "--") continue;
       if (argument.size() < 2 || argument[0] != '-') {
-        fail_usage("{}: is no flag. A switch takes its value after =, as in --allow_growth=False.",
-                   argument);
+        fail_usage("{}: is no flag.", argument,
+                   Remedy("A switch takes its value after =, as in --allow_growth=False."));
       }
       parse_flag(argument);
     }
@@ -71,16 +71,15 @@ class AbslParser {
       const bool known =
           std::ranges::count(excused, name) > 0 ||
           (name.starts_with("no") && std::ranges::count(excused, name.substr(2)) > 0);
-      if (!known)
-        fail_usage("Unknown command line flag '{}'.", name, Remedy("{}", remedy_for(flags_, name)));
+      if (!known) fail_usage("Unknown command line flag '{}'.", name, remedy_for(flags_, name));
       flags_.note_unknown(name, "it is unknown, and named in --undefok.");
     }
   }
 
  private:
   std::string take() {
-    std::string next = std::move(left_.front());
-    left_.pop_front();
+    std::string next = std::move(remaining_.front());
+    remaining_.pop_front();
     return next;
   }
 
@@ -95,11 +94,12 @@ class AbslParser {
       flags_.set(*negated, "false");
     } else if (flag == nullptr) {
       unknown_.insert(name);
-      if (!value && !left_.empty() && !left_.front().starts_with('-')) left_.pop_front();
+      if (!value && !remaining_.empty() && !remaining_.front().starts_with('-'))
+        remaining_.pop_front();
     } else if (flag->takes == Flag::Takes::nothing) {
       flags_.set(*flag, value.value_or("true"));
     } else {
-      if (!value && left_.empty()) refuse_missing_value(argument);
+      if (!value && remaining_.empty()) refuse_missing_value(argument);
       if (!value) value = take();
       if (name == "flagfile") {
         if (!value->empty()) expand(*value);
@@ -110,16 +110,16 @@ class AbslParser {
   }
 
   void expand(const std::string& path) {
-    constexpr int most_files = 100;
-    if (++files_ > most_files)
-      fail_usage("--flagfile={}: more than {} files were read.", path, most_files,
+    constexpr int max_files = 100;
+    if (++files_ > max_files)
+      fail_usage("--flagfile={}: more than {} files were read.", path, max_files,
                  Remedy("Check whether one names itself."));
     const Words arguments = flagfile_arguments(path);
-    left_.insert(left_.begin(), arguments.begin(), arguments.end());
+    remaining_.insert(remaining_.begin(), arguments.begin(), arguments.end());
   }
 
   Flags& flags_;
-  std::deque<std::string> left_;
+  std::deque<std::string> remaining_;
   std::set<std::string> unknown_;
   int files_ = 0;
 };
@@ -129,7 +129,8 @@ bool looks_like_flag(const std::string& argument) {
          argument.substr(0, argument.find('=')).find(' ') == std::string::npos;
 }
 
-/// By its name, its first letters, or a one-letter name with the value attached.
+/// Finds the flag that `argument` means: by its name, by a unique prefix, or by one letter with the
+/// value attached, as in "-b64".
 Flag& argparse_flag(Flags& flags, const std::string& argument, Spelling& spelling) {
   if (Flag* exact = flags.find(spelling.name)) return *exact;
   if (Flag* letter = argument[1] == '-' ? nullptr : flags.find(argument.substr(1, 1));
@@ -147,8 +148,7 @@ Flag& argparse_flag(Flags& flags, const std::string& argument, Spelling& spellin
   if (matches.size() == 1) return **matches.begin();
   if (!matches.empty())
     fail_usage("{}: could be {}.", argument, join(names, " or "), Remedy("Write more of it."));
-  fail_usage("Unknown command line arg: {}.", argument,
-             Remedy("{}", remedy_for(flags, spelling.name)));
+  fail_usage("Unknown command line arg: {}.", argument, remedy_for(flags, spelling.name));
 }
 
 }  // namespace
@@ -185,8 +185,8 @@ void parse_as_argparse(Flags& flags, const Words& arguments, bool takes_command)
   }
   flags.command.assign(next, arguments.end());
   if (!takes_command && !flags.command.empty()) {
-    fail_usage("Unknown command line arg: {}. A value follows its flag, and a switch takes none.",
-               flags.command.front());
+    fail_usage("Unknown command line arg: {}.", flags.command.front(),
+               Remedy("A value follows its flag, and a switch takes none."));
   }
   flags.check_refusals();
 }

@@ -10,29 +10,29 @@
 namespace residua::compat {
 namespace {
 
-using Fate = Flag::Fate;
+using Handling = Flag::Handling;
 using Takes = Flag::Takes;
 
 Flag flag_from(std::string_view declaration) {
   Flag flag;
   const std::size_t equals = declaration.find('=');
-  if (equals != std::string_view::npos) flag.usual = declaration.substr(equals + 1);
+  if (equals != std::string_view::npos) flag.default_value = declaration.substr(equals + 1);
   std::string_view names = declaration.substr(0, equals);
   if (const std::size_t kind = std::string_view("?+~*").find(names.back());
       kind != std::string_view::npos) {
     flag.takes = static_cast<Takes>(kind + 1);
     names.remove_suffix(1);
   }
-  if (flag.takes == Takes::nothing && !flag.usual) flag.usual = "false";
+  if (flag.takes == Takes::nothing && !flag.default_value) flag.default_value = "false";
   for (const std::string_view name : split(names, '|')) flag.names.emplace_back(name);
-  flag.value = flag.usual;
+  flag.value = flag.default_value;
   return flag;
 }
 
-bool has_usual_value(const Flag& flag) {
+bool has_default_value(const Flag& flag) {
   const std::string value = flag.value.value_or("");
-  const std::string usual = flag.usual.value_or("");
-  return value == usual || (parse_real(value) && parse_real(value) == parse_real(usual));
+  const std::string preset = flag.default_value.value_or("");
+  return value == preset || (parse_real(value) && parse_real(value) == parse_real(preset));
 }
 
 std::string wrapped(const Words& words) {
@@ -55,21 +55,21 @@ std::optional<bool> parse_truth(std::string_view text) {
   return std::nullopt;
 }
 
-void Flags::honour(std::string_view declarations) { declare(declarations, Fate::honoured, ""); }
+void Flags::honour(std::string_view declarations) { declare(declarations, Handling::honoured, ""); }
 
 void Flags::note(std::string_view declarations, const std::string& reason) {
-  declare(declarations, Fate::noted, reason);
+  declare(declarations, Handling::noted, reason);
 }
 
 void Flags::refuse(std::string_view declarations, const std::string& reason) {
-  declare(declarations, Fate::refused, reason);
+  declare(declarations, Handling::refused, reason);
 }
 
-void Flags::declare(std::string_view declarations, Fate fate, const std::string& reason) {
+void Flags::declare(std::string_view declarations, Handling handling, const std::string& reason) {
   for (const std::string_view declaration : split(declarations, ' ')) {
     if (declaration.empty()) continue;
     Flag flag = flag_from(declaration);
-    flag.fate = fate;
+    flag.handling = handling;
     flag.reason = reason;
     require(find(flag.names.front()) == nullptr, "a flag is declared once");
     flags_.push_back(std::move(flag));
@@ -107,7 +107,7 @@ void Flags::set(Flag& flag, std::optional<std::string> value) {
 
 void Flags::check_refusals() const {
   for (const Flag& flag : flags_) {
-    if (flag.fate == Fate::refused && flag.value && !has_usual_value(flag)) {
+    if (flag.handling == Handling::refused && flag.value && !has_default_value(flag)) {
       fail_usage("{}: is not supported: {}", spelled(flag.names.front()), flag.reason);
     }
   }
@@ -121,7 +121,7 @@ void Flags::reject(std::string_view name, const std::string& why) {
 std::optional<std::string> Flags::text(std::string_view name) {
   Flag& flag = declared(name);
   flag.read = true;
-  // Job scripts pass empty variables.
+  // An empty value counts as none, because job scripts pass variables that are not set.
   return flag.value == "" && flag.takes != Takes::value_or_nothing ? std::nullopt : flag.value;
 }
 
@@ -185,8 +185,8 @@ Words Flags::notices() const {
   for (const Flag& flag : flags_) {
     if (!flag.given || flag.read) continue;
     std::string reason = "no effect with the other settings.";
-    if (flag.fate == Fate::noted) reason = "no effect: " + flag.reason;
-    if (flag.fate == Fate::refused) reason = "no effect at the default value.";
+    if (flag.handling == Handling::noted) reason = "no effect: " + flag.reason;
+    if (flag.handling == Handling::refused) reason = "no effect at the default value.";
     by_reason[reason].push_back(spelled(flag.names.front()));
   }
   Words lines;
@@ -195,12 +195,12 @@ Words Flags::notices() const {
   return lines;
 }
 
-std::string Flags::fates() const {
-  std::map<std::pair<Fate, std::string>, Words> groups;
+std::string Flags::list_by_handling() const {
+  std::map<std::pair<Handling, std::string>, Words> groups;
   for (const Flag& flag : flags_) {
-    const bool shows_usual = flag.usual && flag.usual != "false";
-    groups[{flag.fate, flag.reason}].push_back(spelled(flag.names.front()) +
-                                               (shows_usual ? "=" + *flag.usual : ""));
+    const bool shows_default = flag.default_value && flag.default_value != "false";
+    groups[{flag.handling, flag.reason}].push_back(
+        spelled(flag.names.front()) + (shows_default ? "=" + *flag.default_value : ""));
   }
   std::string text;
   for (const auto& [group, spellings] : groups) {
@@ -216,7 +216,7 @@ std::string Flags::help(const std::string& tool) const {
   return fmt::format(
       "Usage: residua as {} [ITS FLAGS]\n--print-native shows the command that these stand "
       "for.\n{}",
-      tool, fates());
+      tool, list_by_handling());
 }
 
 }  // namespace residua::compat

@@ -1,23 +1,24 @@
+// Stands in for horovodrun. Its hosts become a LaunchRequest, and its other flags become
+// environment variables that the ranks read.
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "compat/flag_syntax.h"
-#include "compat/launcher.h"
 #include "compat/log.h"
+#include "compat/tools.h"
 
 namespace residua::compat {
 namespace {
 
-void choose_interfaces(Flags& flags, Launching& launching) {
+void choose_interfaces(Flags& flags, LaunchTranslation& launch) {
   Words names = flags.list("network-interface");
   std::ranges::move(flags.list("network-interfaces"), std::back_inserter(names));
   if (names.empty()) return;
   for (const char* variable : {"NCCL_SOCKET_IFNAME", "OMPI_MCA_btl_tcp_if_include"}) {
-    launching.variables[variable] = join(names, ",");
+    launch.variables[variable] = join(names, ",");
   }
-  launching.variables["HYDRA_IFACE"] = split(names.front(), ',').front();
+  launch.variables["HYDRA_IFACE"] = split(names.front(), ',').front();
 }
 
 void choose_tuning(Flags& flags, std::map<std::string, std::string>& variables) {
@@ -62,14 +63,14 @@ Flags horovodrun_flags(const Words& arguments) {
   return flags;
 }
 
-Launching translate_horovodrun(Flags& flags) {
-  Launching launching;
+LaunchTranslation translate_horovodrun(Flags& flags) {
+  LaunchTranslation launch;
   if (flags.on("version") || flags.on("check-build")) {
-    launching.answer = fmt::format("Residua {}, with MPI as its controller and NCCL between GPUs",
-                                   program_version());
-    return launching;
+    launch.answer = fmt::format("Residua {}, with MPI as its controller and NCCL between GPUs",
+                                program_version());
+    return launch;
   }
-  LaunchRequest& request = launching.request;
+  LaunchRequest& request = launch.request;
   request.ranks = flags.count("np", 1, max_ranks);
   request.command = flags.command;
   if (request.command.empty())
@@ -79,8 +80,8 @@ Launching translate_horovodrun(Flags& flags) {
   if (hosts && hostfile) fail_usage("-H and --hostfile both give the hosts.", Remedy("Keep one."));
   if (hosts) request.hosts = parse_hosts(*hosts, "-H");
   if (hostfile) request.hosts = read_hostfile(*hostfile);
-  // Without hosts it stays on this one, even in a batch job.
-  if (request.hosts.empty()) request.ranks_a_node = request.ranks;
+  // Without hosts, horovodrun stays on this one, even in a batch job.
+  if (request.hosts.empty()) request.ranks_per_node = request.ranks;
   request.ssh_port = flags.integer("ssh-port", 1, 65535);
   request.ssh_key = flags.text("ssh-identity-file");
   for (const char* name : {"mpi-args", "binding-args"}) {
@@ -92,16 +93,16 @@ Launching translate_horovodrun(Flags& flags) {
   if (flags.on("mpi") && gloo)
     fail_usage("--gloo and --mpi exclude each other.", Remedy("Keep one."));
   if (gloo)
-    launching.notices.emplace_back(
+    launch.notices.emplace_back(
         "--gloo: the ranks run over MPI instead, with Gloo's line prefixes.");
-  launching.variables[line_tags_variable] = gloo ? "gloo" : "mpi";
-  if (flags.on("prefix-timestamp")) launching.variables[line_times_variable] = "1";
+  launch.variables[line_tags_variable] = gloo ? "gloo" : "mpi";
+  if (flags.on("prefix-timestamp")) launch.variables[line_times_variable] = "1";
   if (const auto folder = flags.text("output-filename"))
-    launching.variables[line_copies_variable] = std::filesystem::absolute(*folder);
-  choose_interfaces(flags, launching);
-  choose_tuning(flags, launching.variables);
+    launch.variables[line_copies_variable] = std::filesystem::absolute(*folder);
+  choose_interfaces(flags, launch);
+  choose_tuning(flags, launch.variables);
   std::ignore = flags.on("print-native");
-  return launching;
+  return launch;
 }
 
 }  // namespace residua::compat

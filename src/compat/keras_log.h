@@ -15,15 +15,15 @@ using Metrics = std::vector<std::pair<std::string, double>>;
 
 [[nodiscard]] Metrics metrics_of(const MetricNames& names, double loss, Hits accuracy);
 
-/// What Keras's fit() prints about each epoch, and gives to TensorBoard.
+/// Writes the lines and TensorBoard summaries that Keras's fit() gives for each epoch.
 class KerasLog {
  public:
   /// A null `log` prints nothing.
   KerasLog(const Log* log, MetricNames names, std::optional<std::string> tensorboard);
 
-  /// Of the epochs so far, with their validation.
+  /// Returns the time that the epochs so far took, with their validation.
   [[nodiscard]] double seconds() const { return seconds_; }
-  /// The last step's, which Keras counts in the validation loss too.
+  /// Returns the last step's weight-decay loss, which Keras adds to the validation loss too.
   [[nodiscard]] double decay_loss() const { return decay_loss_; }
 
   void operator()(const event::TrainingStarted& started);

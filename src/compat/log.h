@@ -8,14 +8,15 @@
 
 namespace residua::compat {
 
-// How horovodrun asks its ranks to dress their lines.
-/// "gloo" or "mpi".
+// horovodrun sets these variables to tell its ranks how to decorate their lines.
+/// This asks for the rank before each line, in the style "gloo" or "mpi".
 inline constexpr const char* line_tags_variable = "RESIDUA_LINE_TAGS";
+/// This asks for the time before each line.
 inline constexpr const char* line_times_variable = "RESIDUA_LINE_TIMES";
-/// A folder for a copy of each rank's.
+/// This names a folder for a copy of each rank's lines.
 inline constexpr const char* line_copies_variable = "RESIDUA_LINE_COPIES";
 
-/// One rank's lines. Each is written at once and whole, so that the ranks' do not mix.
+/// Writes one rank's lines. Each is flushed whole, so that the lines of different ranks do not mix.
 class Log {
  public:
   Log(int rank, int ranks);
@@ -39,7 +40,7 @@ class Log {
   std::filesystem::path copies_;
 };
 
-// As Python prints them.
+// These format values as Python prints them.
 [[nodiscard]] std::string python_value(const Flag& flag);
 [[nodiscard]] std::string python_real(double value);
 

@@ -7,7 +7,7 @@
 namespace residua::compat {
 namespace {
 
-/// The shortest number of epochs that rounds to the steps.
+/// Returns the number of epochs with the fewest decimals that rounds to `steps`.
 double epochs_for(Index steps, Index steps_per_epoch) {
   const auto length = static_cast<double>(steps_per_epoch);
   for (Index power = 1;; power *= 10) {
@@ -17,7 +17,7 @@ double epochs_for(Index steps, Index steps_per_epoch) {
   }
 }
 
-const char* command_for(Command command) {
+const char* command_name(Command command) {
   if (command == Command::bench) return "bench";
   if (command == Command::eval) return "eval";
   if (command == Command::predict) return "predict";
@@ -41,7 +41,7 @@ void NativeCommand::set_all(std::string_view flags) {
 }
 
 void NativeCommand::set_warmup(const RatePlan& plan, const std::string& source) {
-  set("lr", tidy(plan.peak), source);
+  set("lr", round_rate(plan.peak), source);
   set("warmup-epochs", epochs_for(plan.warmup_steps, plan.steps_per_epoch));
   set("tensorflow-schedule", true);
 }
@@ -49,16 +49,16 @@ void NativeCommand::set_warmup(const RatePlan& plan, const std::string& source) 
 void NativeCommand::set_rates(const RatePlan& plan, const std::string& source) {
   std::map<Index, double> changes;
   for (const auto& [step, rate] : plan.changes)
-    changes[std::max(step, plan.warmup_steps)] = tidy(rate);
+    changes[std::max(step, plan.warmup_steps)] = round_rate(rate);
   RatePlan start = plan;
   if (changes.contains(0)) start.peak = changes[0];
   set_warmup(start, source);
   std::vector<double> epochs;
   std::vector<double> rates;
   for (const auto& [step, rate] : changes) {
-    // No run is so long.
+    // No run lasts long enough to reach this change.
     if (step > max_epochs * plan.steps_per_epoch) break;
-    if (rate == (rates.empty() ? tidy(start.peak) : rates.back())) continue;
+    if (rate == (rates.empty() ? round_rate(start.peak) : rates.back())) continue;
     // A milestone is the last step before the change, and cannot be at exactly zero.
     epochs.push_back(std::max(epochs_for(step - 1, plan.steps_per_epoch), 1e-6));
     rates.push_back(rate);
@@ -79,7 +79,7 @@ void NativeCommand::override_with(Request stronger) {
 }
 
 std::string NativeCommand::words() const {
-  Words words{command_for(command())};
+  Words words{command_name(command())};
   for (const Option& option : all_options()) {
     const auto value = request_.text(option.name);
     if (!value || (option.is_switch() && value == "false")) continue;
@@ -100,7 +100,7 @@ void set_from(Request& request, const std::string& option, const std::string& va
   raise_respelled(error, {{problem_of(error).subject.option, source}});
 }
 
-double tidy(double rate) { return parse_real(fmt::format("{:.12g}", rate)).value_or(rate); }
+double round_rate(double rate) { return parse_real(fmt::format("{:.12g}", rate)).value_or(rate); }
 
 std::string shell_line(const Words& words) {
   Words quoted;

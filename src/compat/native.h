@@ -14,7 +14,7 @@ namespace residua::compat {
 struct RatePlan {
   Index steps_per_epoch = 1;
   double peak = 0;
-  /// It climbs from zero at step 0.
+  /// The rate climbs from zero to `peak` over this many steps.
   Index warmup_steps = 0;
   /// The rate from each step on, once the warm-up is over.
   std::map<Index, double> changes = {};
@@ -28,7 +28,8 @@ class NativeCommand {
   [[nodiscard]] Command command() const { return request_.command(); }
   [[nodiscard]] const Request& request() const { return request_; }
 
-  /// Sets an option by its flag's name. Errors speak of `source` in its place, if there is one.
+  /// Sets an option, unless `value` is an empty optional. Errors about the option will name
+  /// `source`, the tool's own flag, if that is given.
   template <class T>
   void set(const std::string& option, const T& value, const std::string& source = "") {
     if constexpr (requires { value.has_value(); }) {
@@ -39,21 +40,22 @@ class NativeCommand {
       set_text(option, fmt::to_string(value), source);
     }
   }
-  /// Sets it to a flag's value, if that has one.
+  /// Sets an option to the value of one of the tool's flags, if that has a value.
   void take(const std::string& option, Flags& flags, std::string_view flag) {
     set(option, flags.text(flag), flags.spelled(flag));
   }
-  /// Sets switches and values that are given as on a command line.
+  /// Sets options that are written as on our command line, as in "--mean 0.5 --extend".
   void set_all(std::string_view flags);
   /// Sets the rate and its warm-up, in TensorFlow's way, and a constant or step schedule.
   void set_rates(const RatePlan& plan, const std::string& source);
+  /// Sets only the peak rate and the warm-up.
   void set_warmup(const RatePlan& plan, const std::string& source);
-  /// Lays those of `stronger` that apply to the command over its own.
+  /// Takes over those options of `stronger` that apply to this command.
   void override_with(Request stronger);
 
-  /// As a shell would take them after "residua".
+  /// Returns the command as shell text, without the leading "residua".
   [[nodiscard]] std::string words() const;
-  /// For errors: the tool's flag from which each option came.
+  /// Returns the tool's flag from which each option came, for use in errors.
   [[nodiscard]] const OptionSpellings& spellings() const { return spellings_; }
 
  private:
@@ -67,8 +69,8 @@ class NativeCommand {
 void set_from(Request& request, const std::string& option, const std::string& value,
               const std::string& source);
 
-/// Without the noise that arithmetic leaves in the last digits.
-[[nodiscard]] double tidy(double rate);
+/// Rounds to 12 digits, to drop the noise that arithmetic leaves in the last ones.
+[[nodiscard]] double round_rate(double rate);
 [[nodiscard]] std::string shell_line(const Words& words);
 
 }  // namespace residua::compat

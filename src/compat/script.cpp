@@ -13,7 +13,7 @@
 namespace residua::compat {
 namespace {
 
-/// Ends a command with the exit code of a failed verdict.
+/// This is thrown to end a command with the exit code of a failed verdict.
 struct FailedCheck : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
@@ -38,17 +38,11 @@ bool has_only_old_checkpoints(const std::filesystem::path& folder) {
 
 }  // namespace
 
-Flags Script::own_flags() {
-  Flags own;
-  own.honour("native*");
-  return own;
-}
-
-Session::Session(const NativeCommand& command, World& world, const Log& log)
+NativeRun::NativeRun(const NativeCommand& command, World& world, const Log& log)
     : command_(command), world_(world), log_(log), output_(settings().output, world, stderr) {}
 
-RunSetup Session::prepare(const EventSink& listener,
-                          const std::optional<std::string>& other_weights) {
+RunSetup NativeRun::prepare(const EventSink& listener,
+                            const std::optional<std::string>& other_weights) {
   EventSink sink = [this, listener, console = output_.console().sink()](const Event& happened) {
     if (std::holds_alternative<event::TrainingStarted>(happened)) has_trained_ = true;
     if (std::holds_alternative<event::Warning>(happened) ||
@@ -68,7 +62,7 @@ RunSetup Session::prepare(const EventSink& listener,
   return setup;
 }
 
-TrainingOutcome Session::train(RunSetup& setup) {
+TrainingOutcome NativeRun::train(RunSetup& setup) {
   require_pass(with_other_ranks_failures(
       world_, verify_whole_step(setup.backend(), setup.settings.device.precision)));
   const std::string& out = setup.settings.output.out;
@@ -100,7 +94,7 @@ TrainingOutcome Session::train(RunSetup& setup) {
   return outcome;
 }
 
-void Session::require_pass(const std::vector<Check>& checks) {
+void NativeRun::require_pass(const std::vector<Check>& checks) {
   const auto failed = std::ranges::find_if_not(checks, &Check::passed);
   if (failed != checks.end()) throw FailedCheck(failed->name);
 }
@@ -120,14 +114,14 @@ Request native_overrides(Flags& flags) {
   return request;
 }
 
-Translation translate(Script& script, const Setting& setting) {
+Translation translate(Script& script, const ToolContext& context) {
   const Index devices = script.devices();
-  if (devices > 1 && (setting.launched || devices != setting.ranks)) {
-    fail_usage("{} ranks were started, and each is to drive {} devices.", setting.ranks, devices,
+  if (devices > 1 && (context.launched || devices != context.ranks)) {
+    fail_usage("{} ranks were started, and each is to drive {} devices.", context.ranks, devices,
                Remedy("Give each rank one, or leave the launcher out."));
   }
   Words notices;
-  NativeCommand command = script.translate(setting, notices);
+  NativeCommand command = script.translate(context, notices);
   for (const std::string& given : script.flags.list("native")) {
     const Option& option = option_named(option_and_value(given).first);
     if (!option.applies_to(command.command()))
@@ -135,6 +129,7 @@ Translation translate(Script& script, const Setting& setting) {
                  Remedy("Leave it out."));
   }
   command.override_with(native_overrides(script.flags));
+  // The caller reads this flag later. Marking it as read now spares it a notice.
   std::ignore = script.flags.on("print-native");
   std::ranges::move(script.flags.notices(), std::back_inserter(notices));
   return {std::move(command), std::move(notices)};
@@ -142,8 +137,8 @@ Translation translate(Script& script, const Setting& setting) {
 
 int run_translation(Script& script, const NativeCommand& command, World& world,
                     const Log& log) try {
-  Session session(command, world, log);
-  return script.run(session);
+  NativeRun native(command, world, log);
+  return script.run(native);
 } catch (const FailedCheck& check) {
   if (world.leads())
     log.err(

@@ -1,3 +1,6 @@
+// What the replaced training scripts have in common. A Script parses its tool's flags and
+// translates them into a NativeCommand. A NativeRun then runs that command on our own loop, while
+// the script turns its events into the tool's log.
 #pragma once
 
 #include "backend/registry.h"
@@ -8,40 +11,42 @@
 
 namespace residua::compat {
 
-/// As --keep-checkpoints.
+/// This value of --keep-checkpoints keeps them all.
 inline constexpr Index keep_all = 1'000'000;
 
 /// What a translation depends on beside the flags.
-struct Setting {
+struct ToolContext {
   Index ranks = 1;
-  /// The best that is present, usable or not.
+  /// The best kind of device that is present, whether or not it is usable.
   const BackendEntry* device = &backend_named("cpu");
-  /// The ranks are the tool's processes, and not the devices of one.
+  /// This is set if a launcher started the ranks as the tool's processes. Otherwise several ranks
+  /// stand for the devices of one process.
   bool launched = false;
 };
 
 /// A native command as it runs on one rank.
-class Session {
+class NativeRun {
  public:
-  Session(const NativeCommand& command, World& world, const Log& log);
+  NativeRun(const NativeCommand& command, World& world, const Log& log);
 
   [[nodiscard]] RunSettings settings() const { return settings_of(command_.request()); }
   [[nodiscard]] World& world() const { return world_; }
   [[nodiscard]] const Log& log() const { return log_; }
 
-  /// Says on standard error what runs on what. `listener` gets the job's events.
+  /// Sets up the run and describes it on standard error. `listener` gets the run's events, and
+  /// `other_weights` overrides --weights.
   [[nodiscard]] RunSetup prepare(const EventSink& listener,
                                  const std::optional<std::string>& other_weights = {});
-  /// Checks the device's arithmetic first.
+  /// Checks the device's arithmetic, trains, and gives notice of anything unusual about the ending.
   [[nodiscard]] TrainingOutcome train(RunSetup& setup);
-  /// False if train() found the run finished.
+  /// Returns false if train() found that the run had already finished.
   [[nodiscard]] bool has_trained() const { return has_trained_; }
   /// Writes what --json and --trace ask for.
   void finish(const std::string& json, const std::string& csv = {}) {
     output_.finish("", json, csv);
   }
-  /// For work that this rank does without the others.
-  [[nodiscard]] Session alone() const { return {command_, World::alone(), log_}; }
+  /// Returns a run of the same command for work that this rank does without the others.
+  [[nodiscard]] NativeRun alone() const { return {command_, World::alone(), log_}; }
   /// Ends the command with exit code 4 unless all checks have passed.
   static void require_pass(const std::vector<Check>& checks);
 
@@ -61,19 +66,16 @@ class Script {
   Script& operator=(const Script&) = delete;
   virtual ~Script() = default;
 
-  /// How many one of the tool's processes would drive. Here each takes a rank.
+  /// Returns how many devices one of the tool's processes would drive. Each takes a rank here.
   [[nodiscard]] virtual Index devices() { return 1; }
-  /// Reads every flag that has an effect, on the log too, and may add to `notices`.
-  [[nodiscard]] virtual NativeCommand translate(const Setting& setting, Words& notices) = 0;
-  /// After translate(). Returns the exit code.
-  [[nodiscard]] virtual int run(Session& session) = 0;
+  /// Translates the flags, and may add to `notices`. It must read every flag that has an effect, if
+  /// only on the log, since the others are reported as having none.
+  [[nodiscard]] virtual NativeCommand translate(const ToolContext& context, Words& notices) = 0;
+  /// Runs the command that translate() gave, and returns the exit code.
+  [[nodiscard]] virtual int run(NativeRun& native) = 0;
   [[nodiscard]] virtual std::string help(const std::string& tool) const { return flags.help(tool); }
 
-  /// With --native OPTION=VALUE, which sets one of our own.
-  Flags flags = own_flags();
-
- private:
-  static Flags own_flags();
+  Flags flags;
 };
 
 struct Translation {
@@ -81,13 +83,16 @@ struct Translation {
   Words notices;
 };
 
-/// What --native and Horovod's variables set.
+/// Returns the options that --native and Horovod's environment variables set.
 [[nodiscard]] Request native_overrides(Flags& flags);
-[[nodiscard]] Translation translate(Script& script, const Setting& setting);
+/// Translates a script's flags, applies those overrides, and collects the notices.
+[[nodiscard]] Translation translate(Script& script, const ToolContext& context);
+/// Runs the script and returns its exit code. Errors name the tool's flags in place of our options.
 [[nodiscard]] int run_translation(Script& script, const NativeCommand& command, World& world,
                                   const Log& log);
 
-/// fp32 is tf32 where an NVIDIA GPU has that, as in TensorFlow and PyTorch.
+/// Sets the device and the precision. fp32 allows tf32 where the GPU has it, as in TensorFlow and
+/// PyTorch.
 void set_device(NativeCommand& command, const BackendEntry& device, const std::string& precision);
 [[nodiscard]] int exit_code_of(const TrainingOutcome& outcome);
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+
 namespace residua::compat {
 namespace {
 
@@ -28,6 +30,20 @@ const std::vector<Tool>& all_tools() {
        translate_torch_launch},
       {"gpustat", "A line for each NVIDIA GPU", nullptr, nullptr, nullptr, run_gpustat}};
   return tools;
+}
+
+std::string native_launch_line(const LaunchTranslation& launch, const std::string& command) {
+  const LaunchRequest& request = launch.request;
+  std::string variables;
+  for (const auto& [name, value] : launch.variables)
+    variables += name + "=" + shell_word(value) + " ";
+  Words words{"residua", "launch", "-np", std::to_string(request.ranks.value())};
+  if (!request.hosts.empty()) words.insert(words.end(), {"-H", format_hosts(request.hosts)});
+  if (request.ssh_port) words.insert(words.end(), {"-p", std::to_string(*request.ssh_port)});
+  if (request.ssh_key) words.insert(words.end(), {"--ssh-key", *request.ssh_key});
+  for (const std::string& argument : request.launcher_arguments)
+    words.push_back("--launcher-arg=" + argument);
+  return variables + shell_line(words) + " " + command;
 }
 
 const Tool* find_tool(const std::string& word) {

@@ -1,22 +1,22 @@
+// Stands in for torch.distributed.launch and torchrun. Those are started once on every node, but an
+// MPI launcher only once, so node 0 starts all ranks and the other nodes exit.
 #include "base/error.h"
 #include "base/text.h"
 #include "comm/launch_environment.h"
-#include "compat/flag_syntax.h"
-#include "compat/launcher.h"
 #include "compat/tools.h"
 
 namespace residua::compat {
 namespace {
 
-[[noreturn]] void refuse_outside_a_job(Flags& flags, Index nodes, Index ranks_a_node,
+[[noreturn]] void refuse_outside_a_job(Flags& flags, Index nodes, Index ranks_per_node,
                                        const Words& command) {
   std::string hosts =
-      fmt::format("{}:{}", flags.text("master_addr").value_or("HOST1"), ranks_a_node);
+      fmt::format("{}:{}", flags.text("master_addr").value_or("HOST1"), ranks_per_node);
   for (Index node = 2; node <= std::min<Index>(nodes, 8); ++node)
-    hosts += fmt::format(",HOST{}:{}", node, ranks_a_node);
+    hosts += fmt::format(",HOST{}:{}", node, ranks_per_node);
   fail_usage("--nnodes={}: outside a Slurm or PBS job, the nodes cannot find each other.", nodes,
              Remedy("Run this once, with the hosts' names: residua launch -np {} -H {} {}",
-                    nodes * ranks_a_node, shell_line({nodes > 8 ? hosts + ",..." : hosts}),
+                    nodes * ranks_per_node, shell_line({nodes > 8 ? hosts + ",..." : hosts}),
                     shell_line(command)));
 }
 
@@ -29,7 +29,8 @@ Index node_count(Flags& flags) {
   return flags.count("nnodes", 1, 10'000);
 }
 
-/// With a rendezvous, torchrun is not told which node it is on.
+/// Returns this node's number. With a rendezvous, torchrun gets no --node_rank, and then the rank
+/// from whatever started it, such as srun, serves.
 Index own_node(Flags& flags, Index nodes) {
   if (!flags.text("node_rank")) {
     if (const auto launched = find_launch_environment()) return launched->rank;
@@ -57,11 +58,11 @@ Flags torch_launch_flags(const Words& arguments) {
   return flags;
 }
 
-Launching translate_torch_launch(Flags& flags) {
+LaunchTranslation translate_torch_launch(Flags& flags) {
   if (flags.command.empty())
     fail_usage("the script is missing, as in: torch.distributed.launch torch_cifar10_resnet.py.");
-  Launching launching;
-  LaunchRequest& request = launching.request;
+  LaunchTranslation launch;
+  LaunchRequest& request = launch.request;
   request.command = flags.command;
   const bool any_program = flags.on("no_python");
   if (flags.on("module")) request.command.insert(request.command.begin(), {"python", "-m"});
@@ -69,22 +70,22 @@ Launching translate_torch_launch(Flags& flags) {
     request.command = call->arguments;
     request.command.insert(request.command.begin(), {"as", call->tool->name});
   } else if (!any_program && std::filesystem::path(flags.command.front()).filename() != "residua") {
-    fail_usage("{}: is not a script that Residua stands in for.", flags.command.front(),
+    fail_usage(in_file(flags.command.front()), "is not a script that Residua stands in for.",
                Remedy("See residua as --help."));
   }
   const Index nodes = node_count(flags);
-  const Index ranks_a_node = flags.count("nproc_per_node", 1, 100);
-  request.ranks = nodes * ranks_a_node;
-  request.ranks_a_node = ranks_a_node;
+  const Index ranks_per_node = flags.count("nproc_per_node", 1, 100);
+  request.ranks = nodes * ranks_per_node;
+  request.ranks_per_node = ranks_per_node;
   if (nodes > 1) std::ignore = flags.text("node_rank");
-  if (flags.on("print-native") || nodes == 1) return launching;
-  if (!in_batch_job()) refuse_outside_a_job(flags, nodes, ranks_a_node, request.command);
+  if (flags.on("print-native") || nodes == 1) return launch;
+  if (!in_batch_job()) refuse_outside_a_job(flags, nodes, ranks_per_node, request.command);
   const Index node = own_node(flags, nodes);
-  launching.idle = node > 0;
-  if (launching.idle)
-    launching.notices.push_back(
+  launch.idle = node > 0;
+  if (launch.idle)
+    launch.notices.push_back(
         fmt::format("--node_rank={}: node 0 starts this node's ranks, through MPI.", node));
-  return launching;
+  return launch;
 }
 
 }  // namespace residua::compat

@@ -1,4 +1,3 @@
-#include "compat/flag_syntax.h"
 #include "support/tools.h"
 
 namespace residua::testing {
@@ -118,7 +117,7 @@ TEST(Horovodrun, PassesNamesAsArguments) {
   Flags flags = horovodrun_flags(
       split_as_shell("-np 6 --gloo -H a:4,b:4 -p 1212 --mpi-args='-x \"A=b c\"' --autotune "
                      "--fusion-threshold-mb 2 resnet.py '$(x) y' -np 1"));
-  const Launching launching = translate_horovodrun(flags);
+  const LaunchTranslation launching = translate_horovodrun(flags);
   EXPECT_EQ(launching.request.ranks, 6);
   EXPECT_EQ(launching.request.ssh_port, 1212);
   EXPECT_EQ(launching.request.hosts, (HostList{{"a", 4}, {"b", 4}}));

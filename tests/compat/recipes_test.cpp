@@ -1,7 +1,7 @@
 // The expected figures are worked out from each tool's own formulas.
 #include <numbers>
 
-#include "compat/tf_cnn/speed.h"
+#include "compat/tf_cnn/printer.h"
 #include "support/tools.h"
 
 namespace residua::testing {
@@ -152,7 +152,7 @@ TEST(ToolRecipes, KeepTheirOptimizersAndGradients) {
 }
 
 TEST(ToolRecipes, AGpuThatIsPresentIsAskedForByName) {
-  const compat::Setting gpu{1, &backend_named("cuda")};
+  const compat::ToolContext gpu{1, &backend_named("cuda")};
   EXPECT_THAT(native_of("resnet --data_dir=d --dali_mode", gpu),
               AllOf(HasSubstr("--decode gpu"), HasSubstr("--device cuda")));
   EXPECT_THAT(native_of("tf_cnn_benchmarks", gpu),

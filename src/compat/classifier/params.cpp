@@ -12,6 +12,7 @@
 namespace residua::compat::classifier {
 namespace {
 
+/// Puts `section` and a dot before each of the declarations.
 std::string under(const std::string& section, std::string_view declarations) {
   Words paths;
   for (const std::string_view declaration : split(declarations, ' '))
@@ -52,6 +53,7 @@ std::string list_text(const Flag& flag, const YAML::Node& node, const std::strin
   return join(items, ",");
 }
 
+/// Sets the keys that `node` holds at or below the dotted `path`.
 void merge(Flags& params, const YAML::Node& node, const std::string& path,
            const std::string& origin) {
   Flag* flag = params.find(path);

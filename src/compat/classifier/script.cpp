@@ -1,9 +1,13 @@
+// Stands in for classifier_trainer.py of the TensorFlow models, with or without the patch in
+// Intel's recipe for it. Most of its settings are keys of a configuration (params.h) and not flags.
+#include <unistd.h>
+
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "compat/classifier/params.h"
-#include "compat/classifier/printer.h"
 #include "compat/classifier/translate.h"
-#include "compat/flag_syntax.h"
+#include "compat/keras_log.h"
 #include "compat/tools.h"
 #include "report/json.h"
 #include "train/export.h"
@@ -11,6 +15,95 @@
 namespace residua::compat {
 namespace classifier {
 namespace {
+
+struct LogStyle {
+  /// If this is false, the ranks stand for one process's devices, and rank 0 prints for all.
+  bool every_rank_prints = false;
+  /// The batch of one of the tool's processes.
+  Index process_batch = 0;
+  /// The steps between TimeHistory lines, or 0 for none.
+  Index log_steps = 0;
+  MetricNames metrics = {};
+  std::optional<std::string> tensorboard = {};
+};
+
+/// Turns one rank's events into the tool's lines and TensorBoard summaries.
+class Printer {
+ public:
+  Printer(const NativeRun& native, LogStyle style)
+      : log_(style.every_rank_prints || native.world().leads() ? &native.log() : nullptr),
+        style_(std::move(style)),
+        keras_(log_, style_.metrics, native.world().leads() ? style_.tensorboard : std::nullopt) {}
+
+  void on_event(const Event& happened) {
+    std::visit(keras_, happened);
+    const auto stamp = [&] {
+      timestamps_.push_back(fmt::format("'BatchTimestamp<batch_index: {}, timestamp: {}>'", steps_,
+                                        seconds_since_1970()));
+    };
+    if (std::holds_alternative<event::TrainingStarted>(happened)) {
+      since_logged_.lap();
+      stamp();
+    }
+    // A window that begins with an epoch leaves out the validation before it.
+    if (std::holds_alternative<event::EpochFinished>(happened) && steps_ == logged_steps_)
+      since_logged_.lap();
+    if (!std::holds_alternative<event::StepFinished>(happened) ||
+        ++steps_ - logged_steps_ != style_.log_steps)
+      return;
+    const double seconds = since_logged_.lap();
+    info(
+        "keras_utils.py:145",
+        fmt::format("TimeHistory: {:.2f} seconds, {:.2f} examples/second between steps {} and {}",
+                    seconds, static_cast<double>(style_.log_steps * style_.process_batch) / seconds,
+                    logged_steps_, steps_));
+    logged_steps_ = steps_;
+    stamp();
+  }
+
+  void print_stats(const TrainingOutcome& outcome) const {
+    if (log_ == nullptr) return;
+    const event::EpochFinished& last = outcome.progress.last_epoch;
+    Words entries;
+    const auto add = [&](const char* name, double value) {
+      entries.push_back(fmt::format("'{}': {}", name, python_real(value)));
+    };
+    if (last.validation) {
+      add("accuracy_top_1", last.validation->top1);
+      add("eval_loss", last.validation->loss + keras_.decay_loss());
+    }
+    add("loss", last.train_loss);
+    if (last.accuracy) add("training_accuracy_top_1", last.accuracy->top1);
+    if (style_.log_steps > 0) {
+      entries.push_back(fmt::format("'step_timestamp_log': [{}]", join(timestamps_, ", ")));
+      add("train_finish_time", seconds_since_1970());
+      if (steps_ > 0)
+        add("avg_exp_per_second",
+            static_cast<double>(steps_ * style_.process_batch) / keras_.seconds());
+    }
+    info("classifier_trainer.py:447", "Run stats:");
+    log_->err("{{{}}}", join(entries, ", "));
+  }
+
+ private:
+  /// Writes a line as absl's logging does. `place` is the tool's source file and line.
+  void info(const char* place, const std::string& text) const {
+    if (log_ == nullptr) return;
+    const auto microseconds = static_cast<Index>(1e6 * seconds_since_1970()) % 1'000'000;
+    log_->err("I{}.{:06} {} {}] {}", local_time("%m%d %H:%M:%S"), microseconds, getpid(), place,
+              text);
+  }
+
+  /// This is null on a rank that prints nothing.
+  const Log* log_;
+  LogStyle style_;
+  KerasLog keras_;
+  /// This counts the steps of this process, without those before a resume.
+  Index steps_ = 0;
+  Index logged_steps_ = 0;
+  Stopwatch since_logged_;
+  Words timestamps_;
+};
 
 class Trainer final : public Script {
  public:
@@ -32,35 +125,35 @@ class Trainer final : public Script {
 
   Index devices() override { return flags.text("mode") == "export_only" ? 1 : devices_of(params_); }
 
-  NativeCommand translate(const Setting& setting, Words& notices) override {
+  NativeCommand translate(const ToolContext& context, Words& notices) override {
     std::ignore = flags.choice("model_type", {"resnet"});
     std::ignore = flags.choice("dataset", {"imagenet"});
     model_dir_ = flags.text("model_dir");
     if (flags.choice("mode", {"train_and_eval", "export_only"}) == "export_only")
       return translate_export();
-    NativeCommand command = translate_params(params_, flags.text("data_dir"), setting, notices);
+    NativeCommand command = translate_params(params_, flags.text("data_dir"), context, notices);
     choose_saving(command);
-    choose_log(command, setting);
+    choose_log(command, context);
     std::ranges::move(params_.notices(), std::back_inserter(notices));
     return command;
   }
 
-  int run(Session& session) override {
-    if (!session.settings().output.onnx.empty()) return export_model(session);
-    Printer printer(session, style_);
-    RunSetup setup = session.prepare([&](const Event& happened) {
-      if (std::holds_alternative<event::TrainingStarted>(happened) && session.world().leads())
-        save_params(session.log());
-      printer.hear(happened);
+  int run(NativeRun& native) override {
+    if (!native.settings().output.onnx.empty()) return export_model(native);
+    Printer printer(native, style_);
+    RunSetup setup = native.prepare([&](const Event& happened) {
+      if (std::holds_alternative<event::TrainingStarted>(happened) && native.world().leads())
+        save_params(native.log());
+      printer.on_event(happened);
     });
-    const TrainingOutcome outcome = session.train(setup);
-    if (outcome.finished && session.has_trained()) printer.print_stats(outcome);
+    const TrainingOutcome outcome = native.train(setup);
+    if (outcome.finished && native.has_trained()) printer.print_stats(outcome);
     return exit_code_of(outcome);
   }
 
   [[nodiscard]] std::string help(const std::string& tool) const override {
     return flags.help(tool) + "\nThe keys of --config_file and --params_override\n" +
-           params_.fates();
+           params_.list_by_handling();
   }
 
  private:
@@ -85,11 +178,11 @@ class Trainer final : public Script {
     command.set("keep-checkpoints", keep_all);
   }
 
-  void choose_log(const NativeCommand& command, const Setting& setting) {
+  void choose_log(const NativeCommand& command, const ToolContext& context) {
     style_ = {devices() == 1, settings_of(command.request()).batch.size * devices()};
     if (params_.on("train.callbacks.enable_time_history")) {
-      style_.log_steps =
-          flags.integer("log_steps", 1).value_or(is_patched(params_, setting.ranks) ? 200 : 100);
+      style_.log_steps = flags.integer("log_steps", 1)
+                             .value_or(assumes_intel_patch(params_, context.ranks) ? 200 : 100);
     }
     if (model_dir_ && params_.on("train.callbacks.enable_tensorboard"))
       style_.tensorboard = model_dir_;
@@ -135,9 +228,9 @@ class Trainer final : public Script {
     return command;
   }
 
-  static int export_model(const Session& session) {
-    if (!session.world().leads()) return 0;
-    Session alone = session.alone();
+  static int export_model(const NativeRun& native) {
+    if (!native.world().leads()) return 0;
+    NativeRun alone = native.alone();
     const RunSetup setup = alone.prepare([](const Event& /*happened*/) {});
     const std::filesystem::path folder =
         std::filesystem::path(setup.settings.output.onnx).parent_path();

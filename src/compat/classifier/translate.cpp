@@ -8,18 +8,15 @@
 namespace residua::compat::classifier {
 namespace {
 
-constexpr const char* optimizer_key = "model.optimizer.";
-constexpr const char* rate_key = "model.learning_rate.";
-
 class Translator {
  public:
-  Translator(Flags& params, std::optional<std::string> data_dir, const Setting& setting,
+  Translator(Flags& params, std::optional<std::string> data_dir, const ToolContext& context,
              Words& notices)
       : params_(params),
         data_dir_(std::move(data_dir)),
-        setting_(setting),
+        context_(context),
         notices_(notices),
-        patched_(is_patched(params, setting.ranks)) {}
+        intel_patch_(assumes_intel_patch(params, context.ranks)) {}
 
   NativeCommand translate() {
     command_.set_all("--model keras_resnet50 --train-accuracy --loss-with-decay");
@@ -34,18 +31,19 @@ class Translator {
   }
 
  private:
+  // These return the full path of a key in one section of the configuration.
   static std::string training(const char* key) { return std::string("train_dataset.") + key; }
   static std::string validation(const char* key) {
     return std::string("validation_dataset.") + key;
   }
-  static std::string optimizer(const char* key) { return std::string(optimizer_key) + key; }
-  static std::string rate(const char* key) { return std::string(rate_key) + key; }
+  static std::string optimizer(const char* key) { return std::string("model.optimizer.") + key; }
+  static std::string rate(const char* key) { return std::string("model.learning_rate.") + key; }
 
   Index count_or(const std::string& key, Index inferred) {
     return params_.text(key).value_or("infer") == "infer" ? inferred : params_.count(key);
   }
 
-  /// Of one rank.
+  /// Returns the batch size of one rank.
   Index batch_of(const std::string& section) {
     const std::string key = section + "batch_size";
     const Index batch = params_.count(key, 1, max_batch_size);
@@ -57,7 +55,7 @@ class Translator {
     return batch / devices;
   }
 
-  /// The path for --data or --val-data.
+  /// Returns the path for --data or --val-data.
   std::string source_of(const std::string& section, const std::string& usual_split) {
     const std::string builder =
         params_.choice(section + "builder", {"records", "tfds", "synthetic"});
@@ -85,7 +83,7 @@ class Translator {
     const bool half = type == "float16" || type == "fp16";
     std::string precision = type[0] == 'b' ? "bf16" : "fp32";
     if (half) precision = "fp16";
-    set_device(command_, *setting_.device, precision);
+    set_device(command_, *context_.device, precision);
     if (params_.find(validation("dtype"))->value == type)
       std::ignore = params_.text(validation("dtype"));
     if (!half || params_.text("runtime.loss_scale") == "dynamic") {
@@ -118,7 +116,7 @@ class Translator {
     command_.set("auto-augment", "rand");
     command_.set("rand-ops",
                  params_.integer(training("augmenter.params.num_layers"), 1, 10).value_or(2));
-    // Its magnitudes end at 10 and ours at 30.
+    // The trainer's magnitudes end at 10, and ours at 30.
     command_.set(
         "rand-magnitude",
         std::llround(3 * params_.real(training("augmenter.params.magnitude"), 0, 10).value_or(10)));
@@ -148,14 +146,14 @@ class Translator {
   void choose_length() {
     const Index batch = batch_of("train_dataset.");
     command_.set("batch-size", batch, training("batch_size"));
-    global_batch_ = batch * setting_.ranks;
+    global_batch_ = batch * context_.ranks;
     steps_per_epoch_ = params_.integer("train.steps", 0, max_steps).value_or(0);
     if (steps_per_epoch_ == 0) {
       Index images = count_or(training("num_examples"), 0);
       if (images == 0)
         images = source_ == synthetic_name ? 1'281'167 : open_for_training(source_).size();
-      steps_per_epoch_ =
-          std::max<Index>(patched_ ? divide_up(images, global_batch_) : images / global_batch_, 1);
+      steps_per_epoch_ = std::max<Index>(
+          intel_patch_ ? divide_up(images, global_batch_) : images / global_batch_, 1);
     }
     command_.set("steps-per-epoch", steps_per_epoch_, "train.steps");
     command_.set("epochs", params_.count("train.epochs"), "train.epochs");
@@ -170,7 +168,8 @@ class Translator {
       if (params_.on(validation(key)) != params_.on(training(key)))
         params_.reject(validation(key), "differs from train_dataset's. Make them the same.");
     }
-    // It is scored as the model takes it, whatever these say.
+    // Validation always uses the training's values of these keys. Reading one that agrees spares it
+    // a notice.
     for (const char* key : {"image_size", "num_channels", "num_classes"}) {
       if (params_.find(validation(key))->value == params_.text(training(key)))
         std::ignore = params_.text(validation(key));
@@ -179,7 +178,7 @@ class Translator {
     if (source != source_ || source == synthetic_name)
       command_.set("val-data", source, "--data_dir");
     command_.take("eval-every", params_, "evaluation.epochs_between_evals");
-    // With the patch, the steps are each rank's, and all ranks score the same images.
+    // With Intel's patch, the steps are each rank's, and all ranks score the same images.
     const Index steps = params_.integer("evaluation.steps", 0, max_steps).value_or(0);
     const Index batch = batch_of("validation_dataset.") * devices_of(params_);
     const Index images = steps > 0 ? steps * batch : count_or(validation("num_examples"), 0);
@@ -223,7 +222,7 @@ class Translator {
   }
 
   double scaled_rate() {
-    const double scale = patched_ ? 0 : params_.real(rate("scale_by_batch_size")).value_or(0);
+    const double scale = intel_patch_ ? 0 : params_.real(rate("scale_by_batch_size")).value_or(0);
     return params_.number(rate("initial_lr")) *
            (scale > 0 ? scale * static_cast<double>(global_batch_) : 1);
   }
@@ -258,12 +257,13 @@ class Translator {
     command_.set_warmup(plan, rate("initial_lr"));
   }
 
+  /// Returns the stepwise schedule's rate from each step at which it changes.
   std::map<Index, double> plateaus() {
     const std::vector<double> boundaries = params_.reals(rate("boundaries"), max_epochs);
     const std::vector<double> multipliers = params_.reals(rate("multipliers"));
     if (multipliers.size() != boundaries.size() + 1)
       params_.reject(rate("multipliers"), "expected one more than there are boundaries.");
-    // They have an epoch of their own.
+    // The boundaries count in epochs of examples_per_epoch images, whatever train.steps says.
     const Index steps = params_.count(rate("examples_per_epoch")) / global_batch_;
     std::map<Index, double> changes;
     for (std::size_t i = 0; i < multipliers.size(); ++i) {
@@ -276,9 +276,9 @@ class Translator {
 
   Flags& params_;
   std::optional<std::string> data_dir_;
-  Setting setting_;
+  ToolContext context_;
   Words& notices_;
-  bool patched_;
+  bool intel_patch_;
   NativeCommand command_{Command::train};
   std::string source_;
   Index global_batch_ = 0;
@@ -294,14 +294,14 @@ Index devices_of(Flags& params) {
   return strategy == "mirrored" ? std::max<Index>(gpus, 1) : 1;
 }
 
-bool is_patched(Flags& params, Index ranks) {
+bool assumes_intel_patch(Flags& params, Index ranks) {
   return ranks > devices_of(params) || params.text("model.optimizer.name") == "lars" ||
          params.text("model.learning_rate.name") == "polynomial";
 }
 
 NativeCommand translate_params(Flags& params, const std::optional<std::string>& data_dir,
-                               const Setting& setting, Words& notices) {
-  return Translator(params, data_dir, setting, notices).translate();
+                               const ToolContext& context, Words& notices) {
+  return Translator(params, data_dir, context, notices).translate();
 }
 
 }  // namespace residua::compat::classifier

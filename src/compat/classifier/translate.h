@@ -4,15 +4,16 @@
 
 namespace residua::compat::classifier {
 
-/// How many devices the distribution strategy uses.
+/// Returns how many devices the distribution strategy uses.
 [[nodiscard]] Index devices_of(Flags& params);
 
-/// Whether the run is one for Intel's patch: on Horovod's ranks, or with what only the patch adds.
-[[nodiscard]] bool is_patched(Flags& params, Index ranks);
+/// Tells whether the run is meant for Intel's patched trainer, because it runs on Horovod's ranks
+/// or uses what only the patch adds.
+[[nodiscard]] bool assumes_intel_patch(Flags& params, Index ranks);
 
-/// All of the training but its output.
+/// Translates the configuration into a training command, except for what is saved and logged.
 [[nodiscard]] NativeCommand translate_params(Flags& params,
                                              const std::optional<std::string>& data_dir,
-                                             const Setting& setting, Words& notices);
+                                             const ToolContext& context, Words& notices);
 
 }  // namespace residua::compat::classifier

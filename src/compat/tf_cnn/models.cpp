@@ -40,7 +40,7 @@ std::map<std::string, ModelChoice> models_for(const DataSet& data) {
   return models;
 }
 
-/// An epoch is not a whole number of steps here.
+/// Converts epochs to steps as the tool does, for which an epoch is not a whole number of steps.
 struct EpochClock {
   double steps_per_epoch;
 
@@ -49,8 +49,8 @@ struct EpochClock {
   }
 };
 
-void plan_models_rate(RatePlan& plan, Flags& flags, Family family, EpochClock clock,
-                      double global_batch) {
+void plan_default_rate(RatePlan& plan, Flags& flags, Family family, EpochClock clock,
+                       double global_batch) {
   plan.peak = 0.005;
   if (family == Family::cifar_resnet) {
     plan.peak = 0.1;
@@ -130,7 +130,7 @@ void set_learning_rate(NativeCommand& command, Flags& flags, const ModelChoice& 
   } else if (initial) {
     plan.peak = *initial;
   } else {
-    plan_models_rate(plan, flags, model.family, clock, static_cast<double>(global_batch));
+    plan_default_rate(plan, flags, model.family, clock, static_cast<double>(global_batch));
   }
   if (piecewise || initial)
     plan.warmup_steps =

@@ -1,3 +1,4 @@
+// The data sets, models and learning rates that tf_cnn_benchmarks has built in.
 #pragma once
 
 #include "compat/native.h"
@@ -13,7 +14,7 @@ struct DataSet {
   [[nodiscard]] bool is_cifar() const { return name == "cifar10"; }
 };
 
-/// From --data_name, or else by --data_dir.
+/// Returns the data set that --data_name names, or else that --data_dir suggests.
 [[nodiscard]] DataSet data_set_of(Flags& flags);
 
 /// What the tool means by a model's name.

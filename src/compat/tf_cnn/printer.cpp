@@ -1,13 +1,48 @@
 #include "compat/tf_cnn/printer.h"
 
-#include "compat/tf_cnn/speed.h"
+#include <algorithm>
+#include <cmath>
+#include <numeric>
 
 namespace residua::compat::tf_cnn {
+namespace {
 
-Printer::Printer(const Plan& plan, const Session& session) : plan_(plan), session_(session) {}
+// This avoids a full sort, since a long run asks for the median every few steps.
+double median_of(std::vector<double>& values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return values.size() % 2 == 1 ? *middle
+                                : (*middle + *std::max_element(values.begin(), middle)) / 2;
+}
+
+}  // namespace
+
+Speed speed_of(const std::vector<double>& step_seconds, double batch, double ewma) {
+  const auto steps = static_cast<double>(step_seconds.size());
+  double seconds = 0;
+  double weight = 0;
+  std::vector<double> speeds;
+  speeds.reserve(step_seconds.size());
+  for (const double step : step_seconds) {
+    seconds = seconds * (1 - ewma) + step;
+    weight = weight * (1 - ewma) + 1;
+    speeds.push_back(batch / step);
+  }
+  const double mean = std::accumulate(speeds.begin(), speeds.end(), 0.0) / steps;
+  const double median = median_of(speeds);
+  double squares = 0;
+  for (double& speed : speeds) {
+    squares += (speed - mean) * (speed - mean);
+    speed = std::abs(speed - median);
+  }
+  // The factor scales the median absolute deviation to a normal distribution's standard deviation.
+  return {batch * weight / seconds, std::sqrt(squares) / steps, 1.4826 * median_of(speeds)};
+}
+
+Printer::Printer(const Plan& plan, const NativeRun& native) : plan_(plan), native_(native) {}
 
 void Printer::say(const std::string& line) const {
-  if (plan_.every_rank_prints || session_.world().leads()) session_.log().out("{}", line);
+  if (plan_.every_rank_prints || native_.world().leads()) native_.log().out("{}", line);
 }
 
 void Printer::print_heading() const {
@@ -19,7 +54,6 @@ void Printer::print_heading() const {
 }
 
 void Printer::begin(Index steps) {
-  begun_ = true;
   say("Running warm up");
   warmup_left_ = std::min(plan_.warmup_steps, steps - 1);
   if (warmup_left_ <= 0) end_warmup();
@@ -69,7 +103,7 @@ void Printer::begin_scoring() {
 void Printer::print_scores(Index step, const Scores& scores) {
   say(fmt::format("Accuracy @ 1 = {:.4f} Accuracy @ 5 = {:.4f} [{} examples]", scores.top1,
                   scores.top5, scores.images));
-  if (!plan_.eval_dir || !session_.world().leads()) return;
+  if (!plan_.eval_dir || !native_.world().leads()) return;
   if (!scores_) scores_ = std::make_unique<EventFile>(*plan_.eval_dir, step);
   scores_->add_scalar(step, "eval/Accuracy@1", scores.top1);
   scores_->add_scalar(step, "eval/Accuracy@5", scores.top5);
@@ -118,7 +152,7 @@ void Printer::operator()(const event::Scored& scored) {
     return;
   }
   say(fmt::format("Stopping, as eval accuracy at least {} was reached",
-                  session_.settings().length.target_accuracy));
+                  native_.settings().length.target_accuracy));
   say("Done with training");
 }
 

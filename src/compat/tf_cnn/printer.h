@@ -5,13 +5,24 @@
 
 namespace residua::compat::tf_cnn {
 
-/// Turns one rank's events into the tool's lines and summaries.
+/// The three figures of the tool's step line, in images a second over all timed steps so far.
+struct Speed {
+  double mean;
+  double uncertainty;
+  double jitter;
+};
+
+/// Computes the figures as the tool does. In the mean, each step's time weighs 1 - `ewma` times as
+/// much as the next one's.
+[[nodiscard]] Speed speed_of(const std::vector<double>& step_seconds, double batch, double ewma);
+
+/// Turns one rank's events into the tool's lines and TensorBoard summaries.
 class Printer {
  public:
-  Printer(const Plan& plan, const Session& session);
+  Printer(const Plan& plan, const NativeRun& native);
 
   void print_heading() const;
-  /// Warms up for the plan's steps, but leaves one of `steps` to time.
+  /// Starts the warm-up, which is cut short if need be to leave one of `steps` to time.
   void begin(Index steps);
   void after_step(double seconds, double loss, Hits accuracy);
   void print_total() const;
@@ -32,8 +43,7 @@ class Printer {
   void print_rate(double images_per_second) const;
 
   const Plan& plan_;
-  const Session& session_;
-  bool begun_ = false;
+  const NativeRun& native_;
   Index warmup_left_ = 0;
   Index last_step_ = 0;
   std::vector<double> step_seconds_;

@@ -32,7 +32,7 @@ Mode mode_of(Flags& flags) {
   return flags.on("forward_only") ? Mode::forward_only : Mode::training;
 }
 
-Command task_of(Mode mode) {
+Command command_of(Mode mode) {
   if (mode == Mode::evaluation) return Command::eval;
   return mode == Mode::forward_only ? Command::bench : Command::train;
 }
@@ -41,16 +41,22 @@ Index batches_for(double epochs, Index images, Index batch) {
   return divide_up(static_cast<Index>(epochs * static_cast<double>(images)), batch);
 }
 
+std::optional<std::string> newest_checkpoint_file(const std::string& folder) {
+  const std::set<Index> steps = RunFolder{folder}.checkpoint_steps();
+  if (steps.empty()) return std::nullopt;
+  return RunFolder{folder}.checkpoint(*steps.rbegin());
+}
+
 class Translator {
  public:
-  Translator(Flags& flags, const Setting& setting, Plan& plan, Words& notices)
+  Translator(Flags& flags, const ToolContext& context, Plan& plan, Words& notices)
       : flags_(flags),
-        setting_(setting),
+        context_(context),
         plan_(plan),
         notices_(notices),
         data_(data_set_of(flags)),
         model_(model_of(flags, data_)),
-        command_(task_of(plan.mode = mode_of(flags))) {}
+        command_(command_of(plan.mode = mode_of(flags))) {}
 
   NativeCommand translate() {
     choose_batch();
@@ -82,26 +88,26 @@ class Translator {
       flags_.reject("variable_update",
                     "there is no gRPC cluster. Use mpirun with --variable_update=horovod.");
     }
-    update_ = flags_.choice("variable_update",
-                            {"parameter_server", "replicated", "independent", "horovod"});
+    variable_update_ = flags_.choice("variable_update",
+                                     {"parameter_server", "replicated", "independent", "horovod"});
     devices_ = flags_.count("num_gpus");
-    if (update_ == "horovod" && devices_ > 1)
+    if (variable_update_ == "horovod" && devices_ > 1)
       flags_.reject("num_gpus", "each of Horovod's ranks has one device. Leave it out.");
     batch_ = flags_.count("batch_size", 0, max_batch_size);
     if (batch_ == 0) batch_ = model_.batch_size;
     if (plan_.mode == Mode::evaluation) batch_ = evaluation_batch();
     command_.set("batch-size", batch_, "--batch_size");
     plan_.process_batch = batch_ * devices_;
-    plan_.workers = update_ == "horovod" ? setting_.ranks : 1;
+    plan_.workers = variable_update_ == "horovod" ? context_.ranks : 1;
     plan_.every_rank_prints = devices_ == 1;
-    if (setting_.ranks == 1 || command_.command() != Command::train) return;
-    const bool copies = update_ != "horovod" && devices_ == 1;
+    if (context_.ranks == 1 || command_.command() != Command::train) return;
+    const bool copies = variable_update_ != "horovod" && devices_ == 1;
     if (copies)
       notices_.emplace_back(
           "without --variable_update=horovod, each rank trains a model of its own.");
-    if (copies || update_ == "independent") {
+    if (copies || variable_update_ == "independent") {
       command_.set("gradients", "own");
-    } else if (update_ != "parameter_server") {
+    } else if (variable_update_ != "parameter_server") {
       command_.set("gradients", "sum");
     }
   }
@@ -116,8 +122,8 @@ class Translator {
     if (device != "cpu" && device != "gpu") flags_.reject("device", "expected cpu or gpu.");
     // A GPU that was asked for by name is never replaced: with none in sight, opening one fails.
     const bool demanded = device == "gpu" && flags_.given("device");
-    const BackendEntry& gpu = setting_.device->is_gpu ? *setting_.device : preferred_gpu();
-    gpu_ = demanded || (setting_.device->is_gpu && device == "gpu");
+    const BackendEntry& gpu = context_.device->is_gpu ? *context_.device : preferred_gpu();
+    gpu_ = demanded || (context_.device->is_gpu && device == "gpu");
     const bool half = flags_.on("use_fp16");
     set_device(command_, gpu_ ? gpu : backend_named("cpu"), half ? "fp16" : "fp32");
     if (const auto threads = flags_.integer("num_intra_threads", 0); threads > 0)
@@ -158,12 +164,13 @@ class Translator {
     if (flags_.on("distortions")) command_.set_all("--color-jitter 0.5 --hue-jitter 0.2");
   }
 
-  /// `suffix` tells training's flags from evaluation's.
-  Index batches_from(const std::string& suffix, Index images, Index batch) {
-    const auto batches = flags_.integer("num_" + suffix + "batches", 0, max_steps).value_or(0);
-    const double epochs = flags_.real("num_" + suffix + "epochs", 0, max_epochs).value_or(0);
+  /// Returns the length that --num_batches or --num_epochs gives. With the `infix` "eval_", it
+  /// reads --num_eval_batches or --num_eval_epochs.
+  Index batches_from(const std::string& infix, Index images, Index batch) {
+    const auto batches = flags_.integer("num_" + infix + "batches", 0, max_steps).value_or(0);
+    const double epochs = flags_.real("num_" + infix + "epochs", 0, max_epochs).value_or(0);
     if (batches > 0 && epochs > 0)
-      fail_usage("--num_{0}batches and --num_{0}epochs both give the length.", suffix,
+      fail_usage("--num_{0}batches and --num_{0}epochs both give the length.", infix,
                  Remedy("Keep one."));
     if (epochs > 0) return std::max<Index>(batches_for(epochs, images, batch), 1);
     return batches > 0 ? batches : 100;
@@ -183,7 +190,7 @@ class Translator {
       command_.set("steps", batches_, "--num_batches");
       command_.set("untimed-steps", plan_.warmup_steps = std::max<Index>(plan_.warmup_steps, 1));
       if (!plan_.train_dir) return;
-      const auto weights = newest_checkpoint(*plan_.train_dir);
+      const auto weights = newest_checkpoint_file(*plan_.train_dir);
       command_.set("weights", weights, "--train_dir");
       if (!weights)
         notices_.emplace_back(
@@ -244,13 +251,13 @@ class Translator {
       notices_.emplace_back("--summary_verbosity: only scalars are written, as at level 1.");
   }
 
-  /// Returns the batches of one of the tool's processes.
+  /// Sets how many images are evaluated, and returns how many batches that makes for each rank.
   Index choose_evaluated_images() {
     const Index batch = evaluation_batch();
     const bool own_length = flags_.given("num_eval_batches") || flags_.given("num_eval_epochs");
     const Index batches =
-        batches_from(own_length ? "eval_" : "", data_.validation_images, batch * setting_.ranks);
-    command_.set("val-images", batches * batch * setting_.ranks, "--num_eval_batches");
+        batches_from(own_length ? "eval_" : "", data_.validation_images, batch * context_.ranks);
+    command_.set("val-images", batches * batch * context_.ranks, "--num_eval_batches");
     command_.set("val-repeat", true);
     plan_.eval_dir = flags_.text("eval_dir");
     return batches;
@@ -259,10 +266,10 @@ class Translator {
   void choose_evaluation_alone() {
     if (!plan_.train_dir)
       fail_usage("--eval needs --train_dir.", Remedy("Give the folder that training saved in."));
-    command_.set(
-        "weights",
-        newest_checkpoint(*plan_.train_dir).value_or(RunFolder{*plan_.train_dir}.last_weights()),
-        "--train_dir");
+    command_.set("weights",
+                 newest_checkpoint_file(*plan_.train_dir)
+                     .value_or(RunFolder{*plan_.train_dir}.last_weights()),
+                 "--train_dir");
     batches_ = choose_evaluated_images();
     plan_.eval_interval = flags_.count("eval_interval_secs", 0);
   }
@@ -307,7 +314,7 @@ class Translator {
     const auto shown = [&](const char* name) { return python_value(*flags_.find(name)); };
     Words devices;
     for (Index i = 0; i < devices_ * plan_.workers; ++i) {
-      devices.push_back(fmt::format("'{}/{}:{}'", update_ == "horovod" ? "horovod" : "",
+      devices.push_back(fmt::format("'{}/{}:{}'", variable_update_ == "horovod" ? "horovod" : "",
                                     gpu_ ? "gpu" : "cpu", i));
     }
     const Index images =
@@ -332,39 +339,34 @@ class Translator {
     add("NUMA bind:", shown("use_numa_affinity"));
     add("Data format:", shown("data_format"));
     add("Optimizer:", shown("optimizer"));
-    add("Variables:", update_);
-    if (update_ == "replicated") add("AllReduce:", shown("all_reduce_spec"));
-    if (update_ == "horovod" && flags_.given("horovod_device"))
+    add("Variables:", variable_update_);
+    if (variable_update_ == "replicated") add("AllReduce:", shown("all_reduce_spec"));
+    if (variable_update_ == "horovod" && flags_.given("horovod_device"))
       add("Horovod on:", shown("horovod_device"));
     plan_.heading.emplace_back("==========");
   }
 
   Flags& flags_;
-  Setting setting_;
+  ToolContext context_;
   Plan& plan_;
   Words& notices_;
   DataSet data_;
   ModelChoice model_;
   NativeCommand command_;
-  std::string update_;
+  std::string variable_update_;
   bool gpu_ = false;
   Index devices_ = 1;
-  /// Of one device.
+  /// The batch size of one device.
   Index batch_ = 0;
-  /// The timed or evaluated ones.
+  /// The number of batches that are timed, or under --eval evaluated.
   Index batches_ = 0;
 };
 
 }  // namespace
 
-NativeCommand translate_flags(Flags& flags, const Setting& setting, Plan& plan, Words& notices) {
-  return Translator(flags, setting, plan, notices).translate();
-}
-
-std::optional<std::string> newest_checkpoint(const std::string& folder) {
-  const std::set<Index> steps = RunFolder{folder}.checkpoint_steps();
-  if (steps.empty()) return std::nullopt;
-  return RunFolder{folder}.checkpoint(*steps.rbegin());
+NativeCommand translate_flags(Flags& flags, const ToolContext& context, Plan& plan,
+                              Words& notices) {
+  return Translator(flags, context, plan, notices).translate();
 }
 
 }  // namespace residua::compat::tf_cnn

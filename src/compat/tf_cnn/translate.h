@@ -10,27 +10,26 @@ enum class Mode { training, training_and_evaluation, evaluation, forward_only };
 struct Plan {
   Mode mode = Mode::training;
   Words heading;
-  /// Of one of the tool's processes, which may stand for several ranks.
+  /// The batch of one of the tool's processes, which may stand for several ranks.
   Index process_batch = 0;
-  /// What a process's speed is multiplied by.
+  /// The number of Horovod's workers, by which the tool multiplies one process's speed.
   Index workers = 1;
-  /// Otherwise rank 0 prints for all.
+  /// If this is false, the ranks stand for one process's devices, and rank 0 prints for all.
   bool every_rank_prints = false;
   Index warmup_steps = 0;
   Index display_every = 1;
   double ewma = 0;
   std::string loss_name;
   bool shows_accuracy = false;
-  /// Zero for none.
+  /// The steps between TensorBoard summaries, or 0 for none.
   Index summary_steps = 0;
+  /// The seconds between evaluations under --eval, or 0 to evaluate once.
   Index eval_interval = 0;
   std::optional<std::string> train_dir, eval_dir;
 };
 
-[[nodiscard]] NativeCommand translate_flags(Flags& flags, const Setting& setting, Plan& plan,
+/// Returns the command that the flags stand for. It also fills `plan` and adds to `notices`.
+[[nodiscard]] NativeCommand translate_flags(Flags& flags, const ToolContext& context, Plan& plan,
                                             Words& notices);
-
-/// The newest checkpoint in a run's folder, if there is one.
-[[nodiscard]] std::optional<std::string> newest_checkpoint(const std::string& folder);
 
 }  // namespace residua::compat::tf_cnn

@@ -1,19 +1,100 @@
+// Stands in for kfac-pytorch's example torch_cifar10_resnet.py.
+#include <fmt/ranges.h>
+
 #include <set>
 
 #include "base/text.h"
-#include "compat/flag_syntax.h"
 #include "compat/tools.h"
-#include "compat/torch_cifar/printer.h"
 #include "config/settings.h"
 #include "data/formats/cifar.h"
+#include "engine/state.h"
+#include "report/event_file.h"
 
 namespace residua::compat {
 namespace torch_cifar {
 namespace {
 
+/// Turns rank 0's events into the tool's lines and TensorBoard summaries. It prints only the last
+/// state of each progress bar.
+class Printer {
+ public:
+  explicit Printer(const Log& log) : log_(log) {}
+
+  void print_layers(const Network& network) const {
+    const std::string rule(64, '=');
+    log_.out("{}", rule);
+    log_.out("{:<32}{:<22}{:>10}", "Layer", "Shape", "Param #");
+    log_.out("{}", rule);
+    for (const Variable& variable : network.variables()) {
+      if (!variable.trained()) continue;
+      log_.out("{:<32}{:<22}{:>10}", variable.name, fmt::format("{}", pytorch_dimensions(variable)),
+               format_count(variable.shape.elements()));
+    }
+    log_.out("{}", rule);
+    log_.out("Total params: {}", format_count(network.parameter_count()));
+  }
+
+  void print_time() const {
+    const auto microseconds = static_cast<Index>(1e6 * clock_.seconds());
+    const Index seconds = microseconds / 1'000'000;
+    log_.out("");
+    log_.out("Training time: {}:{:02}:{:02}.{:06}", seconds / 3600, seconds / 60 % 60, seconds % 60,
+             microseconds % 1'000'000);
+  }
+
+  void operator()(const event::TrainingStarted& started) {
+    epochs_ = started.epochs;
+    if (!started.out.empty())
+      summaries_ = std::make_unique<EventFile>(started.out, started.epochs_done + 1);
+    if (started.steps_done > 0)
+      log_.notice(fmt::format("resuming from --log-dir after step {}.", started.steps_done));
+    clock_.lap();
+  }
+
+  void operator()(const event::StepFinished& step) {
+    ++steps_;
+    seconds_ += step.seconds;
+  }
+
+  void operator()(const event::EpochFinished& epoch) {
+    constexpr const char* bar = "100%|██████████|";
+    const double accuracy = epoch.accuracy.value_or(Hits{}).top1;
+    const auto whole = static_cast<Index>(seconds_);
+    log_.out(
+        "Epoch {:3}/{:3}: {} {}/{} [{:02}:{:02}<00:00, {:5.2f}it/s, loss: {:.4f}, acc: {:.2f}%, "
+        "lr: {:.4f}]",
+        epoch.epoch, epochs_, bar, steps_, steps_, whole / 60, whole % 60,
+        static_cast<double>(steps_) / std::max(seconds_, 1e-9), epoch.train_loss, 100 * accuracy,
+        epoch.learning_rate);
+    steps_ = 0;
+    seconds_ = 0;
+    std::vector<std::pair<const char*, double>> scalars{{"train/loss", epoch.train_loss},
+                                                        {"train/accuracy", accuracy},
+                                                        {"train/lr", epoch.learning_rate}};
+    if (const auto& scores = epoch.validation) {
+      log_.out("{:13}: {} val_loss: {:.4f}, val_acc: {:.2f}%", "", bar, scores->loss,
+               100 * scores->top1);
+      scalars.insert(scalars.end(), {{"val/loss", scores->loss}, {"val/accuracy", scores->top1}});
+    }
+    if (!summaries_) return;
+    for (const auto& [tag, value] : scalars) summaries_->add_scalar(epoch.epoch, tag, value);
+    summaries_->flush();
+  }
+
+  void operator()(const auto& /*other*/) {}
+
+ private:
+  const Log& log_;
+  std::unique_ptr<EventFile> summaries_;
+  Index epochs_ = 0;
+  Index steps_ = 0;
+  double seconds_ = 0;
+  Stopwatch clock_;
+};
+
 class Example final : public Script {
  public:
-  // The second names are those of the project's main branch.
+  // Where a flag has a second name, that is the one on kfac-pytorch's main branch.
   explicit Example(const Words& arguments) {
     flags.honour(
         "data-dir=/tmp/cifar10 log-dir=./logs/torch_cifar10 checkpoint-freq=10 no-cuda? fp16? "
@@ -36,10 +117,10 @@ class Example final : public Script {
     parse_as_argparse(flags, arguments);
   }
 
-  NativeCommand translate(const Setting& setting, Words& notices) override {
+  NativeCommand translate(const ToolContext& context, Words& notices) override {
     NativeCommand command(Command::train);
     const bool half = flags.on("fp16");
-    set_device(command, flags.on("no-cuda") ? backend_named("cpu") : *setting.device,
+    set_device(command, flags.on("no-cuda") ? backend_named("cpu") : *context.device,
                half ? "fp16" : "fp32");
     if (half) command.set_all("--loss-scale 65536 --loss-scale-interval 2000");
     if (Flag* model = flags.find("model"); model->value) model->value = lowercase(*model->value);
@@ -56,24 +137,24 @@ class Example final : public Script {
     command.set("checkpoint-every", fmt::format("{}epochs", flags.count("checkpoint-freq")),
                 "--checkpoint-freq");
     command.set("keep-checkpoints", keep_all);
-    choose_rates(command, static_cast<double>(setting.ranks));
+    choose_rates(command, static_cast<double>(context.ranks));
     const bool kfac = flags.count("kfac-update-freq", 0) > 0;
     command.set("optimizer", kfac ? "kfac" : "sgd");
     if (kfac) choose_kfac(command, notices);
     return command;
   }
 
-  int run(Session& session) override {
-    World& world = session.world();
+  int run(NativeRun& native) override {
+    World& world = native.world();
     const std::vector<int> neighbours = world.neighbours();
-    session.log().out("rank = {}, world_size = {}, device_ids = {}", world.rank(), world.size(),
-                      std::ranges::find(neighbours, world.rank()) - neighbours.begin());
-    Printer printer(session.log());
-    RunSetup setup = session.prepare([&](const Event& happened) {
+    native.log().out("rank = {}, world_size = {}, device_ids = {}", world.rank(), world.size(),
+                     std::ranges::find(neighbours, world.rank()) - neighbours.begin());
+    Printer printer(native.log());
+    RunSetup setup = native.prepare([&](const Event& happened) {
       if (world.leads()) std::visit(printer, happened);
     });
     if (world.leads()) printer.print_layers(*setup.network);
-    const TrainingOutcome outcome = session.train(setup);
+    const TrainingOutcome outcome = native.train(setup);
     if (world.leads()) printer.print_time();
     return exit_code_of(outcome);
   }
@@ -91,15 +172,16 @@ class Example final : public Script {
     return "cifar10";
   }
 
-  // The rate is constant within an epoch, in the warm-up too.
+  // The tool keeps the rate constant within an epoch, in the warm-up too, so a step schedule gives
+  // it exactly.
   void choose_rates(NativeCommand& command, double ranks) {
     const double base = flags.number("base-lr") * flags.number("batches-per-allreduce");
     const double warmup = flags.number("warmup-epochs", 0, 10'000);
     const std::vector<double> drops = flags.reals("lr-decay", max_epochs);
     const auto rate_in = [&](double epoch) {
       const auto passed = std::ranges::count_if(drops, [&](double drop) { return drop <= epoch; });
-      return tidy(epoch < warmup ? base * (1 + epoch * (ranks - 1) / warmup)
-                                 : base * ranks * std::pow(0.1, passed));
+      return round_rate(epoch < warmup ? base * (1 + epoch * (ranks - 1) / warmup)
+                                       : base * ranks * std::pow(0.1, passed));
     };
     std::set<double> candidates;
     for (const double drop : drops) candidates.insert(std::ceil(drop));

@@ -1,8 +1,9 @@
+// Stands in for DALI's resnet-n example, whose resnet.py trains with Keras's fit() and whose
+// resnet_ctl.py has a training loop of its own.
 #include "base/error.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "compat/flag_syntax.h"
-#include "compat/resnet_n/printer.h"
+#include "compat/keras_log.h"
 #include "compat/tools.h"
 #include "config/settings.h"
 #include "report/csv.h"
@@ -13,6 +14,92 @@
 namespace residua::compat {
 namespace resnet_n {
 namespace {
+
+struct LogStyle {
+  /// This is set for resnet_ctl.py.
+  bool own_loop = false;
+  Index display_every = 1;
+  std::optional<std::string> tensorboard = {};
+};
+
+/// Turns rank 0's events into the tool's lines and TensorBoard summaries.
+class Printer {
+ public:
+  Printer(const Log& log, LogStyle style)
+      : log_(log), style_(std::move(style)), keras_(&log, {"top1", "top5"}, style_.tensorboard) {}
+
+  void on_event(const Event& happened) {
+    std::visit(*this, happened);
+    if (!style_.own_loop) std::visit(keras_, happened);
+  }
+
+  void operator()(const event::TrainingStarted& started) {
+    global_batch_ = started.run.global_batch_size;
+    shown_step_ = started.steps_done;
+    closed_epochs_ = started.epochs_done;
+    if (started.steps_done > 0) {
+      log_.out("Restored from {}",
+               printable(RunFolder{started.out}.checkpoint(started.steps_done).string()));
+    } else if (style_.own_loop && !started.out.empty()) {
+      log_.out("Initializing from scratch.");
+    }
+    if (style_.own_loop && style_.tensorboard)
+      summaries_ = std::make_unique<EventFile>(*style_.tensorboard, started.steps_done + 1);
+    since_shown_.lap();
+    epoch_clock_.lap();
+  }
+
+  void operator()(const event::StepFinished& step) {
+    training_seconds_ = epoch_clock_.seconds();
+    if (step.step % style_.display_every != 0) return;
+    const Index steps = step.step - std::exchange(shown_step_, step.step);
+    log_.out("global_step: {} images_per_sec: {:.1f}", step.step,
+             static_cast<double>(steps * global_batch_) / since_shown_.lap());
+  }
+
+  void operator()(const event::EpochFinished& epoch) {
+    closed_epochs_ = epoch.epoch;
+    const double with_validation = epoch_clock_.lap();
+    log_.out("epoch: {} time_taken: {:.1f}", epoch.epoch - 1,
+             style_.own_loop ? training_seconds_ : with_validation);
+    if (!style_.own_loop) return;
+    Words figures;
+    const auto add = [&](bool validation, double loss, Hits accuracy) {
+      for (const auto& [name, value] : metrics_of({"top1", "top5"}, loss, accuracy)) {
+        figures.push_back(
+            fmt::format("{}{}: {}", validation ? "val_" : "", name, python_real(value)));
+        if (summaries_)
+          summaries_->add_scalar(epoch.step, (validation ? "val_" : "train_") + name, value);
+      }
+    };
+    add(false, epoch.train_loss, epoch.accuracy.value_or(Hits{}));
+    if (const auto& scores = epoch.validation)
+      add(true, scores->loss, {scores->top1, scores->top5});
+    if (summaries_) summaries_->flush();
+    log_.out("{}", join(figures, " - "));
+  }
+
+  // If this were const, the template below would be the better match.
+  // NOLINTNEXTLINE(*-member-function-const)
+  void operator()(const event::CheckpointSaved& saved) {
+    if (style_.own_loop)
+      log_.out("Saved checkpoint for epoch {}: {}", closed_epochs_, printable(saved.file.string()));
+  }
+
+  void operator()(const auto& /*other*/) {}
+
+ private:
+  const Log& log_;
+  LogStyle style_;
+  KerasLog keras_;
+  std::unique_ptr<EventFile> summaries_;
+  Index global_batch_ = 0;
+  Index shown_step_ = 0;
+  Index closed_epochs_ = 0;
+  Stopwatch since_shown_;
+  Stopwatch epoch_clock_;
+  double training_seconds_ = 0;
+};
 
 class Example final : public Script {
  public:
@@ -26,15 +113,15 @@ class Example final : public Script {
     parse_as_argparse(flags, arguments);
   }
 
-  NativeCommand translate(const Setting& setting, Words& notices) override {
+  NativeCommand translate(const ToolContext& context, Words& notices) override {
     NativeCommand command(flags.on("predict") ? Command::predict : Command::train);
     const Index batch = flags.count("batch_size", 1, max_batch_size);
     command.set("batch-size", batch, "--batch_size");
-    set_device(command, *setting.device, flags.choice("precision", {"fp16", "fp32"}));
+    set_device(command, *context.device, flags.choice("precision", {"fp16", "fp32"}));
     command.set("data", flags.text("data_dir").value_or(synthetic_name), "--data_dir");
-    choose_decoder(command, setting.device->decodes_jpeg, notices);
+    choose_decoder(command, context.device->decodes_jpeg, notices);
     if (command.command() == Command::train) {
-      choose_recipe(command, batch * setting.ranks);
+      choose_recipe(command, batch * context.ranks);
       choose_images(command);
       choose_output(command);
       return command;
@@ -48,17 +135,17 @@ class Example final : public Script {
     return command;
   }
 
-  int run(Session& session) override {
-    const Log& log = session.log();
-    const bool leads = session.world().leads();
+  int run(NativeRun& native) override {
+    const Log& log = native.log();
+    const bool leads = native.world().leads();
     log.out("TensorFlow: none (Residua {})", program_version());
     if (leads) print_arguments(log);
-    if (flags.on("predict")) return predict(session);
+    if (flags.on("predict")) return predict(native);
     Printer printer(log, style_);
-    RunSetup setup = session.prepare([&](const Event& happened) {
-      if (leads) printer.hear(happened);
+    RunSetup setup = native.prepare([&](const Event& happened) {
+      if (leads) printer.on_event(happened);
     });
-    const TrainingOutcome outcome = session.train(setup);
+    const TrainingOutcome outcome = native.train(setup);
     if (leads && !outcome.finished) log.out("Keyboard interrupt");
     if (const auto folder = setup.request.text("export"); leads && folder) {
       log.out("The model is saved to {}", printable(RunFolder{*folder}.last_weights().string()));
@@ -100,7 +187,7 @@ class Example final : public Script {
     if (real) command.set("val-images", 10 * global_batch);
   }
 
-  // The two input paths have recipes of their own.
+  // The tool normalises and crops differently with DALI and without it.
   void choose_images(NativeCommand& command) {
     const bool dali = flags.text("dali_mode") && flags.text("data_dir");
     command.set("mean",
@@ -139,10 +226,10 @@ class Example final : public Script {
     }
   }
 
-  // One rank is enough.
-  int predict(Session& session) {
-    if (!session.world().leads()) return 0;
-    Session alone = session.alone();
+  // Rank 0 predicts alone, and the other ranks have nothing to do.
+  int predict(NativeRun& native) {
+    if (!native.world().leads()) return 0;
+    NativeRun alone = native.alone();
     RunSetup setup = alone.prepare([](const Event& /*happened*/) {});
     const ImageSet& images = setup.data.validation.value();
     Engine engine = setup.make_engine({Pass::inference});
@@ -150,9 +237,9 @@ class Example final : public Script {
         predict_images(setup, engine, images, setup.settings.output.logits);
     if (flags.text("data_dir")) {
       for (const std::string& line : lines_with_text(predict_summary(predictions)))
-        session.log().out("{}", line);
+        native.log().out("{}", line);
     }
-    session.log().out("The loaded model predicts {} images.", predictions.size());
+    native.log().out("The loaded model predicts {} images.", predictions.size());
     alone.finish(
         predict_json(setup.summary(), predictions, images.size() - std::ssize(predictions)),
         predictions_csv(predictions));
