@@ -61,7 +61,8 @@ class NativeRun {
 /// One call of a replaced tool's script, with its flags parsed.
 class Script {
  public:
-  Script() = default;
+  /// Every script also has --native OPTION=VALUE, which sets one of our own options.
+  Script() { flags.honour("native*"); }
   Script(const Script&) = delete;
   Script& operator=(const Script&) = delete;
   virtual ~Script() = default;

@@ -117,7 +117,7 @@ Attempt run_once(const LaunchPlan& plan) {
   const int code = launcher.exit_code().value();
   if (errors.lost_rank) return {1, true};
   if (errors.since_error) return {code >= 1 && code <= 3 ? code : 1, false};
-  // These codes are the ranks' own. Any other means that the launcher or a rank was killed.
+  // These codes are the ranks' own. Any other, with no error printed, is taken for a lost rank.
   if (code == 0 || (code >= 2 && code <= 5) || code == stopped_early) return {code, false};
   // Ranks that were signalled before they could save died of it, but had nothing to lose yet.
   return signals_sent > 0 ? Attempt{stopped_early, false} : Attempt{1, true};

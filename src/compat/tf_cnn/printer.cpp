@@ -39,8 +39,6 @@ Speed speed_of(const std::vector<double>& step_seconds, double batch, double ewm
   return {batch * weight / seconds, std::sqrt(squares) / steps, 1.4826 * median_of(speeds)};
 }
 
-Printer::Printer(const Plan& plan, const NativeRun& native) : plan_(plan), native_(native) {}
-
 void Printer::say(const std::string& line) const {
   if (plan_.every_rank_prints || native_.world().leads()) native_.log().out("{}", line);
 }

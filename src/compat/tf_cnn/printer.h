@@ -19,7 +19,7 @@ struct Speed {
 /// Turns one rank's events into the tool's lines and TensorBoard summaries.
 class Printer {
  public:
-  Printer(const Plan& plan, const NativeRun& native);
+  Printer(const Plan& plan, const NativeRun& native) : plan_(plan), native_(native) {}
 
   void print_heading() const;
   /// Starts the warm-up, which is cut short if need be to leave one of `steps` to time.
