@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <fstream>
 
+#include "base/machine.h"
 #include "base/text.h"
 
 namespace residua {
@@ -36,12 +36,8 @@ std::optional<fs::path> find_program(const std::string& name) {
 }
 
 int parent_of(int process) {
-  std::ifstream status(fmt::format("/proc/{}/status", process));
-  for (std::string line; std::getline(status, line);) {
-    if (line.starts_with("PPid:"))
-      return static_cast<int>(parse_integer(line.substr(5)).value_or(0));
-  }
-  return 0;
+  const auto field = read_field(fmt::format("/proc/{}/status", process), "PPid:");
+  return static_cast<int>(parse_integer(field.value_or("")).value_or(0));
 }
 
 }  // namespace residua

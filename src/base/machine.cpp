@@ -51,6 +51,25 @@ Index kibibytes_field(const char* file, std::string_view key) {
   return read_number(file, key).value_or(0) * 1024;
 }
 
+utsname system_names() {
+  utsname names{};
+  uname(&names);
+  return names;
+}
+
+// Always the first core's, since the sizes decide how sums round and a hybrid processor has two
+// kinds.
+Index cache_bytes(int level) {
+  for (int index = 0; index < 4; ++index) {
+    const fs::path folder = "/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index);
+    const Index kibibytes = read_number(folder / "size").value_or(0);
+    if (kibibytes > 0 && read_number(folder / "level") == level &&
+        !read_field(folder / "type", "Instruction"))
+      return kibibytes << 10;
+  }
+  return level == 1 ? Index{32} << 10 : Index{1} << 20;
+}
+
 }  // namespace
 
 std::optional<std::string> read_field(const fs::path& file, std::string_view key) {
@@ -125,39 +144,11 @@ std::string cpu_model_name() {
   if (const auto field = read_field("/proc/cpuinfo", "model name")) {
     return std::string(trim(std::string_view(*field).substr(field->find(':') + 1)));
   }
-  utsname system{};
-  uname(&system);
-  return system.machine;
+  return system_names().machine;
 }
 
-std::string kernel_release() {
-  utsname system{};
-  uname(&system);
-  return system.release;
-}
-
-std::string host_name() {
-  utsname system{};
-  uname(&system);
-  return system.nodename;
-}
-
-namespace {
-
-// Always the first core's, since the sizes decide how sums round and a hybrid processor has two
-// kinds.
-Index cache_bytes(int level) {
-  for (int index = 0; index < 4; ++index) {
-    const fs::path folder = "/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index);
-    const Index kibibytes = read_number(folder / "size").value_or(0);
-    if (kibibytes > 0 && read_number(folder / "level") == level &&
-        !read_field(folder / "type", "Instruction"))
-      return kibibytes << 10;
-  }
-  return level == 1 ? Index{32} << 10 : Index{1} << 20;
-}
-
-}  // namespace
+std::string kernel_release() { return system_names().release; }
+std::string host_name() { return system_names().nodename; }
 
 Index first_cache_bytes() {
   static const Index bytes = cache_bytes(1);

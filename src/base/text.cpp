@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>
@@ -75,12 +76,7 @@ std::vector<std::string> lines_with_text(std::string_view text) {
 }
 
 std::string join(const std::vector<std::string>& words, std::string_view between) {
-  std::string joined;
-  for (std::size_t i = 0; i < words.size(); ++i) {
-    if (i > 0) joined += between;
-    joined += words[i];
-  }
-  return joined;
+  return fmt::to_string(fmt::join(words, between));
 }
 
 std::optional<Index> parse_integer(std::string_view text) { return parse_whole<Index>(text); }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/parallel.h"
-#include "data/augment/mixing.h"
 
 namespace residua {
 namespace {

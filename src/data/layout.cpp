@@ -6,14 +6,13 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "data/file_pattern.h"
 #include "data/formats/cifar.h"
 #include "data/formats/folders.h"
+#include "data/formats/gzip.h"
 #include "data/formats/idx.h"
 #include "data/formats/tar.h"
 #include "data/formats/tfds.h"
 #include "data/formats/tfrecord.h"
-#include "data/formats/unpack.h"
 #include "data/formats/webdataset.h"
 #include "data/split.h"
 

@@ -5,7 +5,6 @@
 #include "base/stopwatch.h"
 #include "base/work_queue.h"
 #include "data/batch_builder.h"
-#include "data/damage_log.h"
 
 namespace residua {
 
@@ -13,15 +12,16 @@ class Loader::Ring {
  public:
   Ring(const ImageSet& set, LoaderOptions options)
       : options_(std::move(options)),
-        images_(set.size()),
+        set_(set),
         renderer_{options_.preprocessing, options_.augmentation},
         cache_(set, renderer_, is_synthetic(set) ? 0 : options_.cache_bytes),
         damage_(set.size(), options_.max_bad_images, options_.warn),
         queue_(options_.decode_ahead ? thread_count() : std::clamp(thread_count(), 2, 8)) {
     require(batches_per_epoch() > 0, "a set fills a batch");
     if (is_synthetic(set)) {
-      synthetic_.emplace(set, options_.preprocessing.batch_shape(options_.sharding.batch_size),
-                         options_.sharding, options_.seed, training());
+      const Shape shape = options_.preprocessing.batch_shape(options_.sharding.batch_size);
+      synthetic_.assign(2, synthetic_batch(shape, 1, options_.seed + options_.sharding.rank));
+      for (Batch& batch : synthetic_) batch.same_pixels = true;
       return;
     }
     builders_.reserve(ring_size);
@@ -33,11 +33,11 @@ class Loader::Ring {
   }
 
   [[nodiscard]] Index batches_per_epoch() const {
-    return options_.sharding.batches_per_epoch(images_, training());
+    return options_.sharding.batches_per_epoch(set_.size(), training());
   }
 
   const Batch& load(Index step) {
-    if (synthetic_) return synthetic_->load(step);
+    if (!synthetic_.empty()) return load_synthetic(step);
     if (!ahead_.empty() && ahead_.front().step != step) {
       queue_.cancel_all();
       started_ -= std::ssize(ahead_);
@@ -76,6 +76,18 @@ class Loader::Ring {
 
   [[nodiscard]] bool training() const { return options_.augmentation.has_value(); }
 
+  /// Keeps the pixels but draws new labels, so that the loss cannot fall.
+  const Batch& load_synthetic(Index step) {
+    Batch& batch = synthetic_[started_++ % std::ssize(synthetic_)];
+    Random random(options_.seed + options_.sharding.rank, Purpose::synthetic, step + 1);
+    const Index first = options_.sharding.positions(step).begin;
+    for (Index slot = 0; slot < batch.shape.n; ++slot) {
+      batch.labels[slot] = static_cast<std::int32_t>(random.below(std::ssize(set_.classes)));
+      batch.weights[slot] = training() || first + slot < set_.size() ? 1 : 0;
+    }
+    return batch;
+  }
+
   /// A device decodes beside its running step, so only the time by which it outlasts that is a
   /// wait.
   void note_decoding(double seconds) {
@@ -94,7 +106,7 @@ class Loader::Ring {
     const Index epoch = step / batches_per_epoch();
     if (training() && epoch != ordered_epoch_) {
       order_ = {};  // First, so that there are never two.
-      order_ = shuffled_order(images_, options_.seed, epoch);
+      order_ = shuffled_order(set_.size(), options_.seed, epoch);
       ordered_epoch_ = epoch;
     }
     BatchBuilder* builder = &builders_[started_++ % ring_size];
@@ -106,12 +118,12 @@ class Loader::Ring {
   }
 
   LoaderOptions options_;
-  Index images_;
+  const ImageSet& set_;
   Renderer renderer_;
   ImageCache cache_;
   DamageLog damage_;
-  /// In place of the builders.
-  std::optional<SyntheticBatches> synthetic_;
+  /// A synthetic set has two batches here, used in turn, and no builders.
+  std::vector<Batch> synthetic_;
   std::vector<BatchBuilder> builders_;
   std::deque<Pending> ahead_;
   Index started_ = 0;

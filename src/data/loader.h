@@ -4,8 +4,8 @@
 #include <set>
 
 #include "data/augment/augmentation.h"
-#include "data/image/preprocessing.h"
 #include "data/image_set.h"
+#include "data/sampler.h"
 #include "data/synthetic.h"
 
 namespace residua {

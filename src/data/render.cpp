@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "data/augment/cropping.h"
-#include "data/augment/distortion.h"
 #include "data/image/jpeg.h"
 #include "data/image/resample.h"
 

@@ -1,8 +1,6 @@
 #pragma once
 
-#include "base/random.h"
 #include "data/augment/augmentation.h"
-#include "data/image/preprocessing.h"
 #include "data/image_set.h"
 
 namespace residua {

@@ -1,14 +1,23 @@
 #pragma once
 
-#include <cstdint>
+#include <numeric>
+#include <utility>
 #include <vector>
 
-#include "base/index.h"
+#include "base/random.h"
 
 namespace residua {
 
 /// The order in which an epoch visits `count` images: a function of the seed and the epoch alone.
-[[nodiscard]] std::vector<Index> shuffled_order(Index count, std::uint64_t seed, Index epoch);
+[[nodiscard]] inline std::vector<Index> shuffled_order(Index count, std::uint64_t seed,
+                                                       Index epoch) {
+  std::vector<Index> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  Random random(seed, Purpose::shuffle, epoch);
+  // Fisher and Yates are written out, because std::shuffle differs between standard libraries.
+  for (Index i = count - 1; i > 0; --i) std::swap(order[i], order[random.below(i + 1)]);
+  return order;
+}
 
 /// How an epoch's positions are dealt out: to each rank in turn, a batch at a time.
 struct BatchSharding {

@@ -24,24 +24,4 @@ ImageSet synthetic_set(Index images) {
 
 bool is_synthetic(const ImageSet& set) { return set.kind == SetKind::synthetic; }
 
-SyntheticBatches::SyntheticBatches(const ImageSet& set, Shape shape, BatchSharding sharding,
-                                   std::uint64_t seed, bool training)
-    : set_(set),
-      sharding_(sharding),
-      seed_(seed + sharding.rank),
-      training_(training),
-      batches_{synthetic_batch(shape, 1, seed_), synthetic_batch(shape, 1, seed_)} {
-  for (Batch& batch : batches_) batch.same_pixels = true;
-}
-
-const Batch& SyntheticBatches::load(Index step) {
-  Batch& batch = batches_.at(loads_++ % batches_.size());
-  Random random(seed_, Purpose::synthetic, step + 1);
-  for (Index slot = 0; slot < batch.shape.n; ++slot) {
-    batch.labels[slot] = static_cast<std::int32_t>(random.below(std::ssize(set_.classes)));
-    batch.weights[slot] = training_ || sharding_.positions(step).begin + slot < set_.size() ? 1 : 0;
-  }
-  return batch;
-}
-
 }  // namespace residua

@@ -163,8 +163,4 @@ std::string torchvision_name(const std::string& name) {
   return fmt::format("{}.{}{}.{}", block, kind, from_one(words[7]), words.back());
 }
 
-void require_json(const std::string& text) {
-  if (!Json::accept(text)) fail_data("it is not JSON");
-}
-
 }  // namespace residua

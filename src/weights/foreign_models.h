@@ -15,7 +15,4 @@ namespace residua {
 /// For a tensor of Transformers' ResNet. Any other name stays.
 [[nodiscard]] std::string torchvision_name(const std::string& name);
 
-/// A data error gives the cause alone.
-void require_json(const std::string& text);
-
 }  // namespace residua

@@ -1,6 +1,7 @@
 #include "weights/hub.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "base/environment.h"
 #include "base/error.h"
@@ -27,6 +28,10 @@ bool is_plain_word(std::string_view word) {
 
 std::string text_at(const fs::path& file) {
   return std::string(as_text(read_file(file, Index{64} << 20, ErrorKind::data)));
+}
+
+void check_json(const fs::path& file) {
+  if (!nlohmann::json::accept(text_at(file))) fail_data("it is not JSON");
 }
 
 }  // namespace
@@ -60,7 +65,6 @@ fs::path fetch_hub_model(const std::string& name, const Notices& notices) {
     download_showing_progress(std::move(wanted), notices);
     return folder / file;
   };
-  const auto check_json = [](const fs::path& file) { require_json(text_at(file)); };
   // A variant that we do not have is refused before its weights are downloaded.
   std::ignore = foreign_model(name, text_at(fetch(config_file, check_json)),
                               [&] { return text_at(fetch(processor_file, check_json)); });

@@ -139,16 +139,15 @@ void write_safetensors(const std::filesystem::path& path, const std::vector<Name
   std::vector<std::string_view> pieces(2);
   std::size_t offset = 0;
   for (const NamedTensor& tensor : tensors) {
-    const std::size_t bytes = tensor.values.size() * sizeof(float);
+    const std::size_t bytes = pieces.emplace_back(bytes_in(tensor.values)).size();
     json[tensor.name] = {
         {"dtype", "F32"}, {"shape", tensor.dimensions}, {"data_offsets", {offset, offset + bytes}}};
-    pieces.emplace_back(reinterpret_cast<const char*>(tensor.values.data()), bytes);
     offset += bytes;
   }
   std::string header = json.dump();
   header.resize(round_up(std::ssize(header), length_bytes), ' ');
   const auto length = bytes_of(Index{std::ssize(header)});
-  pieces[0] = {length.data(), length.size()};
+  pieces[0] = length;
   pieces[1] = header;
   write_file_atomically(path, pieces);
 }

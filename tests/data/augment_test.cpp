@@ -2,7 +2,6 @@
 #include <set>
 
 #include "data/augment/effects.h"
-#include "data/augment/mixing.h"
 #include "data/render.h"
 #include "support/helpers.h"
 

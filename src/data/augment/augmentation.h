@@ -3,7 +3,8 @@
 #include <array>
 #include <string_view>
 
-#include "base/index.h"
+#include "base/random.h"
+#include "data/image/preprocessing.h"
 
 namespace residua {
 
@@ -59,5 +60,19 @@ struct Augmentation {
            erase_probability == 0 && !mixes();
   }
 };
+
+/// The part of an upright `height` x `width` image that becomes the input.
+[[nodiscard]] Crop draw_crop(Index height, Index width, const Preprocessing& target,
+                             const Augmentation& augmentation, Random& random);
+
+/// Applies to a cropped image what varies it alone. Erasing paints with the mean colour, which the
+/// network sees as zero.
+void distort(const Canvas& canvas, const Augmentation& augmentation,
+             const PixelStatistics& statistics, Random& random);
+
+/// Mixes two images of one shape into each other, by mixup (Zhang et al. 2018) or cutmix (Yun et
+/// al. 2019); given both, by either. Returns the share that each now has of the other.
+[[nodiscard]] float mix_pair(const Canvas& first, const Canvas& second,
+                             const Augmentation& augmentation, Random random);
 
 }  // namespace residua

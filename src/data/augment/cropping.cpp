@@ -1,7 +1,7 @@
-#include "data/augment/cropping.h"
-
 #include <algorithm>
 #include <cmath>
+
+#include "data/augment/augmentation.h"
 
 namespace residua {
 namespace {

@@ -1,9 +1,8 @@
-#include "data/augment/distortion.h"
-
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
+#include "data/augment/augmentation.h"
 #include "data/augment/effects.h"
 
 namespace residua {

@@ -8,10 +8,9 @@
 #include "base/text.h"
 #include "data/classes.h"
 #include "data/formats/folders.h"
+#include "data/formats/gzip.h"
 #include "data/formats/pickle.h"
 #include "data/formats/tar.h"
-#include "data/formats/unpack.h"
-#include "data/formats/webdataset.h"
 
 namespace residua {
 namespace {

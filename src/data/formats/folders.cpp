@@ -10,7 +10,6 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "data/classes.h"
-#include "data/formats/image_index.h"
 
 namespace residua {
 namespace {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "data/formats/text_list.h"
+#include "data/formats/image_index.h"
 #include "data/image_set.h"
 #include "data/notices.h"
 

@@ -3,10 +3,52 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
+#include <string>
+#include <vector>
 
-#include "data/formats/text_list.h"
+#include "base/index.h"
 
 namespace residua {
+
+/// Many short texts in one block of memory.
+struct TextList {
+  std::string letters;
+  std::vector<Index> ends;
+
+  [[nodiscard]] Index size() const { return std::ssize(ends); }
+
+  [[nodiscard]] std::string_view operator[](Index i) const {
+    const Index begin = i == 0 ? 0 : ends[i - 1];
+    return std::string_view(letters).substr(begin, ends[i] - begin);
+  }
+
+  void push_back(std::string_view text) { ends.push_back(std::ssize(letters.append(text))); }
+
+  void append(const TextList& more) {
+    for (const Index end : more.ends) ends.push_back(std::ssize(letters) + end);
+    letters += more.letters;
+  }
+
+  [[nodiscard]] std::vector<std::string> strings() const {
+    std::vector<std::string> all;
+    all.reserve(size());
+    for (Index i = 0; i < size(); ++i) all.emplace_back((*this)[i]);
+    return all;
+  }
+};
+
+/// Numbers distinct texts in the order in which they are first seen.
+struct Vocabulary {
+  std::int32_t number_of(const std::string& text) {
+    const auto [entry, added] = numbers.emplace(text, texts.size());
+    if (added) texts.push_back(text);
+    return entry->second;
+  }
+
+  std::map<std::string, std::int32_t> numbers;
+  TextList texts;
+};
 
 /// Where an image's record lies in a shard.
 struct Place {

@@ -16,18 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Numbers texts in the order in which they are met.
-struct Vocabulary {
-  std::int32_t number_of(const std::string& text) {
-    const auto [entry, added] = numbers.emplace(text, texts.size());
-    if (added) texts.push_back(text);
-    return entry->second;
-  }
-
-  std::map<std::string, std::int32_t> numbers;
-  std::vector<std::string> texts;
-};
-
 struct Entries {
   void add(const TableRow& row, const ListColumns& columns) {
     const auto cell = [&](std::size_t column, const char* what) -> const std::string& {
@@ -149,7 +137,7 @@ Splits parse_label_list(ByteView contents, const fs::path& file, const ListOptio
   }
   ImageSet whole{file.string(), "list", std::move(entries.labels)};
   whole.groups = std::move(entries.groups);
-  interpret_labels(whole, entries.label_texts.texts);
+  interpret_labels(whole, entries.label_texts.texts.strings());
   warn_of_look_alikes(whole, notices);
   warn_of_words_among_numbers(whole, notices);
   const fs::path folder =

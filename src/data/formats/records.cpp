@@ -7,7 +7,6 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "data/classes.h"
-#include "data/formats/tfrecord.h"
 
 namespace residua {
 namespace {

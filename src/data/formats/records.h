@@ -1,7 +1,6 @@
 #pragma once
 
-#include "data/formats/example.h"
-#include "data/formats/shards.h"
+#include "data/formats/tfrecord.h"
 
 namespace residua {
 

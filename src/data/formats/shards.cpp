@@ -1,18 +1,21 @@
 #include "data/formats/shards.h"
 
+#include <glob.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <atomic>
-#include <map>
 #include <memory>
 
 #include "base/error.h"
 #include "base/parallel.h"
-#include "data/formats/unpack.h"
+#include "base/text.h"
+#include "data/formats/gzip.h"
 
 namespace residua {
 namespace {
+
+namespace fs = std::filesystem;
 
 /// Keeps the first shards that are asked for open, and opens the others for each read. Under a
 /// shuffle, replacing open ones would gain nothing.
@@ -22,32 +25,29 @@ class OpenShards {
   OpenShards(const OpenShards&) = delete;
   OpenShards& operator=(const OpenShards&) = delete;
   ~OpenShards() {
-    kept_by_all() -= std::ranges::count_if(open_, [](const auto& file) { return file != nullptr; });
+    kept_by_all -= std::ranges::count_if(open_, [](const auto& file) { return file != nullptr; });
   }
 
   std::shared_ptr<const InputFile> operator[](Index shard) {
     if (const std::scoped_lock lock(mutex_); open_[shard]) return open_[shard];
     auto file = std::make_shared<const InputFile>(paths_[shard]);
     const std::scoped_lock lock(mutex_);
-    if (!open_[shard] && kept_by_all() < allowance_) {
+    if (!open_[shard] && kept_by_all < allowance_) {
       open_[shard] = file;
-      ++kept_by_all();
+      ++kept_by_all;
     }
     return file;
   }
 
  private:
-  static std::atomic<Index>& kept_by_all() {
-    static std::atomic<Index> count = 0;
-    return count;
-  }
-
   static Index allowance() {
     rlimit limit{};
     getrlimit(RLIMIT_NOFILE, &limit);
     return static_cast<Index>(std::min<rlim_t>(limit.rlim_cur / 2, 1U << 16U)) - thread_count();
   }
 
+  /// All sets of the process share one allowance of descriptors.
+  static inline std::atomic<Index> kept_by_all = 0;
   TextList paths_;
   std::vector<std::shared_ptr<const InputFile>> open_;
   Index allowance_ = allowance();
@@ -87,14 +87,10 @@ ImageIndex join_indexes(std::vector<ImageIndex> parts) {
   for (const ImageIndex& part : parts) count += part.places.size();
   whole.places.reserve(count);
   whole.labels.reserve(count);
-  std::map<std::string, std::int32_t> label_of;
+  Vocabulary names;
   for (ImageIndex& part : parts) {
     std::vector<std::int32_t> renamed;
-    for (const std::string& name : part.names.strings()) {
-      const auto [entry, added] = label_of.emplace(name, whole.names.size());
-      if (added) whole.names.push_back(name);
-      renamed.push_back(entry->second);
-    }
+    for (const std::string& name : part.names.strings()) renamed.push_back(names.number_of(name));
     for (const std::int32_t label : part.labels) {
       whole.labels.push_back(renamed.empty() || label == no_label ? label : renamed[label]);
     }
@@ -106,7 +102,25 @@ ImageIndex join_indexes(std::vector<ImageIndex> parts) {
     whole.sources.append(part.sources);
     part = {};
   }
+  whole.names = std::move(names.texts);
   return whole;
+}
+
+/// Writes {007..010} out as {007,008,009,010}, which glob() understands.
+std::string with_ranges_listed(const std::string& pattern) {
+  constexpr Index most = 100'000;
+  const std::size_t open = pattern.rfind('{');
+  const std::size_t dots = pattern.find("..", open);
+  const std::size_t close = pattern.find('}', dots);
+  if (close == std::string::npos) return pattern;
+  const auto first = parse_integer(pattern.substr(open + 1, dots - open - 1));
+  const auto last = parse_integer(pattern.substr(dots + 2, close - dots - 2));
+  if (!first || !last || *first < 0 || *last < *first || *last - *first > most) return pattern;
+  std::vector<std::string> numbers;
+  for (Index i = 0; i <= *last - *first; ++i) {
+    numbers.push_back(fmt::format("{:0{}}", *first + i, dots - open - 1));
+  }
+  return pattern.substr(0, open + 1) + join(numbers, ",") + pattern.substr(close);
 }
 
 }  // namespace
@@ -117,9 +131,9 @@ ImageIndex index_shards(const Paths& shards, const ShardScan& scan, const Notice
   parallel_parts(std::ssize(shards), [&](Index i) {
     ImageIndex& part = parts[i];
     part.sources.watch(shards[i]);
-    const std::filesystem::path plain = unpacked(shards[i]);
+    const fs::path plain = unpacked(shards[i]);
     if (plain != shards[i]) part.sources.watch_own(plain);
-    part.files.push_back(std::filesystem::absolute(plain).native());
+    part.files.push_back(fs::absolute(plain).native());
     scan(shards[i], InputFile(plain), part);
     progress.advance();
   });
@@ -147,6 +161,16 @@ std::string_view ReadAhead::view(Index offset, Index count) {
     bytes_ = file_->read(offset, std::max(count, least));
   }
   return as_text(bytes_).substr(offset - start_, count);
+}
+
+Paths files_matching(const std::string& pattern) {
+  glob_t found{};
+  glob(with_ranges_listed(pattern).c_str(), GLOB_BRACE | GLOB_NOSORT, nullptr, &found);
+  Paths files(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  std::erase_if(files, [](const fs::path& file) { return file.extension() == ".idx"; });
+  std::ranges::sort(files);
+  return files;
 }
 
 }  // namespace residua

@@ -9,6 +9,9 @@ namespace residua {
 
 using Paths = std::vector<std::filesystem::path>;
 
+/// Returns the shards that a pattern such as train-* or shard-{000..127}.tar matches, sorted.
+[[nodiscard]] Paths files_matching(const std::string& pattern);
+
 /// Indexes one shard: fills in `places`, `labels` and, if labels are positions in it, `names`.
 using ShardScan =
     std::function<void(const std::filesystem::path& shard, const InputFile& bytes, ImageIndex&)>;

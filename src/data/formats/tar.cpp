@@ -1,5 +1,6 @@
 #include "data/formats/tar.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -57,6 +58,13 @@ std::string name_in(std::string_view header) {
 }
 
 }  // namespace
+
+bool is_tar_file(std::string_view name) {
+  const std::string lower = lowercase(name);
+  return std::ranges::any_of(
+      std::array{".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.zst", ".tar.bz2"},
+      [&](const char* ending) { return lower.ends_with(ending); });
+}
 
 bool begins_with_tar_header(std::string_view bytes) {
   if (std::ssize(bytes) < block_bytes) return false;

@@ -13,6 +13,7 @@ struct TarMember {
   Index size = 0;
 };
 
+[[nodiscard]] bool is_tar_file(std::string_view name);
 [[nodiscard]] bool begins_with_tar_header(std::string_view bytes);
 
 /// Visits the regular files of a ustar, GNU or pax archive. Where a header is damaged, it tells

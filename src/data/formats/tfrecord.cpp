@@ -1,10 +1,12 @@
 #include "data/formats/tfrecord.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "base/binary.h"
 #include "base/checksum.h"
 #include "base/error.h"
+#include "base/protobuf.h"
 #include "base/text.h"
 
 namespace residua::tfrecord {
@@ -94,3 +96,84 @@ std::optional<std::vector<Place>> parse_index(std::string_view text, Index file_
 }
 
 }  // namespace residua::tfrecord
+
+namespace residua {
+namespace {
+
+// These are the field numbers of TensorFlow's example.proto and feature.proto.
+struct ExampleProto {
+  static constexpr int features = 1;
+};
+struct FeaturesProto {
+  static constexpr int feature = 1;
+};
+struct MapEntryProto {
+  static constexpr int key = 1, value = 2;
+};
+struct FeatureProto {
+  static constexpr int bytes_list = 1, int64_list = 3;
+};
+struct ListProto {
+  static constexpr int value = 1;
+};
+
+std::string_view field_bytes(std::string_view message, int number) {
+  const auto field = protobuf::find_field(message, number);
+  return field ? field->bytes : std::string_view();
+}
+
+/// Several numbers are not one label.
+std::optional<Index> only_number(std::string_view feature) {
+  std::string_view list = field_bytes(feature, FeatureProto::int64_list);
+  auto field = protobuf::take_field(list);
+  if (!field || !list.empty()) return std::nullopt;
+  if (field->delimited && field->bytes.empty()) return std::nullopt;
+  const std::uint64_t value = field->delimited ? protobuf::take_varint(field->bytes) : field->value;
+  return field->bytes.empty() ? std::optional(static_cast<Index>(value)) : std::nullopt;
+}
+
+std::string feature_entry(std::string_view key, int kind, std::string_view packed) {
+  using protobuf::bytes;
+  const std::string feature = bytes(kind, bytes(ListProto::value, packed));
+  return bytes(FeaturesProto::feature,
+               bytes(MapEntryProto::key, key) + bytes(MapEntryProto::value, feature));
+}
+
+}  // namespace
+
+Example parse_example(std::string_view payload, const ExampleKeys& keys) {
+  Example example;
+  std::string_view entries = field_bytes(payload, ExampleProto::features);
+  while (const auto field = protobuf::take_field(entries)) {
+    const std::string_view key = field_bytes(field->bytes, MapEntryProto::key);
+    const std::string_view feature = field_bytes(field->bytes, MapEntryProto::value);
+    const auto text = [&] {
+      return field_bytes(field_bytes(feature, FeatureProto::bytes_list), ListProto::value);
+    };
+    if (std::ranges::count(keys.image, key) > 0) example.image = text();
+    if (std::ranges::count(keys.label, key) > 0 && !example.label) {
+      example.label = only_number(feature);
+    }
+    if ((key == "image/class/synset" && !text().empty()) ||
+        (key == "image/class/text" && example.class_name.empty())) {
+      example.class_name = text();
+    }
+  }
+  if (example.image.empty()) fail_data("the record has no feature {}", join(keys.image, " or "));
+  return example;
+}
+
+std::string encode_example(const Example& example, std::string_view image_format,
+                           std::string_view file_name) {
+  // A packed list of one number is its field without the tag.
+  const std::string label = protobuf::integer(ListProto::value, example.label.value()).substr(1);
+  return protobuf::bytes(
+      ExampleProto::features,
+      feature_entry("image/class/label", FeatureProto::int64_list, label) +
+          feature_entry("image/class/text", FeatureProto::bytes_list, example.class_name) +
+          feature_entry("image/filename", FeatureProto::bytes_list, file_name) +
+          feature_entry("image/format", FeatureProto::bytes_list, image_format) +
+          feature_entry("image/encoded", FeatureProto::bytes_list, example.image));
+}
+
+}  // namespace residua

@@ -1,7 +1,6 @@
 #include "data/formats/webdataset.h"
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
 #include "base/error.h"
@@ -21,7 +20,8 @@ constexpr std::uint32_t too_long = 2;
 /// Gathers the members that share a key into samples.
 class SampleGatherer {
  public:
-  SampleGatherer(const InputFile& file, ImageIndex& index) : file_(file), index_(index) {}
+  SampleGatherer(const InputFile& file, ImageIndex& index, Vocabulary& label_texts)
+      : file_(file), index_(index), label_texts_(label_texts) {}
 
   void add(const TarMember& member) {
     const std::size_t base = member.name.rfind('/') + 1;
@@ -75,9 +75,7 @@ class SampleGatherer {
         std::ranges::any_of(as_byte_view(text), [](int code) { return code < ' '; });
     if (text.empty() || garbled || text == "-1" || std::ssize(bytes) < label_->size)
       return no_label;
-    const auto [entry, added] = label_of_.emplace(text, index_.names.size());
-    if (added) index_.names.push_back(text);
-    return entry->second;
+    return label_texts_.number_of(text);
   }
 
   void push(const Place& place, std::int32_t label) {
@@ -87,7 +85,7 @@ class SampleGatherer {
 
   const InputFile& file_;
   ImageIndex& index_;
-  std::map<std::string, std::int32_t> label_of_;
+  Vocabulary& label_texts_;
   std::optional<std::string> key_;
   std::optional<Place> image_;
   std::optional<TarMember> label_;
@@ -95,11 +93,13 @@ class SampleGatherer {
 };
 
 void scan_tar(const std::filesystem::path& /*shard*/, const InputFile& file, ImageIndex& index) {
-  SampleGatherer samples(file, index);
+  Vocabulary label_texts;
+  SampleGatherer samples(file, index, label_texts);
   walk_tar(
       file, [&](const TarMember& member) { samples.add(member); },
       [&](Index offset) { samples.note_damage(offset); });
   samples.finish();
+  index.names = std::move(label_texts.texts);
 }
 
 Bytes unwrap(Bytes member, const Place& place) {
@@ -113,13 +113,6 @@ Bytes unwrap(Bytes member, const Place& place) {
 }
 
 }  // namespace
-
-bool is_tar_file(std::string_view name) {
-  const std::string lower = lowercase(name);
-  return std::ranges::any_of(
-      std::array{".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.zst", ".tar.bz2"},
-      [&](const char* ending) { return lower.ends_with(ending); });
-}
 
 ImageSet read_webdataset(const Paths& shards, const Notices& notices) {
   ImageIndex index = cached_index("webdataset " + key_for(shards),

@@ -4,8 +4,6 @@
 
 namespace residua {
 
-[[nodiscard]] bool is_tar_file(std::string_view name);
-
 /// Tar files in which an image and its label, as in 17.jpg and 17.cls, follow each other.
 [[nodiscard]] ImageSet read_webdataset(const Paths& shards, const Notices& notices);
 

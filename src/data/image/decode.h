@@ -1,8 +1,43 @@
 #pragma once
 
-#include "data/image/levels.h"
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <optional>
+
+#include "data/image/image.h"
 
 namespace residua {
+
+/// The stored values that become black and white.
+using IntensityRange = std::array<double, 2>;
+
+/// Maps a file's samples to eight bits, and remembers the largest.
+class Levels {
+ public:
+  /// `natural` is the whole range of the samples' type.
+  Levels(const std::optional<IntensityRange>& wanted, const IntensityRange& natural)
+      : low_(wanted.value_or(natural)[0]), gain_(255 / (wanted.value_or(natural)[1] - low_)) {}
+
+  std::uint8_t operator()(double sample) {
+    peak_ = std::max(peak_, sample);
+    const double level = (sample - low_) * gain_ + 0.5;
+    return level > 0 ? static_cast<std::uint8_t>(std::min(level, 255.0)) : 0;  // NaN is black.
+  }
+
+  [[nodiscard]] double peak() const { return peak_; }
+
+ private:
+  double low_;
+  double gain_;
+  double peak_ = std::numeric_limits<double>::lowest();
+};
+
+/// For an image whose file has eight bits a sample.
+inline Image stretched(Image image, const std::optional<IntensityRange>& wanted) {
+  if (wanted) std::ranges::transform(image.pixels, image.pixels.begin(), Levels(wanted, {}));
+  return image;
+}
 
 struct DecodeOptions {
   /// Turn an image upright as its EXIF or TIFF orientation says.

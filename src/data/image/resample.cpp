@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "data/image/resample_kernel.h"
-
 namespace residua {
 namespace {
 

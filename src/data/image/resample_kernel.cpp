@@ -1,7 +1,7 @@
-#include "data/image/resample_kernel.h"
-
 #include <algorithm>
 #include <array>
+
+#include "data/image/resample.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "data/image/resample_kernel.cpp"

@@ -5,10 +5,8 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
-#include "data/file_pattern.h"
 #include "data/formats/folders.h"
 #include "data/formats/records.h"
-#include "data/formats/tfrecord.h"
 #include "data/split.h"
 
 namespace residua {

@@ -5,10 +5,8 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
-#include "data/damage_log.h"
 #include "data/formats/folders.h"
 #include "data/formats/records.h"
-#include "data/formats/tfrecord.h"
 #include "data/image/encode.h"
 #include "data/image/resample.h"
 #include "data/sampler.h"
