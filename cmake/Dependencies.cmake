@@ -26,6 +26,11 @@ endfunction()
 residua_find_library(WEBP webp webp/decode.h)
 residua_find_library(ISAL isal isa-l/crc.h)
 
+# libcurl is opened at run time, so the build takes only its header.
+find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
+add_library(residua_curl_headers INTERFACE)
+target_include_directories(residua_curl_headers SYSTEM INTERFACE "${CURL_INCLUDE_DIR}")
+
 # cpp-httplib's own package would bring in OpenSSL, so the header serves alone. But Debian moves
 # its definitions into a library, whose flags only pkg-config knows.
 add_library(residua_httplib INTERFACE)

@@ -1,5 +1,6 @@
 #include "base/http.h"
 
+#include <curl/curl.h>
 #include <dlfcn.h>
 
 #include <exception>
@@ -14,24 +15,16 @@
 namespace residua::http {
 namespace {
 
-/// The part of libcurl's interface that we use. It is declared here because the library is
-/// optional.
+/// The functions of libcurl that we call. The library is opened at run time, so that Residua also
+/// runs where it is not installed.
 struct Curl {
-  struct Option {
-    static constexpr int low_speed_limit = 19, low_speed_time = 20, follow_location = 52,
-                         max_redirects = 68, connect_timeout = 78, no_signal = 99,
-                         write_data = 10001, url = 10002, user_agent = 10018, headers = 10023,
-                         header_data = 10029, authorities = 10065, write_function = 20011,
-                         header_function = 20079;
-  };
-
-  void* (*open)();
-  int (*set)(void* transfer, int option, ...);
-  int (*perform)(void* transfer);
-  void (*close)(void* transfer);
-  const char* (*error_text)(int status);
-  void* (*append)(void* list, const char* line);
-  void (*free_list)(void* list);
+  decltype(&curl_easy_init) easy_init;
+  decltype(&curl_easy_setopt) easy_setopt;
+  decltype(&curl_easy_perform) easy_perform;
+  decltype(&curl_easy_cleanup) easy_cleanup;
+  decltype(&curl_easy_strerror) easy_strerror;
+  decltype(&curl_slist_append) slist_append;
+  decltype(&curl_slist_free_all) slist_free_all;
 };
 
 Curl load_curl() {
@@ -42,13 +35,13 @@ Curl load_curl() {
          Remedy("Run residua fetch on a machine that has it."));
   }
   Curl curl{};
-  find_symbol(library, "curl_easy_init", curl.open);
-  find_symbol(library, "curl_easy_setopt", curl.set);
-  find_symbol(library, "curl_easy_perform", curl.perform);
-  find_symbol(library, "curl_easy_cleanup", curl.close);
-  find_symbol(library, "curl_easy_strerror", curl.error_text);
-  find_symbol(library, "curl_slist_append", curl.append);
-  find_symbol(library, "curl_slist_free_all", curl.free_list);
+  find_symbol(library, "curl_easy_init", curl.easy_init);
+  find_symbol(library, "curl_easy_setopt", curl.easy_setopt);
+  find_symbol(library, "curl_easy_perform", curl.easy_perform);
+  find_symbol(library, "curl_easy_cleanup", curl.easy_cleanup);
+  find_symbol(library, "curl_easy_strerror", curl.easy_strerror);
+  find_symbol(library, "curl_slist_append", curl.slist_append);
+  find_symbol(library, "curl_slist_free_all", curl.slist_free_all);
   return curl;
 }
 
@@ -86,35 +79,36 @@ std::size_t take_body(char* bytes, std::size_t /*one*/, std::size_t length, void
 
 Reply get(const std::string& url, const std::vector<std::string>& headers,
           const std::function<void(const Reply&, std::string_view)>& receive) {
-  using Option = Curl::Option;
   static const Curl curl = load_curl();
-  void* lines = nullptr;
-  for (const std::string& header : headers) lines = curl.append(lines, header.c_str());
-  const std::unique_ptr<void, void (*)(void*)> owned_lines(lines, curl.free_list);
-  const std::unique_ptr<void, void (*)(void*)> handle(curl.open(), curl.close);
-  const auto set = [&](int option, auto value) { curl.set(handle.get(), option, value); };
+  curl_slist* lines = nullptr;
+  for (const std::string& header : headers) lines = curl.slist_append(lines, header.c_str());
+  const std::unique_ptr<curl_slist, void (*)(curl_slist*)> owned_lines(lines, curl.slist_free_all);
+  const std::unique_ptr<CURL, void (*)(CURL*)> handle(curl.easy_init(), curl.easy_cleanup);
+  const auto set = [&](CURLoption option, auto value) {
+    curl.easy_setopt(handle.get(), option, value);
+  };
 
   Transfer transfer{receive};
-  set(Option::url, url.c_str());
-  set(Option::headers, lines);
-  set(Option::user_agent, ("residua/" + program_version()).c_str());
-  set(Option::follow_location, 1L);
-  set(Option::max_redirects, 10L);
-  set(Option::no_signal, 1L);
+  set(CURLOPT_URL, url.c_str());
+  set(CURLOPT_HTTPHEADER, lines);
+  set(CURLOPT_USERAGENT, ("residua/" + program_version()).c_str());
+  set(CURLOPT_FOLLOWLOCATION, 1L);
+  set(CURLOPT_MAXREDIRS, 10L);
+  set(CURLOPT_NOSIGNAL, 1L);
   // An offline node mostly drops packets, and does not refuse them.
-  set(Option::connect_timeout, 10L);
-  set(Option::low_speed_limit, 1L);
-  set(Option::low_speed_time, 120L);
-  set(Option::header_function, take_header);
-  set(Option::header_data, &transfer);
-  set(Option::write_function, take_body);
-  set(Option::write_data, &transfer);
+  set(CURLOPT_CONNECTTIMEOUT, 10L);
+  set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+  set(CURLOPT_LOW_SPEED_TIME, 120L);
+  set(CURLOPT_HEADERFUNCTION, take_header);
+  set(CURLOPT_HEADERDATA, &transfer);
+  set(CURLOPT_WRITEFUNCTION, take_body);
+  set(CURLOPT_WRITEDATA, &transfer);
   for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
-    if (const auto file = variable(name)) set(Option::authorities, file->c_str());
+    if (const auto file = variable(name)) set(CURLOPT_CAINFO, file->c_str());
   }
-  const int status = curl.perform(handle.get());
+  const CURLcode status = curl.easy_perform(handle.get());
   if (transfer.thrown) std::rethrow_exception(transfer.thrown);
-  if (status != 0) transfer.reply.failure = curl.error_text(status);
+  if (status != CURLE_OK) transfer.reply.failure = curl.easy_strerror(status);
   return transfer.reply;
 }
 
