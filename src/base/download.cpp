@@ -28,7 +28,9 @@ std::string header_of(const http::Reply& reply, const char* name) {
 class PartialFile {
  public:
   explicit PartialFile(const Download& wanted)
-      : wanted_(wanted), path_(wanted.file.string() + ".part"), mark_(path_.string() + ".version") {
+      : wanted_(wanted),
+        path_(wanted.file.string() + ".part"),
+        validator_file_(path_.string() + ".version") {
     file_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
     check(file_.id() >= 0);
   }
@@ -37,11 +39,12 @@ class PartialFile {
 
   http::Reply receive_rest() {
     std::vector<std::string> headers = wanted_.headers;
-    std::string mark;
-    std::ignore = data_error_from([&] { mark = as_text(read_file(mark_, 1024, ErrorKind::data)); });
-    if (size() > 0 && !mark.empty()) {
+    std::string validator;
+    std::ignore = data_error_from(
+        [&] { validator = as_text(read_file(validator_file_, 1024, ErrorKind::data)); });
+    if (size() > 0 && !validator.empty()) {
       headers.push_back(fmt::format("Range: bytes={}-", size()));
-      headers.push_back("If-Range: " + mark);
+      headers.push_back("If-Range: " + validator);
     }
     std::optional<Index> total;
     return http::get(wanted_.url, headers, [&](const http::Reply& reply, std::string_view bytes) {
@@ -74,7 +77,7 @@ class PartialFile {
 
   void discard() const {
     unlink(path_.c_str());
-    unlink(mark_.c_str());
+    unlink(validator_file_.c_str());
   }
 
  private:
@@ -91,7 +94,7 @@ class PartialFile {
       restart();
       const std::string tag = header_of(reply, "etag");
       // A weak tag does not promise the same bytes.
-      write_file_atomically(mark_,
+      write_file_atomically(validator_file_,
                             {tag.starts_with('"') ? tag : header_of(reply, "last-modified")});
     } else if (!header_of(reply, "content-range").starts_with(fmt::format("bytes {}-", size()))) {
       discard();
@@ -104,7 +107,7 @@ class PartialFile {
 
   const Download& wanted_;
   fs::path path_;
-  fs::path mark_;
+  fs::path validator_file_;
   Descriptor file_;
 };
 
@@ -143,13 +146,13 @@ void download(const Download& wanted) {
   }
   if (partial.size() == 0) partial.discard();
   if (reply.status >= 400 && reply.status < 500 && reply.status != 429) {
-    fail_data("{}: the server answers {} for {}.", wanted.name, reply.status, wanted.url,
+    fail_data(in_file(wanted.name), "the server answers {} for {}.", reply.status, wanted.url,
               Remedy("Check the name{}.",
                      wanted.name.starts_with("hf:")
                          ? ", that the model has safetensors, and HF_TOKEN if it is private"
                          : ""));
   }
-  fail("{}: is not in the cache, and {} cannot be downloaded: {}.", wanted.name, wanted.url,
+  fail(in_file(wanted.name), "is not in the cache, and {} cannot be downloaded: {}.", wanted.url,
        reply.failure.empty() ? fmt::format("the server answers {}", reply.status) : reply.failure,
        Remedy("Run residua fetch {} on a node with a network.", wanted.name));
 }

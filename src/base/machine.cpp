@@ -150,12 +150,12 @@ std::string cpu_model_name() {
 std::string kernel_release() { return system_names().release; }
 std::string host_name() { return system_names().nodename; }
 
-Index first_cache_bytes() {
+Index l1_cache_bytes() {
   static const Index bytes = cache_bytes(1);
   return bytes;
 }
 
-Index second_cache_bytes() {
+Index l2_cache_bytes() {
   static const Index bytes = std::clamp<Index>(cache_bytes(2), 256 << 10, 4 << 20);
   return bytes;
 }

@@ -38,7 +38,7 @@ void forget_peak_resident_bytes();
 [[nodiscard]] std::string host_name();
 
 // A core's data caches, or usual sizes where the system does not say.
-[[nodiscard]] Index first_cache_bytes();
-[[nodiscard]] Index second_cache_bytes();
+[[nodiscard]] Index l1_cache_bytes();
+[[nodiscard]] Index l2_cache_bytes();
 
 }  // namespace residua

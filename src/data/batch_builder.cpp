@@ -17,7 +17,7 @@ BatchBuilder::BatchBuilder(const Source& source, Index batch_size)
     : source_(source),
       batch_(source.renderer->target.batch_shape(batch_size)),
       piece_size_(mixes(*source.renderer) ? 2 : 1),
-      outsiders_(mixes(*source.renderer) ? 2 * batch_.image_bytes() : 0) {
+      edge_partners_(mixes(*source.renderer) ? 2 * batch_.image_bytes() : 0) {
   // A small image is less work than handing it to a thread.
   if (batch_.shape.h * batch_.shape.w <= Index{64} * 64) piece_size_ = 8;
 }
@@ -35,14 +35,14 @@ void BatchBuilder::plan(Index epoch, Range positions, const std::vector<Index>& 
 }
 
 void BatchBuilder::read(Index piece) {
-  constexpr Index most_held = Index{4} << 20;
+  constexpr Index max_held_bytes = Index{4} << 20;
   for (Index i = items_of(piece).begin; i < items_of(piece).end; ++i) {
     Item& item = items_[i];
     if (!item.usable()) continue;
     item.error = data_error_from([&] { item.stored = source_.cache->read(item.sample); });
     // A large file waits in the system's cache instead, which gives way when memory is short.
     const Bytes* encoded = std::get_if<Bytes>(item.stored.get());
-    if (encoded != nullptr && std::ssize(*encoded) > most_held) item.stored.reset();
+    if (encoded != nullptr && std::ssize(*encoded) > max_held_bytes) item.stored.reset();
   }
 }
 
@@ -87,7 +87,7 @@ Canvas BatchBuilder::canvas_of(Index item) {
   const Index bytes = batch_.image_bytes();
   const bool inside = slot >= 0 && slot < batch_.shape.n;
   return {batch_.shape.h, batch_.shape.w, batch_.shape.c,
-          inside ? &batch_.pixels[slot * bytes] : &outsiders_[item % 2 * bytes]};
+          inside ? &batch_.pixels[slot * bytes] : &edge_partners_[item % 2 * bytes]};
 }
 
 void BatchBuilder::render_item(Index item, bool on_host) {
@@ -96,7 +96,7 @@ void BatchBuilder::render_item(Index item, bool on_host) {
   work.for_device.reset();
   work.error = data_error_from([&] {
     if (!work.stored) work.stored = source_.cache->read(work.sample);
-    source_.set->naming(work.sample, [&] {
+    source_.set->with_image_name(work.sample, [&] {
       work.stored = source_.cache->keep(work.sample, work.stored);
       const Random random(source_.seed, Purpose::augmentation, epoch_, work.sample);
       if (!on_host) work.for_device = source_.renderer->for_device(*work.stored, random);

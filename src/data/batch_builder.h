@@ -59,7 +59,7 @@ class BatchBuilder {
   Index epoch_ = 0;
   /// Images are mixed in fixed pairs of positions, so at either end of the batch there may be an
   /// item that is only a partner. Their pixels are here.
-  Bytes outsiders_;
+  Bytes edge_partners_;
   Index first_slot_item_ = 0;
   std::vector<Item> items_;
 };

@@ -54,10 +54,11 @@ void adopt_as_positions(ImageSet& set, Index count, const ClassOwner& owner) {
   const auto past = std::ranges::find_if(set.labels, [&](Index label) { return label >= count; });
   if (past == set.labels.end()) return;
   const Index first = set.numbering.value().first;
-  fail_data(in_file(set.name(past - set.labels.begin())),
-            "label {} is past the {} classes of {}. Labels were taken to count from {}; check "
-            "--first-label, and that the data and the model belong together.",
-            *past + first, count, owner.name, first);
+  fail_data(in_file(set.name(past - set.labels.begin())), "label {} is past the {} classes of {}.",
+            *past + first, count, owner.name,
+            Remedy("Labels were taken to count from {}; check --first-label, and that the data and "
+                   "the model belong together.",
+                   first));
 }
 
 /// Whether `classes`, though by other names, can only be a set's `own` in their order: they are
@@ -154,9 +155,9 @@ void settle_first_label(Splits& splits, std::optional<Index> given) {
 void adopt_classes(ImageSet& set, const std::vector<std::string>& classes,
                    const ClassOwner& owner) {
   const Labels positions = positions_by_name(set, classes);
-  const auto stranger = std::ranges::find_if(
+  const auto unknown = std::ranges::find_if(
       set.labels, [&](Index label) { return label != no_label && positions[label] == no_label; });
-  const bool all_known = stranger == set.labels.end();
+  const bool all_known = unknown == set.labels.end();
   if (set.numbering) {
     const bool by_name =
         all_known && !owner.anonymous && set.numbering->basis != Numbering::Basis::flag;
@@ -171,7 +172,7 @@ void adopt_classes(ImageSet& set, const std::vector<std::string>& classes,
     relabel(set, positions);
   } else if (!are_in_order(set.classes, classes)) {
     fail_data(in_file(set.origin), "the class \"{}\" is not among the {} classes of {}.",
-              set.classes[*stranger], classes.size(), owner.name, Remedy("Rename or remove it."));
+              set.classes[*unknown], classes.size(), owner.name, Remedy("Rename or remove it."));
   }
   set.classes = classes;
 }

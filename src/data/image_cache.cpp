@@ -5,14 +5,14 @@ namespace {
 
 constexpr Index small_set_bytes = Index{256} << 20;
 /// What an entry takes beside its bytes.
-constexpr Index bookkeeping = 160;
+constexpr Index entry_overhead = 160;
 
 }  // namespace
 
 ImageCache::ImageCache(const ImageSet& set, const Renderer& renderer, std::optional<Index> budget)
     : set_(&set),
       renderer_(&renderer),
-      decoded_bytes_each_(budget.value_or(small_set_bytes) / set.size() - bookkeeping),
+      decoded_bytes_each_(budget.value_or(small_set_bytes) / set.size() - entry_overhead),
       keeps_encoded_(budget > 0),
       room_(budget.value_or(small_set_bytes)) {
   constexpr Index smallest_worth_keeping = 256;
@@ -40,7 +40,7 @@ SharedImage ImageCache::keep(Index sample, SharedImage image) {
   } else if (!keeps_encoded_) {
     return image;
   }
-  if (room_.fetch_sub(bytes + bookkeeping) >= bytes + bookkeeping) {
+  if (room_.fetch_sub(bytes + entry_overhead) >= bytes + entry_overhead) {
     const std::scoped_lock lock(mutex_);
     kept_[sample] = image;
   }

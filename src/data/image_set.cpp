@@ -18,7 +18,7 @@ Image ImageSet::load(Index image, const DecodeOptions& options) const {
   if (auto* pixels = std::get_if<Image>(&stored)) {
     return stretched(std::move(*pixels), options.intensity_range);
   }
-  return naming(image, [&] { return decode_image(std::get<Bytes>(stored), options); });
+  return with_image_name(image, [&] { return decode_image(std::get<Bytes>(stored), options); });
 }
 
 void ImageSet::throw_named(Index image, const Error& error) const {
@@ -31,7 +31,7 @@ void DamageLog::note(Index sample, const std::string& message) {
   if (!samples_.insert(sample).second) return;
   if (std::ssize(samples_) == set_size_) fail_data("{}", message);
   if (std::ssize(samples_) > limit_) {
-    fail_data("{} Or raise --max-bad-images, now {}, to skip it.", message, limit_);
+    fail_data("{}", message, Remedy("Or raise --max-bad-images, now {}, to skip it.", limit_));
   }
   warn_("skipping " + message);
 }

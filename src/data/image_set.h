@@ -57,7 +57,7 @@ struct ImageSet {
 
   /// Runs `decoding`, and adds the image's name and a remedy to a data error from it.
   template <class Decoding>
-  auto naming(Index image, const Decoding& decoding) const {  // NOLINT(*-nodiscard)
+  auto with_image_name(Index image, const Decoding& decoding) const {  // NOLINT(*-nodiscard)
     try {
       return decoding();
     } catch (const Error& error) {

@@ -1,10 +1,9 @@
-#include "weights/foreign_models.h"
-
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "data/classes.h"
+#include "weights/model_card.h"
 
 namespace residua {
 namespace {

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "data/fetch.h"
-#include "weights/foreign_models.h"
+#include "weights/model_card.h"
 
 namespace residua {
 namespace {
@@ -43,8 +43,8 @@ fs::path fetch_hub_model(const std::string& name, const Notices& notices) {
   const std::vector<std::string_view> parts = split(repository, '/');
   if (parts.size() != 2 || !std::ranges::all_of(parts, is_plain_word) || !is_plain_word(revision)) {
     fail_usage(
-        "{}: expected hf:OWNER/NAME or hf:OWNER/NAME@REVISION, such as hf:timm/resnet50.a1_in1k.",
-        name);
+        in_file(name),
+        "expected hf:OWNER/NAME or hf:OWNER/NAME@REVISION, such as hf:timm/resnet50.a1_in1k.");
   }
   const fs::path folder = download_folder("hub") / repository / revision;
   std::string endpoint = variable("HF_ENDPOINT").value_or("https://huggingface.co");
@@ -52,7 +52,7 @@ fs::path fetch_hub_model(const std::string& name, const Notices& notices) {
   const auto fetch = [&](const char* file, decltype(Download::check) check) {
     std::error_code ignored;
     if (variable("HF_HUB_OFFLINE") == "1" && !fs::exists(folder / file, ignored)) {
-      fail("{}: is not in the cache, and HF_HUB_OFFLINE is set.", name,
+      fail(in_file(name), "is not in the cache, and HF_HUB_OFFLINE is set.",
            Remedy("Run residua fetch {} without it.", name));
     }
     Download wanted{name,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,5 +33,13 @@ struct ModelCard {
 /// The card in a file's metadata. For a plain torchvision state_dict it has no model, numbered
 /// classes and ImageNet's preprocessing.
 [[nodiscard]] ModelCard read_card(const SafetensorsFile& file);
+
+/// From the text of a config.json, and for Transformers that of its preprocessor_config.json.
+/// Whatever we would not compute exactly as they do is a data error that begins with `origin`.
+[[nodiscard]] ModelCard foreign_model(const std::string& origin, const std::string& config,
+                                      const std::function<std::string()>& processor);
+
+/// For a tensor of Transformers' ResNet. Any other name stays.
+[[nodiscard]] std::string torchvision_name(const std::string& name);
 
 }  // namespace residua

@@ -15,7 +15,7 @@
 #include "data/render.h"
 #include "support/samples.h"
 #include "train/checkpoint.h"
-#include "weights/foreign_models.h"
+#include "weights/model_card.h"
 
 namespace residua::testing {
 namespace {

@@ -9,13 +9,13 @@ namespace residua {
 namespace {
 
 /// What the operations do at the full magnitude. The figures are torchvision's.
-struct Strongest {
+struct OperationLimits {
   double shear, shift_across, shift_down, degrees, enhancement, bits_lost;
 };
 
 constexpr Index magnitudes = 31;
 
-void apply_any_operation(const Canvas& canvas, const Strongest& most, Index magnitude,
+void apply_any_operation(const Canvas& canvas, const OperationLimits& most, Index magnitude,
                          Random& random) {
   const double strength = static_cast<double>(magnitude) / (magnitudes - 1);
   const double either_way = random.coin() ? strength : -strength;
@@ -73,12 +73,12 @@ void augment_automatically(const Canvas& canvas, const Augmentation& augmentatio
     apply_any_operation(canvas, {0.99, 32, 32, 135, 0.99, 6}, random.below(magnitudes), random);
   } else if (augmentation.automatic == AutoAugment::rand) {
     constexpr double shift = 150.0 / 331;
-    const Strongest most{0.3,
-                         shift * static_cast<double>(canvas.width),
-                         shift * static_cast<double>(canvas.height),
-                         30,
-                         0.9,
-                         4};
+    const OperationLimits most{0.3,
+                               shift * static_cast<double>(canvas.width),
+                               shift * static_cast<double>(canvas.height),
+                               30,
+                               0.9,
+                               4};
     for (Index i = 0; i < augmentation.rand_operations; ++i) {
       apply_any_operation(canvas, most, augmentation.rand_magnitude, random);
     }
@@ -97,7 +97,7 @@ void jitter_colours(const Canvas& canvas, const Augmentation& augmentation, Rand
 }
 
 /// Zhong et al. 2020: 2 to 33% of the area, at an aspect of 0.3 to 3.3.
-void erase_a_part(const Canvas& canvas, const PixelStatistics& statistics, Random& random) {
+void erase_rectangle(const Canvas& canvas, const PixelStatistics& statistics, Random& random) {
   std::array<std::uint8_t, 3> mean{};
   std::ranges::transform(statistics.mean, mean.begin(), [](double share) {
     return static_cast<std::uint8_t>(std::clamp(255 * share + 0.5, 0.0, 255.0));
@@ -126,7 +126,8 @@ void distort(const Canvas& canvas, const Augmentation& augmentation,
              const PixelStatistics& statistics, Random& random) {
   augment_automatically(canvas, augmentation, random);
   jitter_colours(canvas, augmentation, random);
-  if (random.uniform() < augmentation.erase_probability) erase_a_part(canvas, statistics, random);
+  if (random.uniform() < augmentation.erase_probability)
+    erase_rectangle(canvas, statistics, random);
 }
 
 }  // namespace residua

@@ -25,7 +25,7 @@ double beta_draw(double alpha, Random& random) {
   return 1 / (1 + std::exp(log_gamma_draw(alpha, random) - first));
 }
 
-float blend(const Canvas& first, const Canvas& second, double share) {
+float blend_pair(const Canvas& first, const Canvas& second, double share) {
   const auto parts = static_cast<int>(std::lround(256 * share));
   std::uint8_t* one = first.pixels;
   std::uint8_t* other = second.pixels;
@@ -39,7 +39,7 @@ float blend(const Canvas& first, const Canvas& second, double share) {
   return static_cast<float>(parts) / 256;
 }
 
-float exchange_a_part(const Canvas& first, const Canvas& second, double share, Random& random) {
+float swap_rectangle(const Canvas& first, const Canvas& second, double share, Random& random) {
   const auto draw = [&](Index size) {
     const auto half = static_cast<Index>(std::sqrt(share) * static_cast<double>(size) / 2);
     const Index centre = random.below(size);
@@ -60,10 +60,10 @@ float exchange_a_part(const Canvas& first, const Canvas& second, double share, R
 float mix_pair(const Canvas& first, const Canvas& second, const Augmentation& augmentation,
                Random random) {
   if (augmentation.cutmix == 0 || (augmentation.mixup > 0 && random.coin())) {
-    return blend(first, second, beta_draw(augmentation.mixup, random));
+    return blend_pair(first, second, beta_draw(augmentation.mixup, random));
   }
   const double share = beta_draw(augmentation.cutmix, random);
-  return exchange_a_part(first, second, share, random);
+  return swap_rectangle(first, second, share, random);
 }
 
 }  // namespace residua

@@ -86,7 +86,8 @@ template <class Parse>
 void parse_file(const CifarFiles& files, const std::string& name, const Parse& parse) {
   const Bytes bytes = files.read(name);
   if (const auto error = data_error_from([&] { parse(as_text(bytes)); })) {
-    fail_data("{}/{}: {}.", files.origin, name, *error, Remedy("Copy or download it again."));
+    fail_data(in_file(files.origin + "/" + name), "{}.", *error,
+              Remedy("Copy or download it again."));
   }
 }
 

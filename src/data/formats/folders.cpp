@@ -129,9 +129,9 @@ ImageSet read_class_folders(const fs::path& root, const Notices& notices) {
   ImageIndex index = cached_index("folders " + key_for({root}),
                                   [&] { return index_class_folders(root, notices); });
   if (index.labels.empty()) {
-    fail_data(in_file(root),
-              "found no data set. Expected a folder per class, as in train/cat/1.jpg, or TFRecord, "
-              "TFDS, WebDataset, CIFAR or IDX files, or a list of paths and labels.");
+    fail_data(in_file(root), "found no data set.",
+              Remedy("Expected a folder per class, as in train/cat/1.jpg, or TFRecord, TFDS, "
+                     "WebDataset, CIFAR or IDX files, or a list of paths and labels."));
   }
   ImageSet set{root.string(), "class folders", std::move(index.labels), index.names.strings()};
   attach_files(set, root, std::move(index.files));

@@ -149,10 +149,10 @@ Splits parse_label_list(ByteView contents, const fs::path& file, const ListOptio
     if (!error) return image;
     const bool accented =
         std::ranges::any_of(name(i), [](char letter) { return (letter & 0x80) != 0; });
-    fail_data("{}{}", *error,
-              accented ? " Its accents must be stored as in the file's name: macOS writes them "
-                         "decomposed (NFD), and most other systems composed (NFC)."
-                       : "");
+    if (!accented) fail_data("{}", *error);
+    fail_data("{}", *error,
+              Remedy("Its accents must be stored as in the file's name: macOS writes them "
+                     "decomposed (NFD), and most other systems composed (NFC)."));
   };
 
   Splits splits;

@@ -86,9 +86,10 @@ std::size_t chosen_column(const ListColumns& columns, const std::string& choice,
     return *found;
   const Index number = parse_integer(choice).value_or(0);
   if (number >= 1 && std::cmp_less_equal(number, columns.width)) return number - 1;
-  fail_data("has no column \"{}\" for {}. {}", choice, flag,
-            columns.header.empty() ? "Without a header, give a column's number, from 1."
-                                   : suggest(choice, columns.header));
+  fail_data(
+      "has no column \"{}\" for {}.", choice, flag,
+      Remedy("{}", columns.header.empty() ? "Without a header, give a column's number, from 1."
+                                          : suggest(choice, columns.header)));
 }
 
 /// The first column whose cells all pass the test.

@@ -16,15 +16,16 @@ using Kind = Value::Kind;
 [[noreturn]] void fail_malformed() { fail_data("the pickle is damaged, or is not CIFAR's"); }
 
 /// The stack machine of Python's pickletools, without the operations that act.
-class Machine {
+class PickleMachine {
  public:
-  Machine(std::string_view bytes, std::deque<Value>& values) : rest_(bytes), values_(values) {}
+  PickleMachine(std::string_view bytes, std::deque<Value>& values)
+      : rest_(bytes), values_(values) {}
 
   const Value* run() {
     constexpr Index max_operations = 2'000'000;
     for (Index count = 0; count < max_operations; ++count) {
       const char code = take(1).front();
-      if (code == '.') return pop();
+      if (code == '.') return pop();  // STOP
       if (!load_scalar(code) && !load_container(code) && !use_memo(code) && !load_object(code)) {
         fail_data("the pickle's operation 0x{:02x} is not supported; is it CIFAR's?",
                   static_cast<std::uint8_t>(code));
@@ -81,35 +82,35 @@ class Machine {
 
   bool load_scalar(char code) {
     switch (code) {
-      case '\x80':  // The protocol's number.
+      case '\x80':  // PROTO
         return !take(1).empty();
-      case '\x95':  // A frame's length.
+      case '\x95':  // FRAME
         return !take(8).empty();
-      case 'N':
+      case 'N':  // NONE
         return push({});
-      case 'G':
+      case 'G':  // BINFLOAT
         return !take(8).empty() && push({});
-      case '\x88':
-      case '\x89':
+      case '\x88':  // NEWTRUE
+      case '\x89':  // NEWFALSE
         return push_integer(code == '\x88' ? 1 : 0);
-      case 'K':
-      case 'M':
+      case 'K':  // BININT1
+      case 'M':  // BININT2
         return push_integer(take_number(code == 'K' ? 1 : 2));
-      case 'J':
+      case 'J':  // BININT
         return push({Kind::integer, number_at<std::int32_t>(take(4))});
-      case '\x8a':
+      case '\x8a':  // LONG1
         return push_integer(take_number(take_number(1)));
-      case 'U':
-      case 'C':
+      case 'U':  // SHORT_BINSTRING
+      case 'C':  // SHORT_BINBYTES
         return push_string(Kind::bytes, 1);
-      case 'T':
-      case 'B':
+      case 'T':  // BINSTRING
+      case 'B':  // BINBYTES
         return push_string(Kind::bytes, 4);
-      case '\x8e':
-      case '\x96':
+      case '\x8e':  // BINBYTES8
+      case '\x96':  // BYTEARRAY8
         return push_string(Kind::bytes, 8);
-      case '\x8c':
-      case 'X':
+      case '\x8c':  // SHORT_BINUNICODE
+      case 'X':     // BINUNICODE
         return push_string(Kind::text, code == 'X' ? 4 : 1);
       default:
         return false;
@@ -118,27 +119,27 @@ class Machine {
 
   bool load_container(char code) {
     switch (code) {
-      case '(':
+      case '(':  // MARK
         marks_.push_back(stack_.size());
         return true;
-      case '}':
+      case '}':  // EMPTY_DICT
         return push({Kind::dictionary});
-      case ']':
-      case ')':
+      case ']':  // EMPTY_LIST
+      case ')':  // EMPTY_TUPLE
         return push({Kind::sequence});
-      case 't':
+      case 't':  // TUPLE
         return push({Kind::sequence, 0, {}, pop_to_mark()});
-      case '\x85':
-      case '\x86':
-      case '\x87':
+      case '\x85':  // TUPLE1
+      case '\x86':  // TUPLE2
+      case '\x87':  // TUPLE3
         return push({Kind::sequence, 0, {}, pop(code - '\x84')});
-      case 'a':
-      case 'b':  // An object's state.
+      case 'a':  // APPEND
+      case 'b':  // BUILD
         return extend(pop(1));
-      case 's':
+      case 's':  // SETITEM
         return extend(pop(2));
-      case 'e':
-      case 'u':
+      case 'e':  // APPENDS
+      case 'u':  // SETITEMS
         return extend(pop_to_mark());
       default:
         return false;
@@ -146,12 +147,13 @@ class Machine {
   }
 
   bool use_memo(char code) {
+    // These are BINPUT, LONG_BINPUT and MEMOIZE.
     if (code == 'q' || code == 'r' || code == '\x94') {
       const std::uint64_t key = code == '\x94' ? memo_.size() : take_number(code == 'q' ? 1 : 4);
       memo_[key] = top();
       return true;
     }
-    if (code != 'h' && code != 'j') return false;
+    if (code != 'h' && code != 'j') return false;  // BINGET, LONG_BINGET
     const auto found = memo_.find(take_number(code == 'h' ? 1 : 4));
     if (found == memo_.end()) fail_malformed();
     stack_.push_back(found->second);
@@ -159,12 +161,13 @@ class Machine {
   }
 
   bool load_object(char code) {
-    if (code == 'R') return push({Kind::call, 0, {}, pop(2)});
-    if (code == 'c') {
+    if (code == 'R') return push({Kind::call, 0, {}, pop(2)});  // REDUCE
+
+    if (code == 'c') {  // GLOBAL
       const std::string_view module = take_line();
       return push_global(module, take_line());
     }
-    if (code != '\x93') return false;
+    if (code != '\x93') return false;  // STACK_GLOBAL
     const std::vector<Value*> names = pop(2);
     return push_global(names[0]->bytes, names[1]->bytes);
   }
@@ -215,7 +218,7 @@ Index plain_integer(const Value& value) {
 
 }  // namespace
 
-Pickle::Pickle(std::string_view bytes) : root_(Machine(bytes, values_).run()) {
+Pickle::Pickle(std::string_view bytes) : root_(PickleMachine(bytes, values_).run()) {
   if (root_->kind != Kind::dictionary) fail_malformed();
 }
 

@@ -107,11 +107,11 @@ void scan_shard(const fs::path& shard, const InputFile& file, const RecordOption
 /// Reads two whole records of each label, so that damage cannot invent a class, and takes the
 /// classes' names from them if they agree.
 void confirm_labels(ImageIndex& index, const ExampleKeys& keys) {
-  constexpr std::size_t witnesses = 2;
+  constexpr std::size_t records_checked = 2;
   std::map<std::int32_t, std::vector<std::string>> seen;
   for (std::size_t i = 0; i < index.labels.size(); ++i) {
     std::int32_t& label = index.labels[i];
-    if (label == no_label || seen[label].size() == witnesses) continue;
+    if (label == no_label || seen[label].size() == records_checked) continue;
     const Place& place = index.places[i];
     const auto damage = data_error_from([&] {
       const Bytes record = InputFile(index.files[place.shard]).read(place.offset, place.length);
@@ -175,8 +175,8 @@ ImageSet read_records(const Paths& shards, const RecordOptions& options, const N
     fail_data(in_file(set.origin), "holds no records.", Remedy("Check the path."));
   if (std::ranges::max(set.labels) == no_label) {
     std::ignore = set.read(0);
-    fail_data(in_file(set.origin), "no record has a label. Each needs one number under {}.",
-              join(keys.label, " or "));
+    fail_data(in_file(set.origin), "no record has a label.",
+              Remedy("Each needs one number under {}.", join(keys.label, " or ")));
   }
   set.format = "TFRecord";
   number_classes(set, Numbering::Basis::guess, std::move(names));

@@ -17,20 +17,46 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Keeps the first shards that are asked for open, and opens the others for each read. Under a
-/// shuffle, replacing open ones would gain nothing.
-class OpenShards {
+/// Reads images out of shards, from any thread. It keeps open the first shards that are asked for,
+/// and opens the others for each read: under a shuffle, evicting open ones would gain nothing.
+class ShardedImages {
  public:
-  explicit OpenShards(TextList paths) : paths_(std::move(paths)), open_(paths_.size()) {}
-  OpenShards(const OpenShards&) = delete;
-  OpenShards& operator=(const OpenShards&) = delete;
-  ~OpenShards() {
+  ShardedImages(Paths shards, TextList files, std::vector<Place> places, Unwrap unwrap)
+      : shards_(std::move(shards)),
+        files_(std::move(files)),
+        places_(std::move(places)),
+        unwrap_(std::move(unwrap)),
+        open_(files_.size()) {}
+  ShardedImages(const ShardedImages&) = delete;
+  ShardedImages& operator=(const ShardedImages&) = delete;
+  ~ShardedImages() {
     kept_by_all -= std::ranges::count_if(open_, [](const auto& file) { return file != nullptr; });
   }
 
-  std::shared_ptr<const InputFile> operator[](Index shard) {
+  [[nodiscard]] std::string name(Index image) const {
+    const Place& place = places_[image];
+    const auto first = std::ranges::lower_bound(places_, place.shard, {}, &Place::shard);
+    return fmt::format("{}, record {} at byte {}", shards_[place.shard].string(),
+                       image - (first - places_.begin()), place.offset);
+  }
+
+  [[nodiscard]] Bytes read(Index image) {
+    const Place& place = places_[image];
+    Bytes record;
+    if (const auto error = data_error_from(
+            [&] { record = file_of(place.shard)->read(place.offset, place.length); })) {
+      fail_data(in_file(name(image)), "cannot be read: {}", *error);
+    }
+    if (const auto error = data_error_from([&] { record = unwrap_(std::move(record), place); })) {
+      fail_data(in_file(name(image)), "{}.", *error, Remedy("Copy or write the file again."));
+    }
+    return record;
+  }
+
+ private:
+  std::shared_ptr<const InputFile> file_of(Index shard) {
     if (const std::scoped_lock lock(mutex_); open_[shard]) return open_[shard];
-    auto file = std::make_shared<const InputFile>(paths_[shard]);
+    auto file = std::make_shared<const InputFile>(files_[shard]);
     const std::scoped_lock lock(mutex_);
     if (!open_[shard] && kept_by_all < allowance_) {
       open_[shard] = file;
@@ -39,46 +65,22 @@ class OpenShards {
     return file;
   }
 
- private:
   static Index allowance() {
     rlimit limit{};
     getrlimit(RLIMIT_NOFILE, &limit);
     return static_cast<Index>(std::min<rlim_t>(limit.rlim_cur / 2, 1U << 16U)) - thread_count();
   }
 
-  /// All sets of the process share one allowance of descriptors.
+  /// All sets of the process share one allowance of file descriptors.
   static inline std::atomic<Index> kept_by_all = 0;
-  TextList paths_;
+  /// Messages name `shards_`. Reads go to `files_`, which for gzipped shards are unpacked copies.
+  Paths shards_;
+  TextList files_;
+  std::vector<Place> places_;
+  Unwrap unwrap_;
   std::vector<std::shared_ptr<const InputFile>> open_;
   Index allowance_ = allowance();
   std::mutex mutex_;
-};
-
-struct ShardedImages {
-  [[nodiscard]] std::string name(Index image) const {
-    const Place& place = places[image];
-    const auto first = std::ranges::lower_bound(places, place.shard, {}, &Place::shard);
-    return fmt::format("{}, record {} at byte {}", shards[place.shard].string(),
-                       image - (first - places.begin()), place.offset);
-  }
-
-  [[nodiscard]] Bytes read(Index image) const {
-    const Place& place = places[image];
-    Bytes record;
-    if (const auto error = data_error_from(
-            [&] { record = (*files)[place.shard]->read(place.offset, place.length); })) {
-      fail_data(in_file(name(image)), "cannot be read: {}", *error);
-    }
-    if (const auto error = data_error_from([&] { record = unwrap(std::move(record), place); })) {
-      fail_data(in_file(name(image)), "{}.", *error, Remedy("Copy or write the file again."));
-    }
-    return record;
-  }
-
-  Paths shards;
-  std::vector<Place> places;
-  Unwrap unwrap;
-  std::unique_ptr<OpenShards> files;
 };
 
 ImageIndex join_indexes(std::vector<ImageIndex> parts) {
@@ -141,9 +143,8 @@ ImageIndex index_shards(const Paths& shards, const ShardScan& scan, const Notice
 }
 
 ImageSet open_shards(const Paths& shards, ImageIndex index, Unwrap unwrap) {
-  const auto images = std::make_shared<const ShardedImages>(
-      ShardedImages{shards, std::move(index.places), std::move(unwrap),
-                    std::make_unique<OpenShards>(std::move(index.files))});
+  const auto images = std::make_shared<ShardedImages>(shards, std::move(index.files),
+                                                      std::move(index.places), std::move(unwrap));
   return {.origin = shards.size() == 1
                         ? shards.front().string()
                         : fmt::format("{} and {} more", shards.front().string(), shards.size() - 1),

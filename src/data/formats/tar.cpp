@@ -14,6 +14,18 @@ constexpr Index block_bytes = 512;
 constexpr Index max_member_bytes = Index{1} << 50;
 constexpr Index max_extension_bytes = Index{1} << 20;
 
+// These are the fields of a ustar header, as ranges of bytes.
+constexpr Range name_field{0, 100};
+constexpr Range size_field{124, 136};
+constexpr Range checksum_field{148, 156};
+constexpr Range type_field{156, 157};
+constexpr Range magic_field{257, 263};
+constexpr Range prefix_field{345, 500};
+
+std::string_view field_in(std::string_view header, Range field) {
+  return header.substr(field.begin, field.size());
+}
+
 std::string_view up_to_nul(std::string_view field) { return field.substr(0, field.find('\0')); }
 
 /// Octal, or base 256 if the first bit is set.
@@ -52,9 +64,10 @@ struct Extension {
 
 std::string name_in(std::string_view header) {
   using namespace std::string_view_literals;
-  const std::string name(up_to_nul(header.substr(0, 100)));
-  const std::string prefix(up_to_nul(header.substr(345, 155)));
-  return header.substr(257, 6) == "ustar\0"sv && !prefix.empty() ? prefix + "/" + name : name;
+  const std::string name(up_to_nul(field_in(header, name_field)));
+  const std::string prefix(up_to_nul(field_in(header, prefix_field)));
+  return field_in(header, magic_field) == "ustar\0"sv && !prefix.empty() ? prefix + "/" + name
+                                                                         : name;
 }
 
 }  // namespace
@@ -69,8 +82,11 @@ bool is_tar_file(std::string_view name) {
 bool begins_with_tar_header(std::string_view bytes) {
   if (std::ssize(bytes) < block_bytes) return false;
   Index sum = 0;
-  for (Index i = 0; i < block_bytes; ++i) sum += i >= 148 && i < 156 ? ' ' : as_byte_view(bytes)[i];
-  return number_in(bytes.substr(148, 8)) == sum && number_in(bytes.substr(124, 12));
+  // The checksum counts its own field as blanks.
+  for (Index i = 0; i < block_bytes; ++i)
+    sum += i >= checksum_field.begin && i < checksum_field.end ? ' ' : as_byte_view(bytes)[i];
+  return number_in(field_in(bytes, checksum_field)) == sum &&
+         number_in(field_in(bytes, size_field));
 }
 
 void walk_tar(const InputFile& file, const std::function<void(const TarMember&)>& visit,
@@ -90,8 +106,9 @@ void walk_tar(const InputFile& file, const std::function<void(const TarMember&)>
       continue;
     }
     searching = false;
-    const char type = header[156];
-    Index size = number_in(header.substr(124, 12)).value();
+    const char type = header[type_field.begin];
+    Index size = number_in(field_in(header, size_field)).value();
+    // L is GNU's long name, K its long link target, and x a pax header. 0, NUL and 7 are files.
     if (type == 'L' || type == 'x') {
       const std::string_view text = reader.view(offset, std::min(size, max_extension_bytes));
       if (type == 'L') extension.name = up_to_nul(text);

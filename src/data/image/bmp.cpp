@@ -17,11 +17,11 @@ class Bitmap {
  public:
   explicit Bitmap(std::string_view file) : file_(file), header_bytes_(field<std::uint32_t>(14)) {
     if (header_bytes_ < 12 || 14 + header_bytes_ > std::ssize(file)) fail_cut_short();
-    const Index height = oldest() ? field<std::uint16_t>(20) : field<std::int32_t>(22);
+    const Index height = has_core_header() ? field<std::uint16_t>(20) : field<std::int32_t>(22);
     top_down_ = height < 0;
     height_ = std::abs(height);
-    width_ = oldest() ? field<std::uint16_t>(18) : field<std::int32_t>(18);
-    bits_ = field<std::uint16_t>(oldest() ? 24 : 28);
+    width_ = has_core_header() ? field<std::uint16_t>(18) : field<std::int32_t>(18);
+    bits_ = field<std::uint16_t>(has_core_header() ? 24 : 28);
     if (header_bytes_ >= 20) compression_ = field<std::uint32_t>(30);
     check_image_size(height_, width_);
     data_ = file.substr(std::min<std::size_t>(field<std::uint32_t>(10), file.size()));
@@ -49,7 +49,7 @@ class Bitmap {
   [[nodiscard]] T field(Index offset) const {
     return number_at<T>(file_, offset);
   }
-  [[nodiscard]] bool oldest() const { return header_bytes_ == 12; }
+  [[nodiscard]] bool has_core_header() const { return header_bytes_ == 12; }
   [[nodiscard]] Index row_bytes() const { return 4 * divide_up(width_ * bits_, 32); }
   [[nodiscard]] Index upright(Index row) const { return top_down_ ? row : height_ - 1 - row; }
 
@@ -112,7 +112,7 @@ class Bitmap {
     std::array<std::array<std::uint8_t, 3>, 256> palette{};
     bool grey = true;
     for (Index i = 0; i < count; ++i) {
-      const Index entry = 14 + header_bytes_ + i * (oldest() ? 3 : 4);
+      const Index entry = 14 + header_bytes_ + i * (has_core_header() ? 3 : 4);
       for (Index c = 0; c < 3; ++c) palette[i][c] = field<std::uint8_t>(entry + 2 - c);
       grey = grey && palette[i][0] == palette[i][1] && palette[i][1] == palette[i][2];
     }

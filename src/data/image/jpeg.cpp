@@ -36,10 +36,10 @@ void limit_scans(j_common_ptr decoder) {
 }
 
 /// JPEG stores inks inverted, after Adobe's example: 255 means none.
-Image inks_to_rgb(const Image& inks) {
-  Image rgb = blank_image(inks.height, inks.width, 3);
-  for (Index pixel = 0; pixel < inks.height * inks.width; ++pixel) {
-    const std::uint8_t* ink = &inks.pixels[4 * pixel];
+Image cmyk_to_rgb(const Image& cmyk) {
+  Image rgb = blank_image(cmyk.height, cmyk.width, 3);
+  for (Index pixel = 0; pixel < cmyk.height * cmyk.width; ++pixel) {
+    const std::uint8_t* ink = &cmyk.pixels[4 * pixel];
     for (Index c = 0; c < 3; ++c) {
       rgb.pixels[3 * pixel + c] = static_cast<std::uint8_t>((ink[c] * ink[3] + 127) / 255);
     }
@@ -48,7 +48,8 @@ Image inks_to_rgb(const Image& inks) {
 }
 
 /// The pixels of an axis that a filter may touch.
-Range reach_of(const Extent& extent, Interpolation interpolation, Index size, Index output_size) {
+Range filter_support(const Extent& extent, Interpolation interpolation, Index size,
+                     Index output_size) {
   const double step = std::max(extent.length / static_cast<double>(output_size), 1.0);
   const double margin = interpolation == Interpolation::bicubic ? 2 * step : step;
   return {std::max<Index>(static_cast<Index>(extent.begin - margin), 0),
@@ -122,13 +123,14 @@ Image JpegReader::decode_part(Crop& crop, Index height, Index width) {
     }
   }
   jpeg_start_decompress(&state);
-  const Range rows = reach_of(crop.vertical, crop.interpolation, state.output_height, height);
-  const Range columns = reach_of(crop.horizontal, crop.interpolation, state.output_width, width);
+  const Range rows = filter_support(crop.vertical, crop.interpolation, state.output_height, height);
+  const Range columns =
+      filter_support(crop.horizontal, crop.interpolation, state.output_width, width);
   // At a cut, libjpeg lacks the neighbour that it interpolates colour from.
-  constexpr Index spoilt = 4;
-  auto left = static_cast<JDIMENSION>(std::max<Index>(columns.begin - spoilt, 0));
-  auto count =
-      static_cast<JDIMENSION>(std::min<Index>(columns.end + spoilt, state.output_width) - left);
+  constexpr Index chroma_margin = 4;
+  auto left = static_cast<JDIMENSION>(std::max<Index>(columns.begin - chroma_margin, 0));
+  auto count = static_cast<JDIMENSION>(
+      std::min<Index>(columns.end + chroma_margin, state.output_width) - left);
   jpeg_crop_scanline(&state, &left, &count);
   if (rows.begin > 0) jpeg_skip_scanlines(&state, static_cast<JDIMENSION>(rows.begin));
   crop.vertical.begin -= static_cast<double>(rows.begin);
@@ -146,7 +148,7 @@ Image JpegReader::read_rows(Index count) {
     if (read == 0) fail_data("damaged JPEG (rows are missing)");
     done += read;
   }
-  if (image.channels == 4) image = inks_to_rgb(image);
+  if (image.channels == 4) image = cmyk_to_rgb(image);
   return stretched(std::move(image), options_.intensity_range);
 }
 

@@ -34,8 +34,10 @@ Index write_index(const fs::path& shard, const fs::path& index) {
     if (place.length == tfrecord::header_bytes) {
       const auto cause = data_error_from(
           [&] { std::ignore = tfrecord::payload_of(reader.view(place.offset, place.length)); });
-      fail_data("{}, record {} at byte {}: {}. DALI needs whole, uncompressed TFRecord files.",
-                file.name(), records, place.offset, cause.value_or("the record is damaged"));
+      fail_data(
+          in_file(fmt::format("{}, record {} at byte {}", file.name(), records, place.offset)),
+          "{}.", cause.value_or("the record is damaged"),
+          Remedy("DALI needs whole, uncompressed TFRecord files."));
     }
     text += tfrecord::index_line(place);
     ++records;

@@ -49,7 +49,8 @@ std::string packed_image(const StoredImage& stored, const PackOptions& options) 
 
 std::string packed_record(const ImageSet& set, Index sample, const PackOptions& options) {
   const StoredImage stored = set.read_labelled(sample);
-  const std::string image = set.naming(sample, [&] { return packed_image(stored, options); });
+  const std::string image =
+      set.with_image_name(sample, [&] { return packed_image(stored, options); });
   const Encoding encoding = encoding_of(as_byte_view(image));
   const char* lossless = encoding == Encoding::png ? "PNG" : "TIFF";
   const Index label = set.labels[sample];
