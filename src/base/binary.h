@@ -6,12 +6,12 @@
 #include <string_view>
 #include <vector>
 
-// Numbers as the little-endian bytes that files and messages hold.
+// These convert between numbers and the little-endian bytes that files and messages hold.
 namespace residua {
 
 static_assert(std::endian::native == std::endian::little);
 
-/// Bytes past the end count as zero.
+/// Reads a T at `offset`. Bytes past the end count as zero, so no offset is out of bounds.
 template <class T>
 T number_at(std::string_view bytes, std::size_t offset = 0) {
   T value{};
@@ -30,7 +30,7 @@ std::string_view bytes_in(const Container& values) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-/// The inverse of bytes_in().
+/// Copies bytes into a container, as the inverse of bytes_in().
 template <class Container>
 Container values_in(std::string_view bytes) {
   Container values;

@@ -6,19 +6,22 @@
 #include <string_view>
 #include <vector>
 
-// Answers kept between runs, under RESIDUA_CACHE or else the XDG cache folder. Each has a file of
-// its own, so many processes may write at once. A damaged or read-only cache only costs time.
+// The cache keeps results between runs, under RESIDUA_CACHE or else the XDG cache folder. Each
+// entry is a file of its own that is replaced atomically, so many processes may write at once
+// without a lock. It begins with its key and a checksum, so a hash collision or a damaged file is
+// only a miss.
 namespace residua {
 
-/// Absent if no variable names one. It need not exist.
+/// Returns nothing if none of RESIDUA_CACHE, XDG_CACHE_HOME and HOME is set. The folder need not
+/// exist.
 [[nodiscard]] std::optional<std::filesystem::path> cache_folder();
 
-/// Where the file for `key` belongs. Its folder need not exist.
+/// Returns the path of the entry for `key`. Its folder need not exist.
 [[nodiscard]] std::optional<std::filesystem::path> cache_file(std::string_view topic,
                                                               std::string_view key);
 
 [[nodiscard]] std::optional<std::string> read_cached(std::string_view topic, std::string_view key);
-/// The answer is the pieces joined.
+/// Stores the pieces, joined, as one entry. A failure to write is ignored.
 void write_cached(std::string_view topic, std::string_view key,
                   const std::vector<std::string_view>& pieces);
 

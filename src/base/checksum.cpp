@@ -8,7 +8,7 @@ std::uint32_t crc32c(std::string_view bytes, std::uint32_t so_far) {
   std::uint32_t state = ~so_far;
   while (!bytes.empty()) {
     const std::string_view piece = bytes.substr(0, std::size_t{1} << 30U);
-    // ISA-L only reads it.
+    // ISA-L lacks the const, but only reads the bytes.
     state = crc32_iscsi(reinterpret_cast<unsigned char*>(const_cast<char*>(piece.data())),
                         static_cast<int>(piece.size()), state);
     bytes.remove_prefix(piece.size());

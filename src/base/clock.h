@@ -5,7 +5,7 @@
 namespace residua {
 
 [[nodiscard]] double seconds_since_1970();
-/// As strftime() formats it.
+/// Formats the current local time as strftime() does.
 [[nodiscard]] std::string local_time(const char* format);
 
 }  // namespace residua

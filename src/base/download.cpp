@@ -1,3 +1,6 @@
+// A download grows in FILE.part and is renamed only once it is complete and checked, so a file
+// under its final name is always whole. It resumes with a Range request that is conditional on the
+// server's validator (If-Range), so parts of two versions are never joined.
 #include "base/download.h"
 
 #include <fcntl.h>
@@ -24,7 +27,8 @@ std::string header_of(const http::Reply& reply, const char* name) {
   return found == reply.headers.end() ? "" : found->second;
 }
 
-/// The file while it arrives, with the server's mark of its version in a second one beside it.
+/// The file while it arrives. A second file beside it holds the validator, which is the server's
+/// ETag or Last-Modified.
 class PartialFile {
  public:
   explicit PartialFile(const Download& wanted)
@@ -88,7 +92,7 @@ class PartialFile {
     }
   }
 
-  /// Gives the whole length as far as it is known.
+  /// Prepares the file for the reply's body, and returns the total length as far as it is known.
   Index begin(const http::Reply& reply) {
     if (reply.status == 200) {
       restart();
@@ -123,7 +127,7 @@ void download(const Download& wanted) {
   std::error_code ignored;
   if (fs::exists(wanted.file, ignored)) return;
   create_folder(wanted.file.parent_path());
-  // Where the file system has no locks, it goes on without.
+  // If the file system has no locks, the download goes ahead without one.
   const Descriptor lock(
       open((wanted.file.parent_path() / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
   flock(lock.id(), LOCK_EX);
@@ -131,7 +135,7 @@ void download(const Download& wanted) {
 
   PartialFile partial(wanted);
   http::Reply reply;
-  // It tries for as long as it gets further.
+  // Retry until two attempts have made no progress.
   for (Index furthest = partial.size(), setbacks = 0; setbacks < 2;) {
     reply = partial.receive_rest();
     const bool served = reply.status == 200 || reply.status == 206;

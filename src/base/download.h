@@ -10,21 +10,21 @@
 namespace residua {
 
 struct Download {
-  /// As `residua fetch` takes it, for messages.
+  /// Messages use this name, which is the one that `residua fetch` takes.
   std::string name;
   std::string url;
   std::filesystem::path file;
   std::vector<std::string> headers = {};
-  /// Throws a data error if what has arrived is damaged, which is then deleted.
+  /// This throws a data error if the downloaded file is damaged. The file is then deleted.
   std::function<void(const std::filesystem::path&)> check = {};
   std::function<void(Index done, Index total)> progress = {};
 };
 
-/// The cache's folder for downloads of that kind, or an error if there is no cache.
+/// Returns the cache's folder for downloads of that kind. It is an error if there is no cache.
 [[nodiscard]] std::filesystem::path download_folder(std::string_view kind);
 
-/// Makes sure that the file is there, and whole. What an interrupted call has received is not asked
-/// for again, and several processes may call at once. A refusal by the server is a data error.
+/// Downloads the file unless it is there already. An interrupted download is resumed, and several
+/// processes may call at once. A refusal by the server is a data error.
 void download(const Download& wanted);
 
 }  // namespace residua

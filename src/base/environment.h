@@ -8,14 +8,14 @@
 
 namespace residua {
 
-/// An empty variable counts as unset.
+/// Returns an environment variable. An empty one counts as unset.
 [[nodiscard]] std::optional<std::string> variable(const char* name);
 [[nodiscard]] std::optional<Index> number_variable(const char* name);
 
-/// As a shell would find it: on PATH, unless the name has a slash.
+/// Finds a program as a shell would: on PATH, unless the name has a slash.
 [[nodiscard]] std::optional<std::filesystem::path> find_program(const std::string& name);
 
-/// The parent of a process, or 0 if it is gone.
+/// Returns the parent of a process, or 0 if the process is gone.
 [[nodiscard]] int parent_of(int process);
 
 }  // namespace residua

@@ -28,7 +28,8 @@ Descriptor open_file(const fs::path& path, int flags) {
   return Descriptor(open(path.c_str(), flags | O_CLOEXEC, 0666));
 }
 
-/// A file without a name yet, which even SIGKILL cannot leave behind. Not every file system can.
+/// Opens a file that has no name yet, so that even SIGKILL cannot leave it behind. The descriptor
+/// is invalid if the file system lacks O_TMPFILE.
 Descriptor open_nameless(const fs::path& beside) {
   if (access("/proc/self/fd", F_OK) != 0) return Descriptor();
   return open_file(beside.has_parent_path() ? beside.parent_path() : ".", O_WRONLY | O_TMPFILE);

@@ -17,7 +17,7 @@ using ByteView = std::span<const std::uint8_t>;
 [[nodiscard]] std::string_view as_text(ByteView bytes);
 [[nodiscard]] ByteView as_byte_view(std::string_view text);
 
-/// What errno means now.
+/// Returns the text for the current errno.
 [[nodiscard]] std::string last_system_error();
 
 /// Owns a file descriptor, or -1.
@@ -43,9 +43,9 @@ class InputFile {
   explicit InputFile(const std::filesystem::path& path, ErrorKind kind = ErrorKind::data);
 
   [[nodiscard]] const std::string& name() const { return name_; }
-  /// When it was opened.
+  /// Returns the size that the file had when it was opened.
   [[nodiscard]] Index size() const { return size_; }
-  /// Returns how much it filled, which is less than all only at the file's end.
+  /// Returns the number of bytes read, which falls short only at the file's end.
   Index read_into(Index offset, std::span<std::uint8_t> into) const;  // NOLINT(*-nodiscard)
   [[nodiscard]] Bytes read(Index offset, Index count) const;
 
@@ -80,7 +80,8 @@ class AtomicFile {
   Descriptor file_;
 };
 
-/// Copies a user's file that is about to be replaced, to its name with ".orig". Returns the copy.
+/// Copies a user's file that is about to be replaced, adding ".orig" to its name until the name is
+/// free. Returns the copy's path.
 [[nodiscard]] std::filesystem::path keep_original(const std::filesystem::path& path);
 
 void write_file_atomically(const std::filesystem::path& path,

@@ -53,7 +53,7 @@ std::string in_forked_process(const std::function<std::string()>& work, double t
     fail("cannot start a process: {}.", last_system_error(), Remedy("Raise ulimit -u."));
   const std::optional<std::string> answer = read_to_end(reading, timeout_seconds);
   if (!answer) {
-    // One that is stuck in a driver may never end, so it is not waited for.
+    // A child that is stuck in a driver may never end, so it is not waited for.
     kill(child, SIGKILL);
     fail("it gave no answer within {:.0f} s", timeout_seconds);
   }

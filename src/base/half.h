@@ -5,7 +5,8 @@
 #include <cstdint>
 #include <limits>
 
-// The two 16-bit float formats, as bits. Narrowing rounds to nearest, ties to even.
+// These convert between float and the bits of bfloat16 and IEEE half. Narrowing rounds to nearest,
+// ties to even. The 112 below is the difference between the exponent biases, 127 and 15.
 namespace residua {
 
 inline float from_bf16(std::uint16_t bits) {

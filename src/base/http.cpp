@@ -63,7 +63,7 @@ std::size_t take_header(char* text, std::size_t /*one*/, std::size_t length, voi
   return length;
 }
 
-// An exception must not pass through C.
+// An exception must not unwind through libcurl's C frames, so it is kept for get() to rethrow.
 std::size_t take_body(char* bytes, std::size_t /*one*/, std::size_t length, void* context) {
   auto& transfer = *static_cast<Transfer*>(context);
   try {
@@ -95,7 +95,7 @@ Reply get(const std::string& url, const std::vector<std::string>& headers,
   set(CURLOPT_FOLLOWLOCATION, 1L);
   set(CURLOPT_MAXREDIRS, 10L);
   set(CURLOPT_NOSIGNAL, 1L);
-  // An offline node mostly drops packets, and does not refuse them.
+  // An offline node's firewall usually drops packets silently, so only a timeout ends the wait.
   set(CURLOPT_CONNECTTIMEOUT, 10L);
   set(CURLOPT_LOW_SPEED_LIMIT, 1L);
   set(CURLOPT_LOW_SPEED_TIME, 120L);

@@ -5,19 +5,20 @@
 #include <string>
 #include <vector>
 
-// HTTP and HTTPS through the system's libcurl, which is loaded on first use.
+// HTTP and HTTPS go through the system's libcurl, which is loaded on first use.
 namespace residua::http {
 
 struct Reply {
-  /// Of the last answer after redirections, or 0 if none came.
+  /// This is the status of the last response after redirects, or 0 if none came.
   long status = 0;
-  /// By their names in lower case.
+  /// The keys are the headers' names in lower case.
   std::map<std::string, std::string> headers = {};
-  /// Why the transfer broke off, if it did.
+  /// This says why the transfer broke off, and is empty if it did not.
   std::string failure = {};
 };
 
-/// Gives `receive` the body piece by piece, with the reply so far. What that throws is passed on.
+/// Calls `receive` with each piece of the body and the reply so far. An exception from `receive`
+/// ends the transfer and is rethrown.
 [[nodiscard]] Reply get(const std::string& url, const std::vector<std::string>& headers,
                         const std::function<void(const Reply&, std::string_view)>& receive);
 

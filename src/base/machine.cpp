@@ -19,7 +19,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The `position`-th word after `key`. Empty for "max" and -1, which mean no limit.
+/// Parses the `position`-th word after `key`. Returns nothing for "max" and -1, which mean no
+/// limit.
 std::optional<Index> read_number(const fs::path& file, std::string_view key = "",
                                  int position = 0) {
   std::istringstream words(read_field(file, key).value_or(""));
@@ -41,7 +42,8 @@ void read_group(const fs::path& group, bool version2, CgroupLimits& limits) {
     tighten(limits.cores, static_cast<double>(*quota) / static_cast<double>(*period));
   }
   if (const auto limit = read_number(group / (version2 ? "memory.max" : "memory.limit_in_bytes"))) {
-    // The page cache counts as usage too, but gives way.
+    // Only anonymous memory counts as used, because the kernel reclaims the page cache when it
+    // must.
     const auto used = read_number(group / "memory.stat", version2 ? "anon " : "total_rss ");
     tighten(limits.free_bytes, std::max<Index>(0, *limit - used.value_or(0)));
   }
@@ -57,8 +59,8 @@ utsname system_names() {
   return names;
 }
 
-// Always the first core's, since the sizes decide how sums round and a hybrid processor has two
-// kinds.
+// Always reads the first core's cache. A hybrid processor has two kinds of core, and the size
+// decides the kernels' blocking and therefore how their sums round.
 Index cache_bytes(int level) {
   for (int index = 0; index < 4; ++index) {
     const fs::path folder = "/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index);
@@ -101,7 +103,8 @@ CgroupLimits read_cgroup_limits(const fs::path& root) {
 int online_processors() { return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)); }
 
 int allowed_cores() {
-  // Not sched_getaffinity: under OMP_PROC_BIND this thread is already pinned to one core.
+  // sched_getaffinity would be wrong: under OMP_PROC_BIND this thread is already pinned to one
+  // core.
   const double cores = omp_get_num_procs();
   const double quota = read_cgroup_limits().cores.value_or(cores);
   return static_cast<int>(std::clamp(std::floor(quota), 1.0, cores));
@@ -120,7 +123,7 @@ Index available_memory_bytes() {
 }
 
 Index peak_resident_bytes() {
-  // Not getrusage, whose figure starts from the parent's peak.
+  // getrusage would be wrong: its figure starts from the parent's peak.
   return kibibytes_field("/proc/self/status", "VmHWM:");
 }
 

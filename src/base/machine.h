@@ -6,10 +6,10 @@
 
 #include "base/index.h"
 
-// What this process may use of the machine, and what it has used.
+// These tell what this process may use of the machine, and what it has used.
 namespace residua {
 
-/// What follows `key` on the first line of a kernel's file that starts with it.
+/// Returns the rest of the first line that starts with `key`, in a file such as those of /proc.
 [[nodiscard]] std::optional<std::string> read_field(const std::filesystem::path& file,
                                                     std::string_view key);
 
@@ -22,11 +22,11 @@ struct CgroupLimits {
 /// `root` stands for "/", so that tests can supply a tree of their own.
 [[nodiscard]] CgroupLimits read_cgroup_limits(const std::filesystem::path& root = "/");
 
-/// The host's, whether or not this process may use them.
+/// Counts the host's processors, whether or not this process may use them.
 [[nodiscard]] int online_processors();
-/// From the affinity mask and the control group's quota.
+/// Counts the cores that the affinity mask and the control group's quota allow.
 [[nodiscard]] int allowed_cores();
-/// From free memory, the control group's limit and `ulimit -v`.
+/// Returns the least of the free memory and what the control group's limit and `ulimit -v` leave.
 [[nodiscard]] Index available_memory_bytes();
 
 [[nodiscard]] Index peak_resident_bytes();
@@ -37,7 +37,7 @@ void forget_peak_resident_bytes();
 [[nodiscard]] std::string kernel_release();
 [[nodiscard]] std::string host_name();
 
-// A core's data caches, or usual sizes where the system does not say.
+// These return the sizes of a core's data caches, or typical ones if the system does not say.
 [[nodiscard]] Index l1_cache_bytes();
 [[nodiscard]] Index l2_cache_bytes();
 

@@ -5,15 +5,17 @@
 
 namespace residua {
 
-/// Where the optional module of that name would be: beside libresidua, under residua/.
+/// Returns where the optional module of that name would be: under residua/, beside libresidua.
 [[nodiscard]] std::filesystem::path module_path(std::string_view name);
 
-/// Loads the module for good, since its objects and exceptions may outlive any caller.
+/// Loads a module and returns the address of `symbol`. The module is never unloaded, since its
+/// objects and exceptions may outlive any caller.
 [[nodiscard]] void* load_symbol(const std::filesystem::path& file, const char* symbol);
 
 void require_own_version(const std::filesystem::path& module_file, std::string_view version);
 
-/// The table that a module's function `symbol` hands over. It begins with the module's version.
+/// Returns the function table that a module's function `symbol` hands over, after checking that the
+/// module is of this version.
 template <class Table>
 [[nodiscard]] const Table& load_table(const std::filesystem::path& file, const char* symbol) {
   const Table* table = reinterpret_cast<const Table* (*)()>(load_symbol(file, symbol))();
@@ -21,7 +23,7 @@ template <class Table>
   return *table;
 }
 
-/// Of a library that dlopen() gave.
+/// Looks a symbol up in a handle from dlopen(), and throws if it is missing.
 [[nodiscard]] void* find_symbol(void* library, const char* symbol);
 
 template <class Function>

@@ -27,7 +27,8 @@ void detail::run_parts(Index parts, PartFunction function, const void* context) 
   if (parts == 1 || thread_count() == 1) {
     for (Index part = 0; part < parts; ++part) run(part);
   } else if (parts <= thread_count()) {
-    // A fixed part per thread lets one kernel find in its cache what the last one left there.
+    // With a fixed part per thread, a kernel finds in the core's cache what the previous kernel
+    // left there.
 #pragma omp parallel for schedule(static, 1)
     for (Index part = 0; part < parts; ++part) run(part);
   } else {

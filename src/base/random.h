@@ -39,16 +39,16 @@ class Random {
     return mixed ^ (mixed >> 31U);
   }
 
-  /// In [0, 1).
+  /// Returns a number in [0, 1).
   double uniform() { return static_cast<double>(bits() >> 11U) * 0x1p-53; }
   double uniform(double low, double high) { return low + (high - low) * uniform(); }
-  /// In [0, count).
+  /// Returns an integer in [0, count).
   Index below(Index count) {
     return static_cast<Index>(bits() % static_cast<std::uint64_t>(count));
   }
   bool coin() { return (bits() & 1U) != 0; }
 
-  /// Standard normal, by Box and Muller's method.
+  /// Draws from the standard normal distribution, by Box and Muller's method.
   float normal() {
     const std::uint64_t word = bits();
     const float radius = static_cast<float>((word >> 40U) + 1) * 0x1p-24F;

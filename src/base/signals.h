@@ -1,20 +1,22 @@
 #pragma once
 
-// SIGTERM, SIGINT and SIGUSR1 as requests to stop.
+// These turn SIGTERM, SIGINT and SIGUSR1 into requests to stop, which the program polls so that it
+// can save first.
 namespace residua {
 
 /// The exit code of a run that has saved and may be started again: sysexits' EX_TEMPFAIL.
 inline constexpr int stopped_early = 75;
 
-/// From now on all three are counted, and end nothing.
+/// From now on, all three signals are only counted, and none ends the process.
 void count_stop_signals();
-/// SIGUSR1 is counted. The other two end the process with `stopped_early` while there is nothing to
-/// lose, and are counted after hold_stop_signals(); a second Ctrl-C always ends it.
+/// From now on, SIGUSR1 is counted. The other two end the process with `stopped_early` until
+/// hold_stop_signals() says that there is work to save, and are counted after that. A second Ctrl-C
+/// always ends the process.
 void expect_stop_signals();
 void hold_stop_signals();
 
 [[nodiscard]] int stop_requests();
-/// Ctrl-C was pressed twice.
+/// Tells whether Ctrl-C was pressed twice.
 [[nodiscard]] bool stop_was_insisted_on();
 
 }  // namespace residua

@@ -12,9 +12,9 @@ namespace residua {
 
 [[nodiscard]] std::string_view trim(std::string_view text);
 [[nodiscard]] std::string lowercase(std::string_view text);
-/// Empty pieces are kept.
+/// Splits at each separator, and keeps empty pieces.
 [[nodiscard]] std::vector<std::string_view> split(std::string_view text, char separator);
-/// Trimmed.
+/// Returns the lines that are not blank, trimmed.
 [[nodiscard]] std::vector<std::string> lines_with_text(std::string_view text);
 [[nodiscard]] std::string join(const std::vector<std::string>& words, std::string_view between);
 
@@ -22,24 +22,24 @@ namespace residua {
 [[nodiscard]] std::optional<Index> parse_integer(std::string_view text);
 [[nodiscard]] std::optional<double> parse_real(std::string_view text);
 
-/// The candidate that `word` is most likely a slip for, if any is close.
+/// Returns the candidate that `word` is most likely a typo or an abbreviation of, if any is close.
 [[nodiscard]] std::optional<std::string> nearest(std::string_view word,
                                                  const std::vector<std::string>& candidates);
-/// A remedy for an unknown word: "Did you mean ...?" if a candidate is close, else the list.
+/// Words a remedy for an unknown word: "Did you mean ...?" if a candidate is close, else the list.
 [[nodiscard]] std::string suggest(std::string_view word,
                                   const std::vector<std::string>& candidates);
 
 /// Spells out control characters, so that a file or class name cannot steer the terminal.
 [[nodiscard]] std::string printable(std::string_view text);
 
-/// Quoted, if need be, so that a shell takes it as it is.
+/// Quotes a word, if need be, so that a shell takes it literally.
 [[nodiscard]] std::string shell_word(const std::string& word);
 
 [[nodiscard]] std::string format_bytes(Index bytes);
 [[nodiscard]] std::string format_duration(double seconds);
-/// As "00010203-0405-0607-0809-0a0b0c0d0e0f".
+/// Formats as in "00010203-0405-0607-0809-0a0b0c0d0e0f".
 [[nodiscard]] std::string format_uuid(const std::array<unsigned char, 16>& bytes);
-/// With thousands separated: "25,557,032".
+/// Separates the thousands, as in "25,557,032".
 [[nodiscard]] std::string format_count(Index count);
 
 }  // namespace residua

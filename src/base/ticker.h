@@ -9,8 +9,9 @@ namespace residua {
 /// Does something at once and then at intervals, on a thread of its own, for as long as it lives.
 class Ticker {
  public:
-  /// `measure` may hang, as a call to a failing driver does. It is then left behind, so it must own
-  /// all that it uses. `deliver` follows each measurement, but never after the ticker's end.
+  /// `measure` may hang, as a call to a failing driver does. The destructor then detaches the
+  /// thread, so `measure` must own all that it uses. `deliver` follows each measurement, but never
+  /// runs after the destructor.
   Ticker(double interval_seconds, std::function<void()> measure, std::function<void()> deliver);
   Ticker(const Ticker&) = delete;
   Ticker& operator=(const Ticker&) = delete;

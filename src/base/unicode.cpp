@@ -11,7 +11,8 @@
 namespace residua {
 namespace {
 
-/// Converts as far as it can, appending to `result` if given. Returns the bytes that it took.
+/// Converts up to the first invalid sequence, appending to `result` if it is given. Returns the
+/// number of bytes consumed.
 std::size_t convert(std::string_view bytes, const char* from, const char* to, std::string* result) {
   iconv_t converter = iconv_open(to, from);
   if (reinterpret_cast<std::intptr_t>(converter) == -1) {
@@ -38,7 +39,7 @@ std::size_t valid_utf8_length(std::string_view text) {
   if (std::ranges::all_of(text, [](char letter) { return (letter & 0x80) == 0; })) {
     return text.size();
   }
-  // glibc lets code points past Unicode's last through, which begin with these bytes.
+  // glibc accepts code points above U+10FFFF, so the text is cut before the first of them.
   for (std::size_t i = 0; i < text.size(); ++i) {
     const auto code = [&](std::size_t at) { return static_cast<std::uint8_t>(text[at]); };
     if (code(i) > 0xf4 || (code(i) == 0xf4 && i + 1 < text.size() && code(i + 1) > 0x8f)) {

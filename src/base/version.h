@@ -4,7 +4,7 @@
 
 namespace residua {
 
-/// As "major.minor.patch".
+/// Returns "major.minor.patch".
 [[nodiscard]] std::string program_version();
 [[nodiscard]] std::string compiler_version();
 

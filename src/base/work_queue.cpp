@@ -18,7 +18,7 @@ WorkQueue::WorkQueue(int threads) {
   try {
     for (int i = 0; i < threads; ++i) threads_.emplace_back([this] { serve(); });
   } catch (const std::system_error& error) {
-    // Fewer will do.
+    // The threads that did start can do all the work.
     if (threads_.empty())
       fail("cannot start a thread: {}.", error.what(), Remedy("Check ulimit -u and -v."));
   }

@@ -13,7 +13,8 @@
 
 namespace residua {
 
-/// Threads that work through jobs in order, piece by piece, and sleep when there are none.
+/// A pool of threads that take jobs in order, share out each job's pieces, and sleep when there are
+/// none.
 class WorkQueue {
  public:
   struct Job;
@@ -26,7 +27,7 @@ class WorkQueue {
 
   [[nodiscard]] Ticket submit(Index pieces, std::function<void(Index piece)> work);
   [[nodiscard]] bool done(const Ticket& ticket);
-  /// Rethrows what a piece threw.
+  /// Waits for all of the job's pieces, and rethrows what one of them threw.
   void wait(const Ticket& ticket);
   /// Drops the pieces that have not begun, and waits for the others.
   void cancel_all();

@@ -18,7 +18,7 @@ BatchBuilder::BatchBuilder(const Source& source, Index batch_size)
       batch_(source.renderer->target.batch_shape(batch_size)),
       piece_size_(mixes(*source.renderer) ? 2 : 1),
       edge_partners_(mixes(*source.renderer) ? 2 * batch_.image_bytes() : 0) {
-  // A small image is less work than handing it to a thread.
+  // Rendering one small image takes less time than handing it to a thread.
   if (batch_.shape.h * batch_.shape.w <= Index{64} * 64) piece_size_ = 8;
 }
 
@@ -40,7 +40,8 @@ void BatchBuilder::read(Index piece) {
     Item& item = items_[i];
     if (!item.usable()) continue;
     item.error = data_error_from([&] { item.stored = source_.cache->read(item.sample); });
-    // A large file waits in the system's cache instead, which gives way when memory is short.
+    // A large file is dropped and read again when it is rendered. Until then it waits in the page
+    // cache, which the kernel can reclaim when memory is short.
     const Bytes* encoded = std::get_if<Bytes>(item.stored.get());
     if (encoded != nullptr && std::ssize(*encoded) > max_held_bytes) item.stored.reset();
   }

@@ -4,16 +4,17 @@
 
 namespace residua {
 
-/// Makes one batch after another, each in pieces that different threads may work on.
+/// Builds one batch at a time, in pieces that different threads may work on. Call plan(), then
+/// render() for each piece, then finish().
 class BatchBuilder {
  public:
-  /// What all builders of a loader share.
+  /// All builders of a loader share these.
   struct Source {
     const ImageSet* set;
     const Renderer* renderer;
     ImageCache* cache;
     std::uint64_t seed;
-    /// Null if the host decodes everything.
+    /// This is null if the host decodes everything.
     DeviceDecoder* decoder;
   };
 
@@ -24,20 +25,21 @@ class BatchBuilder {
 
   BatchBuilder(const Source& source, Index batch_size);
 
-  /// Starts on the batch at `positions` of an epoch. An empty `order` is the set's own.
+  /// Starts on the batch at `positions` of an epoch. An empty `order` means the set's own order.
   void plan(Index epoch, Range positions, const std::vector<Index>& order);
   [[nodiscard]] Index pieces() const { return divide_up(std::ssize(items_), piece_size_); }
-  /// Optional: does ahead of time the part of render() that waits for the disk.
+  /// Does ahead of time the part of render() that waits for the disk. Calling it is optional.
   void read(Index piece);
   void render(Index piece);
 
-  /// After every piece is rendered: has the device decode its part, and fills unused slots.
+  /// Has the device decode its share, fills the unused slots, and returns the images that could not
+  /// be read.
   [[nodiscard]] std::vector<Damage> finish();
   [[nodiscard]] const Batch& batch() const { return batch_; }
 
  private:
   struct Item {
-    /// Negative past the set's end.
+    /// This is negative for a position past the set's end.
     Index sample = -1;
     SharedImage stored = {};
     std::optional<EncodedImage> for_device = {};
@@ -57,8 +59,9 @@ class BatchBuilder {
   Batch batch_;
   Index piece_size_;
   Index epoch_ = 0;
-  /// Images are mixed in fixed pairs of positions, so at either end of the batch there may be an
-  /// item that is only a partner. Their pixels are here.
+  /// Mixup and cutmix pair the positions 2k and 2k + 1 of an epoch, whatever the batch size. So at
+  /// either end of the batch there may be an item that has no slot and is only a partner. This
+  /// holds their pixels.
   Bytes edge_partners_;
   Index first_slot_item_ = 0;
   std::vector<Item> items_;

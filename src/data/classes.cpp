@@ -21,7 +21,7 @@ void relabel(ImageSet& set, const Labels& positions) {
   }
 }
 
-/// For each of the set's classes its position in `classes`, or `no_label`.
+/// Returns, for each of the set's classes, its position in `classes` or `no_label`.
 Labels positions_by_name(const ImageSet& set, const std::vector<std::string>& classes) {
   std::map<std::string_view, std::int32_t> position_of;
   for (std::int32_t i = 0; i < std::ssize(classes); ++i) position_of.emplace(classes[i], i);
@@ -33,6 +33,7 @@ Labels positions_by_name(const ImageSet& set, const std::vector<std::string>& cl
   return positions;
 }
 
+/// Shifts a numbered set's labels and classes so that the number `first` in its files is class 0.
 void count_from(ImageSet& set, Index first) {
   Numbering& numbering = set.numbering.value();
   const Index shift = first - numbering.first;
@@ -61,8 +62,9 @@ void adopt_as_positions(ImageSet& set, Index count, const ClassOwner& owner) {
                    first));
 }
 
-/// Whether `classes`, though by other names, can only be a set's `own` in their order: they are
-/// mere numbers, or the set is ImageNet with its folders' names, such as n01440764.
+/// Tells whether `classes` can only be the set's `own` classes, in order, under other names. That
+/// is so if they are plain numbers, or if the set is ImageNet with synsets such as n01440764 for
+/// names.
 bool are_in_order(const std::vector<std::string>& own, const std::vector<std::string>& classes) {
   const auto is_synset = [](const std::string& name) {
     return name.size() == 9 && name[0] == 'n' &&
@@ -75,7 +77,7 @@ bool are_in_order(const std::vector<std::string>& own, const std::vector<std::st
          classes == numbered_classes(std::ssize(own), 1);
 }
 
-/// Spreadsheets and data frames write whole numbers as 3.0.
+/// Parses a whole number, which spreadsheets and data frames may write as 3.0.
 std::optional<std::int32_t> label_number(const std::string& text) {
   const auto value = parse_real(text);
   const bool plain = text.find_first_not_of("0123456789.eE+") == std::string::npos;
@@ -107,7 +109,7 @@ void number_classes(ImageSet& set, Numbering::Basis basis, std::vector<std::stri
   for (Index label = 0; label < std::ssize(names); ++label) {
     names[label] = names[label].empty() ? std::to_string(label) : class_name_of(names[label]);
   }
-  // An unused 0 may bear a name that a class has too.
+  // The names must be distinct, except that an unused label 0 may share its name with a class.
   const bool skip_first = !names.empty() && std::ranges::count(set.labels, 0) == 0;
   const std::set<std::string_view> distinct(names.begin() + (skip_first ? 1 : 0), names.end());
   const bool usable = std::ssize(distinct) + (skip_first ? 1 : 0) == std::ssize(names);
@@ -162,7 +164,7 @@ void adopt_classes(ImageSet& set, const std::vector<std::string>& classes,
     const bool by_name =
         all_known && !owner.anonymous && set.numbering->basis != Numbering::Basis::flag;
     if (by_name) {
-      // The owner may know better than the guess.
+      // The owner has a class "0", so the guess that this set's labels count from 1 was wrong.
       if (classes.front() == "0" && positions.front() == 1) set.numbering->first = 0;
       relabel(set, positions);
     } else {

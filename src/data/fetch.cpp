@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 struct PublicSet {
   std::string name;
   std::string home;
-  /// All are gzipped.
+  /// All of these files are gzipped.
   std::vector<std::string> files;
 };
 
@@ -26,7 +26,7 @@ std::vector<PublicSet> public_sets() {
             "t10k-labels-idx1-ubyte.gz"}}};
 }
 
-/// Gzip's own checksum covers all of it.
+/// Inflates the whole file, which makes zlib verify its checksum.
 void check_gzip(const fs::path& file) {
   const Bytes stored = read_file(file, Index{1} << 30, ErrorKind::data);
   if (!as_text(stored).starts_with("\x1f\x8b")) fail_data("it is not gzipped");

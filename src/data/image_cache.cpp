@@ -4,7 +4,7 @@ namespace residua {
 namespace {
 
 constexpr Index small_set_bytes = Index{256} << 20;
-/// What an entry takes beside its bytes.
+/// An entry takes about this many bytes besides the image's own.
 constexpr Index entry_overhead = 160;
 
 }  // namespace

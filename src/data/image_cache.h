@@ -10,18 +10,18 @@ namespace residua {
 
 using SharedImage = std::shared_ptr<const StoredImage>;
 
-/// Reads a set's images from any thread, and keeps some in memory. It never changes how one
-/// renders.
+/// Reads a set's images from any thread, and keeps some in memory. An image renders the same
+/// whether or not it was kept.
 class ImageCache {
  public:
-  /// An image is kept decoded if all would fit into `budget` at its size, and else as it is stored
-  /// while there is room. Without a budget, only the former happens, within 256 MiB. Both
-  /// references must outlive it.
+  /// An image is kept decoded if the whole set would fit into `budget` at that image's size.
+  /// Otherwise it is kept encoded, while there is room. Without a budget, images are only kept
+  /// decoded, within 256 MiB. `set` and `renderer` must outlive the cache.
   ImageCache(const ImageSet& set, const Renderer& renderer, std::optional<Index> budget);
 
-  /// Waits for the disk, but computes next to nothing.
+  /// Returns the kept image, or else reads it. It may wait for the disk, but decodes nothing.
   [[nodiscard]] SharedImage read(Index sample);
-  /// Keeps what `read` gave if it can, and returns the form that is quickest to render.
+  /// Keeps an image from read() if it can, and returns the form that is quickest to render.
   [[nodiscard]] SharedImage keep(Index sample, SharedImage image);
 
  private:

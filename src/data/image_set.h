@@ -13,7 +13,7 @@
 
 namespace residua {
 
-/// An image as its set stores it: a file's bytes, or pixels.
+/// An image as its set stores it: either an encoded file's bytes or decoded pixels.
 using StoredImage = std::variant<Bytes, Image>;
 
 /// The label of an image that has none, or whose record is damaged.
@@ -24,7 +24,7 @@ inline constexpr Index max_classes = 1'000'000;
 struct Numbering {
   enum class Basis { format, guess, flag };
 
-  /// The number of the first class.
+  /// The files give the first class this number.
   Index first = 0;
   Basis basis = Basis::format;
 };
@@ -34,28 +34,29 @@ enum class SetKind { ordinary, idx_files, bundled_sample, synthetic };
 
 /// Labelled images, whatever their format. Copies share the images but not the labels.
 struct ImageSet {
-  /// Where it came from, and its format's name, for messages.
+  /// Messages use these to say where the set came from and what format it has.
   std::string origin;
   std::string format = {};
-  /// One per image: a position in `classes`, or `no_label`.
+  /// Each image's label is a position in `classes`, or `no_label`.
   std::vector<std::int32_t> labels = {};
   std::vector<std::string> classes = {};
-  /// Absent if the format gives labels as names.
+  /// This is absent if the format gives labels as names.
   std::optional<Numbering> numbering = {};
-  /// Empty, or one per image: those of one number stay on one side of a split.
+  /// This is empty, or holds each image's group, such as its patient. hold_out() never divides a
+  /// group.
   std::vector<std::int32_t> groups = {};
-  /// From any thread. What cannot be read is a data error that names the image.
+  /// Any thread may call this. An unreadable image is a data error that names the image.
   std::function<StoredImage(Index)> read = {};
   std::function<std::string(Index)> name = {};
   SetKind kind = SetKind::ordinary;
 
   [[nodiscard]] Index size() const { return std::ssize(labels); }
-  /// As `read`, but an image without a label is an error too.
+  /// Calls `read`, but treats an image without a label as an error too.
   [[nodiscard]] StoredImage read_labelled(Index image) const;
-  /// Reads and decodes.
+  /// Reads an image that has a label, and decodes it.
   [[nodiscard]] Image load(Index image, const DecodeOptions& options = {}) const;
 
-  /// Runs `decoding`, and adds the image's name and a remedy to a data error from it.
+  /// Runs `decoding`, and adds the image's name and a remedy to any data error that it throws.
   template <class Decoding>
   auto with_image_name(Index image, const Decoding& decoding) const {  // NOLINT(*-nodiscard)
     try {
@@ -74,18 +75,19 @@ struct Splits {
   std::optional<ImageSet> validation;
 };
 
-/// The images of a set that were skipped, up to a limit.
+/// Records the images of a set that were skipped as unreadable, and stops the run when there are
+/// too many.
 class DamageLog {
  public:
-  /// By default the limit is 1% of the set. `warn` is told once about each image.
+  /// By default the limit is 1% of the set. `warn` is called once for each image.
   DamageLog(Index set_size, std::optional<Index> limit,
             std::function<void(const std::string&)> warn)
       : set_size_(set_size), limit_(limit.value_or(set_size / 100)), warn_(std::move(warn)) {}
 
-  /// Past the limit, it throws a data error.
+  /// Records an image. Throws a data error if that exceeds the limit or leaves no image.
   void note(Index sample, const std::string& message);
 
-  /// The same, for a count that includes what others have skipped.
+  /// Applies the same limit to a count that includes the images that other ranks have skipped.
   void check_total(Index count) const;
 
   [[nodiscard]] const std::set<Index>& samples() const { return samples_; }

@@ -32,7 +32,7 @@ Paths paths_in(const fs::path& folder, const Names& names, const Keep& keep) {
   return paths;
 }
 
-/// By the last word of a file's name that is a split's, as in imagenet-train-000017.tar.
+/// Returns the split named by the last such word in a file's name, as in imagenet-train-000017.tar.
 std::optional<SplitKind> split_in_name(const fs::path& file) {
   std::string name = lowercase(file.filename().string());
   std::ranges::replace_if(name, [](char letter) { return letter < 'a' || letter > 'z'; }, ' ');
@@ -130,7 +130,8 @@ Layout tfds_layout(const fs::path& folder, const OpenOptions& options) {
   return layout_of(openers);
 }
 
-/// train.csv with val.csv, or the only table. A .txt file counts only under a split's name.
+/// Looks for train.csv with val.csv, or else a single table. A .txt file counts only if it is named
+/// after a split.
 std::optional<Layout> list_layout(const fs::path& folder, const Names& files,
                                   const OpenOptions& options) {
   std::map<SplitKind, Paths> by_split;
@@ -159,8 +160,8 @@ std::optional<Layout> list_layout(const fs::path& folder, const Names& files,
   return layout_of(openers);
 }
 
-/// How to read a folder named after a split, if it holds class folders or shards. A class may be
-/// called "train" too, but it holds images.
+/// Returns a reader for a folder named after a split, if it holds class folders or shards. A class
+/// may be called "train" too, but its folder holds images.
 Opener split_folder_opener(const fs::path& folder, const OpenOptions& options) {
   const FolderListing listing = list_folder(folder);
   const Paths shards = shards_in(folder, listing.files);
@@ -178,7 +179,7 @@ std::optional<Layout> split_folders_layout(const fs::path& folder, const FolderL
     if (!kind || openers.contains(*kind)) continue;
     Opener opener = split_folder_opener(folder / name, options);
     if (opener) readable.insert(*kind);
-    // Reading one that is not as expected says what was.
+    // A folder without a reader is read as class folders, whose error says what was expected.
     openers[*kind] = opener ? std::move(opener) : [inner = folder / name, &options] {
       return read_class_folders(inner, options.notices);
     };

@@ -4,13 +4,13 @@
 
 namespace residua {
 
-/// How to read each split that there is, so that only those that are wanted are read.
+/// A reader for each split that exists, so that a caller reads only the splits that it wants.
 struct Layout {
   std::function<ImageSet()> train;
   std::function<ImageSet()> validation;
 };
 
-/// It refers to `options`, and has at least one split.
+/// Works out what `path` holds. The result has at least one split, and must not outlive `options`.
 [[nodiscard]] Layout find_layout(const std::filesystem::path& path, const OpenOptions& options);
 
 }  // namespace residua

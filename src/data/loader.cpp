@@ -1,3 +1,8 @@
+// The loader keeps a ring of BatchBuilders, and a WorkQueue fills them for the steps after the one
+// that was asked for. If the caller jumps to another step, the work ahead is cancelled.
+//
+// Work is started on at most ring_size - 1 builders. The remaining one holds the batch that was
+// returned last, which a device may still be uploading and which must not be overwritten.
 #include "data/loader.h"
 
 #include "base/error.h"
@@ -88,8 +93,8 @@ class Loader::Ring {
     return batch;
   }
 
-  /// A device decodes beside its running step, so only the time by which it outlasts that is a
-  /// wait.
+  /// Accounts for a device's decoding. It runs beside the step, so only the time by which it
+  /// outlasts the step is a wait.
   void note_decoding(double seconds) {
     constexpr Index late_batches_to_warn_of = 20;
     const double waited = std::min(seconds, options_.device_idle_seconds());
@@ -105,7 +110,7 @@ class Loader::Ring {
   void start(Index step) {
     const Index epoch = step / batches_per_epoch();
     if (training() && epoch != ordered_epoch_) {
-      order_ = {};  // First, so that there are never two.
+      order_ = {};  // Free the old order first, to halve the peak memory.
       order_ = shuffled_order(set_.size(), options_.seed, epoch);
       ordered_epoch_ = epoch;
     }
@@ -130,9 +135,10 @@ class Loader::Ring {
   Index ordered_epoch_ = -1;
   std::vector<Index> order_;
   double waited_seconds_ = 0;
-  /// How many in a row the device has had to wait for.
+  /// The device has had to wait for this many batches in a row.
   Index late_batches_ = 0;
-  /// Last, so that its threads end before what they work on.
+  /// The queue is declared last, so that its threads end before the members that they use are
+  /// destroyed.
   WorkQueue queue_;
 };
 

@@ -13,31 +13,33 @@ namespace residua {
 struct LoaderOptions {
   Preprocessing preprocessing;
   BatchSharding sharding;
-  /// With one it is training, which shuffles each epoch and drops its last short batch. Otherwise
-  /// there is one pass in order, whose last batch is filled up with slots of weight zero.
+  /// With an augmentation the loader is for training: it shuffles each epoch and drops the last
+  /// short batch. Without, it makes one pass in order and pads the last batch with slots of weight
+  /// zero.
   std::optional<Augmentation> augmentation = {};
   std::uint64_t seed = 0;
   /// A damaged image keeps its slot, at weight zero, until there are more than this many.
   std::optional<Index> max_bad_images = {};
-  /// Told once about each damaged image, and about a device's decoder that does not keep up.
+  /// This is called once for each damaged image, and once if a device's decoder does not keep up.
   std::function<void(const std::string&)> warn = [](const std::string& /*text*/) {};
-  /// As ImageCache takes it.
+  /// This is the budget of the ImageCache.
   std::optional<Index> cache_bytes = {};
-  /// Decode ahead on threads of its own, for when the cores are not computing. Otherwise those
-  /// only read ahead, and load() decodes on the shared pool.
+  /// If set, the loader's own threads decode ahead, which suits a run whose cores are not
+  /// computing. Otherwise they only read ahead, and load() decodes on the shared pool.
   bool decode_ahead = false;
-  /// It must outlive the loader.
+  /// The decoder must outlive the loader.
   DeviceDecoder* decoder = nullptr;
-  /// Called before it waits for a batch, so that time in which a device works does not count.
+  /// This is called before the loader waits for a batch. It lets the caller finish the device's
+  /// step first, so that only idle time counts as waiting.
   std::function<void()> before_waiting = [] {};
-  /// How long the device has had no step to run, which is how its decoder's delay is measured.
+  /// This returns how long the device has had no step to run, which measures its decoder's delay.
   std::function<double()> device_idle_seconds = [] { return 0.0; };
 };
 
 /// Prepares batches ahead, in a bounded ring. A batch depends on the options and its step alone.
 class Loader {
  public:
-  /// How many batches it holds.
+  /// The loader holds this many batches.
   static constexpr Index ring_size = 4;
 
   /// `set` must outlive the loader.
@@ -47,15 +49,15 @@ class Loader {
   ~Loader();
 
   [[nodiscard]] Index batches_per_epoch() const;
-  /// Stays valid while one more batch is loaded, so that loading can overlap a device's step.
-  /// Steps in order are the fastest.
+  /// Returns a batch that stays valid through the next call, so that loading can overlap a device's
+  /// step. Any step may be asked for, but consecutive ones are the fastest.
   [[nodiscard]] const Batch& load(Index step);
 
-  /// The images that could not be read so far.
+  /// Returns the images that could not be read so far.
   [[nodiscard]] const std::set<Index>& skipped() const;
   /// Throws a data error if all ranks together have skipped more than the limit.
   void check_skipped_in_all(Index count) const;
-  /// How long load() has held its caller up so far.
+  /// Returns the time for which load() has held its caller up so far.
   [[nodiscard]] double waited_seconds() const;
 
  private:

@@ -9,7 +9,8 @@
 
 namespace residua {
 
-/// How long work on data speaks to its user. Neither is called from two threads at once.
+/// The callbacks through which slow work on data reports to the user. Neither is called from two
+/// threads at once.
 struct Notices {
   std::function<void(const std::string&)> warn = [](const std::string& /*text*/) {};
   std::function<void(std::string_view work, Index done, Index total)> progress =

@@ -9,12 +9,12 @@ namespace residua {
 
 struct OpenOptions {
   ListOptions list = {};
-  /// Of DALI's index files.
+  /// This is a further folder in which to look for DALI's index files.
   std::optional<std::filesystem::path> index_folder = {};
   std::optional<Index> first_label = {};
-  /// Take validation images from the training split, in place of any others.
+  /// This share of the training split is held out for validation, in place of any validation split.
   std::optional<double> val_split = {};
-  /// Take a folder of nothing but images as one class.
+  /// If set, a folder that holds only images is read as one class.
   bool allow_unlabelled = false;
   Notices notices = {};
 };
@@ -24,10 +24,10 @@ struct OpenOptions {
 [[nodiscard]] Splits open_splits(const std::filesystem::path& path,
                                  const OpenOptions& options = {});
 
-/// The training split at `path`, or else the other.
+/// Opens the training split at `path`, or the validation split if that is the only one.
 [[nodiscard]] ImageSet open_for_training(const std::filesystem::path& path,
                                          const OpenOptions& options = {});
-/// The validation split at `path`, or the whole if it has no such split.
+/// Opens the validation split at `path`, or the whole set if it has no such split.
 [[nodiscard]] ImageSet open_for_scoring(const std::filesystem::path& path,
                                         const OpenOptions& options = {});
 

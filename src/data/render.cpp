@@ -27,7 +27,7 @@ void render_whole(const Renderer& renderer, const Image& image, Random& random,
         /*transposed=*/false, canvas);
 }
 
-/// As a crop of the stored pixels.
+/// Draws a crop of the upright image, and returns it in the coordinates of the stored pixels.
 Crop draw_jpeg_crop(const Renderer& renderer, const JpegReader& jpeg, Random& random) {
   const bool transposed = jpeg.orientation().transpose;
   const Crop upright = draw_crop(transposed ? jpeg.width() : jpeg.height(),

@@ -5,20 +5,22 @@
 
 namespace residua {
 
-/// Turns stored images into a network's inputs. Its errors give the cause alone.
+/// Turns stored images into a network's inputs. Its errors do not name the image.
 struct Renderer {
   Preprocessing target;
-  /// Without one, it is evaluation, which always decodes the whole image at full scale.
+  /// This is absent for evaluation, which always decodes the whole image at full scale.
   std::optional<Augmentation> augmentation;
 
-  /// `canvas` has the target's shape.
+  /// `canvas` must have the target's shape.
   void render(const StoredImage& stored, Random random, const Canvas& canvas) const;
 
-  /// The image decoded, if it renders the same that way and might take at most `most_bytes`.
+  /// Decodes an image for the cache. Returns nothing if it would clearly exceed `most_bytes`, or
+  /// would render differently once decoded, as a JPEG does that training decodes at a reduced
+  /// scale.
   [[nodiscard]] std::optional<Image> decoded_for_keeping(const Bytes& encoded,
                                                          Index most_bytes) const;
 
-  /// What a device needs in order to render it, if it is a JPEG that a device can take.
+  /// Returns what a device needs to render the image, if it is a JPEG that a device can decode.
   [[nodiscard]] std::optional<EncodedImage> for_device(const StoredImage& stored,
                                                        Random random) const;
 };

@@ -2,7 +2,7 @@
 
 #include "data/formats/idx.h"
 
-// The assembler takes in a file at once, where a generated array would take seconds to compile.
+// The assembler includes a file instantly, whereas a generated array would take seconds to compile.
 #define RESIDUA_EMBED(symbol, file)                                                     \
   asm(".pushsection .rodata\n" #symbol                                                  \
       ":\n"                                                                             \

@@ -8,7 +8,8 @@
 
 namespace residua {
 
-/// The order in which an epoch visits `count` images: a function of the seed and the epoch alone.
+/// Returns the order in which an epoch visits `count` images. It depends only on the seed and the
+/// epoch.
 [[nodiscard]] inline std::vector<Index> shuffled_order(Index count, std::uint64_t seed,
                                                        Index epoch) {
   std::vector<Index> order(count);
@@ -19,22 +20,23 @@ namespace residua {
   return order;
 }
 
-/// How an epoch's positions are dealt out: to each rank in turn, a batch at a time.
+/// Shards an epoch's positions over the ranks: each rank in turn takes one batch.
 struct BatchSharding {
   Index batch_size = 1;
   Index rank = 0;
   Index ranks = 1;
-  /// A rank's batches for each update of the weights.
+  /// Each rank accumulates gradients over this many batches for one update of the weights.
   Index batches_per_update = 1;
 
-  /// Training drops what does not fill an update. Otherwise the last batches are short or empty.
+  /// Training drops the images that do not fill an update. Otherwise the last batches are short or
+  /// empty.
   [[nodiscard]] Index batches_per_epoch(Index images, bool training) const {
     const Index round = batch_size * ranks;
     return training ? images / (round * batches_per_update) * batches_per_update
                     : divide_up(images, round);
   }
 
-  /// They may lie past the set's end.
+  /// Returns this rank's positions for a batch. They may lie past the set's end.
   [[nodiscard]] Range positions(Index batch) const {
     const Index first = (batch * ranks + rank) * batch_size;
     return {first, first + batch_size};

@@ -17,7 +17,8 @@ constexpr std::uint64_t fixed_seed = 0;
 std::vector<bool> choose_by_class(const ImageSet& set, double share) {
   std::map<Index, Index> wanted;
   for (const Index label : set.labels) ++wanted[label];
-  // What rounding takes from one class goes to the next. Each keeps an image for training.
+  // One class's rounding error is carried over to the next. Every class keeps an image for
+  // training.
   double owed = 0;
   for (auto& [label, count] : wanted) {
     owed += share * static_cast<double>(count);

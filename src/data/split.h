@@ -6,14 +6,15 @@ namespace residua {
 
 enum class SplitKind { train, validation, test };
 
-/// What a folder, a file or a cell called `word` holds, in any letter case.
+/// Returns the split that a folder, file or cell called `word` stands for, in any letter case.
 [[nodiscard]] std::optional<SplitKind> split_named(std::string_view word);
 
-/// The images at the given positions, with the same classes.
+/// Returns the images at the given positions, with the same classes.
 [[nodiscard]] ImageSet subset_of(const ImageSet& set, std::vector<std::uint32_t> positions);
 
-/// Holds out about `share` of each class for validation; or of the whole, in whole groups, if the
-/// set has groups. The choice depends on the set alone.
+/// Holds out about `share` of each class for validation. If the set has groups, it holds out whole
+/// groups that make up about `share` of the set. The choice depends on the set alone, not on
+/// --seed.
 [[nodiscard]] Splits hold_out(const ImageSet& set, double share);
 
 }  // namespace residua

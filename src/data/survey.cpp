@@ -11,7 +11,7 @@
 namespace residua {
 namespace {
 
-/// Per channel, the mean of the pixels and of their squares, on a scale of 0 to 1.
+/// Each channel's mean of the pixels and of their squares, on a scale of 0 to 1.
 struct Moments {
   std::array<double, 3> mean{};
   std::array<double, 3> square{};
@@ -51,7 +51,7 @@ PixelStatistics pool(const std::vector<Reading>& readings, Moments Reading::* ki
       mean += (reading.*kind).mean[c] / count;
       square += (reading.*kind).square[c] / count;
     }
-    // At least one level, or a channel that never varies would be divided by zero.
+    // The deviation is at least one level, or a constant channel would be divided by zero.
     const double deviation = std::sqrt(std::max(square - mean * mean, 1.0 / (255 * 255)));
     statistics.mean[c] = std::round(mean * 1e4) / 1e4;
     statistics.deviation[c] = std::round(deviation * 1e4) / 1e4;
@@ -133,7 +133,7 @@ SplitCheck check_images(const ImageSet& set, const DecodeOptions& options, const
 
 std::optional<std::string> intensity_warning(const std::string& origin,
                                              std::optional<double> deep_peak, int deep_brightest) {
-  constexpr int dim = 64;  // Where 14 bits in 16 end.
+  constexpr int dim = 64;  // This is the brightest level of 14-bit data in a 16-bit file.
   if (!deep_peak || *deep_peak <= 0 || deep_brightest > dim) return std::nullopt;
   double white = *deep_peak;
   for (const double full : {16383, 4095, 1023, 255}) {

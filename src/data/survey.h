@@ -1,3 +1,5 @@
+// These gather statistics about a set's images: from a sample to choose a run's defaults, or from
+// all of them for `data check`.
 #pragma once
 
 #include "data/image_set.h"
@@ -6,21 +8,21 @@
 
 namespace residua {
 
-/// What some hundred images, spread evenly over a set, say about all of it.
+/// What up to 256 images, spread evenly over a set, say about all of it.
 struct Survey {
-  /// Zero unless they all have one size.
+  /// These are zero unless all sampled images have one size.
   Index common_height = 0;
   Index common_width = 0;
   Index longest_side = 0;
   bool has_colour = false;
   PixelStatistics rgb;
   PixelStatistics grey;
-  /// As in SplitCheck.
+  /// These mean the same as in SplitCheck.
   std::optional<double> deep_peak = {};
   int deep_brightest = 0;
 };
 
-/// Passes over damaged images, but throws the first one's error if none can be read.
+/// Skips damaged images, but throws the first one's error if none can be read.
 [[nodiscard]] Survey survey_images(const ImageSet& set, const DecodeOptions& options = {});
 
 struct BadImage {
@@ -32,16 +34,16 @@ struct BadImage {
 struct SplitCheck {
   std::string format;
   std::optional<Numbering> numbering;
-  /// With the bad ones.
+  /// This count includes the bad images.
   Index images = 0;
   std::vector<BadImage> bad = {};
-  /// These count only the good ones.
+  /// The members from here on cover only the good images.
   std::vector<Index> per_class = {};
   Index grey = 0;
   Index shortest_side = 0;
   Index longest_side = 0;
-  /// The largest stored value among the images with more than eight bits a sample, and the
-  /// brightest level that any of those comes out with.
+  /// Among the images with more than eight bits a sample, these are the largest stored value and
+  /// the brightest eight-bit level after decoding.
   std::optional<double> deep_peak = {};
   int deep_brightest = 0;
 };
@@ -49,7 +51,7 @@ struct SplitCheck {
 [[nodiscard]] SplitCheck check_images(const ImageSet& set, const DecodeOptions& options,
                                       const Notices& notices);
 
-/// A warning, if images of that peak and brightness are cut or nearly black for want of a range.
+/// Returns a warning if deep images come out nearly black for want of --intensity-range.
 [[nodiscard]] std::optional<std::string> intensity_warning(const std::string& origin,
                                                            std::optional<double> deep_peak,
                                                            int deep_brightest);

@@ -3,15 +3,16 @@
 #include "data/image_set.h"
 #include "graph/batch.h"
 
-// Noise with random labels, for timing without a data set.
+// Synthetic data is noise with random labels, for timing without a data set.
 namespace residua {
 
-/// Its name as --data, and its format.
+/// This is both the value of --data and the name of the format.
 inline constexpr const char* synthetic_name = "synthetic";
 
 [[nodiscard]] Batch synthetic_batch(Shape shape, Index classes, std::uint64_t seed);
 
-/// It stands for so many images, of whatever size and classes a loader is asked for.
+/// Returns a set with no pixels of its own. A loader makes up batches for it, of any shape and for
+/// any classes.
 [[nodiscard]] ImageSet synthetic_set(Index images);
 [[nodiscard]] bool is_synthetic(const ImageSet& set);
 

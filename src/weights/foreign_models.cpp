@@ -1,3 +1,6 @@
+// Translates the configuration files and tensor names of timm and Transformers. A setting that
+// would change the arithmetic must have a value that Residua implements, or the model is refused:
+// otherwise its weights would load and predict wrongly without any sign.
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -10,12 +13,12 @@ namespace {
 
 using Json = nlohmann::json;
 
-// The functions that read JSON throw data errors with the cause alone.
+// The data errors of these functions name no file; foreign_model() adds it.
 [[noreturn]] void refuse(const char* key, const Json& value) {
   fail_data("its {} is {}", key, value.is_structured() ? "one of its own" : value.dump());
 }
 
-/// An absent key has the usual value.
+/// Refuses any value but `usual`. An absent key counts as having that value.
 void expect(const Json& object, const char* key, const Json& usual) {
   if (object.contains(key) && object.at(key) != usual) refuse(key, object.at(key));
 }
@@ -79,7 +82,7 @@ std::string transformers_variant(const Json& config) {
   refuse("list of depths", config.at("depths"));
 }
 
-// As ConvNextImageProcessor, which Transformers uses for ResNets too.
+// Follows ConvNextImageProcessor, which Transformers uses for ResNets too.
 Preprocessing transformers_input(const Json& processor) {
   constexpr int bilinear = 2;
   constexpr int bicubic = 3;
@@ -88,7 +91,7 @@ Preprocessing transformers_input(const Json& processor) {
   expect(processor, "rescale_factor", 1.0 / 255);
   const Json& size = processor.at("size");
   const Index side = count_in(size.is_object() ? size.at("shortest_edge") : size);
-  // From that size on, it stretches an image and does not crop it.
+  // From 384 pixels on, that processor stretches an image instead of cropping it.
   if (side >= 384) refuse("image size", side);
   if (processor.at("resample") != bilinear) expect(processor, "resample", bicubic);
   return {side,
@@ -112,7 +115,7 @@ ModelCard transformers_model(const Json& config, const std::function<Json()>& pr
   return card;
 }
 
-/// A deep nest would exhaust the stack when it is compared.
+/// Parses JSON, dropping deep nesting, which would exhaust the stack when values are compared.
 Json parsed(const std::string& text) {
   return Json::parse(text, [](int depth, Json::parse_event_t, const Json&) { return depth < 8; });
 }
@@ -151,7 +154,7 @@ std::string torchvision_name(const std::string& name) {
   const bool is_norm = words[words.size() - 2] == "normalization";
   const char* kind = is_norm ? "bn" : "conv";
   if (words[1] == "embedder") return fmt::format("{}1.{}", kind, words.back());
-  // resnet.encoder.stages.S.layers.B, and then shortcut or layer.N.
+  // What remains is resnet.encoder.stages.S.layers.B, followed by shortcut or layer.N.
   if (words.size() < 9 || words[2] != "stages") return name;
   const auto from_one = [](std::string_view word) {
     return std::min<Index>(parse_integer(word).value_or(-1), max_classes) + 1;

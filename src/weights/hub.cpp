@@ -18,7 +18,7 @@ constexpr const char* weights_file = "model.safetensors";
 constexpr const char* config_file = "config.json";
 constexpr const char* processor_file = "preprocessor_config.json";
 
-/// They become folders' names and parts of a URL.
+/// Tells whether a part of a model's name is safe as a folder's name and in a URL.
 bool is_plain_word(std::string_view word) {
   const auto plain = [](unsigned char letter) {
     return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
@@ -81,7 +81,7 @@ SafetensorsFile open_weights(const std::string& given, const Notices& notices) {
   if (has_card(file)) return file;
   file.translate(torchvision_name, file.metadata());
   const fs::path folder = path.parent_path();
-  // Beside a file of another name, it would be some other model's.
+  // A config.json beside a file of another name would describe some other model.
   if (path.filename() == weights_file && fs::exists(folder / config_file, ignored)) {
     const ModelCard card = foreign_model(given, text_at(folder / config_file),
                                          [&] { return text_at(folder / processor_file); });

@@ -3,17 +3,18 @@
 #include "data/notices.h"
 #include "weights/safetensors.h"
 
-// Finds weights: in a file, in a folder as a model hub lays it out, or on the hub itself.
+// These find weights in a file, in a folder laid out as on the Hugging Face hub, or on the hub
+// itself.
 namespace residua {
 
 inline constexpr std::string_view hub_prefix = "hf:";
 
-/// Downloads what the cache lacks of hf:OWNER/NAME[@REVISION], and gives its folder.
+/// Downloads what the cache lacks of hf:OWNER/NAME[@REVISION], and returns its folder.
 [[nodiscard]] std::filesystem::path fetch_hub_model(const std::string& name,
                                                     const Notices& notices);
 
-/// Whatever library wrote them, they come with our names, and with our metadata if the hub's JSON
-/// files are beside them.
+/// Opens a file, a folder or an hf: name. Tensors get torchvision's names whichever library wrote
+/// them, and the hub's JSON files, if they lie beside the weights, become the model card.
 [[nodiscard]] SafetensorsFile open_weights(const std::string& given, const Notices& notices);
 
 }  // namespace residua

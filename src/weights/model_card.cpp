@@ -24,7 +24,8 @@ std::optional<ModelCard> parse_card(const Metadata& metadata) try {
   const auto whole = [&](const char* key) {
     return input.at(key).is_number_integer() ? input.at(key).get<Index>() : 0;
   };
-  // Weights without these three keys were trained on images as stored, and scaled bilinearly.
+  // Weights that lack the keys exif, intensity_range and interpolation were trained on images as
+  // stored, scaled bilinearly.
   DecodeOptions decoding{.exif = input.value("exif", false)};
   if (input.contains("intensity_range")) {
     decoding.intensity_range = input.at("intensity_range").get<IntensityRange>();

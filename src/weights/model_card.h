@@ -10,36 +10,37 @@
 
 namespace residua {
 
-/// The model's name for a network that a program defined through the library.
+/// A network that a program defined through the library has this model name.
 inline constexpr std::string_view custom_model = "custom";
 
 inline constexpr Index max_image_side = 8192;
 
-/// All that weights need beside them to be used again.
+/// All that is needed, besides the tensors, to use weights again.
 struct ModelCard {
   std::string model;
   std::vector<std::string> classes;
   Preprocessing preprocessing;
-  /// False if the classes' numbers are only their positions.
+  /// This is false if the class names are only their positions.
   bool classes_are_named = true;
 };
 
 [[nodiscard]] Metadata card_as_metadata(const ModelCard& card);
 
 [[nodiscard]] bool has_card(const SafetensorsFile& file);
-/// Whether its sizes and statistics are within our limits.
+/// Tells whether the card's sizes and statistics are within our limits.
 [[nodiscard]] bool is_usable(const ModelCard& card);
 
-/// The card in a file's metadata. For a plain torchvision state_dict it has no model, numbered
-/// classes and ImageNet's preprocessing.
+/// Returns the card in a file's metadata. A plain torchvision state_dict gets a card with no model
+/// name, numbered classes and ImageNet's preprocessing.
 [[nodiscard]] ModelCard read_card(const SafetensorsFile& file);
 
-/// From the text of a config.json, and for Transformers that of its preprocessor_config.json.
-/// Whatever we would not compute exactly as they do is a data error that begins with `origin`.
+/// Makes a card from the text of timm's or Transformers' config.json. For Transformers it calls
+/// `processor` for the text of preprocessor_config.json. A model that we would not compute exactly
+/// as they do is a data error that names `origin`.
 [[nodiscard]] ModelCard foreign_model(const std::string& origin, const std::string& config,
                                       const std::function<std::string()>& processor);
 
-/// For a tensor of Transformers' ResNet. Any other name stays.
+/// Translates the name of a tensor of Transformers' ResNet. Any other name is returned unchanged.
 [[nodiscard]] std::string torchvision_name(const std::string& name);
 
 }  // namespace residua

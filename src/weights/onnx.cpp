@@ -104,7 +104,7 @@ class GraphWriter {
   }
 
  private:
-  // Each gives the name of the node's output.
+  // Each emit() adds the ONNX nodes for one layer, and returns the name of their output.
   static std::string emit(const Node& /*node*/, const layer::Input& /*input*/) { return "images"; }
 
   std::string emit(const Node& node, const layer::Conv& conv) {

@@ -7,8 +7,9 @@
 
 namespace residua {
 
-/// An ONNX model of opset 13 that takes normalised "images" (batch, channels, height, width) of any
-/// batch size to "logits". Its metadata is the card's. The weights must fit the network.
+/// Encodes an ONNX model of opset 13 that maps normalised "images" (batch, channels, height,
+/// width), at any batch size, to "logits". The card becomes its metadata. The weights must fit the
+/// network.
 [[nodiscard]] std::string onnx_model(const Network& network, const SafetensorsFile& weights,
                                      const ModelCard& card);
 

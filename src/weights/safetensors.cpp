@@ -13,7 +13,7 @@ namespace residua {
 namespace {
 
 constexpr Index length_bytes = 8;
-constexpr Index max_header_bytes = 100'000'000;  // The format's own limit.
+constexpr Index max_header_bytes = 100'000'000;  // This is the format's own limit.
 constexpr Index max_file_bytes = Index{16} << 30;
 constexpr const char* metadata_key = "__metadata__";
 

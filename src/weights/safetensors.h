@@ -29,14 +29,15 @@ class SafetensorsFile {
   [[nodiscard]] const std::string& origin() const { return origin_; }
   [[nodiscard]] const Metadata& metadata() const { return metadata_; }
   [[nodiscard]] const std::map<std::string, Entry>& entries() const { return entries_; }
-  /// Of one of the entries, as stored.
+  /// Returns a tensor's bytes as they are stored.
   [[nodiscard]] std::string_view bytes(const std::string& name) const;
-  /// Of the whole file.
+  /// Returns the CRC-32C of the whole file.
   [[nodiscard]] std::uint32_t checksum() const;
-  /// One of the entries, which must be F64, F32, F16 or BF16.
+  /// Converts a tensor, which must be F64, F32, F16 or BF16, to floats.
   [[nodiscard]] std::vector<float> values(const std::string& name) const;
 
-  /// Makes another library's file look like one of ours. The checksum stays.
+  /// Renames the tensors and replaces the metadata, so that another library's file looks like ours.
+  /// The bytes, and so the checksum, do not change.
   void translate(const std::function<std::string(const std::string&)>& rename, Metadata metadata);
 
  private:

@@ -52,7 +52,7 @@ void check_weights_fit(const SafetensorsFile& file, const Network& network, std:
     wanted.insert(variable.name);
   }
   for (const auto& [name, entry] : file.entries()) {
-    // A checkpoint serves as weights too.
+    // A checkpoint serves as weights too, so its extra "state." tensors are allowed.
     if (!wanted.contains(name) && !name.ends_with(".num_batches_tracked") &&
         !name.starts_with("state.")) {
       refuse("the model has no " + name);

@@ -6,7 +6,8 @@
 namespace residua {
 namespace {
 
-/// The part of an axis that is left after scaling it to `scaled` and keeping the middle `kept`.
+/// Returns the part of an axis that is left after scaling it to `scaled` and keeping the middle
+/// `kept`.
 Extent central_extent(double size, double scaled, double kept, bool rounds_down) {
   scaled = std::max(std::floor(scaled + 1e-9), kept);
   const double margin = (scaled - kept) / 2;
@@ -25,7 +26,8 @@ Crop central_crop(double height, double width, const Preprocessing& target) {
           target.interpolation};
 }
 
-/// Gives up after ten draws that do not fit.
+/// Draws as torchvision's RandomResizedCrop does. After ten draws that do not fit, it leaves `crop`
+/// unchanged.
 void draw_resized_crop(Index height, Index width, const Augmentation& limits, Random& random,
                        Crop& crop) {
   for (int attempt = 0; attempt < 10; ++attempt) {

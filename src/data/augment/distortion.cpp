@@ -96,7 +96,8 @@ void jitter_colours(const Canvas& canvas, const Augmentation& augmentation, Rand
   }
 }
 
-/// Zhong et al. 2020: 2 to 33% of the area, at an aspect of 0.3 to 3.3.
+/// Applies random erasing (Zhong et al. 2020) to 2 to 33% of the area, at an aspect ratio of 0.3 to
+/// 3.3.
 void erase_rectangle(const Canvas& canvas, const PixelStatistics& statistics, Random& random) {
   std::array<std::uint8_t, 3> mean{};
   std::ranges::transform(statistics.mean, mean.begin(), [](double share) {

@@ -36,7 +36,7 @@ Histogram histogram_of(const Canvas& canvas, Index channel) {
   return counts;
 }
 
-/// The darkest and the brightest value that occur.
+/// Returns the darkest and the brightest value that occur.
 std::pair<int, int> extremes_of(const Histogram& counts) {
   int low = 0;
   int high = 255;

@@ -2,7 +2,7 @@
 
 #include "data/image/image.h"
 
-// Changes to an image in place, each defined as torchvision defines it.
+// These change an image in place, each as torchvision defines it.
 namespace residua::effect {
 
 // A factor of 1 changes nothing.
@@ -11,7 +11,7 @@ void scale_contrast(const Canvas& canvas, double factor);
 void scale_saturation(const Canvas& canvas, double factor);
 void scale_sharpness(const Canvas& canvas, double factor);
 
-/// By a share of the circle.
+/// Turns the hue by `turn`, a share of the full circle.
 void turn_hue(const Canvas& canvas, double turn);
 /// Keeps the highest bits.
 void posterize(const Canvas& canvas, int bits);
@@ -22,13 +22,14 @@ void autocontrast(const Canvas& canvas);
 /// Flattens each channel's histogram.
 void equalize(const Canvas& canvas);
 
-/// Where an output pixel comes from: (xx·x + xy·y + x0, yx·x + yy·y + y0), about the centre.
+/// Maps an output pixel (x, y) to its source (xx·x + xy·y + x0, yx·x + yy·y + y0), both measured
+/// from the centre.
 struct Affine {
   double xx = 1, xy = 0, x0 = 0;
   double yx = 0, yy = 1, y0 = 0;
 };
 
-/// Takes the nearest pixel, or black.
+/// Samples the nearest source pixel, or black outside the image.
 void warp(const Canvas& canvas, const Affine& source);
 
 }  // namespace residua::effect

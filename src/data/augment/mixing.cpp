@@ -6,8 +6,8 @@
 namespace residua {
 namespace {
 
-/// The logarithm of a Gamma(shape) draw, by Marsaglia and Tsang's method. For a small shape the
-/// draw itself underflows.
+/// Returns the logarithm of a Gamma(shape) draw, by Marsaglia and Tsang's method. For a small shape
+/// the draw itself would underflow.
 double log_gamma_draw(double shape, Random& random) {
   const double boost = std::log(1 - random.uniform()) / shape;
   const double d = shape + 2.0 / 3;

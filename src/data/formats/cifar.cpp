@@ -26,7 +26,8 @@ bool has(const CifarFiles& files, const std::string& name) {
 }
 
 std::vector<std::string> batches_of(const CifarFiles& files, bool training) {
-  // CIFAR-100's names are too common to go by alone.
+  // CIFAR-100 calls its files "train" and "test", which is too common to go by without a second
+  // sign.
   const bool hundred_python = has(files, "meta");
   const bool hundred_binary =
       has(files, "fine_label_names.txt") || (has(files, "train.bin") && has(files, "test.bin"));
@@ -45,7 +46,7 @@ std::vector<std::string> batches_of(const CifarFiles& files, bool training) {
 }
 
 struct Batches {
-  /// Each image is three planes.
+  /// Each image is stored as three planes: red, green and blue.
   std::string pixels;
   std::vector<std::int32_t> labels;
 

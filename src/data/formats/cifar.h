@@ -4,7 +4,7 @@
 
 #include "data/image_set.h"
 
-// CIFAR-10 and CIFAR-100, in their binary and Python forms.
+// These read CIFAR-10 and CIFAR-100, in their binary and Python forms.
 namespace residua {
 
 /// The files of a folder or an archive, by their bare names.
@@ -14,11 +14,12 @@ struct CifarFiles {
   std::function<Bytes(const std::string& name)> read;
 };
 
-/// `path` may be their folder, the folder above it, or the archive as it was downloaded.
+/// `path` may be the folder of the batch files, the folder above it, or the archive as it was
+/// downloaded.
 [[nodiscard]] std::optional<CifarFiles> find_cifar(const std::filesystem::path& path);
 
 [[nodiscard]] bool has_cifar_split(const CifarFiles& files, bool training);
-/// CIFAR-100 has its fine labels.
+/// Reads one split. For CIFAR-100 it takes the fine labels.
 [[nodiscard]] ImageSet read_cifar(const CifarFiles& files, bool training);
 
 }  // namespace residua

@@ -16,7 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Until `visit(name, is_folder)` returns false. std::filesystem would take far more memory.
+/// Calls `visit(name, is_folder)` for each entry until it returns false. It uses readdir because
+/// std::filesystem would take far more memory.
 template <class Visit>
 void for_each_entry(const fs::path& folder, const Visit& visit) {
   const std::unique_ptr<DIR, int (*)(DIR*)> open(opendir(folder.c_str()), closedir);

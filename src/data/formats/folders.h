@@ -14,25 +14,25 @@ struct FolderListing {
   std::vector<std::string> folders;
 };
 
-/// Hidden entries, and what desktops leave behind.
+/// Tells whether a name is hidden, or is one that desktops and file systems leave behind.
 [[nodiscard]] bool is_clutter(std::string_view name);
-/// By its extension. It includes formats that we cannot decode: better to name such a file than to
-/// leave it out unseen.
+/// Judges by the extension. Formats that we cannot decode count too, so that such a file is
+/// reported rather than silently left out.
 [[nodiscard]] bool looks_like_image(std::string_view name);
 
-/// Names in order, without clutter.
+/// Returns the sorted names, without clutter.
 [[nodiscard]] FolderListing list_folder(const std::filesystem::path& folder);
-/// At any depth. It stops at the first.
+/// Tells whether there is an image at any depth below the folder.
 [[nodiscard]] bool holds_images(const std::filesystem::path& folder);
 
 /// Makes the set read `files`, which are absolute or below `root`.
 void attach_files(ImageSet& set, const std::filesystem::path& root, TextList files);
 
-/// One folder per class, in the order of their names, with images at any depth below it.
+/// Reads a folder per class, with images at any depth below each. The classes are sorted by name.
 [[nodiscard]] ImageSet read_class_folders(const std::filesystem::path& root,
                                           const Notices& notices);
 
-/// The given files, and the images below the given folders. All have label 0.
+/// Reads the given files and the images below the given folders. All get the label 0.
 [[nodiscard]] ImageSet read_unlabelled(const std::vector<std::filesystem::path>& paths);
 
 }  // namespace residua

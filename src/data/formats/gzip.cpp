@@ -22,9 +22,10 @@ constexpr Index piece_bytes = Index{1} << 22;
 
 bool has_gzip_magic(ByteView bytes) { return as_text(bytes).starts_with("\x1f\x8b"); }
 
+/// Tells whether a file is gzipped. Any other known compression is a data error.
 bool is_gzipped(const fs::path& file) {
   const Bytes start = InputFile(file).read(0, tfrecord::header_bytes);
-  // A record's length may begin like any signature.
+  // A TFRecord file starts with a length, whose bytes may happen to match any signature.
   if (tfrecord::length_in(as_text(start))) return false;
   for (const auto& [signature, tool] : {std::pair{"\xfd\x37zXZ"sv, "xz"},
                                         {"\x28\xb5\x2f\xfd"sv, "zstd"},
@@ -52,7 +53,7 @@ void unpack_into(const fs::path& file, const fs::path& copy) {
   int status = Z_OK;
   for (int count = 1; count > 0 && status == Z_OK;) {
     count = std::max(gzread(packed.get(), piece.data(), static_cast<unsigned>(piece.size())), 0);
-    gzerror(packed.get(), &status);  // Now, because the next read may clear it.
+    gzerror(packed.get(), &status);  // Ask now, because the next read may clear the error.
     plain.append({piece.data(), static_cast<std::size_t>(count)});
   }
   if (status != Z_OK) plain.append("?");

@@ -12,7 +12,8 @@ class MaybeGzipReader {
  public:
   MaybeGzipReader(ByteView stored, std::string origin);
 
-  /// The next `count` bytes, or fewer at the end. Memory grows with what is there, not `count`.
+  /// Returns the next `count` bytes, or fewer at the end. Memory grows with the data that is really
+  /// there, so `count` may come from an untrusted header.
   [[nodiscard]] Bytes read(Index count);
 
  private:
@@ -26,12 +27,12 @@ class MaybeGzipReader {
   bool ended_ = false;
 };
 
-/// The first kibibyte of a file, after gunzipping it if need be.
+/// Returns the first kibibyte of a file, after gunzipping it if need be.
 [[nodiscard]] std::string first_bytes(const std::filesystem::path& file);
 
-/// The file itself, or if it is gzipped a fresh, unpacked copy: in the cache, or failing that in a
-/// temporary folder that goes with the process. The copy of a damaged file ends in bytes that no
-/// reader takes for a record, so that the loss is reported.
+/// Returns `file` itself unless it is gzipped. Then it returns a fresh, unpacked copy in the cache,
+/// or failing that in a temporary folder that is removed at exit. The copy of a damaged file ends
+/// in a byte that no reader takes for a record, so that the loss is reported.
 [[nodiscard]] std::filesystem::path unpacked(const std::filesystem::path& file);
 
 }  // namespace residua

@@ -17,7 +17,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Changes with the layout, and whenever a reader would index the same files differently.
+/// Raise this number when the stored layout changes, or when a reader would index the same files
+/// differently.
 constexpr const char* topic = "indexes-1";
 
 struct stat status_of(const fs::path& path) {
@@ -26,7 +27,7 @@ struct stat status_of(const fs::path& path) {
   return status;
 }
 
-// The time of the last change of status also catches a copy that keeps its modification time.
+// The stamp includes ctime, which also changes when a copy preserves the modification time.
 std::uint64_t stamp_of(const struct stat& status) {
   return fingerprint(fmt::format("{} {}.{} {}.{}", status.st_size, status.st_mtim.tv_sec,
                                  status.st_mtim.tv_nsec, status.st_ctim.tv_sec,

@@ -1,3 +1,7 @@
+// Listing a large data set takes a pass over all its folders or shards, so the result is cached. A
+// cached index is used only if every source still has the size and times that it had before it was
+// read. An index is not cached while a source is so fresh that a second change could leave the same
+// times, which would make a stale index look valid.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +15,7 @@
 
 namespace residua {
 
-/// Many short texts in one block of memory.
+/// Many short strings in one block of memory, which is compact and can be cached as raw bytes.
 struct TextList {
   std::string letters;
   std::vector<Index> ends;
@@ -61,34 +65,38 @@ struct Place {
 struct Sources {
   TextList paths = {};
   std::vector<std::uint64_t> stamps = {};
-  /// One changed so recently that a further change might leave the same stamp.
+  /// This is set if a source changed so recently that a further change might leave the same stamp.
   bool unsettled = false;
 
-  /// Call it before reading the file or folder.
+  /// Records the stamp of a file or folder. Call it before reading, so that a change during the
+  /// read is noticed.
   void watch(const std::filesystem::path& path);
-  /// For a file that only we write.
+  /// Records a file that only Residua writes, which may be fresh without making the index
+  /// unsettled.
   void watch_own(const std::filesystem::path& path);
   void append(const Sources& more);
   [[nodiscard]] bool unchanged() const;
 };
 
-/// What it takes a pass over a data set to learn.
+/// All that a pass over a data set learns.
 struct ImageIndex {
-  /// The images' files, or the shards that hold their bytes.
+  /// These are the images' own files, or the shards that hold them.
   TextList files = {};
-  /// Empty unless there are shards.
+  /// This is empty unless the images are in shards.
   std::vector<Place> places = {};
   std::vector<std::int32_t> labels = {};
-  /// By label.
+  /// The class names are indexed by label.
   TextList names = {};
   Sources sources = {};
 };
 
-/// The index kept under `key`, unless its sources have changed. Otherwise `build`'s, which is kept.
+/// Returns the index cached under `key` if its sources are unchanged. Otherwise calls `build`, and
+/// caches the result.
 [[nodiscard]] ImageIndex cached_index(const std::string& key,
                                       const std::function<ImageIndex()>& build);
 
-/// The part of a key that says which files are meant, wherever the current folder is.
+/// Returns the part of a cache key that identifies the files, independently of the working
+/// directory.
 [[nodiscard]] std::string key_for(const std::vector<std::filesystem::path>& paths);
 
 }  // namespace residua

@@ -61,7 +61,7 @@ Entries read_entries(std::string_view text, const ColumnChoice& choice) {
   while (const std::optional<TableRow> row = next_list_row(reader, columns.separator)) {
     const bool comment =
         row->cells.front().starts_with('#') && std::ranges::none_of(row->cells, looks_like_image);
-    // Files that were joined repeat their header.
+    // Lists that were concatenated repeat their header.
     if (row->line >= columns.first_line && !comment && row->cells != columns.header) {
       entries.add(*row, columns);
     }
@@ -71,7 +71,7 @@ Entries read_entries(std::string_view text, const ColumnChoice& choice) {
   return entries;
 }
 
-/// Where most of the first paths lead to files.
+/// Returns the candidate folder in which most of the first paths exist.
 fs::path find_image_folder(const fs::path& list, const TextList& paths) {
   const fs::path beside = list.parent_path();
   return std::ranges::max({beside, beside / list.stem(), beside / "images", fs::path()}, {},

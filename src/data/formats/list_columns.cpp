@@ -27,7 +27,7 @@ constexpr std::array split_headings{"split", "set", "subset", "partition", "data
 constexpr std::array group_headings{"patient",   "patientid", "subject",
                                     "subjectid", "group",     "groupid"};
 
-/// "Patient ID" and "patient_id" are one.
+/// Normalises a heading, so that "Patient ID" equals "patient_id".
 std::string folded(std::string_view heading) {
   std::string text = lowercase(heading);
   std::erase_if(text, [](char c) { return c == ' ' || c == '_' || c == '-' || c == '#'; });
@@ -92,7 +92,7 @@ std::size_t chosen_column(const ListColumns& columns, const std::string& choice,
                                           : suggest(choice, columns.header)));
 }
 
-/// The first column whose cells all pass the test.
+/// Returns the first column whose cells all pass the test.
 template <class Test>
 std::optional<std::size_t> column_of(std::span<const TableRow> rows, std::size_t width,
                                      const Test& test) {

@@ -14,9 +14,9 @@ struct ColumnChoice {
 /// How a list of paths and labels is laid out.
 struct ListColumns {
   char separator = ',';
-  /// Empty if there is none.
+  /// This is empty if the list has no header.
   std::vector<std::string> header;
-  /// Where the images begin, after titles and the header.
+  /// The images begin on this line, after any titles and the header.
   Index first_line = 0;
   std::size_t width = 0;
   std::size_t path = 0;
@@ -25,10 +25,11 @@ struct ListColumns {
   std::optional<std::size_t> group;
 };
 
-/// Works it out from the first rows. A data error gives the cause and the remedy, but no file.
+/// Infers the layout from the first rows. Its data errors name no file.
 [[nodiscard]] ListColumns find_columns(std::string_view text, const ColumnChoice& choice);
 
-/// The next row. Between blanks, a path that has blanks of its own is put together again.
+/// Returns the next row. If blanks separate the cells, a path with blanks of its own is joined
+/// again.
 [[nodiscard]] std::optional<TableRow> next_list_row(TableReader& reader, char separator);
 
 }  // namespace residua

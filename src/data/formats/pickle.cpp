@@ -1,3 +1,7 @@
+// A pickle is a program for a stack machine, and Python's own loader lets it call any function.
+// This machine only records a call as a value, and accepts only the globals that NumPy arrays and
+// bytes need, so a hostile file cannot run code. The opcodes have the names of Python's
+// pickletools.
 #include "data/formats/pickle.h"
 
 #include <algorithm>
@@ -15,7 +19,7 @@ using Kind = Value::Kind;
 
 [[noreturn]] void fail_malformed() { fail_data("the pickle is damaged, or is not CIFAR's"); }
 
-/// The stack machine of Python's pickletools, without the operations that act.
+/// Each load_ function, and use_memo(), returns false if the opcode is not one of its own.
 class PickleMachine {
  public:
   PickleMachine(std::string_view bytes, std::deque<Value>& values)
@@ -199,7 +203,7 @@ bool calls(const Value& value, std::string_view name) {
   return value.kind == Kind::call && item(value, 0).bytes == name;
 }
 
-/// Python 3 writes bytes for protocol 2 as the UTF-8 of their Latin-1 reading.
+/// Under protocol 2, Python 3 reads bytes as Latin-1 text and stores that as UTF-8. This undoes it.
 std::string from_latin1(std::string_view text) {
   std::string bytes;
   for (std::size_t i = 0; i < text.size(); ++i) {
@@ -241,7 +245,8 @@ std::string Pickle::as_string(const Value& value) {
 Pickle::Array Pickle::as_array(const Value& value) {
   const bool buffered = calls(value, "_frombuffer");
   if (!buffered && !calls(value, "_reconstruct")) fail_malformed();
-  // (bytes, type, shape, order), or (version, shape, type, in Fortran's order, bytes).
+  // _frombuffer takes (bytes, dtype, shape, order). The state after _reconstruct is (version,
+  // shape, dtype, is_fortran, bytes).
   const Value& parts = item(value, buffered ? 1 : 2);
   if (buffered ? item(parts, 3).bytes != "C" : item(parts, 3).integer != 0) {
     fail_data("an array in Fortran's order is not supported");

@@ -9,8 +9,8 @@
 
 namespace residua {
 
-/// A Python pickle of protocol 2 to 5 as inert data: nothing in it is ever called. It refers to
-/// the bytes that it was made from. Data errors give the cause alone.
+/// A Python pickle of protocol 2 to 5, parsed as inert data: nothing in it is ever called. It must
+/// not outlive the bytes that it was parsed from. Its data errors name no file.
 class Pickle {
  public:
   struct Value {
@@ -18,16 +18,16 @@ class Pickle {
 
     Kind kind = Kind::other;
     Index integer = 0;
-    /// Of bytes, of a text, or a global's name without its module.
+    /// This holds the contents of bytes or text, or a global's name without its module.
     std::string_view bytes = {};
-    /// A sequence's items; a dictionary's keys and values in turn; a call's callee, its arguments
-    /// and perhaps a state.
+    /// This holds a sequence's items, a dictionary's keys and values in turn, or a call's callee,
+    /// arguments and optional state.
     std::vector<Value*> items = {};
   };
 
   struct Array {
     std::vector<Index> shape;
-    /// As NumPy writes it, such as "u1".
+    /// This is NumPy's dtype code, such as "u1".
     std::string type;
     std::string bytes;
   };
@@ -36,12 +36,12 @@ class Pickle {
   Pickle(const Pickle&) = delete;
   Pickle& operator=(const Pickle&) = delete;
 
-  /// An entry of the outermost dictionary, or null.
+  /// Returns an entry of the outermost dictionary, or null.
   [[nodiscard]] const Value* find(std::string_view key) const;
 
   [[nodiscard]] static std::string as_string(const Value& value);
   [[nodiscard]] static Array as_array(const Value& value);
-  /// From a list or an array.
+  /// Accepts a list or a NumPy array.
   [[nodiscard]] static std::vector<Index> as_integers(const Value& value);
 
  private:

@@ -1,3 +1,7 @@
+// Indexing TFRecord shards needs each record's place and label, but not its image. So labels are
+// read from the two ends of a record, without checksums, and places come from DALI's index if there
+// is a valid one. A label only becomes a class once a record that bears it has passed its
+// checksums, so damage cannot invent a class.
 #include "data/formats/records.h"
 
 #include <algorithm>
@@ -13,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// N, for a name with "-of-N" in it, and what follows that.
+/// For a name that contains "-of-N", returns N and the text after it.
 std::optional<std::pair<Index, std::string_view>> shard_count_in(std::string_view name) {
   const std::size_t at = name.rfind("-of-");
   if (at == std::string_view::npos) return std::nullopt;
@@ -45,7 +49,8 @@ class LabelReader {
  private:
   static constexpr Index edge = 2048;
 
-  /// Reads only both ends. That is exact if all between them turns out to be the image.
+  /// Parses the record from its two ends alone, with stale bytes between them. The label is valid
+  /// only if the image turns out to cover all of those bytes.
   std::optional<Index> from_edges(Range payload) {
     if (std::ssize(sparse_) < payload.size()) sparse_.resize(payload.size());
     char* tail = &sparse_[payload.size() - edge];
@@ -90,7 +95,8 @@ void scan_shard(const fs::path& shard, const InputFile& file, const RecordOption
     index.labels.push_back(labels.label_at(place));
   };
   if (const auto places = places_from_dali(shard, file.size(), options, index.sources)) {
-    // A stale index can have the right total, but not also the right lengths. Damage spoils few.
+    // A stale index can add up to the file's size, but most of its lengths will be wrong. Damage to
+    // the shard makes only a few wrong.
     Index wrong = 0;
     for (const Place& place : *places) {
       const auto length = tfrecord::length_in(reader.view(place.offset, tfrecord::header_bytes));
@@ -104,8 +110,8 @@ void scan_shard(const fs::path& shard, const InputFile& file, const RecordOption
   tfrecord::walk(file, reader, add);
 }
 
-/// Reads two whole records of each label, so that damage cannot invent a class, and takes the
-/// classes' names from them if they agree.
+/// Verifies two whole records of each label, so that damage cannot invent a class. Takes the class
+/// names from those records if each pair agrees.
 void confirm_labels(ImageIndex& index, const ExampleKeys& keys) {
   constexpr std::size_t records_checked = 2;
   std::map<std::int32_t, std::vector<std::string>> seen;

@@ -6,14 +6,15 @@ namespace residua {
 
 struct RecordOptions {
   ExampleKeys keys = {};
-  /// Where DALI's index files are, beyond the usual places.
+  /// DALI's index files are looked for here, and then in idx_files folders near the shards.
   std::optional<std::filesystem::path> index_folder = {};
 };
 
-/// True for names such as train-00000-of-01024 and flowers.tfrecord.
+/// Recognises names such as train-00000-of-01024 and flowers.tfrecord.
 [[nodiscard]] bool is_record_file(std::string_view name);
 
-/// TFRecord files of tf.train.Example. Each record's checksums are checked whenever it is read.
+/// Opens TFRecord files of tf.train.Example. A record's checksums are verified whenever its image
+/// is read.
 [[nodiscard]] ImageSet read_records(const Paths& shards, const RecordOptions& options,
                                     const Notices& notices);
 

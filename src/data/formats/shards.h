@@ -4,7 +4,7 @@
 #include "data/image_set.h"
 #include "data/notices.h"
 
-// What formats that keep many images in a file have in common.
+// This is shared by the formats that keep many images in one file: TFRecord and WebDataset.
 namespace residua {
 
 using Paths = std::vector<std::filesystem::path>;
@@ -16,24 +16,24 @@ using Paths = std::vector<std::filesystem::path>;
 using ShardScan =
     std::function<void(const std::filesystem::path& shard, const InputFile& bytes, ImageIndex&)>;
 
-/// Scans the shards side by side, gzipped ones after unpacking them into the cache.
+/// Scans the shards in parallel. Gzipped ones are first unpacked into the cache.
 [[nodiscard]] ImageIndex index_shards(const Paths& shards, const ShardScan& scan,
                                       const Notices& notices);
 
-/// Takes the image out of its record's bytes, which are short if the file is. Its data error gives
-/// the cause alone.
+/// Extracts the image from its record's bytes, which are too few if the file is cut short. Its data
+/// errors name no file.
 using Unwrap = std::function<Bytes(Bytes record, const Place& place)>;
 
-/// A set that reads by the index, and has its labels, but has no classes yet. However many shards
-/// there are, it leaves the process half of its file descriptors.
+/// Returns a set that reads through the index. It has labels but no classes yet. However many
+/// shards there are, it leaves the process half of its file descriptors.
 [[nodiscard]] ImageSet open_shards(const Paths& shards, ImageIndex index, Unwrap unwrap);
 
-/// Serves small reads that move forward through a file from larger ones.
+/// Buffers a file, so that small reads that move forward through it need few system calls.
 class ReadAhead {
  public:
   explicit ReadAhead(const InputFile& file) : file_(&file) {}
 
-  /// Short at the file's end, and valid until the next call.
+  /// Returns a view that is valid until the next call, and is shorter at the file's end.
   [[nodiscard]] std::string_view view(Index offset, Index count);
 
  private:

@@ -8,7 +8,7 @@
 namespace residua {
 namespace {
 
-/// Also of the no-break spaces that come with text pasted from a page.
+/// Trims blanks, and also the no-break spaces that come with text pasted from a web page.
 std::string_view trim_all(std::string_view cell) {
   constexpr std::string_view no_break = "\xc2\xa0";
   cell = trim(cell);
@@ -53,7 +53,7 @@ std::string TableReader::take_quoted() {
     if (close == std::string_view::npos)
       fail_data(Subject{.line = line_}, "a quote is never closed.",
                 Remedy("Close it, or double a quote inside a cell."));
-    cell += rest_.substr(1, close);  // With the quote, in case it is one of a pair.
+    cell += rest_.substr(1, close);  // Keep the quote: it may be a doubled one.
     rest_.remove_prefix(close + 1);
   }
   cell.pop_back();

@@ -10,19 +10,20 @@
 namespace residua {
 
 struct TableRow {
-  /// Where it starts, from 1.
+  /// The row starts on this line, counted from 1.
   Index line = 0;
-  /// Trimmed, and without the empty ones at the end.
+  /// The cells are trimmed, and empty ones at the end are dropped.
   std::vector<std::string> cells;
 };
 
-/// Reads CSV as RFC 4180 has it, with any separator and any line ending. A blank as the separator
-/// stands for any run of blanks. It refers to `text`.
+/// Reads CSV as RFC 4180 defines it, but with any separator and any line ending. A blank as the
+/// separator stands for any run of blanks. The reader must not outlive `text`.
 class TableReader {
  public:
   TableReader(std::string_view text, char separator) : rest_(text), separator_(separator) {}
 
-  /// Passes over empty rows. A quote that never closes is a data error that begins with the line.
+  /// Returns the next row that is not empty. A quote that never closes is a data error that names
+  /// the line.
   [[nodiscard]] std::optional<TableRow> next();
 
  private:

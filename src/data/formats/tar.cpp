@@ -28,7 +28,7 @@ std::string_view field_in(std::string_view header, Range field) {
 
 std::string_view up_to_nul(std::string_view field) { return field.substr(0, field.find('\0')); }
 
-/// Octal, or base 256 if the first bit is set.
+/// Parses a numeric field, which is octal, or base 256 if its first byte is 0x80.
 std::optional<Index> number_in(std::string_view field) {
   Index value = 0;
   const bool binary = field.front() == '\x80';
@@ -45,7 +45,7 @@ struct Extension {
   std::optional<std::string> name;
   std::optional<Index> size;
 
-  /// Records of the form "LENGTH key=value\n".
+  /// Reads pax records, which have the form "LENGTH key=value\n".
   void read_pax(std::string_view text) {
     while (!text.empty()) {
       const std::size_t blank = text.find(' ');

@@ -8,7 +8,7 @@ namespace residua {
 
 struct TarMember {
   std::string name;
-  /// Of its contents, which reach past the end of a file that is cut short.
+  /// These locate the member's contents, which may reach past the end of a truncated archive.
   Index offset = 0;
   Index size = 0;
 };
@@ -16,8 +16,8 @@ struct TarMember {
 [[nodiscard]] bool is_tar_file(std::string_view name);
 [[nodiscard]] bool begins_with_tar_header(std::string_view bytes);
 
-/// Visits the regular files of a ustar, GNU or pax archive. Where a header is damaged, it tells
-/// `damaged` the offset and goes on at the next intact one.
+/// Visits the regular files of a ustar, GNU or pax archive. At a damaged header it calls `damaged`
+/// with the offset, and resumes at the next intact header.
 void walk_tar(const InputFile& file, const std::function<void(const TarMember&)>& visit,
               const std::function<void(Index offset)>& damaged);
 

@@ -24,7 +24,8 @@ Index count_in(const Json& value) {
   return std::clamp<Index>(count.value_or(plain), 0, Index{1} << 32);
 }
 
-/// Copying JSON recurses, so nothing here does.
+/// Returns a member, or null, by reference. Copying JSON recurses, so deep nesting could overflow
+/// the stack.
 const Json& member(const Json& object, const char* key) {
   static const Json absent;
   return object.contains(key) ? object.at(key) : absent;

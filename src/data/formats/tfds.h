@@ -2,7 +2,7 @@
 
 #include "data/formats/records.h"
 
-// A folder that TensorFlow Datasets has prepared.
+// These read a folder that TensorFlow Datasets (TFDS) has prepared.
 namespace residua {
 
 struct TfdsSplit {
@@ -22,7 +22,8 @@ struct TfdsInfo {
 [[nodiscard]] TfdsInfo parse_tfds_info(std::string_view info, std::string_view features,
                                        const std::string& origin);
 
-/// The folder with dataset_info.json: `path`, or the newest version up to three levels below it.
+/// Finds the folder with dataset_info.json: `path`, or the newest version up to three levels below
+/// it.
 [[nodiscard]] std::optional<std::filesystem::path> find_tfds(const std::filesystem::path& path);
 [[nodiscard]] TfdsInfo read_tfds_info(const std::filesystem::path& folder);
 [[nodiscard]] ImageSet read_tfds(const std::filesystem::path& folder, const TfdsInfo& info,

@@ -18,9 +18,9 @@ std::uint32_t masked_checksum(std::string_view bytes) {
   return std::rotr(crc32c(bytes), 15) + 0xa282ead8U;
 }
 
-/// With its framing, if a whole record of an allowed length starts at `offset`.
+/// Returns the length, framing included, if a whole record of an allowed length starts at `offset`.
 std::optional<Index> record_length(std::string_view header, Index offset, Index file_size) {
-  // Searching passes over most positions here, without a checksum.
+  // These cheap tests spare the search after damage a checksum at most positions.
   const auto claimed = number_at<std::uint64_t>(header);
   if (claimed > max_payload_bytes || number_at<std::uint32_t>(header, 8) == 0) return std::nullopt;
   const Index length = static_cast<Index>(claimed) + framing_bytes;
@@ -122,7 +122,7 @@ std::string_view field_bytes(std::string_view message, int number) {
   return field ? field->bytes : std::string_view();
 }
 
-/// Several numbers are not one label.
+/// Returns the number in an Int64List, packed or not, if the list holds exactly one.
 std::optional<Index> only_number(std::string_view feature) {
   std::string_view list = field_bytes(feature, FeatureProto::int64_list);
   auto field = protobuf::take_field(list);

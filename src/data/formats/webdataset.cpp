@@ -12,7 +12,7 @@
 namespace residua {
 namespace {
 
-// Lengths that stand for a sample which cannot be read.
+// No image is this short, so these values of Place::length say why a sample cannot be read.
 constexpr std::uint32_t header_damaged = 0;
 constexpr std::uint32_t image_missing = 1;
 constexpr std::uint32_t too_long = 2;
@@ -41,7 +41,8 @@ class SampleGatherer {
     if (!image) label_ = member;
   }
 
-  /// The damage is put down to this sample if it lacks a part, and else to the next.
+  /// Blames the damage on the current sample if that lacks its image or label, and otherwise on the
+  /// next.
   void note_damage(Index offset) {
     if (image_ && label_) finish();
     damage_ = damage_.value_or(offset);

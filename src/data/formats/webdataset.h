@@ -4,7 +4,7 @@
 
 namespace residua {
 
-/// Tar files in which an image and its label, as in 17.jpg and 17.cls, follow each other.
+/// Opens tar files in which an image and its label, as in 17.jpg and 17.cls, follow each other.
 [[nodiscard]] ImageSet read_webdataset(const Paths& shards, const Notices& notices);
 
 }  // namespace residua

@@ -1,4 +1,6 @@
-// Windows and OS/2 bitmaps: palettes, run lengths, and 16, 24 and 32 bits with any masks.
+// Decodes Windows and OS/2 bitmaps: palettes, run-length encoding, and 16, 24 and 32 bits with any
+// masks. Offsets count from the start of the file, whose 14-byte file header precedes the
+// BITMAPINFOHEADER, or OS/2's 12-byte BITMAPCOREHEADER.
 #include <algorithm>
 #include <bit>
 
@@ -53,7 +55,7 @@ class Bitmap {
   [[nodiscard]] Index row_bytes() const { return 4 * divide_up(width_ * bits_, 32); }
   [[nodiscard]] Index upright(Index row) const { return top_down_ ? row : height_ - 1 - row; }
 
-  /// The `position`-th palette index in bytes that start at `offset`.
+  /// Returns the `position`-th palette index in the bytes that start at `offset`.
   [[nodiscard]] std::uint8_t index_at(Index offset, Index position) const {
     const Index bit = position * bits_;
     if (offset + bit / 8 >= std::ssize(data_)) fail_cut_short();
@@ -107,7 +109,7 @@ class Bitmap {
 
   /// A palette of greys, which is how cameras and microscopes write grey, gives a grey image.
   [[nodiscard]] Image with_palette(const Image& indexes) const {
-    const Index declared = header_bytes_ >= 36 ? field<std::uint32_t>(46) : 0;
+    const Index declared = header_bytes_ >= 36 ? field<std::uint32_t>(46) : 0;  // biClrUsed
     const Index count = std::min(declared > 0 ? declared : 256, Index{1} << bits_);
     std::array<std::array<std::uint8_t, 3>, 256> palette{};
     bool grey = true;
@@ -127,7 +129,7 @@ class Bitmap {
   [[nodiscard]] Image unpack_colours(bool masked) const {
     using Masks = std::array<std::uint32_t, 3>;
     Masks channel_masks = bits_ == 16 ? Masks{0x7c00, 0x3e0, 0x1f} : Masks{0xff0000, 0xff00, 0xff};
-    if (masked) channel_masks = field<Masks>(54);
+    if (masked) channel_masks = field<Masks>(54);  // The masks follow a 40-byte header.
     if (std::ranges::count(channel_masks, 0U) > 0) fail_data("damaged BMP (a colour has no bits)");
     Image image = blank_image(height_, width_, 3);
     for (Index y = 0; y < height_; ++y) {

@@ -12,7 +12,7 @@ namespace residua {
 /// The stored values that become black and white.
 using IntensityRange = std::array<double, 2>;
 
-/// Maps a file's samples to eight bits, and remembers the largest.
+/// Maps a file's samples linearly to eight bits, and remembers the largest sample.
 class Levels {
  public:
   /// `natural` is the whole range of the samples' type.
@@ -33,16 +33,16 @@ class Levels {
   double peak_ = std::numeric_limits<double>::lowest();
 };
 
-/// For an image whose file has eight bits a sample.
+/// Applies an intensity range, if there is one, to an image whose file has eight bits a sample.
 inline Image stretched(Image image, const std::optional<IntensityRange>& wanted) {
   if (wanted) std::ranges::transform(image.pixels, image.pixels.begin(), Levels(wanted, {}));
   return image;
 }
 
 struct DecodeOptions {
-  /// Turn an image upright as its EXIF or TIFF orientation says.
+  /// If set, an image is turned upright as its EXIF or TIFF orientation says.
   bool exif = true;
-  /// By default, the whole range of the file's sample type; for floats, 0 to 1.
+  /// The default is the whole range of the file's sample type, or 0 to 1 for floats.
   std::optional<IntensityRange> intensity_range = {};
 };
 
@@ -50,8 +50,8 @@ enum class Encoding { jpeg, png, webp, bmp, tiff, other };
 
 [[nodiscard]] Encoding encoding_of(ByteView encoded);
 
-/// Recognises the format by content, and drops alpha. The data error that it throws gives the
-/// cause alone, for the caller to say where the bytes came from.
+/// Recognises the format by content, and drops alpha. Its data errors name no file, because only
+/// the caller knows where the bytes came from.
 [[nodiscard]] Image decode_image(ByteView encoded, const DecodeOptions& options = {});
 
 [[nodiscard]] Image decode_jpeg(ByteView encoded, const DecodeOptions& options);

@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-// It needs FILE declared.
+// jpeglib.h needs FILE declared.
 #include <jpeglib.h>
 
 #include "base/error.h"

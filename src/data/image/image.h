@@ -28,7 +28,7 @@ struct Image {
   Index width = 0;
   Index channels = 0;
   Bytes pixels;
-  /// Of a file with more than eight bits a sample: its largest value, as stored.
+  /// If the file has more than eight bits a sample, this is its largest value as stored.
   std::optional<double> deep_peak = {};
 
   [[nodiscard]] Canvas canvas() { return {height, width, channels, pixels.data()}; }
@@ -42,11 +42,11 @@ inline constexpr Index max_image_file_bytes = Index{1} << 30;
 
 /// Throws a data error for a size that is empty or past `max_image_pixels`.
 void check_image_size(Index height, Index width);
-/// A black image, whose size is checked before any memory is taken.
+/// Returns a black image. The size is checked before any memory is taken.
 [[nodiscard]] Image blank_image(Index height, Index width, Index channels);
 [[nodiscard]] Image copy_of(const Canvas& canvas);
 
-/// By the ITU-R 601 weights.
+/// Returns a pixel's luma by the ITU-R 601 weights, in 16-bit fixed point.
 constexpr int grey_of(const std::uint8_t* rgb) {
   return (rgb[0] * 19595 + rgb[1] * 38470 + rgb[2] * 7471 + 0x8000) >> 16;
 }

@@ -14,14 +14,15 @@
 namespace residua {
 namespace {
 
-// Unwinds through libjpeg's frames, which hold nothing that jpeg_destroy does not free.
+// The exception unwinds through libjpeg's frames, which hold nothing that jpeg_destroy does not
+// free.
 [[noreturn]] void throw_error(j_common_ptr decoder) {
   std::array<char, JMSG_LENGTH_MAX> message{};
   decoder->err->format_message(decoder, message.data());
   fail_data("damaged or unsupported JPEG ({})", message.data());
 }
 
-// For these libjpeg only warns, and makes up the missing pixels.
+// Turns two warnings into errors, because after them libjpeg makes up the missing pixels.
 void reject_lost_pixels(j_common_ptr decoder, int /*level*/) {
   const int code = decoder->err->msg_code;
   if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER) throw_error(decoder);
@@ -35,7 +36,7 @@ void limit_scans(j_common_ptr decoder) {
   }
 }
 
-/// JPEG stores inks inverted, after Adobe's example: 255 means none.
+/// JPEG stores CMYK inverted, following Adobe: 255 means no ink.
 Image cmyk_to_rgb(const Image& cmyk) {
   Image rgb = blank_image(cmyk.height, cmyk.width, 3);
   for (Index pixel = 0; pixel < cmyk.height * cmyk.width; ++pixel) {
@@ -47,7 +48,7 @@ Image cmyk_to_rgb(const Image& cmyk) {
   return rgb;
 }
 
-/// The pixels of an axis that a filter may touch.
+/// Returns the input pixels of an axis that the resampling filter may read.
 Range filter_support(const Extent& extent, Interpolation interpolation, Index size,
                      Index output_size) {
   const double step = std::max(extent.length / static_cast<double>(output_size), 1.0);
@@ -113,7 +114,7 @@ Image JpegReader::decode() {
 
 Image JpegReader::decode_part(Crop& crop, Index height, Index width) {
   State& state = *state_;
-  // Only these reductions have vectorised transforms.
+  // libjpeg-turbo scales by other factors too, but only these have vectorised inverse DCTs.
   while (state.scale_denom < 8 && crop.vertical.length >= static_cast<double>(2 * height) &&
          crop.horizontal.length >= static_cast<double>(2 * width)) {
     state.scale_denom *= 2;
@@ -126,7 +127,7 @@ Image JpegReader::decode_part(Crop& crop, Index height, Index width) {
   const Range rows = filter_support(crop.vertical, crop.interpolation, state.output_height, height);
   const Range columns =
       filter_support(crop.horizontal, crop.interpolation, state.output_width, width);
-  // At a cut, libjpeg lacks the neighbour that it interpolates colour from.
+  // At the edge of a crop, libjpeg lacks the neighbours that it upsamples chroma from.
   constexpr Index chroma_margin = 4;
   auto left = static_cast<JDIMENSION>(std::max<Index>(columns.begin - chroma_margin, 0));
   auto count = static_cast<JDIMENSION>(

@@ -7,7 +7,7 @@
 
 namespace residua {
 
-/// A JPEG whose header has been read, and which can be decoded once. It refers to `encoded`.
+/// A JPEG whose header has been read, and which can be decoded once. It must not outlive `encoded`.
 class JpegReader {
  public:
   JpegReader(ByteView encoded, const DecodeOptions& options);
@@ -15,17 +15,18 @@ class JpegReader {
   JpegReader& operator=(const JpegReader&) = delete;
   ~JpegReader();
 
-  // As stored, before the orientation.
+  // These give the size as stored, before the orientation is applied.
   [[nodiscard]] Index height() const;
   [[nodiscard]] Index width() const;
   [[nodiscard]] Orientation orientation() const { return orientation_; }
-  /// Grey or colour of eight bits, and not cut short as far as its end tells.
+  /// Tells whether the image is eight-bit, lossy, not CMYK, and has its end marker.
   [[nodiscard]] bool ordinary() const;
 
-  /// Upright.
+  /// Decodes the whole image, and turns it upright.
   [[nodiscard]] Image decode();
-  /// Of an ordinary one, the stored pixels that `crop` needs for a `height` x `width` result,
-  /// reduced by up to eight while they stay as large as that. `crop` then refers to them.
+  /// Decodes only the stored pixels that `crop` needs for a `height` x `width` result, scaled down
+  /// by 2, 4 or 8 if they stay at least that large. Updates `crop` to refer to the returned image.
+  /// The JPEG must be ordinary().
   [[nodiscard]] Image decode_part(Crop& crop, Index height, Index width);
 
  private:

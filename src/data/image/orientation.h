@@ -7,7 +7,7 @@
 
 namespace residua {
 
-/// What makes stored pixels upright: first the flips, then the exchange of the axes.
+/// The steps that make stored pixels upright: first the flips, then the transposition.
 struct Orientation {
   bool flip_vertical = false;
   bool flip_horizontal = false;
@@ -16,15 +16,16 @@ struct Orientation {
   [[nodiscard]] bool upright() const { return !flip_vertical && !flip_horizontal && !transpose; }
 };
 
-/// From the tag's value in EXIF and TIFF. One outside 1 to 8 means upright.
+/// Interprets the value of the orientation tag of EXIF and TIFF. A value outside 1 to 8 means
+/// upright.
 [[nodiscard]] Orientation orientation_numbered(Index number);
-/// From an EXIF block, with or without its "Exif" prefix. A damaged one means upright.
+/// Reads an EXIF block, with or without its "Exif" prefix. A damaged block means upright.
 [[nodiscard]] Orientation orientation_in(std::string_view exif);
 
 [[nodiscard]] Image oriented(Image image, Orientation orientation);
 
-/// A crop of the upright image as one of the `height` x `width` stored pixels. Its result lacks
-/// only the exchange of the axes.
+/// Converts a crop of the upright image to a crop of the `height` x `width` stored pixels. The
+/// resampled crop must still be transposed if the orientation says so.
 [[nodiscard]] Crop as_stored(Crop crop, Orientation orientation, Index height, Index width);
 
 }  // namespace residua

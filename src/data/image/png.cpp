@@ -9,7 +9,8 @@
 namespace residua {
 namespace {
 
-// Unwinds through libpng's frames, which hold nothing that png_destroy_read_struct does not free.
+// The exception unwinds through libpng's frames, which hold nothing that png_destroy_read_struct
+// does not free.
 [[noreturn]] void throw_error(png_structp /*decoder*/, png_const_charp message) {
   fail_data("damaged PNG ({})", message);
 }
@@ -32,7 +33,7 @@ struct Decoder {
   png_infop header = png_create_info_struct(state);
 };
 
-/// `image.pixels` holds big-endian pairs of bytes.
+/// Reduces the big-endian 16-bit samples in `image.pixels` to eight bits.
 void narrow_in_place(Image& image, const std::optional<IntensityRange>& range) {
   Levels levels(range, {0, 65535});
   Bytes& values = image.pixels;

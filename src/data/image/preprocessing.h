@@ -15,8 +15,8 @@ struct Preprocessing {
   PixelStatistics statistics;
   Interpolation interpolation = Interpolation::bilinear;
   DecodeOptions decoding = {};
-  /// An odd margin around that part is split as Transformers splits it, and not as torchvision
-  /// does.
+  /// If set, an odd margin around that part is halved by rounding down, as Transformers does.
+  /// torchvision rounds to even.
   bool crop_rounds_down = false;
 
   [[nodiscard]] Shape batch_shape(Index size) const { return {size, height, width, channels}; }

@@ -37,7 +37,7 @@ bool needs_no_filter(const Extent& extent, Index output_size) {
          extent.begin == std::floor(extent.begin);
 }
 
-/// The input for an output of an axis that needs no filter, or -1 for black.
+/// Returns the input pixel for an output of an axis that needs no filter, or -1 for black.
 Index source_of(const Extent& extent, Index size, Index output) {
   const Index position = output - extent.shift;
   if (position < 0 || position >= size) return -1;

@@ -7,15 +7,16 @@
 
 namespace residua {
 
-/// Scales a crop, which must lie in the image, to fill a canvas of the same channels. It follows
-/// Pillow, and therefore torchvision's and timm's published weights, to within a level.
+/// Scales a crop, which must lie in the image, to fill a canvas with the same channels. The result
+/// is within one level of Pillow's, on which torchvision's and timm's published weights were
+/// trained.
 void resample(const Image& image, const Crop& crop, const Canvas& canvas);
 
 [[nodiscard]] Image resample(const Image& image, const Crop& crop, Index height, Index width);
 
 /// For each output position of one axis, the inputs that it averages and their weights.
 struct AxisFilter {
-  /// All inputs that are used.
+  /// This range covers the inputs of all outputs.
   Range reach;
   /// Each output has this many weights, the unused ones zero.
   Index stride = 1;
@@ -23,8 +24,9 @@ struct AxisFilter {
   std::vector<float> weights = {};
 };
 
-/// Across and then down, rounding to bytes between the two as Pillow does. `reversed` says that the
-/// inputs of `down` fall as its outputs rise.
+/// This is the vectorised kernel of resample(). It filters across and then down, rounding to bytes
+/// between the passes as Pillow does. `reversed` says that the inputs of `down` fall as its outputs
+/// rise.
 void apply_filters(const Image& image, const AxisFilter& down, const AxisFilter& across,
                    bool reversed, const Canvas& canvas);
 

@@ -1,3 +1,7 @@
+// Applies a separable filter in one sweep. Input rows are filtered across, a band at a time, into a
+// ring, and each output row is filtered down from the ring. Outputs are made in the order in which
+// their inputs rise, and the ring holds one output's taps plus a band, so no row is overwritten
+// while it is still needed.
 #include <algorithm>
 #include <array>
 
@@ -7,7 +11,7 @@
 #define HWY_TARGET_INCLUDE "data/image/resample_kernel.cpp"
 #include <hwy/foreach_target.h>
 
-// It must follow foreach_target.h.
+// highway.h must follow foreach_target.h.
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -16,7 +20,7 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-/// Rows filtered across together, which share the loading of weights and hide each other's latency.
+/// This many rows are filtered across together, to share the loads of weights and hide latency.
 constexpr Index band = 4;
 /// Rows of floats have this much room past their ends, so that no loop needs a remainder.
 constexpr Index slack = 64;

@@ -80,7 +80,7 @@ class TiffFile {
   std::unique_ptr<TIFF, decltype(&TIFFClose)> file_{nullptr, TIFFClose};
 };
 
-/// Previews and masks are not pages.
+/// Refuses a file of several pages. Previews and masks do not count as pages.
 void refuse_further_pages(const TiffFile& file) {
   if (TIFFLastDirectory(file.get()) != 0) return;
   while (TIFFReadDirectory(file.get()) != 0) {
@@ -96,7 +96,7 @@ struct SampleType {
   Index bits;
   std::uint16_t format;
 
-  /// Other widths are packed, and only unsigned.
+  /// Samples of other widths are bit-packed, and are supported only as unsigned.
   [[nodiscard]] bool whole_bytes() const { return bits == 8 || bits == 16 || bits == 32; }
 
   [[nodiscard]] bool supported() const {
@@ -136,7 +136,7 @@ struct SampleType {
   }
 };
 
-/// Grey and RGB samples, in strips or tiles, interleaved or in planes.
+/// Reads grey and RGB samples, in strips or tiles, interleaved or in planes.
 class SampleReader {
  public:
   SampleReader(const TiffFile& file, SampleType type, Index samples, Canvas canvas, Levels& levels)
@@ -213,7 +213,7 @@ Image read_samples(const TiffFile& file, Image image, const DecodeOptions& optio
   return image;
 }
 
-/// Palettes, YCbCr, CMYK and Lab, which libtiff converts.
+/// Reads palettes, YCbCr, CMYK and Lab through libtiff's conversion to RGBA.
 Image read_converted(const TiffFile& file, Image image, std::uint16_t orientation) {
   std::vector<std::uint32_t> packed(image.height * image.width);
   // Asking for the file's own orientation leaves the rows as they are stored.
@@ -245,7 +245,8 @@ Image decode_tiff(ByteView encoded, const DecodeOptions& options) {
   const auto colours = file.field<std::uint16_t>(TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK);
   const auto orientation = file.field<std::uint16_t>(TIFFTAG_ORIENTATION, ORIENTATION_TOPLEFT);
   const bool plain = colours <= PHOTOMETRIC_RGB;
-  // Scientific writers call three bands "grey with extra samples".
+  // Three or more samples count as RGB, because scientific software tags three bands as "grey with
+  // extra samples".
   Image image =
       blank_image(file.field<std::uint32_t>(TIFFTAG_IMAGELENGTH),
                   file.field<std::uint32_t>(TIFFTAG_IMAGEWIDTH), plain && samples < 3 ? 1 : 3);

@@ -24,7 +24,8 @@ Image shrunk(const Image& image, Index side) {
                   std::llround(width * scale));
 }
 
-/// Files stay as they are where TensorFlow can read them, and where eight bits would lose depth.
+/// Returns the bytes to store for an image. Unless it is shrunk or stretched, a file is kept as it
+/// is if TensorFlow can read it or if encoding it again would lose bit depth.
 std::string packed_image(const StoredImage& stored, const PackOptions& options) {
   const Bytes* encoded = std::get_if<Bytes>(&stored);
   const Encoding encoding = encoded != nullptr ? encoding_of(*encoded) : Encoding::other;
@@ -73,7 +74,8 @@ Index shards_for(const ImageSet& set, const PackOptions& options) {
 PackedSplit pack_split(const ImageSet& set, const std::string& name, const PackOptions& options,
                        Paths& written) {
   PackedSplit packed{name, shards_for(set, options)};
-  // TensorFlow's readers shuffle only within a buffer.
+  // The training split is stored shuffled, because TensorFlow's readers shuffle only within a
+  // buffer.
   const std::vector<Index> order =
       name == "train" ? shuffled_order(set.size(), 0, 0) : std::vector<Index>();
   const auto sample_at = [&](Index position) { return order.empty() ? position : order[position]; };

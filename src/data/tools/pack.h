@@ -9,7 +9,7 @@ namespace residua {
 
 struct PackOptions {
   std::filesystem::path folder;
-  /// By default, as many as give about 128 MiB each.
+  /// By default there are enough shards for each to hold about 128 MiB.
   std::optional<Index> shards = {};
   /// Larger images are scaled until their shorter side is this long.
   std::optional<Index> shrink = {};

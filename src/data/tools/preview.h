@@ -5,7 +5,7 @@
 
 namespace residua {
 
-/// A batch's images in a grid, row by row. Small ones are enlarged without smoothing.
+/// Lays a batch's images out in a grid, row by row. Small ones are enlarged without smoothing.
 [[nodiscard]] Image contact_sheet(const Batch& batch);
 
 }  // namespace residua
