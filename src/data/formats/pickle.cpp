@@ -19,7 +19,8 @@ using Kind = Value::Kind;
 
 [[noreturn]] void fail_malformed() { fail_data("the pickle is damaged, or is not CIFAR's"); }
 
-/// Each load_ function, and use_memo(), returns false if the opcode is not one of its own.
+/// Runs a pickle's opcodes. Each load_ function, and use_memo(), returns false for an opcode that
+/// is not one of its own.
 class PickleMachine {
  public:
   PickleMachine(std::string_view bytes, std::deque<Value>& values)
@@ -166,9 +167,8 @@ class PickleMachine {
 
   bool load_object(char code) {
     if (code == 'R') return push({Kind::call, 0, {}, pop(2)});  // REDUCE
-
-    if (code == 'c') {  // GLOBAL
-      const std::string_view module = take_line();
+    if (code == 'c') {
+      const std::string_view module = take_line();  // GLOBAL has its two names as lines.
       return push_global(module, take_line());
     }
     if (code != '\x93') return false;  // STACK_GLOBAL
