@@ -1,3 +1,6 @@
+// A download grows in FILE.part and is renamed only once it is complete and checked, so a file
+// under its final name is always whole. It resumes with a Range request that is conditional on the
+// server's validator (If-Range), so parts of two versions are never joined.
 #include "base/download.h"
 
 #include <fcntl.h>
@@ -24,11 +27,14 @@ std::string header_of(const http::Reply& reply, const char* name) {
   return found == reply.headers.end() ? "" : found->second;
 }
 
-/// The file while it arrives, with the server's mark of its version in a second one beside it.
+/// The file while it arrives. A second file beside it holds the validator, which is the server's
+/// ETag or Last-Modified.
 class PartialFile {
  public:
   explicit PartialFile(const Download& wanted)
-      : wanted_(wanted), path_(wanted.file.string() + ".part"), mark_(path_.string() + ".version") {
+      : wanted_(wanted),
+        path_(wanted.file.string() + ".part"),
+        validator_file_(path_.string() + ".version") {
     file_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
     check(file_.id() >= 0);
   }
@@ -37,11 +43,12 @@ class PartialFile {
 
   http::Reply receive_rest() {
     std::vector<std::string> headers = wanted_.headers;
-    std::string mark;
-    std::ignore = data_error_from([&] { mark = as_text(read_file(mark_, 1024, ErrorKind::data)); });
-    if (size() > 0 && !mark.empty()) {
+    std::string validator;
+    std::ignore = data_error_from(
+        [&] { validator = as_text(read_file(validator_file_, 1024, ErrorKind::data)); });
+    if (size() > 0 && !validator.empty()) {
       headers.push_back(fmt::format("Range: bytes={}-", size()));
-      headers.push_back("If-Range: " + mark);
+      headers.push_back("If-Range: " + validator);
     }
     std::optional<Index> total;
     return http::get(wanted_.url, headers, [&](const http::Reply& reply, std::string_view bytes) {
@@ -74,7 +81,7 @@ class PartialFile {
 
   void discard() const {
     unlink(path_.c_str());
-    unlink(mark_.c_str());
+    unlink(validator_file_.c_str());
   }
 
  private:
@@ -85,13 +92,13 @@ class PartialFile {
     }
   }
 
-  /// Gives the whole length as far as it is known.
+  /// Prepares the file for the reply's body, and returns the total length as far as it is known.
   Index begin(const http::Reply& reply) {
     if (reply.status == 200) {
       restart();
       const std::string tag = header_of(reply, "etag");
       // A weak tag does not promise the same bytes.
-      write_file_atomically(mark_,
+      write_file_atomically(validator_file_,
                             {tag.starts_with('"') ? tag : header_of(reply, "last-modified")});
     } else if (!header_of(reply, "content-range").starts_with(fmt::format("bytes {}-", size()))) {
       discard();
@@ -104,7 +111,7 @@ class PartialFile {
 
   const Download& wanted_;
   fs::path path_;
-  fs::path mark_;
+  fs::path validator_file_;
   Descriptor file_;
 };
 
@@ -120,7 +127,7 @@ void download(const Download& wanted) {
   std::error_code ignored;
   if (fs::exists(wanted.file, ignored)) return;
   create_folder(wanted.file.parent_path());
-  // Where the file system has no locks, it goes on without.
+  // If the file system has no locks, the download goes ahead without one.
   const Descriptor lock(
       open((wanted.file.parent_path() / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
   flock(lock.id(), LOCK_EX);
@@ -128,7 +135,7 @@ void download(const Download& wanted) {
 
   PartialFile partial(wanted);
   http::Reply reply;
-  // It tries for as long as it gets further.
+  // Retry until two attempts have made no progress.
   for (Index furthest = partial.size(), setbacks = 0; setbacks < 2;) {
     reply = partial.receive_rest();
     const bool served = reply.status == 200 || reply.status == 206;
@@ -143,13 +150,13 @@ void download(const Download& wanted) {
   }
   if (partial.size() == 0) partial.discard();
   if (reply.status >= 400 && reply.status < 500 && reply.status != 429) {
-    fail_data("{}: the server answers {} for {}.", wanted.name, reply.status, wanted.url,
+    fail_data(in_file(wanted.name), "the server answers {} for {}.", reply.status, wanted.url,
               Remedy("Check the name{}.",
                      wanted.name.starts_with("hf:")
                          ? ", that the model has safetensors, and HF_TOKEN if it is private"
                          : ""));
   }
-  fail("{}: is not in the cache, and {} cannot be downloaded: {}.", wanted.name, wanted.url,
+  fail(in_file(wanted.name), "is not in the cache, and {} cannot be downloaded: {}.", wanted.url,
        reply.failure.empty() ? fmt::format("the server answers {}", reply.status) : reply.failure,
        Remedy("Run residua fetch {} on a node with a network.", wanted.name));
 }

@@ -18,13 +18,28 @@ Image ImageSet::load(Index image, const DecodeOptions& options) const {
   if (auto* pixels = std::get_if<Image>(&stored)) {
     return stretched(std::move(*pixels), options.intensity_range);
   }
-  return naming(image, [&] { return decode_image(std::get<Bytes>(stored), options); });
+  return with_image_name(image, [&] { return decode_image(std::get<Bytes>(stored), options); });
 }
 
 void ImageSet::throw_named(Index image, const Error& error) const {
   if (error.kind() != ErrorKind::data) throw Error(error);
   fail_data(in_file(name(image)), "{}.", error.what(),
             Remedy("Replace the image, or save it again as JPEG or PNG."));
+}
+
+void DamageLog::note(Index sample, const std::string& message) {
+  if (!samples_.insert(sample).second) return;
+  if (std::ssize(samples_) == set_size_) fail_data("{}", message);
+  if (std::ssize(samples_) > limit_) {
+    fail_data("{}", message, Remedy("Or raise --max-bad-images, now {}, to skip it.", limit_));
+  }
+  warn_("skipping " + message);
+}
+
+void DamageLog::check_total(Index count) const {
+  if (count <= limit_ && count < set_size_) return;
+  fail_data("{} of {} images could not be read.", count, set_size_,
+            Remedy("Find them with data check, or raise --max-bad-images, now {}.", limit_));
 }
 
 }  // namespace residua

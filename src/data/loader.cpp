@@ -1,3 +1,8 @@
+// The loader keeps a ring of BatchBuilders, and a WorkQueue fills them for the steps after the one
+// that was asked for. If the caller jumps to another step, the work ahead is cancelled.
+//
+// Work is started on at most ring_size - 1 builders. The remaining one holds the batch that was
+// returned last, which a device may still be uploading and which must not be overwritten.
 #include "data/loader.h"
 
 #include "base/error.h"
@@ -5,7 +10,6 @@
 #include "base/stopwatch.h"
 #include "base/work_queue.h"
 #include "data/batch_builder.h"
-#include "data/damage_log.h"
 
 namespace residua {
 
@@ -13,15 +17,16 @@ class Loader::Ring {
  public:
   Ring(const ImageSet& set, LoaderOptions options)
       : options_(std::move(options)),
-        images_(set.size()),
+        set_(set),
         renderer_{options_.preprocessing, options_.augmentation},
         cache_(set, renderer_, is_synthetic(set) ? 0 : options_.cache_bytes),
         damage_(set.size(), options_.max_bad_images, options_.warn),
         queue_(options_.decode_ahead ? thread_count() : std::clamp(thread_count(), 2, 8)) {
     require(batches_per_epoch() > 0, "a set fills a batch");
     if (is_synthetic(set)) {
-      synthetic_.emplace(set, options_.preprocessing.batch_shape(options_.sharding.batch_size),
-                         options_.sharding, options_.seed, training());
+      const Shape shape = options_.preprocessing.batch_shape(options_.sharding.batch_size);
+      synthetic_.assign(2, synthetic_batch(shape, 1, options_.seed + options_.sharding.rank));
+      for (Batch& batch : synthetic_) batch.same_pixels = true;
       return;
     }
     builders_.reserve(ring_size);
@@ -33,11 +38,11 @@ class Loader::Ring {
   }
 
   [[nodiscard]] Index batches_per_epoch() const {
-    return options_.sharding.batches_per_epoch(images_, training());
+    return options_.sharding.batches_per_epoch(set_.size(), training());
   }
 
   const Batch& load(Index step) {
-    if (synthetic_) return synthetic_->load(step);
+    if (!synthetic_.empty()) return load_synthetic(step);
     if (!ahead_.empty() && ahead_.front().step != step) {
       queue_.cancel_all();
       started_ -= std::ssize(ahead_);
@@ -76,8 +81,20 @@ class Loader::Ring {
 
   [[nodiscard]] bool training() const { return options_.augmentation.has_value(); }
 
-  /// A device decodes beside its running step, so only the time by which it outlasts that is a
-  /// wait.
+  /// Keeps the pixels but draws new labels, so that the loss cannot fall.
+  const Batch& load_synthetic(Index step) {
+    Batch& batch = synthetic_[started_++ % std::ssize(synthetic_)];
+    Random random(options_.seed + options_.sharding.rank, Purpose::synthetic, step + 1);
+    const Index first = options_.sharding.positions(step).begin;
+    for (Index slot = 0; slot < batch.shape.n; ++slot) {
+      batch.labels[slot] = static_cast<std::int32_t>(random.below(std::ssize(set_.classes)));
+      batch.weights[slot] = training() || first + slot < set_.size() ? 1 : 0;
+    }
+    return batch;
+  }
+
+  /// Accounts for a device's decoding. It runs beside the step, so only the time by which it
+  /// outlasts the step is a wait.
   void note_decoding(double seconds) {
     constexpr Index late_batches_to_warn_of = 20;
     const double waited = std::min(seconds, options_.device_idle_seconds());
@@ -93,8 +110,8 @@ class Loader::Ring {
   void start(Index step) {
     const Index epoch = step / batches_per_epoch();
     if (training() && epoch != ordered_epoch_) {
-      order_ = {};  // First, so that there are never two.
-      order_ = shuffled_order(images_, options_.seed, epoch);
+      order_ = {};  // Free the old order first, to halve the peak memory.
+      order_ = shuffled_order(set_.size(), options_.seed, epoch);
       ordered_epoch_ = epoch;
     }
     BatchBuilder* builder = &builders_[started_++ % ring_size];
@@ -106,21 +123,22 @@ class Loader::Ring {
   }
 
   LoaderOptions options_;
-  Index images_;
+  const ImageSet& set_;
   Renderer renderer_;
   ImageCache cache_;
   DamageLog damage_;
-  /// In place of the builders.
-  std::optional<SyntheticBatches> synthetic_;
+  /// A synthetic set has two batches here, used in turn, and no builders.
+  std::vector<Batch> synthetic_;
   std::vector<BatchBuilder> builders_;
   std::deque<Pending> ahead_;
   Index started_ = 0;
   Index ordered_epoch_ = -1;
   std::vector<Index> order_;
   double waited_seconds_ = 0;
-  /// How many in a row the device has had to wait for.
+  /// The device has had to wait for this many batches in a row.
   Index late_batches_ = 0;
-  /// Last, so that its threads end before what they work on.
+  /// The queue is declared last, so that its threads end before the members that they use are
+  /// destroyed.
   WorkQueue queue_;
 };
 

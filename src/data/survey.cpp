@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <variant>
 
 #include "base/error.h"
@@ -10,7 +11,7 @@
 namespace residua {
 namespace {
 
-/// Per channel, the mean of the pixels and of their squares, on a scale of 0 to 1.
+/// Each channel's mean of the pixels and of their squares, on a scale of 0 to 1.
 struct Moments {
   std::array<double, 3> mean{};
   std::array<double, 3> square{};
@@ -50,7 +51,7 @@ PixelStatistics pool(const std::vector<Reading>& readings, Moments Reading::* ki
       mean += (reading.*kind).mean[c] / count;
       square += (reading.*kind).square[c] / count;
     }
-    // At least one level, or a channel that never varies would be divided by zero.
+    // The deviation is at least one level, or a constant channel would be divided by zero.
     const double deviation = std::sqrt(std::max(square - mean * mean, 1.0 / (255 * 255)));
     statistics.mean[c] = std::round(mean * 1e4) / 1e4;
     statistics.deviation[c] = std::round(deviation * 1e4) / 1e4;
@@ -100,6 +101,48 @@ Survey survey_images(const ImageSet& set, const DecodeOptions& options) {
     survey.deep_brightest = std::max(survey.deep_brightest, reading.brightest);
   }
   return survey;
+}
+
+SplitCheck check_images(const ImageSet& set, const DecodeOptions& options, const Notices& notices) {
+  SplitCheck check{set.format, set.numbering, set.size()};
+  check.per_class.resize(set.classes.size());
+  std::map<Index, std::string> errors;
+  std::mutex mutex;
+  ProgressCounter progress(notices, "checking images", set.size());
+  parallel_parts(set.size(), [&](Index i) {
+    Image image;
+    const auto error = data_error_from([&] { image = set.load(i, options); });
+    const int brightest = image.deep_peak ? std::ranges::max(image.pixels) : 0;
+    progress.advance();
+    const std::scoped_lock lock(mutex);
+    if (error) {
+      errors[i] = *error;
+      return;
+    }
+    ++check.per_class[set.labels[i]];
+    check.grey += image.channels == 1 ? 1 : 0;
+    const auto [shorter, longer] = std::minmax(image.height, image.width);
+    if (check.shortest_side == 0 || shorter < check.shortest_side) check.shortest_side = shorter;
+    check.longest_side = std::max(check.longest_side, longer);
+    check.deep_peak = std::max(check.deep_peak, image.deep_peak);
+    check.deep_brightest = std::max(check.deep_brightest, brightest);
+  });
+  for (auto& [image, error] : errors) check.bad.push_back({set.name(image), std::move(error)});
+  return check;
+}
+
+std::optional<std::string> intensity_warning(const std::string& origin,
+                                             std::optional<double> deep_peak, int deep_brightest) {
+  constexpr int dim = 64;  // This is the brightest level of 14-bit data in a 16-bit file.
+  if (!deep_peak || *deep_peak <= 0 || deep_brightest > dim) return std::nullopt;
+  double white = *deep_peak;
+  for (const double full : {16383, 4095, 1023, 255}) {
+    if (*deep_peak > 1 && *deep_peak <= full) white = full;
+  }
+  return fmt::format(
+      "{}: values reach only {:g}, so the images come out nearly black. Add --intensity-range "
+      "0,{:g}.",
+      origin, *deep_peak, white);
 }
 
 }  // namespace residua

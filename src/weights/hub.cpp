@@ -1,12 +1,13 @@
 #include "weights/hub.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "data/fetch.h"
-#include "weights/foreign_models.h"
+#include "weights/model_card.h"
 
 namespace residua {
 namespace {
@@ -17,7 +18,7 @@ constexpr const char* weights_file = "model.safetensors";
 constexpr const char* config_file = "config.json";
 constexpr const char* processor_file = "preprocessor_config.json";
 
-/// They become folders' names and parts of a URL.
+/// Tells whether a part of a model's name is safe as a folder's name and in a URL.
 bool is_plain_word(std::string_view word) {
   const auto plain = [](unsigned char letter) {
     return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
@@ -29,6 +30,10 @@ std::string text_at(const fs::path& file) {
   return std::string(as_text(read_file(file, Index{64} << 20, ErrorKind::data)));
 }
 
+void check_json(const fs::path& file) {
+  if (!nlohmann::json::accept(text_at(file))) fail_data("it is not JSON");
+}
+
 }  // namespace
 
 fs::path fetch_hub_model(const std::string& name, const Notices& notices) {
@@ -38,8 +43,8 @@ fs::path fetch_hub_model(const std::string& name, const Notices& notices) {
   const std::vector<std::string_view> parts = split(repository, '/');
   if (parts.size() != 2 || !std::ranges::all_of(parts, is_plain_word) || !is_plain_word(revision)) {
     fail_usage(
-        "{}: expected hf:OWNER/NAME or hf:OWNER/NAME@REVISION, such as hf:timm/resnet50.a1_in1k.",
-        name);
+        in_file(name),
+        "expected hf:OWNER/NAME or hf:OWNER/NAME@REVISION, such as hf:timm/resnet50.a1_in1k.");
   }
   const fs::path folder = download_folder("hub") / repository / revision;
   std::string endpoint = variable("HF_ENDPOINT").value_or("https://huggingface.co");
@@ -47,7 +52,7 @@ fs::path fetch_hub_model(const std::string& name, const Notices& notices) {
   const auto fetch = [&](const char* file, decltype(Download::check) check) {
     std::error_code ignored;
     if (variable("HF_HUB_OFFLINE") == "1" && !fs::exists(folder / file, ignored)) {
-      fail("{}: is not in the cache, and HF_HUB_OFFLINE is set.", name,
+      fail(in_file(name), "is not in the cache, and HF_HUB_OFFLINE is set.",
            Remedy("Run residua fetch {} without it.", name));
     }
     Download wanted{name,
@@ -60,7 +65,6 @@ fs::path fetch_hub_model(const std::string& name, const Notices& notices) {
     download_showing_progress(std::move(wanted), notices);
     return folder / file;
   };
-  const auto check_json = [](const fs::path& file) { require_json(text_at(file)); };
   // A variant that we do not have is refused before its weights are downloaded.
   std::ignore = foreign_model(name, text_at(fetch(config_file, check_json)),
                               [&] { return text_at(fetch(processor_file, check_json)); });
@@ -77,7 +81,7 @@ SafetensorsFile open_weights(const std::string& given, const Notices& notices) {
   if (has_card(file)) return file;
   file.translate(torchvision_name, file.metadata());
   const fs::path folder = path.parent_path();
-  // Beside a file of another name, it would be some other model's.
+  // A config.json beside a file of another name would describe some other model.
   if (path.filename() == weights_file && fs::exists(folder / config_file, ignored)) {
     const ModelCard card = foreign_model(given, text_at(folder / config_file),
                                          [&] { return text_at(folder / processor_file); });

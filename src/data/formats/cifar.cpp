@@ -8,10 +8,9 @@
 #include "base/text.h"
 #include "data/classes.h"
 #include "data/formats/folders.h"
+#include "data/formats/gzip.h"
 #include "data/formats/pickle.h"
 #include "data/formats/tar.h"
-#include "data/formats/unpack.h"
-#include "data/formats/webdataset.h"
 
 namespace residua {
 namespace {
@@ -27,7 +26,8 @@ bool has(const CifarFiles& files, const std::string& name) {
 }
 
 std::vector<std::string> batches_of(const CifarFiles& files, bool training) {
-  // CIFAR-100's names are too common to go by alone.
+  // CIFAR-100 calls its files "train" and "test", which is too common to go by without a second
+  // sign.
   const bool hundred_python = has(files, "meta");
   const bool hundred_binary =
       has(files, "fine_label_names.txt") || (has(files, "train.bin") && has(files, "test.bin"));
@@ -46,7 +46,7 @@ std::vector<std::string> batches_of(const CifarFiles& files, bool training) {
 }
 
 struct Batches {
-  /// Each image is three planes.
+  /// Each image is stored as three planes: red, green and blue.
   std::string pixels;
   std::vector<std::int32_t> labels;
 
@@ -87,7 +87,8 @@ template <class Parse>
 void parse_file(const CifarFiles& files, const std::string& name, const Parse& parse) {
   const Bytes bytes = files.read(name);
   if (const auto error = data_error_from([&] { parse(as_text(bytes)); })) {
-    fail_data("{}/{}: {}.", files.origin, name, *error, Remedy("Copy or download it again."));
+    fail_data(in_file(files.origin + "/" + name), "{}.", *error,
+              Remedy("Copy or download it again."));
   }
 }
 

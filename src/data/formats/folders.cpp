@@ -10,14 +10,14 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "data/classes.h"
-#include "data/formats/image_index.h"
 
 namespace residua {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// Until `visit(name, is_folder)` returns false. std::filesystem would take far more memory.
+/// Calls `visit(name, is_folder)` for each entry until it returns false. It uses readdir because
+/// std::filesystem would take far more memory.
 template <class Visit>
 void for_each_entry(const fs::path& folder, const Visit& visit) {
   const std::unique_ptr<DIR, int (*)(DIR*)> open(opendir(folder.c_str()), closedir);
@@ -130,9 +130,9 @@ ImageSet read_class_folders(const fs::path& root, const Notices& notices) {
   ImageIndex index = cached_index("folders " + key_for({root}),
                                   [&] { return index_class_folders(root, notices); });
   if (index.labels.empty()) {
-    fail_data(in_file(root),
-              "found no data set. Expected a folder per class, as in train/cat/1.jpg, or TFRecord, "
-              "TFDS, WebDataset, CIFAR or IDX files, or a list of paths and labels.");
+    fail_data(in_file(root), "found no data set.",
+              Remedy("Expected a folder per class, as in train/cat/1.jpg, or TFRecord, TFDS, "
+                     "WebDataset, CIFAR or IDX files, or a list of paths and labels."));
   }
   ImageSet set{root.string(), "class folders", std::move(index.labels), index.names.strings()};
   attach_files(set, root, std::move(index.files));

@@ -12,7 +12,8 @@ class MaybeGzipReader {
  public:
   MaybeGzipReader(ByteView stored, std::string origin);
 
-  /// The next `count` bytes, or fewer at the end. Memory grows with what is there, not `count`.
+  /// Returns the next `count` bytes, or fewer at the end. Memory grows with the data that is really
+  /// there, so `count` may come from an untrusted header.
   [[nodiscard]] Bytes read(Index count);
 
  private:
@@ -25,5 +26,13 @@ class MaybeGzipReader {
   std::shared_ptr<Inflater> stream_;
   bool ended_ = false;
 };
+
+/// Returns the first kibibyte of a file, after gunzipping it if need be.
+[[nodiscard]] std::string first_bytes(const std::filesystem::path& file);
+
+/// Returns `file` itself unless it is gzipped. Then it returns a fresh, unpacked copy in the cache,
+/// or failing that in a temporary folder that is removed at exit. The copy of a damaged file ends
+/// in a byte that no reader takes for a record, so that the loss is reported.
+[[nodiscard]] std::filesystem::path unpacked(const std::filesystem::path& file);
 
 }  // namespace residua

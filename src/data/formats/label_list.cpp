@@ -16,18 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Numbers texts in the order in which they are met.
-struct Vocabulary {
-  std::int32_t number_of(const std::string& text) {
-    const auto [entry, added] = numbers.emplace(text, texts.size());
-    if (added) texts.push_back(text);
-    return entry->second;
-  }
-
-  std::map<std::string, std::int32_t> numbers;
-  std::vector<std::string> texts;
-};
-
 struct Entries {
   void add(const TableRow& row, const ListColumns& columns) {
     const auto cell = [&](std::size_t column, const char* what) -> const std::string& {
@@ -73,7 +61,7 @@ Entries read_entries(std::string_view text, const ColumnChoice& choice) {
   while (const std::optional<TableRow> row = next_list_row(reader, columns.separator)) {
     const bool comment =
         row->cells.front().starts_with('#') && std::ranges::none_of(row->cells, looks_like_image);
-    // Files that were joined repeat their header.
+    // Lists that were concatenated repeat their header.
     if (row->line >= columns.first_line && !comment && row->cells != columns.header) {
       entries.add(*row, columns);
     }
@@ -83,7 +71,7 @@ Entries read_entries(std::string_view text, const ColumnChoice& choice) {
   return entries;
 }
 
-/// Where most of the first paths lead to files.
+/// Returns the candidate folder in which most of the first paths exist.
 fs::path find_image_folder(const fs::path& list, const TextList& paths) {
   const fs::path beside = list.parent_path();
   return std::ranges::max({beside, beside / list.stem(), beside / "images", fs::path()}, {},
@@ -149,7 +137,7 @@ Splits parse_label_list(ByteView contents, const fs::path& file, const ListOptio
   }
   ImageSet whole{file.string(), "list", std::move(entries.labels)};
   whole.groups = std::move(entries.groups);
-  interpret_labels(whole, entries.label_texts.texts);
+  interpret_labels(whole, entries.label_texts.texts.strings());
   warn_of_look_alikes(whole, notices);
   warn_of_words_among_numbers(whole, notices);
   const fs::path folder =
@@ -161,10 +149,10 @@ Splits parse_label_list(ByteView contents, const fs::path& file, const ListOptio
     if (!error) return image;
     const bool accented =
         std::ranges::any_of(name(i), [](char letter) { return (letter & 0x80) != 0; });
-    fail_data("{}{}", *error,
-              accented ? " Its accents must be stored as in the file's name: macOS writes them "
-                         "decomposed (NFD), and most other systems composed (NFC)."
-                       : "");
+    if (!accented) fail_data("{}", *error);
+    fail_data("{}", *error,
+              Remedy("Its accents must be stored as in the file's name: macOS writes them "
+                     "decomposed (NFD), and most other systems composed (NFC)."));
   };
 
   Splits splits;

@@ -27,7 +27,7 @@ constexpr std::array split_headings{"split", "set", "subset", "partition", "data
 constexpr std::array group_headings{"patient",   "patientid", "subject",
                                     "subjectid", "group",     "groupid"};
 
-/// "Patient ID" and "patient_id" are one.
+/// Normalises a heading, so that "Patient ID" equals "patient_id".
 std::string folded(std::string_view heading) {
   std::string text = lowercase(heading);
   std::erase_if(text, [](char c) { return c == ' ' || c == '_' || c == '-' || c == '#'; });
@@ -86,12 +86,13 @@ std::size_t chosen_column(const ListColumns& columns, const std::string& choice,
     return *found;
   const Index number = parse_integer(choice).value_or(0);
   if (number >= 1 && std::cmp_less_equal(number, columns.width)) return number - 1;
-  fail_data("has no column \"{}\" for {}. {}", choice, flag,
-            columns.header.empty() ? "Without a header, give a column's number, from 1."
-                                   : suggest(choice, columns.header));
+  fail_data(
+      "has no column \"{}\" for {}.", choice, flag,
+      Remedy("{}", columns.header.empty() ? "Without a header, give a column's number, from 1."
+                                          : suggest(choice, columns.header)));
 }
 
-/// The first column whose cells all pass the test.
+/// Returns the first column whose cells all pass the test.
 template <class Test>
 std::optional<std::size_t> column_of(std::span<const TableRow> rows, std::size_t width,
                                      const Test& test) {

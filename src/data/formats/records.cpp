@@ -1,3 +1,7 @@
+// Indexing TFRecord shards needs each record's place and label, but not its image. So labels are
+// read from the two ends of a record, without checksums, and places come from DALI's index if there
+// is a valid one. A label only becomes a class once a record that bears it has passed its
+// checksums, so damage cannot invent a class.
 #include "data/formats/records.h"
 
 #include <algorithm>
@@ -7,14 +11,13 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "data/classes.h"
-#include "data/formats/tfrecord.h"
 
 namespace residua {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// N, for a name with "-of-N" in it, and what follows that.
+/// For a name that contains "-of-N", returns N and the text after it.
 std::optional<std::pair<Index, std::string_view>> shard_count_in(std::string_view name) {
   const std::size_t at = name.rfind("-of-");
   if (at == std::string_view::npos) return std::nullopt;
@@ -46,7 +49,8 @@ class LabelReader {
  private:
   static constexpr Index edge = 2048;
 
-  /// Reads only both ends. That is exact if all between them turns out to be the image.
+  /// Parses the record from its two ends alone, with stale bytes between them. The label is valid
+  /// only if the image turns out to cover all of those bytes.
   std::optional<Index> from_edges(Range payload) {
     if (std::ssize(sparse_) < payload.size()) sparse_.resize(payload.size());
     char* tail = &sparse_[payload.size() - edge];
@@ -91,7 +95,8 @@ void scan_shard(const fs::path& shard, const InputFile& file, const RecordOption
     index.labels.push_back(labels.label_at(place));
   };
   if (const auto places = places_from_dali(shard, file.size(), options, index.sources)) {
-    // A stale index can have the right total, but not also the right lengths. Damage spoils few.
+    // A stale index can add up to the file's size, but most of its lengths will be wrong. Damage to
+    // the shard makes only a few wrong.
     Index wrong = 0;
     for (const Place& place : *places) {
       const auto length = tfrecord::length_in(reader.view(place.offset, tfrecord::header_bytes));
@@ -105,14 +110,14 @@ void scan_shard(const fs::path& shard, const InputFile& file, const RecordOption
   tfrecord::walk(file, reader, add);
 }
 
-/// Reads two whole records of each label, so that damage cannot invent a class, and takes the
-/// classes' names from them if they agree.
+/// Verifies two whole records of each label, so that damage cannot invent a class. Takes the class
+/// names from those records if each pair agrees.
 void confirm_labels(ImageIndex& index, const ExampleKeys& keys) {
-  constexpr std::size_t witnesses = 2;
+  constexpr std::size_t records_checked = 2;
   std::map<std::int32_t, std::vector<std::string>> seen;
   for (std::size_t i = 0; i < index.labels.size(); ++i) {
     std::int32_t& label = index.labels[i];
-    if (label == no_label || seen[label].size() == witnesses) continue;
+    if (label == no_label || seen[label].size() == records_checked) continue;
     const Place& place = index.places[i];
     const auto damage = data_error_from([&] {
       const Bytes record = InputFile(index.files[place.shard]).read(place.offset, place.length);
@@ -176,8 +181,8 @@ ImageSet read_records(const Paths& shards, const RecordOptions& options, const N
     fail_data(in_file(set.origin), "holds no records.", Remedy("Check the path."));
   if (std::ranges::max(set.labels) == no_label) {
     std::ignore = set.read(0);
-    fail_data(in_file(set.origin), "no record has a label. Each needs one number under {}.",
-              join(keys.label, " or "));
+    fail_data(in_file(set.origin), "no record has a label.",
+              Remedy("Each needs one number under {}.", join(keys.label, " or ")));
   }
   set.format = "TFRecord";
   number_classes(set, Numbering::Basis::guess, std::move(names));

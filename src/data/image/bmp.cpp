@@ -1,4 +1,6 @@
-// Windows and OS/2 bitmaps: palettes, run lengths, and 16, 24 and 32 bits with any masks.
+// Decodes Windows and OS/2 bitmaps: palettes, run-length encoding, and 16, 24 and 32 bits with any
+// masks. Offsets count from the start of the file, whose 14-byte file header precedes the
+// BITMAPINFOHEADER, or OS/2's 12-byte BITMAPCOREHEADER.
 #include <algorithm>
 #include <bit>
 
@@ -17,11 +19,11 @@ class Bitmap {
  public:
   explicit Bitmap(std::string_view file) : file_(file), header_bytes_(field<std::uint32_t>(14)) {
     if (header_bytes_ < 12 || 14 + header_bytes_ > std::ssize(file)) fail_cut_short();
-    const Index height = oldest() ? field<std::uint16_t>(20) : field<std::int32_t>(22);
+    const Index height = has_core_header() ? field<std::uint16_t>(20) : field<std::int32_t>(22);
     top_down_ = height < 0;
     height_ = std::abs(height);
-    width_ = oldest() ? field<std::uint16_t>(18) : field<std::int32_t>(18);
-    bits_ = field<std::uint16_t>(oldest() ? 24 : 28);
+    width_ = has_core_header() ? field<std::uint16_t>(18) : field<std::int32_t>(18);
+    bits_ = field<std::uint16_t>(has_core_header() ? 24 : 28);
     if (header_bytes_ >= 20) compression_ = field<std::uint32_t>(30);
     check_image_size(height_, width_);
     data_ = file.substr(std::min<std::size_t>(field<std::uint32_t>(10), file.size()));
@@ -49,11 +51,11 @@ class Bitmap {
   [[nodiscard]] T field(Index offset) const {
     return number_at<T>(file_, offset);
   }
-  [[nodiscard]] bool oldest() const { return header_bytes_ == 12; }
+  [[nodiscard]] bool has_core_header() const { return header_bytes_ == 12; }
   [[nodiscard]] Index row_bytes() const { return 4 * divide_up(width_ * bits_, 32); }
   [[nodiscard]] Index upright(Index row) const { return top_down_ ? row : height_ - 1 - row; }
 
-  /// The `position`-th palette index in bytes that start at `offset`.
+  /// Returns the `position`-th palette index in the bytes that start at `offset`.
   [[nodiscard]] std::uint8_t index_at(Index offset, Index position) const {
     const Index bit = position * bits_;
     if (offset + bit / 8 >= std::ssize(data_)) fail_cut_short();
@@ -107,12 +109,12 @@ class Bitmap {
 
   /// A palette of greys, which is how cameras and microscopes write grey, gives a grey image.
   [[nodiscard]] Image with_palette(const Image& indexes) const {
-    const Index declared = header_bytes_ >= 36 ? field<std::uint32_t>(46) : 0;
+    const Index declared = header_bytes_ >= 36 ? field<std::uint32_t>(46) : 0;  // biClrUsed
     const Index count = std::min(declared > 0 ? declared : 256, Index{1} << bits_);
     std::array<std::array<std::uint8_t, 3>, 256> palette{};
     bool grey = true;
     for (Index i = 0; i < count; ++i) {
-      const Index entry = 14 + header_bytes_ + i * (oldest() ? 3 : 4);
+      const Index entry = 14 + header_bytes_ + i * (has_core_header() ? 3 : 4);
       for (Index c = 0; c < 3; ++c) palette[i][c] = field<std::uint8_t>(entry + 2 - c);
       grey = grey && palette[i][0] == palette[i][1] && palette[i][1] == palette[i][2];
     }
@@ -127,7 +129,7 @@ class Bitmap {
   [[nodiscard]] Image unpack_colours(bool masked) const {
     using Masks = std::array<std::uint32_t, 3>;
     Masks channel_masks = bits_ == 16 ? Masks{0x7c00, 0x3e0, 0x1f} : Masks{0xff0000, 0xff00, 0xff};
-    if (masked) channel_masks = field<Masks>(54);
+    if (masked) channel_masks = field<Masks>(54);  // The masks follow a 40-byte header.
     if (std::ranges::count(channel_masks, 0U) > 0) fail_data("damaged BMP (a colour has no bits)");
     Image image = blank_image(height_, width_, 3);
     for (Index y = 0; y < height_; ++y) {

@@ -14,14 +14,15 @@
 namespace residua {
 namespace {
 
-// Unwinds through libjpeg's frames, which hold nothing that jpeg_destroy does not free.
+// The exception unwinds through libjpeg's frames, which hold nothing that jpeg_destroy does not
+// free.
 [[noreturn]] void throw_error(j_common_ptr decoder) {
   std::array<char, JMSG_LENGTH_MAX> message{};
   decoder->err->format_message(decoder, message.data());
   fail_data("damaged or unsupported JPEG ({})", message.data());
 }
 
-// For these libjpeg only warns, and makes up the missing pixels.
+// Turns two warnings into errors, because after them libjpeg makes up the missing pixels.
 void reject_lost_pixels(j_common_ptr decoder, int /*level*/) {
   const int code = decoder->err->msg_code;
   if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER) throw_error(decoder);
@@ -35,11 +36,11 @@ void limit_scans(j_common_ptr decoder) {
   }
 }
 
-/// JPEG stores inks inverted, after Adobe's example: 255 means none.
-Image inks_to_rgb(const Image& inks) {
-  Image rgb = blank_image(inks.height, inks.width, 3);
-  for (Index pixel = 0; pixel < inks.height * inks.width; ++pixel) {
-    const std::uint8_t* ink = &inks.pixels[4 * pixel];
+/// JPEG stores CMYK inverted, following Adobe: 255 means no ink.
+Image cmyk_to_rgb(const Image& cmyk) {
+  Image rgb = blank_image(cmyk.height, cmyk.width, 3);
+  for (Index pixel = 0; pixel < cmyk.height * cmyk.width; ++pixel) {
+    const std::uint8_t* ink = &cmyk.pixels[4 * pixel];
     for (Index c = 0; c < 3; ++c) {
       rgb.pixels[3 * pixel + c] = static_cast<std::uint8_t>((ink[c] * ink[3] + 127) / 255);
     }
@@ -47,8 +48,9 @@ Image inks_to_rgb(const Image& inks) {
   return rgb;
 }
 
-/// The pixels of an axis that a filter may touch.
-Range reach_of(const Extent& extent, Interpolation interpolation, Index size, Index output_size) {
+/// Returns the input pixels of an axis that the resampling filter may read.
+Range filter_support(const Extent& extent, Interpolation interpolation, Index size,
+                     Index output_size) {
   const double step = std::max(extent.length / static_cast<double>(output_size), 1.0);
   const double margin = interpolation == Interpolation::bicubic ? 2 * step : step;
   return {std::max<Index>(static_cast<Index>(extent.begin - margin), 0),
@@ -112,7 +114,7 @@ Image JpegReader::decode() {
 
 Image JpegReader::decode_part(Crop& crop, Index height, Index width) {
   State& state = *state_;
-  // Only these reductions have vectorised transforms.
+  // libjpeg-turbo scales by other factors too, but only these have vectorised inverse DCTs.
   while (state.scale_denom < 8 && crop.vertical.length >= static_cast<double>(2 * height) &&
          crop.horizontal.length >= static_cast<double>(2 * width)) {
     state.scale_denom *= 2;
@@ -122,13 +124,14 @@ Image JpegReader::decode_part(Crop& crop, Index height, Index width) {
     }
   }
   jpeg_start_decompress(&state);
-  const Range rows = reach_of(crop.vertical, crop.interpolation, state.output_height, height);
-  const Range columns = reach_of(crop.horizontal, crop.interpolation, state.output_width, width);
-  // At a cut, libjpeg lacks the neighbour that it interpolates colour from.
-  constexpr Index spoilt = 4;
-  auto left = static_cast<JDIMENSION>(std::max<Index>(columns.begin - spoilt, 0));
-  auto count =
-      static_cast<JDIMENSION>(std::min<Index>(columns.end + spoilt, state.output_width) - left);
+  const Range rows = filter_support(crop.vertical, crop.interpolation, state.output_height, height);
+  const Range columns =
+      filter_support(crop.horizontal, crop.interpolation, state.output_width, width);
+  // At the edge of a crop, libjpeg lacks the neighbours that it upsamples chroma from.
+  constexpr Index chroma_margin = 4;
+  auto left = static_cast<JDIMENSION>(std::max<Index>(columns.begin - chroma_margin, 0));
+  auto count = static_cast<JDIMENSION>(
+      std::min<Index>(columns.end + chroma_margin, state.output_width) - left);
   jpeg_crop_scanline(&state, &left, &count);
   if (rows.begin > 0) jpeg_skip_scanlines(&state, static_cast<JDIMENSION>(rows.begin));
   crop.vertical.begin -= static_cast<double>(rows.begin);
@@ -146,7 +149,7 @@ Image JpegReader::read_rows(Index count) {
     if (read == 0) fail_data("damaged JPEG (rows are missing)");
     done += read;
   }
-  if (image.channels == 4) image = inks_to_rgb(image);
+  if (image.channels == 4) image = cmyk_to_rgb(image);
   return stretched(std::move(image), options_.intensity_range);
 }
 

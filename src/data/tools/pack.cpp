@@ -5,10 +5,8 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
-#include "data/damage_log.h"
 #include "data/formats/folders.h"
 #include "data/formats/records.h"
-#include "data/formats/tfrecord.h"
 #include "data/image/encode.h"
 #include "data/image/resample.h"
 #include "data/sampler.h"
@@ -26,7 +24,8 @@ Image shrunk(const Image& image, Index side) {
                   std::llround(width * scale));
 }
 
-/// Files stay as they are where TensorFlow can read them, and where eight bits would lose depth.
+/// Returns the bytes to store for an image. Unless it is shrunk or stretched, a file is kept as it
+/// is if TensorFlow can read it or if encoding it again would lose bit depth.
 std::string packed_image(const StoredImage& stored, const PackOptions& options) {
   const Bytes* encoded = std::get_if<Bytes>(&stored);
   const Encoding encoding = encoded != nullptr ? encoding_of(*encoded) : Encoding::other;
@@ -51,7 +50,8 @@ std::string packed_image(const StoredImage& stored, const PackOptions& options) 
 
 std::string packed_record(const ImageSet& set, Index sample, const PackOptions& options) {
   const StoredImage stored = set.read_labelled(sample);
-  const std::string image = set.naming(sample, [&] { return packed_image(stored, options); });
+  const std::string image =
+      set.with_image_name(sample, [&] { return packed_image(stored, options); });
   const Encoding encoding = encoding_of(as_byte_view(image));
   const char* lossless = encoding == Encoding::png ? "PNG" : "TIFF";
   const Index label = set.labels[sample];
@@ -74,7 +74,8 @@ Index shards_for(const ImageSet& set, const PackOptions& options) {
 PackedSplit pack_split(const ImageSet& set, const std::string& name, const PackOptions& options,
                        Paths& written) {
   PackedSplit packed{name, shards_for(set, options)};
-  // TensorFlow's readers shuffle only within a buffer.
+  // The training split is stored shuffled, because TensorFlow's readers shuffle only within a
+  // buffer.
   const std::vector<Index> order =
       name == "train" ? shuffled_order(set.size(), 0, 0) : std::vector<Index>();
   const auto sample_at = [&](Index position) { return order.empty() ? position : order[position]; };
