@@ -1,16 +1,18 @@
+// The JSON library and a few helpers, for .cpp files. A header includes base/json_fwd.h instead.
 #pragma once
 
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 
-namespace residua {
+#include "base/json_fwd.h"
 
-using Json = nlohmann::ordered_json;
+namespace residua {
 
 inline constexpr int schema_version = 1;
 
-/// A file's name need not be UTF-8, but JSON must be.
+/// Serializes with a final newline, and on one line if `indent` is -1. Bytes that are not UTF-8, as
+/// a file's name may hold, are replaced.
 [[nodiscard]] inline std::string text_of(const Json& json, int indent = 2) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
 }
@@ -20,7 +22,11 @@ template <class T>
   return value ? Json(*value) : Json();
 }
 
-/// Empty unless `object` has a number under `key`.
+[[nodiscard]] inline Json null_if_empty(const std::string& text) {
+  return text.empty() ? Json() : Json(text);
+}
+
+/// Returns the number under `key`, or nothing if the key is missing or holds something else.
 [[nodiscard]] inline std::optional<double> number_in(const Json& object, const char* key) {
   const auto found = object.find(key);
   if (found == object.end() || !found->is_number()) return std::nullopt;

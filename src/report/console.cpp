@@ -7,13 +7,12 @@
 #include "base/environment.h"
 #include "base/text.h"
 #include "report/rows.h"
-#include "report/summaries.h"
 
 namespace residua {
 namespace {
 
 void put(std::FILE* stream, std::string_view text) {
-  // A log that cannot be written must not cost the run.
+  // Errors are ignored, since a log that cannot be written is no reason to end a run.
   static_cast<void>(std::fwrite(text.data(), 1, text.size(), stream));
   static_cast<void>(std::fflush(stream));
 }
@@ -27,6 +26,20 @@ bool is_capable_terminal(std::FILE* stream) {
 std::size_t terminal_width(std::FILE* stream) {
   winsize size{};
   return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+std::string training_heading(const event::TrainingStarted& started) {
+  const std::string validation = started.val_images > 0
+                                     ? counted(started.val_images, "validation image")
+                                     : "no validation images (add some with --val-data)";
+  return run_heading(started.run) +
+         row("plan", fmt::format("{}, {}; {}, {}", counted(started.epochs, "epoch"),
+                                 counted(started.steps, "step"),
+                                 counted(started.train_images, "training image"), validation)) +
+         row("output", started.out.empty() ? "none" : started.out.string()) +
+         (started.steps_done > 0 ? row("resuming", fmt::format("after step {}", started.steps_done))
+                                 : "") +
+         "\n";
 }
 
 }  // namespace

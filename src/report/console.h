@@ -11,15 +11,15 @@ namespace residua {
 /// Shows events to a person: a progress bar on a terminal, and plain lines in a log.
 class Console {
  public:
-  /// Warnings go to standard error, whatever `stream` is. Ranks after the first say only what
-  /// concerns them alone.
+  /// Warnings go to standard error, whatever `stream` is. Ranks other than 0 print only the
+  /// warnings that concern them alone.
   explicit Console(std::FILE* stream, int rank = 0);
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
   ~Console() { erase_bar(); }
 
   void print(std::string_view text);
-  /// The console must outlive it.
+  /// The sink must not outlive the console.
   [[nodiscard]] EventSink sink();
 
  private:
@@ -40,7 +40,7 @@ class Console {
   event::TrainingStarted run_;
   Stopwatch since_start_;
   Stopwatch since_shown_;
-  /// The steps since progress was last shown.
+  /// These are sums over the steps since progress was last shown.
   struct {
     Index steps = 0;
     double loss = 0;

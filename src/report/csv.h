@@ -7,11 +7,8 @@
 
 namespace residua {
 
-/// Quoted as RFC 4180 asks. Text that a spreadsheet would take for a formula gets a ' before it.
-[[nodiscard]] std::string csv_cell(std::string_view text);
-
 [[nodiscard]] std::string predictions_csv(const std::vector<Prediction>& predictions);
-/// A row for each true class, and after its totals a column for each predicted one.
+/// Writes a row for each true class: its totals, and then a column for each predicted class.
 [[nodiscard]] std::string confusion_csv(const Confusion& confusion);
 
 }  // namespace residua

@@ -15,7 +15,7 @@ struct Report {
   std::string json;
 };
 
-/// `splits` are under "train" and "val".
+/// The keys of `splits` are "train" and "val".
 [[nodiscard]] Report check_report(const std::string& data, const std::vector<std::string>& classes,
                                   const std::map<std::string, SplitCheck>& splits,
                                   const std::vector<std::string>& warnings);

@@ -1,5 +1,6 @@
 #include "report/documents.h"
 
+#include "base/json.h"
 #include "base/machine.h"
 #include "base/version.h"
 
@@ -12,15 +13,35 @@ Json first_label_of(const std::optional<Numbering>& numbering) {
 Json placement_of(const std::vector<Placement>& placements) {
   Json list = Json::array();
   for (const Placement& place : placements) {
-    list.push_back(
-        {{"rank", list.size()},
-         {"host", place.host},
-         {"device_name", place.device},
-         {"device_uuid", place.device_identity.empty() ? Json() : Json(place.device_identity)},
-         {"cores", place.cores},
-         {"threads", place.threads}});
+    list.push_back({{"rank", list.size()},
+                    {"host", place.host},
+                    {"device_name", place.device},
+                    {"device_uuid", null_if_empty(place.device_identity)},
+                    {"cores", place.cores},
+                    {"threads", place.threads}});
   }
   return list;
+}
+
+Json validation_fields(const std::optional<Scores>& scores) {
+  return {{"val_top1", scores ? Json(scores->top1) : Json()},
+          {"val_top5", scores ? Json(scores->top5) : Json()},
+          {"val_loss", scores ? Json(scores->loss) : Json()},
+          {"val_images", scores ? scores->images : 0}};
+}
+
+Json confusion_fields(const Confusion& confusion) {
+  Json per_class;
+  Json matrix;
+  for (const Confusion::Tally& tally : confusion.per_class()) {
+    const auto label = static_cast<Index>(per_class.size());
+    per_class.push_back({{"label", confusion.classes[label]},
+                         {"images", tally.images},
+                         {"top1", tally.images > 0 ? Json(tally.top1()) : Json()}});
+    if (std::ssize(confusion.classes) <= Confusion::most_classes_shown)
+      matrix.push_back(confusion.row(label));
+  }
+  return {{"per_class", std::move(per_class)}, {"confusion_matrix", std::move(matrix)}};
 }
 
 double mebibytes(Index bytes) { return static_cast<double>(bytes) / (1 << 20); }

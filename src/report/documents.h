@@ -1,15 +1,18 @@
 #pragma once
 
-#include "base/json.h"
+#include "base/json_fwd.h"
 #include "engine/events.h"
 
-// What every JSON result begins with, for the files of this room that write one.
+// The parts that several JSON documents share.
 namespace residua {
 
 [[nodiscard]] Json first_label_of(const std::optional<Numbering>& numbering);
 [[nodiscard]] Json placement_of(const std::vector<Placement>& placements);
+[[nodiscard]] Json validation_fields(const std::optional<Scores>& scores);
+[[nodiscard]] Json confusion_fields(const Confusion& confusion);
 [[nodiscard]] double mebibytes(Index bytes);
 
+// These return the keys with which a command's result begins.
 [[nodiscard]] Json document(const char* command);
 [[nodiscard]] Json document(const char* command, const DeviceInfo& device,
                             std::optional<Precision> precision);

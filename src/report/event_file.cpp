@@ -1,4 +1,5 @@
-// The numbers are those of the fields in TensorFlow's event.proto and summary.proto.
+// An event file is a TFRecord file of Event messages. The field numbers here are those of
+// TensorFlow's event.proto and summary.proto.
 #include "report/event_file.h"
 
 #include <fmt/format.h>
@@ -20,13 +21,13 @@ using protobuf::integer;
 
 }  // namespace
 
-// TensorBoard reads the files in the order of their names.
+// The name begins with the time, because TensorBoard reads the files in the order of their names.
 EventFile::EventFile(const std::filesystem::path& folder, Index first_step)
     : file_(folder / fmt::format("events.out.tfevents.{:.3f}.{}.{}", seconds_since_1970(),
                                  host_name(), getpid())) {
   create_folder(folder);
   add(0, bytes(3, "brain.Event:2"));
-  add(first_step, bytes(7, integer(1, 1)));  // A SessionLog that says START.
+  add(first_step, bytes(7, integer(1, 1)));  // This is a SessionLog with the status START.
   flush();
 }
 
@@ -38,6 +39,7 @@ EventFile::~EventFile() {
 }
 
 void EventFile::add_scalar(Index step, std::string_view tag, double value) {
+  // The nesting is Event.summary, Summary.value, and then the tag and the simple_value.
   add(step, bytes(5, bytes(1, bytes(1, tag) + protobuf::real(2, static_cast<float>(value)))));
   if (since_flush_.seconds() > 10) flush();
 }
@@ -47,8 +49,9 @@ void EventFile::flush() {
   since_flush_.lap();
 }
 
-void EventFile::add(Index step, const std::string& what) {
-  unwritten_ += tfrecord::framed(protobuf::real(1, seconds_since_1970()) + integer(2, step) + what);
+void EventFile::add(Index step, const std::string& fields) {
+  unwritten_ +=
+      tfrecord::framed(protobuf::real(1, seconds_since_1970()) + integer(2, step) + fields);
 }
 
 }  // namespace residua

@@ -1,18 +1,10 @@
 #include "report/json.h"
 
-#include "base/files.h"
+#include "base/json.h"
 #include "report/documents.h"
-#include "report/tensorboard.h"
 
 namespace residua {
 namespace {
-
-Json validation_fields(const std::optional<Scores>& scores) {
-  return {{"val_top1", scores ? Json(scores->top1) : Json()},
-          {"val_top5", scores ? Json(scores->top5) : Json()},
-          {"val_loss", scores ? Json(scores->loss) : Json()},
-          {"val_images", scores ? scores->images : 0}};
-}
 
 Json cases_of(const std::vector<Check>& checks) {
   Json cases = Json::array();
@@ -29,53 +21,6 @@ Json energy_fields(const EnergyUse& energy) {
   Json throttling = Json::array();
   for (const auto& reasons : energy.throttling) throttling.push_back(or_null(reasons));
   return {{"joules_per_image", or_null(energy.joules_per_image)}, {"throttling", throttling}};
-}
-
-Json confusion_fields(const Confusion& confusion) {
-  Json per_class;
-  Json matrix;
-  for (const Confusion::Tally& tally : confusion.per_class()) {
-    const auto label = static_cast<Index>(per_class.size());
-    per_class.push_back({{"label", confusion.classes[label]},
-                         {"images", tally.images},
-                         {"top1", tally.images > 0 ? Json(tally.top1()) : Json()}});
-    if (std::ssize(confusion.classes) <= Confusion::most_classes_shown)
-      matrix.push_back(confusion.row(label));
-  }
-  return {{"per_class", std::move(per_class)}, {"confusion_matrix", std::move(matrix)}};
-}
-
-std::string confusion_text(const event::Scored& scored) {
-  Json json = document("eval");
-  json["step"] = scored.step;
-  json.update(validation_fields(scored.scores));
-  json.update(confusion_fields(*scored.confusion));
-  return text_of(json, -1);
-}
-
-std::string epoch_line(const event::EpochFinished& epoch) {
-  Json json{{"schema_version", schema_version},
-            {"epoch", epoch.epoch},
-            {"step", epoch.step},
-            {"train_loss", epoch.train_loss},
-            {"lr", epoch.learning_rate},
-            {"images_per_second", epoch.images_per_second},
-            {"input_wait_share", epoch.input_wait}};
-  if (epoch.accuracy)
-    json.update(Json{{"train_top1", epoch.accuracy->top1}, {"train_top5", epoch.accuracy->top5}});
-  json.update(validation_fields(epoch.validation));
-  return text_of(json, -1);
-}
-
-/// Later epochs will be trained again.
-void keep_first_lines(const std::filesystem::path& file, Index count) {
-  Bytes bytes;
-  std::ignore = data_error_from([&] { bytes = read_file(file, Index{1} << 30, ErrorKind::data); });
-  std::size_t end = 0;
-  for (; count > 0 && as_text(bytes).find('\n', end) != std::string_view::npos; --count) {
-    end = as_text(bytes).find('\n', end) + 1;
-  }
-  write_file_atomically(file, {as_text(bytes).substr(0, end)});
 }
 
 }  // namespace
@@ -253,24 +198,6 @@ std::string predict_json(const RunSummary& run, const std::vector<Prediction>& p
     json["predictions"].push_back(std::move(entry));
   }
   return text_of(json);
-}
-
-EventSink with_metrics_files(EventSink next) {
-  return [next = with_tensorboard(std::move(next)),
-          folder = std::make_shared<RunFolder>()](const Event& happened) {
-    const auto* scored = std::get_if<event::Scored>(&happened);
-    const auto* started = std::get_if<event::TrainingStarted>(&happened);
-    const auto* epoch = std::get_if<event::EpochFinished>(&happened);
-    if (started != nullptr && !started->out.empty()) {
-      folder->path = started->out;
-      keep_first_lines(folder->metrics(), started->epochs_done);
-    } else if (epoch != nullptr && !folder->path.empty()) {
-      append_to_file(folder->metrics(), epoch_line(*epoch));
-    } else if (scored != nullptr && scored->confusion != nullptr && !folder->path.empty()) {
-      write_file_atomically(folder->confusion(), {confusion_text(*scored)});
-    }
-    next(happened);
-  };
 }
 
 }  // namespace residua

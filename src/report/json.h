@@ -22,14 +22,11 @@ namespace residua {
 [[nodiscard]] std::string eval_json(const RunSummary& run, const Scores& scores,
                                     const Confusion& confusion);
 [[nodiscard]] std::string export_json(const RunSummary& run, const std::string& file);
-/// Each name with where it lies.
+/// `fetched` pairs the name of each download with its path.
 [[nodiscard]] std::string fetch_json(
     const std::vector<std::pair<std::string, std::filesystem::path>>& fetched);
 [[nodiscard]] std::string predict_json(const RunSummary& run,
                                        const std::vector<Prediction>& predictions,
                                        Index skipped_images);
-
-/// Passes events on, and writes the run's metrics.jsonl, confusion.json and TensorBoard events.
-[[nodiscard]] EventSink with_metrics_files(EventSink next);
 
 }  // namespace residua

@@ -1,7 +1,13 @@
 #include "report/output.h"
 
+#include <unistd.h>
+
+#include <algorithm>
+#include <thread>
+
 #include "base/error.h"
 #include "base/files.h"
+#include "base/signals.h"
 #include "comm/timeline.h"
 
 namespace residua {
@@ -25,12 +31,17 @@ void write_result(const std::string& file, const std::string& text) {
   }
 }
 
+void check_standard_output() {
+  if (std::ferror(stdout) != 0)
+    fail("cannot write to standard output.", Remedy("Check the free space."));
+}
+
 }  // namespace
 
-Output::Output(OutputSettings files, World& world, std::FILE* words)
+Output::Output(OutputSettings files, World& world, std::FILE* stream)
     : world_(world),
       files_(std::move(files)),
-      console_(files_.json == "-" || files_.csv == "-" ? stderr : words, world.rank()) {
+      console_(files_.json == "-" || files_.csv == "-" ? stderr : stream, world.rank()) {
   if (!files_.json.empty() && files_.json == files_.csv)
     fail_usage("--json and --csv both name {}.", files_.json, Remedy("Give each its own."));
   world.on_leader([&] {
@@ -54,8 +65,7 @@ void Output::finish(const std::string& summary, const std::string& json, const s
   write_result(files_.json, json);
   write_result(files_.csv, csv);
   if (!files_.trace.empty()) write_file_atomically(files_.trace, {trace});
-  if (std::ferror(stdout) != 0)
-    fail("cannot write to standard output.", Remedy("Check the free space."));
+  check_standard_output();
 }
 
 void refuse_overwriting(const std::string& file, const char* option,
@@ -70,6 +80,29 @@ void refuse_overwriting(const std::string& file, const char* option,
 int exit_code_for(Verdict verdict) {
   if (verdict == Verdict::pass) return 0;
   return verdict == Verdict::fail ? 4 : 5;
+}
+
+bool shows_frames_in_place() { return isatty(STDOUT_FILENO) != 0; }
+
+void show_frame(const std::string& lines) {
+  std::string frame = lines;
+  if (shows_frames_in_place()) {
+    // Writing over each line flickers less than clearing the screen.
+    frame = "\x1b[H";
+    for (const char letter : lines) frame += letter == '\n' ? "\x1b[K\n" : std::string(1, letter);
+    frame += "\x1b[J";
+  }
+  Console(stdout).print(frame);
+  check_standard_output();
+}
+
+bool sleep_until(const Stopwatch& clock, double seconds, const std::function<bool()>& over) {
+  while (stop_requests() == 0 && !(over && over())) {
+    const double left = seconds - clock.seconds();
+    if (left <= 0) return true;
+    std::this_thread::sleep_for(std::chrono::duration<double>(std::min(left, 0.05)));
+  }
+  return false;
 }
 
 }  // namespace residua

@@ -1,22 +1,26 @@
 #pragma once
 
+#include <functional>
+
 #include "backend/audit/check.h"
+#include "base/stopwatch.h"
 #include "comm/world.h"
 #include "config/settings.h"
 #include "report/console.h"
 
 namespace residua {
 
-/// Where a command's words and its JSON go. A file named `-` has standard output to itself.
+/// Sends a command's summary to the console, and its JSON, CSV and trace to their files. If the
+/// JSON's or the CSV's file is `-`, it has standard output and the console uses standard error.
 class Output {
  public:
-  /// Fails at once if the JSON could not be written later.
-  explicit Output(OutputSettings files, World& world = World::alone(), std::FILE* words = stdout);
+  /// Fails before any work is done if one of the files could not be written afterwards.
+  explicit Output(OutputSettings files, World& world = World::alone(), std::FILE* stream = stdout);
 
   [[nodiscard]] Console& console() { return console_; }
   /// Keeps a part of the result in the JSON file, in case the rest never comes.
   void save_so_far(const std::string& json) const;
-  /// Only rank 0 writes. With a trace it is collective.
+  /// Only rank 0 writes, but under --trace every rank must call this.
   void finish(const std::string& summary, const std::string& json, const std::string& csv = {});
 
  private:
@@ -25,10 +29,19 @@ class Output {
   Console console_;
 };
 
-/// A usage error if the file that `option` names is one of the command's inputs.
+/// Throws a usage error if the file that `option` names is one of the command's inputs.
 void refuse_overwriting(const std::string& file, const char* option,
                         const std::vector<std::filesystem::path>& inputs);
 
 [[nodiscard]] int exit_code_for(Verdict verdict);
+
+// The rest is for output that is refreshed until the user stops it, as by monitor --watch.
+[[nodiscard]] bool shows_frames_in_place();
+
+/// Draws over the previous frame on a terminal, and prints after that frame in a log.
+void show_frame(const std::string& lines);
+
+/// Sleeps until `clock` shows `seconds`. Returns false if a signal or `over` ended the wait early.
+bool sleep_until(const Stopwatch& clock, double seconds, const std::function<bool()>& over = {});
 
 }  // namespace residua

@@ -9,7 +9,7 @@ namespace residua {
 
 [[nodiscard]] std::string live_page();
 
-/// Of runs' folders and of JSON results.
+/// Draws runs' folders and JSON results. A source that has nothing to draw is a data error.
 [[nodiscard]] std::string report_page(const std::vector<std::filesystem::path>& sources);
 
 }  // namespace residua

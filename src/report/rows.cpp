@@ -14,6 +14,7 @@ std::string row(std::string_view label, std::string_view text) {
 }
 
 std::string text_table(const std::vector<Cells>& rows, std::string_view sides) {
+  // The width counts UTF-8 characters, by leaving out the continuation bytes.
   const auto width_of = [](const std::string& text) {
     return std::ranges::count_if(text, [](unsigned char c) { return (c & 0xc0U) != 0x80; });
   };
@@ -55,23 +56,6 @@ std::string format_speed(double images_per_second, Index ranks) {
                      format_rate(images_per_second / static_cast<double>(ranks)));
 }
 
-std::string energy_rows(const EnergyUse& energy, const DeviceInfo& device) {
-  std::string text;
-  if (energy.joules_per_image) {
-    text =
-        row("energy", fmt::format("{} J an image, in the {}", format_rate(*energy.joules_per_image),
-                                  device.identity.empty() ? "processor packages" : "GPUs"));
-  }
-  for (std::size_t rank = 0; rank < energy.throttling.size(); ++rank) {
-    if (!energy.throttling[rank]) continue;
-    for (const auto& [reason, share] : energy.throttling[rank].value()) {
-      text += row("throttled",
-                  fmt::format("rank {}: {} for {:.0f}% of the time", rank, reason, 100 * share));
-    }
-  }
-  return text;
-}
-
 std::string skipped_row(Index images) {
   return images > 0 ? row("skipped", counted(images, "damaged image")) : "";
 }
@@ -87,6 +71,46 @@ std::string data_row(const std::optional<DataSummary>& data) {
   if (!data) return row("data", "synthetic");
   return row("data",
              fmt::format("{} ({})", data->origin, describe_format(data->format, data->numbering)));
+}
+
+std::string device_row(const DeviceInfo& device, std::optional<Precision> precision,
+                       bool automatic) {
+  std::string text =
+      fmt::format("{}, {}, {}, {}{}", device.kind, device.name, counted(device.threads, "thread"),
+                  precision ? name_of(*precision) : "every precision", automatic ? " (auto)" : "");
+  for (const auto& [library, version] : device.libraries) {
+    text += fmt::format("; {} {}", library, version);
+  }
+  return row("device", text);
+}
+
+std::string placement_table(const std::vector<Placement>& placements) {
+  if (placements.empty()) return "";
+  std::string table = row("ranks", fmt::format("{:>4}  {:<16} {:<12} {:>7}  {}", "rank", "host",
+                                               "cores", "threads", "device"));
+  Index rank = 0;
+  for (const Placement& place : placements) {
+    table += row("", fmt::format("{:>4}  {:<16} {:<12} {:>7}  {}", rank++, place.host, place.cores,
+                                 place.threads, trim(place.device + " " + place.device_identity)));
+  }
+  return table;
+}
+
+std::string run_heading(const RunSummary& run) {
+  return row("model", fmt::format("{}, {} parameters, {} classes, batches of {} images of {}",
+                                  run.model, format_count(run.parameters), run.classes, run.batch.n,
+                                  describe_image_shape(run.batch))) +
+         (run.new_head ? row("head", fmt::format("new, for {} classes", run.classes)) : "") +
+         (run.trained_parameters
+              ? row("frozen",
+                    fmt::format("all but {}", counted(*run.trained_parameters, "parameter")))
+              : "") +
+         (run.global_batch_size > run.batch.n
+              ? row("batch", fmt::format("{} over {}", counted(run.global_batch_size, "image"),
+                                         counted(run.ranks, "rank")))
+              : "") +
+         device_row(run.device, run.precision, run.auto_precision) +
+         placement_table(run.placements) + data_row(run.data);
 }
 
 }  // namespace residua

@@ -1,32 +1,39 @@
+// The pieces of which text for people is made. Rows and tables are whole lines, with any control
+// characters spelt out so that a file's or a class's name cannot steer the terminal.
 #pragma once
 
 #include <string>
 
 #include "engine/events.h"
 
-// The pieces that summaries for people are made of.
 namespace residua {
 
-/// A whole line, with control characters spelt out.
+/// Returns a line with `label` in the left margin and `text` beside it.
 [[nodiscard]] std::string row(std::string_view label, std::string_view text);
-using Cells = std::vector<std::string>;
 
-/// Lines of columns, with control characters spelt out. `sides` has < or > for each column. One
-/// that holds only "-" under its heading is left out.
+using Cells = std::vector<std::string>;
+/// Aligns each column to the left or the right, as its < or > in `sides` says. The first row holds
+/// the headings, and a column with only "-" under its heading is left out.
 [[nodiscard]] std::string text_table(const std::vector<Cells>& rows, std::string_view sides);
-/// "1 image", "1,024 images".
+
+/// Returns text such as "1 image" or "1,024 images".
 [[nodiscard]] std::string counted(Index count, std::string_view noun);
-/// Three significant digits or more.
+/// Keeps three significant digits or more.
 [[nodiscard]] std::string format_rate(double per_second);
-/// In all, and for several ranks also each.
+/// Gives the total speed, and for several ranks the speed per device too.
 [[nodiscard]] std::string format_speed(double images_per_second, Index ranks);
-/// Empty if the devices tell neither their energy nor any throttling.
-[[nodiscard]] std::string energy_rows(const EnergyUse& energy, const DeviceInfo& device);
-/// Empty for none.
-[[nodiscard]] std::string skipped_row(Index images);
-/// The format, and how its labels count.
+/// Names a data set's format, and its first label unless the format fixes that.
 [[nodiscard]] std::string describe_format(const std::string& format,
                                           const std::optional<Numbering>& numbering);
+
+/// Returns nothing if no image was skipped.
+[[nodiscard]] std::string skipped_row(Index images);
 [[nodiscard]] std::string data_row(const std::optional<DataSummary>& data);
+/// `automatic` says that the device chose the precision.
+[[nodiscard]] std::string device_row(const DeviceInfo& device, std::optional<Precision> precision,
+                                     bool automatic = false);
+[[nodiscard]] std::string placement_table(const std::vector<Placement>& placements);
+/// Returns the rows with which a command opens: the model, the device, the ranks and the data.
+[[nodiscard]] std::string run_heading(const RunSummary& run);
 
 }  // namespace residua

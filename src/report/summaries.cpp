@@ -11,17 +11,6 @@
 namespace residua {
 namespace {
 
-std::string device_row(const DeviceInfo& device, std::optional<Precision> precision,
-                       bool automatic = false) {
-  std::string text =
-      fmt::format("{}, {}, {}, {}{}", device.kind, device.name, counted(device.threads, "thread"),
-                  precision ? name_of(*precision) : "every precision", automatic ? " (auto)" : "");
-  for (const auto& [library, version] : device.libraries) {
-    text += fmt::format("; {} {}", library, version);
-  }
-  return row("device", text);
-}
-
 std::string verdict_rows(const std::vector<Check>& checks) {
   std::string text;
   for (const Check& check : checks) {
@@ -34,16 +23,22 @@ std::string verdict_rows(const std::vector<Check>& checks) {
                                     std::ranges::count_if(checks, &Check::passed), checks.size()));
 }
 
-std::string placement_table(const std::vector<Placement>& placements) {
-  if (placements.empty()) return "";
-  std::string table = row("ranks", fmt::format("{:>4}  {:<16} {:<12} {:>7}  {}", "rank", "host",
-                                               "cores", "threads", "device"));
-  Index rank = 0;
-  for (const Placement& place : placements) {
-    table += row("", fmt::format("{:>4}  {:<16} {:<12} {:>7}  {}", rank++, place.host, place.cores,
-                                 place.threads, trim(place.device + " " + place.device_identity)));
+/// Returns nothing if the devices reported neither their energy nor any throttling.
+std::string energy_rows(const EnergyUse& energy, const DeviceInfo& device) {
+  std::string text;
+  if (energy.joules_per_image) {
+    text =
+        row("energy", fmt::format("{} J an image, in the {}", format_rate(*energy.joules_per_image),
+                                  device.identity.empty() ? "processor packages" : "GPUs"));
   }
-  return table;
+  for (std::size_t rank = 0; rank < energy.throttling.size(); ++rank) {
+    if (!energy.throttling[rank]) continue;
+    for (const auto& [reason, share] : energy.throttling[rank].value()) {
+      text += row("throttled",
+                  fmt::format("rank {}: {} for {:.0f}% of the time", rank, reason, 100 * share));
+    }
+  }
+  return text;
 }
 
 std::string rank_times_table(const BenchOutcome& outcome) {
@@ -73,37 +68,6 @@ std::string profile_table(const std::vector<ProfileRow>& rows) {
 
 }  // namespace
 
-std::string run_heading(const RunSummary& run) {
-  return row("model", fmt::format("{}, {} parameters, {} classes, batches of {} images of {}",
-                                  run.model, format_count(run.parameters), run.classes, run.batch.n,
-                                  describe_image_shape(run.batch))) +
-         (run.new_head ? row("head", fmt::format("new, for {} classes", run.classes)) : "") +
-         (run.trained_parameters
-              ? row("frozen",
-                    fmt::format("all but {}", counted(*run.trained_parameters, "parameter")))
-              : "") +
-         (run.global_batch_size > run.batch.n
-              ? row("batch", fmt::format("{} over {}", counted(run.global_batch_size, "image"),
-                                         counted(run.ranks, "rank")))
-              : "") +
-         device_row(run.device, run.precision, run.auto_precision) +
-         placement_table(run.placements) + data_row(run.data);
-}
-
-std::string training_heading(const event::TrainingStarted& started) {
-  const std::string validation = started.val_images > 0
-                                     ? counted(started.val_images, "validation image")
-                                     : "no validation images (add some with --val-data)";
-  return run_heading(started.run) +
-         row("plan", fmt::format("{}, {}; {}, {}", counted(started.epochs, "epoch"),
-                                 counted(started.steps, "step"),
-                                 counted(started.train_images, "training image"), validation)) +
-         row("output", started.out.empty() ? "none" : started.out.string()) +
-         (started.steps_done > 0 ? row("resuming", fmt::format("after step {}", started.steps_done))
-                                 : "") +
-         "\n";
-}
-
 std::string training_summary(const TrainingOutcome& outcome) {
   if (!outcome.finished && !outcome.saved)
     return "\n" + row("stopped", fmt::format("at step {}", outcome.progress.step));
@@ -121,7 +85,7 @@ std::string training_summary(const TrainingOutcome& outcome) {
                       format_speed(outcome.images_per_second(), outcome.run.ranks),
                       100 * outcome.input_wait()));
   if (std::optional<Scores> scores = outcome.progress.last_epoch.validation) {
-    scores->skipped_images = 0;
+    scores->skipped_images = 0;  // The row below counts those of the whole run.
     text += eval_summary(*scores);
   }
   if (outcome.target_accuracy) {

@@ -12,9 +12,6 @@
 // What each command says to a person, as whole lines.
 namespace residua {
 
-[[nodiscard]] std::string run_heading(const RunSummary& run);
-[[nodiscard]] std::string training_heading(const event::TrainingStarted& started);
-
 [[nodiscard]] std::string training_summary(const TrainingOutcome& outcome);
 [[nodiscard]] std::string bench_summary(const BenchOutcome& outcome);
 [[nodiscard]] std::string step_plan_summary(const StepPlan& plan, bool precision_given);
@@ -22,7 +19,7 @@ namespace residua {
 [[nodiscard]] std::string allreduce_summary(const AllReduceOutcome& outcome);
 [[nodiscard]] std::string verify_summary(const VerifyOutcome& outcome);
 [[nodiscard]] std::string eval_summary(const Scores& scores);
-/// The whole matrix if it is small, and else the classes that fared worst.
+/// Shows the whole matrix if it is small, and otherwise the classes that fared worst.
 [[nodiscard]] std::string confusion_summary(const Confusion& confusion);
 [[nodiscard]] std::string predict_summary(const std::vector<Prediction>& predictions);
 

@@ -76,7 +76,7 @@ CpuReading CpuSensors::read(Detail detail) {
   return cpu;
 }
 
-// Since Linux 5.10 only root may read these, unless the site has opened them.
+// Since Linux 5.10 only root may read RAPL's energy counters, unless the site has opened them.
 void CpuSensors::read_energy(CpuReading& cpu) {
   double microjoules = 0;
   for (EnergyCounter& counter : energy_counters_) {
@@ -84,7 +84,7 @@ void CpuSensors::read_energy(CpuReading& cpu) {
     if (!now) return;
     const double used = *now - std::exchange(counter.microjoules, now).value_or(*now);
     microjoules += used;
-    if (used < 0)
+    if (used < 0)  // The counter has wrapped around.
       microjoules += number_from(counter.folder / "max_energy_range_uj").value_or(-used);
   }
   if (energy_counters_.empty()) return;
@@ -95,7 +95,7 @@ void CpuSensors::read_energy(CpuReading& cpu) {
 
 void CpuSensors::read_load(CpuReading& cpu) {
   std::ifstream stat(root_ / "proc/stat");
-  // User, nice, system, idle, waiting for a disk, two kinds of interrupt, and stolen.
+  // The columns are user, nice, system, idle, iowait, irq, softirq and steal.
   std::array<double, 8> ticks{};
   for (std::string line; std::getline(stat, line) && line.starts_with("cpu");) {
     if (!line.starts_with("cpu ")) {

@@ -7,10 +7,10 @@
 
 namespace residua {
 
-/// Where /proc and /sys are: RESIDUA_SYSTEM_ROOT, or else "/".
+/// Returns the folder that holds proc/ and sys/: RESIDUA_SYSTEM_ROOT, or else "/".
 [[nodiscard]] std::filesystem::path system_root();
 
-/// The host's processors and memory, from the kernel.
+/// Reads the host's processors and memory from /proc and /sys.
 class CpuSensors {
  public:
   explicit CpuSensors(std::filesystem::path root = system_root());
@@ -29,7 +29,7 @@ class CpuSensors {
 
   std::filesystem::path root_;
   std::string name_;
-  /// One of each for a package.
+  /// These three have an entry for each processor package. The map's key is the package's id.
   std::vector<EnergyCounter> energy_counters_;
   std::vector<std::filesystem::path> thermometers_;
   std::map<double, std::filesystem::path> throttle_counters_;

@@ -1,4 +1,5 @@
-// Intel's GPUs, through Level Zero's Sysman. A card's tiles are read as one.
+// Reads Intel's GPUs through Level Zero's Sysman. A card's tiles are read as one device, with the
+// lowest clock, the highest temperature and the mean utilization.
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -14,7 +15,7 @@ namespace residua {
 namespace {
 
 constexpr const char* level_zero_file = "libze_loader.so.1";
-constexpr const char* older_start_variable = "ZES_ENABLE_SYSMAN";
+constexpr const char* enable_sysman_variable = "ZES_ENABLE_SYSMAN";
 
 template <std::size_t size>
 std::string text_in(const std::array<char, size>& field) {
@@ -26,8 +27,8 @@ void add_to(Figure& total, double term) { total = total.value_or(0) + term; }
 class LevelZero final : public GpuSensors {
  public:
   explicit LevelZero(StatusLibrary library) : call_(library) {
-    // Before zesInit, Sysman took the handles of the core.
-    const bool older = number_variable(older_start_variable) == 1;
+    // A loader without zesInit starts Sysman in zeInit, and uses the core API's handles for it.
+    const bool older = number_variable(enable_sysman_variable) == 1;
     const int status = older ? call_("zeInit", /*GPUs only*/ 1U) : call_("zesInit", 0U);
     if (status == zes::uninitialized) return;  // The loader found no driver.
     if (status != 0)
@@ -71,9 +72,9 @@ class LevelZero final : public GpuSensors {
   }
 
  private:
-  /// Any call may be the one that finds the device gone.
+  /// Returns whether the call succeeded. Any call may be the one that finds the device lost.
   template <class... Arguments>
-  bool ask(const char* function, Arguments... arguments) {
+  bool query(const char* function, Arguments... arguments) {
     const int status = call_(function, arguments...);
     if (status == zes::device_lost) failure_ = "GPU is lost";
     if (status == zes::requires_reset) failure_ = "GPU requires reset";
@@ -83,13 +84,13 @@ class LevelZero final : public GpuSensors {
   template <class... Owner>
   std::vector<zes::Handle> list(const char* function, Owner... owner) {
     std::uint32_t count = 0;
-    if (!ask(function, owner..., &count, static_cast<zes::Handle*>(nullptr))) return {};
+    if (!query(function, owner..., &count, static_cast<zes::Handle*>(nullptr))) return {};
     std::vector<zes::Handle> handles(count);
-    handles.resize(count > 0 && ask(function, owner..., &count, handles.data()) ? count : 0);
+    handles.resize(count > 0 && query(function, owner..., &count, handles.data()) ? count : 0);
     return handles;
   }
 
-  /// Per microsecond, since the last reading of that part.
+  /// Returns how much a part's counter has grown per microsecond since its last reading.
   Figure rate_of(zes::Handle part, zes::Count now) {
     const zes::Count before = std::exchange(counts_.try_emplace(part, now).first->second, now);
     if (now.microseconds <= before.microseconds || now.value < before.value) return std::nullopt;
@@ -99,19 +100,20 @@ class LevelZero final : public GpuSensors {
 
   void read_names(zes::Handle device, GpuReading& gpu) {
     zes::DeviceProperties properties{};
-    if (!ask("zesDeviceGetProperties", device, &properties)) return;
+    if (!query("zesDeviceGetProperties", device, &properties)) return;
     gpu.name = text_in(properties.name);
     if (gpu.name.empty()) gpu.name = text_in(properties.model);
     gpu.uuid = format_uuid(properties.uuid);
   }
 
-  // The card's domain includes its tiles', and the first such domain any others.
+  // The first power domain that covers the whole card includes all the others, and so replaces
+  // them. Without one, the tiles' domains are added up.
   void read_power(zes::Handle device, GpuReading& gpu) {
     for (const zes::Handle domain : list("zesDeviceEnumPowerDomains", device)) {
       zes::PowerProperties properties{};
       zes::Count energy;
-      if (!ask("zesPowerGetProperties", domain, &properties) ||
-          !ask("zesPowerGetEnergyCounter", domain, &energy)) {
+      if (!query("zesPowerGetProperties", domain, &properties) ||
+          !query("zesPowerGetEnergyCounter", domain, &energy)) {
         continue;
       }
       const bool whole = properties.on_tile == 0;
@@ -120,7 +122,7 @@ class LevelZero final : public GpuSensors {
       if (const Figure watts = rate_of(domain, energy)) add_to(gpu.watts, *watts);
       if (!whole) continue;
       zes::SustainedLimit limit{};
-      if (ask("zesPowerGetLimits", domain, &limit, zes::Handle{}, zes::Handle{}) &&
+      if (query("zesPowerGetLimits", domain, &limit, zes::Handle{}, zes::Handle{}) &&
           limit.milliwatts > 0) {
         gpu.limit_watts = limit.milliwatts / 1e3;
       }
@@ -132,13 +134,15 @@ class LevelZero final : public GpuSensors {
     for (const zes::Handle domain : list("zesDeviceEnumFrequencyDomains", device)) {
       zes::ClockProperties properties{};
       zes::ClockState state{};
-      if (!ask("zesFrequencyGetProperties", domain, &properties) || properties.kind > 1 ||
-          !ask("zesFrequencyGetState", domain, &state)) {
+      if (!query("zesFrequencyGetProperties", domain, &properties) || properties.kind > 1 ||
+          !query("zesFrequencyGetState", domain, &state)) {
         continue;
       }
+      // Kind 0 is the cores' clock, and kind 1 the memory's.
       Figure& clock = properties.kind == 0 ? gpu.clock_mhz : gpu.memory_clock_mhz;
       if (state.actual >= 0) clock = std::min(clock.value_or(state.actual), state.actual);
       if (!gpu.throttling) gpu.throttling.emplace();
+      // The bits are those of zes_freq_throttle_reason_flag_t.
       for (const auto& [bits, reason] :
            {std::pair(0x203U, throttle::power), std::pair(0x108U, throttle::heat),
             std::pair(0x94U, throttle::hardware), std::pair(0x20U, throttle::clock_setting)}) {
@@ -152,23 +156,24 @@ class LevelZero final : public GpuSensors {
     for (const zes::Handle sensor : list("zesDeviceEnumTemperatureSensors", device)) {
       zes::ThermometerProperties properties{};
       double celsius = 0;
-      if (ask("zesTemperatureGetProperties", sensor, &properties) &&
-          properties.kind <= hottest_of_gpu && ask("zesTemperatureGetState", sensor, &celsius)) {
+      if (query("zesTemperatureGetProperties", sensor, &properties) &&
+          properties.kind <= hottest_of_gpu && query("zesTemperatureGetState", sensor, &celsius)) {
         gpu.celsius = std::max(gpu.celsius.value_or(celsius), celsius);
       }
     }
   }
 
   void read_engines(zes::Handle device, GpuReading& gpu) {
-    // Drivers offer different groups: all that compute, else all, else the single ones.
+    // Drivers offer different engine groups. The best is COMPUTE_ALL, then ALL, COMPUTE_SINGLE and
+    // RENDER_SINGLE.
     constexpr std::array<std::uint32_t, 4> preferred{1, 0, 4, 5};
     std::map<std::uint32_t, std::pair<double, int>> sums;
     for (const zes::Handle group : list("zesDeviceEnumEngineGroups", device)) {
       zes::EngineProperties properties{};
       zes::Count active;
-      if (!ask("zesEngineGetProperties", group, &properties) ||
+      if (!query("zesEngineGetProperties", group, &properties) ||
           std::ranges::count(preferred, properties.kind) == 0 ||
-          !ask("zesEngineGetActivity", group, &active)) {
+          !query("zesEngineGetActivity", group, &active)) {
         continue;
       }
       if (const Figure share = rate_of(group, active)) {
@@ -186,7 +191,8 @@ class LevelZero final : public GpuSensors {
   void read_memory(zes::Handle device, GpuReading& gpu) {
     for (const zes::Handle module : list("zesDeviceEnumMemoryModules", device)) {
       zes::MemoryState state{};
-      if (!ask("zesMemoryGetState", module, &state) || state.size == 0 || state.free > state.size) {
+      if (!query("zesMemoryGetState", module, &state) || state.size == 0 ||
+          state.free > state.size) {
         gpu.memory_used_bytes = gpu.memory_total_bytes = std::nullopt;
         return;
       }
@@ -197,10 +203,10 @@ class LevelZero final : public GpuSensors {
 
   void read_processes(zes::Handle device, GpuReading& gpu) {
     std::uint32_t count = 0;
-    if (!ask("zesDeviceProcessesGetState", device, &count, zes::Handle{})) return;
-    // More may start between the two calls.
+    if (!query("zesDeviceProcessesGetState", device, &count, zes::Handle{})) return;
+    // The buffer has spare room, since more processes may start between the two calls.
     std::vector<zes::ProcessState> states(count += 32);
-    if (!ask("zesDeviceProcessesGetState", device, &count, states.data())) return;
+    if (!query("zesDeviceProcessesGetState", device, &count, states.data())) return;
     states.resize(std::min<std::size_t>(count, states.size()));
     gpu.processes.emplace();
     for (const zes::ProcessState& state : states)
@@ -218,8 +224,8 @@ class LevelZero final : public GpuSensors {
 void prepare_level_zero() {
   const StatusLibrary library(level_zero_file);
   if (library.loaded() && library.find("zesInit") == nullptr &&
-      number_variable(older_start_variable) != 1)
-    setenv(older_start_variable, "1", /*replace=*/1);
+      number_variable(enable_sysman_variable) != 1)
+    setenv(enable_sysman_variable, "1", /*replace=*/1);
 }
 
 std::unique_ptr<GpuSensors> open_level_zero() {

@@ -49,7 +49,7 @@ struct PowerProperties {
   std::array<std::uint32_t, 5> rest;
 };
 
-/// Microjoules or active microseconds, and when they were read.
+/// A counter of microjoules or of active microseconds, with the time at which it was read.
 struct Count {
   std::uint64_t value = 0;
   std::uint64_t microseconds = 0;

@@ -52,7 +52,7 @@ void Meter::start() {
   const Gauges first = read_();
   tally_->first_joules = first.joules;
   if (!first.joules && !first.celsius && !first.throttling) return;
-  // The ticker's first turn comes at once, before the device is at work.
+  // The ticker's first turn is skipped, because it comes at once, before the device is at work.
   const auto latest = std::make_shared<Gauges>();
   ticker_ = std::make_unique<Ticker>(
       0.5,
@@ -68,7 +68,7 @@ Consumption Meter::stop() {
   Tally& tally = *tally_;
   tally.add(read_());
   Consumption used{std::nullopt, tally.peak_celsius, std::nullopt};
-  // A counter that has not moved is too coarse for so short a time.
+  // A counter that has not moved is too coarse for so short a time, so the energy is unknown.
   if (tally.first_joules && tally.last_joules > tally.first_joules)
     used.joules = tally.last_joules.value() - *tally.first_joules;
   if (tally.readings == 0) return used;

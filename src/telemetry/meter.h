@@ -12,25 +12,25 @@ namespace residua {
 struct Consumption {
   Figure joules;
   Figure peak_celsius;
-  /// For each reason that was seen, the share of the readings with it.
+  /// This maps each reason that was seen to the share of the readings that showed it.
   std::optional<std::map<std::string, double>> throttling;
 };
 
 /// Follows the energy, heat and throttling of one device.
 class Meter {
  public:
-  /// For the GPU with that UUID, or for the host's processors if it is empty.
+  /// Follows the GPU with that UUID, or the host's processors if `uuid` is empty.
   explicit Meter(const std::string& uuid);
   explicit Meter(std::function<Gauges()> read) : read_(std::move(read)) {}
 
-  /// As the maker's tools number the GPU.
+  /// Returns the GPU's number in its maker's tools, such as nvidia-smi.
   [[nodiscard]] std::optional<Index> gpu_index() const { return gpu_index_; }
-  /// The driver's version and the power limit, where they are known.
+  /// Returns the driver's version and the power limit, where they are known.
   [[nodiscard]] const std::map<std::string, std::string>& settings() const { return settings_; }
 
-  /// It reads twice a second from now on, unless the device tells nothing.
+  /// Starts reading twice a second on another thread, unless the device has nothing to read.
   void start();
-  /// Since the start.
+  /// Returns what the device has used since start().
   [[nodiscard]] Consumption stop();
 
  private:

@@ -1,32 +1,38 @@
 #pragma once
 
 #include "telemetry/cpu_sensors.h"
-#include "telemetry/processes.h"
 
 namespace residua {
 
-/// The sensors of every maker whose library is installed and works.
+/// Opens the sensors of every GPU maker whose library is installed. If a library does not start,
+/// the reason is added to `problems`.
 [[nodiscard]] std::vector<std::unique_ptr<GpuSensors>> open_gpu_sensors(
     std::vector<std::string>& problems);
 
-/// Everything on this host.
+/// Reads this host's processors and GPUs, and finds out who runs the processes on the GPUs.
 class NodeSensors {
  public:
   NodeSensors() : makers_(open_gpu_sensors(problems_)) {}
-  /// With only one maker's GPUs.
+  /// Reads only this maker's GPUs.
   explicit NodeSensors(std::unique_ptr<GpuSensors> maker) { makers_.push_back(std::move(maker)); }
 
-  /// The first reading takes a moment, in which the rates are measured.
+  /// The first call reads twice with a short pause, since rates need two readings.
   [[nodiscard]] NodeReading read();
 
  private:
   [[nodiscard]] NodeReading read_once();
+  void describe(ProcessReading& process, double seconds, std::map<Index, double>& ticks);
+  [[nodiscard]] const std::string& user_name(unsigned id);
 
   std::vector<std::string> problems_;
   std::vector<std::unique_ptr<GpuSensors>> makers_;
   CpuSensors cpu_;
-  ProcessTable processes_;
   bool has_read_ = false;
+  Stopwatch since_read_;
+  /// This maps a process's id to the clock ticks that it had used by the last reading.
+  std::map<Index, double> ticks_;
+  /// Names are cached by user id, since a look-up may go over the network.
+  std::map<unsigned, std::string> users_;
 };
 
 }  // namespace residua

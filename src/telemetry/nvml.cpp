@@ -1,4 +1,5 @@
-// NVIDIA's GPUs. The types follow nvml.h, which only the tests' stand-in is built with.
+// Reads NVIDIA's GPUs through NVML. The types and constants follow nvml.h, which only the tests'
+// stand-in is built with. Where NVML has several versions of a function, the newest is tried first.
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -16,12 +17,13 @@ class Nvml final : public GpuSensors {
     int status = call_("nvmlInit_v2");
     if (status == 0) status = call_("nvmlDeviceGetCount_v2", &count_);
     if (status != 0)
-      fail("NVML does not start: {}.", meaning(status), Remedy("Check that nvidia-smi works."));
+      fail("NVML does not start: {}.", error_string(status),
+           Remedy("Check that nvidia-smi works."));
   }
 
   [[nodiscard]] std::string maker() const override { return "NVIDIA"; }
   [[nodiscard]] std::optional<std::string> driver_version() const override {
-    return text("nvmlSystemGetDriverVersion");
+    return query_text("nvmlSystemGetDriverVersion");
   }
   [[nodiscard]] Index count() const override { return count_; }
 
@@ -32,20 +34,20 @@ class Nvml final : public GpuSensors {
     Handle device = nullptr;
     int status = call_("nvmlDeviceGetHandleByIndex_v2", static_cast<unsigned>(index), &device);
     if (status == 0) {
-      gpu.name = text("nvmlDeviceGetName", device).value_or("");
-      gpu.uuid = text("nvmlDeviceGetUUID", device).value_or("");
-      // A handle outlives its GPU, and only a question to the hardware shows that.
+      gpu.name = query_text("nvmlDeviceGetName", device).value_or("");
+      gpu.uuid = query_text("nvmlDeviceGetUUID", device).value_or("");
+      // A lost GPU still has a handle, so only a query that reaches the hardware shows the loss.
       const int answer = read_memory(device, gpu.memory_used_bytes, gpu.memory_total_bytes);
       if (answer == gpu_lost || answer == reset_required || answer == unknown_error)
         status = answer;
     }
     gpu.forbidden = status == no_permission;
     if (status != 0) {
-      gpu.failure = meaning(status);
+      gpu.failure = error_string(status);
       return gpu;
     }
     read_power(device, gpu);
-    if (detail == Detail::all) read_work(device, gpu);
+    if (detail == Detail::all) read_load(device, gpu);
     return gpu;
   }
 
@@ -59,34 +61,37 @@ class Nvml final : public GpuSensors {
   static constexpr int reset_required = 16;
   static constexpr int unknown_error = 999;
 
+  /// Computes a record's version field, as NVML_STRUCT_VERSION does.
   template <class Record>
   static constexpr unsigned version_of(unsigned number) {
     return sizeof(Record) | number << 24U;
   }
 
-  [[nodiscard]] std::string meaning(int status) const {
+  [[nodiscard]] std::string error_string(int status) const {
     const auto explain = reinterpret_cast<const char* (*)(int)>(call_.find("nvmlErrorString"));
     const char* words = explain == nullptr ? nullptr : explain(status);
     return words == nullptr ? fmt::format("error {}", status) : words;
   }
 
-  template <class... Before>
-  [[nodiscard]] std::optional<std::string> text(const char* function, Before... before) const {
+  template <class... Leading>
+  [[nodiscard]] std::optional<std::string> query_text(const char* function,
+                                                      Leading... leading) const {
     std::array<char, 128> buffer{};
-    if (call_(function, before..., buffer.data(), unsigned{buffer.size() - 1}) != 0)
+    if (call_(function, leading..., buffer.data(), unsigned{buffer.size() - 1}) != 0)
       return std::nullopt;
     return buffer.data();
   }
 
-  template <class Value = unsigned, class... Before>
-  [[nodiscard]] Figure figure(const char* function, double per_unit, Before... before) const {
+  template <class Value = unsigned, class... Leading>
+  [[nodiscard]] Figure query_figure(const char* function, double per_unit,
+                                    Leading... leading) const {
     Value value = 0;
-    if (call_(function, before..., &value) != 0) return std::nullopt;
+    if (call_(function, leading..., &value) != 0) return std::nullopt;
     return static_cast<double>(value) / per_unit;
   }
 
   int read_memory(Handle device, Figure& used, Figure& total) const {
-    // The older form counts what the driver reserves as used.
+    // Version 2 is preferred, since the older one counts what the driver reserves as used.
     struct Newer {
       unsigned version;
       Counter total, reserved, free, used;
@@ -111,17 +116,18 @@ class Nvml final : public GpuSensors {
     } heat{version_of<Temperature>(1), 0, 0};
     gpu.celsius = call_("nvmlDeviceGetTemperatureV", device, &heat) == 0
                       ? Figure(heat.celsius)
-                      : figure("nvmlDeviceGetTemperature", 1, device, 0);
-    gpu.watts = figure("nvmlDeviceGetPowerUsage", 1000, device);
-    gpu.limit_watts = figure("nvmlDeviceGetEnforcedPowerLimit", 1000, device);
-    gpu.joules = figure<Counter>("nvmlDeviceGetTotalEnergyConsumption", 1000, device);
+                      : query_figure("nvmlDeviceGetTemperature", 1, device, 0);
+    gpu.watts = query_figure("nvmlDeviceGetPowerUsage", 1000, device);
+    gpu.limit_watts = query_figure("nvmlDeviceGetEnforcedPowerLimit", 1000, device);
+    gpu.joules = query_figure<Counter>("nvmlDeviceGetTotalEnergyConsumption", 1000, device);
     Counter reasons = 0;
     if (call_("nvmlDeviceGetCurrentClocksEventReasons", device, &reasons) != 0 &&
         call_("nvmlDeviceGetCurrentClocksThrottleReasons", device, &reasons) != 0) {
       return;
     }
     gpu.throttling.emplace();
-    // An idle GPU lowers its clocks too, and has lost nothing by it.
+    // The bits are nvmlClocksEventReason's. If the GPU is idle (0x1), it loses nothing by having
+    // its clocks set low (0x2).
     if ((reasons & 0x1U) != 0) reasons &= ~Counter{0x2};
     for (const auto& [bits, reason] :
          {std::pair(0x2U, throttle::clock_setting), std::pair(0x4U, throttle::power),
@@ -130,7 +136,7 @@ class Nvml final : public GpuSensors {
     }
   }
 
-  void read_work(Handle device, GpuReading& gpu) const {
+  void read_load(Handle device, GpuReading& gpu) const {
     std::array<unsigned, 2> pair{};
     if (call_("nvmlDeviceGetUtilizationRates", device, pair.data()) == 0)
       gpu.utilization_percent = pair[0];
@@ -138,9 +144,9 @@ class Nvml final : public GpuSensors {
       gpu.encoder_percent = pair[0];
     if (call_("nvmlDeviceGetDecoderUtilization", device, pair.data(), &pair[1]) == 0)
       gpu.decoder_percent = pair[0];
-    gpu.fan_percent = figure("nvmlDeviceGetFanSpeed", 1, device);
-    gpu.clock_mhz = figure("nvmlDeviceGetClockInfo", 1, device, 1);
-    gpu.memory_clock_mhz = figure("nvmlDeviceGetClockInfo", 1, device, 2);
+    gpu.fan_percent = query_figure("nvmlDeviceGetFanSpeed", 1, device);
+    gpu.clock_mhz = query_figure("nvmlDeviceGetClockInfo", 1, device, /*NVML_CLOCK_SM*/ 1);
+    gpu.memory_clock_mhz = query_figure("nvmlDeviceGetClockInfo", 1, device, /*NVML_CLOCK_MEM*/ 2);
     add_processes(device, gpu);
     if (call_("nvmlDeviceGetMigMode", device, pair.data(), &pair[1]) == 0 && pair[0] == 1)
       add_instances(device, gpu);
@@ -148,22 +154,22 @@ class Nvml final : public GpuSensors {
 
   // Under MIG, memory and processes can be read without privilege only from the instances.
   void add_instances(Handle device, GpuReading& gpu) const {
-    const auto most =
-        static_cast<unsigned>(figure("nvmlDeviceGetMaxMigDeviceCount", 1, device).value_or(0));
+    const auto most = static_cast<unsigned>(
+        query_figure("nvmlDeviceGetMaxMigDeviceCount", 1, device).value_or(0));
     for (unsigned slot = 0; slot < most; ++slot) {
       Handle handle = nullptr;
       if (call_("nvmlDeviceGetMigDeviceHandleByIndex", device, slot, &handle) != 0) continue;
       GpuInstance& instance = gpu.instances.emplace_back();
-      instance.name = text("nvmlDeviceGetName", handle).value_or("");
-      instance.uuid = text("nvmlDeviceGetUUID", handle).value_or("");
+      instance.name = query_text("nvmlDeviceGetName", handle).value_or("");
+      instance.uuid = query_text("nvmlDeviceGetUUID", handle).value_or("");
       read_memory(handle, instance.memory_used_bytes, instance.memory_total_bytes);
       add_processes(handle, gpu);
     }
   }
 
-  /// The newest function of that name, and the length of its records.
+  /// Returns the newest version of the function that the driver has, and the size of its records.
   [[nodiscard]] std::pair<std::string, std::size_t> process_lister(const std::string& name) const {
-    // Drivers from 535.43 to before 535.86 lengthened the record under the same name.
+    // Drivers from 535.43 to leading 535.86 lengthened the record under the same name.
     const bool lengthened = call_.find("nvmlDeviceGetConfComputeMemSizeInfo") != nullptr &&
                             call_.find("nvmlDeviceGetRunningProcessDetailList") == nullptr;
     if (call_.find((name + "_v3").c_str()) != nullptr) return {name + "_v3", lengthened ? 32 : 24};
@@ -178,7 +184,7 @@ class Nvml final : public GpuSensors {
       std::string records;
       unsigned count = 0;
       int status = insufficient_size;
-      // More may start between two calls.
+      // The buffer has spare room, since more processes may start between two calls.
       for (int tries = 0; tries < 3 && status == insufficient_size; ++tries) {
         count += 32;
         records.assign(count * std::size_t{32}, '\0');

@@ -10,10 +10,10 @@
 
 namespace residua {
 
-/// Empty if it cannot be read, which is never the same as zero.
+/// A measured value. One that cannot be read is empty, which is never the same as zero.
 using Figure = std::optional<double>;
 
-// Why a device runs below its full clock.
+// These are the reasons for which a device may run below its full clock.
 namespace throttle {
 inline constexpr const char* power = "power-capped";
 inline constexpr const char* heat = "too hot";
@@ -21,7 +21,7 @@ inline constexpr const char* hardware = "hardware slowdown";
 inline constexpr const char* clock_setting = "clocks set low";
 }  // namespace throttle
 
-/// What processors and GPUs both have.
+/// The readings that processors and GPUs have in common.
 struct Gauges {
   Figure utilization_percent;
   Figure memory_used_bytes;
@@ -29,7 +29,7 @@ struct Gauges {
   Figure celsius;
   Figure watts;
   Figure limit_watts;
-  /// A counter: only the difference of two readings has a meaning.
+  /// This is a counter, so only the difference of two readings has a meaning.
   Figure joules;
   Figure clock_mhz;
   std::optional<std::set<std::string>> throttling;
@@ -54,14 +54,14 @@ struct GpuInstance {
 };
 
 struct GpuReading : Gauges {
-  /// Among its maker's.
+  /// The index counts among the GPUs of the same maker.
   Index index = 0;
   std::string maker;
   std::string name;
   std::string uuid;
-  /// Why it does not answer, or empty.
+  /// This says why the GPU does not answer, and is empty if it does.
   std::string failure;
-  /// It belongs to another job.
+  /// The driver denies access, as it does to a GPU that belongs to another job.
   bool forbidden = false;
   Figure memory_clock_mhz;
   Figure fan_percent;
@@ -79,9 +79,9 @@ struct CpuReading : Gauges {
 struct NodeReading {
   CpuReading cpu;
   std::vector<GpuReading> gpus;
-  /// Versions, by maker.
+  /// This maps each maker to its driver's version.
   std::map<std::string, std::string> drivers;
-  /// Why a maker's library, though installed, does not work.
+  /// Each says why a maker's library, though installed, does not work.
   std::vector<std::string> problems;
 };
 

@@ -1,8 +1,8 @@
 #include "report/live/board.h"
 
+#include "base/json.h"
 #include "report/live/endpoint.h"
 #include "support/helpers.h"
-#include "telemetry/node_json.h"
 
 namespace residua::testing {
 namespace {
@@ -18,9 +18,9 @@ std::string bulletin_with(const std::vector<std::string>& uuids) {
 
 TEST(Board, JoinsTheGpusOfRanksThatEachSeeOnlyTheirOwn) {
   Board board({"a", "b", "a", "b", "b", "silent"}, 1000);
-  board.take(0, bulletin_with({"GPU-a0"}));
-  board.take(2, bulletin_with({"GPU-a1"}));
-  for (const int rank : {1, 3, 4}) board.take(rank, bulletin_with({"GPU-b0", "GPU-b1"}));
+  board.receive(0, bulletin_with({"GPU-a0"}));
+  board.receive(2, bulletin_with({"GPU-a1"}));
+  for (const int rank : {1, 3, 4}) board.receive(rank, bulletin_with({"GPU-b0", "GPU-b1"}));
   std::vector<std::string> shown;
   const Json status = board.status();
   for (const Json& node : status["nodes"]) {
@@ -34,7 +34,7 @@ TEST(Board, JoinsTheGpusOfRanksThatEachSeeOnlyTheirOwn) {
 
 TEST(Board, KeepsTheLastSixtyReadings) {
   Board board({"a"}, 1000);
-  for (int i = 0; i < 100; ++i) board.take(0, bulletin_with({"GPU-0"}));
+  for (int i = 0; i < 100; ++i) board.receive(0, bulletin_with({"GPU-0"}));
   EXPECT_EQ(board.status()["nodes"][0]["gpus"][0]["history"].size(), 60U);
 }
 

@@ -1,45 +1,42 @@
 #pragma once
 
-#include <deque>
-#include <map>
 #include <mutex>
+#include <string>
+#include <vector>
 
-#include "base/json.h"
-#include "base/stopwatch.h"
+#include "base/json_fwd.h"
+#include "telemetry/readings.h"
 
 namespace residua {
 
-/// The last word of every rank, on rank 0. Any thread may use it.
+/// Returns the "node" part of a bulletin.
+[[nodiscard]] Json node_json(const NodeReading& node);
+
+/// Keeps, on rank 0, the latest bulletin of every rank and a short history of its figures. A
+/// bulletin is what a rank reports at each interval: a JSON object with any of "node" (its
+/// sensors), "times" (where its steps went) and "job" (the run's progress). Any thread may use the
+/// board.
 class Board {
  public:
-  /// `hosts` are by rank.
+  /// `hosts` has each rank's host name.
   Board(const std::vector<std::string>& hosts, double interval_seconds);
+  ~Board();
 
-  /// A JSON object with any of "node", "times" and "job".
-  void take(int rank, const std::string& bulletin);
+  void receive(int rank, const std::string& bulletin);
   [[nodiscard]] bool heard_from_all() const;
-  /// What /api/status gives. docs/monitor.md lists the keys, which are a contract.
+  /// Returns what /api/status serves.
   [[nodiscard]] Json status() const;
 
  private:
-  using History = std::map<std::string, std::deque<Json>>;
+  struct RankState;
 
-  struct Voice {
-    std::string host;
-    /// Of a host's first rank, all that host's ranks.
-    std::vector<std::size_t> neighbours = {};
-    Json last = {};
-    Stopwatch silence = {};
-    History history = {};
-  };
-
-  [[nodiscard]] bool is_stale(const Voice& voice) const;
-  [[nodiscard]] Json node_status(const Voice& voice) const;
+  [[nodiscard]] bool is_stale(const RankState& state) const;
+  [[nodiscard]] Json node_status(const RankState& first) const;
   [[nodiscard]] Json job_status() const;
 
   double interval_;
   mutable std::mutex mutex_;
-  std::vector<Voice> voices_;
+  std::vector<RankState> ranks_;
 };
 
 }  // namespace residua

@@ -61,12 +61,13 @@ std::string directions_to(const Endpoint& endpoint) {
   const bool everywhere = endpoint.address == "0.0.0.0" || endpoint.address == "::";
   std::string address = everywhere ? host : endpoint.address;
   if (address.find(':') != std::string::npos) address = "[" + address + "]";
-  // A token that the user chose is not for the job's log.
+  // A token that the user chose may be in use elsewhere, so it stays out of the job's log.
   std::string query;
   if (!endpoint.token.empty())
     query =
         "?token=" + (variable(token_variable) ? std::string("$") + token_variable : endpoint.token);
 
+  // Under a batch system, ssh goes through the login node from which the job was submitted.
   const std::string user = variable("USER") ? variable("USER").value() + "@" : "";
   const std::string login =
       variable("SLURM_SUBMIT_HOST").value_or(variable("PBS_O_HOST").value_or(host));

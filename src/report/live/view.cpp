@@ -1,15 +1,91 @@
+// Every rank runs a ticker thread that reads the sensors, adds the figures of its latest steps and
+// posts that bulletin to rank 0's board, from which the server answers. The training loop only adds
+// to JobFigures, whose lock it shares with the ticker alone, so that neither a driver that hangs
+// nor a slow client can hold up a step.
 #include "report/live/view.h"
 
+#include <mutex>
+
 #include "base/error.h"
+#include "base/json.h"
+#include "base/stopwatch.h"
 #include "base/ticker.h"
 #include "config/defaults.h"
 #include "report/live/board.h"
-#include "report/live/job_figures.h"
 #include "report/live/server.h"
-#include "telemetry/node_json.h"
 #include "telemetry/node_sensors.h"
 
 namespace residua {
+
+/// Averages a rank's steps between one bulletin and the next.
+class LiveView::JobFigures {
+ public:
+  void begin(const char* command, const RunSummary& run, Index steps, Index steps_done) {
+    const std::scoped_lock lock(mutex_);
+    job_ = {
+        {"command", command}, {"model", run.model}, {"precision", name_of(run.precision)},
+        {"ranks", run.ranks}, {"steps", steps},     {"global_batch_size", run.global_batch_size},
+        {"step", steps_done}};
+    for (const char* key : {"epoch", "loss", "train_top1", "val_top1", "images_per_second"})
+      job_[key] = nullptr;
+    times_ = nullptr;
+    recent_ = {};
+  }
+
+  void count(const event::StepFinished& step, bool with_accuracy) {
+    const std::scoped_lock lock(mutex_);
+    ++recent_.steps;
+    recent_.loss += step.loss;
+    if (with_accuracy) recent_.top1 = recent_.top1.value_or(0) + step.accuracy.top1;
+    recent_.times.add(step.own_times);
+    recent_.last = step;
+    since_step_.lap();
+  }
+
+  void note_scores(const Scores& scores) {
+    const std::scoped_lock lock(mutex_);
+    job_["val_top1"] = scores.top1;
+  }
+
+  /// Adds "times" to a bulletin, and for the leader "job", once the work has begun.
+  void report(Json& bulletin, bool leader) {
+    const std::scoped_lock lock(mutex_);
+    if (job_.is_null()) return;
+    if (const double steps = recent_.steps; steps > 0) {
+      step_seconds_ = recent_.times.total() / steps;
+      job_.update(
+          Json{{"step", recent_.last.step},
+               {"epoch", recent_.last.epoch > 0 ? Json(recent_.last.epoch) : Json()},
+               {"loss", recent_.loss / steps},
+               {"train_top1", recent_.top1 ? Json(*recent_.top1 / steps) : Json()},
+               {"images_per_second", job_["global_batch_size"].get<double>() / step_seconds_}});
+      times_ = {{"compute_seconds", recent_.times.compute / steps},
+                {"input_wait_seconds", recent_.times.input / steps},
+                {"communication_seconds", recent_.times.communication / steps}};
+      recent_ = {};
+    } else if (!times_.is_null() && since_step_.seconds() > 3 * step_seconds_) {
+      // No step has finished for a while: the job is validating, saving or stuck.
+      job_["images_per_second"] = 0;
+    }
+    bulletin["times"] = times_;
+    if (leader) bulletin["job"] = job_;
+  }
+
+ private:
+  std::mutex mutex_;
+  Json job_;
+  Json times_;
+  Stopwatch since_step_;
+  double step_seconds_ = 0;
+  /// These are sums over the steps since the last bulletin.
+  struct {
+    double steps = 0;
+    double loss = 0;
+    std::optional<double> top1;
+    RankTimes times;
+    event::StepFinished last;
+  } recent_;
+};
 
 LiveView::LiveView(const Request& request, RankSession& ranks, Console& console)
     : world_(ranks.world()), mailbox_(ranks.mailbox()) {
@@ -36,7 +112,7 @@ std::string LiveView::directions() const {
 }
 
 void LiveView::start_reporting() {
-  figures_ = std::make_shared<JobFigures>();
+  figures_ = std::make_unique<JobFigures>();
   const auto bulletin = std::make_shared<Json>();
   // Even opening the sensors is left to the ticker, since a failing driver may hang in that too.
   prepare_level_zero();
@@ -47,7 +123,7 @@ void LiveView::start_reporting() {
     if (!reads_node) return;
     if (!sensors) sensors = std::make_shared<NodeSensors>();
     const NodeReading node = sensors->read();
-    // A batch system may show each rank only its own GPUs.
+    // A host's first rank reads it for all, unless a batch system shows each only its own GPUs.
     reads_node = first || (!node.gpus.empty() && node.gpus.size() < neighbours);
     if (reads_node) (*bulletin)["node"] = node_json(node);
   };
@@ -56,7 +132,7 @@ void LiveView::start_reporting() {
     mailbox_.post(world_.rank(), text_of(*bulletin, -1));
   });
   if (!board_) return;
-  mailbox_.listen([this](int rank, const std::string& text) { board_->take(rank, text); });
+  mailbox_.listen([this](int rank, const std::string& text) { board_->receive(rank, text); });
 }
 
 EventSink LiveView::following(EventSink next) {

@@ -1,4 +1,5 @@
-// What both pages draw with. Data only ever becomes text nodes and numbers, never markup.
+// The drawing functions of both pages. Data only ever becomes text nodes and numbers, never markup,
+// so that the name of a host, a process or a class cannot inject a script.
 
 /** @typedef {number | null | undefined} Figure */
 /** @typedef {Node | string | null} Child */
@@ -38,7 +39,7 @@ function shape(tag, attributes, ...children) {
 const known = (value) => typeof value === "number" && Number.isFinite(value);
 
 /**
- * With three significant digits or more, and "?" for what is unknown.
+ * Formats a number with three significant digits or more, and an unknown one as "?".
  * @param {Figure} value
  */
 function figure(value, unit = "") {
@@ -93,7 +94,7 @@ function table(headings, rows) {
 }
 
 /**
- * An unknown value leaves a gap, and a lone one a dot.
+ * Returns SVG path data. An unknown value leaves a gap, and a value between two gaps is a dot.
  * @param {[number, Figure][]} points
  */
 function pathThrough(points) {
@@ -105,7 +106,7 @@ function pathThrough(points) {
 
 /**
  * @param {Figure[]} values
- * @param {number} top The least value at the upper edge. The lower edge is zero.
+ * @param {number} top The upper edge is at least this value. The lower edge is zero.
  */
 function sparkline(values, top = 0) {
   const highest = Math.max(top, ...values.filter(known)) || 1;
@@ -115,7 +116,7 @@ function sparkline(values, top = 0) {
 }
 
 /**
- * Round values that span the range, at least `least` apart.
+ * Returns round values for an axis, which span the range and are at least `least` apart.
  * @param {number} low
  * @param {number} high
  */
@@ -128,7 +129,8 @@ function ticksFor(low, high, least = 0) {
 }
 
 /**
- * Lines over whole numbers, with zero at the bottom. Null if no series has a value.
+ * Draws a line chart whose x axis has whole numbers and whose y axis starts at zero. Returns null if
+ * no series has a value.
  * @param {string} title
  * @param {string} across What the horizontal axis counts.
  * @param {Series[]} all

@@ -104,7 +104,7 @@ function showStatus(status) {
   byId("content").replaceChildren(...(status.job ? [jobCard(status.job)] : []), make("div.columns.nodes", ...nodes.map(nodeCard)));
 }
 
-/** @param {number} seconds Until the next time, unless the answer says otherwise. */
+/** @param {number} seconds The wait until the next refresh, unless the server's answer gives another. */
 async function refresh(seconds) {
   try {
     const token = query.get("token");

@@ -1,6 +1,6 @@
-// The report. It draws what report_sources.cpp has gathered.
+// The report. It draws what report_page() in pages.cpp has gathered.
 
-/** @typedef {Record<string, any>} Result One of those. */
+/** @typedef {Record<string, any>} Result A run or a JSON result, or a part of one. */
 
 /**
  * @param {string} title
@@ -83,7 +83,7 @@ function scoresCard({ name, val_top1: top1, val_images: images, per_class: class
 }
 
 /**
- * A line for each set of benchmarks that differ in nothing but `key`.
+ * Returns a line of speeds for each set of benchmarks that differ in nothing but `key`.
  * @param {Result[]} benchmarks
  * @param {"ranks" | "batch_size"} key
  * @returns {Series[]}
@@ -154,7 +154,7 @@ function diagnosisCard({ name, verdict, reasons, scaling_efficiency: efficiency,
 }
 
 /**
- * One damaged result must not blank the page.
+ * Adds a card, or a notice if it cannot be drawn, so that one damaged result does not blank the page.
  * @template T
  * @param {(part: T) => HTMLElement} draw
  * @param {T} part

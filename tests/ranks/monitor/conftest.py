@@ -20,11 +20,11 @@ class Sensors:
         self.folder = folder
 
     def build(self, source, library, define):
-        """Gives the folder for LD_LIBRARY_PATH."""
+        """Builds a stand-in once, and returns its folder for LD_LIBRARY_PATH."""
         folder = self.folder / define
         if not folder.exists():
             folder.mkdir()
-            # After the compiler's own, since they may lie among a system's.
+            # These folders may hold a system's headers too, so the compiler's own come first.
             headers = [f"-idirafter{each}" for each in os.environ["RESIDUA_HEADERS"].split(":")]
             warnings = ["-Wall", "-Wextra", "-Werror", "-Wno-deprecated-declarations"]
             command = [os.environ["CXX"], "-xc", "-shared", "-fPIC", *warnings, *headers]
@@ -51,7 +51,7 @@ def markup():
 
 @pytest.fixture
 def gpu_user():
-    """A process whose name is markup."""
+    """Starts a process whose name is markup."""
     name = MARKUP.replace("/", "")
     process = subprocess.Popen([name, "600"], executable=shutil.which("sleep"))
     yield process

@@ -1,4 +1,5 @@
-// Prints what the meter finds for the GPU with a given UUID, which no back end here can give it.
+// Prints what a Meter finds for the GPU with a given UUID. The tests need this program because no
+// back end can run on a stand-in's GPU.
 #include <iostream>
 
 #include "base/json.h"

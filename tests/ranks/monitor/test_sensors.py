@@ -152,7 +152,7 @@ def test_gpustats_lines_equal_its_own(sensors, flags):
         sleeper.kill()
 
     def comparable(text):
-        # It cannot see the processes inside MIG instances.
+        # gpustat cannot see the processes inside MIG instances.
         text = re.sub(r"(\[2\].* MB).*(\n └.*)?", r"\1", text)
         # For a lost GPU, its release writes ? where its newest source writes ??, as we do.
         text = re.sub(r"\[3\].*", lambda line: line[0].replace("??", " ?"), text)

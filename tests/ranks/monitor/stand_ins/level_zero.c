@@ -80,7 +80,7 @@ ze_result_t zesPowerGetProperties(zes_pwr_handle_t domain, zes_power_properties_
   return ZE_RESULT_SUCCESS;
 }
 
-/// Each question is a second after the last one to that part.
+/// Each query of a part seems to come one second after the one before.
 static uint64_t microseconds(const void* handle) {
   static uint64_t clocks[300];
   return clocks[(intptr_t)handle - 1] += 1000000;

@@ -119,7 +119,7 @@ nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t device, unsigned* mill
   return give(device, which(device) != sparse, milliwatts, which(device) ? 400000 : 500000);
 }
 
-// It counts 500 J at each question, so that a test need not measure time.
+// The counter grows by 500 J at each query, so that a test need not measure time.
 nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned long long* energy) {
   static unsigned long long millijoules = 1ULL << 40;
   if (which(device) == healthy) *energy = millijoules += 500000;
