@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "base/json.h"
+#include "base/json_fwd.h"
 #include "report/live/endpoint.h"
 
 namespace residua {
@@ -12,13 +12,13 @@ namespace residua {
 /// process's time, threads and descriptors.
 class LiveServer {
  public:
-  /// A port that is taken is an error. `status` is called from the server's threads.
+  /// Throws a usage error if the port cannot be had. `status` is called from the server's threads.
   LiveServer(Endpoint endpoint, std::function<Json()> status);
   LiveServer(const LiveServer&) = delete;
   LiveServer& operator=(const LiveServer&) = delete;
   ~LiveServer();
 
-  /// With the port that it got.
+  /// Returns the endpoint with the port that was bound, even if port 0 was asked for.
   [[nodiscard]] const Endpoint& endpoint() const;
 
  private:

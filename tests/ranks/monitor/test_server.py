@@ -13,6 +13,7 @@ import urllib.error
 import pytest
 
 ENDLESS = "--steps 1000000 --batch-size 4 --lr 0.001 --no-save --serve 0 --interval 0.2"
+UNFINISHED = b"GET /api/status HTTP/1.1\r\nX-Slow: "
 
 
 def refusal(site, path, **headers):
@@ -47,51 +48,98 @@ def test_promtool_accepts_the_metrics_of_a_run_with_every_kind_of_gpu(cluster, s
     assert not re.search(r"residua_gpu_power_watts.*GTX", metrics)
 
 
+class Clients(contextlib.ExitStack):
+    """Connections to a site that never read, and that send a byte each at every drip()."""
+
+    def __init__(self, site):
+        super().__init__()
+        self.site = site
+        self.sockets = []
+
+    def connect(self, opening):
+        client = self.enter_context(socket.create_connection(("127.0.0.1", self.site.port), 60))
+        client.sendall(opening)
+        self.sockets.append(client)
+        return client
+
+    def drip(self):
+        """Returns how many of the connections are still open."""
+        still_open = 0
+        for client in self.sockets:
+            with contextlib.suppress(OSError):
+                still_open += client.send(b"x")
+        time.sleep(0.05)
+        return still_open
+
+
 def test_fifty_bad_clients_neither_stop_the_steps_nor_hold_up_the_end(cluster, site_of):
     job = cluster.start(cluster.program, "train", *f"{cluster.small} {ENDLESS}".split())
     site = site_of(job)
     before = site.status_when(lambda status: status["job"])["job"]["step"]
     openings = [
         b"",
-        b"GET /api/status HTTP/1.1\r\nX-Slow: ",
+        UNFINISHED,
         b"\x00\xff\x16\x03 nonsense\r\n\r\n",
         b"POST / HTTP/1.1\r\nContent-Length: 999999999999\r\n\r\n",
         b"GET /" + b"a" * 20000 + b" HTTP/1.1\r\n\r\n",
         b"GET / HTTP/1.1\r\nRange: bytes=9-1\r\n\r\n",
         b"GET /metrics HTTP/1.1\r\n\r\n",
     ]
-    with contextlib.ExitStack() as stack:
-        clients = []
-
-        def connect(opening):
-            clients.append(stack.enter_context(socket.create_connection(("127.0.0.1", site.port))))
-            clients[-1].sendall(opening)
-
-        def drip():
-            for client in clients:
-                with contextlib.suppress(OSError):
-                    client.send(b"x")
-
+    with Clients(site) as clients:
         for number in range(50):
-            connect(openings[number % len(openings)])
+            clients.connect(openings[number % len(openings)])
         for _ in range(3):
-            drip()
-            status = site.status_when(lambda now, then=before: drip() or now["job"]["step"] > then)
+            clients.drip()
+            status = site.status_when(lambda now, then=before: now["job"]["step"] > then)
             before = status["job"]["step"]
 
-        for _ in range(100):
-            connect(openings[1])
-        for _ in range(20):
-            drip()
-            time.sleep(0.25)
-            assert len(os.listdir(f"/proc/{job.process.pid}/task")) < 64 + 20
+        for _ in range(50):
+            clients.connect(UNFINISHED)
         job.process.send_signal(signal.SIGTERM)
         deadline = time.monotonic() + 60
         while job.process.poll() is None:
             assert time.monotonic() < deadline
-            drip()
-            time.sleep(0.1)
+            clients.drip()
     assert job.result(75)["steps"] > before
+
+
+def test_dripping_clients_are_cut_off_and_cost_the_others_no_answer(cluster, site_of):
+    job = cluster.start(cluster.program, "monitor", "--serve", "0")
+    site = site_of(job)
+    site.status_when(lambda status: not status["nodes"][0]["stale"])
+    tasks = f"/proc/{job.process.pid}/task"
+    threads = len(os.listdir(tasks))
+    with Clients(site) as dripping, Clients(site) as honest:
+        for _ in range(7):
+            for _ in range(10):
+                dripping.connect(UNFINISHED)
+            honest.connect(b"GET /api/status HTTP/1.1\r\n\r\n")
+
+        def all_are_cut_off():
+            assert len(os.listdir(tasks)) <= threads
+            return dripping.drip() == 0
+
+        job.until(all_are_cut_off)
+        for client in honest.sockets:
+            with client.makefile("rb") as answer:
+                head, body = answer.read().split(b"\r\n\r\n")
+            assert head.startswith(b"HTTP/1.1 200")
+            assert json.loads(body)["nodes"]
+
+
+def test_it_takes_at_most_25_requests_a_second(cluster, site_of):
+    site = site_of(cluster.start(cluster.program, "monitor", "--serve", "0"))
+    start = time.monotonic()
+    with Clients(site) as clients:
+        for client in [clients.connect(b"HEAD / HTTP/1.1\r\n\r\n") for _ in range(26)]:
+            assert client.recv(100).startswith(b"HTTP/1.1 200")
+    assert time.monotonic() - start >= 1
+
+
+def test_a_client_cannot_ask_for_ranges_or_compression(cluster, site_of):
+    site = site_of(cluster.start(cluster.program, "monitor", "--serve", "0"))
+    headers = {"Range": "bytes=0-,0-,99999999-", "Accept-Encoding": "br, gzip"}
+    assert site.get("/", **headers) == site.get("/")
 
 
 def test_it_is_read_only_and_only_for_loopback(cluster, site_of):
