@@ -34,8 +34,7 @@ struct View {
 
   explicit operator bool() const { return source.data != nullptr || source.computed != nullptr; }
   double operator[](Index index) const {
-    return source.data != nullptr ? load_element(type, source.data, index)
-                                  : round_to(type, (*source.computed)(index));
+    return source.data != nullptr ? load_element(type, source.data, index) : compute(index);
   }
   /// Treats the tensor as rows of channels.
   double operator()(Index row, Index c) const { return (*this)[row * shape.c + c]; }
@@ -44,6 +43,13 @@ struct View {
   }
   [[nodiscard]] bool contains(Index h, Index w) const {
     return h >= 0 && h < shape.h && w >= 0 && w < shape.w;
+  }
+
+ private:
+  /// A std::function takes its argument's address. If this were inlined, AddressSanitizer would
+  /// allocate a stack frame for every element that is read, even from memory.
+  [[nodiscard, gnu::noinline]] double compute(Index index) const {
+    return round_to(type, (*source.computed)(index));
   }
 };
 
