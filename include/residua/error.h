@@ -5,14 +5,15 @@
 
 namespace residua {
 
-/// Whose fault a failure is. The values are the program's exit codes.
+/// The kind of cause that an error has. The values are the program's exit codes.
 enum class ErrorKind {
   failure = 1,  ///< The machine or the run: a full disk, a diverging loss.
   usage = 2,    ///< Flags, settings or the definition of a network.
   data = 3,     ///< A data set, an image or a weights file.
 };
 
-/// What Residua throws. The message names the file or setting, the cause and the remedy.
+/// The exception that Residua throws. Its message names the file or setting, the cause and the
+/// remedy.
 class Error : public std::runtime_error {
  public:
   Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}

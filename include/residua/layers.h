@@ -28,22 +28,22 @@ class Value {
 /// the layers; the gradients, the fusions and the memory plan are derived from that record.
 using Architecture = std::function<Value(Value images, int classes)>;
 
-/// How a layer's weights are first drawn.
+/// The distribution of a layer's initial weights.
 enum class Init {
   he_fan_out,      ///< Normal, variance 2 / fan-out.
   he_fan_in,       ///< Normal, variance 2 / fan-in.
   uniform_fan_in,  ///< Uniform within 1 / sqrt(fan-in) of zero.
 };
 
-/// As a `padding`, TensorFlow's "same": the output has the input's size over the stride, rounded
-/// up, and an odd row or column of padding goes below or to the right.
+/// This `padding` is TensorFlow's "same": the output has the input's size divided by the stride,
+/// rounded up, and an odd row or column of padding goes below or to the right.
 inline constexpr int same_padding = -2;
 
 struct ConvOptions {
   int channels = 0;
   int kernel = 3;
   int stride = 1;
-  int padding = -1;  ///< On every side; -1 means kernel / 2.
+  int padding = -1;  ///< This pads every side; -1 means kernel / 2.
   int groups = 1;
   bool bias = false;
   Init init = Init::he_fan_out;
@@ -76,7 +76,7 @@ struct LinearOptions {
 
 [[nodiscard]] Value relu(Value x);
 [[nodiscard]] Value add(Value x, Value y);
-/// In training, zeroes each value with the chance `rate` and scales the others up to match.
+/// In training, zeroes each value with probability `rate` and scales the others by 1 / (1 - rate).
 [[nodiscard]] Value dropout(Value x, double rate);
 [[nodiscard]] Value max_pool(Value x, const PoolOptions& options);
 [[nodiscard]] Value global_average_pool(Value x);

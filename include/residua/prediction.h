@@ -12,15 +12,15 @@ struct Guess {
 };
 
 struct Prediction {
-  /// The image's file, or "FILE#N" for the N-th image within one.
+  /// This is the image's file, or "FILE#N" for the N-th image within a file.
   std::string path;
-  /// The most likely class, by name and by position.
+  /// These give the most likely class, by name and by position, and its probability.
   std::string label;
   int index = 0;
   double probability = 0;
-  /// One per class.
+  /// There is one logit per class.
   std::vector<float> logits;
-  /// As many of the most likely classes as the "top-k" setting says, the likeliest first.
+  /// These are the most likely classes, likeliest first. The "top-k" setting says how many.
   std::vector<Guess> top = {};
 };
 

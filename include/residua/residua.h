@@ -20,17 +20,17 @@ using Settings = std::map<std::string, std::string>;
 /// Labelled images, in any format that the command line reads. Copies are cheap.
 class Dataset {
  public:
-  /// The training split at `path`, or the whole if it has no splits.
+  /// Opens the training split at `path`, or the whole data set if it has no splits.
   [[nodiscard]] static Dataset training(const std::filesystem::path& path);
-  /// The validation split at `path`, or the whole if it has none.
+  /// Opens the validation split at `path`, or the whole data set if it has none.
   [[nodiscard]] static Dataset validation(const std::filesystem::path& path);
-  /// The two splits of the bundled Fashion-MNIST sample.
+  /// These open the two splits of the bundled Fashion-MNIST sample.
   [[nodiscard]] static Dataset sample_training();
   [[nodiscard]] static Dataset sample_validation();
 
   [[nodiscard]] std::size_t size() const;
   [[nodiscard]] const std::vector<std::string>& classes() const;
-  /// A position in classes().
+  /// Returns an image's class as a position in classes().
   [[nodiscard]] int label(std::size_t image) const;
 
   struct Contents;
@@ -43,7 +43,7 @@ class Dataset {
 };
 
 struct TrainResult {
-  /// The last weights, inside the folder that the "out" setting names.
+  /// This file holds the last weights. It lies in the folder that the "out" setting names.
   std::filesystem::path weights;
   long long steps = 0;
   double train_loss = 0;
@@ -66,7 +66,8 @@ class Classifier {
   ~Classifier();
 
   [[nodiscard]] const std::vector<std::string>& classes() const;
-  /// One prediction per image, in order. A damaged image throws unless "max-bad-images" allows it.
+  /// Returns one prediction per image, in order. A damaged image is an error unless the
+  /// "max-bad-images" setting allows it.
   [[nodiscard]] std::vector<Prediction> predict(const Dataset& images);
   [[nodiscard]] std::vector<Prediction> predict(
       const std::vector<std::filesystem::path>& files_or_folders);

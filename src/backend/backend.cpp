@@ -9,7 +9,8 @@
 namespace residua {
 namespace {
 
-/// For devices on which a download costs little more than the wait for the step.
+/// The default Readback queues nothing and downloads in wait(). That suits devices on which a
+/// download costs little more than the wait for the step.
 class DownloadingReadback final : public Readback {
  public:
   DownloadingReadback(Backend& backend, std::vector<DeviceRange> ranges)
@@ -47,22 +48,22 @@ std::unique_ptr<DeviceDecoder> Backend::make_decoder(Shape /*batch*/) {
              Remedy("Use --decode cpu."));
 }
 
-std::string Backend::autotuned(const std::string& question,
-                               const std::function<std::string()>& decide) {
+std::string Backend::autotuned(const std::string& problem,
+                               const std::function<std::string()>& tune) {
   const DeviceInfo device = info();
   std::string key = fmt::format("Residua {} on {}", program_version(), device.name);
   for (const auto& [library, version] : device.libraries)
     if (library != "NCCL") key += fmt::format(", {} {}", library, version);
-  key += ": " + question;
-  if (const auto known = answers_.find(key); known != answers_.end()) return known->second;
+  key += ": " + problem;
+  if (const auto known = choices_.find(key); known != choices_.end()) return known->second;
 
-  std::optional<std::string> answer = read_cached("kernels", key);
-  if (!answer) {
+  std::optional<std::string> choice = read_cached("kernels", key);
+  if (!choice) {
     const Index uncached_before = uncached_choices_;
-    answer = decide();
-    if (uncached_choices_ == uncached_before) write_cached("kernels", key, {*answer});
+    choice = tune();
+    if (uncached_choices_ == uncached_before) write_cached("kernels", key, {*choice});
   }
-  return answers_[key] = *answer;
+  return choices_[key] = *choice;
 }
 
 Kernel in_sequence(std::vector<Kernel> kernels) {
@@ -83,7 +84,7 @@ Launch own_launch(decltype(Launch::bind) bind, Index scratch_bytes) {
   return {{}, {}, scratch_bytes, "residua", std::move(bind)};
 }
 
-Launch carrying_out(const Op& operation, Launch launch) {
+Launch with_operation(const Op& operation, Launch launch) {
   launch.ops = {operation};
   launch.operands = operands_of(operation);
   return launch;
@@ -93,7 +94,7 @@ std::vector<Launch> lower_each(const Graph& graph,
                                const std::function<Launch(const Op&)>& lower_one) {
   std::vector<Launch> launches;
   for (const Op& operation : graph.ops()) {
-    launches.push_back(carrying_out(operation, lower_one(operation)));
+    launches.push_back(with_operation(operation, lower_one(operation)));
   }
   return launches;
 }

@@ -13,9 +13,9 @@ constexpr int unplaced = -1;
 
 std::vector<Index> find_last_uses(const Graph& graph, std::span<const Launch> launches) {
   std::vector<Index> last_use(graph.tensors().size());
-  for (Index time = 0; time < std::ssize(launches); ++time) {
-    for (const TensorId id : launches[time].operands.reads) last_use[id.index] = time;
-    for (const TensorId id : launches[time].operands.writes) last_use[id.index] = time;
+  for (Index now = 0; now < std::ssize(launches); ++now) {
+    for (const TensorId id : launches[now].operands.reads) last_use[id.index] = now;
+    for (const TensorId id : launches[now].operands.writes) last_use[id.index] = now;
   }
   return last_use;
 }
@@ -24,30 +24,32 @@ std::vector<Index> find_last_uses(const Graph& graph, std::span<const Launch> la
 
 ProgramLayout lay_out_program(const Graph& graph, std::span<const Launch> launches) {
   const std::vector<Index> last_use = find_last_uses(graph, launches);
+  // The first blocks are the launches' scratch, each live during its own launch only.
   std::vector<Lifetime> blocks;
   blocks.reserve(launches.size() + graph.tensors().size());
-  for (Index time = 0; time < std::ssize(launches); ++time) {
-    blocks.push_back({launches[time].scratch_bytes, time, time});
+  for (Index now = 0; now < std::ssize(launches); ++now) {
+    blocks.push_back({launches[now].scratch_bytes, now, now});
   }
 
+  // Each output gets a new block, or extends the life of the block that it overwrites in place.
   std::vector<int> block_of(graph.tensors().size(), unplaced);
-  for (Index time = 0; time < std::ssize(launches); ++time) {
-    const op::Operands& operands = launches[time].operands;
+  for (Index now = 0; now < std::ssize(launches); ++now) {
+    const op::Operands& operands = launches[now].operands;
     for (const TensorId input : operands.reads) {
       require(graph[input].persistent() || block_of[input.index] != unplaced,
               "a launch reads only what an earlier one has stored");
     }
     for (const TensorId output : operands.writes) {
       if (graph[output].persistent()) continue;
-      const auto donor = std::ranges::find_if(operands.overwritable, [&](TensorId input) {
+      const auto overwritten = std::ranges::find_if(operands.overwritable, [&](TensorId input) {
         return output == operands.writes.front() && block_of[input.index] != unplaced &&
-               last_use[input.index] == time && graph[input].bytes() == graph[output].bytes();
+               last_use[input.index] == now && graph[input].bytes() == graph[output].bytes();
       });
-      if (donor == operands.overwritable.end()) {
+      if (overwritten == operands.overwritable.end()) {
         block_of[output.index] = static_cast<int>(blocks.size());
-        blocks.push_back({graph[output].bytes(), time, time});
+        blocks.push_back({graph[output].bytes(), now, now});
       } else {
-        block_of[output.index] = block_of[donor->index];
+        block_of[output.index] = block_of[overwritten->index];
       }
       blocks[block_of[output.index]].last = last_use[output.index];
     }

@@ -1,3 +1,9 @@
+// Plans all device memory before any is allocated. Transient tensors and the launches' scratch
+// share one arena, placed by lifetime (graph/arena.h). The plan works on launches and not on
+// operations, so a value that stays inside a fused kernel takes no memory.
+//
+// Programs run one at a time and keep nothing in the arena, so they all use the same one. Whatever
+// must survive a program has to be in a persistent buffer, or the next program will overwrite it.
 #pragma once
 
 #include <map>
@@ -9,17 +15,18 @@
 
 namespace residua {
 
-/// Where one program's transient tensors and scratch lie in the arena.
+/// The byte offsets in the arena of one program's transient tensors and scratch.
 struct ProgramLayout {
-  /// By tensor index; meaningless for persistent tensors.
+  /// Each tensor has an entry, which is 0 if the tensor is persistent or never stored.
   std::vector<Index> tensor_offsets;
-  /// By launch.
+  /// Each launch has an entry.
   std::vector<Index> scratch_offsets;
   Index arena_bytes = 0;
 };
 
-/// A tensor lives from the launch that writes it to the last that reads it. Where a launch allows
-/// it, its output takes the place of an input that dies there.
+/// Places a program in the arena. A tensor lives from the launch that writes it to the last that
+/// reads it. A launch's first output reuses the memory of an overwritable input of the same size,
+/// if no later launch reads that input.
 [[nodiscard]] ProgramLayout lay_out_program(const Graph& graph, std::span<const Launch> launches);
 
 /// The memory of several programs that take turns in one arena over the same persistent buffers.
@@ -27,13 +34,15 @@ struct MemoryPlan {
   std::map<std::string, Index, std::less<>> buffer_bytes;
   Index arena_bytes = 0;
 
+  /// Grows the arena and the buffers to what this program needs.
   void include(const Graph& graph, const ProgramLayout& layout);
   [[nodiscard]] Index total_bytes() const;
 };
 
-/// What the graphs would take on `backend`. Allocates none of it.
+/// Returns the memory that the graphs would take on `backend`, and allocates none of it.
 [[nodiscard]] MemoryPlan plan_memory(Backend& backend, std::span<const Graph> graphs);
-/// The same without any back end's scratch. It holds for sizes that no library would accept.
+/// Estimates that memory with no back end, and so without scratch or fused launches. It works even
+/// for sizes that a library would refuse.
 [[nodiscard]] MemoryPlan plan_memory_without_scratch(std::span<const Graph> graphs);
 
 }  // namespace residua

@@ -1,3 +1,14 @@
+// Compiles graphs for a device, once, into programs that are replayed at every step. The
+// constructor does all of it:
+//
+// 1. The back end lowers each graph to launches (backend.h).
+// 2. Each program is laid out in the arena, which is sized for the largest (memory_plan.h).
+// 3. The arena and the persistent buffers are allocated.
+// 4. Each launch is bound to its addresses, and each program is sealed into one kernel.
+//
+// No address changes after that, which is what lets a GPU replay a captured graph. So all that
+// varies between steps, such as the batch and the learning rate, is data in a persistent buffer: to
+// run a step, upload its inputs, call Program::replay and download the results.
 #pragma once
 
 #include <span>
@@ -13,14 +24,14 @@ namespace residua {
 struct Program {
   const Graph* graph = nullptr;
   Addresses addresses;
-  /// `kernels[i]` is `launches[i]`, bound. They serve for checking and profiling one at a time.
+  /// `kernels[i]` is `launches[i]` bound to memory. The audit and the profiler run them one by one.
   std::vector<Launch> launches;
   std::vector<Kernel> kernels;
-  /// Starts all of them.
+  /// This starts all the kernels in order.
   Kernel replay;
 };
 
-/// Several programs over one persistent state and one arena. All memory is taken here, once.
+/// Owns a run's programs and all their device memory. program(i) is compiled from `graphs[i]`.
 class Runtime {
  public:
   Runtime(Backend& backend, std::vector<Graph> graphs);
@@ -34,10 +45,10 @@ class Runtime {
   /// `offset` and `bytes` pick a part of the named persistent buffer.
   void upload(std::string_view buffer, Index offset, const void* host, Index bytes);
   void download(std::string_view buffer, Index offset, void* host, Index bytes) const;
-  /// Downloads a whole persistent buffer. Empty if no program has it.
+  /// Downloads a whole persistent buffer. The result is empty if no program uses the buffer.
   [[nodiscard]] std::string contents(std::string_view buffer) const;
 
-  /// The address of such a part on the device.
+  /// Returns the device address of a part of a persistent buffer, after checking its bounds.
   [[nodiscard]] std::byte* locate(std::string_view buffer, Index offset, Index bytes) const;
 
  private:

@@ -1,4 +1,5 @@
-// The only file that includes Eigen.
+// The default solver for K-FAC's factors, on the host. Eigen is slow to compile, so no other file
+// includes it.
 #include "backend/backend.h"
 
 #include <Eigen/Cholesky>
@@ -10,7 +11,7 @@
 namespace residua {
 namespace {
 
-// Eigen keeps columns together, so its columns are our rows.
+// Eigen is column-major, so the eigenvectors that it writes as columns are our rows.
 void solve_with_eigen(SymmetricProblem& problem) {
   Eigen::Map<Eigen::MatrixXf> stored(problem.matrix.data(), problem.side, problem.side);
   Eigen::MatrixXf matrix = stored;

@@ -1,3 +1,6 @@
+// Packs blocks with known lifetimes into one arena. The optimal packing is NP-hard, so this is
+// greedy by size: the largest block goes first, and each takes the lowest offset that is free for
+// its whole lifetime. Ties go by input order, so the plan is the same in every run.
 #include "graph/arena.h"
 
 #include <algorithm>
@@ -5,7 +8,6 @@
 
 namespace residua {
 
-// Largest block first, each at the lowest offset that is free for all of its life.
 ArenaPlan plan_arena(std::span<const Lifetime> blocks, Index alignment) {
   std::vector<std::size_t> by_size(blocks.size());
   std::iota(by_size.begin(), by_size.end(), 0);
@@ -15,6 +17,8 @@ ArenaPlan plan_arena(std::span<const Lifetime> blocks, Index alignment) {
   std::vector<std::size_t> placed_by_offset;
   for (const std::size_t next : by_size) {
     const Lifetime& block = blocks[next];
+    // Walks up through the placed blocks that are live at the same time, to the first gap that
+    // fits.
     Index offset = 0;
     for (const std::size_t other : placed_by_offset) {
       if (blocks[other].last < block.first || block.last < blocks[other].first) continue;

@@ -7,7 +7,8 @@
 
 namespace residua {
 
-/// A block of memory that is needed from launch `first` to launch `last`, both included.
+/// A block of memory that is needed from launch `first` to launch `last`, both included. No other
+/// block may use its bytes in either, so a kernel cannot write over an input that it still reads.
 struct Lifetime {
   Index bytes = 0;
   Index first = 0;

@@ -11,19 +11,20 @@
 
 namespace residua {
 
-/// A network sees (pixel / 255 - mean) / deviation. Grey images use the first entries.
+/// A network sees (pixel / 255 - mean) / deviation. Grey images use the first entries. The defaults
+/// are ImageNet's.
 struct PixelStatistics {
-  std::array<double, 3> mean{0.485, 0.456, 0.406};  // ImageNet's.
+  std::array<double, 3> mean{0.485, 0.456, 0.406};
   std::array<double, 3> deviation{0.229, 0.224, 0.225};
 };
 
-/// Under mixup and cutmix, the other image that shows in a slot.
+/// The second image that mixup or cutmix blends into a slot, with its share of the target.
 struct Partner {
   std::int32_t label = 0;
   float share = 0;
 };
 
-/// A JPEG that a device is to decode and cut into a slot.
+/// A JPEG that a device is to decode and crop into a slot of the batch.
 struct EncodedImage {
   Index slot = 0;
   std::span<const std::uint8_t> bytes;
@@ -40,13 +41,13 @@ class DeviceDecoder {
   DeviceDecoder& operator=(const DeviceDecoder&) = delete;
   virtual ~DeviceDecoder() = default;
 
-  /// Works beside the running step. Returns the slots that it refused.
+  /// Decodes concurrently with the running step. Returns the slots that it could not decode.
   [[nodiscard]] virtual std::vector<Index> decode(std::span<const EncodedImage> images) = 0;
-  /// Copies its batch to `pixels` on the device, in order with the kernels.
+  /// Copies the decoded batch to `pixels` on the device, in order with the kernels.
   virtual void deliver(std::byte* pixels) = 0;
 };
 
-/// The images of one step. It always has the program's batch size.
+/// The images of one step, each in a slot. It always has the program's batch size.
 struct Batch {
   explicit Batch(Shape batch_shape)
       : shape(batch_shape),
@@ -62,12 +63,12 @@ struct Batch {
   std::vector<std::uint8_t> pixels;
   std::vector<std::int32_t> labels;
   std::vector<Partner> partners;
-  /// Each image's relative share of the loss; zero for a slot that only fills the batch.
+  /// These are the images' relative shares of the loss. A slot that only pads the batch has zero.
   std::vector<float> weights;
-  /// Set for the slots whose pixels `decoder` holds instead.
+  /// This is nonzero for the slots whose pixels are in `decoder` and not in `pixels`.
   std::vector<std::uint8_t> on_device;
   DeviceDecoder* decoder = nullptr;
-  /// All batches of its source have these pixels, so a device needs them only once.
+  /// Every batch from the same source has these pixels, so a device needs them only once.
   bool same_pixels = false;
 };
 

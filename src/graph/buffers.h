@@ -1,12 +1,13 @@
+// The names of the persistent buffers, through which programs share state with each other and with
+// the host. A buffer exists if some graph declares a tensor in it, and starts as zeros.
 #pragma once
 
 #include <array>
 #include <string_view>
 
-// The persistent buffers: how programs share state with each other and with the host.
 namespace residua::buffer {
 
-// Flat, and laid out by Network.
+// These flat buffers hold each variable's values at its Variable::offset.
 inline constexpr std::string_view parameters = "parameters";
 inline constexpr std::string_view gradients = "gradients";
 inline constexpr std::string_view velocity = "velocity";
@@ -16,32 +17,33 @@ inline constexpr std::string_view statistics = "statistics";
 inline constexpr std::string_view average_parameters = "average_parameters";
 inline constexpr std::string_view average_statistics = "average_statistics";
 
-/// Earlier batches' gradients within a step, and gradients in 16 bits on their way between ranks.
+/// These hold the gradients of a step's earlier micro-batches, and the gradients in 16 bits on
+/// their way between ranks.
 inline constexpr std::string_view accumulated = "accumulated";
 inline constexpr std::string_view compressed = "compressed";
 
 inline constexpr std::string_view loss_scale = "loss_scale";
 
-/// The steps that Adam has taken.
+/// This counts the steps that Adam has taken.
 inline constexpr std::string_view updates = "updates";
 
-/// Those that hold a value for each one that learns.
+/// These buffers hold the optimizer's state for each parameter that learns.
 inline constexpr std::array optimizer_state{velocity, squares};
 
-// Written by the host once.
+// The host writes this table of op::SegmentRow once.
 inline constexpr std::string_view segments = "segments";
 
-// Written by the host before a step.
+// The host writes these before a step.
 inline constexpr std::string_view pixels = "pixels";
 inline constexpr std::string_view targets = "targets";
 inline constexpr std::string_view sample_weights = "sample_weights";
 inline constexpr std::string_view learning_rate = "learning_rate";
 inline constexpr std::string_view average_share = "average_share";
 
-// Read by the host after a step.
+// The host reads these after a step.
 inline constexpr std::string_view logits = "logits";
 inline constexpr std::string_view losses = "losses";
-/// In f64, each segment's sum from before the update.
+/// This holds each segment's sum of squared parameters before the update, in f64.
 inline constexpr std::string_view parameter_squares = "parameter_squares";
 
 }  // namespace residua::buffer

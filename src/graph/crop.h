@@ -1,3 +1,5 @@
+// Describes which part of an image becomes a network's input, and how it is resampled. The host's
+// resampler and the GPU's share this code, so that they weight the same pixels alike.
 #pragma once
 
 #include <array>
@@ -6,7 +8,6 @@
 #include "base/host_and_device.h"
 #include "base/index.h"
 
-// Which part of an image becomes a network's input, for the host's resampler and a device's.
 namespace residua {
 
 /// Pillow's filters, which widen when they shrink an image.
@@ -14,12 +15,12 @@ enum class Interpolation { bilinear, bicubic };
 
 inline constexpr std::array<std::string_view, 2> interpolation_names{"bilinear", "bicubic"};
 
-/// A stretch of one axis in pixel edges: a whole axis runs from 0 to its size.
+/// An interval of one axis, measured between pixel edges: a whole axis runs from 0 to its size.
 struct Extent {
   double begin = 0;
   double length = 0;
   bool reversed = false;
-  /// The result moves this many of its pixels along the axis, over black.
+  /// The output is shifted by this many of its own pixels, and the gap is left black.
   Index shift = 0;
 };
 
@@ -42,7 +43,7 @@ class Taps {
     const double scale = step > 1 ? step : 1;
     const double radius = cubic_ ? 2 * scale : scale;
     const double center = extent.begin + (static_cast<double>(position) + 0.5) * step;
-    const double middle = center + 0.5;  // Cutting the fraction off then rounds.
+    const double middle = center + 0.5;  // This makes the casts below round to nearest.
     const auto first = static_cast<Index>(middle - radius);
     const auto last = static_cast<Index>(middle + radius);
     begin = first > 0 ? first : 0;
@@ -51,7 +52,7 @@ class Taps {
     spacing_ = static_cast<float>(1 / scale);
   }
 
-  /// Still to be divided by the sum over all taps.
+  /// Returns a tap's weight, which the caller must divide by the sum over all taps.
   [[nodiscard]] RESIDUA_HOST_AND_DEVICE float weight(Index tap) const {
     float x = first_distance_ + spacing_ * static_cast<float>(tap);
     x = x < 0 ? -x : x;
@@ -62,7 +63,7 @@ class Taps {
   }
 
   Index begin = 0;
-  /// Zero where a shift leaves black.
+  /// The count is zero for an output pixel that a shift leaves black.
   Index count = 0;
 
  private:

@@ -8,20 +8,19 @@ namespace residua {
 namespace {
 
 std::string describe_window(const Window& window) {
-  const Axis& down = window.vertical;
-  const Axis& across = window.horizontal;
-  std::string text = fmt::format("{}x{}", down.kernel, across.kernel);
-  if (down.stride != across.stride) {
-    text += fmt::format("/{}x{}", down.stride, across.stride);
-  } else if (down.stride > 1) {
-    text += fmt::format("/{}", down.stride);
+  const auto [vertical, horizontal] = window;
+  std::string text = fmt::format("{}x{}", vertical.kernel, horizontal.kernel);
+  if (vertical.stride != horizontal.stride) {
+    text += fmt::format("/{}x{}", vertical.stride, horizontal.stride);
+  } else if (vertical.stride > 1) {
+    text += fmt::format("/{}", vertical.stride);
   }
   const auto centered = [](const Axis& axis) {
     return axis.pad_before == axis.kernel / 2 && axis.pad_after == axis.pad_before;
   };
-  if (centered(down) && centered(across)) return text;
-  return fmt::format("{} pad {},{},{},{}", text, down.pad_before, down.pad_after, across.pad_before,
-                     across.pad_after);
+  if (centered(vertical) && centered(horizontal)) return text;
+  return fmt::format("{} pad {},{},{},{}", text, vertical.pad_before, vertical.pad_after,
+                     horizontal.pad_before, horizontal.pad_after);
 }
 
 std::string describe_convolution(const Graph& graph, const op::Convolution& conv) {
@@ -32,6 +31,7 @@ std::string describe_convolution(const Graph& graph, const op::Convolution& conv
                      conv.groups > 1 ? fmt::format(" in {} groups", conv.groups) : "");
 }
 
+/// Returns " name" if an optional operand or a flag is present, else nothing.
 template <class Present>
 std::string part(const Present& present, std::string_view name) {
   return present ? fmt::format(" {}", name) : "";
@@ -58,14 +58,14 @@ std::string describe_parts(const Op& operation) {
                  },
                  [](const op::NormDataGradient& op) { return part(op.mask, "mask"); },
                  [](const op::MaxPool& op) {
-                   return " " + describe_window(op.window) + part(op.winners, "winners");
+                   return " " + describe_window(op.window) + part(op.argmax, "winners");
                  },
                  [](const op::MaxPoolGradient& op) { return " " + describe_window(op.window); },
                  [](const op::SoftmaxCrossEntropy& op) { return part(op.loss_scale, "scaled"); },
                  [](const op::Accumulate& op) { return part(op.release, "release"); },
                  [](const op::PlanUpdate& op) {
                    return part(op.loss_scale, "scaled") + part(op.rule.clip_norm > 0, "clipped") +
-                          part(op.rule.trust > 0, "lars") + part(op.agreements, "kfac") +
+                          part(op.rule.trust > 0, "lars") + part(op.gradient_dots, "kfac") +
                           part(op.updates, "adam");
                  },
                  [](const op::ApplyUpdate& op) {

@@ -6,10 +6,11 @@
 
 namespace residua {
 
-/// One line for profiles and failed checks. Operations that do the same work get the same line.
+/// Returns one line for profiles and failed checks. Operations that do the same work get the same
+/// line, which the audit relies on to check only one of them.
 [[nodiscard]] std::string describe(const Graph& graph, const Op& operation);
 
-/// Two per multiply-add of a direct convolution; the other operations count as none.
+/// Counts two FLOPs per multiply-add of a direct convolution, and none for other operations.
 [[nodiscard]] double flops_of(const Graph& graph, const Op& operation);
 [[nodiscard]] double flops_of(const Graph& graph);
 

@@ -1,3 +1,4 @@
+// Slow, general access to one element of any type, for set-up and checking.
 #pragma once
 
 #include <cstdint>
@@ -5,7 +6,6 @@
 #include "base/half.h"
 #include "graph/tensor.h"
 
-// Slow, general access to one element of any type, for set-up and checking.
 namespace residua {
 
 /// An element at any address, in memory of any type. Unlike std::memcpy it takes no local's

@@ -8,14 +8,16 @@
 
 namespace residua {
 
+/// The kinds of program. A run compiles one Graph for each that it needs.
 enum class Pass {
   /// Normalises by the batch, updates the running statistics and keeps what gradients need.
   training,
-  /// The same, for a batch whose gradients are set aside until its step's last.
+  /// Trains on a micro-batch that is not its step's last: it accumulates the gradients and does not
+  /// update.
   accumulation,
   /// Trains, gathers a second-order optimizer's statistics, and stops before the update.
   curvature,
-  /// That update alone. It has no forward pass.
+  /// Makes only the update that follows `curvature`. It has no forward pass.
   update,
   /// Normalises by the running statistics.
   inference,
@@ -26,23 +28,26 @@ enum class Pass {
 /// The tensors of one node that the backward pass may read.
 struct NodeTensors {
   TensorId value;
-  /// A ReLU's or a dropout's mask, or a pooling's winners.
-  TensorId choices;
+  /// A ReLU or a dropout saves a mask, and a max pooling its argmax.
+  TensorId mask;
+  TensorId argmax;
+  /// These are tables of op::NormRow. A dropout keeps its scale in `norm`.
   TensorId norm;
   TensorId residual_norm;
-  /// It depends on a variable that learns.
+  /// The node's output depends on a variable that learns, so the backward pass must visit it.
   bool wants_gradient = false;
 };
 
 struct ForwardOptions {
   PixelStatistics statistics = {};
-  /// Batch norm takes its statistics over so many ranks, which is one or all.
+  /// Batch norm takes its statistics over this many ranks, which is one or all.
   Index norm_ranks = 1;
-  /// Inference reads the variables' running averages.
+  /// Inference reads the variables' moving averages in place of the variables.
   bool averaged = false;
 };
 
-/// The nodes after fusion, each with its tensors.
+/// What the forward pass hands to the backward pass: the nodes after fusion, and each one's
+/// tensors.
 struct ForwardPass {
   std::vector<Node> nodes;
   std::vector<NodeTensors> tensors;
@@ -54,14 +59,11 @@ struct ForwardPass {
 ForwardPass append_forward(Graph& graph, const Network& network, Index batch_size, Pass pass,
                            const ForwardOptions& options);
 
-/// Masks and scales as a dropout's node does, which is the same in both directions.
+/// Appends a dropout's masking and scaling, which are the same forward and backward. Outside
+/// training the node has neither mask nor scale, and this is a copy.
 void append_dropout(Graph& graph, const NodeTensors& node, TensorId from, TensorId to);
 
-/// The slice of `buffer` that belongs to a variable.
-TensorId variable_tensor(Graph& graph, const Variable& variable, std::string_view buffer);
-TensorId variable_tensor(Graph& graph, const Variable& variable);
-
-/// The buffer that holds a variable, or its running average.
-[[nodiscard]] std::string_view home_of(const Variable& variable, bool averaged = false);
+/// Returns the name of the buffer that holds a variable or, if `averaged`, its moving average.
+[[nodiscard]] std::string_view buffer_of(const Variable& variable, bool averaged = false);
 
 }  // namespace residua

@@ -1,6 +1,11 @@
-#include "graph/fusion.h"
-
+// Fuses batch norm, addition and ReLU, which are bound by memory, into one layer::Activation. In
+// one walk from input to output, an addition absorbs the batch norms that feed it, and a ReLU
+// absorbs the addition or batch norm before it.
+//
+// A node is absorbed only if it has a single user, because its output is then never stored.
 #include <utility>
+
+#include "graph/network.h"
 
 namespace residua {
 namespace {
@@ -24,7 +29,7 @@ class Fuser {
   }
 
  private:
-  /// The node as an activation that only one node uses and that does not end in a ReLU.
+  /// Returns the node's activation if it has one user and does not end in a ReLU, else null.
   [[nodiscard]] const layer::Activation* absorbable(int position) const {
     const auto* activation = std::get_if<layer::Activation>(&nodes_[position].layer);
     return activation != nullptr && !activation->relu && uses_[position] == 1 ? activation
@@ -44,13 +49,15 @@ class Fuser {
   void absorb_into_addition(Node& node, layer::Activation& activation) {
     activation.norm = absorb_norm(node.inputs[0]);
     activation.residual_norm = absorb_norm(node.inputs[1]);
-    // The backward pass gathers the first input's sums for free.
+    // A lone batch norm goes first. The backward pass takes the first input's sums while it gates
+    // the gradient, but needs another pass over memory for the second input's.
     if (activation.residual_norm && !activation.norm) {
       std::swap(activation.norm, activation.residual_norm);
       std::swap(node.inputs[0], node.inputs[1]);
     }
   }
 
+  /// If the node `input` is an absorbable batch norm, points `input` past it and returns it.
   std::optional<layer::Norm> absorb_norm(int& input) {
     const layer::Activation* producer = absorbable(input);
     if (producer == nullptr || nodes_[input].inputs.size() != 1) return std::nullopt;
@@ -59,6 +66,7 @@ class Fuser {
     return producer->norm;
   }
 
+  /// Returns the nodes that were not absorbed, with their inputs renumbered.
   std::vector<Node> survivors() {
     std::vector<Node> kept;
     std::vector<int> new_position(nodes_.size());

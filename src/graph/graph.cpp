@@ -1,7 +1,6 @@
 #include "graph/graph.h"
 
 #include "base/error.h"
-#include "graph/shape_rules.h"
 
 namespace residua {
 
@@ -14,9 +13,9 @@ TensorId Graph::persistent(std::string_view buffer, Shape shape, DType type, Ind
   return {static_cast<int>(tensors_.size()) - 1};
 }
 
-TensorId Graph::flat(std::string_view buffer, Index length, Index first) {
+TensorId Graph::master_slice(std::string_view buffer, Shape shape, Index first) {
   const DType type = master_type(precision_);
-  return persistent(buffer, vector_shape(length), type, first * size_of(type));
+  return persistent(buffer, shape, type, first * size_of(type));
 }
 
 void Graph::add(const Op& operation) {
@@ -34,7 +33,7 @@ void Graph::add(const Op& operation) {
 }
 
 TensorId Graph::all_reduced(TensorId x, bool mean) {
-  const TensorId y = transient((*this)[x].shape, (*this)[x].type);
+  const TensorId y = transient_like(x);
   add(op::StartAllReduce{x, y, mean});
   add(op::AwaitAllReduces{y});
   return y;

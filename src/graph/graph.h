@@ -1,3 +1,16 @@
+// A Graph is one program, such as a training step, held as data. It names no device and owns no
+// memory. build_graphs() in engine/programs.cpp builds a training step in this order:
+//
+// 1. network.h records the model's layers and lays its variables out in flat buffers.
+// 2. fusion.cpp joins batch norms, additions and ReLUs into single nodes.
+// 3. forward.h appends each node's operations (ops.h).
+// 4. backward.h appends the loss and the gradients, and exchange.h their all-reduces.
+// 5. optim/optimizer.h appends the update (update_ops.h).
+//
+// backend/runtime.h then chooses kernels, plans the memory and replays the result.
+//
+// A transient tensor is written exactly once, before it is read. The memory plan relies on that: it
+// gives a tensor's bytes to others outside the span from that write to the last read.
 #pragma once
 
 #include <string>
@@ -9,25 +22,32 @@
 
 namespace residua {
 
-/// One program as data: tensors, and the operations on them in the order in which they run.
+/// Holds tensors, and the operations on them in the order in which they run.
 class Graph {
  public:
-  /// With `constant_filters`, no program beside it writes a convolution's filter either.
+  /// `constant_filters` promises that no program over the same buffers writes a convolution's
+  /// filter. A back end may then pack the filters once instead of at every step.
   explicit Graph(Precision precision, bool constant_filters = false)
       : precision_(precision), constant_filters_(constant_filters) {}
 
-  /// A tensor in the arena. It is written once and lives until its last reader.
+  /// Declares a tensor in the arena. It is written once and lives until its last reader.
   TensorId transient(Shape shape, DType type);
-  /// A tensor at `offset` bytes in a buffer that outlives the step and that all programs share.
-  TensorId persistent(std::string_view buffer, Shape shape, DType type, Index offset = 0);
+  TensorId transient_like(TensorId id) { return transient((*this)[id].shape, (*this)[id].type); }
+  TensorId master_transient(Shape shape) { return transient(shape, master_type(precision_)); }
 
-  /// Such a tensor that is a vector of the master type, from the buffer's `first` element.
-  TensorId flat(std::string_view buffer, Index length, Index first = 0);
+  /// Declares a tensor at `offset` bytes in a named buffer, which outlives the step and which all
+  /// programs share. Persistent tensors may overlap, and may be written any number of times.
+  TensorId persistent(std::string_view buffer, Shape shape, DType type, Index offset = 0);
+  /// Declares a persistent tensor of the master type that starts at the buffer's element `first`.
+  TensorId master_slice(std::string_view buffer, Shape shape, Index first = 0);
+  TensorId flat(std::string_view buffer, Index length, Index first = 0) {
+    return master_slice(buffer, vector_shape(length), first);
+  }
 
   /// Appends an operation, after checking its shapes and that what it reads has been written.
   void add(const Op& operation);
 
-  /// Appends the operations that give the sum or the mean of `x` over the ranks.
+  /// Appends a blocking all-reduce, and returns the sum or the mean of `x` over the ranks.
   TensorId all_reduced(TensorId x, bool mean);
 
   [[nodiscard]] const Tensor& operator[](TensorId id) const { return tensors_.at(id.index); }
@@ -44,13 +64,16 @@ class Graph {
   std::vector<Op> ops_;
 };
 
-/// The operands that are present.
+/// Throws unless each operand has the shape and type that the operation requires. Back ends rely on
+/// this and check nothing themselves.
+void check_shapes(const Graph& graph, const Op& operation);
+
+/// Returns the operation's operands without the absent ones.
 [[nodiscard]] op::Operands operands_of(const Op& operation);
 [[nodiscard]] std::string_view name_of(const Op& operation);
-/// Whether its result depends on other ranks.
 [[nodiscard]] bool is_collective(const Op& operation);
 
-/// Visits an operation that is not collective with a visitor that knows only those.
+/// Calls a visitor that has no overloads for the collectives. It throws if given a collective.
 template <class Visitor>
 auto visit_local(const Visitor& visitor, const Op& operation) {
   return std::visit(

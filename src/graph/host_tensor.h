@@ -20,7 +20,7 @@ struct NamedTensor {
 /// A symmetric matrix that a solver replaces by its solution.
 struct SymmetricProblem {
   enum class Wanted {
-    /// Each row of the matrix becomes an eigenvector.
+    /// The solver replaces each row of the matrix by an eigenvector.
     eigenvectors,
     /// The matrix must be positive definite.
     inverse,

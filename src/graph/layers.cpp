@@ -1,3 +1,5 @@
+// The public layer functions. Each checks its arguments and records nodes and variables in the
+// Network that its input belongs to. None computes anything.
 #include "residua/layers.h"
 
 #include <cmath>
@@ -17,25 +19,26 @@ Value append(Value x, const Layer& layer, Shape shape) {
   return x.network().add_node({layer, {x.node()}, shape});
 }
 
-double fan_in(Shape filter) { return static_cast<double>(filter.h * filter.w * filter.c); }
-
 int add_weight(Value x, const std::string& name, Kind kind, Shape filter, Init init) {
-  Variable weight{name + ".weight", kind, filter, Draw::uniform, 1 / std::sqrt(fan_in(filter))};
+  Variable weight{name + ".weight", kind, filter, Draw::uniform};
+  weight.magnitude = 1 / std::sqrt(weight.fan_in());
   if (init != Init::uniform_fan_in) {
     const double fan =
-        init == Init::he_fan_in ? fan_in(filter) : static_cast<double>(filter.rows());
+        init == Init::he_fan_in ? weight.fan_in() : static_cast<double>(filter.rows());
     weight.draw = Draw::normal;
     weight.magnitude = std::sqrt(2 / fan);
   }
   return x.network().add_variable(weight);
 }
 
-Value add_bias(Value x, const std::string& name, Shape filter) {
-  const int bias = x.network().add_variable({name + ".bias", Kind::bias, vector_shape(filter.n),
-                                             Draw::uniform, 1 / std::sqrt(fan_in(filter))});
+Value add_bias(Value x, const std::string& name, int weight) {
+  const double bound = 1 / std::sqrt(x.network().variables()[weight].fan_in());
+  const int bias = x.network().add_variable(
+      {name + ".bias", Kind::bias, vector_shape(x.channels()), Draw::uniform, bound});
   return append(x, layer::Bias{bias}, shape_of(x));
 }
 
+/// Returns the axis for `same_padding`.
 Axis same_axis(Index size, Index kernel, Index stride) {
   const Index padding = std::max<Index>((divide_up(size, stride) - 1) * stride + kernel - size, 0);
   return {kernel, stride, padding / 2, padding - padding / 2};
@@ -76,7 +79,7 @@ Value conv(Value x, const std::string& name, const ConvOptions& options) {
   const int weight = add_weight(x, name, Kind::filter, filter, options.init);
   const Value y = append(x, layer::Conv{window, options.groups, weight},
                          window.output_shape(shape_of(x), options.channels));
-  return options.bias ? add_bias(y, name, filter) : y;
+  return options.bias ? add_bias(y, name, weight) : y;
 }
 
 Value linear(Value x, const std::string& name, const LinearOptions& options) {
@@ -86,7 +89,7 @@ Value linear(Value x, const std::string& name, const LinearOptions& options) {
   const Shape filter = window.filter_shape(options.outputs, x.channels());
   const int weight = add_weight(x, name, Kind::matrix, filter, options.init);
   const Value y = append(x, layer::Conv{window, 1, weight}, vector_shape(options.outputs));
-  return add_bias(y, name, filter);
+  return add_bias(y, name, weight);
 }
 
 Value batch_norm(Value x, const std::string& name, const BatchNormOptions& options) {
@@ -128,7 +131,7 @@ Value dropout(Value x, double rate) {
 }
 
 Value max_pool(Value x, const PoolOptions& options) {
-  constexpr int largest_kernel = 16;  // The winning tap is stored as a byte.
+  constexpr int largest_kernel = 16;  // The argmax is stored as a byte.
   if (options.kernel > largest_kernel) {
     fail_usage("max_pool: kernel {} is past the limit of {}.", options.kernel, largest_kernel,
                Remedy("Pool twice."));

@@ -1,6 +1,9 @@
 #include "graph/network.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
+#include <array>
 #include <ranges>
 
 #include "base/error.h"
@@ -29,35 +32,39 @@ int Network::add_variable(Variable variable) {
   return static_cast<int>(variables_.size()) - 1;
 }
 
-void Network::redraw(void (*choose)(Variable&)) { std::ranges::for_each(variables_, choose); }
+void Network::set_initializer(void (*initializer)(Variable&)) {
+  std::ranges::for_each(variables_, initializer);
+}
 
 Index Network::parameter_count(bool with_frozen) const {
   Index count = 0;
   for (const Variable& variable : variables_) {
-    if (with_frozen ? variable.trained() : variable.learns()) count += variable.shape.elements();
+    if (with_frozen ? variable.is_parameter() : variable.learns())
+      count += variable.shape.elements();
   }
   return count;
 }
 
 void Network::freeze_through(std::string_view layer) {
-  auto first_live = variables_.begin();
+  auto first_unfrozen = variables_.begin();
   std::vector<std::string> names{"body"};
   for (auto variable = variables_.begin(); variable != variables_.end(); ++variable) {
     const bool named = layer == "body" ? layer_of(*variable) != layer_of(variables_.back())
                                        : variable->name.starts_with(fmt::format("{}.", layer));
-    if (named) first_live = variable + 1;
+    if (named) first_unfrozen = variable + 1;
     const std::string outermost = variable->name.substr(0, variable->name.find('.'));
     if (outermost != names.back()) names.push_back(outermost);
   }
-  if (first_live == variables_.begin()) {
+  if (first_unfrozen == variables_.begin()) {
     fail_usage(for_option("freeze", layer), "the model has no such layer.",
                Remedy("{}", suggest(layer, names)));
   }
-  if (first_live == variables_.end()) {
+  if (first_unfrozen == variables_.end()) {
     fail_usage(for_option("freeze", layer), "would leave nothing to train.",
                Remedy("Name an earlier layer, or body."));
   }
-  std::for_each(variables_.begin(), first_live, [](Variable& variable) { variable.frozen = true; });
+  std::for_each(variables_.begin(), first_unfrozen,
+                [](Variable& variable) { variable.frozen = true; });
 }
 
 void Network::zero_residual_scales() {
@@ -75,11 +82,11 @@ void Network::zero_residual_scales() {
   }
 }
 
-Index Network::live_size(bool trained) const {
+Index Network::unfrozen_size(bool of_parameters) const {
   for (const Variable& variable : std::views::reverse(variables_)) {
-    if (variable.frozen && variable.trained() == trained) return variable.offset;
+    if (variable.frozen && variable.is_parameter() == of_parameters) return variable.offset;
   }
-  return trained ? parameter_buffer_size_ : statistics_buffer_size_;
+  return of_parameters ? parameter_buffer_size_ : statistics_buffer_size_;
 }
 
 void Network::check_output(Value output, Index classes) const {
@@ -97,11 +104,9 @@ void Network::check_output(Value output, Index classes) const {
     fail_usage("the network has no weights.", Remedy("Add conv() or linear()."));
 }
 
-// Last layer first, the order in which the backward pass finishes the gradients: any run of
-// finished gradients is then one slice.
 void Network::lay_out_variables() {
   for (Variable& variable : std::views::reverse(variables_)) {
-    Index& size = variable.trained() ? parameter_buffer_size_ : statistics_buffer_size_;
+    Index& size = variable.is_parameter() ? parameter_buffer_size_ : statistics_buffer_size_;
     variable.offset = size;
     size += round_up(variable.shape.elements(), op::SegmentRow::alignment);
   }
@@ -109,6 +114,35 @@ void Network::lay_out_variables() {
 
 std::string layer_of(const Variable& variable) {
   return variable.name.substr(0, variable.name.rfind('.'));
+}
+
+std::vector<bool> select_variables(const Network& network, std::string_view list,
+                                   std::string_view option) {
+  // These names are in the order of Variable::Kind.
+  constexpr std::array<std::string_view, 4> kinds{"conv", "linear", "bias", "norm"};
+  const std::vector<Variable>& variables = network.variables();
+  std::vector<bool> selected(variables.size());
+  for (const std::string_view given : split(list, ',')) {
+    const std::string word(trim(given));
+    const std::string folded = lowercase(word);
+    if (word.empty() || folded == "none") continue;
+    const auto kind = std::ranges::find(kinds, folded) - kinds.begin();
+    const bool is_kind = kind < std::ssize(kinds);
+    bool matched = is_kind;
+    for (std::size_t i = 0; i < variables.size(); ++i) {
+      const char* name = variables[i].name.c_str();
+      const bool matches = is_kind ? variables[i].kind == static_cast<Variable::Kind>(kind)
+                                   : fnmatch(word.c_str(), name, 0) == 0 ||
+                                         fnmatch((word + ".*").c_str(), name, 0) == 0;
+      if (matches) selected[i] = matched = true;
+    }
+    if (!matched) {
+      fail_usage(for_option(option, word), "names nothing in this model.",
+                 Remedy("Give conv, linear, bias, norm, or a name such as {}.",
+                        layer_of(variables.front())));
+    }
+  }
+  return selected;
 }
 
 std::vector<int> count_uses(const std::vector<Node>& nodes) {

@@ -1,3 +1,10 @@
+// A Network is the record of a model: its layers as nodes, and its variables with their places in
+// two flat buffers, one for parameters and one for statistics. It has no batch size, precision or
+// memory. forward.h and backward.h turn it into the operations of a Graph.
+//
+// The buffers hold the last layer's variables first, the order in which the backward pass finishes
+// their gradients. So the finished gradients always form one slice that can be all-reduced, and
+// frozen variables, which belong to the first layers, form a tail that the update leaves out.
 #pragma once
 
 #include <optional>
@@ -11,29 +18,31 @@
 
 namespace residua {
 
-/// A named tensor that a weights file holds.
+/// A named tensor that a weights file holds. A statistic is one that no gradient changes: batch
+/// norm's running mean and variance, and its scale if that is fixed.
 struct Variable {
   enum class Kind { filter, matrix, bias, norm, statistic };
-  /// A truncated normal is cut at twice its deviation.
+  /// The distribution of the initial values. A truncated normal is cut at twice its deviation.
   enum class Draw { constant, normal, truncated_normal, uniform };
 
   std::string name;
   Kind kind = Kind::bias;
   Shape shape;
   Draw draw = Draw::constant;
-  /// The constant, the normal's deviation or the uniform's bound.
+  /// This is the constant, the normal's standard deviation or the uniform's bound.
   double magnitude = 0;
-  /// In elements, within the flat parameter buffer or, for a statistic, the statistics buffer.
+  /// The offset counts elements in the parameter buffer or, for a statistic, the statistics buffer.
   Index offset = 0;
 
-  /// Training leaves it as it is.
+  /// Training does not change a frozen variable.
   bool frozen = false;
 
-  [[nodiscard]] bool trained() const { return kind != Kind::statistic; }
-  [[nodiscard]] bool learns() const { return trained() && !frozen; }
+  [[nodiscard]] bool is_parameter() const { return kind != Kind::statistic; }
+  [[nodiscard]] bool learns() const { return is_parameter() && !frozen; }
+  [[nodiscard]] double fan_in() const { return static_cast<double>(shape.h * shape.w * shape.c); }
 };
 
-// Integers in layers are positions in Network::variables().
+// A layer refers to its variables by their positions in Network::variables().
 namespace layer {
 
 struct Input {};
@@ -53,8 +62,8 @@ struct Norm {
   BatchNormOptions options;
 };
 
-/// relu(norm(first input) + residual_norm(second input)). A model sets one part per node, and
-/// fusion joins them.
+/// Computes relu(norm(first input) + residual_norm(second input)), where every part is optional.
+/// batch_norm(), add() and relu() each record a node with one part, and fusion joins them.
 struct Activation {
   std::optional<Norm> norm = {};
   std::optional<Norm> residual_norm = {};
@@ -73,10 +82,11 @@ struct Subsample {
 
 struct Dropout {
   double rate = 0;
-  /// Tells it from the network's others.
+  /// This number is unique among the network's dropouts.
   int number = 0;
 
-  // The host writes both: a table of op::NormRow that scales, and before each step a mask.
+  // The host fills both buffers: once with a table of op::NormRow whose scale is 1 / (1 - rate),
+  // and before each step with a new mask.
   [[nodiscard]] std::string table_buffer() const {
     return "dropout_table_" + std::to_string(number);
   }
@@ -91,9 +101,9 @@ using Layer =
 
 struct Node {
   Layer layer;
-  /// Positions of earlier nodes.
+  /// These are positions of earlier nodes.
   std::vector<int> inputs;
-  /// Of its output for one image.
+  /// This is the shape of the node's output for one image.
   Shape shape;
 };
 
@@ -109,32 +119,32 @@ class Network {
   [[nodiscard]] Shape image() const { return nodes_.front().shape; }
   [[nodiscard]] Index classes() const { return nodes_.back().shape.c; }
 
-  /// Trained values, as a framework would count them.
+  /// Counts the parameters' elements without padding, as other frameworks do.
   [[nodiscard]] Index parameter_count(bool with_frozen = true) const;
-  /// Lengths of the flat buffers, with the zeros that align each variable.
+  /// These return the flat buffers' lengths, which include the zeros that align each variable.
   [[nodiscard]] Index parameter_buffer_size() const { return parameter_buffer_size_; }
   [[nodiscard]] Index statistics_buffer_size() const { return statistics_buffer_size_; }
 
-  /// The first parts of those buffers, which belong to the variables that are not frozen.
-  [[nodiscard]] Index live_parameter_size() const { return live_size(true); }
-  [[nodiscard]] Index live_statistics_size() const { return live_size(false); }
+  /// These return the lengths of the buffers' leading parts, which hold the unfrozen variables.
+  [[nodiscard]] Index unfrozen_parameter_size() const { return unfrozen_size(true); }
+  [[nodiscard]] Index unfrozen_statistics_size() const { return unfrozen_size(false); }
 
-  /// Freezes the variables up to the last one of `layer`, which is a name or its first parts, as
-  /// "layer3" is of "layer3.0.conv1". "body" is all but the last layer.
+  /// Freezes all variables up to the last one of `layer`. That is a layer's name or a prefix of it,
+  /// as "layer3" is of "layer3.0.conv1", or "body" for all but the last layer.
   void freeze_through(std::string_view layer);
   /// Makes each residual branch start as zero, through its last batch norm (Goyal et al. 2017).
   void zero_residual_scales();
 
-  // For the layer functions, while the architecture is being recorded.
+  // Models and the functions of residua/layers.h call these while the architecture is recorded.
   Value add_node(Node node);
   int add_variable(Variable variable);
-  /// Lets `choose` change how each variable so far is drawn.
-  void redraw(void (*choose)(Variable&));
+  /// Calls `initializer` on each variable recorded so far, to change its `draw` and `magnitude`.
+  void set_initializer(void (*initializer)(Variable&));
 
  private:
   void check_output(Value output, Index classes) const;
   void lay_out_variables();
-  [[nodiscard]] Index live_size(bool trained) const;
+  [[nodiscard]] Index unfrozen_size(bool of_parameters) const;
 
   std::vector<Node> nodes_;
   std::vector<Variable> variables_;
@@ -142,10 +152,20 @@ class Network {
   Index statistics_buffer_size_ = 0;
 };
 
-/// The name without its last part: "layer1.0.conv1" for "layer1.0.conv1.weight".
+/// Returns the name without its last part: "layer1.0.conv1" for "layer1.0.conv1.weight".
 [[nodiscard]] std::string layer_of(const Variable& variable);
 
-/// How many times each node's output is used by another node.
+/// Tells for each variable whether the comma-separated `list` names it. An entry is a kind (conv,
+/// linear, bias, norm), none, or a pattern such as layer4.* that matches a variable or a layer. An
+/// entry that names nothing is a usage error about `option`.
+[[nodiscard]] std::vector<bool> select_variables(const Network& network, std::string_view list,
+                                                 std::string_view option);
+
+/// Returns how many times each node's output is an input of another node.
 [[nodiscard]] std::vector<int> count_uses(const std::vector<Node>& nodes);
+
+/// Joins batch norms, an addition and a ReLU into one node wherever nothing else uses the values
+/// between them, so that they cost one pass over memory. The result computes the same function.
+[[nodiscard]] std::vector<Node> fuse_activations(std::vector<Node> nodes);
 
 }  // namespace residua

@@ -1,3 +1,11 @@
+// The operations that a back end must provide. Each comment says which operands are optional;
+// shape_rules.cpp gives their shapes and backend/reference/ the exact arithmetic. `dx` is the
+// loss's gradient with respect to `x`.
+//
+// Batch norm is bound by memory, so it is cut into few passes over the activations, with tiny
+// per-channel operations between them:
+//   forward:  ChannelMoments, NormCoefficients, Activate
+//   backward: GateGradient, NormGradientCoefficients, NormDataGradient
 #pragma once
 
 #include <array>
@@ -8,11 +16,9 @@
 #include "graph/update_ops.h"
 #include "graph/window.h"
 
-// The operations that a back end must provide. A comment says which operands are optional;
-// backend/reference/ gives the exact arithmetic. `dx` is the loss's gradient with respect to `x`.
 namespace residua::op {
 
-/// y = pixels * scale + shift, from bytes.
+/// Converts bytes to activations: y = pixels * scale + shift, with a scale and shift per channel.
 struct NormalizePixels {
   static constexpr std::string_view name = "normalize_pixels";
   TensorId pixels, y;
@@ -22,8 +28,8 @@ struct NormalizePixels {
 
 enum class ConvDirection { forward, data_gradient, weight_gradient };
 
-/// Cross-correlation, or one of its gradients: the direction says which of `x`, `w` and `y` is
-/// written, and in the backward directions `y` and the written one are gradients. `w` is of the
+/// Computes a cross-correlation or one of its gradients. The direction says which of `x`, `w` and
+/// `y` is written; in the backward directions, `y` and the written one are gradients. `w` is of the
 /// master type and is rounded to the activations' type as it is read. A linear layer is a
 /// convolution whose window covers its input.
 struct Convolution {
@@ -51,8 +57,8 @@ struct BiasGradient {
   [[nodiscard]] Operands operands() const { return {{dy}, {dbias}}; }
 };
 
-/// Per channel, the sum of x and the sum of its squares, as two rows of f64. Being plain sums,
-/// they can be added across ranks.
+/// Writes each channel's sum of x and sum of x^2, as two rows of f64. Plain sums, unlike a mean and
+/// a variance, can be added across ranks.
 struct ChannelMoments {
   static constexpr std::string_view name = "channel_moments";
   TensorId x, sums;
@@ -64,8 +70,9 @@ struct NormRow {
   static constexpr Index scale = 0, shift = 1, mean = 2, inverse_deviation = 3, count = 4;
 };
 
-/// Turns batch norm into a scale and a shift. With `sums`, over `count` values a channel, it uses
-/// the batch's statistics and updates the running ones; without, it uses the running ones.
+/// Turns batch norm into the scale and shift of the table `norm`. Given `sums`, taken over `count`
+/// values per channel, it uses the batch's statistics and updates the running ones. Without `sums`
+/// it uses the running statistics.
 struct NormCoefficients {
   static constexpr std::string_view name = "norm_coefficients";
   TensorId sums, gamma, beta, running_mean, running_variance, norm;
@@ -78,23 +85,24 @@ struct NormCoefficients {
   }
 };
 
-/// y = relu(norm(x) + residual_norm(residual)), each part optional but `x`. The optional `mask`
-/// records where the sum was positive. NaN passes through the ReLU.
+/// Computes y = relu(norm(x) + residual_norm(residual)), where each part but `x` is optional and
+/// the norms are tables of NormRow. The optional `mask` records where the sum was positive. NaN
+/// passes through the ReLU.
 struct Activate {
   static constexpr std::string_view name = "activate";
-  TensorId x, norm, residual, residual_norm, y, mask;
+  TensorId x, norm = {}, residual = {}, residual_norm = {}, y, mask = {};
   bool relu = false;
   [[nodiscard]] Operands operands() const {
     return {{x, norm, residual, residual_norm}, {y, mask}, {x, residual}};
   }
 };
 
-/// The first pass back through Activate: g = (dy + other_dy) where `mask` is set, else 0. It
-/// stores g in `gated`, or writes per channel the f64 `sums` of g and of g * (x - mean), or both.
-/// All but `dy` is optional; `sums` needs `x` and `norm`.
+/// Makes the first backward pass through Activate. It gates the gradient by the ReLU's mask: g = dy
+/// + other_dy where `mask` is set, else 0. It stores g in `gated`, or writes each channel's f64
+/// `sums` of g and of g * (x - mean), or both. Only `dy` is required; `sums` needs `x` and `norm`.
 struct GateGradient {
   static constexpr std::string_view name = "gate_gradient";
-  TensorId dy, other_dy, mask, x, norm, gated, sums;
+  TensorId dy, other_dy = {}, mask = {}, x = {}, norm = {}, gated = {}, sums = {};
   [[nodiscard]] Operands operands() const {
     return {{dy, other_dy, mask, x, norm}, {gated, sums}, {dy, other_dy}};
   }
@@ -102,38 +110,41 @@ struct GateGradient {
 
 /// The rows of the table that NormGradientCoefficients writes:
 /// dx = of_gradient * g + of_centered * (x - mean) + constant.
-struct SlopeRow {
+struct DxRow {
   static constexpr Index of_gradient = 0, of_centered = 1, constant = 2, mean = 3, count = 4;
 };
 
+/// Turns GateGradient's `sums`, taken over `count` values per channel, into the gradients of gamma
+/// and beta and a table of DxRow.
 struct NormGradientCoefficients {
   static constexpr std::string_view name = "norm_gradient_coefficients";
-  TensorId sums, norm, slopes, dgamma, dbeta;
+  TensorId sums, norm, dx_coeffs, dgamma, dbeta;
   Index count = 0;
-  [[nodiscard]] Operands operands() const { return {{sums, norm}, {slopes, dgamma, dbeta}}; }
+  [[nodiscard]] Operands operands() const { return {{sums, norm}, {dx_coeffs, dgamma, dbeta}}; }
 };
 
-/// The second pass back through batch norm, with g = dy where the optional `mask` is set.
+/// Makes the second backward pass through batch norm, by the formula of DxRow. There g is `dy`,
+/// gated by `mask` if that is given.
 struct NormDataGradient {
   static constexpr std::string_view name = "norm_data_gradient";
-  TensorId dy, mask, x, slopes, dx;
-  [[nodiscard]] Operands operands() const { return {{dy, mask, x, slopes}, {dx}, {dy, x}}; }
+  TensorId dy, mask, x, dx_coeffs, dx;
+  [[nodiscard]] Operands operands() const { return {{dy, mask, x, dx_coeffs}, {dx}, {dy, x}}; }
 };
 
-/// The optional `winners` holds, as a byte, the first tap (row by row) that has the maximum.
+/// The optional `argmax` holds, as a byte, the first tap (counted row by row) that has the maximum.
 /// NaN beats every number.
 struct MaxPool {
   static constexpr std::string_view name = "max_pool";
   Window window;
-  TensorId x, y, winners;
-  [[nodiscard]] Operands operands() const { return {{x}, {y, winners}}; }
+  TensorId x, y, argmax;
+  [[nodiscard]] Operands operands() const { return {{x}, {y, argmax}}; }
 };
 
 struct MaxPoolGradient {
   static constexpr std::string_view name = "max_pool_gradient";
   Window window;
-  TensorId dy, winners, dx;
-  [[nodiscard]] Operands operands() const { return {{dy, winners}, {dx}}; }
+  TensorId dy, argmax, dx;
+  [[nodiscard]] Operands operands() const { return {{dy, argmax}, {dx}}; }
 };
 
 struct GlobalAveragePool {
@@ -148,7 +159,8 @@ struct GlobalAveragePoolGradient {
   [[nodiscard]] Operands operands() const { return {{dy}, {dx}}; }
 };
 
-/// Every `stride`-th pixel, its channels starting at (y's channels - x's) / 2 among zeros.
+/// Copies every `stride`-th pixel, and pads its channels with zeros. x's channels start at (y's
+/// channels - x's channels) / 2.
 struct Subsample {
   static constexpr std::string_view name = "subsample";
   Index stride = 1;
@@ -168,8 +180,8 @@ struct LossScaleField {
   static constexpr Index scale = 0, clean_steps = 1, skipped_steps = 2, count = 3;
 };
 
-/// Each sample's loss against soft `targets`, and the gradient of the losses' sum under
-/// `sample_weights`, times the optional `loss_scale`.
+/// Writes each sample's loss against soft `targets`. `dlogits` is the gradient of the losses' sum,
+/// weighted by `sample_weights` and multiplied by the optional `loss_scale`.
 struct SoftmaxCrossEntropy {
   static constexpr std::string_view name = "softmax_cross_entropy";
   TensorId logits, targets, sample_weights, loss_scale, losses, dlogits;
@@ -178,7 +190,7 @@ struct SoftmaxCrossEntropy {
   }
 };
 
-/// y = x, between the master type and 16 bits.
+/// Copies x to y, converting from the master type to a 16-bit one or back.
 struct Convert {
   static constexpr std::string_view name = "convert";
   TensorId x, y;
@@ -196,18 +208,19 @@ struct Accumulate {
   }
 };
 
-/// Begins to make y the sum or the mean of x over the ranks. They may be one tensor. Neither may be
-/// touched before the next AwaitAllReduces, which must follow at once if they are transient.
+/// Starts an all-reduce that makes y the sum or the mean of x over the ranks. x and y may be the
+/// same tensor. Neither may be touched before the next AwaitAllReduces. If they are transient it
+/// must follow at once, or the memory plan would reuse their bytes while the transfer runs.
 struct StartAllReduce {
   static constexpr std::string_view name = "start_all_reduce";
   TensorId x, y;
   bool mean = false;
-  /// Only ranks that are equal modulo this take part in each other's.
+  /// Each group of ranks that are equal modulo this stride reduces separately.
   Index rank_stride = 1;
   [[nodiscard]] Operands operands() const { return {{x}, {y}}; }
 };
 
-/// Waits for all that were begun. `result` is one of their outputs.
+/// Waits for every all-reduce that has been started. `result` is one of their outputs.
 struct AwaitAllReduces {
   static constexpr std::string_view name = "await_all_reduces";
   TensorId result;

@@ -17,12 +17,12 @@ constexpr std::string_view name_of(Precision precision) {
   return precision_names[static_cast<std::size_t>(precision)];
 }
 
-/// The type of parameters, their gradients, statistics and scalars.
+/// Returns the master type, which holds parameters, their gradients, statistics and scalars.
 constexpr DType master_type(Precision precision) {
   return precision == Precision::fp64 ? DType::f64 : DType::f32;
 }
 
-/// The type of activations and their gradients.
+/// Returns the type of activations and their gradients.
 constexpr DType activation_type(Precision precision) {
   if (precision == Precision::bf16) return DType::bf16;
   return precision == Precision::fp16 ? DType::f16 : master_type(precision);

@@ -1,6 +1,7 @@
-#include "graph/shape_rules.h"
-
+// The shapes and types that each operation requires of its operands. Graph::add() checks them, so a
+// mistake in building a graph is an error there and never a kernel's access out of bounds.
 #include "base/error.h"
+#include "graph/graph.h"
 
 namespace residua {
 namespace {
@@ -15,14 +16,14 @@ class ShapeRules {
 
   void operator()(const op::NormalizePixels& op) const {
     const Shape shape = activation(op.y);
-    holds(shape.c <= std::ssize(op.scale));
+    check(shape.c <= std::ssize(op.scale));
     expect(op.pixels, shape, DType::u8);
   }
 
   void operator()(const op::Convolution& op) const {
     const Shape x = activation(op.x);
     const Index outputs = activation(op.y).c;
-    holds(op.groups > 0 && x.c % op.groups == 0 && outputs % op.groups == 0);
+    check(op.groups > 0 && x.c % op.groups == 0 && outputs % op.groups == 0);
     expect(op.y, op.window.output_shape(x, outputs), activation_);
     expect(op.w, op.window.filter_shape(outputs, x.c / op.groups), master_);
   }
@@ -44,53 +45,53 @@ class ShapeRules {
   void operator()(const op::NormCoefficients& op) const {
     const Index channels = shape(op.norm).c;
     expect(op.norm, table_shape(op::NormRow::count, channels), master_);
-    allow(op.sums, table_shape(2, channels), DType::f64);
+    optional(op.sums, table_shape(2, channels), DType::f64);
     for (const TensorId id : {op.gamma, op.beta, op.running_mean, op.running_variance}) {
       expect(id, vector_shape(channels), master_);
     }
-    holds(!op.sums || op.count > 0);
+    check(!op.sums || op.count > 0);
   }
 
   void operator()(const op::Activate& op) const {
     const Shape x = activation(op.x);
     expect(op.y, x, activation_);
-    allow(op.residual, x, activation_);
-    allow(op.norm, table_shape(op::NormRow::count, x.c), master_);
-    allow(op.residual_norm, table_shape(op::NormRow::count, x.c), master_);
-    allow(op.mask, mask_shape(x), DType::u8);
-    holds((op.residual || !op.residual_norm) && (op.relu || !op.mask));
+    optional(op.residual, x, activation_);
+    optional(op.norm, table_shape(op::NormRow::count, x.c), master_);
+    optional(op.residual_norm, table_shape(op::NormRow::count, x.c), master_);
+    optional(op.mask, mask_shape(x), DType::u8);
+    check((op.residual || !op.residual_norm) && (op.relu || !op.mask));
   }
 
   void operator()(const op::GateGradient& op) const {
     const Shape dy = activation(op.dy);
-    for (const TensorId id : {op.other_dy, op.x, op.gated}) allow(id, dy, activation_);
-    allow(op.mask, mask_shape(dy), DType::u8);
-    allow(op.norm, table_shape(op::NormRow::count, dy.c), master_);
-    allow(op.sums, table_shape(2, dy.c), DType::f64);
-    holds(op.sums ? op.x && op.norm : op.gated && !op.x);
+    for (const TensorId id : {op.other_dy, op.x, op.gated}) optional(id, dy, activation_);
+    optional(op.mask, mask_shape(dy), DType::u8);
+    optional(op.norm, table_shape(op::NormRow::count, dy.c), master_);
+    optional(op.sums, table_shape(2, dy.c), DType::f64);
+    check(op.sums ? op.x && op.norm : op.gated && !op.x);
   }
 
   void operator()(const op::NormGradientCoefficients& op) const {
     const Index channels = shape(op.sums).c;
     expect(op.sums, table_shape(2, channels), DType::f64);
     expect(op.norm, table_shape(op::NormRow::count, channels), master_);
-    expect(op.slopes, table_shape(op::SlopeRow::count, channels), master_);
+    expect(op.dx_coeffs, table_shape(op::DxRow::count, channels), master_);
     for (const TensorId id : {op.dgamma, op.dbeta}) expect(id, vector_shape(channels), master_);
-    holds(op.count > 0);
+    check(op.count > 0);
   }
 
   void operator()(const op::NormDataGradient& op) const {
     const Shape x = activation(op.x);
     for (const TensorId id : {op.dy, op.dx}) expect(id, x, activation_);
-    allow(op.mask, mask_shape(x), DType::u8);
-    expect(op.slopes, table_shape(op::SlopeRow::count, x.c), master_);
+    optional(op.mask, mask_shape(x), DType::u8);
+    expect(op.dx_coeffs, table_shape(op::DxRow::count, x.c), master_);
   }
 
-  void operator()(const op::MaxPool& op) const { pooling(op.window, op.x, op.y, op.winners); }
+  void operator()(const op::MaxPool& op) const { pooling(op.window, op.x, op.y, op.argmax); }
 
   void operator()(const op::MaxPoolGradient& op) const {
-    holds(static_cast<bool>(op.winners));
-    pooling(op.window, op.dx, op.dy, op.winners);
+    check(static_cast<bool>(op.argmax));
+    pooling(op.window, op.dx, op.dy, op.argmax);
   }
 
   void operator()(const op::GlobalAveragePool& op) const { averaging(op.x, op.y); }
@@ -100,19 +101,19 @@ class ShapeRules {
 
   void operator()(const op::SoftmaxCrossEntropy& op) const {
     const Shape logits = activation(op.logits);
-    holds(logits.rows() == logits.n);
+    check(logits.rows() == logits.n);
     expect(op.dlogits, logits, activation_);
     expect(op.targets, logits, master_);
     for (const TensorId id : {op.sample_weights, op.losses}) {
       expect(id, vector_shape(logits.n), master_);
     }
-    allow(op.loss_scale, vector_shape(op::LossScaleField::count), master_);
+    optional(op.loss_scale, vector_shape(op::LossScaleField::count), master_);
   }
 
   void operator()(const op::Convert& op) const {
     const bool narrows = graph_[op.x].type == master_;
     expect(narrows ? op.x : op.y, shape(narrows ? op.y : op.x), master_);
-    holds(size_of(graph_[narrows ? op.y : op.x].type) == 2);
+    check(size_of(graph_[narrows ? op.y : op.x].type) == 2);
   }
 
   void operator()(const op::Accumulate& op) const {
@@ -122,10 +123,10 @@ class ShapeRules {
 
   void operator()(const op::StartAllReduce& op) const {
     expect(op.y, shape(op.x), graph_[op.x].type);
-    holds(graph_[op.x].type != DType::u8);
+    check(graph_[op.x].type != DType::u8);
   }
 
-  void operator()(const op::AwaitAllReduces& op) const { holds(static_cast<bool>(op.result)); }
+  void operator()(const op::AwaitAllReduces& op) const { check(static_cast<bool>(op.result)); }
 
   void operator()(const op::FindOverflow& op) const {
     expect(op.gradients, vector_shape(shape(op.gradients).c), master_);
@@ -141,49 +142,49 @@ class ShapeRules {
     const Index count = segment_count(op.segments);
     expect(op.plan, table_shape(op::PlanRow::count, count), master_);
     expect(op.learning_rate, {}, master_);
-    for (const TensorId id : {op.overflow, op.updates}) allow(id, {}, master_);
-    allow(op.loss_scale, vector_shape(op::LossScaleField::count), master_);
-    for (const TensorId id : {op.gradient_squares, op.parameter_squares, op.agreements}) {
-      allow(id, vector_shape(count), DType::f64);
+    for (const TensorId id : {op.overflow, op.updates}) optional(id, {}, master_);
+    optional(op.loss_scale, vector_shape(op::LossScaleField::count), master_);
+    for (const TensorId id : {op.gradient_squares, op.parameter_squares, op.gradient_dots}) {
+      optional(id, vector_shape(count), DType::f64);
     }
-    holds(op.rule.trust == 0 || (op.gradient_squares && op.parameter_squares));
-    holds(op.rule.clip_norm == 0 || op.gradient_squares);
-    holds(op.rule.kl_clip == 0 || op.rule.penalty == 0);
-    holds((op.rule.kl_clip > 0 || op.rule.penalty > 0) == static_cast<bool>(op.agreements));
-    holds((op.rule.kind == op::UpdateRule::Kind::adam) == static_cast<bool>(op.updates));
+    check(op.rule.trust == 0 || (op.gradient_squares && op.parameter_squares));
+    check(op.rule.clip_norm == 0 || op.gradient_squares);
+    check(op.rule.kl_clip == 0 || op.rule.penalty == 0);
+    check((op.rule.kl_clip > 0 || op.rule.penalty > 0) == static_cast<bool>(op.gradient_dots));
+    check((op.rule.kind == op::UpdateRule::Kind::adam) == static_cast<bool>(op.updates));
   }
 
   void operator()(const op::ApplyUpdate& op) const {
     const Shape flat = vector_shape(shape(op.parameters).c);
     for (const TensorId id : {op.gradients, op.parameters, op.velocity}) expect(id, flat, master_);
-    for (const TensorId id : {op.preconditioned, op.squares}) allow(id, flat, master_);
+    for (const TensorId id : {op.preconditioned, op.squares}) optional(id, flat, master_);
     expect(op.plan, table_shape(op::PlanRow::count, segment_count(op.segments)), master_);
     expect(op.learning_rate, {}, master_);
-    allow(op.overflow, {}, master_);
-    holds(flat.c % op::SegmentRow::alignment == 0);
-    holds((op.rule.kind == op::UpdateRule::Kind::momentum) == !op.squares);
+    optional(op.overflow, {}, master_);
+    check(flat.c % op::SegmentRow::alignment == 0);
+    check((op.rule.kind == op::UpdateRule::Kind::momentum) == !op.squares);
   }
 
   void operator()(const op::Blend& op) const {
     for (const TensorId id : {op.x, op.average}) expect(id, vector_shape(shape(op.x).c), master_);
     expect(op.share, {}, master_);
-    allow(op.overflow, {}, master_);
+    optional(op.overflow, {}, master_);
   }
 
   void operator()(const op::Gram& op) const {
     const Index side = op.window.filter_shape(1, activation(op.x).c).elements() + (op.ones ? 1 : 0);
     expect(op.gram, table_shape(side, side), master_);
-    allow(op.loss_scale, vector_shape(op::LossScaleField::count), master_);
+    optional(op.loss_scale, vector_shape(op::LossScaleField::count), master_);
   }
 
   void operator()(const op::MatrixProduct& op) const {
-    const Index height = shape(op.y).w;
-    const Index width = shape(op.y).c;
-    const Index terms = op.transpose_a ? shape(op.a).w : shape(op.a).c;
-    expect(op.a, op.transpose_a ? table_shape(terms, height) : table_shape(height, terms), master_);
-    expect(op.b, op.transpose_b ? table_shape(width, terms) : table_shape(terms, width), master_);
-    expect(op.y, table_shape(height, width), master_);
-    for (const TensorId id : {op.addend, op.factors}) allow(id, shape(op.y), master_);
+    const Index m = shape(op.y).w;
+    const Index n = shape(op.y).c;
+    const Index k = op.transpose_a ? shape(op.a).w : shape(op.a).c;
+    expect(op.a, op.transpose_a ? table_shape(k, m) : table_shape(m, k), master_);
+    expect(op.b, op.transpose_b ? table_shape(n, k) : table_shape(k, n), master_);
+    expect(op.y, table_shape(m, n), master_);
+    for (const TensorId id : {op.addend, op.factors}) optional(id, shape(op.y), master_);
   }
 
   void operator()(const op::AdjustLossScale& op) const {
@@ -192,23 +193,24 @@ class ShapeRules {
   }
 
  private:
-  void holds(bool rule) const {
+  void check(bool rule) const {
     if (!rule) fail("internal error: the operands of {} do not fit together.", operation_);
   }
 
   [[nodiscard]] Shape shape(TensorId id) const {
-    holds(static_cast<bool>(id));
+    check(static_cast<bool>(id));
     return graph_[id].shape;
   }
 
   void expect(TensorId id, Shape wanted, DType type) const {
-    holds(shape(id) == wanted && graph_[id].type == type);
+    check(shape(id) == wanted && graph_[id].type == type);
   }
 
-  void allow(TensorId id, Shape wanted, DType type) const {
+  void optional(TensorId id, Shape wanted, DType type) const {
     if (id) expect(id, wanted, type);
   }
 
+  /// Checks that the tensor has the activation type, and returns its shape.
   [[nodiscard]] Shape activation(TensorId id) const {
     expect(id, shape(id), activation_);
     return shape(id);
@@ -219,11 +221,11 @@ class ShapeRules {
     return shape(segments).c;
   }
 
-  void pooling(const Window& window, TensorId large, TensorId small, TensorId winners) const {
+  void pooling(const Window& window, TensorId large, TensorId small, TensorId argmax) const {
     const Shape pooled = window.output_shape(activation(large), shape(large).c);
     expect(small, pooled, activation_);
-    allow(winners, pooled, DType::u8);
-    holds(window.vertical.kernel * window.horizontal.kernel <= 256);
+    optional(argmax, pooled, DType::u8);
+    check(window.vertical.kernel * window.horizontal.kernel <= 256);
   }
 
   void averaging(TensorId large, TensorId small) const {
@@ -233,7 +235,7 @@ class ShapeRules {
 
   void subsampling(Index stride, TensorId large, TensorId small) const {
     const Shape x = activation(large);
-    holds(stride > 0 && shape(small).c >= x.c);
+    check(stride > 0 && shape(small).c >= x.c);
     expect(small, square_window(1, stride, 0).output_shape(x, shape(small).c), activation_);
   }
 

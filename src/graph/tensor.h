@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <string>
+#include <vector>
 
 #include "base/index.h"
 
@@ -39,12 +40,12 @@ struct Shape {
 constexpr Shape table_shape(Index rows, Index channels) { return {1, 1, rows, channels}; }
 constexpr Shape vector_shape(Index length) { return table_shape(1, length); }
 
-/// One bit per element: channel c of a pixel is bit c % 8 of the pixel's byte c / 8.
+/// A mask has one bit per element: channel c of a pixel is bit c % 8 of the pixel's byte c / 8.
 constexpr Shape mask_shape(Shape shape) {
   return {shape.n, shape.h, shape.w, divide_up(shape.c, 8)};
 }
 
-/// As "56x56x64", leaving out the batch.
+/// Formats a shape without its batch size, as in "56x56x64".
 [[nodiscard]] std::string describe_image_shape(Shape shape);
 
 /// Names a tensor of a graph. The default stands for an optional operand that is absent.
@@ -58,7 +59,8 @@ struct TensorId {
 struct Tensor {
   Shape shape;
   DType type = DType::f32;
-  /// The persistent buffer that holds it, at `offset` bytes. Empty if it lives in the arena.
+  /// A persistent tensor lies at `offset` bytes in the buffer of this name. For a transient tensor,
+  /// which lies in the arena, the name is empty.
   std::string buffer;
   Index offset = 0;
 
@@ -66,4 +68,16 @@ struct Tensor {
   [[nodiscard]] bool persistent() const { return !buffer.empty(); }
 };
 
+namespace op {
+
+/// The tensors that an operation reads and writes. The lists may include absent operands.
+struct Operands {
+  std::vector<TensorId> reads;
+  std::vector<TensorId> writes;
+  /// These reads are consumed element by element, so the first of `writes` may be computed in
+  /// place, in the memory of one of them.
+  std::vector<TensorId> overwritable = {};
+};
+
+}  // namespace op
 }  // namespace residua

@@ -1,12 +1,16 @@
+// The operations that turn gradients into new weights. Every optimizer uses the same three over the
+// flat buffers: SegmentProducts takes the norms that its rule needs, PlanUpdate turns them into a
+// few factors per variable, and ApplyUpdate makes one pass over the elements.
+//
+// `overflow` and `loss_scale` serve fp16's loss scaling, and are optional as inputs except in
+// AdjustLossScale. After an overflow the weights and the optimizer's state stay as they were, so a
+// step is skipped without any decision by the host.
 #pragma once
 
 #include <string_view>
 
-#include "graph/operands.h"
 #include "graph/window.h"
 
-// The operations of graph/ops.h that turn gradients into new weights. Where one takes `overflow`
-// or `loss_scale`, that is optional, and an overflow leaves all lasting state as it was.
 namespace residua::op {
 
 /// `overflow` becomes 1 if any gradient is infinite or NaN, else 0.
@@ -16,82 +20,89 @@ struct FindOverflow {
   [[nodiscard]] Operands operands() const { return {{gradients}, {overflow}}; }
 };
 
-/// The rows of an f64 table that cuts a flat buffer into its variables, a column each.
+/// The rows of an f64 table that cuts a flat buffer into segments. A segment is one variable with
+/// its padding, and has one column.
 struct SegmentRow {
-  /// In elements; a multiple of `alignment`. Each segment begins where the one before ends.
+  /// The end counts elements, and is a multiple of `alignment`. Each segment begins where the one
+  /// before ends.
   static constexpr Index end = 0;
   static constexpr Index weight_decay = 1;
-  /// 1 where LARS's trust ratio or K-FAC's preconditioner applies, else 0.
+  /// This is 1 where LARS's trust ratio or K-FAC's preconditioner applies, else 0.
   static constexpr Index adapted = 2;
   static constexpr Index count = 3;
   static constexpr Index alignment = 16;
 };
 
-/// Per segment, the f64 sum of a * b.
+/// Writes each segment's dot product of `a` and `b`, in f64.
 struct SegmentProducts {
   static constexpr std::string_view name = "segment_products";
   TensorId a, b, segments, sums;
   [[nodiscard]] Operands operands() const { return {{a, b, segments}, {sums}}; }
 };
 
-/// Every optimizer, as a choice of parts. A clip or trust of 0 is off.
+/// Describes any of the optimizers as a choice of parts. A clip or a trust of 0 is turned off.
 struct UpdateRule {
   enum class Kind {
     /// The gradient goes through a momentum buffer.
     momentum,
-    /// It is divided by its running root mean square first.
+    /// The gradient is divided by its running root mean square before the momentum buffer.
     rmsprop,
-    /// Its running mean is divided by that, both corrected for starting at zero.
+    /// The gradient's running mean is divided by its running root mean square, both bias-corrected.
     adam,
   };
 
   Kind kind = Kind::momentum;
   double momentum = 0;
   bool nesterov = false;
-  /// The rate multiplies what enters the momentum buffer, and not what leaves it.
+  /// The learning rate multiplies what enters the momentum buffer instead of what leaves it.
   bool rate_in_momentum = false;
   /// Weight decay shrinks the weights directly, and stays out of the gradient.
   bool decoupled_decay = false;
+  /// This is the decay of the running mean square: Adam's beta2, or RMSprop's rho.
   double square_decay = 0;
   double epsilon = 0;
-  /// LARS: an adapted segment's rate is times trust * |w| / (|g| + decay * |w| + epsilon).
+  /// LARS multiplies an adapted segment's rate by trust * |w| / (|g| + decay * |w| + epsilon).
   double trust = 0;
-  /// Of all gradients together, and of each element after that.
+  /// The norm of all gradients together is clipped first, and then the value of each element.
   double clip_norm = 0;
   double clip_value = 0;
-  /// K-FAC: the most that rate^2 * <preconditioned, gradients> may be.
+  /// K-FAC scales its step down until rate^2 * dot(preconditioned, gradients) is at most this.
   double kl_clip = 0;
-  /// Under the root, as in TensorFlow's RMSprop.
+  /// This is added under the square root, as in TensorFlow's RMSprop.
   double inner_epsilon = 0;
-  /// As in TensorFlow, Adam adds epsilon before it corrects the root for starting at zero.
+  /// Adam adds epsilon before the root's bias correction, as in TensorFlow.
   bool epsilon_before_correction = false;
-  /// LARS: so much of an adapted segment's weight decay counts as part of g in the trust ratio.
+  /// This part of an adapted segment's weight decay is an L2 penalty in the loss. LARS's trust
+  /// ratio counts it as part of g, and not of `decay`.
   double penalty = 0;
 };
 
-/// The rows of the table that PlanUpdate writes, with a column for each segment.
+/// The rows of the table that PlanUpdate writes, with a column for each segment. `gradient_factor`
+/// undoes the loss scale and clips, `rate` includes the trust ratio, and `rate` and `square_factor`
+/// hold Adam's bias corrections.
 struct PlanRow {
   static constexpr Index gradient_factor = 0, rate = 1, square_factor = 2, count = 3;
 };
 
-/// Works out all of an update that is the same throughout a segment. The sums come from
-/// SegmentProducts, and are there if the rule needs them; `agreements` are of the gradients with
-/// the preconditioned ones, or for a penalty with the parameters. Adam counts its steps in
-/// `updates`.
+/// Computes the factors of an update that are constant within a segment. The three sums come from
+/// SegmentProducts, and are given if the rule needs them. `gradient_dots` are the dot products of
+/// the gradients with the preconditioned gradients or, under a penalty, with the parameters. Adam
+/// counts its steps in `updates`.
 struct PlanUpdate {
   static constexpr std::string_view name = "plan_update";
   UpdateRule rule;
   TensorId segments, learning_rate, loss_scale, overflow;
-  TensorId gradient_squares, parameter_squares, agreements, updates, plan;
+  TensorId gradient_squares, parameter_squares, gradient_dots, updates, plan;
   [[nodiscard]] Operands operands() const {
     return {{segments, learning_rate, loss_scale, overflow, gradient_squares, parameter_squares,
-             agreements, updates},
+             gradient_dots, updates},
             {plan, updates}};
   }
 };
 
-/// One pass over the flat buffers. Adapted segments take their gradient from `preconditioned`, if
-/// that is there. `squares` is absent for Kind::momentum.
+/// Updates the parameters and the optimizer's state in one pass over the flat buffers. Adapted
+/// segments take their gradient from `preconditioned`, if that is given. `squares` is absent for
+/// Kind::momentum.
 struct ApplyUpdate {
   static constexpr std::string_view name = "apply_update";
   UpdateRule rule;
@@ -104,7 +115,7 @@ struct ApplyUpdate {
   }
 };
 
-/// average += share * (x - average), with `share` a tensor of one element.
+/// Updates a moving average: average += share * (x - average). `share` has one element.
 struct Blend {
   static constexpr std::string_view name = "blend";
   TensorId x, share, overflow, average;
@@ -121,8 +132,9 @@ struct AdjustLossScale {
   [[nodiscard]] Operands operands() const { return {{overflow, loss_scale}, {loss_scale}}; }
 };
 
-/// gram = scale * P'P / loss_scale^2. P has a row for each place of `window` on the activations
-/// `x`, which holds the values under it in a filter's order and then, with `ones`, a 1.
+/// Computes a K-FAC factor: gram = scale * P'P / loss_scale^2. P is the im2col matrix of the
+/// activations `x`. It has a row for each position of `window`, which holds the values under the
+/// window in a filter's order and then, with `ones`, a 1 for the bias.
 struct Gram {
   static constexpr std::string_view name = "gram";
   Window window;
@@ -132,8 +144,8 @@ struct Gram {
   [[nodiscard]] Operands operands() const { return {{x, loss_scale}, {gram}}; }
 };
 
-/// y = (a b + addend) * factors, the last element by element, between tables of the master type.
-/// `addend` and `factors` are optional.
+/// Computes y = (a b + addend) * factors on matrices of the master type, where the last product is
+/// element by element. `addend` and `factors` are optional.
 struct MatrixProduct {
   static constexpr std::string_view name = "matrix_product";
   bool transpose_a = false, transpose_b = false;

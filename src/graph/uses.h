@@ -6,27 +6,37 @@
 
 namespace residua {
 
-/// Which operations read and write each tensor, by their positions in the graph.
+/// Finds the operations that read and write each tensor, for back ends that look for fusions. An
+/// operation is identified by its position in Graph::ops().
 class Uses {
  public:
   using Positions = std::vector<std::size_t>;
 
-  /// `graph` must outlive it.
-  explicit Uses(const Graph& graph);
+  /// `graph` must outlive this object.
+  explicit Uses(const Graph& graph)
+      : graph_(graph), readers_(graph.tensors().size()), writers_(graph.tensors().size()) {
+    for (std::size_t i = 0; i < graph.ops().size(); ++i) {
+      const op::Operands operands = operands_of(graph.ops()[i]);
+      for (const TensorId id : operands.reads) readers_[id.index].push_back(i);
+      for (const TensorId id : operands.writes) {
+        if (!writers_[id.index]) writers_[id.index] = i;
+      }
+    }
+  }
 
-  /// In order.
+  /// Returns the tensor's readers in the order in which they run.
   [[nodiscard]] const Positions& readers(TensorId id) const { return readers_[id.index]; }
-  /// The first, if there is one.
+  /// Returns the first operation that writes the tensor, if any does.
   [[nodiscard]] std::optional<std::size_t> writer(TensorId id) const { return writers_[id.index]; }
 
-  /// Null unless there is such an operation at that position.
+  /// Returns the operation at `position`, or null if there is none or it has another type.
   template <class Operation>
   [[nodiscard]] const Operation* get(std::size_t position) const {
     return position < graph_.ops().size() ? std::get_if<Operation>(&graph_.ops()[position])
                                           : nullptr;
   }
 
-  /// The one position that holds such an operation, if there is exactly one.
+  /// Returns the one of `positions` that holds an `Operation`, if exactly one does.
   template <class Operation>
   [[nodiscard]] std::optional<std::size_t> only(Positions positions) const {
     std::erase_if(positions, [&](std::size_t i) { return get<Operation>(i) == nullptr; });

@@ -4,7 +4,7 @@
 
 namespace residua {
 
-/// How a kernel slides along one axis.
+/// Describes how a kernel slides along one axis. A tap is a position within the kernel.
 struct Axis {
   Index kernel = 1;
   Index stride = 1;
@@ -17,11 +17,11 @@ struct Axis {
   [[nodiscard]] constexpr Index output_size(Index size) const {
     return (size + pad_before + pad_after - kernel) / stride + 1;
   }
-  /// The input position under `tap` for an output position. It may lie in the padding.
+  /// Returns the input position under `tap` for an output position. It may lie in the padding.
   [[nodiscard]] constexpr Index source(Index output, Index tap) const {
     return output * stride + tap - pad_before;
   }
-  /// The output position that has `input` under `tap`, or -1 if none of the `outputs` does.
+  /// Returns the output position that has `input` under `tap`, or -1 if none of the `outputs` does.
   [[nodiscard]] constexpr Index target(Index input, Index tap, Index outputs) const {
     const Index span = input + pad_before - tap;
     return span >= 0 && span % stride == 0 && span / stride < outputs ? span / stride : -1;

@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "models/borrowed.h"
 #include "models/resnet.h"
 
 namespace residua {
@@ -12,19 +11,11 @@ namespace {
 
 std::vector<Model> list_models() {
   std::vector<Model> models;
-  // He et al. 2015, Table 1.
-  const std::vector<std::pair<std::string, ResNet>> imagenet{
-      {"resnet18", {Block::basic, {2, 2, 2, 2}}},
-      {"resnet34", {Block::basic, {3, 4, 6, 3}}},
-      {"resnet50", {Block::bottleneck, {3, 4, 6, 3}}},
-      {"resnet101", {Block::bottleneck, {3, 4, 23, 3}}},
-      {"resnet152", {Block::bottleneck, {3, 8, 36, 3}}}};
-  for (auto [name, resnet] : imagenet) {
-    models.push_back({name, resnet});
-    resnet.version = Version::v1;
-    models.push_back({name + "_v1", resnet});
-    resnet.version = Version::v2;
-    models.push_back({name + "_v2", resnet});
+  for (const int layers : {18, 34, 50, 101, 152}) {
+    const std::string name = fmt::format("resnet{}", layers);
+    models.push_back({name, imagenet_resnet(layers, Version::v1_5)});
+    models.push_back({name + "_v1", imagenet_resnet(layers, Version::v1)});
+    models.push_back({name + "_v2", imagenet_resnet(layers, Version::v2)});
   }
   // Xie et al. 2017, and Zagoruyko and Komodakis 2016.
   models.push_back(
@@ -37,7 +28,7 @@ std::vector<Model> list_models() {
     models.push_back({name, CifarResNet{blocks}, 32, 10});
     models.push_back({name + "_v2", CifarResNet{blocks, Version::v2}, 32, 10});
   }
-  std::ranges::move(borrowed_models(), std::back_inserter(models));
+  std::ranges::move(compat_models(), std::back_inserter(models));
   return models;
 }
 
@@ -67,8 +58,8 @@ const Model& model_named(std::string_view name) {
   if (const Model* model = find_model(name)) return *model;
   std::vector<std::string> names;
   for (const Model& model : built_in_models()) names.push_back(model.name);
-  // All of them would be too long a list.
-  if (!nearest(name, names)) names.resize(names.size() - borrowed_models().size());
+  // With no near match the message lists the models, so the other tools' are left out for brevity.
+  if (!nearest(name, names)) names.resize(names.size() - compat_models().size());
   fail_usage(for_option("model", name), "no such model.", Remedy("{}", suggest(name, names)));
 }
 

@@ -1,6 +1,7 @@
 #include "models/resnet.h"
 
 #include <cmath>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -18,15 +19,14 @@ struct Style {
   Conventions conventions;
   int groups = 1;
   int group_width = 64;
-  /// What the last batch norm of a residual branch starts by multiplying with.
+  /// This is the initial scale of the last batch norm in a residual branch.
   double branch_scale = 1;
 };
 
-/// `fresh` blocks open a stage.
-struct Place {
+struct BlockShape {
   int width;
   int stride;
-  bool fresh;
+  bool opens_stage;
 };
 
 struct Stage {
@@ -60,16 +60,17 @@ Value project(Value x, const std::string& block, int channels, int stride) {
   return conv(x, block + ".downsample.0", {.channels = channels, .kernel = 1, .stride = stride});
 }
 
-bool needs_shortcut(Value x, Value branch, const Style& style, const Place& place) {
-  return place.stride > 1 || x.channels() != branch.channels() ||
-         (place.fresh && style.conventions.always_project);
+bool needs_shortcut(Value x, Value branch, const Style& style, const BlockShape& shape) {
+  return shape.stride > 1 || x.channels() != branch.channels() ||
+         (shape.opens_stage && style.conventions.always_project);
 }
 
-Value residual_block(Value x, const std::string& name, const Style& style, const Place& place) {
+Value residual_block(Value x, const std::string& name, const Style& style,
+                     const BlockShape& shape) {
   Value branch = x;
   int number = 0;
   const std::vector<ConvOptions> convolutions =
-      branch_convolutions(style, place.width, place.stride);
+      branch_convolutions(style, shape.width, shape.stride);
   for (const ConvOptions& options : convolutions) {
     if (++number > 1) branch = relu(branch);
     branch = conv(branch, name + ".conv" + std::to_string(number), options);
@@ -77,30 +78,30 @@ Value residual_block(Value x, const std::string& name, const Style& style, const
     if (&options == &convolutions.back()) norm.initial_scale = style.branch_scale;
     branch = batch_norm(branch, name + ".bn" + std::to_string(number), norm);
   }
-  if (needs_shortcut(x, branch, style, place)) {
+  if (needs_shortcut(x, branch, style, shape)) {
     x = style.shortcut == Shortcut::projection
-            ? batch_norm(project(x, name, branch.channels(), place.stride), name + ".downsample.1",
+            ? batch_norm(project(x, name, branch.channels(), shape.stride), name + ".downsample.1",
                          style.conventions.norm)
-            : subsample(x, place.stride, branch.channels());
+            : subsample(x, shape.stride, branch.channels());
   }
   return relu(add(branch, x));
 }
 
 Value preactivation_block(Value x, const std::string& name, const Style& style,
-                          const Place& place) {
+                          const BlockShape& shape) {
   const Value activated = relu(batch_norm(x, name + ".bn1", style.conventions.trunk_norm));
   Value branch = activated;
   int number = 0;
-  for (const ConvOptions& options : branch_convolutions(style, place.width, place.stride)) {
+  for (const ConvOptions& options : branch_convolutions(style, shape.width, shape.stride)) {
     if (++number > 1)
       branch =
           relu(batch_norm(branch, name + ".bn" + std::to_string(number), style.conventions.norm));
     branch = conv(branch, name + ".conv" + std::to_string(number), options);
   }
-  if (needs_shortcut(x, branch, style, place)) {
+  if (needs_shortcut(x, branch, style, shape)) {
     x = style.shortcut == Shortcut::projection
-            ? project(activated, name, branch.channels(), place.stride)
-            : subsample(x, place.stride, branch.channels());
+            ? project(activated, name, branch.channels(), shape.stride)
+            : subsample(x, shape.stride, branch.channels());
   }
   return add(branch, x);
 }
@@ -123,11 +124,23 @@ Value stem(Value images, const Conventions& conventions, const ConvOptions& opti
 Value head(Value x, const Style& style, const LinearOptions& classifier) {
   if (style.version == Version::v2) x = relu(batch_norm(x, "norm", style.conventions.trunk_norm));
   x = linear(global_average_pool(x), "fc", classifier);
-  if (style.conventions.redraw != nullptr) x.network().redraw(style.conventions.redraw);
+  if (style.conventions.initializer != nullptr)
+    x.network().set_initializer(style.conventions.initializer);
   return x;
 }
 
 }  // namespace
+
+ResNet imagenet_resnet(int layers, Version version, const Conventions& conventions) {
+  // He et al. 2015, Table 1, and for 200 layers He et al. 2016.
+  const std::map<int, std::array<int, 4>> depths{{18, {2, 2, 2, 2}},   {34, {3, 4, 6, 3}},
+                                                 {50, {3, 4, 6, 3}},   {101, {3, 4, 23, 3}},
+                                                 {152, {3, 8, 36, 3}}, {200, {3, 24, 36, 3}}};
+  return {.block = layers < 50 ? Block::basic : Block::bottleneck,
+          .depth = depths.at(layers),
+          .version = version,
+          .conventions = conventions};
+}
 
 Value ResNet::operator()(Value images, int classes) const {
   const Style style{block,       version, Shortcut::projection, Init::he_fan_out,

@@ -19,36 +19,41 @@ enum class Version {
 
 /// The small ways in which one framework's copy of a network differs from another's.
 struct Conventions {
-  /// Changes how each variable is drawn, unless it is null.
-  void (*redraw)(Variable&) = nullptr;
+  /// Unless it is null, this changes each variable's initial distribution.
+  void (*initializer)(Variable&) = nullptr;
   int pool_padding = 1;
-  /// Of the blocks' 3x3 convolutions.
+  /// This pads the blocks' 3x3 convolutions.
   int padding = 1;
   BatchNormOptions norm = {};
-  /// In v2, those on the sum of the blocks so far.
+  /// In v2, these options serve the batch norms at each block's input and before the head.
   BatchNormOptions trunk_norm = {};
+  /// A v2 bottleneck strides in its first 1x1 convolution, as a v1 bottleneck does.
   bool v2_strides_early = false;
-  /// Even where a stage's first block keeps the shape.
+  /// A stage's first block has a projection shortcut even if it keeps the shape.
   bool always_project = false;
   bool stem_norm = true;
   bool stem_relu = true;
-  /// A CIFAR network's residual branches start small.
+  /// In a CIFAR network, each residual branch's last batch norm starts with a scale below 1.
   bool damp_branches = true;
 };
 
 /// An ImageNet network. Its tensors have torchvision's names.
 struct ResNet {
   Block block = Block::basic;
-  /// Blocks in conv2_x to conv5_x.
+  /// These count the blocks in conv2_x to conv5_x.
   std::array<int, 4> depth{};
   int groups = 1;
-  /// Channels per group of a conv2_x bottleneck's 3x3 convolution.
+  /// A conv2_x bottleneck's 3x3 convolution has this many channels per group.
   int group_width = 64;
   Version version = Version::v1_5;
   Conventions conventions = {};
 
   Value operator()(Value images, int classes) const;
 };
+
+/// Returns the papers' network of 18, 34, 50, 101, 152 or 200 layers.
+[[nodiscard]] ResNet imagenet_resnet(int layers, Version version,
+                                     const Conventions& conventions = {});
 
 /// A CIFAR network of 6n + 2 layers with option-A shortcuts: He et al. 2015, section 4.2.
 struct CifarResNet {

@@ -5,7 +5,6 @@
 #include "graph/backward.h"
 #include "graph/buffers.h"
 #include "optim/kfac/optimizer.h"
-#include "optim/selection.h"
 
 namespace residua {
 namespace {
@@ -42,8 +41,9 @@ std::unique_ptr<Optimizer> make_optimizer(const Network& network, const UpdateSp
 
 void Optimizer::initialize(OptimizerHost& host) const {
   if (spec_.first_square == 0) return;
-  host.write(buffer::squares, 0,
-             std::vector(network_.live_parameter_size(), static_cast<float>(spec_.first_square)));
+  host.write(
+      buffer::squares, 0,
+      std::vector(network_.unfrozen_parameter_size(), static_cast<float>(spec_.first_square)));
 }
 
 std::vector<std::string_view> Optimizer::state_buffers() const {
@@ -88,9 +88,9 @@ std::vector<double> Optimizer::decay_in_loss() const {
 
 TensorId Optimizer::append_overflow_check(Graph& graph) const {
   if (!needs_loss_scaling(graph.precision())) return {};
-  const TensorId overflow = graph.transient({}, master_type(graph.precision()));
-  graph.add(
-      op::FindOverflow{graph.flat(buffer::gradients, network_.live_parameter_size()), overflow});
+  const TensorId overflow = graph.master_transient({});
+  graph.add(op::FindOverflow{graph.flat(buffer::gradients, network_.unfrozen_parameter_size()),
+                             overflow});
   return overflow;
 }
 
@@ -99,15 +99,14 @@ void Optimizer::append_update(Graph& graph) const {
   const op::UpdateRule& rule = spec_.rule;
   const Index count = segment_count(network_);
   const auto flat = [&](std::string_view name) {
-    return graph.flat(name, network_.live_parameter_size());
+    return graph.flat(name, network_.unfrozen_parameter_size());
   };
   op::ApplyUpdate apply;
   apply.rule = rule;
   apply.gradients = flat(buffer::gradients);
   apply.segments =
       graph.persistent(buffer::segments, table_shape(op::SegmentRow::count, count), DType::f64);
-  apply.plan =
-      graph.transient(table_shape(op::PlanRow::count, count), master_type(graph.precision()));
+  apply.plan = graph.master_transient(table_shape(op::PlanRow::count, count));
   apply.learning_rate = graph.flat(buffer::learning_rate, 1);
   apply.overflow = append_overflow_check(graph);
   apply.parameters = flat(buffer::parameters);
@@ -136,7 +135,7 @@ void Optimizer::append_update(Graph& graph) const {
       .gradient_squares =
           products_if(rule.trust > 0 || rule.clip_norm > 0, apply.gradients, apply.gradients),
       .parameter_squares = products_if(rule.trust > 0, apply.parameters, apply.parameters),
-      .agreements =
+      .gradient_dots =
           products_if(rule.kl_clip > 0 || rule.penalty > 0,
                       rule.penalty > 0 ? apply.parameters : apply.preconditioned, apply.gradients),
       .updates = rule.kind == Kind::adam ? graph.flat(buffer::updates, 1) : TensorId{},

@@ -20,7 +20,7 @@ namespace residua {
 struct UpdateSpec {
   op::UpdateRule rule = {};
   double weight_decay = 0;
-  /// The variables that do not decay, in the words of select_variables().
+  /// This lists the variables that do not decay, in the syntax of select_variables().
   std::string undecayed = {};
   /// The decay of an exponential moving average of all variables, if one is kept.
   std::optional<double> average_decay = {};
@@ -104,9 +104,10 @@ class Optimizer {
  protected:
   /// Tells whether LARS's trust ratio, or the preconditioner, applies to a variable.
   [[nodiscard]] virtual bool adapts(int variable) const;
-  /// May append what preconditions the gradients, and return the flat result.
+  /// May append operations that precondition the gradients, and return their flat result.
   virtual TensorId append_preconditioning(Graph& /*graph*/) const { return {}; }
-  /// Appends what tells whether buffer::gradients overflowed, unless the loss is not scaled.
+  /// Appends the check of buffer::gradients for overflow, and returns its flag. Without loss
+  /// scaling it returns no tensor.
   TensorId append_overflow_check(Graph& graph) const;
 
   const Network& network_;

@@ -11,7 +11,7 @@ double ratio(Index part, Index whole) {
   return static_cast<double>(part) / static_cast<double>(whole);
 }
 
-/// From 1 to 0.
+/// Falls from 1 to 0 as `progress` goes from 0 to 1.
 double half_cosine(double progress) { return (1 + std::cos(std::numbers::pi * progress)) / 2; }
 
 }  // namespace
@@ -28,9 +28,9 @@ double Milestones::applied_to(double value, Index step) const {
 double Schedule::rate_at(Index step) const {
   const Index lag = lags ? 1 : 0;
   if (step < warmup_steps) {
-    const double climbed = ratio(step + 1 - lag, warmup_steps);
+    const double warmed = ratio(step + 1 - lag, warmup_steps);
     return std::lerp(first_rate, peak_rate,
-                     decay == Decay::one_cycle ? 1 - half_cosine(climbed) : climbed);
+                     decay == Decay::one_cycle ? 1 - half_cosine(warmed) : warmed);
   }
   const Index done = step - warmup_steps;
   const Index length = total_steps - warmup_steps;

@@ -10,22 +10,22 @@ namespace residua {
 
 enum class Decay {
   constant,
-  /// Times the factor at each milestone.
+  /// The rate is multiplied by the factor at each milestone.
   step,
-  /// Half a cosine, from the end of the warm-up to the end of the run.
+  /// The rate follows half a cosine, from the end of the warm-up to the end of the run.
   cosine,
-  /// Times the factor in every period, counted from the start of the run.
+  /// rate = peak * factor^(step / period), where steps count from the start of the run.
   exponential,
-  /// MLPerf's: what is left of the run after the warm-up, to a power.
+  /// As in MLPerf, rate = final + (peak - final) * (1 - progress since the warm-up)^power.
   polynomial,
-  /// As `cosine`, after a warm-up that is half a cosine too (Smith and Topin 2017).
+  /// The rate decays as for `cosine`, and its warm-up is half a cosine too (Smith and Topin 2017).
   one_cycle,
 };
 
 inline constexpr std::array<std::string_view, 6> decay_names{
     "constant", "step", "cosine", "exponential", "polynomial", "one-cycle"};
 
-/// A factor that applies once more from each of some steps on.
+/// Multiplies a value by `factor` once for each of `steps` that has been reached.
 struct Milestones {
   std::vector<Index> steps = {};
   double factor = 1;
@@ -41,16 +41,16 @@ struct Schedule {
   /// The rate reaches its peak on the last of these steps.
   Index warmup_steps = 0;
   Index total_steps = 1;
-  /// What it climbs from, and what it never falls below afterwards.
+  /// The warm-up starts from `first_rate`, and the decay never goes below `final_rate`.
   double first_rate = 0;
   double final_rate = 0;
   /// Decay::exponential uses only the factor.
   Milestones milestones = {};
   double period_steps = 1;
-  /// Only whole periods count.
+  /// Decay::exponential counts only whole periods.
   bool staircase = false;
   double power = 2;
-  /// Unless it is empty, the rate from each milestone on, in place of their factor.
+  /// If given, these are the rates from each milestone on, and the milestones' factor is unused.
   std::vector<double> later_rates = {};
   /// As in TensorFlow: the warm-up, the milestones and the polynomial all come one step later, so
   /// that the first step has `first_rate`.
@@ -60,7 +60,8 @@ struct Schedule {
   [[nodiscard]] double rate_at(Index step) const;
 };
 
-/// A third of the run, two thirds and eight ninths: epochs 30, 60 and 80 of 90 (Goyal et al. 2017).
+/// Returns the steps at 1/3, 2/3 and 8/9 of the run: epochs 30, 60 and 80 of 90 (Goyal et al.
+/// 2017).
 [[nodiscard]] std::vector<Index> usual_milestones(Index total_steps);
 
 }  // namespace residua

@@ -1,24 +1,32 @@
 #include "verify/cases.h"
 
-#include "verify/case_operands.h"
+#include <limits>
+
+#include "backend/audit/audit.h"
+#include "backend/runtime.h"
+#include "graph/elements.h"
 
 namespace residua {
 namespace {
 
 using namespace operand;
 
-/// Eighths from -2 to 2. Arithmetic on them is exact, so a mask or a winner has one right answer,
-/// and they give the zeros and ties that kernels get wrong.
-double coarse(Index /*index*/, Random& random) {
+constexpr std::string_view operands_buffer = "operands";
+constexpr Index guard_bytes = 256;
+constexpr std::byte all_nan{0xff};
+
+/// Draws eighths from -2 to 2. Arithmetic on them is exact, so a mask or an argmax has one right
+/// answer, and they give the zeros and ties that kernels get wrong.
+double eighths(Index /*index*/, Random& random) {
   return static_cast<double>(random.below(33) - 16) / 8;
 }
 
-Filler whole_below(Index count) {
+Filler integers_below(Index count) {
   return [=](Index, Random& random) { return static_cast<double>(random.below(count)); };
 }
 
 TensorId mask(CaseBuilder& make, Shape shape) {
-  return make.input(mask_shape(shape), DType::u8, whole_below(256));
+  return make.input(mask_shape(shape), DType::u8, integers_below(256));
 }
 
 constexpr std::array<Shape, 7> image_shapes{{{2, 5, 7, 1},
@@ -118,7 +126,7 @@ void add_norm_statistics(Cases& cases, Shape shape) {
   cases.emplace_back([=](CaseBuilder& make) {
     return op::NormGradientCoefficients{sums(make),
                                         table(make, op::NormRow::count, shape.c),
-                                        table_result(make, op::SlopeRow::count, shape.c),
+                                        table_result(make, op::DxRow::count, shape.c),
                                         table_result(make, 1, shape.c),
                                         table_result(make, 1, shape.c),
                                         shape.rows()};
@@ -137,7 +145,7 @@ void add_activations(Cases& cases, Shape shape) {
                             {.norm = true, .residual = true, .relu = true, .mask = true},
                             {true, true, true, true, true}}) {
     cases.emplace_back([=](CaseBuilder& make) {
-      const Filler fill = parts.mask ? coarse : normal;
+      const Filler fill = parts.mask ? eighths : normal;
       op::Activate op;
       op.x = image(make, shape, fill);
       op.y = image_result(make, shape);
@@ -178,7 +186,7 @@ void add_activation_gradients(Cases& cases, Shape shape) {
   for (const bool masked : {true, false}) {
     cases.emplace_back([=](CaseBuilder& make) {
       return op::NormDataGradient{image(make, shape), masked ? mask(make, shape) : TensorId{},
-                                  image(make, shape), table(make, op::SlopeRow::count, shape.c),
+                                  image(make, shape), table(make, op::DxRow::count, shape.c),
                                   image_result(make, shape)};
     });
   }
@@ -191,14 +199,14 @@ void add_pooling(Cases& cases, Shape shape) {
     const Shape pooled = window.output_shape(shape, shape.c);
     for (const bool training : {true, false}) {
       cases.emplace_back([=](CaseBuilder& make) {
-        return op::MaxPool{window, image(make, shape, coarse), image_result(make, pooled),
+        return op::MaxPool{window, image(make, shape, eighths), image_result(make, pooled),
                            training ? make.output(pooled, DType::u8) : TensorId{}};
       });
     }
     cases.emplace_back([=](CaseBuilder& make) {
       const Index taps = window.vertical.kernel * window.horizontal.kernel;
       return op::MaxPoolGradient{window, image(make, pooled),
-                                 make.input(pooled, DType::u8, whole_below(taps)),
+                                 make.input(pooled, DType::u8, integers_below(taps)),
                                  image_result(make, shape)};
     });
   }
@@ -221,7 +229,7 @@ void add_pooling(Cases& cases, Shape shape) {
 void add_input_and_loss(Cases& cases) {
   for (const Shape shape : {Shape{2, 5, 7, 1}, Shape{3, 9, 11, 3}}) {
     cases.emplace_back([=](CaseBuilder& make) {
-      return op::NormalizePixels{make.input(shape, DType::u8, whole_below(256)),
+      return op::NormalizePixels{make.input(shape, DType::u8, integers_below(256)),
                                  image_result(make, shape),
                                  {0.017F, 0.011F, 0.02F},
                                  {-2.1F, -1.0F, -1.8F}};
@@ -230,7 +238,7 @@ void add_input_and_loss(Cases& cases) {
   for (const Shape logits : {Shape{1, 1, 1, 2}, Shape{5, 1, 1, 10}, Shape{3, 1, 1, 1001}}) {
     for (const bool scaled : {false, true}) {
       cases.emplace_back([=](CaseBuilder& make) {
-        // Far from zero, so that a softmax without the shift by its maximum overflows.
+        // The logits are large, so that a softmax overflows unless it subtracts their maximum.
         const auto large = [](Index, Random& random) { return 100 + 4 * random.normal(); };
         const auto soft = [=](Index, Random& random) {
           return random.uniform(0, 2) / static_cast<double>(logits.c);
@@ -266,6 +274,42 @@ void add_exchange(Cases& cases) {
 }
 
 }  // namespace
+
+TensorId CaseBuilder::output(Shape shape, DType type) {
+  const Index offset = round_up(std::max(std::ssize(contents_), guard_bytes), guard_bytes);
+  const TensorId id = graph_.persistent(operands_buffer, shape, type, offset);
+  contents_.resize(offset + graph_[id].bytes() + guard_bytes, all_nan);
+  return id;
+}
+
+TensorId CaseBuilder::input(Shape shape, DType type, const Filler& fill) {
+  const TensorId id = output(shape, type);
+  Random random(0, Purpose::checking, id.index, shape.elements());
+  for (Index i = 0; i < shape.elements(); ++i) {
+    store_element(type, &contents_[graph_[id].offset], i, fill(i, random));
+  }
+  return id;
+}
+
+Check CaseBuilder::run(Backend& backend, const Op& operation) {
+  const Index bytes = std::ssize(contents_);
+  graph_.persistent(operands_buffer, vector_shape(bytes), DType::u8);
+  graph_.add(operation);
+  Runtime runtime(backend, {graph_});
+  runtime.upload(operands_buffer, 0, contents_.data(), bytes);
+  Check check = audit_program(backend, runtime.program(0), std::nullopt).front();
+
+  std::vector<std::byte> after(bytes);
+  runtime.download(operands_buffer, 0, after.data(), bytes);
+  for (const TensorId id : operands_of(operation).writes) {
+    std::copy_n(&contents_[graph_[id].offset], graph_[id].bytes(), &after[graph_[id].offset]);
+  }
+  if (after != contents_) {
+    check.name += ", which wrote outside its outputs";
+    check.error = std::numeric_limits<double>::infinity();
+  }
+  return check;
+}
 
 std::vector<OpCase> operation_cases() {
   Cases cases;

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <limits>
 
-#include "verify/case_operands.h"
+#include "verify/cases.h"
 
 namespace residua {
 namespace {
@@ -109,17 +109,16 @@ void add_products(Cases& cases) {
   }
   for (const Shape size : {Shape{1, 67, 19, 70}, Shape{1, 5, 1, 3}, Shape{1, 7, 35, 1}}) {
     for (const int form : {0, 1, 2, 3}) {
-      cases.emplace_back([form, height = size.h, terms = size.w,
-                          width = size.c](CaseBuilder& make) {
-        const bool turn_a = form % 2 == 1;
-        const bool turn_b = form >= 2;
-        return op::MatrixProduct{turn_a,
-                                 turn_b,
-                                 turn_a ? table(make, terms, height) : table(make, height, terms),
-                                 turn_b ? table(make, width, terms) : table(make, terms, width),
-                                 turn_a ? table(make, height, width) : TensorId{},
-                                 turn_b ? TensorId{} : table(make, height, width),
-                                 table_result(make, height, width)};
+      cases.emplace_back([form, m = size.h, k = size.w, n = size.c](CaseBuilder& make) {
+        const bool transpose_a = form % 2 == 1;
+        const bool transpose_b = form >= 2;
+        return op::MatrixProduct{transpose_a,
+                                 transpose_b,
+                                 transpose_a ? table(make, k, m) : table(make, m, k),
+                                 transpose_b ? table(make, n, k) : table(make, k, n),
+                                 transpose_a ? table(make, m, n) : TensorId{},
+                                 transpose_b ? TensorId{} : table(make, m, n),
+                                 table_result(make, m, n)};
       });
     }
   }
@@ -130,11 +129,14 @@ void add_loss_scaling(Cases& cases) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
   for (const auto& [position, value] : std::vector<std::pair<Index, double>>{
            {7, 1e30}, {0, infinity}, {count / 2, std::nan("")}, {count - 1, -infinity}}) {
-    cases.emplace_back([at = position, odd = value](CaseBuilder& make) {
-      const auto fill = [=](Index i, Random& random) { return i == at ? odd : random.normal(); };
+    cases.emplace_back([at = position, special = value](CaseBuilder& make) {
+      const auto fill = [=](Index i, Random& random) {
+        return i == at ? special : random.normal();
+      };
       return op::FindOverflow{table(make, 1, count, fill), table_result(make, 1, 1)};
     });
   }
+  // Each entry holds the overflow flag, the clean steps so far and the growth interval.
   for (const auto& state :
        std::vector<std::array<double, 3>>{{0, 1, 5}, {0, 4, 5}, {1, 2, 5}, {0, 0, 0}, {1, 0, 0}}) {
     cases.emplace_back([=](CaseBuilder& make) {

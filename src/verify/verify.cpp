@@ -1,13 +1,17 @@
 #include "verify/verify.h"
 
 #include <cmath>
+#include <limits>
 #include <map>
 
 #include "backend/reference/reference_backend.h"
+#include "base/error.h"
 #include "data/loader.h"
 #include "engine/loop.h"
+#include "engine/programs.h"
 #include "engine/state.h"
 #include "graph/buffers.h"
+#include "models/catalog.h"
 #include "verify/cases.h"
 
 namespace residua {
@@ -43,7 +47,7 @@ Results run_small_network(Backend& backend, Precision precision) {
       backend, network,
       {{Pass::training, Pass::inference}, precision, images.n, {}, {{.momentum = 0.9}, 1e-3}});
   initialize_weights(engine, 1);
-  // Low enough that the one step is not skipped.
+  // This scale is low enough that the one step does not overflow and get skipped.
   if (needs_loss_scaling(precision)) {
     engine.write(buffer::loss_scale, op::LossScaleField::scale, std::array{256.0F});
   }
@@ -83,6 +87,67 @@ double step_tolerance(Precision precision, bool of_gradients) {
   return of_gradients ? 1e-4 : 1e-5;
 }
 
+using Wanted = SymmetricProblem::Wanted;
+
+constexpr Index problem_side = 37;
+
+/// Returns a diagonally dominant matrix, which is therefore definite with the sign of `diagonal`.
+std::vector<float> symmetric_matrix(float diagonal) {
+  std::vector<float> matrix(problem_side * problem_side, diagonal);
+  Random random(0, Purpose::checking);
+  for (Index row = 0; row < problem_side; ++row) {
+    for (Index column = 0; column < row; ++column) {
+      matrix[row * problem_side + column] = matrix[column * problem_side + row] =
+          static_cast<float>(random.uniform(-1, 1) / problem_side);
+    }
+  }
+  return matrix;
+}
+
+/// Returns the Frobenius distance of the matrix a b' from `expected(row, column)`, divided by the
+/// root of its side.
+template <class Expected>
+double product_error(const std::vector<float>& a, const std::vector<float>& b,
+                     const Expected& expected) {
+  double squares = 0;
+  for (Index row = 0; row < problem_side; ++row) {
+    for (Index column = 0; column < problem_side; ++column) {
+      double error = -expected(row, column);
+      for (Index k = 0; k < problem_side; ++k)
+        error += double{a[row * problem_side + k]} * b[column * problem_side + k];
+      squares += error * error;
+    }
+  }
+  return std::sqrt(squares / problem_side);
+}
+
+/// Checks the inverses and eigenvectors that K-FAC needs by multiplying them back. It returns no
+/// checks if the device's solver is not installed.
+std::vector<Check> verify_solver(Backend& backend) {
+  if (!backend.can_solve()) return {};
+  const std::vector<float> matrix = symmetric_matrix(1);
+  std::vector<SymmetricProblem> problems{{Wanted::inverse, problem_side, matrix},
+                                         {Wanted::eigenvectors, problem_side, matrix},
+                                         {Wanted::inverse, problem_side, symmetric_matrix(-1)}};
+  backend.solve(problems);
+  const SymmetricProblem& inverse = problems[0];
+  const SymmetricProblem& eigen = problems[1];
+  const auto identity = [](Index row, Index column) { return row == column ? 1.0 : 0.0; };
+  const auto scaled_eigenvectors = [&](Index row, Index column) {
+    return double{eigen.eigenvalues[row]} * eigen.matrix[row * problem_side + column];
+  };
+  constexpr double unsolved = std::numeric_limits<double>::infinity();
+  constexpr double tolerance = 1e-5;
+  return {{"solver: inverse",
+           inverse.solved ? product_error(inverse.matrix, matrix, identity) : unsolved, tolerance},
+          {"solver: eigenvectors",
+           eigen.solved ? product_error(eigen.matrix, matrix, scaled_eigenvectors) +
+                              product_error(eigen.matrix, eigen.matrix, identity)
+                        : unsolved,
+           tolerance},
+          {"solver: refuses an indefinite matrix", problems[2].solved ? 1.0 : 0.0}};
+}
+
 }  // namespace
 
 std::vector<Check> verify_operations(Backend& backend, Precision precision) {
@@ -111,6 +176,32 @@ VerifyOutcome verify_device(Backend& backend, Precision precision) {
   VerifyOutcome outcome{backend.info(), precision, verify_operations(backend, precision)};
   std::ranges::move(verify_solver(backend), std::back_inserter(outcome.checks));
   std::ranges::move(verify_whole_step(backend, precision), std::back_inserter(outcome.checks));
+  return outcome;
+}
+
+VerifyOutcome verify_plans(const Planner& planner, std::optional<Precision> precision) {
+  if (precision && !planner.supports(*precision)) {
+    fail_usage(for_option("precision", name_of(*precision)), "{} cannot compute in it.",
+               planner.device.name, Remedy("Use --precision fp16 or fp32."));
+  }
+  constexpr Index batch_size = 256;
+  VerifyOutcome outcome{planner.device, precision, {}, /*executed=*/false};
+  for (const Precision each :
+       {Precision::fp32, Precision::tf32, Precision::bf16, Precision::fp16}) {
+    if (!planner.supports(each) || precision.value_or(each) != each) continue;
+    for (const Model& model : built_in_models()) {
+      const Network network(model.architecture, {1, model.image_size, model.image_size, 3},
+                            model.classes);
+      const Graph graph = build_graphs(network, {{Pass::training}, each, batch_size}).front();
+      for (const PlannedWork& work : planner.plan(graph)) {
+        if (work.needed) {
+          outcome.checks.push_back({"plans missing for " + work.name, work.has_plan ? 0.0 : 1.0});
+        } else {
+          outcome.fusions.push_back(work);
+        }
+      }
+    }
+  }
   return outcome;
 }
 

@@ -1,3 +1,5 @@
+// The checks of `residua verify`: single operations, the solver and a whole step on a device, or
+// with no device, that its library has a plan for every layer.
 #pragma once
 
 #include <optional>
@@ -7,22 +9,21 @@
 
 namespace residua {
 
-/// Every case of operation_cases(), element by element.
+/// Checks every case of operation_cases(), element by element.
 [[nodiscard]] std::vector<Check> verify_operations(Backend& backend, Precision precision);
 
-/// A training step and an inference of a small ResNet that has every kind of block, against the
-/// reference back end. It covers what single operations cannot: the arena and the order of work.
+/// Compares a training step and an inference with the reference back end's, on a small ResNet that
+/// has every kind of block. It covers what single operations cannot: the arena and the order of
+/// work.
 [[nodiscard]] std::vector<Check> verify_whole_step(Backend& backend, Precision precision);
-
-/// Inverses and eigenvectors, as K-FAC needs them. None if the device's solver is not installed.
-[[nodiscard]] std::vector<Check> verify_solver(Backend& backend);
 
 struct VerifyOutcome {
   DeviceInfo device;
-  /// Empty if plans were built in several.
+  /// This is empty if plans were built in several precisions.
   std::optional<Precision> precision;
   std::vector<Check> checks;
-  /// False if plans were only built. Then `fusions` says which of those have one.
+  /// This is false if plans were only built and never run. `fusions` then says which of the
+  /// optional fusions have a plan.
   bool executed = true;
   std::vector<PlannedWork> fusions = {};
 };

@@ -82,7 +82,7 @@ void expect_true_gradients(const Body& body, std::size_t frozen = 0) {
   }
   const Doubles parameters = draw(network.parameter_buffer_size(), -0.6, 0.6);
   loss_at(parameters);
-  const Doubles gradients = get(buffer::gradients, network.live_parameter_size());
+  const Doubles gradients = get(buffer::gradients, network.unfrozen_parameter_size());
 
   constexpr double step = 1e-6;
   double largest = 0;

@@ -1,6 +1,5 @@
 #include "graph/network.h"
 
-#include "graph/fusion.h"
 #include "graph/graph.h"
 #include "support/helpers.h"
 

@@ -1,3 +1,8 @@
+// Checks a device's kernels against the reference while a real program runs. For each launch it
+// picks positions in the outputs, evaluates their definitions, and compares.
+//
+// The definitions read the device's own inputs to that launch. Rounding errors therefore do not
+// build up from layer to layer, the tolerances can be tight, and a failure names the faulty kernel.
 #include "backend/audit/audit.h"
 
 #include <cmath>
@@ -14,12 +19,13 @@
 namespace residua {
 namespace {
 
+/// The reference's values for some positions of one output.
 struct Expectation {
   TensorId output;
   const Op* operation;
   std::vector<Index> positions;
   std::vector<double> values = {};
-  /// How far rounding may move each value, however small that is.
+  /// Each value may be off by this absolute amount, however small the value is.
   std::vector<double> noise = {};
 };
 
@@ -28,64 +34,65 @@ std::vector<Index> choose_positions(Index count, std::optional<Index> samples, R
   std::iota(positions.begin(), positions.end(), 0);
   if (std::ssize(positions) < count) {
     for (Index& position : positions) position = random.below(count);
-    // The ends, where tails and padding go wrong.
+    // Both ends are always checked, since that is where loop tails and padding go wrong.
     positions.front() = 0;
     positions.back() = count - 1;
   }
   return positions;
 }
 
-/// Whether each element of `output` is a sum over every pixel of the batch.
+/// Tells whether each element of `output` is a sum over every pixel of the batch.
 bool sums_over_pixels(const Op& operation, Shape input, Shape output) {
   const auto* conv = std::get_if<op::Convolution>(&operation);
   return conv != nullptr ? conv->direction == op::ConvDirection::weight_gradient
                          : output.n != input.n;
 }
 
-/// Positions whose channels, and for a filter also its outputs, come from a set of `most`. Sums
-/// over pixels at them read only so many channels of each operand.
+/// Chooses positions within at most `most` channels, and for a filter at most `most` outputs too.
+/// The sums over pixels at these positions read only that many channels of each operand.
 std::vector<Index> positions_in_few_channels(Shape shape, Index samples, Index most,
                                              Random& random) {
   const std::vector<Index> outputs = choose_positions(shape.n, most, random);
   const std::vector<Index> channels = choose_positions(shape.c, most, random);
-  const Shape lattice{std::ssize(outputs), shape.h, shape.w, std::ssize(channels)};
-  std::vector<Index> positions = choose_positions(lattice.elements(), samples, random);
+  const Shape subset{std::ssize(outputs), shape.h, shape.w, std::ssize(channels)};
+  std::vector<Index> positions = choose_positions(subset.elements(), samples, random);
   for (Index& position : positions) {
-    const auto at = reference::Position::of(lattice, position);
+    const auto at = reference::Position::of(subset, position);
     position = ((outputs[at.n] * shape.h + at.h) * shape.w + at.w) * shape.c + channels[at.c];
   }
   return positions;
 }
 
-/// Each sample of a sum over `pixels` is costly to compute and to download, so there are fewer.
+/// Chooses positions in an output whose elements are sums over `pixels`. Each is costly to compute
+/// and to download, so there may be fewer than `samples`.
 std::vector<Index> positions_of_sums(Shape shape, Index pixels, Index samples, bool downloads,
                                      Random& random) {
   constexpr Index terms_to_compute = Index{1} << 21;
   constexpr Index elements_to_download = Index{1} << 18;
   samples = std::min(samples, std::max<Index>(terms_to_compute / pixels, 16));
   if (!downloads) return choose_positions(shape.elements(), samples, random);
-  // Even of the largest tensor it takes the first channel, the last, and one at random.
+  // Even the largest tensor gets three channels: the first, the last, and one at random.
   return positions_in_few_channels(shape, samples,
                                    std::max<Index>(elements_to_download / pixels, 3), random);
 }
 
-/// The coarsest type that the operation's result may pass through. A convolution may round to the
-/// activations' type even where it writes fp32.
+/// Returns the coarsest type that the operation's result may pass through. A convolution may round
+/// to the activations' type even where it writes fp32.
 DType rounding_of(Precision precision, const Op& operation, DType output) {
   return std::holds_alternative<op::Convolution>(operation) ? activation_type(precision) : output;
 }
 
-/// What a value loses by underflow. Below its normal range fp16 has a fixed spacing, and in the
-/// wider types a device may flush terms to zero.
+/// Returns what a value may lose by underflow. Below its normal range fp16 has a fixed spacing, and
+/// in the wider types a device may flush terms to zero.
 double underflow_of(DType type) { return type == DType::f16 ? 0x1p-24 : 0x1p-100; }
 
-Expectation expect(TensorReader& memory, const Graph& graph, const Op& operation,
-                   const reference::Definition& definition, bool fused,
-                   std::optional<Index> samples, Random& random) {
+Expectation expect_output(TensorReader& memory, const Graph& graph, const Op& operation,
+                          const reference::Definition& definition, bool fused,
+                          std::optional<Index> samples, Random& random) {
   const Shape input = graph[operands_of(operation).reads.front()].shape;
   const Shape output = graph[definition.output].shape;
   const bool sums = samples && sums_over_pixels(operation, input, output);
-  memory.expect(sums ? TensorReader::Access::by_channel : TensorReader::Access::scattered);
+  memory.set_access(sums ? TensorReader::Access::by_channel : TensorReader::Access::scattered);
   Expectation expected{
       definition.output, &operation,
       sums ? positions_of_sums(output, input.rows(), *samples, memory.downloads_pieces(), random)
@@ -98,20 +105,22 @@ Expectation expect(TensorReader& memory, const Graph& graph, const Op& operation
     underflow = static_cast<double>(input.rows()) * underflow_of(activation_type(precision));
   expected.noise.resize(expected.positions.size(), underflow);
   // This is a few dozen roundings in fp32. The cases that are checked in full do not cancel.
-  constexpr double share_of_cancelling = 0x1p-19;
+  constexpr double rounding_of_terms = 0x1p-19;
   parallel_for(std::ssize(expected.positions), [&](Range range) {
     for (Index i = range.begin; i < range.end; ++i) {
       expected.values[i] = definition.element(expected.positions[i]);
-      if (samples && definition.cancelling)
-        expected.noise[i] += share_of_cancelling * definition.cancelling(expected.positions[i]);
+      if (samples && definition.term_magnitude)
+        expected.noise[i] += rounding_of_terms * definition.term_magnitude(expected.positions[i]);
     }
   });
   return expected;
 }
 
-/// Within a fused launch, a value that never reaches memory is computed wherever it is read.
-std::vector<Expectation> expect(TensorReader& memory, const Graph& graph, const Launch& launch,
-                                std::optional<Index> samples, Random random) {
+/// Returns an expectation for each output that the launch stores. Within a fused launch, a value
+/// that never reaches memory is computed from its definition wherever it is read.
+std::vector<Expectation> expect_launch(TensorReader& memory, const Graph& graph,
+                                       const Launch& launch, std::optional<Index> samples,
+                                       Random random) {
   std::map<TensorId, int> writes_left;
   for (const Op& operation : launch.ops) {
     for (const TensorId id : operands_of(operation).writes) ++writes_left[id];
@@ -126,8 +135,8 @@ std::vector<Expectation> expect(TensorReader& memory, const Graph& graph, const 
     for (const auto& definition : reference::define(graph, operation, locate)) {
       const TensorId id = definition.output;
       if (--writes_left[id] == 0 && std::ranges::count(launch.operands.writes, id) > 0) {
-        expectations.push_back(
-            expect(memory, graph, operation, definition, launch.ops.size() > 1, samples, random));
+        expectations.push_back(expect_output(memory, graph, operation, definition,
+                                             launch.ops.size() > 1, samples, random));
         unstored.erase(id);
       } else {
         unstored[id] = &kept.emplace_back(definition).element;
@@ -191,7 +200,7 @@ std::vector<Check> audit_program(Backend& backend, const Program& program,
       program.kernels[i]();
     }
     const std::vector<Expectation> expectations =
-        expect(inputs, graph, launch, samples, Random(0, Purpose::checking, i));
+        expect_launch(inputs, graph, launch, samples, Random(0, Purpose::checking, i));
     if (!fused) program.kernels[i]();
 
     TensorReader outputs(backend, program, samples.has_value());
@@ -206,6 +215,7 @@ std::vector<Check> audit_program(Backend& backend, const Program& program,
                : std::max(launch.tolerance, tolerance_for(graph.precision(), *expected.operation,
                                                           type, samples.has_value()))});
     }
+    // A launch is reported by its worst output. A failure comes first, since its error may be NaN.
     checks.push_back(std::ranges::max(per_output, {}, [](const Check& check) {
       return std::pair(!check.passed(), check.error / (check.tolerance + 1e-300));
     }));

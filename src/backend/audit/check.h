@@ -21,7 +21,7 @@ struct Check {
   double error = 0;
   double tolerance = 0;
 
-  /// False for NaN.
+  /// An error of NaN fails.
   [[nodiscard]] bool passed() const { return error <= tolerance; }
 };
 

@@ -5,8 +5,8 @@
 
 namespace residua {
 
-/// One tensor as pages of neighbouring elements and as columns of one channel, each downloaded when
-/// it is first read.
+/// Caches one tensor as pages of neighbouring elements and as columns of one channel. Each is
+/// downloaded when it is first read.
 class TensorReader::Pieces {
  public:
   Pieces(TensorReader& reader, const Tensor& tensor, const std::byte* address)

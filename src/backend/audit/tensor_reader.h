@@ -14,26 +14,26 @@ namespace residua {
 /// change on the device while the reader is in use, unless it was copied first.
 class TensorReader {
  public:
-  /// How the next reads will be spread, which decides the shape of the pieces.
+  /// Says how the next reads will be spread, which decides the shape of the downloaded pieces.
   enum class Access {
-    /// A few neighbouring elements here and there.
+    /// The reads take a few neighbouring elements here and there.
     scattered,
-    /// A few channels of every pixel.
+    /// The reads take a few channels of every pixel.
     by_channel,
   };
 
-  /// Unless it is `sampling`, it downloads every tensor whole.
+  /// Without `sampling`, the reader downloads every tensor whole.
   TensorReader(Backend& backend, const Program& program, bool sampling);
   TensorReader(const TensorReader&) = delete;
   TensorReader& operator=(const TensorReader&) = delete;
   ~TensorReader();
 
-  /// Valid as long as the reader.
+  /// The result is valid for as long as the reader lives.
   [[nodiscard]] reference::Source locate(TensorId id);
-  /// From now on the tensor is read as it is now.
+  /// Takes a snapshot of the tensor, which all later reads use.
   const void* copy(TensorId id);
-  void expect(Access access) { access_ = access; }
-  /// Whether reading more channels means downloading more.
+  void set_access(Access access) { access_ = access; }
+  /// Tells whether reading more channels means downloading more.
   [[nodiscard]] bool downloads_pieces() const {
     return sampling_ && !backend_.shares_host_memory();
   }

@@ -1,3 +1,4 @@
+// Convolution with its two gradients, and the bias. `r` and `s` are a tap's row and column.
 #include <cmath>
 
 #include "backend/reference/definer.h"
@@ -71,11 +72,11 @@ Definitions Definer::operator()(const op::BiasGradient& op) const {
   const auto sum = [=](Index c) {
     return sum_over(dy.shape.rows(), [&](Index row) { return dy(row, c); });
   };
-  // Before batch norm, the sum is zero.
-  const auto terms = [=](Index c) {
+  // If a batch norm follows the bias, the terms cancel to zero.
+  const auto magnitude = [=](Index c) {
     return sum_over(dy.shape.rows(), [&](Index row) { return std::abs(dy(row, c)); });
   };
-  return {{op.dbias, sum, terms}};
+  return {{op.dbias, sum, magnitude}};
 }
 
 }  // namespace residua::reference

@@ -6,7 +6,7 @@ namespace residua::reference {
 
 using Definitions = std::vector<Definition>;
 
-/// The arithmetic of every operation, spread over one file per family.
+/// Visits an operation and returns its definitions. Each family of operations has its own file.
 struct Definer {
   const Graph& graph;
   const Locator& locate;

@@ -1,3 +1,6 @@
+// The exact meaning of every operation, against which all back ends are checked. Each element of an
+// output is defined as a function of the inputs alone, in double. The reference back end evaluates
+// every element, and the audit can check a kernel of real size at just a few.
 #pragma once
 
 #include <functional>
@@ -8,6 +11,7 @@
 
 namespace residua::reference {
 
+/// The coordinates of an element in a tensor.
 struct Position {
   Index n, h, w, c;
 
@@ -19,14 +23,14 @@ struct Position {
 
 using Element = std::function<double(Index index)>;
 
-/// Where a tensor's values come from: host memory, or else the definition of one that is not
-/// stored.
+/// The source of a tensor's values: host memory, or else a function. The function serves a tensor
+/// that a fused launch never stores, or one that is downloaded piece by piece.
 struct Source {
   const void* data = nullptr;
   const Element* computed = nullptr;
 };
 
-/// Reads a tensor as doubles. False for an absent operand.
+/// Reads a tensor as doubles. The view of an absent operand converts to false.
 struct View {
   Source source;
   Shape shape;
@@ -53,19 +57,19 @@ struct View {
   }
 };
 
-/// What one output of an operation must hold: any element, on its own, from the inputs alone.
-/// That is what lets a real-sized kernel be checked at a few positions.
+/// Defines one output of an operation, element by element.
 struct Definition {
   TensorId output;
   Element element;
-  /// Where the element may be all that is left of terms that cancel: the size of those terms.
-  Element cancelling = {};
+  /// This is given where an element may be the small remainder of terms that cancel. It returns the
+  /// size of those terms, on which the rounding error then depends.
+  Element term_magnitude = {};
 };
 
 /// Finds a tensor that the operation reads.
 using Locator = std::function<Source(TensorId)>;
 
-/// A definition for each tensor that the operation writes.
+/// Returns a definition for each tensor that the operation writes.
 [[nodiscard]] std::vector<Definition> define(const Graph& graph, const Op& operation,
                                              const Locator& locate);
 

@@ -1,4 +1,4 @@
-// The loss, and the gradients on their way to the update.
+// The loss, and the conversion and accumulation of gradients on their way to the update.
 #include <algorithm>
 #include <cmath>
 
@@ -26,16 +26,16 @@ Definitions Definer::operator()(const op::SoftmaxCrossEntropy& op) const {
   };
   const auto weight = [=, weights = view(op.sample_weights), loss_scale = view(op.loss_scale)](
                           Index i) { return scale_of(loss_scale) * weights[i / classes]; };
-  const auto mass = [=](Index n) {
+  const auto target_sum = [=](Index n) {
     return sum_over(classes, [&](Index c) { return targets(n, c); });
   };
   const auto dlogits = [=](Index i) {
     const Index n = i / classes;
     const double probability = std::exp(logits[i] - log_sum_exp(logits, n));
-    return weight(i) * (probability * mass(n) - targets[i]);
+    return weight(i) * (probability * target_sum(n) - targets[i]);
   };
-  // For a sample that is well learnt, both are a target less a probability that all but equals it.
-  return {{op.losses, losses, mass},
+  // For a well-learnt sample the probabilities all but equal the targets, so both outputs cancel.
+  return {{op.losses, losses, target_sum},
           {op.dlogits, dlogits, [=](Index i) { return weight(i) * targets[i]; }}};
 }
 

@@ -8,8 +8,8 @@
 namespace residua::reference {
 namespace {
 
+using op::DxRow;
 using op::NormRow;
-using op::SlopeRow;
 
 double normalized(View x, View norm, Index row, Index c) {
   return norm ? x(row, c) * norm(NormRow::scale, c) + norm(NormRow::shift, c) : x(row, c);
@@ -109,27 +109,27 @@ Definitions Definer::operator()(const op::NormGradientCoefficients& op) const {
   const auto count = static_cast<double>(op.count);
   const auto dbeta = [=](Index c) { return sums(0, c); };
   const auto dgamma = [=](Index c) { return sums(1, c) * norm(NormRow::inverse_deviation, c); };
-  const auto slopes = [=](Index i) {
+  const auto dx_coeffs = [=](Index i) {
     const Index c = i % norm.shape.c;
     const double scale = norm(NormRow::scale, c);
     const double of_centered = -scale * norm(NormRow::inverse_deviation, c) * dgamma(c) / count;
     return std::array{scale, of_centered, -scale * dbeta(c) / count, norm(NormRow::mean, c)}.at(
         i / norm.shape.c);
   };
-  return {{op.slopes, slopes}, {op.dgamma, dgamma}, {op.dbeta, dbeta}};
+  return {{op.dx_coeffs, dx_coeffs}, {op.dgamma, dgamma}, {op.dbeta, dbeta}};
 }
 
 Definitions Definer::operator()(const op::NormDataGradient& op) const {
   const View dy = view(op.dy);
   const View mask = view(op.mask);
   const View x = view(op.x);
-  const View slopes = view(op.slopes);
+  const View dx_coeffs = view(op.dx_coeffs);
   return {{op.dx, [=](Index i) {
              const Index c = i % x.shape.c;
              const double g = passes(mask, i / x.shape.c, c) ? dy[i] : 0;
-             return slopes(SlopeRow::of_gradient, c) * g +
-                    slopes(SlopeRow::of_centered, c) * (x[i] - slopes(SlopeRow::mean, c)) +
-                    slopes(SlopeRow::constant, c);
+             return dx_coeffs(DxRow::of_gradient, c) * g +
+                    dx_coeffs(DxRow::of_centered, c) * (x[i] - dx_coeffs(DxRow::mean, c)) +
+                    dx_coeffs(DxRow::constant, c);
            }}};
 }
 

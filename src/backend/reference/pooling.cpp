@@ -1,3 +1,4 @@
+// Max pooling, global average pooling and subsampling, each with its gradient.
 #include <cmath>
 
 #include "backend/reference/definer.h"
@@ -5,13 +6,13 @@
 namespace residua::reference {
 namespace {
 
-struct Winner {
+struct Maximum {
   double value = 0;
   Index tap = -1;
 };
 
-Winner find_winner(const Window& window, View x, Position out) {
-  Winner best;
+Maximum find_maximum(const Window& window, View x, Position out) {
+  Maximum best;
   for (Index r = 0; r < window.vertical.kernel; ++r) {
     for (Index s = 0; s < window.horizontal.kernel; ++s) {
       const Index row = window.vertical.source(out.h, r);
@@ -29,25 +30,26 @@ Winner find_winner(const Window& window, View x, Position out) {
 }  // namespace
 
 Definitions Definer::operator()(const op::MaxPool& op) const {
-  const auto winner = [op, x = view(op.x), out = shape(op.y)](Index i) {
-    return find_winner(op.window, x, Position::of(out, i));
+  const auto maximum = [op, x = view(op.x), out = shape(op.y)](Index i) {
+    return find_maximum(op.window, x, Position::of(out, i));
   };
-  Definitions outputs{{op.y, [=](Index i) { return winner(i).value; }}};
-  if (op.winners) {
-    outputs.push_back({op.winners, [=](Index i) { return static_cast<double>(winner(i).tap); }});
+  Definitions outputs{{op.y, [=](Index i) { return maximum(i).value; }}};
+  if (op.argmax) {
+    outputs.push_back({op.argmax, [=](Index i) { return static_cast<double>(maximum(i).tap); }});
   }
   return outputs;
 }
 
 Definitions Definer::operator()(const op::MaxPoolGradient& op) const {
-  return {{op.dx, [op, dy = view(op.dy), winners = view(op.winners), size = shape(op.dx)](Index i) {
+  return {{op.dx, [op, dy = view(op.dy), argmax = view(op.argmax), size = shape(op.dx)](Index i) {
              const Position in = Position::of(size, i);
              return sum_over(op.window, [&](Index r, Index s) {
                const Index row = op.window.vertical.target(in.h, r, dy.shape.h);
                const Index column = op.window.horizontal.target(in.w, s, dy.shape.w);
                const auto tap = static_cast<double>(r * op.window.horizontal.kernel + s);
-               const bool won = dy.contains(row, column) && winners(in.n, row, column, in.c) == tap;
-               return won ? dy(in.n, row, column, in.c) : 0;
+               const bool is_argmax =
+                   dy.contains(row, column) && argmax(in.n, row, column, in.c) == tap;
+               return is_argmax ? dy(in.n, row, column, in.c) : 0;
              });
            }}};
 }

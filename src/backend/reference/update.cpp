@@ -53,20 +53,20 @@ Definitions Definer::operator()(const op::PlanUpdate& op) const {
     const double total = sum_over(count, [&](Index s) { return gradient_squares[s]; });
     return unscale * std::min(1.0, rule.clip_norm / (unscale * std::sqrt(total)));
   };
-  const View agreements = view(op.agreements);
+  const View gradient_dots = view(op.gradient_dots);
   const auto kl_factor = [=] {
     if (rule.kl_clip == 0) return 1.0;
-    const double total =
-        sum_over(count, [&](Index s) { return segments(SegmentRow::adapted, s) * agreements[s]; });
+    const double total = sum_over(
+        count, [&](Index s) { return segments(SegmentRow::adapted, s) * gradient_dots[s]; });
     return std::min(1.0, std::sqrt(rule.kl_clip / std::abs(total)) / (rate[0] * factor()));
   };
   const auto trust = [=, parameter_squares = view(op.parameter_squares)](Index s) {
     if (rule.trust == 0 || parameter_squares[s] == 0) return 1.0;
     const double norm = std::sqrt(parameter_squares[s]);
-    // Of g + penalty * w.
+    // This is the squared norm of g + penalty * w.
     const double square = std::pow(factor(), 2) * gradient_squares[s] +
                           std::pow(rule.penalty * norm, 2) +
-                          (agreements ? 2 * factor() * rule.penalty * agreements[s] : 0);
+                          (gradient_dots ? 2 * factor() * rule.penalty * gradient_dots[s] : 0);
     if (square == 0) return 1.0;
     return rule.trust * norm /
            (std::sqrt(square) + (segments(SegmentRow::weight_decay, s) - rule.penalty) * norm +
@@ -75,13 +75,17 @@ Definitions Definer::operator()(const op::PlanUpdate& op) const {
   const auto plan = [=](Index i) {
     const Index s = i % count;
     const bool adapted = segments(SegmentRow::adapted, s) != 0;
-    const auto filled = [&](double decay) {
+    const auto bias_correction = [&](double decay) {
       return updates ? 1 - std::pow(decay, updates[0] + 1) : 1;
     };
     if (i / count == PlanRow::gradient_factor) return factor() * (adapted ? kl_factor() : 1);
-    const double moved = rule.epsilon_before_correction ? filled(rule.square_decay) : 1;
-    if (i / count == PlanRow::square_factor) return moved / filled(rule.square_decay);
-    return rate[0] * (adapted ? trust(s) : 1) * std::sqrt(moved) / filled(rule.momentum);
+    // To add epsilon before the root's bias correction, that correction moves into the rate.
+    const double moved_to_rate =
+        rule.epsilon_before_correction ? bias_correction(rule.square_decay) : 1;
+    if (i / count == PlanRow::square_factor)
+      return moved_to_rate / bias_correction(rule.square_decay);
+    return rate[0] * (adapted ? trust(s) : 1) * std::sqrt(moved_to_rate) /
+           bias_correction(rule.momentum);
   };
   if (!updates) return {{op.plan, plan}};
   return {{op.plan, plan}, {op.updates, [=, overflow = view(op.overflow)](Index) {
@@ -155,21 +159,21 @@ Definitions Definer::operator()(const op::AdjustLossScale& op) const {
 
 Definitions Definer::operator()(const op::Gram& op) const {
   const View x = view(op.x);
-  const Shape places = op.window.output_shape(x.shape, 1);
+  const Shape outputs = op.window.output_shape(x.shape, 1);
   const Shape patch = op.window.filter_shape(1, x.shape.c);
   const auto entry = [=](Index row, Index column) {
     if (column == patch.elements()) return 1.0;
-    const Position place = Position::of(places, row);
+    const Position output = Position::of(outputs, row);
     const Position tap = Position::of(patch, column);
-    const Index h = op.window.vertical.source(place.h, tap.h);
-    const Index w = op.window.horizontal.source(place.w, tap.w);
-    return x.contains(h, w) ? x(place.n, h, w, tap.c) : 0;
+    const Index h = op.window.vertical.source(output.h, tap.h);
+    const Index w = op.window.horizontal.source(output.w, tap.w);
+    return x.contains(h, w) ? x(output.n, h, w, tap.c) : 0;
   };
   return {{op.gram, [=, side = shape(op.gram).c, loss_scale = view(op.loss_scale)](Index i) {
              const auto term = [&](Index row) {
                return entry(row, i / side) * entry(row, i % side);
              };
-             return op.scale * sum_over(places.rows(), term) / std::pow(scale_of(loss_scale), 2);
+             return op.scale * sum_over(outputs.rows(), term) / std::pow(scale_of(loss_scale), 2);
            }}};
 }
 

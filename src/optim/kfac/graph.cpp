@@ -9,50 +9,53 @@ namespace residua {
 namespace {
 
 TensorId matrix(Graph& graph, std::string_view buffer, Index at, Index rows, Index columns) {
-  const DType type = master_type(graph.precision());
-  return graph.persistent(buffer, table_shape(rows, columns), type, at * size_of(type));
+  return graph.master_slice(buffer, table_shape(rows, columns), at);
 }
 
-/// Computes V = G^-1 D A^-1 from a layer's gradient D, whose last column is the bias's and lies
-/// elsewhere. It works on the transpose, in which that column is a row and so a slice.
+/// Computes V = G^-1 D A^-1 from a layer's gradient D. With eigenvectors Qa and Qg, and `*` element
+/// by element:
+///   eigen:   H = Qa ((Qa' D' Qg) * damped), V = Qg H'
+///   inverse: H = A^-1 D',                   V = G^-1 H'
+/// D's last column is the bias's gradient, which lies elsewhere in the buffer. H is transposed so
+/// that this column becomes a row, and so a contiguous slice.
 struct LayerPreconditioning {
-  /// A variable's columns of D.
+  /// The columns of D that belong to one variable, which lies at `offset` in the flat buffers.
   struct Part {
     Index offset, first_column, columns;
   };
 
   void append(std::string_view result) const {
     const Index bases = layer.bases_at.value();
-    const TensorId of_outputs = matrix(graph, buffer::bases, bases + layer.inputs * layer.inputs,
-                                       layer.outputs, layer.outputs);
+    const TensorId g_basis = matrix(graph, buffer::bases, bases + layer.inputs * layer.inputs,
+                                    layer.outputs, layer.outputs);
     const TensorId half =
         matrix(graph, buffer::half_preconditioned, 0, layer.inputs, layer.outputs);
-    const std::vector<Part> all = parts();
+    const std::vector<Part> parts = variable_parts();
 
     TensorId sum;
-    for (const Part& part : all) {
+    for (const Part& part : parts) {
       const TensorId rows = matrix(graph, buffer::bases, bases + part.first_column * layer.inputs,
                                    part.columns, layer.inputs);
-      const TensorId y = !eigen && &part == &all.back() ? half : like(half);
+      const TensorId y = !eigen && &part == &parts.back() ? half : graph.transient_like(half);
       graph.add(op::MatrixProduct{true, true, rows, slice(buffer::gradients, part), sum, {}, y});
       sum = y;
     }
     if (eigen) {
       const TensorId damped = matrix(graph, buffer::bases, bases + layer.factor_elements(),
                                      layer.inputs, layer.outputs);
-      const TensorId scaled = like(half);
-      graph.add(op::MatrixProduct{false, false, sum, of_outputs, {}, damped, scaled});
-      const TensorId of_inputs = matrix(graph, buffer::bases, bases, layer.inputs, layer.inputs);
-      graph.add(op::MatrixProduct{false, false, of_inputs, scaled, {}, {}, half});
+      const TensorId scaled = graph.transient_like(half);
+      graph.add(op::MatrixProduct{false, false, sum, g_basis, {}, damped, scaled});
+      const TensorId a_basis = matrix(graph, buffer::bases, bases, layer.inputs, layer.inputs);
+      graph.add(op::MatrixProduct{false, false, a_basis, scaled, {}, {}, half});
     }
-    for (const Part& part : all) {
+    for (const Part& part : parts) {
       const TensorId rows = matrix(graph, buffer::half_preconditioned,
                                    part.first_column * layer.outputs, part.columns, layer.outputs);
-      graph.add(op::MatrixProduct{false, true, of_outputs, rows, {}, {}, slice(result, part)});
+      graph.add(op::MatrixProduct{false, true, g_basis, rows, {}, {}, slice(result, part)});
     }
   }
 
-  [[nodiscard]] std::vector<Part> parts() const {
+  [[nodiscard]] std::vector<Part> variable_parts() const {
     const Index weights = network.variables()[layer.weight].offset;
     if (!layer.bias) return {{weights, 0, layer.inputs}};
     return {{weights, 0, layer.inputs - 1},
@@ -61,10 +64,6 @@ struct LayerPreconditioning {
 
   [[nodiscard]] TensorId slice(std::string_view buffer, const Part& part) const {
     return matrix(graph, buffer, part.offset, layer.outputs, part.columns);
-  }
-
-  [[nodiscard]] TensorId like(TensorId id) const {
-    return graph.transient(graph[id].shape, graph[id].type);
   }
 
   Graph& graph;
@@ -81,28 +80,25 @@ void KfacOptimizer::append_layer_curvature(Graph& graph, int weight, TensorId x,
   const KfacLayer& layer = *plan_.layer_with(weight);
   const Shape shape = graph[dy].shape;
   const auto images = static_cast<double>(shape.n);
-  const auto places = static_cast<double>(shape.h * shape.w);
-  // `dy` is of the whole step's mean loss, and the published scales are for this batch's.
+  const auto positions = static_cast<double>(shape.h * shape.w);
+  // `dy` is the gradient of the global batch's mean loss, but the published scales assume the mean
+  // over this batch alone.
   const auto batches =
       static_cast<double>(plan_.parallel.ranks * plan_.parallel.batches_per_update);
   const bool fisher = plan_.kfac.scaling == KfacScaling::sc20;
-  const double of_inputs = 1 / (images * std::pow(places, fisher ? 2 : 3));
-  const double of_outputs = fisher ? images * places : of_inputs;
+  const double a_scale = 1 / (images * std::pow(positions, fisher ? 2 : 3));
+  const double g_scale = batches * batches * (fisher ? images * positions : a_scale);
+  const auto factor = [&](Index offset, Index side) {
+    return matrix(graph, buffer::fresh_factors, layer.factors_at + offset, side, side);
+  };
   graph.add(
-      op::Gram{layer.window,
-               layer.bias.has_value(),
-               of_inputs,
-               x,
-               {},
-               matrix(graph, buffer::fresh_factors, layer.factors_at, layer.inputs, layer.inputs)});
-  graph.add(
-      op::Gram{{},
-               false,
-               batches * batches * of_outputs,
-               dy,
-               loss_scale_tensor(graph),
-               matrix(graph, buffer::fresh_factors, layer.factors_at + layer.inputs * layer.inputs,
-                      layer.outputs, layer.outputs)});
+      op::Gram{layer.window, layer.bias.has_value(), a_scale, x, {}, factor(0, layer.inputs)});
+  graph.add(op::Gram{{},
+                     false,
+                     g_scale,
+                     dy,
+                     loss_scale_tensor(graph),
+                     factor(layer.inputs * layer.inputs, layer.outputs)});
 }
 
 void KfacOptimizer::finish_curvature(Graph& graph) const {
@@ -120,17 +116,18 @@ void KfacOptimizer::finish_curvature(Graph& graph) const {
 }
 
 TensorId KfacOptimizer::append_preconditioning(Graph& graph) const {
-  const bool alone = plan_.workers == plan_.parallel.ranks;
+  const bool preconditions_all = plan_.workers == plan_.parallel.ranks;
   for (const KfacLayer& layer : plan_.layers) {
     if (!layer.bases_at) continue;
     LayerPreconditioning{graph, network_, layer, plan_.kfac.method == KfacMethod::eigen}.append(
-        alone ? buffer::preconditioned : buffer::own_preconditioned);
+        preconditions_all ? buffer::preconditioned : buffer::own_preconditioned);
   }
-  const TensorId all = graph.flat(buffer::preconditioned, network_.live_parameter_size());
-  if (alone) return all;
-  // Ranks that are a block apart have exactly one worker for each layer among them.
+  const TensorId all = graph.flat(buffer::preconditioned, network_.unfrozen_parameter_size());
+  if (preconditions_all) return all;
+  // Among ranks that are equal modulo the block length, exactly one is a worker for each layer and
+  // the others hold zeros, so their sum is the whole result.
   graph.add(op::StartAllReduce{
-      graph.flat(buffer::own_preconditioned, network_.live_parameter_size()), all,
+      graph.flat(buffer::own_preconditioned, network_.unfrozen_parameter_size()), all,
       /*mean=*/false, plan_.workers});
   graph.add(op::AwaitAllReduces{all});
   return all;

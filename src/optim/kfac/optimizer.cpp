@@ -1,3 +1,5 @@
+// K-FAC's work on the host: choosing each step's programs, decomposing the factors, and saving and
+// restoring its state.
 #include "optim/kfac/optimizer.h"
 
 #include <algorithm>
@@ -34,6 +36,8 @@ double mean_diagonal(const SymmetricProblem& factor) {
   return sum / static_cast<double>(factor.side);
 }
 
+/// Refreshes the bases. Each layer's owner solves its two factors and broadcasts the result to the
+/// layer's other workers. Every rank must run it at the same step.
 class Decomposition {
  public:
   Decomposition(OptimizerHost& host, const Network& network, const KfacPlan& plan, Index step)
@@ -113,11 +117,11 @@ class Decomposition {
       return eigen() ? transposed(std::move(matrix), solution.side, solution.side) : matrix;
     };
     Values bases = as_columns(a);
-    const Values of_outputs = as_columns(g);
-    bases.insert(bases.end(), of_outputs.begin(), of_outputs.end());
-    for (const float of_a : a.eigenvalues) {
-      for (const float of_g : g.eigenvalues) {
-        const double curvature = double{std::max(of_a, 0.0F)} * std::max(of_g, 0.0F);
+    const Values g_basis = as_columns(g);
+    bases.insert(bases.end(), g_basis.begin(), g_basis.end());
+    for (const float a_value : a.eigenvalues) {
+      for (const float g_value : g.eigenvalues) {
+        const double curvature = double{std::max(a_value, 0.0F)} * std::max(g_value, 0.0F);
         bases.push_back(static_cast<float>(1 / (curvature + damping_)));
       }
     }

@@ -17,11 +17,11 @@ namespace buffer {
 inline constexpr std::string_view factors = "factors";
 inline constexpr std::string_view fresh_factors = "fresh_factors";
 inline constexpr std::string_view bases = "bases";
-/// The fresh factors' share of the running average.
+/// This holds the fresh factors' share of the running average.
 inline constexpr std::string_view factor_share = "factor_share";
 /// This is laid out as `preconditioned`, and is zero for the layers that other ranks work on.
 inline constexpr std::string_view own_preconditioned = "own_preconditioned";
-/// One layer's gradient after only one of its two factors has been applied.
+/// This holds one layer's gradient before the last product of its preconditioning.
 inline constexpr std::string_view half_preconditioned = "half_preconditioned";
 }  // namespace buffer
 

@@ -4,12 +4,11 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "optim/selection.h"
 
 namespace residua {
 namespace {
 
-/// Such a factor takes a gibibyte.
+/// A factor with this side takes a gibibyte.
 constexpr Index largest_factor_side = 16384;
 
 bool is_due(Index interval, const Milestones& changes, Index step) {
@@ -17,8 +16,8 @@ bool is_due(Index interval, const Milestones& changes, Index step) {
   return step % static_cast<Index>(std::clamp(changed, 1.0, 1e15)) == 0;
 }
 
-std::vector<KfacLayer> covered_layers(const Network& network, std::string_view skipped_words) {
-  const std::vector<bool> skipped = select_variables(network, skipped_words, "kfac-skip");
+std::vector<KfacLayer> covered_layers(const Network& network, std::string_view skip_list) {
+  const std::vector<bool> skipped = select_variables(network, skip_list, "kfac-skip");
   const std::vector<Node>& nodes = network.nodes();
   std::vector<KfacLayer> layers;
   for (std::size_t i = 0; i < nodes.size(); ++i) {
@@ -46,7 +45,8 @@ std::vector<KfacLayer> covered_layers(const Network& network, std::string_view s
   return layers;
 }
 
-/// The costliest first, each to the rank that has the least so far.
+/// Balances the decompositions greedily: the costliest layer goes first, each to the least loaded
+/// rank.
 void choose_owners(std::vector<KfacLayer>& layers, Index ranks) {
   const auto cost = [](const KfacLayer* layer) {
     return layer->inputs * layer->inputs * layer->inputs +

@@ -1,3 +1,5 @@
+// K-FAC's settings, and the plan of which rank works on which layer. kfac/optimizer.h explains the
+// method and its terms.
 #pragma once
 
 #include <array>
@@ -9,19 +11,18 @@
 #include "graph/exchange.h"
 #include "optim/schedule.h"
 
-// K-FAC's settings, and the plan of which rank works on which layer. kfac/optimizer.h explains the
-// method and its terms.
 namespace residua {
 
 enum class KfacMethod { eigen, inverse };
 
 inline constexpr std::array<std::string_view, 2> kfac_method_names{"eigen", "inverse"};
 
-/// The published code's two ways to scale the factors.
+/// The two ways in which versions of kfac-pytorch scale the factors.
 enum class KfacScaling {
-  /// Their product estimates the Fisher matrix of the mean loss.
+  /// The factors' Kronecker product estimates the Fisher matrix of the mean loss.
   sc20,
-  /// Far smaller. They start as the identity, and each gets the whole damping when inverted.
+  /// The factors are far smaller. They start as the identity, and each gets the whole damping when
+  /// it is inverted.
   v0_3_2,
 };
 
@@ -32,60 +33,63 @@ struct Kfac {
   KfacScaling scaling = KfacScaling::sc20;
   double damping = 0;
   Milestones damping_changes = {};
-  /// What stays of the factors when new ones come.
+  /// This is the decay of the factors' running average.
   double factor_decay = 0;
-  /// In steps.
+  /// The intervals count steps.
   Index factor_interval = 1;
   Index inverse_interval = 1;
   Milestones interval_changes = {};
-  /// The share of the ranks that hold a layer's bases and precondition it: 1 for comm-opt, 0 for
-  /// mem-opt, which means one rank.
+  /// This share of the ranks are a layer's workers, which hold its bases and precondition it. It is
+  /// 1 for comm-opt, and 0, which means one rank, for mem-opt.
   double worker_share = 1;
-  /// As select_variables() takes them.
+  /// This lists the layers that K-FAC leaves to SGD, in the syntax of select_variables().
   std::string skipped = {};
 
+  /// These tell whether a step updates the factors, and whether it decomposes them.
   [[nodiscard]] bool gathers_at(Index step) const;
   [[nodiscard]] bool decomposes_at(Index step) const;
 };
 
 struct KfacLayer {
-  /// Positions in Network::variables().
+  /// These are positions in Network::variables().
   int weight = 0;
   std::optional<int> bias;
   Window window;
-  /// The sides of A, with the bias's row, and of G.
+  /// A is `inputs` square, which includes a row for the bias, and G is `outputs` square.
   Index inputs = 0;
   Index outputs = 0;
-  /// The rank that decomposes its factors.
+  /// This rank decomposes the layer's factors.
   Index owner = 0;
-  /// In elements: A and then G in buffer::factors, and its bases if this rank holds them.
+  /// These offsets count elements. A and then G lie at `factors_at` in buffer::factors. The bases
+  /// lie at `bases_at` in buffer::bases, if this rank is one of the layer's workers.
   Index factors_at = 0;
   std::optional<Index> bases_at;
 
   [[nodiscard]] Index factor_elements() const { return inputs * inputs + outputs * outputs; }
 };
 
-/// Which layers K-FAC covers, who works on each, and where their matrices lie.
+/// Says which layers K-FAC covers, which ranks work on each, and where their matrices lie.
 struct KfacPlan {
-  /// The first element of the fresh factors is 1. Its running average so tells how much weight the
-  /// others have gathered since they began at zero.
+  /// This element of the fresh factors is always 1. Its running average is therefore the total
+  /// weight in the factors' averages, which began at zero, and serves as their bias correction.
   static constexpr Index weight_at = 0;
-  /// NCCL is slow on what is not aligned to 16 bytes.
+  /// NCCL is slow on data that is not aligned to 16 bytes.
   static constexpr Index first_factor_at = 16;
 
   KfacPlan(const Network& network, Kfac settings, const DataParallel& ranks);
 
-  /// The layer that a variable belongs to, or null.
+  /// Returns the layer that a variable belongs to, or null if K-FAC does not cover it.
   [[nodiscard]] const KfacLayer* layer_with(int variable) const;
-  /// A's eigenvectors as columns and then G's, and the inverses of their eigenvalues' damped
-  /// products, inputs by outputs. For the inverse method, the two inverses.
+  /// Returns the length of a layer's bases. For the eigen method they are A's eigenvectors as
+  /// columns, then G's, and then the `inputs` x `outputs` matrix of 1 / (a * g + damping) over
+  /// their eigenvalues. For the inverse method they are the inverses of A and G.
   [[nodiscard]] Index basis_elements(const KfacLayer& layer) const;
 
   [[nodiscard]] Index largest_side() const;
 
   Kfac kfac;
   DataParallel parallel;
-  /// Of a layer: its owner's block of so many consecutive ranks.
+  /// A layer's workers are the block of this many consecutive ranks that contains its owner.
   Index workers;
   std::vector<KfacLayer> layers;
   Index factor_buffer_size = first_factor_at;
