@@ -10,8 +10,8 @@
 namespace residua {
 namespace {
 
-/// The module links to cuDNN. Where the dynamic loader does not find that, it is loaded by its path
-/// first, which then satisfies the module.
+/// The module links to cuDNN. If the dynamic loader cannot find cuDNN, we search for it and load it
+/// by its path first, which satisfies the module's dependency.
 const CudaModule& load_cuda_module(const std::filesystem::path& file, int cuda_major) {
   if (dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr) {
     std::ignore = require_nvidia_library(
@@ -45,7 +45,7 @@ bool nvidia_gpu_present() {
   std::error_code ignored;
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   const bool hidden = visible != nullptr && (*visible == '\0' || *visible == '-');
-  // The second is how Windows shows a GPU to its Linux subsystem.
+  // The second path is how Windows shows a GPU to its Linux subsystem.
   return !hidden && (std::filesystem::exists("/dev/nvidiactl", ignored) ||
                      std::filesystem::exists("/usr/lib/wsl/lib/libcuda.so.1", ignored));
 }

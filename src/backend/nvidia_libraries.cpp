@@ -16,7 +16,8 @@ namespace {
 
 using Folders = std::vector<std::filesystem::path>;
 
-/// Under the roots that conda, and the modules of Lmod, Spack and EasyBuild, put in variables.
+/// Returns the library folders under the roots that conda and the modules of Lmod, Spack and
+/// EasyBuild name in environment variables.
 Folders folders_from_variables() {
   std::vector<std::string> roots;
   for (const char* name :
@@ -31,7 +32,8 @@ Folders folders_from_variables() {
   return folders;
 }
 
-/// Only Python itself knows its path, as behind pyenv's shims or with a user's own site folder.
+/// Asks Python for its search path, which cannot be guessed behind pyenv's shims or with a user's
+/// own site folder.
 std::vector<std::string> python_search_path() {
   const auto close = [](std::FILE* file) { pclose(file); };
   const char* command =
@@ -63,7 +65,7 @@ Folders folders_from_wheels() {
 
 struct LibrarySearch {
   void* handle = nullptr;
-  /// Why the first copy that exists did not load, or else why the loader found none.
+  /// This says why the first copy that exists did not load, or else why the loader found none.
   std::string problem = {};
 };
 

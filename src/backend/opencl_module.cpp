@@ -43,11 +43,12 @@ bool intel_card_present(const std::filesystem::path& root) {
     const std::filesystem::path device = root / "sys/class/drm" / name / "device";
     std::string vendor;
     std::ifstream(device / "vendor") >> vendor;
-    // A processor's own graphics always have this PCI address.
+    // Integrated graphics always have this PCI address.
     const bool integrated =
         std::filesystem::canonical(device, ignored).filename().string().starts_with("0000:00:02.");
     if (vendor != "0x8086" || integrated) continue;
-    // A cgroup refuses with EPERM. EACCES is a missing group, which the user should hear of.
+    // A batch system's cgroup refuses with EPERM. EACCES means that the user lacks a group; the
+    // card then counts as present, so that the user gets a warning.
     const Descriptor file(open(node.path().c_str(), O_RDWR | O_CLOEXEC));
     if (file.id() >= 0 || errno != EPERM) return true;
   }

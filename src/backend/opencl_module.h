@@ -6,7 +6,7 @@
 
 namespace residua {
 
-/// What libresidua-opencl.so exports.
+/// The table that libresidua-opencl.so exports.
 struct OpenclModule {
   /// The other member is C++, so it is used only if this is the program's own version.
   const char* version;

@@ -1,27 +1,29 @@
+// Small kernels that convert between our tensors and the forms that cuDNN wants, and two that serve
+// downloads and autotuning. They are defined in kernels/adapters.cu.
 #pragma once
 
 #include <cstdint>
 
 #include "backend/cuda/kernel_lowering.h"
 
-// Small kernels between our tensors and the forms that cuDNN wants.
 namespace residua::cuda {
 
-/// From fp32 to `type`, and back.
+/// These convert `count` values from fp32 to the 16-bit `type`, and back.
 Kernel narrow_kernel(Stream stream, DType type, Index count, std::byte* from, std::byte* to);
 Kernel widen_kernel(Stream stream, DType type, Index count, std::byte* from, std::byte* to);
 
-/// A norm table's scale and shift in fp16.
+/// Copies the scale and shift of an op::NormRow table into two fp16 vectors.
 Kernel prologue_kernel(Stream stream, Index channels, std::byte* norm, std::byte* scale,
                        std::byte* shift);
-/// The gamma and beta that a norm table was made from.
+/// Recovers the gamma and beta from which an op::NormRow table was made.
 Kernel affine_kernel(Stream stream, Index channels, std::byte* norm, std::byte* gamma,
                      std::byte* beta);
-/// Two fp32 rows as our f64 sums, the second over the optional `divisor`.
+/// Writes two fp32 vectors as the two rows of our f64 `sums`. The second is divided by `divisor`,
+/// unless that is null.
 Kernel join_sums_kernel(Stream stream, Index channels, std::byte* first, std::byte* second,
                         std::byte* divisor, std::byte* sums);
 
-/// Packs pieces of memory, one behind the other.
+/// Copies strided pieces of memory into one contiguous range.
 Kernel gather_kernel(Stream stream, Strided pieces, const std::byte* from, std::byte* to);
 
 /// Fills an fp32 or 16-bit tensor with uniform noise.

@@ -5,7 +5,7 @@
 namespace residua::cuda {
 namespace {
 
-/// The roles that are tensors of the graph as they stand, and so need no scratch.
+/// Tells whether cuDNN can use the graph's own tensor for a role. Any other role needs scratch.
 bool is_direct(const ConvSpec& spec, Role role) {
   if (role == Role::w) return activation_type(spec.precision) == DType::f32;
   return role == Role::x || role == Role::y || role == Role::norm_input || role == Role::mean ||
@@ -24,7 +24,7 @@ void point_at_graph(const ConvSpec& spec, const ConvOperands& operands, const Ad
   roles[Role::inverse_deviation] = at[operands.norm] + op::NormRow::inverse_deviation * row_bytes;
 }
 
-/// How many kernels with_adapters() puts around the plan.
+/// Returns how many kernels with_adapters() puts around the plan.
 int adapter_count(const ConvSpec& spec) {
   return (is_direct(spec, Role::w) ? 0 : 1) + (spec.normed() ? 1 : 0) + (spec.with_sums() ? 1 : 0) +
          (spec.pattern == Pattern::gated_data_gradient ? 2 : 0);

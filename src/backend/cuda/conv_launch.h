@@ -5,16 +5,18 @@
 
 namespace residua::cuda {
 
-/// The graph's tensors that a pattern works on.
+/// Names the graph's tensors on which a pattern works.
 struct ConvOperands {
   TensorId x, w, y;
-  /// The table of the batch norm before the convolution, and that batch norm's input.
+  /// These are the op::NormRow table of the batch norm before the convolution, and that batch
+  /// norm's input.
   TensorId norm = {}, norm_input = {};
-  /// Of y, or of the gated gradient.
+  /// Receives the per-channel sums of y, or of the gated gradient.
   TensorId sums = {};
 };
 
-/// A plan with the adapters around it. The caller fills in the launch's operations and operands.
+/// Returns a launch that runs `plan` between the kernels of adapters.h that it needs. The caller
+/// fills in the launch's operations and operands.
 [[nodiscard]] Launch conv_launch(Stream stream, const ConvSpec& spec, const ConvPlan& plan,
                                  const ConvOperands& operands);
 

@@ -65,8 +65,9 @@ std::vector<Role> ConvSpec::results() const {
   return {std::array{Role::y, Role::x, Role::w}.at(static_cast<std::size_t>(direction()))};
 }
 
-// cuDNN's fast engines may need a copy of both activations. But a batch fits only with room for the
-// whole limit, so where one layer is most of the network, as in VGG, it must not grow without end.
+// cuDNN's fast engines may need a copy of both activations. However, a batch fits only if there is
+// room for the whole limit, so the limit is capped for networks such as VGG, where one layer holds
+// most of the activations.
 Index ConvSpec::workspace_limit(Index gpu_bytes) const {
   const Index operands = (x.elements() + y.elements()) * size_of(activation_type(precision));
   return std::clamp(2 * operands, Index{128} << 20, std::max(gpu_bytes / 12, Index{1} << 30));

@@ -1,3 +1,6 @@
+// The seam between the back end and cuDNN. A ConvSpec describes a convolution with whatever is
+// fused into it, and a ConvLibrary answers with execution plans. Nothing here names cuDNN's types,
+// so the tests can put the reference's arithmetic behind the same seam.
 #pragma once
 
 #include <map>
@@ -9,10 +12,11 @@
 #include "backend/backend.h"
 #include "residua/error.h"
 
-// What we ask of cuDNN. The tests put the reference's arithmetic behind the same seam.
 namespace residua::cuda {
 
-/// "Normed" patterns apply relu(x * scale + shift) to x as they read it.
+/// A convolution's direction together with what is fused into it. "Normed" patterns apply relu(x *
+/// scale + shift) to x as they read it. Those "with sums" also write the per-channel sums of y and
+/// of its squares, for the next batch norm.
 enum class Pattern {
   forward,
   data_gradient,
@@ -20,7 +24,8 @@ enum class Pattern {
   forward_with_sums,
   normed_forward_with_sums,
   normed_weight_gradient,
-  /// Passes the data gradient back through a ReLU and gathers its batch norm's two gradients.
+  /// This passes the data gradient back through a ReLU, and also computes the gradients of gamma
+  /// and beta of the batch norm before that ReLU.
   gated_data_gradient,
 };
 
@@ -41,7 +46,8 @@ enum class Role {
   beta,
   dgamma,
   dbeta,
-  /// cuDNN insists on writing batch norm's slopes too. We derive our own from the sums.
+  /// cuDNN insists on also writing the coefficients of batch norm's data gradient. We derive our
+  /// own from the sums.
   unused_a,
   unused_b,
   unused_c,
@@ -61,44 +67,47 @@ struct ConvSpec {
   [[nodiscard]] bool is_fused() const { return pattern > Pattern::weight_gradient; }
   [[nodiscard]] bool normed() const;
   [[nodiscard]] bool with_sums() const;
-  /// Here the filter has the activations' type.
+  /// Returns the pattern's tensors as cuDNN sees them, so the filter has the activations' type.
   [[nodiscard]] std::map<Role, Tensor> tensors() const;
   [[nodiscard]] std::vector<Role> results() const;
-  /// On a GPU with so much memory, no plan that needs more is used while another needs less.
+  /// Returns the most workspace that a plan may need on a GPU with `gpu_bytes` of memory. A plan
+  /// that needs more is used only if every plan does.
   [[nodiscard]] Index workspace_limit(Index gpu_bytes) const;
-  /// Whether a slow plan for it would show in the speed of a step.
+  /// Tells whether a slow plan for this convolution would show in the speed of a step.
   [[nodiscard]] bool is_large() const;
-  /// Differs whenever the work does.
+  /// Returns a text that identifies the work, for messages and for the autotune cache.
   [[nodiscard]] std::string key() const;
 };
 
 using ConvAddresses = std::map<Role, std::byte*>;
 
-/// What cuDNN tells of the engine behind a plan.
+/// What cuDNN reports about the engine behind a plan.
 struct EngineTraits {
-  /// It takes any problem, at a fraction of the others' speed.
+  /// A fallback engine accepts any problem, at a fraction of the other engines' speed.
   bool fallback = false;
   bool tensor_cores = true;
-  /// It rounds partial sums to 16 bits.
+  /// The engine rounds partial sums to 16 bits.
   bool reduced_precision = false;
 
-  /// Why it is far slower than `precision` allows. Empty if it is not.
+  /// Returns why the engine is far slower than `precision` allows. An engine for which this is
+  /// empty is called strong, and any other weak.
   [[nodiscard]] std::string weakness(Precision precision) const;
 };
 
-/// The library will never do this work. Any other error, such as a lack of memory, may pass.
+/// Says that the library will never do this work. Any other error, such as a lack of memory, may be
+/// transient.
 class Unsupported : public Error {
  public:
   explicit Unsupported(const std::string& message) : Error(ErrorKind::failure, message) {}
 };
 
 struct ConvPlan {
-  /// The same for the same spec, device and library version.
+  /// The name is stable for a given spec, device and library version, so it can be cached.
   std::string name;
   Index workspace_bytes = 0;
   std::function<Kernel(const ConvAddresses&, std::byte* workspace)> bind;
   EngineTraits traits = {};
-  /// Of a chosen plan: its weakness, if the layer is large and the library has no plan without one.
+  /// choose_plan() copies the engine's weakness here if the layer is large and has no strong plan.
   std::string weakness = {};
 };
 
@@ -107,14 +116,14 @@ struct PlanQuery {
   bool deterministic = false;
   /// The caller will compare results with the reference, so reduced precision may be offered.
   bool checked = false;
-  /// Only plans whose engine has no weakness.
+  /// Plans whose engine has a weakness are left out.
   bool only_strong = false;
   std::optional<std::string> name = {};
-  /// The slow, general plans too, which are otherwise offered only if there is no other.
+  /// The fallback plans are included. Otherwise they are offered only if there is no other.
   bool with_fallbacks = false;
 };
 
-/// Plans, the most promising first. None if the library cannot do the work.
+/// Returns plans, the most promising first, or none if the library cannot do the work.
 using ConvLibrary = std::function<std::vector<ConvPlan>(const ConvSpec&, const PlanQuery&)>;
 
 }  // namespace residua::cuda

@@ -1,3 +1,7 @@
+// The fast path folds batch norm and ReLU into cuDNN's convolutions; the base path runs each
+// operation by itself. For every fusion site, each possible rewrite of the site's launches runs on
+// noise beside the base path. A rewrite is taken only if it is faster and its results agree, so a
+// wrong or slow cuDNN engine can cost a fusion but cannot corrupt a step.
 #include "backend/cuda/fast_path.h"
 
 #include <fmt/ranges.h>
@@ -14,7 +18,8 @@
 namespace residua::cuda {
 namespace {
 
-/// New launches by position in the graph. An empty one means that another has taken over its work.
+/// Maps positions in the graph to new launches. An empty entry means that another launch has taken
+/// over that operation.
 using Rewrite = std::map<std::size_t, std::optional<Launch>>;
 
 Rewrite joined(Rewrite a, const Rewrite& b) {
@@ -22,7 +27,8 @@ Rewrite joined(Rewrite a, const Rewrite& b) {
   return a;
 }
 
-/// The ways to fuse one site.
+/// Builds the rewrites of one site for which cuDNN has plans. Their names go into the autotune
+/// cache.
 class Rewriter {
  public:
   Rewriter(GpuBackend& gpu, const Graph& graph, const FusionSite& site)
@@ -91,7 +97,8 @@ class Rewriter {
                     carrying_out(unmasked, KernelLowering{graph_, gpu_.stream()}(unmasked))}};
   }
 
-  /// A launch of the pattern. If that redoes the ReLU before it, the launch says so already.
+  /// Returns a launch of the pattern. If the pattern recomputes the preceding ReLU, the launch
+  /// already lists that operation and its inputs.
   [[nodiscard]] std::optional<Launch> fused(const op::Convolution& conv, Pattern pattern,
                                             TensorId sums) const {
     const ConvSpec spec = ConvSpec::of(graph_, conv).as(pattern);
@@ -118,13 +125,13 @@ class Rewriter {
   FusionSite site_;
 };
 
-/// Runs one site's launches on noise, as they are and as rewritten.
+/// Runs one site's launches on noise, both on the base path and rewritten.
 class Trial {
  public:
   Trial(GpuBackend& gpu, const Graph& graph, const FusionSite& site,
         const std::vector<Launch>& launches)
       : gpu_(gpu), graph_(graph), bench_(gpu), addresses_(graph.tensors().size()) {
-    // Each of these is the first that its operation writes, fused or not.
+    // The first output of each compared operation is written whether or not it is fused.
     std::vector<std::size_t> compared;
     std::vector<std::size_t> others;
 
@@ -147,7 +154,7 @@ class Trial {
     }
   }
 
-  /// The name of the fastest rewrite that matches and beats the base path, or "base".
+  /// Returns the name of the fastest rewrite that matches and beats the base path, or "base".
   std::string winner(const std::map<std::string, Rewrite>& rewrites) {
     const Outcome base = run({});
     std::pair<double, std::string> best{base.seconds, "base"};
@@ -181,8 +188,8 @@ class Trial {
       kernels.push_back(launch->bind(at, scratch.get()));
 
     for (const TensorId id : results_) bench_.spoil(graph_[id], at[id]);
-    // Captured, as in a real step: otherwise small layers would be judged by the host's launch
-    // costs.
+    // The kernels are captured as in a real step. Otherwise the host's launch overhead would decide
+    // for small layers.
     Outcome outcome{gpu_.seconds_of(gpu_.capture(in_sequence(std::move(kernels)))), {}};
     for (const TensorId id : results_)
       outcome.results.push_back(bench_.excerpt(graph_[id], at[id]));
@@ -197,7 +204,7 @@ class Trial {
   std::vector<TensorId> results_;
 };
 
-/// The name of the rewrite to take, or "base". A trial that fails only costs the fusion.
+/// Returns the name of the rewrite to take, or "base". A trial that fails only costs the fusion.
 std::string choose_rewrite(GpuBackend& gpu, const Graph& graph, const FusionSite& site,
                            const std::vector<Launch>& launches,
                            const std::map<std::string, Rewrite>& rewrites) {
@@ -205,7 +212,7 @@ std::string choose_rewrite(GpuBackend& gpu, const Graph& graph, const FusionSite
     return std::ranges::max_element(rewrites, {},
                                     [](const auto& entry) { return entry.second.size(); })
         ->first;
-  // It names the candidates, since one that is missing today may be there next time.
+  // The cache key lists the candidates, since one that is missing today may exist next time.
   const std::string question =
       fmt::format("fusion{}{} from {} around {}", site.inner ? " before" : "",
                   site.moments ? " after" : "", fmt::join(std::views::keys(rewrites), "; "),

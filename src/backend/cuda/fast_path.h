@@ -4,8 +4,8 @@
 
 namespace residua::cuda {
 
-/// Folds batch norms into cuDNN's convolutions, layer by layer, wherever a trial shows the same
-/// results in less time. `launches` come in with one per operation of `graph`.
+/// Folds batch norms into cuDNN's convolutions wherever a trial shows the same results in less
+/// time. On entry, `launches` has one launch for each operation of `graph`.
 void take_fast_path(GpuBackend& gpu, const Graph& graph, std::vector<Launch>& launches);
 
 }  // namespace residua::cuda

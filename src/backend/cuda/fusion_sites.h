@@ -7,15 +7,15 @@
 
 namespace residua::cuda {
 
-/// Positions in a graph of the operations around one convolution that cuDNN could take over.
+/// A convolution and the operations around it that cuDNN could fuse, as positions in the graph.
 struct FusionSite {
-  /// A batch norm and ReLU that feed this convolution and nothing else, with their way back.
+  /// A batch norm and ReLU that feed only this convolution, and the backward operations of both.
   struct Inner {
     std::size_t activate, weight_gradient, data_gradient, gate, norm_gradient;
   };
 
   std::size_t forward;
-  /// The statistics of the batch norm that follows.
+  /// This is the op::ChannelMoments of the batch norm that follows.
   std::optional<std::size_t> moments;
   std::optional<Inner> inner;
 };

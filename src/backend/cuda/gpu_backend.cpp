@@ -36,7 +36,7 @@ Precision GpuBackend::fastest_precision() const {
   return deterministic() && supports(Precision::bf16) ? Precision::bf16 : Precision::fp16;
 }
 
-// The copy engine would move such small pieces one at a time, so a kernel packs them first.
+// The copy engine would move small pieces one at a time, so a kernel packs them first.
 void GpuBackend::download_strided(void* host, const std::byte* device, Strided pieces) {
   constexpr Index room = Index{8} << 20;
   require(pieces.width <= room, "a strided download has small pieces");

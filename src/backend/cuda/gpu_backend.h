@@ -7,11 +7,11 @@
 
 namespace residua::cuda {
 
-/// All of the CUDA back end that makes decisions. What talks to the driver and to cuDNN derives
-/// from it, under nvidia/, and so does the tests' emulated GPU.
+/// The part of the CUDA back end that makes decisions. The classes under nvidia/ that call the
+/// driver and cuDNN derive from it, and so does the tests' emulated GPU.
 class GpuBackend : public Backend {
  public:
-  /// `capability` is the chip's, as 10 * major + minor.
+  /// `capability` is the chip's compute capability, as 10 * major + minor.
   GpuBackend(int capability, Index total_bytes, DeviceRequest request)
       : capability_(capability), total_bytes_(total_bytes), request_(std::move(request)) {}
 
@@ -20,10 +20,10 @@ class GpuBackend : public Backend {
   [[nodiscard]] bool shares_host_memory() const final { return false; }
   void download_strided(void* host, const std::byte* device, Strided pieces) override;
 
-  /// Times plans and fusions that it has not met before, in memory that it gives back.
+  /// Autotunes the plans and fusions that it has not met before, in temporary device memory.
   [[nodiscard]] std::vector<Launch> lower(const Graph& graph) final;
   [[nodiscard]] std::vector<Launch> lower_for_sizing(const Graph& graph) final;
-  /// A captured graph, or else the kernels one by one, with a warning.
+  /// Captures the kernels as one CUDA graph. If that fails, it warns and starts them one by one.
   [[nodiscard]] Kernel seal(std::vector<Kernel> kernels, bool with_collectives) final;
 
   [[nodiscard]] double seconds_waited_for_ranks() const final {
@@ -31,31 +31,31 @@ class GpuBackend : public Backend {
   }
 
   [[nodiscard]] virtual Stream stream() const = 0;
-  /// Called once, on every rank, when the first collective is lowered.
+  /// Every rank calls this once, when it lowers its first collective.
   [[nodiscard]] virtual std::unique_ptr<Nccl> open_nccl() = 0;
   [[nodiscard]] virtual const ConvLibrary& conv_library() const = 0;
-  /// Records what the kernel starts as a CUDA graph, and runs none of it. Throws if it cannot.
+  /// Records what `kernel` starts as a CUDA graph, without running it. Throws if that fails.
   [[nodiscard]] virtual Kernel capture(const Kernel& kernel) = 0;
-  /// Runs the kernel a few times, and gives the shortest.
+  /// Runs the kernel a few times, and returns the shortest time.
   [[nodiscard]] virtual double seconds_of(const Kernel& kernel) = 0;
-  /// False for a chip that is only described. It takes cuDNN's first plan and every fusion,
-  /// untried.
+  /// This is false under --plan-for, where the chip is only described. The back end then takes
+  /// cuDNN's first plan and every fusion without a trial.
   [[nodiscard]] virtual bool can_run() const { return true; }
 
   [[nodiscard]] int capability() const { return capability_; }
   [[nodiscard]] Index total_bytes() const { return total_bytes_; }
   [[nodiscard]] bool deterministic() const { return request_.deterministic; }
-  /// The plan to use, chosen once. Empty if the library has none that works.
+  /// Returns the plan for `spec`, which is chosen on the first call, or nothing if no plan works.
   [[nodiscard]] const std::optional<ConvPlan>& plan_for(const ConvSpec& spec);
 
-  /// Runs the trial of a plan or a fusion, and returns false if that throws. Only a device that
-  /// has stopped working makes it throw too.
+  /// Runs the trial of a plan or a fusion, and returns false if the trial fails. If the device
+  /// itself has stopped working, this throws.
   bool survives(const std::function<void()>& trial);
-  /// Something failed that may work next time, so the choice at hand must not be cached.
+  /// Records a failure that may not recur, and so keeps the current choice out of the cache.
   void note_passing_failure(const std::string& reason);
 
  protected:
-  /// Null until it is needed.
+  /// Returns null until the first collective has been lowered.
   [[nodiscard]] Nccl* nccl() const { return nccl_.get(); }
 
  private:
@@ -67,7 +67,7 @@ class GpuBackend : public Backend {
   DeviceRequest request_;
   std::unique_ptr<Nccl> nccl_;
   std::map<std::string, std::optional<ConvPlan>> plans_;
-  /// Where download_strided() packs its pieces.
+  /// download_strided() packs its pieces here.
   DeviceMemory gathered_;
   std::string last_passing_failure_;
   bool warned_of_weak_plans_ = false;
@@ -81,8 +81,8 @@ constexpr bool chip_supports(int capability, Precision precision) {
   return precision != Precision::fp64;
 }
 
-/// What is kept free of a GPU's memory for CUDA graphs and for code. Every plan that is tried loads
-/// its kernels for good, and a first run of ResNet-50 tries about a thousand.
+/// Returns how much of a GPU's memory is kept free for CUDA graphs and for code. Every plan that is
+/// tried loads its kernels permanently, and a first run of ResNet-50 tries about a thousand.
 constexpr Index memory_reserve(Index total_bytes) {
   return std::clamp(total_bytes / 16, Index{512} << 20, Index{2} << 30);
 }

@@ -14,7 +14,7 @@ class GpuDecoder final : public DeviceDecoder {
         scratch_(backend.allocate(scratch_bytes)),
         pixels_(backend.allocate(batch.elements())),
         library_(std::move(library)) {
-    backend.synchronize();  // The memory is cleared on another stream than ours.
+    backend.synchronize();  // allocate() clears on the main stream, not the decoder's.
   }
 
   [[nodiscard]] std::vector<Index> decode(std::span<const EncodedImage> images) override {
@@ -63,7 +63,7 @@ class GpuDecoder final : public DeviceDecoder {
                        image.width, image.crop, reinterpret_cast<std::uint8_t*>(slot)});
     }
     crop_kernel(library_->stream(), shape_, tasks)();
-    // The scratch and the encoded bytes are free again only after this.
+    // The scratch and the encoded bytes may be reused only after this wait.
     library_->wait_for_stream();
   }
 

@@ -1,3 +1,6 @@
+// JPEG decoding on the GPU, for --decode gpu. The library decodes each image at full size into
+// scratch memory, and our kernel crops and resizes it into the batch. Both run on a stream of their
+// own, so the next batch is decoded while the step runs.
 #pragma once
 
 #include "backend/cuda/kernel_lowering.h"
@@ -5,7 +8,7 @@
 
 namespace residua::cuda {
 
-/// A JPEG, and the place on the GPU for its RGB pixels, without gaps between rows.
+/// A JPEG file, and the device memory for its RGB pixels, whose rows have no padding.
 struct JpegTarget {
   std::span<const std::uint8_t> bytes;
   std::byte* rgb = nullptr;
@@ -13,7 +16,7 @@ struct JpegTarget {
   bool decoded = false;
 };
 
-/// nvJPEG and a stream of its own, or the tests' stand-in.
+/// The seam to nvJPEG, behind which the tests put a stand-in. It owns the decoding stream.
 class JpegLibrary {
  public:
   JpegLibrary() = default;
@@ -22,19 +25,20 @@ class JpegLibrary {
   virtual ~JpegLibrary() = default;
 
   [[nodiscard]] virtual Stream stream() const = 0;
-  /// Starts decoding on its stream, and marks the targets that it takes.
+  /// Starts decoding on stream(), and sets `decoded` in the targets that it accepts.
   virtual void decode(std::span<JpegTarget> targets) = 0;
   virtual void wait_for_stream() = 0;
-  /// Copies in order with the back end's kernels. What its own stream is given next waits for that.
+  /// Copies on the back end's main stream. Later work on stream() waits for the copy, or the next
+  /// batch could overwrite `from` too early.
   virtual void hand_over(std::byte* to, const std::byte* from, Index bytes) = 0;
 };
 
-/// Decodes as many images at a time as fit into `scratch_bytes`, and crops them with our kernel.
+/// Returns a decoder that works on as many images at a time as fit into `scratch_bytes`.
 [[nodiscard]] std::unique_ptr<DeviceDecoder> make_gpu_decoder(Backend& backend,
                                                               std::unique_ptr<JpegLibrary> library,
                                                               Shape batch, Index scratch_bytes);
 
-/// One decoded image and its slot, for kernels/cropping.cu.
+/// A decoded image and its destination in the batch, for kernels/cropping.cu.
 struct CropTask {
   const std::uint8_t* rgb = nullptr;
   Index height = 0;

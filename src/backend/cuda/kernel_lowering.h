@@ -7,10 +7,11 @@
 
 namespace residua::cuda {
 
-/// A cudaStream_t, without CUDA's headers.
+/// This holds a cudaStream_t, so that code outside nvidia/ needs none of CUDA's headers.
 using Stream = void*;
 
-/// Turns each operation but convolutions into a launch of our own kernels, under kernels/.
+/// Turns each operation other than a convolution or a collective into a launch of our own kernels.
+/// The comments name the file under kernels/ that defines each group.
 struct KernelLowering {
   const Graph& graph;
   Stream stream;

@@ -37,7 +37,8 @@ NcclApi::Communicator Nccl::communicator(int stride) {
   return communicators_[stride] = joined;
 }
 
-// After a failure the others may never join in, and even aborting can wait for them.
+// After a failure the communicators are not destroyed, since that could wait for ever for the other
+// ranks. Even an abort can wait for them, so it gets a time limit.
 Nccl::~Nccl() {
   if (aborted_.valid()) {
     aborted_.wait_for(std::chrono::seconds(10));
@@ -56,7 +57,8 @@ Launch Nccl::lower(const Graph& graph, const op::StartAllReduce& op) {
                             op.mean ? NcclApi::mean : NcclApi::sum, ranks, side_->fork()),
             "starting an all-reduce");
     };
-    // NCCL connects when a size first needs it, which must not happen while a graph is captured.
+    // NCCL sets up connections on the first call of each size, which must not happen while a graph
+    // is being captured.
     if (warmed_up_
             .insert(fmt::format("{} {} {} {}", tensor.bytes(), nccl_type(tensor.type), op.mean,
                                 op.rank_stride))

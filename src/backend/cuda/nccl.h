@@ -1,3 +1,6 @@
+// All-reduces between GPUs, through NCCL. They run on a side stream, so that they overlap with the
+// backward pass. Every communicator uses that one stream: the calls then run in the same order on
+// all ranks, which NCCL needs to avoid a deadlock.
 #pragma once
 
 #include <array>
@@ -9,8 +12,9 @@
 
 namespace residua::cuda {
 
-/// The part of NCCL's C interface that we use, with its enumerations as ints. It is declared here
-/// because the library is optional.
+/// The part of NCCL's C interface that we use, with its enumerations as ints. It is declared by
+/// hand because this folder and its tests build without CUDA; nvidia/libraries.cpp checks the
+/// constants against nccl.h.
 struct NcclApi {
   struct UniqueId {
     std::array<char, 128> bytes;
@@ -33,7 +37,7 @@ struct NcclApi {
   int (*abort)(Communicator communicator);
 };
 
-/// A second stream beside the back end's own. Both calls can be captured into a graph.
+/// A second stream beside the back end's main one. fork() and rejoin() can be captured in a graph.
 class SideStream {
  public:
   SideStream() = default;
@@ -41,32 +45,31 @@ class SideStream {
   SideStream& operator=(const SideStream&) = delete;
   virtual ~SideStream() = default;
 
-  /// Returns it, after making it wait for what the main stream has been given so far.
+  /// Makes the side stream wait for the main stream's work so far, and returns the side stream.
   [[nodiscard]] virtual Stream fork() = 0;
-  /// Makes the main stream wait for it. With `timed`, it notes for how long.
+  /// Makes the main stream wait for the side stream. With `timed`, the wait is measured.
   virtual void rejoin(bool timed) = 0;
-  /// Makes the host wait for it.
+  /// Makes the host wait for the side stream.
   virtual void drain() = 0;
-  /// Of the last timed rejoin(), which must have run.
+  /// Returns the length of the last timed rejoin(), which must have run.
   [[nodiscard]] virtual double waited_seconds() const = 0;
 };
 
-/// Communicators over all ranks, and over groups of them. Their calls all go to one side stream, so
-/// they run in the same order everywhere.
+/// Holds the communicators over all ranks and over groups of them.
 class Nccl {
  public:
-  /// Collective.
+  /// The constructor is collective.
   Nccl(const NcclApi& api, std::unique_ptr<SideStream> side, World& world);
   Nccl(const Nccl&) = delete;
   Nccl& operator=(const Nccl&) = delete;
   ~Nccl();
 
-  /// Binding the launch runs it once, on memory that must not hold anything yet.
+  /// Binding the launch may run the all-reduce once, so its tensors must not hold data yet.
   [[nodiscard]] Launch lower(const Graph& graph, const op::StartAllReduce& op);
   [[nodiscard]] Launch lower(const Graph& graph, const op::AwaitAllReduces& op);
 
   /// NCCL's kernels wait for ever after a fault of the network or of a peer, so whoever waits for
-  /// the GPU must keep calling this. On a fault it aborts them, and throws NCCL's reason.
+  /// the GPU must keep calling this. On a fault it aborts them and throws NCCL's reason.
   void check_for_faults();
 
   [[nodiscard]] std::string version() const;
@@ -76,7 +79,8 @@ class Nccl {
   void check(int status, const char* doing) const;
   [[nodiscard]] std::string explain(int status, const char* doing) const;
   void abort_in_background();
-  /// Of the ranks that are equal modulo `stride`. The first call with a stride is collective.
+  /// Returns the communicator of the ranks that equal this one modulo `stride`. The first call with
+  /// a given stride is collective.
   NcclApi::Communicator communicator(int stride);
 
   World& world_;
@@ -84,7 +88,7 @@ class Nccl {
   std::set<std::string> warmed_up_;
   std::unique_ptr<SideStream> side_;
   std::map<int, NcclApi::Communicator> communicators_;
-  /// Empty until there has been one.
+  /// This is the message of the first fault, and is empty before that.
   std::string fault_;
   std::future<void> aborted_;
 };

@@ -1,6 +1,8 @@
-// A layer's plans mostly share one engine, and so its faults. So they do not check each other: a
-// plain convolution is compared with the host's reference, and a fused one with the base path, in
-// fast_path.cpp.
+// Chooses a convolution's cuDNN plan: the candidates are timed on noise, and the fastest that gives
+// correct results is taken and cached by name. The check is needed because cuDNN has shipped wrong
+// engines. A layer's plans mostly share one engine and so its faults, which means that they cannot
+// check each other. A plain convolution is therefore compared with the host's reference, and a
+// fused one with the base path, in fast_path.cpp.
 #include "backend/cuda/plan_choice.h"
 
 #include <cmath>
@@ -13,7 +15,8 @@ namespace {
 
 constexpr std::size_t plans_to_time = 8;
 
-// cuDNN's fused engines lack the note about tensor cores, and are taken only where they win anyway.
+// Fused plans never count as weak: cuDNN's fused engines lack the note about tensor cores, and are
+// taken only where they beat the base path anyway.
 bool is_weak(const ConvSpec& spec, const ConvPlan& plan) {
   return spec.is_large() && !spec.is_fused() && !plan.traits.weakness(spec.precision).empty();
 }
@@ -23,7 +26,8 @@ std::vector<ConvPlan> strong_plans(GpuBackend& gpu, const ConvSpec& spec, PlanQu
   return gpu.conv_library()(spec, query);
 }
 
-/// The library's suggestions. If all are weak, the strong plans further down its list come first.
+/// Returns the library's suggestions. If all are weak, strong plans from further down its list are
+/// put first.
 std::vector<ConvPlan> candidates(GpuBackend& gpu, const ConvSpec& spec, const PlanQuery& query) {
   std::vector<ConvPlan> plans = gpu.conv_library()(spec, query);
   if (!plans.empty() && std::ranges::all_of(plans, std::bind_front(is_weak, spec))) {
@@ -59,7 +63,7 @@ class PlanTrials {
   }
 
  private:
-  /// Each plan has a workspace of its own, so that one which does not fit fails alone.
+  /// Gives each plan a workspace of its own, so that a plan which does not fit fails alone.
   void with_kernel(const ConvPlan& plan, const std::function<void(const Kernel&)>& use) {
     gpu_.survives([&] {
       const DeviceMemory workspace = gpu_.allocate(plan.workspace_bytes);
@@ -89,8 +93,8 @@ class PlanTrials {
                           {kernel},
                           {}};
     const Check check = audit_program(gpu_, program, samples).front();
-    // Noise cancels more than real data does, so a sound plan gets some room. One that is known to
-    // lose digits must leave room instead, or the audit of the step might refuse it.
+    // Noise cancels more than real data does, so an exact plan gets twice the tolerance. A plan
+    // that is known to lose digits gets half, or the audit of the real step might refuse it.
     return check.error <= check.tolerance * (traits.reduced_precision ? 0.5 : 2);
   }
 
@@ -127,7 +131,7 @@ std::optional<ConvPlan> choose_once_for_each_machine(GpuBackend& gpu, const Conv
     return plan ? plan->name : "none";
   });
   if (timed) return plan;
-  // A name that the library does not know only costs the time to choose again.
+  // If the library no longer knows the cached name, the plan is chosen again.
   plan =
       first_of(gpu.conv_library()(spec, {.checked = true, .name = name, .with_fallbacks = true}));
   return plan ? plan : choose_by_trial(gpu, spec);

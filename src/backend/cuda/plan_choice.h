@@ -4,8 +4,8 @@
 
 namespace residua::cuda {
 
-/// The fastest of the library's plans that gives the right results, since cuDNN has shipped wrong
-/// ones. Under --deterministic, and on a chip that is only described, its first suggestion.
+/// Returns the fastest of the library's plans that gives correct results. Under --deterministic or
+/// --plan-for nothing is timed, and the result is the library's first suggestion.
 [[nodiscard]] std::optional<ConvPlan> choose_plan(GpuBackend& gpu, const ConvSpec& spec);
 
 }  // namespace residua::cuda

@@ -25,7 +25,7 @@ std::byte* Workbench::noise(const Tensor& tensor) {
   std::byte* values = blank(tensor.bytes());
   const auto seed = static_cast<std::uint32_t>(memory_.size());
   const bool table = tensor.shape.n == 1 && tensor.shape.h == 1;
-  // A table's values serve as scales and shifts, so they must let the ReLU cut off some and not
+  // A table's values serve as scales and shifts, and must let the ReLU cut off some inputs but not
   // all.
   noise_kernel(gpu_->stream(), tensor, seed, table ? 0.25F : -1.5F, table ? 0.5F : 1.5F, values)();
   return values;
@@ -48,7 +48,7 @@ void Workbench::spoil(const Tensor& tensor, std::byte* address) {
     noise_kernel(gpu_->stream(), tensor, 0, NAN, NAN, address)();
     return;
   }
-  // Only small tables of sums are in f64, for which there is no kernel.
+  // The noise kernel cannot write f64, which only small tables of sums use.
   const std::vector<std::byte> nans(tensor.bytes(), std::byte{0xff});
   gpu_->upload(address, nans.data(), tensor.bytes());
 }

@@ -4,18 +4,20 @@
 
 namespace residua::cuda {
 
-/// Device memory for trying kernels out, away from the arena. It is given back on destruction.
+/// Device memory for trying kernels out, apart from the arena. It is freed on destruction.
 class Workbench {
  public:
   explicit Workbench(GpuBackend& gpu) : gpu_(&gpu) {}
 
   [[nodiscard]] std::byte* blank(Index bytes);
-  /// Positive for per-channel tables, and otherwise around zero and small enough for fp16's sums.
+  /// Allocates a tensor of noise. That is positive for a per-channel table, and otherwise centred
+  /// on zero and small enough for sums in fp16.
   [[nodiscard]] std::byte* noise(const Tensor& tensor);
 
-  /// Both ends of a tensor, enough to tell whether two kernels computed the same.
+  /// Downloads both ends of a tensor, which is enough to tell whether two kernels agree.
   [[nodiscard]] std::vector<double> excerpt(const Tensor& tensor, const std::byte* address);
-  /// Fills it with NaN, so that a kernel cannot pass on what the one before it wrote.
+  /// Overwrites a result, so that a kernel that writes nothing cannot pass with its predecessor's
+  /// values.
   void spoil(const Tensor& tensor, std::byte* address);
 
  private:
@@ -23,8 +25,9 @@ class Workbench {
   std::vector<DeviceMemory> memory_;
 };
 
-/// Whether two excerpts differ by less than 1% of their norm. False for NaN. Each end counts on its
-/// own, since the ends of a table of sums are its two rows, and the squares would drown the other.
+/// Tells whether two results of read_ends() differ by at most 1% of their norm; NaN never agrees.
+/// Each end is compared by itself, because the ends of a table of sums are its two rows, and the
+/// sums of squares would swamp the plain sums.
 [[nodiscard]] bool agree(const std::vector<double>& a, const std::vector<double>& b);
 
 }  // namespace residua::cuda

@@ -6,16 +6,15 @@
 #include <string_view>
 #include <type_traits>
 
-// OpenCL's objects and errors in C++.
 namespace residua::opencl {
 
 template <class Handle>
 using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
 
-/// Fails with "OpenCL failed while `doing`".
+/// Fails with "OpenCL failed while `doing`" unless the status is CL_SUCCESS.
 void check(cl_int status, std::string_view doing);
 
-/// Takes over what `create(&status)` returns.
+/// Calls `create(&status)`, checks the status, and takes ownership of the new object.
 template <class Handle, class Create>
 [[nodiscard]] Owned<Handle> created(cl_int (*release)(Handle), std::string_view doing,
                                     const Create& create) {
@@ -25,7 +24,7 @@ template <class Handle, class Create>
   return {handle, release};
 }
 
-/// The event of what `enqueue(&event)` starts.
+/// Calls `enqueue(&event)`, checks its status, and returns the event.
 template <class Enqueue>
 [[nodiscard]] Owned<cl_event> started(std::string_view doing, const Enqueue& enqueue) {
   cl_event event = nullptr;

@@ -22,7 +22,7 @@ clblast::Transpose transpose_of(const Strides& strides) {
   return strides.transposed ? clblast::Transpose::kYes : clblast::Transpose::kNo;
 }
 
-/// A sub-buffer spares CLBlast a copy, and keeps its offsets within their 32 bits.
+/// A matrix as a sub-buffer, which spares CLBlast a copy and keeps its offsets within 32 bits.
 struct Operand {
   Operand(const Memory& memory, const std::byte* address, const Strides& strides, Index down,
           Index across, Index batch) {
@@ -42,7 +42,7 @@ struct Operand {
 
 void tune_clblast(const Queue& queue) {
   if (queue.hardware().kind != Hardware::Kind::processor) return;
-  // An item for each work-group, which keeps a tile of 16 by 16 in vector registers.
+  // Each work-group has a single work-item, which keeps a tile of 16 by 16 in vector registers.
   const std::unordered_map<std::string, std::size_t> tile{
       {"GEMMK", 1}, {"KREG", 4},  {"KWG", 1},   {"KWI", 1},  {"MDIMA", 1}, {"MDIMC", 1},
       {"MWG", 16},  {"NDIMB", 1}, {"NDIMC", 1}, {"NWG", 16}, {"SA", 0},    {"SB", 0},
@@ -62,7 +62,7 @@ bool clblast_batches(const Queue& queue, ProductSize size) {
 }
 
 Index clblast_workspace_bytes(const Queue& queue, const Product& product) {
-  // An operand at an offset is always copied, which is the most that it can need.
+  // CLBlast always copies an operand that has an offset, so this gives the worst case.
   constexpr std::size_t offset = 1;
   cl_command_queue on = queue.get();
   std::size_t bytes = 0;

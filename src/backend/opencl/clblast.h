@@ -1,30 +1,31 @@
+// Matrix products in fp32 through CLBlast, which serves wherever oneDNN's GPU engine does not.
 #pragma once
 
 #include "backend/onednn.h"
 #include "backend/opencl/memory.h"
 
-// CLBlast's matrix products.
 namespace residua::opencl {
 
-/// How a matrix of floats lies in memory.
+/// The layout of a row-major matrix of floats. The strides count elements.
 struct Strides {
   Index between_rows;
-  /// Between the matrices of a batch.
+  /// This is the distance between the matrices of a batch.
   Index between_matrices = 0;
   bool transposed = false;
 };
 
-/// y = a b, for each of `batch`.
+/// Describes `batch` products y = a b.
 struct Product {
   ProductSize size;
   Strides a, b, y;
   Index batch = 1;
 };
 
-/// CLBlast knows good settings for GPUs, but those for processors are several times too slow.
+/// Sets CLBlast's parameters on a CPU device, where its defaults are several times too slow. Those
+/// for GPUs are good, and are left alone.
 void tune_clblast(const Queue& queue);
 
-/// Whether a batch of such products runs at once, and not one after the other.
+/// Tells whether a batch of products of this size runs as one kernel, rather than one by one.
 [[nodiscard]] bool clblast_batches(const Queue& queue, ProductSize size);
 
 [[nodiscard]] Index clblast_workspace_bytes(const Queue& queue, const Product& product);

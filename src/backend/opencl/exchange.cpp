@@ -32,15 +32,15 @@ Kernel Exchange::bind_start(World& world, const Tensor& tensor, const op::StartA
                                  transfer.bytes, transfer.pinned.get(), 0, nullptr, event);
     });
     queue_.flush();
-    // A failed copy fails the queue, which this rank's own thread then reports. MPI's thread shares
-    // the memory, in case that happens first.
+    // A failed copy fails the queue, and the calling thread reports that. The callback shares the
+    // pinned memory, in case that error unwinds while the MPI thread still uses it.
     world.start_reduce(transfer.pinned.get(), tensor.shape.elements(), tensor.type, mean, group,
                        [copied, kept = transfer.pinned] { std::ignore = wait_for(copied); });
   };
 }
 
 void Exchange::await(World& world) {
-  // First, so that only the wait for other ranks is counted as one.
+  // The queue is finished first, so that World::wait() times only the wait for other ranks.
   queue_.finish();
   world.wait();
   for (const Transfer& transfer : begun_) {

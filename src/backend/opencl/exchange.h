@@ -4,9 +4,10 @@
 
 namespace residua::opencl {
 
-/// All-reduces through the host's memory. MPI's thread waits for each copy from the device, so
-/// kernels run meanwhile. The caller waits for the sums, and not the queue: completing a user event
-/// while another thread enqueues a copy can deadlock Intel's driver.
+/// Runs all-reduces through the host's memory. The MPI thread waits for each copy from the device,
+/// so kernels keep running meanwhile. It is the calling thread that waits for the sums, rather than
+/// the queue through a user event: completing a user event while another thread enqueues a copy can
+/// deadlock Intel's driver.
 class Exchange {
  public:
   Exchange(const Queue& queue, const Memory& memory) : queue_(queue), memory_(memory) {}

@@ -1,3 +1,4 @@
+// Lists the OpenCL devices of all platforms, and chooses one for this rank.
 #include "backend/opencl/hardware.h"
 
 #include <CL/cl_ext.h>
@@ -19,7 +20,7 @@ namespace {
 constexpr cl_uint intel_vendor = 0x8086;
 constexpr cl_uint nvidia_vendor = 0x10de;
 
-/// Zero if the device does not say.
+/// Returns zero if the device does not report the property.
 template <class Value>
 Value property(cl_device_id device, cl_device_info name) {
   Value value{};
@@ -37,7 +38,8 @@ std::string text_property(cl_int (*query)(Object, cl_uint, std::size_t, void*, s
   return printable(trim(text.data()));
 }
 
-/// What a call that takes (room, list, count) lists; nothing if it fails.
+/// Returns the items that an OpenCL call with the parameters (capacity, list, count) lists, or none
+/// if it fails.
 template <class Item, class Call>
 std::vector<Item> listed(const Call& call) {
   cl_uint count = 0;
@@ -68,7 +70,7 @@ Hardware described(cl_device_id device, cl_platform_id platform) {
   hardware.intel_gpu =
       gpu && vendor == intel_vendor && hardware.platform.find("Intel") != std::string::npos;
   const auto uuid = property<std::array<unsigned char, 16>>(device, CL_DEVICE_UUID_KHR);
-  if (gpu && uuid != decltype(uuid){})  // As the maker's sensors write it.
+  if (gpu && uuid != decltype(uuid){})  // The form is that of the vendor's telemetry.
     hardware.identity = (vendor == nvidia_vendor ? "GPU-" : "") + format_uuid(uuid);
   hardware.compute_units = property<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS);
   hardware.memory_bytes = property<Index>(device, CL_DEVICE_GLOBAL_MEM_SIZE);
@@ -127,7 +129,7 @@ std::string full_name(const Hardware& hardware) {
 }  // namespace
 
 Hardware choose_hardware(bool intel_gpu, int local_rank) {
-  // Tiles are made once and never released: a driver's thread may let go of a queue after we have,
+  // Tiles are created once and never released. A driver's thread may release a queue after we have,
   // and PoCL then still reads the queue's device.
   static const std::vector<Hardware> present = all_hardware();
   std::vector<Hardware> devices = present;
@@ -149,7 +151,7 @@ Hardware choose_hardware(bool intel_gpu, int local_rank) {
            found, Remedy("Give a part of a name."));
     }
   }
-  // One platform only, since two drivers may show the same GPU.
+  // Only one platform's devices are kept, since two drivers may show the same GPU.
   const auto standing = [](const Hardware& device) {
     return std::tuple(device.kind, !device.intel_gpu, device.platform);
   };

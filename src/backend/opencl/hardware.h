@@ -7,30 +7,30 @@
 
 namespace residua::opencl {
 
-/// A device, or one tile of it.
+/// Describes an OpenCL device, or one tile of a GPU that has several.
 struct Hardware {
-  /// The best first.
+  /// The kinds are in order of preference.
   enum class Kind { card, integrated_gpu, other, processor };
 
-  /// Lasts as long as the process.
+  /// The handle is valid for the life of the process.
   cl_device_id id = nullptr;
   Kind kind = Kind::other;
-  /// An Intel GPU under Intel's own driver.
+  /// This is true for an Intel GPU under Intel's own driver.
   bool intel_gpu = false;
   std::string name, platform, driver;
-  /// Its UUID, if it has one.
+  /// This is the device's UUID, or empty if it has none.
   std::string identity;
   Index compute_units = 0;
   Index memory_bytes = 0;
   Index largest_buffer_bytes = 0;
-  /// Of a sub-buffer's start.
+  /// A sub-buffer must start at a multiple of this many bytes.
   Index alignment = 0;
-  /// For all of our kernels. A power of two.
+  /// All of our kernels use this work-group size, which is a power of two.
   Index group_size = 0;
 };
 
-/// The one for `local_rank` among the host's best devices, of those that RESIDUA_OPENCL_DEVICE
-/// allows.
+/// Returns the device for `local_rank` among the host's devices of the best kind.
+/// RESIDUA_OPENCL_DEVICE narrows the choice by name.
 [[nodiscard]] Hardware choose_hardware(bool intel_gpu, int local_rank);
 
 }  // namespace residua::opencl

@@ -8,10 +8,12 @@
 
 namespace residua::opencl {
 
-/// Kernels count in 32 bits; only their addresses have 64.
+/// Converts a count for the kernels, whose indices have 32 bits. One that is too large is a usage
+/// error.
 [[nodiscard]] cl_int counted(Index count);
 
-/// An address becomes a kernel's PLACE, a whole number an int, and a real one a float.
+/// A kernel's argument. An address becomes the buffer and offset of a TENSOR (kernels/common.cl),
+/// an integer becomes an int, a real number a float, and a struct is copied as it is.
 class Argument {
  public:
   Argument(const std::byte* address) : address_(address) {}
@@ -28,7 +30,7 @@ class Argument {
     }
   }
 
-  /// Sets the kernel's arguments from `position` on, and moves that past them.
+  /// Sets the kernel's one or two arguments at `position`, and advances `position` past them.
   void set(cl_kernel kernel, cl_uint& position, const Memory& memory) const;
 
  private:
@@ -41,7 +43,7 @@ class Argument {
   std::string bytes_;
 };
 
-/// The kernels of one file, for one type of activations.
+/// Binds the kernels of one .cl file, compiled for one type of activations, by name.
 struct KernelFile {
   using Arguments = std::initializer_list<Argument>;
 
@@ -53,7 +55,8 @@ struct KernelFile {
 
   [[nodiscard]] Kernel on_groups(const char* name, Index groups, Arguments arguments) const;
   [[nodiscard]] Kernel on_items(const char* name, Index items, Arguments arguments) const;
-  /// An item for each eight channels. The kernel gets the items and the channels first.
+  /// Starts a work-item for each eight channels of each pixel. The number of items and of channels
+  /// are passed before `arguments`.
   [[nodiscard]] Kernel on_octets(const char* name, Shape shape, Arguments arguments) const;
 
  private:

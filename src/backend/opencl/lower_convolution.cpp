@@ -9,7 +9,8 @@ Launch Lowering::operator()(const op::Convolution& op) const {
   const auto work = with_onednn(problem);
   if (!work) return lower_as_patches(*this, op, problem);
 
-  // Filters lie too closely in their buffer for each to start a sub-buffer, so some are copied.
+  // oneDNN needs aligned operands, but filters are packed too closely in the flat buffer for that.
+  // An unaligned filter goes through a copy in the scratch.
   Scratch scratch{work->scratch_bytes};
   const Index copy_at = scratch.take(problem.w.elements());
   const auto bind = [=, *this](const Addresses& at, std::byte* own) {

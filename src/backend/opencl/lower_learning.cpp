@@ -1,4 +1,4 @@
-// The loss, and the passes over the flat buffers.
+// Lowers the loss, and the optimizer's passes over the flat buffers.
 #include "backend/opencl/lowering.h"
 #include "backend/update_arithmetic.h"
 

@@ -1,4 +1,4 @@
-// Batch norm, addition, ReLU and biases.
+// Lowers batch norm, addition, ReLU and biases.
 #include <algorithm>
 #include <bit>
 
@@ -7,7 +7,7 @@
 namespace residua::opencl {
 namespace {
 
-/// As in kernels/reductions.cl.
+/// The layout must match that of the struct of this name in kernels/reductions.cl.
 struct Tiling {
   Tiling(Shape shape, Index group_size) : rows(counted(shape.rows())), channels(counted(shape.c)) {
     constexpr Index least_rows_an_item = 16;
@@ -26,7 +26,7 @@ struct Tiling {
   cl_int rows, channels, across, band_rows, bands;
 };
 
-/// Batch norm's `moments`, or else a bias's gradient.
+/// Computes batch norm's `moments` or a bias's gradient `dbias`, whichever is given.
 Launch sum_channels(const Lowering& on, TensorId x, TensorId moments, TensorId dbias) {
   const Shape size = on.shape(x);
   const Tiling tiling(size, on.queue.hardware().group_size);

@@ -1,11 +1,12 @@
-// K-FAC's matrix products.
+// Lowers K-FAC's matrix products. op::Gram gathers the patches of a few images at a time, and adds
+// up the products of those chunks.
 #include "backend/opencl/clblast.h"
 #include "backend/opencl/lowering.h"
 
 namespace residua::opencl {
 namespace {
 
-/// By oneDNN if it is there, else by CLBlast.
+/// Prepares a product with oneDNN if that can do it, and otherwise with CLBlast.
 OnednnWork<ProductBuffers> prepare_dense(const Lowering& on, const DenseProduct& dense) {
   if (auto work = on.with_onednn(dense)) {
     work->implementation.insert(0, "oneDNN ");

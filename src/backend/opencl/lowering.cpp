@@ -18,7 +18,7 @@ cl_float2 wide(double value) {
 }
 
 Index Lowering::images_at_once(Index images, Index floats_an_image) const {
-  // Only a GPU needs much work at once.
+  // A GPU needs large chunks to stay busy, and a CPU device does not.
   const bool processor = queue.hardware().kind == Hardware::Kind::processor;
   const Index most_floats = Index{1} << (processor ? 23 : 26);
   const Index turns = divide_up(images, std::max<Index>(most_floats / floats_an_image, 1));

@@ -7,7 +7,7 @@
 
 namespace residua::opencl {
 
-/// As in kernels/common.cl.
+/// The layout must match that of the struct of this name in kernels/common.cl.
 struct Sweep {
   Sweep(const Window& window, Shape input);
 
@@ -16,26 +16,26 @@ struct Sweep {
   } down, across;
 };
 
-/// As in kernels/wide.cl.
+/// Converts a double to the Wide of kernels/wide.cl.
 [[nodiscard]] cl_float2 wide(double value);
 
 /// Hands out the parts of a launch's scratch.
 struct Scratch {
   Index bytes = 0;
 
-  /// The part's offset.
+  /// Reserves `count` elements, and returns their offset in bytes.
   [[nodiscard]] Index take(Index count, DType type = DType::f32) {
     return std::exchange(bytes, round_up(bytes + count * size_of(type), 256));
   }
 };
 
-/// Turns operations into launches, spread over one file per family. A launch keeps a copy of it.
+/// Turns operations into launches. Each launch keeps a copy of this struct.
 struct Lowering {
   const Graph& graph;
   const Queue& queue;
   const Memory& memory;
   Programs& programs;
-  /// Null where CLBlast does its work.
+  /// This is null if oneDNN cannot use the device. CLBlast then does all products.
   const OnednnGpu* onednn;
   std::shared_ptr<Workspace> workspace;
 
@@ -43,15 +43,17 @@ struct Lowering {
   [[nodiscard]] KernelFile kernels(std::string_view file, DType stored = DType::f32) const {
     return {queue, memory, programs, file, stored};
   }
-  /// For the type of the tensor `like`.
+  /// Returns the file's kernels for the element type of the tensor `like`.
   [[nodiscard]] KernelFile kernels(std::string_view file, TensorId like) const {
     return kernels(file, graph[like].type);
   }
 
-  /// For the most images whose patches may be held at once, but at least one.
+  /// Returns how many images to process at a time, so that their patches fit a fixed budget and the
+  /// chunks are about equal. The result is at least 1.
   [[nodiscard]] Index images_at_once(Index images, Index floats_an_image) const;
 
-  /// Empty unless oneDNN has a kernel for it that is worth having.
+  /// Prepares the problem with oneDNN. The result is empty if oneDNN has no kernel for it, or only
+  /// its slow reference kernel.
   template <class Problem>
   [[nodiscard]] auto with_onednn(const Problem& problem) const {
     decltype(prepare_onednn({}, problem)) work;

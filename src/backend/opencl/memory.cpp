@@ -18,7 +18,7 @@ DeviceMemory Memory::allocate(Index bytes) {
                           CL_MEM_READ_WRITE | (oversized ? intel_unrestricted_size : 0), length,
                           nullptr, status);
   });
-  // In pieces, since drivers count the bytes of one filling in 32 bits.
+  // The buffer is cleared in pieces, since drivers count the bytes of one fill in 32 bits.
   constexpr Index piece = Index{1} << 30;
   const cl_uint zero = 0;
   for (Index done = 0; done < length; done += piece) {

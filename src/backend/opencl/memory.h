@@ -12,27 +12,29 @@ struct Place {
   Index offset = 0;
 };
 
-/// A buffer for a library, in which the wanted bytes begin at a small `offset`.
+/// A buffer to hand to a library. The wanted bytes begin at `offset`, which is below the device's
+/// alignment.
 struct View {
   Owned<cl_mem> buffer;
   Index offset = 0;
 };
 
-/// OpenCL's buffers have no addresses, but the planner deals in those. So each buffer is given a
-/// range of the host's addresses, with nothing behind them.
+/// The planner works with addresses, which OpenCL's buffers do not have. Each buffer therefore
+/// reserves an inaccessible range of the host's address space, and locate() maps an address in that
+/// range back to the buffer.
 class Memory {
  public:
   explicit Memory(const Queue& queue) : queue_(queue) {}
 
-  /// As Backend::allocate().
+  /// Implements Backend::allocate().
   [[nodiscard]] DeviceMemory allocate(Index bytes);
   [[nodiscard]] Index allocated_bytes() const;
 
-  /// Null gives no buffer.
+  /// A null address gives a null buffer.
   [[nodiscard]] Place locate(const std::byte* address) const;
-  /// Whether a view of it has no offset.
+  /// Tells whether a view() of the address would have an offset of 0.
   [[nodiscard]] bool aligned(const std::byte* address) const;
-  /// It is a sub-buffer, unless it starts where an allocation of under 4 GiB does.
+  /// Returns a sub-buffer, or the whole buffer if the address is the start of one of under 4 GiB.
   [[nodiscard]] View view(const std::byte* address, Index bytes) const;
 
   [[nodiscard]] Kernel copy(const std::byte* from, std::byte* to, Index bytes) const;
@@ -47,14 +49,15 @@ class Memory {
   std::map<const std::byte*, Allocation> allocations_;
 };
 
-/// The libraries' scratch. It cannot lie in the arena, since oneDNN cuts sub-buffers from it.
+/// The scratch memory of oneDNN and CLBlast. It cannot lie in the arena, because oneDNN cuts
+/// sub-buffers from it and a sub-buffer cannot have sub-buffers.
 class Workspace {
  public:
   explicit Workspace(Memory& memory) : memory_(memory) {}
 
   void reserve(Index bytes) { bytes_ = std::max(bytes_, bytes); }
   [[nodiscard]] Index bytes() const { return bytes_; }
-  /// Then it can no longer grow.
+  /// Once the memory has been taken, the workspace can no longer grow.
   [[nodiscard]] bool taken() const { return taken_ != nullptr; }
 
   [[nodiscard]] std::byte* take() {

@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 
-// Only a oneDNN with the OpenCL runtime has these. Being weak, they let one build of ours serve
-// with either kind.
+// Only a oneDNN that was built with the OpenCL runtime has these functions. They are weak so that
+// one build of this module loads with either kind of oneDNN.
 #pragma weak dnnl_ocl_interop_engine_create
 #pragma weak dnnl_ocl_interop_stream_create
 #pragma weak dnnl_ocl_interop_memory_create

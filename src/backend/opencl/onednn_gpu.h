@@ -8,7 +8,7 @@ namespace residua::opencl {
 /// oneDNN's GPU engine on our context and queue. Every address that it is given must be aligned.
 class OnednnGpu {
  public:
-  /// The error says why oneDNN cannot serve, and what would help.
+  /// If oneDNN cannot use the device, this fails with the reason and the remedy.
   OnednnGpu(const Queue& queue, const Memory& memory, bool deterministic);
 
   [[nodiscard]] const OnednnDevice& device() const { return device_; }

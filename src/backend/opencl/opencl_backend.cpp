@@ -17,7 +17,8 @@ class OpenclBackend final : public Backend {
       : request_(request),
         only_intel_gpu_(only_intel_gpu),
         queue_(choose_hardware(only_intel_gpu, request.local_rank)) {
-    // Fails now, while another device can still be chosen, if the driver cannot compile.
+    // Compiling one file fails now if the driver's compiler is broken, while `auto` can still
+    // choose another device.
     std::ignore = programs_.get("products", DType::f32);
     tune_clblast(queue_);
     if (!queue_.hardware().intel_gpu) return;
@@ -58,7 +59,7 @@ class OpenclBackend final : public Backend {
 
   [[nodiscard]] bool shares_host_memory() const override { return false; }
 
-  // OpenCL does not tell what other programs have taken.
+  // OpenCL does not report how much memory other programs have taken.
   [[nodiscard]] Index available_bytes() const override {
     constexpr Index for_the_driver = Index{256} << 20;
     const Hardware& hardware = queue_.hardware();

@@ -1,3 +1,6 @@
+// Lowers a convolution to oneDNN where that has a GPU kernel for it. Otherwise the convolution
+// becomes im2col and CLBlast's fp32 matrix products, on a chunk of images at a time so that the
+// patches' memory stays bounded.
 #include "backend/opencl/patch_convolution.h"
 
 #include "backend/opencl/clblast.h"
@@ -7,7 +10,7 @@ namespace {
 
 using enum op::ConvDirection;
 
-/// Whether x, as it lies, is already the patches' matrix: so for a 1x1 window and a linear layer.
+/// Tells whether x already is the matrix of patches, as in an fp32 1x1 convolution or linear layer.
 bool is_its_own_patches(const ConvProblem& problem) {
   const bool pointwise = problem.window == square_window(1, 1, 0);
   const bool linear =
@@ -17,7 +20,7 @@ bool is_its_own_patches(const ConvProblem& problem) {
   return problem.type == DType::f32 && (pointwise || linear);
 }
 
-/// With P the patches, and for each group: y = P w', dP = dy w, and dw = dy' P.
+/// With P as the matrix of patches, this computes for each group y = P w', dP = dy w or dw = dy' P.
 class PatchConvolution {
  public:
   PatchConvolution(Lowering lowering, const ConvProblem& problem)
@@ -63,10 +66,11 @@ class PatchConvolution {
   }
 
  private:
-  /// The floats of one patch, of all groups.
+  /// Returns the length of a row of P, which holds the patches of all groups.
   [[nodiscard]] Index line() const { return problem_.groups * terms_; }
 
-  /// A filter's gradient is a small matrix of long sums. Cut into parts, they keep a device busy.
+  /// Returns into how many parts K is split for the weight gradient, which is a small matrix of
+  /// long sums and would otherwise leave most of the device idle.
   [[nodiscard]] Index parts_of(Index rows) const {
     constexpr Index tile = 32;
     constexpr Index least_rows = 256;
@@ -149,9 +153,9 @@ class PatchConvolution {
   Lowering on_;
   ConvProblem problem_;
   bool narrow_, gathers_;
-  /// Of one image.
+  /// This counts the output pixels of one image.
   Index places_;
-  /// Of one group.
+  /// These are the length of one group's patch, and one group's output channels.
   Index terms_, outputs_;
   Index images_at_once_;
   Scratch scratch_;

@@ -44,7 +44,7 @@ std::string options_for(const Hardware& hardware, DType stored) {
   }
   if (stored == DType::bf16) options += " -DSTORED_BF16";
   if (stored == DType::f16) options += " -DSTORED_F16";
-  // Without it, Intel's kernels reach only the first 4 GiB of the arena.
+  // Without this option, Intel's kernels reach only the first 4 GiB of the arena.
   if (hardware.intel_gpu) options += " -cl-intel-greater-than-4GB-buffer-required";
   return options;
 }
@@ -54,7 +54,7 @@ cl_int compile(const Queue& queue, cl_program program, const std::string& option
   return clBuildProgram(program, 1, &device, options.c_str(), nullptr, nullptr);
 }
 
-/// Null if the driver no longer takes it.
+/// Returns null if the driver no longer accepts the binary.
 Owned<cl_program> from_binary(const Queue& queue, const std::string& binary,
                               const std::string& options) {
   cl_device_id device = queue.device();
@@ -67,7 +67,7 @@ Owned<cl_program> from_binary(const Queue& queue, const std::string& binary,
   return compile(queue, raw, options) == CL_SUCCESS ? program : nullptr;
 }
 
-/// Empty if the driver gives none.
+/// Returns an empty string if the driver provides no binary.
 std::string binary_of(cl_program program) {
   std::size_t size = 0;
   clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr);

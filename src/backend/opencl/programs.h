@@ -8,7 +8,7 @@
 
 namespace residua::opencl {
 
-/// The files under kernels/, each compiled when it is first needed and then cached on disk.
+/// Compiles each file under kernels/ when it is first needed, and caches the binary on disk.
 class Programs {
  public:
   explicit Programs(const Queue& queue) : queue_(queue) {}

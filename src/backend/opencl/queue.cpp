@@ -8,8 +8,9 @@ namespace {
 
 constexpr const char* opening = "opening the device";
 
-/// Never released, or a driver's thread could be destroying it while the process exits. Being the
-/// same each time, it also lets CLBlast reuse the kernels that it keeps for each context.
+/// Returns the device's one context. It is never released, or a driver's thread could be destroying
+/// it while the process exits. Sharing it also lets CLBlast reuse the kernels that it caches for
+/// each context.
 cl_context context_of(cl_device_id device) {
   static std::mutex mutex;
   static std::map<cl_device_id, cl_context> contexts;
@@ -23,7 +24,7 @@ cl_context context_of(cl_device_id device) {
   return context;
 }
 
-/// The queue's last owner may just have unmapped its memory.
+/// The queue's last owner may be pinned memory, whose unmapping is then still queued.
 cl_int finish_and_release(cl_command_queue queue) {
   clFinish(queue);
   return clReleaseCommandQueue(queue);
@@ -43,7 +44,7 @@ void Queue::finish() const { check(clFinish(get()), "running kernels"); }
 
 std::shared_ptr<std::byte> Queue::pin(Index bytes) const {
   constexpr const char* doing = "pinning host memory";
-  // Without it, Intel's driver also takes as much of the card's memory.
+  // Without this flag, Intel's driver also allocates the same amount on the card.
   constexpr cl_mem_flags intel_force_host_memory = cl_mem_flags{1} << 20U;
   const cl_mem_flags flags =
       CL_MEM_ALLOC_HOST_PTR | (hardware_.intel_gpu ? intel_force_host_memory : 0);
@@ -54,7 +55,7 @@ std::shared_ptr<std::byte> Queue::pin(Index bytes) const {
   void* host = clEnqueueMapBuffer(get(), buffer.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
                                   bytes, 0, nullptr, nullptr, &status);
   check(status, doing);
-  // The unmapping takes its turn in the queue, so copies that are still under way keep the memory.
+  // The unmapping is queued in order, so the memory stays valid for copies that are still pending.
   return {static_cast<std::byte*>(host), [buffer, queue = queue_](std::byte* start) {
             clEnqueueUnmapMemObject(queue.get(), buffer.get(), start, 0, nullptr, nullptr);
           }};

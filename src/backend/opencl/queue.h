@@ -4,7 +4,7 @@
 
 namespace residua::opencl {
 
-/// The one queue on a device, in whose order all work runs.
+/// The single in-order command queue through which all work on a device runs.
 class Queue {
  public:
   explicit Queue(Hardware hardware);
@@ -14,11 +14,11 @@ class Queue {
   [[nodiscard]] cl_context context() const { return context_; }
   [[nodiscard]] cl_command_queue get() const { return queue_.get(); }
 
-  /// Lets the device begin.
+  /// Submits the queued work to the device, without waiting for it.
   void flush() const;
   void finish() const;
 
-  /// Host memory that the device can copy to and from by itself.
+  /// Allocates pinned host memory, which the device can copy to and from asynchronously.
   [[nodiscard]] std::shared_ptr<std::byte> pin(Index bytes) const;
 
  private:

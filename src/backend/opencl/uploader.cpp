@@ -6,7 +6,7 @@ namespace residua::opencl {
 namespace {
 
 constexpr Index slot_bytes = Index{8} << 20;
-constexpr Index most_slots = 32;  // A batch of 1,500 ImageNet images.
+constexpr Index most_slots = 32;  // They hold a batch of 1,500 ImageNet images.
 constexpr const char* uploading = "copying to the device";
 
 bool has_ended(const Owned<cl_event>& event) {

@@ -6,8 +6,8 @@
 
 namespace residua::opencl {
 
-/// Copies from the host without waiting for the running step: the bytes wait their turn in pinned
-/// memory.
+/// Copies from the host without waiting for the running step. The bytes are kept in slots of pinned
+/// memory until the queue reaches their copy.
 class Uploader {
  public:
   explicit Uploader(const Queue& queue) : queue_(queue) {}
@@ -23,7 +23,7 @@ class Uploader {
   [[nodiscard]] std::shared_ptr<std::byte> free_slot();
 
   const Queue& queue_;
-  /// The oldest first.
+  /// The oldest slot comes first.
   std::deque<Slot> slots_;
 };
 

@@ -1,4 +1,4 @@
-// Small kernels between our tensors and the forms that cuDNN wants, and noise for trials.
+// Defines the kernels of adapters.h.
 #include "backend/cuda/adapters.h"
 #include "backend/cuda/kernels/octets.cuh"
 

@@ -1,11 +1,12 @@
-// From decoded images of any size to a batch, with the host's filters.
+// Crops and resizes decoded images of any size into a batch. The filters, the order of the sums and
+// the rounding are those of the host's resampler, so that --decode gpu gives the same inputs.
 #include "backend/cuda/gpu_decoder.h"
 #include "backend/cuda/kernels/platform.cuh"
 
 namespace residua::cuda {
 namespace {
 
-/// As many as fit among a kernel's arguments, which saves uploading them.
+/// This many tasks fit among a kernel's arguments, which saves uploading them.
 constexpr std::size_t tasks_a_launch = 32;
 
 struct Tasks {
@@ -25,7 +26,7 @@ struct Colour {
     blue = fmaf(weight, other.blue, blue);
   }
 
-  /// The level of a byte that lies at or below each value plus `offset`.
+  /// Clamps each value to a byte's range, adds `offset` and rounds down.
   [[nodiscard]] __device__ Colour levels(float offset) const {
     const auto level = [=](float value) { return floorf(fminf(fmaxf(value, 0), 255) + offset); };
     return {level(red), level(green), level(blue)};
@@ -47,7 +48,7 @@ __device__ Colour filter_across(const std::uint8_t* row, const Taps& across, flo
   return sum.levels(0.5F);
 }
 
-/// A row of blocks an image, and a thread a pixel.
+/// Each row of the grid handles one image, and each thread one output pixel at a time.
 RESIDUA_KERNEL crop_images(Tasks tasks, Shape shape) {
   const CropTask task = tasks.at[blockIdx.y];
   for_each_item(shape.h * shape.w, [&](Index i) {

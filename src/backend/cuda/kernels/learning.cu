@@ -1,4 +1,4 @@
-// The loss, and the gradients on their way to the update.
+// The loss, and the conversion and accumulation of gradients before the update.
 #include <cmath>
 
 #include "backend/cuda/adapters.h"
@@ -13,7 +13,8 @@ struct Largest {
   __device__ float operator()(float a, float b) const { return fmaxf(a, b); }
 };
 
-/// A block a sample.
+/// Each block handles one sample. The largest logit is subtracted first, so that exp() cannot
+/// overflow.
 template <class T>
 RESIDUA_KERNEL softmax_cross_entropy(Index classes, const T* logits, const float* targets,
                                      const float* sample_weights, const float* loss_scale,

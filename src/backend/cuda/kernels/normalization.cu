@@ -12,7 +12,8 @@ struct PixelScaling {
   float scale0, scale1, scale2, shift0, shift1, shift2;
 };
 
-/// Treats the batch as one long row of values, eight to a thread.
+/// Treats the batch as one long row of values. A thread takes eight at a time if their number is a
+/// multiple of eight (`whole`), and otherwise one.
 template <class T, bool whole>
 RESIDUA_KERNEL normalize_pixels(Index count, int channels, PixelScaling by,
                                 const std::uint8_t* pixels, T* y) {

@@ -17,12 +17,12 @@ struct alignas(sizeof(T) == 1 ? 8 : 16) Octet {
   __device__ __forceinline__ float operator[](int lane) const { return widen(at[lane]); }
 };
 
-/// How a grid covers `rows` pixels of `channels`.
+/// Describes how a grid covers `rows` pixels with `channels` channels each.
 struct Tiling {
   int rows;
   int channels;
   int octets;
-  /// Octets side by side in one block; the block's other dimension runs over pixels.
+  /// A block covers this many octets side by side; its other dimension runs over pixels.
   int across = 1;
   int blocks_down;
 
@@ -85,7 +85,7 @@ class Lane {
     return values;
   }
 
-  /// Zeros for an absent operand.
+  /// Returns zeros for an absent operand.
   template <class T>
   __device__ __forceinline__ Octet<T> load_optional(const T* data, int row) const {
     return data == nullptr ? Octet<T>{} : load(data, row);

@@ -1,5 +1,5 @@
-// What the kernels need from CUDA. Without nvcc, the tests' emulator stands in for it, so that this
-// same source also runs on the host.
+// What the kernels need from CUDA. Without nvcc, the tests' emulator stands in for CUDA, so that
+// the same source also runs on the host.
 #pragma once
 
 #include "backend/cuda/kernel_lowering.h"
@@ -17,13 +17,14 @@ namespace residua::cuda {
 
 inline constexpr int block_threads = 256;
 inline constexpr int warp_threads = 32;
-/// Enough to fill the largest GPU. Fixed, so that sums have the same order on every GPU.
+/// This many blocks fill the largest GPU. The number is fixed, so that sums have the same order on
+/// every GPU.
 inline constexpr Index most_blocks = 1024;
 
-// Asking for only two blocks a multiprocessor keeps ptxas from spilling registers to fit more.
+// Asking for only two blocks per multiprocessor keeps ptxas from spilling registers to fit more.
 #define RESIDUA_KERNEL __global__ void __launch_bounds__(block_threads, 2)
 
-/// A kernel with its arguments, ready to be started again and again.
+/// Binds a kernel to its stream, grid and arguments. Each call of the result launches it.
 template <class... Parameters>
 Kernel bound(Stream stream, void (*kernel)(Parameters...), dim3 grid,
              std::type_identity_t<Parameters>... arguments) {
@@ -38,19 +39,20 @@ Kernel bound(Stream stream, void (*kernel)(Parameters...), dim3 grid,
   };
 }
 
-/// A launch whose kernels come in two stages, as sums do.
+/// Returns a launch that starts two kernels, as a reduction does.
 inline Launch two_stage_launch(decltype(Launch::bind) bind, Index scratch_bytes = 0) {
   Launch launch = own_launch(std::move(bind), scratch_bytes);
   launch.kernel_count = 2;
   return launch;
 }
 
-/// For a kernel that walks `count` items with for_each_item.
+/// Returns the grid for a kernel that visits `count` items with for_each_item().
 inline dim3 grid_for(Index count) {
   return {static_cast<unsigned>(
       std::clamp<Index>(divide_up(count, block_threads), 1, 4 * most_blocks))};
 }
 
+/// Calls `body(i)` for each i below `count`, in a grid-stride loop.
 template <class Body>
 __device__ __forceinline__ void for_each_item(Index count, const Body& body) {
   const Index stride = Index{gridDim.x} * block_threads;
@@ -68,7 +70,8 @@ __device__ __forceinline__ T narrow(float value) {
     return __float2half_rn(value);
   } else if constexpr (std::is_same_v<T, __nv_bfloat16>) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
-    // These chips have no such instruction, and CUDA's routine in its place needs local memory.
+    // Chips before sm_80 have no conversion to bf16, and CUDA's emulation needs local memory. This
+    // rounds to nearest even.
     const unsigned bits = __float_as_uint(value);
     const unsigned rounded = (bits + 0x7fffU + ((bits >> 16U) & 1U)) >> 16U;
     return __ushort_as_bfloat16(static_cast<unsigned short>(isnan(value) ? 0x7fffU : rounded));
@@ -88,7 +91,7 @@ Kernel with_element(DType type, const Body& body) {
   return body(float{});
 }
 
-/// Every thread of the warp gets the result.
+/// Combines the values of a warp's threads, all of which get the result.
 template <class T, class Combine>
 __device__ __forceinline__ T across_warp(T value, const Combine& combine) {
   for (int distance = warp_threads / 2; distance > 0; distance /= 2) {
@@ -97,13 +100,13 @@ __device__ __forceinline__ T across_warp(T value, const Combine& combine) {
   return value;
 }
 
-/// Every thread of the block must call it, and gets the result.
+/// Combines the values of a block's threads. All of them must call it, and all get the result.
 template <class T, class Combine>
 __device__ __forceinline__ T across_block(T value, const Combine& combine) {
   constexpr int warps = block_threads / warp_threads;
   __shared__ T of_warp[warps];  // NOLINT(*-c-arrays)
   value = across_warp(value, combine);
-  __syncthreads();  // The last call's readers are done.
+  __syncthreads();  // A previous call may still be reading `of_warp`.
   if (threadIdx.x % warp_threads == 0) of_warp[threadIdx.x / warp_threads] = value;
   __syncthreads();
   value = of_warp[0];

@@ -1,3 +1,5 @@
+// Pooling and subsampling. Each gradient is gathered by the thread that owns the input pixel, so
+// there are no atomics and the sums have a fixed order.
 #include <cmath>
 
 #include "backend/cuda/kernels/octets.cuh"
@@ -5,7 +7,7 @@
 namespace residua::cuda {
 namespace {
 
-/// An Axis with its two sizes, in 32 bits: a GPU divides those far faster.
+/// An Axis with the sizes of its input and output, in 32 bits, which a GPU divides far faster.
 struct Slide {
   int kernel, stride, pad, large, small;
 
@@ -21,7 +23,7 @@ struct Slide {
   [[nodiscard]] __device__ int end_tap(int output) const {
     return min(kernel, large - origin(output));
   }
-  /// The outputs whose windows cover an input.
+  /// These two bound the outputs whose windows cover an input.
   [[nodiscard]] __device__ int first_window(int input) const {
     return (max(0, input + pad - kernel + 1) + stride - 1) / stride;
   }
@@ -111,7 +113,8 @@ RESIDUA_KERNEL spread(Tiling tiling, int area, const T* dy, T* dx) {
   });
 }
 
-/// Gathers each element of the result, in either direction. Only the small CIFAR networks use it.
+/// Computes op::Subsample, or with `backward` its gradient, an element at a time. Only the small
+/// CIFAR networks use it.
 template <class T>
 RESIDUA_KERNEL subsample(Shape from, Shape to, Index stride, bool backward, const T* source,
                          T* result) {

@@ -1,4 +1,6 @@
-// K-FAC's matrix products, in fp32. The kernel is ours because a factor's patches are never stored.
+// K-FAC's matrix products, in fp32. A block computes one tile of the result from panels of both
+// operands in shared memory. The kernel is our own so that op::Gram can read its patches straight
+// from the activations, without ever storing the im2col matrix.
 #include "backend/cuda/kernels/platform.cuh"
 #include "backend/update_arithmetic.h"
 #include "base/error.h"
@@ -8,12 +10,13 @@ namespace {
 
 constexpr int tile = 64;
 constexpr int depth = 16;
-/// A thread keeps a square of this side, whose elements are `tile / own` apart.
+/// A thread accumulates a square of this side, whose elements are `threads_across` apart.
 constexpr int own = 4;
 constexpr int threads_across = tile / own;
 static_assert(threads_across * threads_across == block_threads);
 
-/// A factor of a product, seen as (line of the result, term of the sum).
+/// An operand of a product, indexed by (line, k). A line is a row of the result for the left
+/// operand and a column for the right one; k is the index that is summed over.
 struct Table {
   const float* values;
   Index lines;
@@ -26,7 +29,8 @@ struct Table {
   }
 };
 
-/// The transpose of op::Gram's P.
+/// The transpose of op::Gram's P, computed on the fly. A line is a position within a patch, and k
+/// counts the windows.
 template <class T>
 struct Patches {
   const T* x;
@@ -64,7 +68,7 @@ __device__ __forceinline__ void fill(Panel& panel, const Factor& factor, Index f
   }
 }
 
-/// Calls `store(row, column, sum)` for the tile of the product that this block has.
+/// Sums over k from `begin` to `end`, and calls `store(row, column, sum)` for this block's tile.
 template <class Left, class Right, class Store>
 __device__ __forceinline__ void multiply_tile(const Left& left, const Right& right, Index begin,
                                               Index end, const Store& store) {
@@ -76,7 +80,7 @@ __device__ __forceinline__ void multiply_tile(const Left& left, const Right& rig
   const int across = static_cast<int>(threadIdx.x) % threads_across;
   float sums[own][own] = {};
   for (Index first = begin; first < end; first += depth) {
-    __syncthreads();  // The last panels' readers are done.
+    __syncthreads();  // Other threads may still be reading the previous panels.
     fill(lefts, left, top, first, end);
     fill(rights, right, first_column, first, end);
     __syncthreads();
@@ -107,7 +111,8 @@ RESIDUA_KERNEL matrix_product(Table a, Table b, Index terms, const float* addend
   });
 }
 
-/// The grid's third dimension shares out the places. Tiles below the diagonal are left out.
+/// Computes P'P with K split over the grid's third dimension. The result is symmetric, so tiles
+/// below the diagonal are skipped.
 template <class T>
 RESIDUA_KERNEL gram_parts(Patches<T> patches, Index places, Index places_a_part, float* partial) {
   if (blockIdx.y > blockIdx.x) return;
@@ -119,6 +124,7 @@ RESIDUA_KERNEL gram_parts(Patches<T> patches, Index places, Index places_a_part,
   });
 }
 
+/// Adds up the parts of the split K, scales the sum and mirrors the upper triangle.
 RESIDUA_KERNEL join_gram(Index side, Index parts, const float* partial, double scale,
                          const float* loss_scale, float* gram) {
   const double factor = scale / loss_scale_in(loss_scale) / loss_scale_in(loss_scale);

@@ -1,4 +1,5 @@
-// Sums per channel over all pixels, in two stages and without atomics, so always in one order.
+// Per-channel sums over all pixels. Each block writes partial sums in fp32, and a second kernel
+// adds those in f64. There are no atomics, so the order of the additions is the same in every run.
 #include "backend/cuda/kernels/octets.cuh"
 
 namespace residua::cuda {
@@ -20,7 +21,7 @@ struct Sums {
 /// Adds up the block's threads into partials[sum][channel][block]. All threads must call it.
 __device__ __forceinline__ void write_partials(const Sums& sums, const Tiling& tiling,
                                                float* partials) {
-  // One more than a power of two, which spreads a column over the memory banks.
+  // The odd row length spreads a column over the shared memory's banks.
   __shared__ float shared[block_threads][2 * octet + 1];  // NOLINT(*-c-arrays)
   for (int lane = 0; lane < octet; ++lane) {
     shared[threadIdx.x][lane] = sums.first.at[lane];
@@ -81,7 +82,8 @@ RESIDUA_KERNEL gate(Tiling tiling, const T* dy, const T* other_dy, const std::ui
   if (partials != nullptr) write_partials(sums, tiling, partials);
 }
 
-/// A warp a channel. Writes both sums in f64, undoing the pivot, or only the first in fp32.
+/// Each warp adds up one channel's partial sums. It writes `both` sums in f64, with the pivot added
+/// back, or `only_first` in fp32.
 template <class T>
 RESIDUA_KERNEL finish_sums(Tiling tiling, const float* partials, const T* pivot, double* both,
                            float* only_first) {
@@ -114,7 +116,7 @@ dim3 finishing_grid(const Tiling& tiling) {
   return {static_cast<unsigned>(divide_up(tiling.channels, warps))};
 }
 
-/// Batch norm's `moments`, or else a bias's gradient.
+/// Computes batch norm's `moments` or a bias's gradient `dbias`, whichever is given.
 Launch sum_channels(Stream stream, const Tensor& input, TensorId x, TensorId moments,
                     TensorId dbias) {
   const Shape size = input.shape;

@@ -1,4 +1,4 @@
-// The passes over the flat buffers.
+// The optimizer's passes over the flat buffers. The formulas are in backend/update_formulas.h.
 #include <cmath>
 
 #include "backend/cuda/kernels/octets.cuh"
@@ -29,7 +29,7 @@ RESIDUA_KERNEL find_overflow(Index count, const float* gradients, float* overflo
   if (!finite) *overflow = 1;
 }
 
-/// A row of blocks for each part, and a column for each segment.
+/// Each column of the grid handles one segment, and each row one part of that segment.
 RESIDUA_KERNEL segment_products(Segments segments, const float* a, const float* b,
                                 double* partial) {
   double sum = 0;
@@ -39,7 +39,7 @@ RESIDUA_KERNEL segment_products(Segments segments, const float* a, const float* 
        i < end; i += Index{gridDim.y} * block_threads) {
     const Octet<float> left = octet_at(a, i);
     const Octet<float> right = octet_at(b, i);
-    // Most GPUs are slow in double, so only one addition in eight is.
+    // Most GPUs are slow in double precision, so an octet is summed in float first.
     float eight = 0;
     for (int lane = 0; lane < octet; ++lane) eight += left[lane] * right[lane];
     sum += eight;
@@ -56,7 +56,8 @@ RESIDUA_KERNEL add_parts(Index columns, Index parts, const double* partial, doub
   });
 }
 
-/// One block.
+/// Runs as a single block, so that the update is counted only after every thread has read the
+/// count.
 RESIDUA_KERNEL plan_update(PlanArithmetic plan) {
   plan(threadIdx.x, block_threads);
   __syncthreads();

@@ -19,7 +19,8 @@ constexpr std::array<Chip, 6> chips{{{70, "V100 32GB", 80, 96, 2048, 32, 6, 32'5
 
 }  // namespace
 
-// The form is not documented. Clocks and memory only steer its heuristics.
+// NVIDIA does not document this format. The clocks and the memory size only steer cuDNN's
+// heuristics, so they are the same for every chip.
 std::string describe_chip(const Chip& chip) {
   return fmt::format(
       R"({{"deviceVer":{},"deviceName":"{}","multiProcessorCount":{},"maxSharedMemoryPerBlockOptin":{},)"

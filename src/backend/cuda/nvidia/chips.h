@@ -4,9 +4,9 @@
 
 namespace residua::cuda {
 
-/// A kind of GPU, as one of its data-centre products has it.
+/// A GPU architecture for --plan-for, with the figures of one data-centre product, the `example`.
 struct Chip {
-  /// 10 * major + minor.
+  /// The compute capability is 10 * major + minor.
   int capability;
   const char* example;
   int multiprocessors;
@@ -14,14 +14,14 @@ struct Chip {
   int threads_per_multiprocessor;
   int blocks_per_multiprocessor;
   int cache_mib;
-  /// What CUDA can allocate, which is less than the name on the box.
+  /// This is what CUDA can allocate, which is less than the advertised size.
   int memory_mib;
 };
 
-/// For a name such as "sm_90". Any other is a usage error.
+/// Returns the chip with a name such as "sm_90". An unknown name is a usage error.
 [[nodiscard]] const Chip& chip_named(const std::string& name);
 
-/// As the JSON that cuDNN takes in place of a device.
+/// Returns the JSON that cuDNN accepts in place of a device.
 [[nodiscard]] std::string describe_chip(const Chip& chip);
 
 }  // namespace residua::cuda

@@ -1,3 +1,5 @@
+// The back end on a real GPU: memory, CUDA graphs and timing through the CUDA runtime, and the
+// entry point of the module. All decisions are made in GpuBackend.
 #include "backend/cuda/nvidia/cuda_backend.h"
 
 #include <bit>
@@ -55,7 +57,8 @@ Handle make_handle(cudaStream_t stream) {
   return handle;
 }
 
-/// A base class, so that it is made before GpuBackend's plans and memory, and outlives them.
+/// This is a base class so that it is constructed before GpuBackend's plans and memory, and
+/// outlives them.
 struct Context {
   explicit Context(int local_rank) : device(choose_device(local_rank)) {}
 
@@ -80,13 +83,14 @@ class CudaBackend final : private Context, public GpuBackend {
     DeviceInfo info{"cuda", fmt::format("{} (sm_{})", std::string(properties.name), capability()),
                     thread_count(), library_versions()};
     if (nccl() != nullptr) info.libraries["NCCL"] = nccl()->version();
-    // As nvidia-smi -L writes it.
+    // The identity has the form that nvidia-smi -L prints.
     info.identity =
         "GPU-" + format_uuid(std::bit_cast<std::array<unsigned char, 16>>(properties.uuid));
     return info;
   }
 
-  // What the libraries have loaded since the start is charged to the reserve that was kept for it.
+  // Code that the libraries have loaded since the start counts against the reserve, which was kept
+  // for that purpose.
   [[nodiscard]] Index available_bytes() const override {
     constexpr Index for_nccl = Index{1} << 30;
     constexpr Index least_reserve = Index{256} << 20;
@@ -145,7 +149,7 @@ class CudaBackend final : private Context, public GpuBackend {
       all();
     } catch (...) {
       if (cudaStreamEndCapture(main.get(), &raw_graph) == cudaSuccess) cudaGraphDestroy(raw_graph);
-      cudaGetLastError();  // Or the next kernel's check would report the failed capture.
+      cudaGetLastError();  // Keeps the failed capture from failing the next kernel.
       throw;
     }
     check(cudaStreamEndCapture(main.get(), &raw_graph), doing);
@@ -161,7 +165,7 @@ class CudaBackend final : private Context, public GpuBackend {
   }
 
   [[nodiscard]] std::unique_ptr<DeviceDecoder> make_decoder(Shape batch) override {
-    constexpr Index scratch_bytes = Index{512} << 20;  // About 900 of ImageNet's photos.
+    constexpr Index scratch_bytes = Index{512} << 20;  // It holds about 900 ImageNet photos.
     return make_gpu_decoder(*this, open_nvjpeg(main.get()), batch, scratch_bytes);
   }
 
@@ -194,13 +198,13 @@ class CudaBackend final : private Context, public GpuBackend {
       float milliseconds = 0;
       check(cudaEventElapsedTime(&milliseconds, start_.get(), stop_.get()), doing);
       shortest = std::min(shortest, milliseconds);
-      if (shortest > 5) break;  // Long enough to trust, and too long to repeat.
+      if (shortest > 5) break;  // Such a time is reliable, and costly to measure again.
     }
     return shortest / 1e3;
   }
 
  private:
-  /// Each thread has a current GPU of its own, and a new thread's is the first.
+  /// CUDA keeps a current device for each thread, and a new thread starts on device 0.
   void enter_from_this_thread() const { check(cudaSetDevice(device), "opening the GPU"); }
 
   ConvLibrary library_ =
@@ -218,7 +222,8 @@ class CudaBackend final : private Context, public GpuBackend {
 
 std::unique_ptr<Backend> make_cuda_backend(const DeviceRequest& request) {
   auto backend = std::make_unique<CudaBackend>(request);
-  // Fails now, while another device can still be chosen, if the module has no code for this chip.
+  // Running one kernel fails now if the module has no code for this chip, while `auto` can still
+  // choose another device.
   std::ignore = Workbench(*backend).noise({});
   backend->synchronize();
   return backend;

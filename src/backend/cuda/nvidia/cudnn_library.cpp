@@ -1,3 +1,6 @@
+// Finds execution plans through cuDNN's backend graph API. The heuristics rank engine
+// configurations for a pattern's operation graph. Those that lose too many digits or do not suit
+// the query are dropped, and the rest are built in order until there are enough plans.
 #include "backend/cuda/nvidia/cudnn_library.h"
 
 #include <algorithm>
@@ -9,7 +12,7 @@
 namespace residua::cuda {
 namespace {
 
-/// What plans are built for: a handle's GPU or a described one.
+/// The GPU for which plans are built: either that of `handle`, or a `described` one.
 struct Target {
   Index gpu_bytes = 0;
   cudnnHandle_t handle = nullptr;
@@ -28,7 +31,7 @@ std::int64_t engine_index(const Descriptor& engine) {
   return engine.get<std::int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX).at(0);
 }
 
-/// Empty for an engine that the query rules out.
+/// Returns nothing for an engine that is too imprecise or that the query rules out.
 std::optional<EngineTraits> traits_if_acceptable(const Descriptor& engine, const ConvSpec& spec,
                                                  const PlanQuery& query) {
   const auto notes = engine.get<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
@@ -41,7 +44,7 @@ std::optional<EngineTraits> traits_if_acceptable(const Descriptor& engine, const
       .fallback = !spec.is_fused() && engine_index(engine) == 0,
       .tensor_cores = has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE),
       .reduced_precision = has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)};
-  // These lose more digits than verify allows, and on tensor cores fp32 means tf32.
+  // These methods lose more digits than `verify` allows. On tensor cores, fp32 would mean tf32.
   const bool imprecise =
       std::ranges::any_of(
           std::array{CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS, CUDNN_NUMERICAL_NOTE_FFT,
@@ -176,7 +179,8 @@ std::vector<ConvPlan> find_plans(const Target& target, const ConvSpec& spec,
     for (const Suggestion& suggestion : suggested) {
       if (!suggestion.compiles_at_run_time) collector.consider(suggestion);
     }
-    // The others take seconds each to build, so one has to do, and no fusion is worth one.
+    // An engine that compiles at run time takes seconds to build. One is built only if there is no
+    // other plan, and never for a fusion.
     for (const Suggestion& suggestion : suggested) {
       if (suggestion.compiles_at_run_time && operations.size() == 1 && !collector.satisfied()) {
         collector.consider(suggestion);

@@ -5,11 +5,12 @@
 
 namespace residua::cuda {
 
-/// cuDNN on the handle's device and stream. The handle must outlive all plans. A plan that cannot
-/// be built for a reason that may pass is left out, and `on_failure` is told why.
+/// Returns cuDNN on the handle's device and stream. The handle must outlive all plans. A plan whose
+/// building fails for a transient reason is left out, and `on_failure` is told why.
 [[nodiscard]] ConvLibrary cudnn_library(cudnnHandle_t handle, Index gpu_bytes, Warn on_failure);
 
-/// cuDNN for a device that is only described, in its JSON. The plans are real but cannot be bound.
+/// Returns cuDNN for a device that describe_chip() has described. Its plans are real, but cannot be
+/// bound.
 [[nodiscard]] ConvLibrary cudnn_library_without_device(const std::string& description,
                                                        Index gpu_bytes);
 

@@ -1,3 +1,6 @@
+// Writes each Pattern as a cuDNN operation graph. cuDNN's precompiled fusion engines match only
+// these exact sequences of operations. An equivalent graph in another form would need an engine
+// that compiles at run time, and so would lose its fusion.
 #include "backend/cuda/nvidia/cudnn_patterns.h"
 
 namespace residua::cuda {
@@ -81,7 +84,7 @@ class PatternBuilder {
  private:
   [[nodiscard]] const Descriptor& real(Role role) const { return real_.at(role); }
 
-  /// A value of x's shape that never reaches memory.
+  /// Returns a virtual tensor of x's shape, which never reaches memory.
   Descriptor intermediate() { return tensor(next_uid_++, spec_.x, DType::f32, true); }
 
   static Descriptor pointwise_operation(cudnnPointwiseMode_t mode, const Descriptor& x) {

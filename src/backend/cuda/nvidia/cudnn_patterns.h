@@ -5,10 +5,10 @@
 
 namespace residua::cuda {
 
-/// The operations of a pattern, in the exact form that cuDNN's precompiled engines match.
+/// Returns a pattern's operations, in the exact form that cuDNN's precompiled engines match.
 [[nodiscard]] std::vector<Descriptor> cudnn_operations(const ConvSpec& spec);
 
-/// The identifier under which those operations name a role's tensor.
+/// Returns the identifier under which those operations name a role's tensor.
 constexpr std::int64_t uid_of(Role role) { return static_cast<std::int64_t>(role) + 1; }
 
 }  // namespace residua::cuda

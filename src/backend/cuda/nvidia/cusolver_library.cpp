@@ -1,3 +1,5 @@
+// K-FAC's inverses (by Cholesky factorisation) and eigendecompositions on the GPU. cuSOLVER's
+// matrices are column-major and ours row-major, which makes no difference to a symmetric input.
 #include "backend/cuda/nvidia/cusolver_library.h"
 
 #include <algorithm>
@@ -77,9 +79,9 @@ class Cusolver {
     return reinterpret_cast<float*>(memory.get());
   }
 
-  /// Only its lower triangle is written, which is our upper one.
+  /// Completes an inverse. cuSOLVER writes only its lower triangle, which is our upper one.
   static void mirror(SymmetricProblem& problem) {
-    constexpr Index band = 16;  // A cache line of each column is used at once.
+    constexpr Index band = 16;  // Bands of rows use a whole cache line of each column.
     const Index side = problem.side;
     for (Index top = 0; top < side; top += band) {
       const Index bottom = std::min(top + band, side);

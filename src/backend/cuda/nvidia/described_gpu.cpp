@@ -1,3 +1,4 @@
+// Serves --plan-for: cuDNN builds real plans for a chip such as "sm_90", with no GPU or driver.
 #include "backend/cuda/nvidia/described_gpu.h"
 
 #include <set>
@@ -52,7 +53,7 @@ class DescribedGpu final : public GpuBackend {
   ConvLibrary library_;
 };
 
-/// Each with whether the step needs it.
+/// Lists the graph's convolutions and their possible fusions, each with whether the step needs it.
 std::vector<std::pair<ConvSpec, bool>> specs_of(const Graph& graph) {
   std::vector<std::pair<ConvSpec, bool>> specs;
   for (const Op& operation : graph.ops()) {

@@ -50,7 +50,7 @@ Descriptor& Descriptor::finalize() {
   return *this;
 }
 
-// NOLINTNEXTLINE(*-function-const): it changes what the descriptor points to.
+// NOLINTNEXTLINE(*-function-const): finalizing changes cuDNN's object.
 bool Descriptor::try_finalize() {
   const cudnnStatus_t status = cudnnBackendFinalize(raw());
   if (!is_refusal(status)) check(status, "building a plan");

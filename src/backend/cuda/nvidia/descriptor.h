@@ -10,7 +10,8 @@ namespace residua::cuda {
 /// Throws Unsupported if cuDNN will never do what was asked, and a plain Error for other failures.
 void check(cudnnStatus_t status, const char* doing);
 
-/// Null, and so no argument that compiles, for a type that is not listed.
+/// Maps a C++ type to cuDNN's tag for it. A type that is not listed gives nullptr, so that using it
+/// fails to compile.
 template <class T>
 inline constexpr auto attribute_type = nullptr;
 template <>
@@ -40,7 +41,8 @@ inline constexpr auto attribute_type<cudnnBackendNumericalNote_t> = CUDNN_TYPE_N
 template <>
 inline constexpr auto attribute_type<cudnnBackendBehaviorNote_t> = CUDNN_TYPE_BEHAVIOR_NOTE;
 
-/// A descriptor of cuDNN's backend API. Copies share it, and it keeps those that it names alive.
+/// A descriptor of cuDNN's backend API. Copies share one cuDNN object, which keeps alive the
+/// descriptors that it refers to.
 class Descriptor {
  public:
   using Attribute = cudnnBackendAttributeName_t;
@@ -62,11 +64,11 @@ class Descriptor {
   Descriptor& set(Attribute name, const std::vector<Descriptor>& others);
 
   Descriptor& finalize();
-  /// False where cuDNN declines, which for a graph, an engine or a plan is no error. It throws for
-  /// a failure that may pass.
+  /// Returns false if cuDNN does not support the descriptor, which is normal for a graph, an engine
+  /// or a plan. Any other failure throws.
   [[nodiscard]] bool try_finalize();
 
-  /// Up to `most` values.
+  /// Returns up to `max_count` values of an attribute.
   template <class T>
   [[nodiscard]] std::vector<T> get(Attribute name, std::int64_t most = 1) const {
     std::vector<T> values(most);

@@ -38,7 +38,8 @@ std::string toolkit_wheel(const char* name, int major) {
   return fmt::format("nvidia-{}{}", name, major == 12 ? "-cu12" : "");
 }
 
-/// Asking from within this module first lets its own search path, the toolkit that built it, apply.
+/// This calls dlopen() from within the module first, so that the module's RUNPATH applies, which
+/// holds the toolkit that built it.
 void* open_library(NvidiaLibrary library, const std::string& needed_for) {
   if (void* handle = dlopen(library.file.c_str(), RTLD_NOW | RTLD_LOCAL)) return handle;
   library.later_folders = {cudnn_folder()};
@@ -107,7 +108,7 @@ void* open_nvjpeg_library() {
                       "--decode gpu");
 }
 
-// Its major version is one behind CUDA's.
+// cuSOLVER's major version is one behind CUDA's.
 void* open_cusolver_library() {
   return open_library({"cuSOLVER", fmt::format("libcusolver.so.{}", cuda_major - 1),
                        toolkit_wheel("cusolver", cuda_major), "libcusolver"},

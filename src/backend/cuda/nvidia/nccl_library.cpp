@@ -52,7 +52,6 @@ class CudaSideStream final : public SideStream {
   }
 
  private:
-  /// Above the kernels' priority, or a bucket would wait for the whole backward pass.
   static StreamOwner make_urgent_stream() {
     int lowest = 0;
     int highest = 0;
@@ -62,7 +61,7 @@ class CudaSideStream final : public SideStream {
     return {stream, cudaStreamDestroy};
   }
 
-  // In a graph, an ordinary event only orders the nodes, and keeps no time.
+  // Inside a CUDA graph, an ordinary event only orders the nodes. It must be external to keep time.
   void note_time(const EventOwner& event) const {
     cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
     check(cudaStreamIsCapturing(main_.get(), &capture), ordering);

@@ -1,3 +1,6 @@
+// nvJPEG's batched decoding. Each image goes to the GPU's hardware decoder if there is one that
+// supports it, and otherwise to the hybrid decoder, which uses the host and CUDA kernels. An image
+// that both refuse stays marked as not decoded, and is left to the CPU.
 #include "backend/cuda/nvidia/nvjpeg_library.h"
 
 #include "backend/cuda/nvidia/libraries.h"
@@ -43,7 +46,7 @@ nvjpeg::Api load_api() {
   return api;
 }
 
-/// One of nvJPEG's ways of decoding a batch.
+/// Decodes batches with one of nvJPEG's back ends.
 class BatchDecoder {
  public:
   BatchDecoder(const nvjpeg::Api& api, int backend)
@@ -58,7 +61,7 @@ class BatchDecoder {
 
   [[nodiscard]] bool available() const { return header_ != nullptr; }
 
-  /// Takes those that are not decoded yet and that it can decode.
+  /// Decodes the targets that are not decoded yet and that this back end supports.
   void decode(std::span<JpegTarget> targets, cudaStream_t stream) {
     std::vector<JpegTarget*> taken;
     for (JpegTarget& target : targets) {
@@ -68,7 +71,7 @@ class BatchDecoder {
   }
 
  private:
-  /// One bad file fails its whole batch, and nvJPEG does not say which. Halving finds it.
+  /// One bad file fails its whole batch, and nvJPEG does not say which, so the batch is bisected.
   void decode_or_halve(std::span<JpegTarget*> targets, cudaStream_t stream) {
     const nvjpeg::Status status = decode_batch(targets, stream);
     for (JpegTarget* target : targets) target->decoded = status == success;

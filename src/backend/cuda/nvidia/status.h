@@ -26,7 +26,7 @@ inline const char* remedy_for(cudaError_t status) {
 
 inline void check(cudaError_t status, const char* doing) {
   if (status == cudaSuccess) return;
-  cudaGetLastError();  // Or the next kernel's check would report this one again.
+  cudaGetLastError();  // Keeps this error from also failing the next kernel's check.
   fail("CUDA failed while {}: {}.", doing, cudaGetErrorString(status),
        Remedy("{}", remedy_for(status)));
 }

@@ -27,7 +27,7 @@ PinnedMemory allocate_pinned(Index bytes) {
 bool has_happened(const EventOwner& event, const char* doing) {
   const cudaError_t status = cudaEventQuery(event.get());
   if (status == cudaErrorNotReady) {
-    cudaGetLastError();  // Or the next kernel's check would take it for an error.
+    cudaGetLastError();  // Keeps this status from failing the next kernel's check.
     return false;
   }
   check(status, doing);
@@ -43,7 +43,8 @@ void MainStream::wait_for(const EventOwner& event, const char* doing) const {
     check(cudaEventSynchronize(event.get()), doing);
     return;
   }
-  // It also checks once after the event, since a kernel that gives up leaves wrong sums behind.
+  // Faults are also checked once after the event, since an NCCL kernel that gives up leaves wrong
+  // sums behind.
   for (bool happened = false; !happened; std::this_thread::yield()) {
     happened = has_happened(event, doing);
     check_for_faults_();

@@ -17,7 +17,7 @@ using PinnedMemory = std::unique_ptr<std::byte, decltype(&cudaFreeHost)>;
 [[nodiscard]] EventOwner make_event(unsigned flags);
 [[nodiscard]] PinnedMemory allocate_pinned(Index bytes);
 
-/// Whether the GPU has passed the event. One that was never recorded counts as passed.
+/// Tells whether the GPU has passed the event. An event that was never recorded counts as passed.
 [[nodiscard]] bool has_happened(const EventOwner& event, const char* doing);
 
 /// The stream that runs the steps. The host waits for it only through this class, because behind a
@@ -26,14 +26,14 @@ class MainStream {
  public:
   [[nodiscard]] cudaStream_t get() const { return stream_.get(); }
 
-  /// From now on, waiting calls `check_for_faults` again and again, which throws to end the wait.
+  /// Makes every later wait poll `check_for_faults`, which throws to end the wait.
   void poll_while_waiting(std::function<void()> check_for_faults) {
     check_for_faults_ = std::move(check_for_faults);
   }
 
   void record(const EventOwner& event, const char* doing) const;
   void wait_for(const EventOwner& event, const char* doing) const;
-  /// Waits for all that the stream has been given.
+  /// Waits for all the work that has been queued on the stream.
   void drain(const char* doing) const;
 
  private:

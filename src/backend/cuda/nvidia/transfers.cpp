@@ -70,7 +70,8 @@ class Downloader::PinnedReadback final : public Readback {
     owner_.has_read_back_ = true;
   }
 
-  // It does not wait for the next batch's upload, which is queued behind the event.
+  // This waits for the event and not the stream, on which the next batch's upload is already
+  // queued.
   [[nodiscard]] const std::byte* wait() override {
     owner_.main_.wait_for(owner_.read_back_, downloading);
     return pinned_.get();

@@ -1,5 +1,6 @@
-// Copies between the host and the GPU. All go through pinned memory: from any other, CUDA blocks
-// the host until the stream has caught up, in a wait that nothing can end.
+// Copies between the host and the GPU. All of them go through pinned memory. With pageable memory,
+// CUDA blocks the host until the stream has caught up, and after an NCCL fault that wait would
+// never end.
 #pragma once
 
 #include <array>
@@ -15,7 +16,7 @@ namespace residua::cuda {
 class Uploader {
  public:
   static constexpr Index slot_bytes = Index{8} << 20;
-  static constexpr Index slot_count = 32;  // A batch of 1,500 ImageNet images.
+  static constexpr Index slot_count = 32;  // The ring holds a batch of 1,500 ImageNet images.
 
   explicit Uploader(const MainStream& main);
 
@@ -33,7 +34,8 @@ class Uploader {
   EventOwner staged_ = make_event(cudaEventDisableTiming);
   std::array<Slot, slot_count> slots_;
   Index slot_ = 0;
-  /// Of the current slot. Small copies share one, or a step of many would run through the ring.
+  /// This counts the bytes taken from the current slot. Small copies share a slot, or a step with
+  /// many of them would use up the ring.
   Index used_bytes_ = 0;
 };
 
@@ -41,12 +43,12 @@ class Downloader {
  public:
   explicit Downloader(const MainStream& main) : main_(main) {}
 
-  /// Waits for the kernels started so far.
+  /// Waits for the kernels started so far, and then copies.
   void download(std::byte* host, const std::byte* device, Index bytes);
 
-  /// The downloader must outlive it.
+  /// The downloader must outlive the result.
   [[nodiscard]] std::unique_ptr<Readback> make_readback(std::vector<DeviceRange> ranges);
-  /// As Backend::idle_seconds().
+  /// Implements Backend::idle_seconds().
   [[nodiscard]] double seconds_since_last_readback();
 
  private:
@@ -56,7 +58,7 @@ class Downloader {
 
   const MainStream& main_;
   PinnedMemory pinned_ = allocate_pinned(piece_bytes);
-  /// Behind the copies of the Readback that was started last.
+  /// This event follows the copies of the Readback that was started last.
   EventOwner read_back_ = make_event(cudaEventDefault);
   EventOwner now_ = make_event(cudaEventDefault);
   bool has_read_back_ = false;

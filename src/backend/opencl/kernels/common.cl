@@ -1,14 +1,15 @@
-// What every program starts with. The host defines GROUP_SIZE, the activations' type and the rows
-// of the tables in graph/ops.h.
+// The host puts this file before every other kernel file. It defines GROUP_SIZE, the activations'
+// type and the row numbers of the tables in graph/ops.h as compiler options (programs.cpp).
 
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
 
-// A tensor comes as a buffer and an offset, since a sub-buffer cannot start just anywhere.
+// TENSOR declares a kernel's parameter as a buffer and an offset, since a sub-buffer would have to
+// be aligned. AT gives its address, and HAS tells whether an optional tensor was passed.
 #define PLACE(name) global char *name##_buffer, ulong name##_offset
 #define AT(type, name) ((global type*)(name##_buffer + name##_offset))
 #define HAS(name) (name##_buffer != 0)
 
-/// Leaves the kernel in the items that only fill up the last work-group.
+/// Declares `item`, and returns from the work-items that only pad the last work-group.
 #define ITEM_BELOW(count)            \
   const int item = get_global_id(0); \
   if (item >= (count)) return
@@ -52,7 +53,8 @@ typedef float Stored;
 static inline float8 as_if_stored(float8 values) { return values; }
 #endif
 
-/// Eight neighbouring channels of one row, which are one byte of a mask. A row's last may be short.
+/// Locates eight neighbouring channels of one row (pixel), which share one byte of a mask. The last
+/// octet of a row may have fewer.
 typedef struct {
   int row, channel, channels;
 } Octet;
@@ -72,7 +74,7 @@ static inline Octet in_row(Octet at, int row) {
 
 static inline long offset_of(Octet at) { return (long)at.row * at.channels + at.channel; }
 static inline int lanes_of(Octet at) { return min(at.channels - at.channel, 8); }
-/// Then every octet is also aligned.
+/// Tells whether every octet has eight channels, in which case each is also aligned.
 static inline bool all_whole(Octet at) { return at.channels % 8 == 0; }
 
 static inline float8 load(global const Stored* tensor, Octet at) {
@@ -121,7 +123,7 @@ static inline float8 masked(float8 values, global const uchar* mask, Octet at) {
   return select((float8)0, values, ((int8)mask[mask_offset(at)] & LANE_BITS) != 0);
 }
 
-/// A Window with the sizes of its input and output along one axis.
+/// Describes a window along one axis, with the `size` of the input and the number of `outputs`.
 typedef struct {
   int size, places, taps, stride, padding;
 } Slide;
@@ -130,7 +132,8 @@ typedef struct {
   Slide down, across;
 } Sweep;
 
-/// The input's row under a tap of the window at the output's row `place`, or -1 in the padding.
+/// Returns the input pixel under a tap of the window of the pixel `output`, or -1 in the padding.
+/// Pixels are numbered through the whole batch.
 static inline int pixel_under(Sweep s, uint place, int tap_down, int tap_across) {
   const uint line = place / s.across.places;
   const int h = (int)(line % s.down.places) * s.down.stride + tap_down - s.down.padding;
@@ -139,15 +142,15 @@ static inline int pixel_under(Sweep s, uint place, int tap_down, int tap_across)
   return ((int)(line / s.down.places) * s.down.size + h) * s.across.size + w;
 }
 
-/// The first and last places along an axis whose window covers `input`.
+/// Returns the first and last outputs along an axis whose windows cover `input`.
 static inline int2 places_over(Slide s, int input) {
   const int padded = input + s.padding;
   return (int2)(max(padded - s.taps + s.stride, 0) / s.stride,
                 min(padded / s.stride, s.places - 1));
 }
 
-/// Repeats a statement for each output row `place` whose window has the input's row `pixel` under
-/// its `tap`, counted row by row.
+/// Runs a statement for each window that covers the input's `pixel`. The statement sees the
+/// window's `output` pixel, and the `tap` that lies on `pixel`, counted row by row.
 #define FOR_EACH_PLACE_OVER(s, pixel, statement)                                             \
   do {                                                                                       \
     const int line = (pixel) / s.across.size;                                                \

@@ -1,4 +1,4 @@
-// Between floats and the 16-bit types.
+// Conversions between float and the activations' 16-bit type.
 
 KERNEL widen(int items, int channels, PLACE(x), PLACE(y)) {
   ITEM_BELOW(items);
@@ -12,6 +12,7 @@ KERNEL narrow(int items, int channels, PLACE(x), PLACE(y)) {
   store(AT(Stored, y), at, load_float(AT(float, x), at));
 }
 
+/// Rounds floats to the activations' precision, but stores them as floats.
 KERNEL round_floats(int items, int channels, PLACE(x), PLACE(y)) {
   ITEM_BELOW(items);
   const Octet at = octet_of(item, channels);

@@ -1,4 +1,5 @@
-/// A work-group a sample.
+/// Each work-group handles one sample. The largest logit is subtracted first, so that exp() cannot
+/// overflow.
 KERNEL softmax_cross_entropy(int classes, PLACE(logits), PLACE(targets), PLACE(sample_weights),
                              PLACE(loss_scale), PLACE(losses), PLACE(dlogits)) {
   local float peaks[GROUP_SIZE];

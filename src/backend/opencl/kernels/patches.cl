@@ -1,7 +1,8 @@
-// What makes a matrix product of a convolution. The patches have a line of floats for each place
-// of the window, which holds [group][tap][channel]. `channels` are those of one group.
+// im2col and col2im, which turn a convolution into a matrix product. The matrix of patches has a
+// row of floats for each output pixel, laid out as [group][tap][channel]. `channels` counts the
+// channels of one group.
 
-/// im2col. With `ones`, each line ends in a 1.
+/// This is im2col. With `ones`, each row ends in a 1.
 KERNEL gather_patches(int items, int channels, int groups, int ones, Sweep sweep, PLACE(x),
                       PLACE(patches)) {
   ITEM_BELOW(items);
@@ -20,7 +21,7 @@ KERNEL gather_patches(int items, int channels, int groups, int ones, Sweep sweep
   if (ones && piece == 0 && at.channel == 0) line[length - 1] = 1;
 }
 
-/// col2im, in which each pixel collects its own terms, so that no two items write one value.
+/// This is col2im. Each input pixel gathers its own terms, so no two work-items write one value.
 KERNEL sum_patches(int items, int channels, int groups, Sweep sweep, PLACE(patches), PLACE(dx)) {
   ITEM_BELOW(items);
   const Octet at = octet_of(item, channels);

@@ -43,7 +43,8 @@ KERNEL global_average_pool_gradient(int items, int channels, int area, PLACE(dy)
   store(AT(Stored, dx), at, load(AT(Stored, dy), in_row(at, at.row / area)) / area);
 }
 
-// In these two, `sweep` has one tap, and an item is one element, since the channels are shifted.
+// In the next two kernels the window has one tap. A work-item handles one element rather than an
+// octet, since the channels are shifted.
 
 KERNEL subsample(int items, int x_channels, int y_channels, Sweep sweep, PLACE(x), PLACE(y)) {
   ITEM_BELOW(items);

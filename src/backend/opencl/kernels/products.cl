@@ -1,5 +1,6 @@
-// The ends of matrix products.
+// The epilogues of the matrix products that oneDNN or CLBlast compute.
 
+/// Adds up the partial results of a split K. With `keep`, it adds them to what `sums` holds.
 KERNEL add_parts(int count, int parts, int keep, PLACE(partials), PLACE(sums)) {
   ITEM_BELOW(count);
   float sum = keep ? AT(float, sums)[item] : 0;

@@ -1,11 +1,12 @@
-// Sums per channel over all pixels, in two stages and without atomics, so always in one order.
+// Per-channel sums over all pixels. Each work-group writes partial sums, and a second kernel adds
+// those as Wides. There are no atomics, so the order of the additions is the same in every run.
 
-/// A work-group takes `across` octets of `band_rows` rows, and there are `bands` of those.
+/// A work-group covers `across` octets of a band of `band_rows` rows. There are `bands` bands.
 typedef struct {
   int rows, channels, across, band_rows, bands;
 } Tiling;
 
-/// The rows that one item adds up: from `at` to `end`, in steps of `step`.
+/// One work-item adds up the rows from `at` to `end`, in steps of `step`.
 typedef struct {
   Octet at;
   int end, step;
@@ -78,7 +79,8 @@ KERNEL gate(Tiling tiling, PLACE(dy), PLACE(other_dy), PLACE(mask), PLACE(x), PL
   write_partials(tiling, first, second, shared, AT(float, partials));
 }
 
-/// A work-group a channel. Writes both sums in f64, undoing the pivot, or only the first in fp32.
+/// Each work-group adds up one channel's partial sums. It writes `both` sums in f64, with the pivot
+/// added back, or `only_first` in fp32.
 KERNEL finish_sums(Tiling tiling, Wide rows, PLACE(partials), PLACE(pivot), PLACE(both),
                    PLACE(only_first)) {
   local Wide shared[GROUP_SIZE];

@@ -1,7 +1,7 @@
-// The passes over the flat buffers, around backend/update_formulas.h.
+// The optimizer's passes over the flat buffers. The formulas are in backend/update_formulas.h.
 
 #define OVERFLOWED(flag) (HAS(flag) && *AT(float, flag) != 0)
-/// Zero for sums that the rule has no use for.
+/// Reads a segment's sum, or 0 if the update rule does not need that sum.
 #define SUM_AT(sums, segment) (HAS(sums) ? from_f64(AT(ulong, sums)[segment]).x : 0)
 
 /// The table that op::SegmentRow describes.
@@ -70,7 +70,8 @@ KERNEL finish_segment_products(int columns, int parts, PLACE(partials), PLACE(su
   AT(ulong, sums)[item] = to_f64(sum);
 }
 
-/// One work-group.
+/// Runs as a single work-group, so that the update is counted only after every work-item has read
+/// the count.
 KERNEL plan_update(int columns, struct Rule rule, PLACE(table), PLACE(learning_rate),
                    PLACE(loss_scale), PLACE(overflow), PLACE(gradient_squares),
                    PLACE(parameter_squares), PLACE(agreements), PLACE(updates), PLACE(plan)) {

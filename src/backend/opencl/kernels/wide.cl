@@ -1,7 +1,9 @@
-// The graph's f64 tensors, on devices that have no double or a slow one. A Wide is the sum of two
-// floats, which is good for 46 bits (Dekker 1971).
+// Arithmetic for the graph's f64 tensors, on devices that have no double or a slow one. A Wide is a
+// double-float: the unevaluated sum of two floats, which is good for 46 bits (Dekker 1971). In
+// memory the tensors are ordinary IEEE doubles, which from_f64() and to_f64() convert bit by bit.
 
-// These sums recover what the one before has rounded away, so none may be fused.
+// These expressions recover the rounding error of the operation before them, which contracting them
+// into fused multiply-adds would destroy.
 #pragma OPENCL FP_CONTRACT OFF
 
 typedef float2 Wide;
@@ -33,7 +35,7 @@ static inline int exponent_of(ulong f64) {
 }
 static inline ulong significand_of(ulong f64) { return (f64 & (HIDDEN_BIT - 1)) | HIDDEN_BIT; }
 
-/// Zero below the range of floats, and NaN above.
+/// Gives zero below the range of floats, and NaN above it.
 static inline Wide from_f64(ulong f64) {
   const int exponent = exponent_of(f64);
   const Wide size =
@@ -42,7 +44,7 @@ static inline Wide from_f64(ulong f64) {
   return f64 >> 63 != 0 ? -size : size;
 }
 
-/// Of a whole number that is not negative.
+/// Converts a double that holds a non-negative integer.
 static inline int int_from_f64(ulong f64) {
   return f64 == 0 ? 0 : (int)(significand_of(f64) >> (FRACTION_BITS - exponent_of(f64)));
 }
@@ -58,7 +60,8 @@ static inline ulong to_f64(Wide value) {
          (size >> (top - FRACTION_BITS) & (HIDDEN_BIT - 1));
 }
 
-/// Every item of the work-group must call it, and gets the sum. `shared` has room for each.
+/// Adds up the values of a work-group's items. All of them must call it, and all get the sum.
+/// `shared` must have GROUP_SIZE elements.
 static inline Wide group_sum(Wide own, local Wide* shared) {
   const int me = get_local_id(0);
   barrier(CLK_LOCAL_MEM_FENCE);
