@@ -1,4 +1,4 @@
-# The CUDA back end, as a module that libresidua loads on demand.
+# Builds the CUDA back end as a module that libresidua loads on demand.
 set(RESIDUA_CUDA OFF CACHE BOOL "Build the CUDA module; needs CUDA 12 or 13 and cuDNN 9")
 set(RESIDUA_CUDA_ARCHITECTURE "" CACHE STRING
     "The chip to compile for, such as 90; by default code for every chip")
@@ -11,7 +11,7 @@ endif()
 if(NOT CMAKE_CUDA_HOST_COMPILER)
   set(CMAKE_CUDA_HOST_COMPILER "${CMAKE_CXX_COMPILER}")
 endif()
-set(CMAKE_CUDA_ARCHITECTURES 75)  # Only for CMake's test of the compiler.
+set(CMAKE_CUDA_ARCHITECTURES 75)  # Only CMake's test of the compiler uses this.
 enable_language(CUDA)
 # The runtime must be this compiler's own, even where CUDA_PATH names another toolkit.
 find_library(CUDA_cudart_static_LIBRARY cudart_static NO_DEFAULT_PATH
@@ -24,6 +24,21 @@ find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 REQUIRED
              HINTS "${CUDAToolkit_LIBRARY_DIR}" "${toolkit}/lib" ENV CUDNN_ROOT PATH_SUFFIXES lib64 lib)
 
 cmake_path(GET CUDNN_LIBRARY PARENT_PATH cudnn_folder)
+
+# nvJPEG and cuSOLVER are opened at run time, but their functions are declared by their own headers.
+include(CheckIncludeFileCXX)
+set(CMAKE_REQUIRED_INCLUDES ${CUDAToolkit_INCLUDE_DIRS})
+foreach(header nvjpeg cusolverDn)
+  check_include_file_cxx(${header}.h RESIDUA_HAS_${header})
+  if(NOT RESIDUA_HAS_${header})
+    unset(RESIDUA_HAS_${header} CACHE)  # The next run must look again.
+    message(FATAL_ERROR
+      "The CUDA toolkit in ${toolkit} lacks ${header}.h, or a header that it includes. Install the "
+      "development files of nvJPEG, cuSOLVER and cuBLAS, or name their folder in CPATH. Or take "
+      "conda-forge's toolkit with ./run --with-cuda=${CUDAToolkit_VERSION_MAJOR} build.")
+  endif()
+endforeach()
+unset(CMAKE_REQUIRED_INCLUDES)
 
 # cuDNN's headers may lie among a system's, which must not hide our compiler's own.
 set(cudnn_headers "${PROJECT_BINARY_DIR}/cudnn-headers")
@@ -51,7 +66,7 @@ set_target_properties(residua_cuda_host PROPERTIES UNITY_BUILD ${RESIDUA_UNITY_B
 target_link_libraries(residua_cuda_host PRIVATE residua_cuda_headers)
 target_compile_definitions(residua_cuda_host PRIVATE RESIDUA_VERSION="${PROJECT_VERSION}")
 
-# Local memory is as slow as any other, so a kernel that needs it gets a warning, which fails CI.
+# Local memory is as slow as global memory, so a kernel that needs it gets a warning, which fails CI.
 function(residua_cuda_kernels name chips)
   add_library(${name} OBJECT EXCLUDE_FROM_ALL ${kernel_sources})
   target_link_libraries(${name} PRIVATE residua_cuda_headers)
@@ -68,7 +83,7 @@ function(residua_cuda_module name kernels output_folder)
   add_library(${name} MODULE ${ARGN} $<TARGET_OBJECTS:${kernels}> $<TARGET_OBJECTS:residua_cuda_host>)
   target_link_libraries(${name} PRIVATE residua_cuda_headers "${CUDNN_LIBRARY}" Threads::Threads
                         ${CMAKE_DL_LIBS})
-  # RUNPATH here, so that LD_LIBRARY_PATH can choose the cuDNN.
+  # The search path is a RUNPATH and not an RPATH, so that LD_LIBRARY_PATH can choose the cuDNN.
   target_link_options(${name} PRIVATE LINKER:--enable-new-dtags)
   set_target_properties(${name} PROPERTIES
     OUTPUT_NAME residua-cuda${CUDAToolkit_VERSION_MAJOR}
@@ -85,6 +100,7 @@ endif()
 residua_cuda_module(residua_cuda ${kernels} "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/residua")
 install(TARGETS residua_cuda LIBRARY DESTINATION lib/residua)
 
+# A package holds this module in place of the one for this machine's chip.
 residua_cuda_module(residua_cuda_every_chip residua_kernels_every_chip
                     "${PROJECT_BINARY_DIR}/every-chip" EXCLUDE_FROM_ALL)
 add_dependencies(residua_package_contents residua_cuda_every_chip)

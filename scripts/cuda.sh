@@ -3,7 +3,7 @@
 #
 # A toolkit, once chosen, is kept in .deps/cuda, so that login and compute nodes share one build.
 
-# The oldest visible GPU's chip, such as 90; nothing if there is no GPU.
+# Prints the oldest visible GPU's chip, such as 90, or nothing if there is no GPU.
 visible_chip() {
   nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null |
     tr -d . | grep -E '^[0-9]+$' | sort -n | head -n 1 || true
@@ -18,7 +18,7 @@ cuda_major_for_this_machine() {
   if ((chip < 75 || ${driver%%.*} < 580)); then echo 12; else echo 13; fi
 }
 
-# suits_this_machine NVCC CUDNN_HEADERS: false for a toolkit that is too new for the GPU in sight or
+# suits_this_machine NVCC CUDNN_HEADERS: fails for a toolkit that is too new for the GPU in sight or
 # its driver. cuDNN dropped the chips before Turing in 9.11.
 suits_this_machine() {
   local chip minor
@@ -29,9 +29,14 @@ suits_this_machine() {
   ((chip >= 75 || minor < 11))
 }
 
+# preprocesses NVCC [OPTION...]: succeeds if NVCC can preprocess an empty file with our host compiler.
+preprocesses() {
+  "$@" -ccbin "${CXX:-g++}" -std=c++20 -E -x cu /dev/null >/dev/null 2>&1
+}
+
 # Prints "NVCC CUDNN_HEADERS CUDNN_LIBRARY", one a line, for an installed CUDA 12 or 13 with cuDNN 9.
 installed_toolkit() {
-  local nvcc home folder header="" library=""
+  local nvcc home folder needed header="" library=""
   nvcc=$(PATH="$PATH:${CUDA_HOME:-/usr/local/cuda}/bin" type -P nvcc) || return 1
   [[ $("$nvcc" --version) =~ release\ 1[23]\. ]] || return 1
   # Debian 12's CMake, fmt and GCC cannot build the module with CUDA 13.
@@ -47,8 +52,12 @@ installed_toolkit() {
   suits_this_machine "$nvcc" "$header" ||
     { say "passing over $nvcc: it or its cuDNN is too new for this GPU or its driver" && return 1; }
   # An older nvcc refuses a newer host compiler.
-  "$nvcc" -ccbin "${CXX:-g++}" -std=c++20 -E -x cu /dev/null >/dev/null 2>&1 &&
-    printf '%s\n' "$nvcc" "$header" "$library"
+  preprocesses "$nvcc" || return 1
+  for needed in nvjpeg.h cusolverDn.h; do
+    preprocesses "$nvcc" -include "$needed" ||
+      { say "passing over $nvcc: its toolkit lacks $needed, or a header that this includes" && return 1; }
+  done
+  printf '%s\n' "$nvcc" "$header" "$library"
 }
 
 conda_toolkit() {
@@ -76,7 +85,7 @@ find_toolkit() {
   esac
 }
 
-# Sets cuda_options, for CMake.
+# Sets cuda_options to the arguments that CMake needs for the chosen toolkit.
 choose_cuda() {
   local toolkit chosen
   if [[ ! -s $deps/cuda || ${with_cuda:-any} != any ]]; then
@@ -89,7 +98,7 @@ choose_cuda() {
   local chip=${RESIDUA_CUDA_ARCHITECTURE:-${chosen[3]}}
   # A chip that is newer than the toolkit runs the default's PTX.
   [[ -z $chip || $("${chosen[0]}" --list-gpu-arch) == *"compute_$chip"* ]] || chip=""
-  # shellcheck disable=SC2034  # For build.sh.
+  # shellcheck disable=SC2034  # build.sh reads it.
   cuda_options=(-DRESIDUA_CUDA=ON "-DCMAKE_CUDA_COMPILER=${chosen[0]}"
     "-DCUDNN_INCLUDE_DIR=${chosen[1]}" "-DCUDNN_LIBRARY=${chosen[2]}"
     "-DRESIDUA_CUDA_ARCHITECTURE=$chip" -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache)

@@ -7,10 +7,7 @@
 
 #include "backend/cuda/gpu_backend.h"
 #include "backend/cuda/nvidia/cudnn_library.h"
-#include "backend/cuda/nvidia/cusolver_library.h"
 #include "backend/cuda/nvidia/libraries.h"
-#include "backend/cuda/nvidia/nccl_library.h"
-#include "backend/cuda/nvidia/nvjpeg_library.h"
 #include "backend/cuda/nvidia/status.h"
 #include "backend/cuda/nvidia/transfers.h"
 #include "backend/cuda/workbench.h"

@@ -1,64 +1,48 @@
 // K-FAC's inverses (by Cholesky factorisation) and eigendecompositions on the GPU. cuSOLVER's
 // matrices are column-major and ours row-major, which makes no difference to a symmetric input.
-#include "backend/cuda/nvidia/cusolver_library.h"
+#include <cusolverDn.h>
 
 #include <algorithm>
 
 #include "backend/cuda/nvidia/libraries.h"
 #include "base/error.h"
-#include "base/modules.h"
 
 namespace residua::cuda {
 namespace {
 
-/// The part of cuSOLVER's dense interface that we use, with its enumerations as ints. It is
-/// declared here because the library is optional. Its matrices keep columns together.
-struct CusolverApi {
-  using Handle = void*;
-  using SizeQuery = int (*)(Handle, int triangle, int n, float* a, int stride, int* floats);
-  using Cholesky = int (*)(Handle, int triangle, int n, float* a, int stride, float* work,
-                           int floats, int* info);
-
-  static constexpr int lower = 0, with_vectors = 1;
-
-  int (*create)(Handle*);
-  int (*destroy)(Handle);
-  int (*set_stream)(Handle, cudaStream_t);
-  int (*eigen_size)(Handle, int job, int triangle, int n, const float* a, int stride,
-                    const float* values, int* floats);
-  int (*eigen)(Handle, int job, int triangle, int n, float* a, int stride, float* values,
-               float* work, int floats, int* info);
-  SizeQuery factor_size, invert_size;
-  Cholesky factor, invert;
-};
-
-CusolverApi load_cusolver() {
-  void* library = open_cusolver_library();
-  CusolverApi api{};
-  find_symbol(library, "cusolverDnCreate", api.create);
-  find_symbol(library, "cusolverDnDestroy", api.destroy);
-  find_symbol(library, "cusolverDnSetStream", api.set_stream);
-  find_symbol(library, "cusolverDnSsyevd_bufferSize", api.eigen_size);
-  find_symbol(library, "cusolverDnSsyevd", api.eigen);
-  find_symbol(library, "cusolverDnSpotrf_bufferSize", api.factor_size);
-  find_symbol(library, "cusolverDnSpotrf", api.factor);
-  find_symbol(library, "cusolverDnSpotri_bufferSize", api.invert_size);
-  find_symbol(library, "cusolverDnSpotri", api.invert);
-  return api;
+// cuSOLVER's major version is one behind CUDA's.
+void* open_cusolver_library() {
+  return open_library({"cuSOLVER", fmt::format("libcusolver.so.{}", cuda_major - 1),
+                       toolkit_wheel("cusolver"), "libcusolver"},
+                      "K-FAC on a GPU");
 }
 
-void check_solver(int status) {
-  if (status != 0)
-    fail("cuSOLVER failed with status {}.", status, Remedy("Try another --kfac-method."));
+struct CusolverApi {
+  void* library = open_cusolver_library();
+  RESIDUA_IMPORT(cusolverDnCreate);
+  RESIDUA_IMPORT(cusolverDnDestroy);
+  RESIDUA_IMPORT(cusolverDnSetStream);
+  RESIDUA_IMPORT(cusolverDnSsyevd_bufferSize);
+  RESIDUA_IMPORT(cusolverDnSsyevd);
+  RESIDUA_IMPORT(cusolverDnSpotrf_bufferSize);
+  RESIDUA_IMPORT(cusolverDnSpotrf);
+  RESIDUA_IMPORT(cusolverDnSpotri_bufferSize);
+  RESIDUA_IMPORT(cusolverDnSpotri);
+};
+
+void check_solver(cusolverStatus_t status) {
+  if (status != CUSOLVER_STATUS_SUCCESS)
+    fail("cuSOLVER failed with status {}.", static_cast<int>(status),
+         Remedy("Try another --kfac-method."));
 }
 
 class Cusolver {
  public:
   Cusolver(Backend& backend, cudaStream_t stream) : backend_(backend) {
-    CusolverApi::Handle raw = nullptr;
-    check_solver(api_.create(&raw));
-    handle_.reset(raw, api_.destroy);
-    check_solver(api_.set_stream(raw, stream));
+    cusolverDnHandle_t raw = nullptr;
+    check_solver(api_.cusolverDnCreate(&raw));
+    handle_.reset(raw, api_.cusolverDnDestroy);
+    check_solver(api_.cusolverDnSetStream(raw, stream));
   }
 
   void operator()(SymmetricProblem& problem) const {
@@ -66,10 +50,12 @@ class Cusolver {
     const DeviceMemory matrix = backend_.allocate(bytes);
     backend_.upload(matrix.get(), problem.matrix.data(), bytes);
     const int n = static_cast<int>(problem.side);
+    float* a = floats(matrix);
     const bool inverse = problem.wanted == SymmetricProblem::Wanted::inverse;
-    problem.solved = inverse ? cholesky(api_.factor_size, api_.factor, n, floats(matrix)) &&
-                                   cholesky(api_.invert_size, api_.invert, n, floats(matrix))
-                             : eigen(n, floats(matrix), problem.eigenvalues);
+    problem.solved =
+        inverse ? cholesky(api_.cusolverDnSpotrf_bufferSize, api_.cusolverDnSpotrf, n, a) &&
+                      cholesky(api_.cusolverDnSpotri_bufferSize, api_.cusolverDnSpotri, n, a)
+                : eigen(n, a, problem.eigenvalues);
     backend_.download(problem.matrix.data(), matrix.get(), bytes);
     if (inverse) mirror(problem);
   }
@@ -104,22 +90,24 @@ class Cusolver {
     return result == 0;
   }
 
-  bool cholesky(CusolverApi::SizeQuery size, CusolverApi::Cholesky step, int n, float* a) const {
+  /// Runs potrf, which factors `a` in place, or potri, which turns that factor into the inverse.
+  bool cholesky(const auto& size, const auto& step, int n, float* a) const {
     int needed = 0;
-    check_solver(size(handle_.get(), CusolverApi::lower, n, a, n, &needed));
+    check_solver(size(handle_.get(), CUBLAS_FILL_MODE_LOWER, n, a, n, &needed));
     return succeeds(needed, [&](float* work, int* info) {
-      return step(handle_.get(), CusolverApi::lower, n, a, n, work, needed, info);
+      return step(handle_.get(), CUBLAS_FILL_MODE_LOWER, n, a, n, work, needed, info);
     });
   }
 
   bool eigen(int n, float* a, std::vector<float>& eigenvalues) const {
     const DeviceMemory values = backend_.allocate(n * size_of(DType::f32));
     int needed = 0;
-    check_solver(api_.eigen_size(handle_.get(), CusolverApi::with_vectors, CusolverApi::lower, n, a,
-                                 n, floats(values), &needed));
+    check_solver(api_.cusolverDnSsyevd_bufferSize(handle_.get(), CUSOLVER_EIG_MODE_VECTOR,
+                                                  CUBLAS_FILL_MODE_LOWER, n, a, n, floats(values),
+                                                  &needed));
     const bool solved = succeeds(needed, [&](float* work, int* info) {
-      return api_.eigen(handle_.get(), CusolverApi::with_vectors, CusolverApi::lower, n, a, n,
-                        floats(values), work, needed, info);
+      return api_.cusolverDnSsyevd(handle_.get(), CUSOLVER_EIG_MODE_VECTOR, CUBLAS_FILL_MODE_LOWER,
+                                   n, a, n, floats(values), work, needed, info);
     });
     eigenvalues.resize(n);
     backend_.download(eigenvalues.data(), values.get(), n * size_of(DType::f32));
@@ -127,8 +115,8 @@ class Cusolver {
   }
 
   Backend& backend_;
-  CusolverApi api_ = load_cusolver();
-  std::shared_ptr<void> handle_;
+  CusolverApi api_;
+  std::shared_ptr<cusolverDnContext> handle_;
 };
 
 }  // namespace

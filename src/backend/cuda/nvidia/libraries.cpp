@@ -1,16 +1,23 @@
 #include "backend/cuda/nvidia/libraries.h"
 
-#include <cuda_runtime_api.h>
 #include <cudnn_graph.h>
 #include <dlfcn.h>
 
-#include "backend/nvidia_libraries.h"
 #include "base/error.h"
+
+#if __has_include(<nccl.h>)
+#include <nccl.h>
+
+using Declared = residua::cuda::NcclApi;
+static_assert(sizeof(ncclUniqueId) == sizeof(Declared::UniqueId));
+static_assert(ncclInProgress == Declared::in_progress);
+static_assert(ncclSum == Declared::sum && ncclAvg == Declared::mean);
+static_assert(ncclFloat16 == Declared::f16 && ncclFloat32 == Declared::f32);
+static_assert(ncclFloat64 == Declared::f64 && ncclBfloat16 == Declared::bf16);
+#endif
 
 namespace residua::cuda {
 namespace {
-
-constexpr int cuda_major = CUDART_VERSION / 1000;
 
 std::string dotted(int cuda_version) {
   return fmt::format("{}.{}", cuda_version / 1000, cuda_version / 10 % 100);
@@ -31,19 +38,6 @@ std::filesystem::path cudnn_folder() {
   Dl_info library{};
   require(dladdr(reinterpret_cast<void*>(&cudnnGetVersion), &library) != 0, "cuDNN is loaded");
   return std::filesystem::path(library.dli_fname).parent_path();
-}
-
-/// From CUDA 13 on, the names of the toolkit's wheels no longer end in the version.
-std::string toolkit_wheel(const char* name, int major) {
-  return fmt::format("nvidia-{}{}", name, major == 12 ? "-cu12" : "");
-}
-
-/// This calls dlopen() from within the module first, so that the module's RUNPATH applies, which
-/// holds the toolkit that built it.
-void* open_library(NvidiaLibrary library, const std::string& needed_for) {
-  if (void* handle = dlopen(library.file.c_str(), RTLD_NOW | RTLD_LOCAL)) return handle;
-  library.later_folders = {cudnn_folder()};
-  return require_nvidia_library(library, needed_for);
 }
 
 void load_cudnn() {
@@ -72,6 +66,19 @@ void load_cudnn() {
 
 }  // namespace
 
+// From CUDA 13 on, the names of the toolkit's wheels no longer end in the version.
+std::string toolkit_wheel(const char* name, int major) {
+  return fmt::format("nvidia-{}{}", name, major == 12 ? "-cu12" : "");
+}
+
+// This calls dlopen() from within the module first, so that the module's RUNPATH applies, which
+// holds the toolkit that built it.
+void* open_library(NvidiaLibrary library, const std::string& needed_for) {
+  if (void* handle = dlopen(library.file.c_str(), RTLD_NOW | RTLD_LOCAL)) return handle;
+  library.later_folders = {cudnn_folder()};
+  return require_nvidia_library(library, needed_for);
+}
+
 void prepare_cudnn(int capability) {
   load_cudnn();
   if (capability >= 75) return;
@@ -97,22 +104,21 @@ void require_driver() {
                            : "Have it updated to version 525 or later.");
 }
 
-void* open_nccl_library() {
-  return open_library({"NCCL", "libnccl.so.2", fmt::format("nvidia-nccl-cu{}", cuda_major), "nccl"},
-                      "an exchange between GPUs");
-}
-
-void* open_nvjpeg_library() {
-  return open_library({"nvJPEG", fmt::format("libnvjpeg.so.{}", cuda_major),
-                       toolkit_wheel("nvjpeg", cuda_major), "libnvjpeg"},
-                      "--decode gpu");
-}
-
-// cuSOLVER's major version is one behind CUDA's.
-void* open_cusolver_library() {
-  return open_library({"cuSOLVER", fmt::format("libcusolver.so.{}", cuda_major - 1),
-                       toolkit_wheel("cusolver", cuda_major), "libcusolver"},
-                      "K-FAC on a GPU");
+NcclApi load_nccl() {
+  void* library =
+      open_library({"NCCL", "libnccl.so.2", fmt::format("nvidia-nccl-cu{}", cuda_major), "nccl"},
+                   "an exchange between GPUs");
+  NcclApi api{};
+  find_symbol(library, "ncclGetVersion", api.get_version);
+  find_symbol(library, "ncclGetErrorString", api.error_text);
+  find_symbol(library, "ncclGetUniqueId", api.get_unique_id);
+  find_symbol(library, "ncclCommInitRank", api.join);
+  find_symbol(library, "ncclAllReduce", api.all_reduce);
+  find_symbol(library, "ncclCommDestroy", api.destroy);
+  find_symbol(library, "ncclCommGetAsyncError", api.get_async_error);
+  find_symbol(library, "ncclGetLastError", api.last_error);
+  find_symbol(library, "ncclCommAbort", api.abort);
+  return api;
 }
 
 std::map<std::string, std::string> library_versions() {

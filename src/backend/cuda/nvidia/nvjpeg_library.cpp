@@ -1,62 +1,59 @@
 // nvJPEG's batched decoding. Each image goes to the GPU's hardware decoder if there is one that
 // supports it, and otherwise to the hybrid decoder, which uses the host and CUDA kernels. An image
 // that both refuse stays marked as not decoded, and is left to the CPU.
-#include "backend/cuda/nvidia/nvjpeg_library.h"
-
-#include "backend/cuda/nvidia/libraries.h"
-#include "backend/cuda/nvidia/nvjpeg_api.h"
-#include "backend/cuda/nvidia/status.h"
-#include "backend/cuda/nvidia/streams.h"
-#include "base/modules.h"
-#include "base/parallel.h"
-
-#if __has_include(<nvjpeg.h>)
 #include <nvjpeg.h>
 
-namespace declared = residua::cuda::nvjpeg;
-static_assert(sizeof(nvjpegImage_t) == sizeof(declared::Planes));
-static_assert(NVJPEG_STATUS_ALLOCATOR_FAILURE == declared::allocator_failure);
-static_assert(NVJPEG_BACKEND_GPU_HYBRID == declared::gpu_hybrid_backend);
-static_assert(NVJPEG_BACKEND_HARDWARE == declared::hardware_backend);
-static_assert(NVJPEG_OUTPUT_RGBI == declared::interleaved_rgb);
-#ifdef NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION
-static_assert((NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION) == declared::interpolate_chroma);
-#endif
+#include "backend/cuda/nvidia/libraries.h"
+#include "backend/cuda/nvidia/status.h"
+#include "backend/cuda/nvidia/streams.h"
+#include "base/parallel.h"
+
+// The first headers of CUDA 12 lack this flag, but the library that is opened may be newer.
+#ifndef NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION
+#define NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION (1 << 5)
 #endif
 
 namespace residua::cuda {
 namespace {
 
-using nvjpeg::success;
-using Owner = std::unique_ptr<void, nvjpeg::Status (*)(nvjpeg::Handle)>;
+constexpr nvjpegStatus_t success = NVJPEG_STATUS_SUCCESS;
 
-nvjpeg::Api load_api() {
-  void* library = open_nvjpeg_library();
-  nvjpeg::Api api{};
-  find_symbol(library, "nvjpegCreateEx", api.create);
-  find_symbol(library, "nvjpegDestroy", api.destroy);
-  find_symbol(library, "nvjpegJpegStateCreate", api.create_state);
-  find_symbol(library, "nvjpegJpegStateDestroy", api.destroy_state);
-  find_symbol(library, "nvjpegJpegStreamCreate", api.create_header);
-  find_symbol(library, "nvjpegJpegStreamDestroy", api.destroy_header);
-  find_symbol(library, "nvjpegJpegStreamParseHeader", api.parse_header);
-  find_symbol(library, "nvjpegDecodeBatchedSupported", api.batch_supports);
-  find_symbol(library, "nvjpegDecodeBatchedInitialize", api.begin_batch);
-  find_symbol(library, "nvjpegDecodeBatched", api.decode_batch);
-  return api;
-}
+template <class Handle>
+using NvjpegOwner = std::unique_ptr<std::remove_pointer_t<Handle>, nvjpegStatus_t (*)(Handle)>;
+
+struct NvjpegApi {
+  void* library = open_library(
+      {"nvJPEG", fmt::format("libnvjpeg.so.{}", cuda_major), toolkit_wheel("nvjpeg"), "libnvjpeg"},
+      "--decode gpu");
+  RESIDUA_IMPORT(nvjpegCreateEx);
+  RESIDUA_IMPORT(nvjpegDestroy);
+  RESIDUA_IMPORT(nvjpegJpegStateCreate);
+  RESIDUA_IMPORT(nvjpegJpegStateDestroy);
+  RESIDUA_IMPORT(nvjpegJpegStreamCreate);
+  RESIDUA_IMPORT(nvjpegJpegStreamDestroy);
+  RESIDUA_IMPORT(nvjpegJpegStreamParseHeader);
+  RESIDUA_IMPORT(nvjpegDecodeBatchedSupported);
+  RESIDUA_IMPORT(nvjpegDecodeBatchedInitialize);
+  RESIDUA_IMPORT(nvjpegDecodeBatched);
+};
 
 /// Decodes batches with one of nvJPEG's back ends.
 class BatchDecoder {
  public:
-  BatchDecoder(const nvjpeg::Api& api, int backend)
-      : api_(api), hardware_(backend == nvjpeg::hardware_backend) {
-    nvjpeg::Handle made = nullptr;
-    if (api.create(backend, nullptr, nullptr, nvjpeg::interpolate_chroma, &made) != success) return;
-    library_.reset(made);
-    if (api.create_state(library_.get(), &made) != success) return;
-    state_.reset(made);
-    if (api.create_header(library_.get(), &made) == success) header_.reset(made);
+  /// If the GPU lacks that back end, the object is not available().
+  BatchDecoder(const NvjpegApi& api, nvjpegBackend_t backend)
+      : api_(api), hardware_(backend == NVJPEG_BACKEND_HARDWARE) {
+    // Without this flag, chroma is upsampled by repeating pixels, which is far from libjpeg's
+    // result.
+    constexpr unsigned flags = NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION;
+    nvjpegHandle_t library = nullptr;
+    if (api.nvjpegCreateEx(backend, nullptr, nullptr, flags, &library) != success) return;
+    library_.reset(library);
+    nvjpegJpegState_t state = nullptr;
+    if (api.nvjpegJpegStateCreate(library, &state) != success) return;
+    state_.reset(state);
+    nvjpegJpegStream_t header = nullptr;
+    if (api.nvjpegJpegStreamCreate(library, &header) == success) header_.reset(header);
   }
 
   [[nodiscard]] bool available() const { return header_ != nullptr; }
@@ -73,9 +70,10 @@ class BatchDecoder {
  private:
   /// One bad file fails its whole batch, and nvJPEG does not say which, so the batch is bisected.
   void decode_or_halve(std::span<JpegTarget*> targets, cudaStream_t stream) {
-    const nvjpeg::Status status = decode_batch(targets, stream);
+    const nvjpegStatus_t status = decode_batch(targets, stream);
     for (JpegTarget* target : targets) target->decoded = status == success;
-    if (status == success || status == nvjpeg::allocator_failure || targets.size() == 1) return;
+    if (status == success || status == NVJPEG_STATUS_ALLOCATOR_FAILURE || targets.size() == 1)
+      return;
     for (const auto half :
          {targets.first(targets.size() / 2), targets.subspan(targets.size() / 2)}) {
       // The state's buffers belong to the last batch until the stream is done with it.
@@ -84,38 +82,38 @@ class BatchDecoder {
     }
   }
 
-  nvjpeg::Status decode_batch(std::span<JpegTarget*> targets, cudaStream_t stream) {
+  nvjpegStatus_t decode_batch(std::span<JpegTarget*> targets, cudaStream_t stream) {
     std::vector<const unsigned char*> bytes;
     std::vector<std::size_t> lengths;
-    std::vector<nvjpeg::Planes> outputs;
+    std::vector<nvjpegImage_t> outputs;
     for (const JpegTarget* target : targets) {
       bytes.push_back(target->bytes.data());
       lengths.push_back(target->bytes.size());
       outputs.push_back({{reinterpret_cast<unsigned char*>(target->rgb)},
                          {static_cast<std::size_t>(3 * target->width)}});
     }
-    const nvjpeg::Status status =
-        api_.begin_batch(library_.get(), state_.get(), static_cast<int>(targets.size()),
-                         thread_count(), nvjpeg::interleaved_rgb);
+    const nvjpegStatus_t status = api_.nvjpegDecodeBatchedInitialize(
+        library_.get(), state_.get(), static_cast<int>(targets.size()), thread_count(),
+        NVJPEG_OUTPUT_RGBI);
     return status != success ? status
-                             : api_.decode_batch(library_.get(), state_.get(), bytes.data(),
-                                                 lengths.data(), outputs.data(), stream);
+                             : api_.nvjpegDecodeBatched(library_.get(), state_.get(), bytes.data(),
+                                                        lengths.data(), outputs.data(), stream);
   }
 
   [[nodiscard]] bool supports(const JpegTarget& target) const {
-    int refusal = 0;
-    return api_.parse_header(library_.get(), target.bytes.data(), target.bytes.size(),
-                             header_.get()) == success &&
-           (!hardware_ ||
-            (api_.batch_supports(library_.get(), header_.get(), &refusal) == success &&
-             refusal == 0));
+    int refusal = 0;  // nvJPEG calls this is_supported, but sets it to 0 for a supported image.
+    return api_.nvjpegJpegStreamParseHeader(library_.get(), target.bytes.data(),
+                                            target.bytes.size(), header_.get()) == success &&
+           (!hardware_ || (api_.nvjpegDecodeBatchedSupported(library_.get(), header_.get(),
+                                                             &refusal) == success &&
+                           refusal == 0));
   }
 
-  const nvjpeg::Api& api_;
+  const NvjpegApi& api_;
   bool hardware_;
-  Owner library_{nullptr, api_.destroy};
-  Owner state_{nullptr, api_.destroy_state};
-  Owner header_{nullptr, api_.destroy_header};
+  NvjpegOwner<nvjpegHandle_t> library_{nullptr, api_.nvjpegDestroy};
+  NvjpegOwner<nvjpegJpegState_t> state_{nullptr, api_.nvjpegJpegStateDestroy};
+  NvjpegOwner<nvjpegJpegStream_t> header_{nullptr, api_.nvjpegJpegStreamDestroy};
 };
 
 class Nvjpeg final : public JpegLibrary {
@@ -148,9 +146,9 @@ class Nvjpeg final : public JpegLibrary {
   cudaStream_t main_;
   StreamOwner own_ = make_stream();
   EventOwner handed_over_ = make_event(cudaEventDisableTiming);
-  nvjpeg::Api api_ = load_api();
-  BatchDecoder hardware_{api_, nvjpeg::hardware_backend};
-  BatchDecoder hybrid_{api_, nvjpeg::gpu_hybrid_backend};
+  NvjpegApi api_;
+  BatchDecoder hardware_{api_, NVJPEG_BACKEND_HARDWARE};
+  BatchDecoder hybrid_{api_, NVJPEG_BACKEND_GPU_HYBRID};
 };
 
 }  // namespace

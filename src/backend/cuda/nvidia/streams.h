@@ -5,7 +5,7 @@
 #include <functional>
 #include <memory>
 
-#include "base/index.h"
+#include "backend/cuda/nccl.h"
 
 namespace residua::cuda {
 
@@ -41,5 +41,8 @@ class MainStream {
   EventOwner drained_ = make_event(cudaEventDisableTiming);
   std::function<void()> check_for_faults_;
 };
+
+/// Returns the stream for NCCL's all-reduces. `main` must outlive it.
+[[nodiscard]] std::unique_ptr<SideStream> make_side_stream(const MainStream& main);
 
 }  // namespace residua::cuda

@@ -1,5 +1,7 @@
 // cuSOLVER's dense symmetric routines over Eigen. As there, matrices keep columns together, and
 // only the triangle that the call names is read or written.
+#include <cusolverDn.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -9,19 +11,18 @@
 
 using namespace rehearsal;
 
+// cusolverDn.h leaves this type opaque.
+struct cusolverDnContext {  // NOLINT(*-identifier-naming)
+  cudaStream_t stream = nullptr;
+};
+
 namespace {
 
 using residua::SymmetricProblem;
 
-constexpr int lower_triangle = 0;
-constexpr int execution_failure = 6;
-
-struct SolverHandle {
-  cudaStream_t stream = nullptr;
-};
-
 struct Matrix {
-  int triangle, n;
+  cublasFillMode_t triangle;
+  int n;
   float* values;
   int stride;
 
@@ -38,23 +39,22 @@ struct Matrix {
   }
 };
 
-int work_floats(int n, int* floats) {
+cusolverStatus_t work_floats(int n, int* floats) {
   *floats = 3 * n;
-  return 0;
+  return CUSOLVER_STATUS_SUCCESS;
 }
 
 /// `solve` tells whether it succeeded.
-int enqueue_solver(void* handle, Matrix a, const float* work, int floats, int* info,
-                   const std::function<bool()>& solve) {
+cusolverStatus_t enqueue_solver(cusolverDnHandle_t handle, Matrix a, const float* work, int floats,
+                                int* info, const std::function<bool()>& solve) {
   const auto lock = enter();
-  demand(a.triangle == lower_triangle, "the rehearsal knows the triangle");
+  demand(a.triangle == CUBLAS_FILL_MODE_LOWER, "the rehearsal knows the triangle");
   demand(lies_in(Space::device, a.values, Index{4} * a.n * a.stride) &&
              lies_in(Space::device, info, 4) && floats >= 3 * a.n &&
              lies_in(Space::device, work, Index{4} * floats),
          "cuSOLVER's matrix, workspace and status lie in the GPU's memory");
-  const cudaError_t status = enqueue_kernel(static_cast<SolverHandle*>(handle)->stream, 1,
-                                            [=] { *info = solve() ? 0 : 1; });
-  return status == cudaSuccess ? 0 : execution_failure;
+  const cudaError_t status = enqueue_kernel(handle->stream, 1, [=] { *info = solve() ? 0 : 1; });
+  return status == cudaSuccess ? CUSOLVER_STATUS_SUCCESS : CUSOLVER_STATUS_EXECUTION_FAILED;
 }
 
 /// The product of the first `terms` entries of two rows.
@@ -66,55 +66,61 @@ double row_product(const Matrix& a, int i, int j, int terms) {
 
 }  // namespace
 
-// NOLINTBEGIN(*-identifier-naming,*-non-const-parameter)
+// Inside extern "C", a definition that differs from the header's declaration does not compile.
+// NOLINTBEGIN(*-identifier-naming,*-non-const-parameter,*-inconsistent-declaration-parameter-name)
 extern "C" {
 
-int cusolverDnCreate(void** handle) {
-  *handle = new SolverHandle;
-  return 0;
+cusolverStatus_t cusolverDnCreate(cusolverDnHandle_t* handle) {
+  *handle = new cusolverDnContext;
+  return CUSOLVER_STATUS_SUCCESS;
 }
 
-int cusolverDnDestroy(void* handle) {
-  delete static_cast<SolverHandle*>(handle);
-  return 0;
+cusolverStatus_t cusolverDnDestroy(cusolverDnHandle_t handle) {
+  delete handle;
+  return CUSOLVER_STATUS_SUCCESS;
 }
 
-int cusolverDnSetStream(void* handle, cudaStream_t stream) {
-  static_cast<SolverHandle*>(handle)->stream = stream;
-  return 0;
+cusolverStatus_t cusolverDnSetStream(cusolverDnHandle_t handle, cudaStream_t stream) {
+  handle->stream = stream;
+  return CUSOLVER_STATUS_SUCCESS;
 }
 
-int cusolverDnSsyevd_bufferSize(void* /*handle*/, int /*job*/, int /*triangle*/, int n,
-                                const float* /*a*/, int /*stride*/, const float* /*values*/,
-                                int* floats) {
+cusolverStatus_t cusolverDnSsyevd_bufferSize(cusolverDnHandle_t /*handle*/,
+                                             cusolverEigMode_t /*job*/,
+                                             cublasFillMode_t /*triangle*/, int n,
+                                             const float* /*a*/, int /*stride*/,
+                                             const float* /*values*/, int* floats) {
   return work_floats(n, floats);
 }
 
-int cusolverDnSpotrf_bufferSize(void* /*handle*/, int /*triangle*/, int n, float* /*a*/,
-                                int /*stride*/, int* floats) {
+cusolverStatus_t cusolverDnSpotrf_bufferSize(cusolverDnHandle_t /*handle*/,
+                                             cublasFillMode_t /*triangle*/, int n, float* /*a*/,
+                                             int /*stride*/, int* floats) {
   return work_floats(n, floats);
 }
 
-int cusolverDnSpotri_bufferSize(void* /*handle*/, int /*triangle*/, int n, float* /*a*/,
-                                int /*stride*/, int* floats) {
+cusolverStatus_t cusolverDnSpotri_bufferSize(cusolverDnHandle_t /*handle*/,
+                                             cublasFillMode_t /*triangle*/, int n, float* /*a*/,
+                                             int /*stride*/, int* floats) {
   return work_floats(n, floats);
 }
 
-int cusolverDnSsyevd(void* handle, int job, int triangle, int n, float* values, int stride,
-                     float* eigenvalues, float* work, int floats, int* info) {
+cusolverStatus_t cusolverDnSsyevd(cusolverDnHandle_t handle, cusolverEigMode_t job,
+                                  cublasFillMode_t triangle, int n, float* values, int stride,
+                                  float* eigenvalues, float* work, int floats, int* info) {
   const Matrix a{triangle, n, values, stride};
   return enqueue_solver(handle, a, work, floats, info, [=] {
     const SymmetricProblem problem =
         a.solved(SymmetricProblem::Wanted::eigenvectors, [&](int i, int j) { return a.at(i, j); });
     std::ranges::copy(problem.eigenvalues, eigenvalues);
-    for (Index i = 0; job == 1 && i < std::ssize(problem.matrix); ++i)
+    for (Index i = 0; job == CUSOLVER_EIG_MODE_VECTOR && i < std::ssize(problem.matrix); ++i)
       a.at(i % n, i / n) = problem.matrix[i];
     return problem.solved;
   });
 }
 
-int cusolverDnSpotrf(void* handle, int triangle, int n, float* values, int stride, float* work,
-                     int floats, int* info) {
+cusolverStatus_t cusolverDnSpotrf(cusolverDnHandle_t handle, cublasFillMode_t triangle, int n,
+                                  float* values, int stride, float* work, int floats, int* info) {
   const Matrix a{triangle, n, values, stride};
   return enqueue_solver(handle, a, work, floats, info, [=] {
     for (int j = 0; j < n; ++j) {
@@ -127,8 +133,8 @@ int cusolverDnSpotrf(void* handle, int triangle, int n, float* values, int strid
   });
 }
 
-int cusolverDnSpotri(void* handle, int triangle, int n, float* values, int stride, float* work,
-                     int floats, int* info) {
+cusolverStatus_t cusolverDnSpotri(cusolverDnHandle_t handle, cublasFillMode_t triangle, int n,
+                                  float* values, int stride, float* work, int floats, int* info) {
   const Matrix a{triangle, n, values, stride};
   return enqueue_solver(handle, a, work, floats, info, [=] {
     const SymmetricProblem problem = a.solved(SymmetricProblem::Wanted::inverse, [&](int i, int j) {
@@ -142,4 +148,4 @@ int cusolverDnSpotri(void* handle, int triangle, int n, float* values, int strid
 }
 
 }  // extern "C"
-// NOLINTEND(*-identifier-naming,*-non-const-parameter)
+// NOLINTEND(*-identifier-naming,*-non-const-parameter,*-inconsistent-declaration-parameter-name)

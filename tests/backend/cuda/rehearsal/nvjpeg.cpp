@@ -1,9 +1,9 @@
 // nvJPEG's batched interface over libjpeg. It reads a file only when its stream gets there, and a
 // file with the comment "bad for nvJPEG" fails its whole batch.
 #include <fmt/format.h>
+#include <nvjpeg.h>
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 
 #include "data/image/decode.h"
@@ -12,38 +12,30 @@
 
 using namespace rehearsal;
 
-namespace {
+using File = std::span<const std::uint8_t>;
 
-// The numbers are those of nvjpeg.h, which not every toolkit has.
-enum NvjpegStatus {
-  nvjpeg_success = 0,
-  invalid_parameter = 2,
-  bad_jpeg = 3,
-  not_supported = 4,
-  execution_failed = 6,
-  arch_mismatch = 7
-};
-constexpr int hardware_backend = 3;
-constexpr int output_rgbi = 5;
-constexpr unsigned upsampling_with_interpolation = 32;
-
-struct NvjpegLibrary {
+// nvjpeg.h leaves these three types opaque.
+// NOLINTBEGIN(*-identifier-naming)
+struct nvjpegHandle {
   bool hardware, interpolates;
 };
 
-struct NvjpegState {
-  /// Zero until it is initialised, and again after a failure.
+struct nvjpegJpegState {
+  /// This is 0 until the state is initialised, and again after a failure.
   int batch_size = 0;
-  /// Held by a batch that has yet to run.
+  /// A batch that has yet to run holds a copy of this.
   std::shared_ptr<int> use = std::make_shared<int>();
 };
 
-struct NvjpegImage {
-  std::array<unsigned char*, 4> channel;
-  std::array<std::size_t, 4> pitch;
+struct nvjpegJpegStream {
+  File file;
 };
+// NOLINTEND(*-identifier-naming)
 
-using File = std::span<const std::uint8_t>;
+namespace {
+
+/// This is NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION, which the first headers of CUDA 12 lack.
+constexpr unsigned upsampling_with_interpolation = 32;
 
 bool holds(File file, std::string_view text) {
   return std::string_view(reinterpret_cast<const char*>(file.data()), file.size()).find(text) !=
@@ -52,7 +44,7 @@ bool holds(File file, std::string_view text) {
 
 bool is_progressive(File file) { return holds(file, "\xff\xc2"); }
 
-void decode_into(const NvjpegImage& target, File file, bool interpolates) {
+void decode_into(const nvjpegImage_t& target, File file, bool interpolates) {
   residua::Image image = with_channels(residua::decode_image(file, {.exif = false}), 3);
   // Without the flag, nvJPEG's pixels are about this far from libjpeg's.
   for (std::uint8_t& value : image.pixels) value &= interpolates ? 0xffU : 0xf0U;
@@ -66,85 +58,86 @@ void decode_into(const NvjpegImage& target, File file, bool interpolates) {
 }
 
 template <class Object>
-int destroy(Object* object) {
+nvjpegStatus_t destroy(Object* object) {
   delete object;
-  return nvjpeg_success;
+  return NVJPEG_STATUS_SUCCESS;
 }
 
 }  // namespace
 
-// NOLINTBEGIN(*-identifier-naming)
+// Inside extern "C", a definition that differs from the header's declaration does not compile.
+// NOLINTBEGIN(*-identifier-naming,*-inconsistent-declaration-parameter-name)
 extern "C" {
 
-int nvjpegCreateEx(int backend, void* /*device_allocator*/, void* /*pinned_allocator*/,
-                   unsigned flags, void** library) {
-  if (backend == hardware_backend && chip().capability < 80) return arch_mismatch;
-  *library =
-      new NvjpegLibrary{backend == hardware_backend, (flags & upsampling_with_interpolation) != 0};
-  return nvjpeg_success;
+nvjpegStatus_t nvjpegCreateEx(nvjpegBackend_t backend, nvjpegDevAllocator_t* /*device_allocator*/,
+                              nvjpegPinnedAllocator_t* /*pinned_allocator*/, unsigned flags,
+                              nvjpegHandle_t* library) {
+  const bool hardware = backend == NVJPEG_BACKEND_HARDWARE;
+  if (hardware && chip().capability < 80) return NVJPEG_STATUS_ARCH_MISMATCH;
+  *library = new nvjpegHandle{hardware, (flags & upsampling_with_interpolation) != 0};
+  return NVJPEG_STATUS_SUCCESS;
 }
 
-int nvjpegJpegStateCreate(void* /*library*/, void** state) {
-  *state = new NvjpegState;
-  return nvjpeg_success;
+nvjpegStatus_t nvjpegJpegStateCreate(nvjpegHandle_t /*library*/, nvjpegJpegState_t* state) {
+  *state = new nvjpegJpegState;
+  return NVJPEG_STATUS_SUCCESS;
 }
 
-int nvjpegJpegStreamCreate(void* /*library*/, void** header) {
-  *header = new File;
-  return nvjpeg_success;
+nvjpegStatus_t nvjpegJpegStreamCreate(nvjpegHandle_t /*library*/, nvjpegJpegStream_t* header) {
+  *header = new nvjpegJpegStream;
+  return NVJPEG_STATUS_SUCCESS;
 }
 
-int nvjpegDestroy(void* library) { return destroy(static_cast<NvjpegLibrary*>(library)); }
-int nvjpegJpegStateDestroy(void* state) { return destroy(static_cast<NvjpegState*>(state)); }
-int nvjpegJpegStreamDestroy(void* header) { return destroy(static_cast<File*>(header)); }
+nvjpegStatus_t nvjpegDestroy(nvjpegHandle_t library) { return destroy(library); }
+nvjpegStatus_t nvjpegJpegStateDestroy(nvjpegJpegState_t state) { return destroy(state); }
+nvjpegStatus_t nvjpegJpegStreamDestroy(nvjpegJpegStream_t header) { return destroy(header); }
 
-int nvjpegJpegStreamParseHeader(void* /*library*/, const unsigned char* bytes, std::size_t length,
-                                void* header) {
-  *static_cast<File*>(header) = {bytes, length};
-  return length > 2 && bytes[0] == 0xff && bytes[1] == 0xd8 ? nvjpeg_success : bad_jpeg;
+nvjpegStatus_t nvjpegJpegStreamParseHeader(nvjpegHandle_t /*library*/, const unsigned char* bytes,
+                                           std::size_t length, nvjpegJpegStream_t header) {
+  header->file = {bytes, length};
+  return length > 2 && bytes[0] == 0xff && bytes[1] == 0xd8 ? NVJPEG_STATUS_SUCCESS
+                                                            : NVJPEG_STATUS_BAD_JPEG;
 }
 
-int nvjpegDecodeBatchedSupported(void* library, void* header, int* refusal) {
-  *refusal =
-      static_cast<NvjpegLibrary*>(library)->hardware && is_progressive(*static_cast<File*>(header))
-          ? 2
-          : 0;
-  return nvjpeg_success;
+nvjpegStatus_t nvjpegDecodeBatchedSupported(nvjpegHandle_t library, nvjpegJpegStream_t header,
+                                            int* refusal) {
+  *refusal = library->hardware && is_progressive(header->file) ? 2 : 0;
+  return NVJPEG_STATUS_SUCCESS;
 }
 
-int nvjpegDecodeBatchedInitialize(void* /*library*/, void* raw_state, int images, int threads,
-                                  int format) {
-  auto& state = *static_cast<NvjpegState*>(raw_state);
-  demand(state.use.use_count() == 1, "nvJPEG's state is reused only after its last batch has run");
-  state.batch_size = images;
-  return images > 0 && threads > 0 && format == output_rgbi ? nvjpeg_success : invalid_parameter;
+nvjpegStatus_t nvjpegDecodeBatchedInitialize(nvjpegHandle_t /*library*/, nvjpegJpegState_t state,
+                                             int images, int threads, nvjpegOutputFormat_t format) {
+  demand(state->use.use_count() == 1, "nvJPEG's state is reused only after its last batch has run");
+  state->batch_size = images;
+  return images > 0 && threads > 0 && format == NVJPEG_OUTPUT_RGBI
+             ? NVJPEG_STATUS_SUCCESS
+             : NVJPEG_STATUS_INVALID_PARAMETER;
 }
 
-int nvjpegDecodeBatched(void* raw_library, void* raw_state, const unsigned char* const* bytes,
-                        const std::size_t* lengths, void* outputs, cudaStream_t stream) {
+nvjpegStatus_t nvjpegDecodeBatched(nvjpegHandle_t handle, nvjpegJpegState_t state,
+                                   const unsigned char* const* bytes, const std::size_t* lengths,
+                                   nvjpegImage_t* outputs, cudaStream_t stream) {
   const auto lock = enter();
-  const NvjpegLibrary library = *static_cast<NvjpegLibrary*>(raw_library);
-  auto& state = *static_cast<NvjpegState*>(raw_state);
-  demand(state.batch_size > 0, "nvJPEG's state is initialised, and again after a failure");
-  std::vector<std::pair<NvjpegImage, File>> images;
-  for (int i = 0; i < state.batch_size; ++i) {
-    const File file =
-        images.emplace_back(static_cast<NvjpegImage*>(outputs)[i], File(bytes[i], lengths[i]))
-            .second;
+  const nvjpegHandle library = *handle;
+  demand(state->batch_size > 0, "nvJPEG's state is initialised, and again after a failure");
+  std::vector<std::pair<nvjpegImage_t, File>> images;
+  for (int i = 0; i < state->batch_size; ++i) {
+    const File file = images.emplace_back(outputs[i], File(bytes[i], lengths[i])).second;
     const bool bad = holds(file, "bad for nvJPEG");
     if (!bad && !(library.hardware && is_progressive(file))) continue;
-    state.batch_size = 0;
-    return bad ? bad_jpeg : not_supported;
+    state->batch_size = 0;
+    return bad ? NVJPEG_STATUS_BAD_JPEG : NVJPEG_STATUS_JPEG_NOT_SUPPORTED;
   }
   if (control("SLOW_DECODER")) finish_all_streams();
   trace(fmt::format("{} {}", library.hardware ? "hardware decoder" : "hybrid decoder",
                     images.size()));
-  const auto run = [=, use = state.use] {
+  const auto run = [=, use = state->use] {
     for (const auto& [target, file] : images) decode_into(target, file, library.interpolates);
   };
-  return enqueue_kernel(stream, /*milliseconds=*/1000, run) == cudaSuccess ? nvjpeg_success
-                                                                           : execution_failed;
+  return enqueue_kernel(stream, /*milliseconds=*/1000, run) == cudaSuccess
+             ? NVJPEG_STATUS_SUCCESS
+             : NVJPEG_STATUS_EXECUTION_FAILED;
 }
 
 }  // extern "C"
-// NOLINTEND(*-identifier-naming)
+// NOLINTEND(*-identifier-naming,*-inconsistent-declaration-parameter-name)
