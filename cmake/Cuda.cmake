@@ -62,7 +62,10 @@ set(folder "${PROJECT_SOURCE_DIR}/src/backend/cuda")
 file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS "${folder}/*.cpp")
 file(GLOB kernel_sources CONFIGURE_DEPENDS "${folder}/kernels/*.cu")
 add_library(residua_cuda_host OBJECT ${host_sources})
-set_target_properties(residua_cuda_host PROPERTIES UNITY_BUILD ${RESIDUA_UNITY_BUILD})
+set_target_properties(residua_cuda_host PROPERTIES UNITY_BUILD ${RESIDUA_UNITY_BUILD}
+                      UNITY_BUILD_BATCH_SIZE 0)
+# It only hands work to the GPU, so it need not be fast.
+target_compile_options(residua_cuda_host PRIVATE -O1)
 target_link_libraries(residua_cuda_host PRIVATE residua_cuda_headers)
 target_compile_definitions(residua_cuda_host PRIVATE RESIDUA_VERSION="${PROJECT_VERSION}")
 

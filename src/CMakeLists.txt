@@ -1,4 +1,5 @@
-residua_room(base LIBRARIES OpenMP::OpenMP_CXX Threads::Threads ISAL::ISAL ${CMAKE_DL_LIBS})
+residua_room(base LIBRARIES OpenMP::OpenMP_CXX Threads::Threads ISAL::ISAL residua_curl_headers
+             ${CMAKE_DL_LIBS})
 residua_room(graph USES base)
 residua_room(models COLD -Og USES graph)
 residua_room(optim USES graph)
@@ -7,7 +8,7 @@ residua_room(backend USES comm LIBRARIES DNNL::dnnl hwy::hwy Eigen3::Eigen)
 residua_room(data USES graph LIBRARIES JPEG::JPEG PNG::PNG TIFF::TIFF WEBP::WEBP ZLIB::ZLIB hwy::hwy
              nlohmann_json::nlohmann_json)
 residua_room(weights COLD -O1 USES data LIBRARIES nlohmann_json::nlohmann_json)
-residua_room(telemetry COLD -Og USES base LIBRARIES nlohmann_json::nlohmann_json)
+residua_room(telemetry COLD -Og USES base)
 residua_room(config COLD -Og USES models optim backend weights LIBRARIES yaml-cpp::yaml-cpp)
 residua_room(engine USES config telemetry)
 residua_room(train COLD -O1 USES engine LIBRARIES nlohmann_json::nlohmann_json)

@@ -8,7 +8,8 @@ function(residua_test_program name)
   target_link_libraries(${name} PRIVATE residua fmt::fmt)
   # Tests need not be fast, and they compile in half the time.
   target_compile_options(${name} PRIVATE -O0)
-  set_target_properties(${name} PROPERTIES UNITY_BUILD ${RESIDUA_UNITY_BUILD})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${RESIDUA_UNITY_BUILD}
+                        UNITY_BUILD_BATCH_SIZE 24)
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp support/*.cpp fuzz/readers.cpp)

@@ -7,6 +7,7 @@
 #include "data/sample.h"
 #include "report/console.h"
 #include "report/json.h"
+#include "report/metrics_files.h"
 #include "train/evaluation.h"
 #include "train/training.h"
 

@@ -55,30 +55,30 @@ struct NormGradientArithmetic {
         count(static_cast<double>(op.count)),
         sums(at.as<double>(op.sums)),
         norm(at.as<float>(op.norm)),
-        slopes(at.as<float>(op.slopes)),
+        dx_coeffs(at.as<float>(op.dx_coeffs)),
         dgamma(at.as<float>(op.dgamma)),
         dbeta(at.as<float>(op.dbeta)) {}
 
   RESIDUA_HOST_AND_DEVICE void operator()(Index c) const {
+    using op::DxRow;
     using op::NormRow;
-    using op::SlopeRow;
     const double inverse_deviation = norm[NormRow::inverse_deviation * channels + c];
     const double of_gamma = sums[channels + c] * inverse_deviation;
     const double share = -norm[NormRow::scale * channels + c] / count;
     dgamma[c] = static_cast<float>(of_gamma);
     dbeta[c] = static_cast<float>(sums[c]);
-    slopes[SlopeRow::of_gradient * channels + c] = norm[NormRow::scale * channels + c];
-    slopes[SlopeRow::of_centered * channels + c] =
+    dx_coeffs[DxRow::of_gradient * channels + c] = norm[NormRow::scale * channels + c];
+    dx_coeffs[DxRow::of_centered * channels + c] =
         static_cast<float>(share * inverse_deviation * of_gamma);
-    slopes[SlopeRow::constant * channels + c] = static_cast<float>(share * sums[c]);
-    slopes[SlopeRow::mean * channels + c] = norm[NormRow::mean * channels + c];
+    dx_coeffs[DxRow::constant * channels + c] = static_cast<float>(share * sums[c]);
+    dx_coeffs[DxRow::mean * channels + c] = norm[NormRow::mean * channels + c];
   }
 
   Index channels;
   double count;
   const double* sums;
   const float* norm;
-  float *slopes, *dgamma, *dbeta;
+  float *dx_coeffs, *dgamma, *dbeta;
 };
 
 }  // namespace residua

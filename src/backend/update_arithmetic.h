@@ -88,7 +88,7 @@ struct PlanArithmetic {
         overflow(at.as<float>(op.overflow)),
         gradient_squares(at.as<double>(op.gradient_squares)),
         parameter_squares(at.as<double>(op.parameter_squares)),
-        agreements(at.as<double>(op.agreements)),
+        gradient_dots(at.as<double>(op.gradient_dots)),
         updates(at.as<float>(op.updates)),
         plan(at.as<float>(op.plan)) {}
 
@@ -98,13 +98,13 @@ struct PlanArithmetic {
                             updates == nullptr ? 0 : *updates + 1.0, 0, 0};
     for (Index s = 0; s < segments.count && (rule.clip_norm > 0 || rule.kl_clip > 0); ++s) {
       step.gradient_squares += sum_at(gradient_squares, s);
-      if (segments.adapted(s)) step.agreement += sum_at(agreements, s);
+      if (segments.adapted(s)) step.agreement += sum_at(gradient_dots, s);
     }
     for (Index s = first; s < segments.count; s += stride) {
       const formula::SegmentPlan planned = formula::plan_segment(
           rule, step,
           {segments.adapted(s), segments.weight_decay(s), sum_at(parameter_squares, s),
-           sum_at(gradient_squares, s), sum_at(agreements, s)});
+           sum_at(gradient_squares, s), sum_at(gradient_dots, s)});
       at(op::PlanRow::gradient_factor, s) = static_cast<float>(planned.gradient_factor);
       at(op::PlanRow::rate, s) = static_cast<float>(planned.rate);
       at(op::PlanRow::square_factor, s) = static_cast<float>(planned.square_factor);
@@ -119,7 +119,7 @@ struct PlanArithmetic {
   formula::Rule rule;
   Segments segments;
   const float *learning_rate, *loss_scale, *overflow;
-  const double *gradient_squares, *parameter_squares, *agreements;
+  const double *gradient_squares, *parameter_squares, *gradient_dots;
   float *updates, *plan;
 
  private:

@@ -76,7 +76,7 @@ int run_script(const ToolCall& call) {
     }
     setenv(device_ranks_variable, "1", 1);
     LaunchRequest request;
-    request.ranks = request.ranks_a_node = devices;
+    request.ranks = request.ranks_per_node = devices;
     request.command = call.arguments;
     request.command.insert(request.command.begin(), {"as", call.tool->name});
     return start_ranks(request);
@@ -97,7 +97,7 @@ int run_launcher(const ToolCall& call) {
                                              ? inner->tool->open_script(inner->arguments)
                                              : nullptr;
   if (script && script->flags.on("print-native")) flags.set(*flags.find("print-native"), "true");
-  const Launching launching = call.tool->translate_launch(flags);
+  const LaunchTranslation launching = call.tool->translate_launch(flags);
   if (launching.answer) {
     print_line(*launching.answer);
     return 0;

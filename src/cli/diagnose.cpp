@@ -1,9 +1,9 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "cli/command.h"
+#include "diagnose/joint_phases.h"
 #include "diagnose/own_check.h"
 #include "diagnose/saved.h"
-#include "diagnose/trials.h"
 #include "report/rows.h"
 #include "report/verdicts.h"
 
@@ -62,11 +62,11 @@ class DiagnosisRun {
     World& world = ranks.world();
     ranks.set_stall_timeout(settings_.ranks.stall_timeout);
     Output output(settings_.output, world);
-    const TrialHooks hooks{[this](const std::string& phase) { announce(phase); },
+    const PhaseHooks hooks{[this](const std::string& phase) { announce(phase); },
                            [this](const Evidence& own) { save(own); },
                            [this](const ClusterEvidence& all) { std::ignore = save_all(all); },
                            output.console().sink()};
-    const ClusterEvidence evidence = run_trials(settings_, world, own_, expectations_, hooks);
+    const ClusterEvidence evidence = run_joint_phases(settings_, world, own_, expectations_, hooks);
     return std::stoi(
         world.from_leader([&] { return std::to_string(conclude(output, save_all(evidence))); }));
   }
@@ -121,7 +121,7 @@ int diagnose_command(const Invocation& invocation) {
     return 0;
   });
   // Others may still be at their own checks, or waiting for one that hangs.
-  return run_with_other_ranks(own_part, 2 * own_check_patience(settings.ranks.stall_timeout) + 60,
+  return run_with_other_ranks(own_part, 2 * own_check_timeout(settings.ranks.stall_timeout) + 60,
                               [&](RankSession& ranks) { return run.value().run_with(ranks); });
 }
 

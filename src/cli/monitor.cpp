@@ -3,12 +3,13 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/files.h"
+#include "base/json.h"
 #include "base/signals.h"
 #include "cli/command.h"
 #include "report/live/board.h"
-#include "report/live/node_table.h"
+#include "report/live/status_text.h"
 #include "report/live/view.h"
-#include "report/screen.h"
+#include "report/output.h"
 
 namespace residua::cli {
 namespace {

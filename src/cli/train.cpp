@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "report/json.h"
 #include "report/live/view.h"
+#include "report/metrics_files.h"
 #include "report/summaries.h"
 #include "train/training.h"
 

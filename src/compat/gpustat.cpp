@@ -16,7 +16,7 @@
 #include "compat/log.h"
 #include "compat/tools.h"
 #include "report/console.h"
-#include "report/screen.h"
+#include "report/output.h"
 #include "telemetry/node_sensors.h"
 
 namespace residua::compat {

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "engine/rank_figures.h"
 #include "report/json.h"
+#include "report/metrics_files.h"
 #include "report/rows.h"
 #include "report/summaries.h"
 #include "verify/verify.h"

@@ -26,7 +26,7 @@ class Printer {
     log_.out("{:<32}{:<22}{:>10}", "Layer", "Shape", "Param #");
     log_.out("{}", rule);
     for (const Variable& variable : network.variables()) {
-      if (!variable.trained()) continue;
+      if (!variable.is_parameter()) continue;
       log_.out("{:<32}{:<22}{:>10}", variable.name, fmt::format("{}", pytorch_dimensions(variable)),
                format_count(variable.shape.elements()));
     }

@@ -10,7 +10,6 @@
 #include "data/classes.h"
 #include "data/survey.h"
 #include "data/synthetic.h"
-#include "data/tools/check.h"
 #include "models/catalog.h"
 
 namespace residua {

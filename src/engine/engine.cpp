@@ -105,7 +105,7 @@ std::vector<std::string_view> Engine::state_buffers() const {
 
 void Engine::solve(std::span<SymmetricProblem> problems) {
   // Large matrices take minutes on a processor, which the watchdog must not take for a stall.
-  const ActivityScope solving(world(), Activity::unhurried);
+  const ActivityScope solving(world(), Activity::unbounded);
   runtime_.backend().solve(problems);
 }
 

@@ -46,7 +46,7 @@ class Loop {
  private:
   /// Only in training do ranks depend on each other's pace.
   [[nodiscard]] Activity activity() const {
-    return pass_ == Pass::training ? Activity::stepping : Activity::unhurried;
+    return pass_ == Pass::training ? Activity::stepping : Activity::unbounded;
   }
 
   void feed(Index number) {

@@ -61,7 +61,7 @@ void initialize_weights(Engine& engine, std::uint64_t seed) {
              std::span(values).subspan(output * per_output, per_output));
       }
     });
-    engine.write(home_of(variable), variable.offset, values);
+    engine.write(buffer_of(variable), variable.offset, values);
     ++position;
   }
 }
@@ -69,7 +69,7 @@ void initialize_weights(Engine& engine, std::uint64_t seed) {
 void load_weights(Engine& engine, const SafetensorsFile& file, bool but_head) {
   for (const Variable& variable : engine.network().variables()) {
     if (but_head && is_head(engine.network(), variable)) continue;
-    import_variable(engine, file, variable.name, variable, home_of(variable));
+    import_variable(engine, file, variable.name, variable, buffer_of(variable));
   }
 }
 
@@ -91,7 +91,7 @@ void import_trained(Engine& engine, const SafetensorsFile& file, const std::stri
 std::vector<NamedTensor> export_weights(Engine& engine, bool averaged) {
   std::vector<NamedTensor> tensors;
   for (const Variable& variable : engine.network().variables()) {
-    tensors.push_back(export_variable(engine, variable, home_of(variable, averaged)));
+    tensors.push_back(export_variable(engine, variable, buffer_of(variable, averaged)));
   }
   return tensors;
 }
@@ -99,7 +99,7 @@ std::vector<NamedTensor> export_weights(Engine& engine, bool averaged) {
 void import_averages(Engine& engine, const SafetensorsFile& file, const std::string& prefix) {
   for (const Variable& variable : engine.network().variables()) {
     import_variable(engine, file, prefix + variable.name, variable,
-                    home_of(variable, /*averaged=*/true));
+                    buffer_of(variable, /*averaged=*/true));
   }
 }
 

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "bench/input_benchmark.h"
-#include "data/tools/check.h"
+#include "bench/benchmark.h"
+#include "data/survey.h"
 #include "data/tools/dali_index.h"
 #include "data/tools/pack.h"
 

@@ -12,7 +12,6 @@
 #include "data/formats/folders.h"
 #include "engine/state.h"
 #include "models/catalog.h"
-#include "optim/selection.h"
 #include "train/input.h"
 #include "weights/hub.h"
 
@@ -161,7 +160,7 @@ LoaderOptions RunSetup::loader_options(bool training) const {
             if (target->synchronous()) return;
             // A GPU's training step includes waiting for the other ranks.
             const ActivityScope doing(target->world(),
-                                      training ? Activity::waiting : Activity::unhurried);
+                                      training ? Activity::waiting : Activity::unbounded);
             target->synchronize();
           },
       .device_idle_seconds = [target = &backend()] { return target->idle_seconds(); }};

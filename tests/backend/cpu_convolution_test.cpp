@@ -149,7 +149,7 @@ void expect_the_portable_kernels_gradients(const Network& network) {
     const auto backend = make_cpu_backend();
     Engine engine = fusable_engine(*backend, network, {Pass::training});
     engine.start(Pass::training);
-    engine.read(buffer::gradients, 0, results.emplace_back(network.live_parameter_size()));
+    engine.read(buffer::gradients, 0, results.emplace_back(network.unfrozen_parameter_size()));
   });
   for (const std::vector<float>& gradients : results) {
     double difference = 0;

@@ -146,7 +146,7 @@ std::vector<Reader> all_readers() {
        }},
       {"checkpoint",
        {notes_as_text(
-           {"lr: 1",
+           {{{{"lr", "1"}}, {{"data", "x"}}},
             {.step = 3, .best_top1 = 0.5, .skipped = {7}, .last_epoch = {.validation = Scores{}}},
             {{"layer", "plan"}}})},
        [](const std::string& bytes) { std::ignore = notes_from_text(bytes); }}};

@@ -81,7 +81,7 @@ std::map<std::string, Values> train(Backend& backend, World& world,
   std::map<std::string, Values> variables;
   for (const Variable& variable : network.variables()) {
     Values stored(variable.shape.elements());
-    engine.runtime().download(variable.trained() ? buffer::parameters : buffer::statistics,
+    engine.runtime().download(variable.is_parameter() ? buffer::parameters : buffer::statistics,
                               variable.offset * size_of(type), stored.data(),
                               std::ssize(stored) * size_of(type));
     for (Index i = 0; i < std::ssize(stored); ++i) {

@@ -12,7 +12,6 @@
 
 #include "base/binary.h"
 #include "base/random.h"
-#include "data/formats/example.h"
 #include "data/formats/tfrecord.h"
 #include "weights/model_card.h"
 

@@ -1,23 +1,22 @@
 #include "support/tools.h"
 
 #include "base/text.h"
-#include "compat/flag_syntax.h"
 #include "config/specs.h"
 #include "data/synthetic.h"
 #include "models/catalog.h"
 
 namespace residua::testing {
 
-compat::Translation translated(const std::string& line, compat::Setting setting) {
+compat::Translation translated(const std::string& line, compat::ToolContext setting) {
   const compat::ToolCall call = compat::find_tool_call(compat::split_as_shell(line)).value();
   return compat::translate(*call.tool->open_script(call.arguments), setting);
 }
 
-std::string native_of(const std::string& line, compat::Setting setting) {
+std::string native_of(const std::string& line, compat::ToolContext setting) {
   return translated(line, setting).command.words() + " ";
 }
 
-std::string refusal_of(const std::string& line, compat::Setting setting) {
+std::string refusal_of(const std::string& line, compat::ToolContext setting) {
   return error_from(ErrorKind::usage, [&] { std::ignore = translated(line, setting); });
 }
 

@@ -6,11 +6,12 @@
 namespace residua::testing {
 
 /// `line` is a tool's name and its arguments, as shell text.
-[[nodiscard]] compat::Translation translated(const std::string& line, compat::Setting setting = {});
+[[nodiscard]] compat::Translation translated(const std::string& line,
+                                             compat::ToolContext setting = {});
 /// The native command.
-[[nodiscard]] std::string native_of(const std::string& line, compat::Setting setting = {});
+[[nodiscard]] std::string native_of(const std::string& line, compat::ToolContext setting = {});
 /// The message of its usage error.
-[[nodiscard]] std::string refusal_of(const std::string& line, compat::Setting setting = {});
+[[nodiscard]] std::string refusal_of(const std::string& line, compat::ToolContext setting = {});
 
 /// Each pair is a step, from 0, and its rate. `steps_per_epoch` is for a tool that takes that from
 /// the data.

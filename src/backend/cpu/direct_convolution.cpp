@@ -37,7 +37,7 @@ class Direct {
         columns_(round_up(terms_, column_unit)),
         patch_stride_(ScratchPlan::padded(columns_)),
         parts_(thread_count()),
-        far_weights_(problem.w.elements() * size_of(DType::f32) > second_cache_bytes() / 8),
+        far_weights_(problem.w.elements() * size_of(DType::f32) > l2_cache_bytes() / 8),
         splits_filters_(splits_filters(problem)),
         block_(splits_filters_ ? divide_up(problem.y.rows(), parts_) : choose_block()) {
     ScratchPlan each;
@@ -69,7 +69,7 @@ class Direct {
   [[nodiscard]] Index choose_block() const {
     constexpr Index tile_rows = 24;
     const Index fitting =
-        second_cache_bytes() / 16 / (size_of(DType::f32) * (outputs_ + patch_stride_));
+        l2_cache_bytes() / 16 / (size_of(DType::f32) * (outputs_ + patch_stride_));
     const Index least = std::max(makes_dw_ ? 126 : 48, far_weights_ ? 96 : 0);
     const Index own = divide_up(problem_.y.rows(), parts_);
     return round_up(
@@ -168,10 +168,10 @@ class Direct {
     ahead.spread_over(product.work());
     // The weight gradient goes by so many filters at a time that their part of dy stays in the
     // second cache level while the panels pass.
-    const Index pieces = product.a_row == 1
-                             ? divide_up(product.rows * product.terms * size_of(DType::f32),
-                                         second_cache_bytes() / 8)
-                             : 1;
+    const Index pieces =
+        product.a_row == 1
+            ? divide_up(product.rows * product.terms * size_of(DType::f32), l2_cache_bytes() / 8)
+            : 1;
     const Index rows = round_up(divide_up(product.rows, pieces), 48);
     for (Index left = product.rows; left > 0; left -= rows) {
       product.rows = std::min(left, rows);

@@ -14,14 +14,14 @@ class ActivatedPool {
         down_(pool.window.vertical),
         line_floats_(pool_.large.w * pool_.large.c),
         lines_(std::max<Index>(
-            second_cache_bytes() / 4 / (down_.stride * line_floats_ * size_of(DType::f32)), 1)),
+            l2_cache_bytes() / 4 / (down_.stride * line_floats_ * size_of(DType::f32)), 1)),
         room_floats_(
             ScratchPlan::padded((lines_ * down_.stride + 2 * down_.kernel) * line_floats_)),
         parts_(thread_count()) {}
 
   [[nodiscard]] Index scratch_bytes() const { return parts_ * room_floats_ * size_of(DType::f32); }
 
-  void run(const RowSource& source, float* y, std::uint8_t* winners, float* rooms) const {
+  void run(const RowSource& source, float* y, std::uint8_t* argmax, float* rooms) const {
     const Index height = pool_.small.h;
     parallel_parts(parts_, [&](Index part) {
       const Range own = share_of(pool_.small.n * height, part, parts_);
@@ -30,15 +30,15 @@ class ActivatedPool {
         const Index image = first / height;
         const Index before = first * pool_.small.w * pool_.small.c;
         pool_lines(source, image, {first - image * height, end - image * height}, y + before,
-                   winners == nullptr ? nullptr : winners + before, rooms + part * room_floats_);
+                   argmax == nullptr ? nullptr : argmax + before, rooms + part * room_floats_);
         first = end;
       }
     });
   }
 
  private:
-  void pool_lines(const RowSource& source, Index image, Range lines, float* y,
-                  std::uint8_t* winners, float* room) const {
+  void pool_lines(const RowSource& source, Index image, Range lines, float* y, std::uint8_t* argmax,
+                  float* room) const {
     const Shape x = pool_.large;
     // Each line of x has one owner, which writes its mask.
     const auto first_of = [&](Index line) {
@@ -51,7 +51,7 @@ class ActivatedPool {
     some.source = source.rows({pixel_at(own.begin), pixel_at(end)},
                               {pixel_at(own.begin), pixel_at(own.end)}, room);
     some.result = y;
-    some.winners = winners;
+    some.argmax = argmax;
     some.large.h = end - own.begin;
     some.small.h = lines.size();
     some.window.vertical.pad_before = own.begin - down_.source(lines.begin, 0);
@@ -71,8 +71,8 @@ Launch pooling_launch(const Graph& graph, const op::Activate& activate, const op
   const auto bind = [=, channels = graph[pool.x].shape.c](const Addresses& at,
                                                           std::byte* scratch) -> Kernel {
     return [work, source = RowSource{channels, nullptr, activation_args(activate, channels, at)},
-            y = at.as<float>(pool.y), winners = at.as<std::uint8_t>(pool.winners),
-            rooms = reinterpret_cast<float*>(scratch)] { work.run(source, y, winners, rooms); };
+            y = at.as<float>(pool.y), argmax = at.as<std::uint8_t>(pool.argmax),
+            rooms = reinterpret_cast<float*>(scratch)] { work.run(source, y, argmax, rooms); };
   };
   op::Operands touched{operands_of(activate).reads, operands_of(pool).writes};
   if (activate.mask) touched.writes.push_back(activate.mask);

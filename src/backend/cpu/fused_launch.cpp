@@ -114,7 +114,7 @@ ConvStreams streams_of(const FusedWork& work, const ConvProblem& problem, const 
   if (const auto& op = work.makes_dy) {
     streams.dy.gradient = {DType::f32, problem.y.c,
                            at[op->dy], at.as<std::uint8_t>(op->mask),
-                           at[op->x],  at.as<float>(op->slopes),
+                           at[op->x],  at.as<float>(op->dx_coeffs),
                            nullptr};
     if (!work.stores_dy) streams.dy.stored = nullptr;
   }

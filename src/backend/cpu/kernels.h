@@ -73,7 +73,7 @@ struct NormGradientArgs {
   const void* dy;
   const std::uint8_t* mask;
   const void* x;
-  const float* slopes;
+  const float* dx_coeffs;
   void* dx;
   /// As ActivateArgs::gap.
   Index gap = 0;
@@ -87,7 +87,7 @@ struct PoolArgs {
   Shape large, small;
   const void* source;
   void* result;
-  std::uint8_t* winners;
+  std::uint8_t* argmax;
 };
 void max_pool(const PoolArgs& args, Range lines);
 void max_pool_gradient(const PoolArgs& args, Range lines);

@@ -136,7 +136,7 @@ Launch Lowering::operator()(const op::NormDataGradient& op) const {
   return own_launch([op, x = graph[op.x]](const Addresses& at, std::byte*) {
     return shared_out(norm_data_gradient,
                       {x.type, x.shape.c, at[op.dy], at.as<std::uint8_t>(op.mask), at[op.x],
-                       at.as<float>(op.slopes), at[op.dx]},
+                       at.as<float>(op.dx_coeffs), at[op.dx]},
                       x.shape.rows());
   });
 }

@@ -6,7 +6,7 @@ namespace residua::cpu {
 namespace {
 
 struct PoolOperands {
-  TensorId source, result, winners;
+  TensorId source, result, argmax;
   bool backward;
 };
 
@@ -18,7 +18,7 @@ Launch pool_launch(const Graph& graph, void (*kernel)(const PoolArgs&, Range), c
   return own_launch([=](const Addresses& at, std::byte*) mutable {
     args.source = at[operands.source];
     args.result = at[operands.result];
-    args.winners = at.as<std::uint8_t>(operands.winners);
+    args.argmax = at.as<std::uint8_t>(operands.argmax);
     return shared_out(kernel, args, count);
   });
 }
@@ -46,12 +46,12 @@ void subsample(const PoolArgs& a, Range images, bool backward) {
 }  // namespace
 
 Launch Lowering::operator()(const op::MaxPool& op) const {
-  return pool_launch(graph, max_pool, op.window, {op.x, op.y, op.winners, false},
+  return pool_launch(graph, max_pool, op.window, {op.x, op.y, op.argmax, false},
                      shape(op.y).n * shape(op.y).h);
 }
 
 Launch Lowering::operator()(const op::MaxPoolGradient& op) const {
-  return pool_launch(graph, max_pool_gradient, op.window, {op.dy, op.dx, op.winners, true},
+  return pool_launch(graph, max_pool_gradient, op.window, {op.dy, op.dx, op.argmax, true},
                      shape(op.dx).n * shape(op.dx).h);
 }
 

@@ -189,7 +189,7 @@ class Convolution : Plan {
     constexpr Index grains = 64;
     const Range share = share_of(phases() * grains, part, parts);
     const Index tiles = own.bands.size() * sources.across;
-    const Index cache = second_cache_bytes() / size_of(DType::f32);
+    const Index cache = l2_cache_bytes() / size_of(DType::f32);
     const Index panel = panel_width();
     for (Index point = 0, before = 0; point < points(); ++point) {
       const Index size = grains * sources.layout.phases_at(point) * results.layout.phases_at(point);

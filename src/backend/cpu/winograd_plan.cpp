@@ -33,7 +33,7 @@ Plan::Plan(const ConvProblem& problem, bool both_gradients)
                                        problem.y.c)),
       filter_floats(makes_result ? points() * filter_point : 0),
       gradient_floats(makes_dw ? problem.y.c * results.layout.tile : 0) {
-  const Index cache = second_cache_bytes() / size_of(DType::f32);
+  const Index cache = l2_cache_bytes() / size_of(DType::f32);
   const Index resident = (makes_result && makes_dw ? 2 : 1) * problem.x.c * problem.y.c *
                          std::max(sources.layout.phases(), results.layout.phases());
   shared = resident > cache * 2 / 3;

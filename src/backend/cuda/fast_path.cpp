@@ -94,7 +94,7 @@ class Rewriter {
     return Rewrite{{site_.inner->data_gradient, launch},
                    {site_.inner->gate, std::nullopt},
                    {site_.inner->norm_gradient,
-                    carrying_out(unmasked, KernelLowering{graph_, gpu_.stream()}(unmasked))}};
+                    with_operation(unmasked, KernelLowering{graph_, gpu_.stream()}(unmasked))}};
   }
 
   /// Returns a launch of the pattern. If the pattern recomputes the preceding ReLU, the launch

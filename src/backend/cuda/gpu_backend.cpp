@@ -65,7 +65,7 @@ std::vector<Launch> GpuBackend::lower(const Graph& graph) {
   for (Launch& launch : launches) {
     const Op operation = launch.ops.front();
     if (is_collective(operation))
-      launch = carrying_out(operation, lower_collective(graph, operation));
+      launch = with_operation(operation, lower_collective(graph, operation));
   }
   if (graph.precision() == Precision::fp16 && !deterministic())
     take_fast_path(*this, graph, launches);

@@ -89,7 +89,7 @@ class PlanTrials {
                                declared(Role::x), declared(Role::w), declared(Role::y)};
     const Program program{&graph,
                           Addresses({at_[Role::x], at_[Role::w], at_[Role::y]}),
-                          {carrying_out(conv, {})},
+                          {with_operation(conv, {})},
                           {kernel},
                           {}};
     const Check check = audit_program(gpu_, program, samples).front();

@@ -58,7 +58,7 @@ Launch Lowering::operator()(const op::PlanUpdate& op) const {
         "plan_update", 1,
         {shape(op.plan).c, formula_for(op.rule), at[op.segments], at[op.learning_rate],
          at[op.loss_scale], at[op.overflow], at[op.gradient_squares], at[op.parameter_squares],
-         at[op.agreements], at[op.updates], at[op.plan]});
+         at[op.gradient_dots], at[op.updates], at[op.plan]});
   });
 }
 

@@ -112,7 +112,7 @@ Launch Lowering::operator()(const op::NormGradientCoefficients& op) const {
     return kernels("normalization", activation_type(graph.precision()))
         .on_items("norm_gradient_coefficients", channels,
                   {channels, 1 / static_cast<double>(op.count), at[op.sums], at[op.norm],
-                   at[op.slopes], at[op.dgamma], at[op.dbeta]});
+                   at[op.dx_coeffs], at[op.dgamma], at[op.dbeta]});
   });
 }
 
@@ -120,7 +120,7 @@ Launch Lowering::operator()(const op::NormDataGradient& op) const {
   return own_launch([op, *this](const Addresses& at, std::byte*) {
     return kernels("normalization", op.x)
         .on_octets("norm_data_gradient", shape(op.x),
-                   {at[op.dy], at[op.mask], at[op.x], at[op.slopes], at[op.dx]});
+                   {at[op.dy], at[op.mask], at[op.x], at[op.dx_coeffs], at[op.dx]});
   });
 }
 

@@ -6,7 +6,7 @@ Launch Lowering::operator()(const op::MaxPool& op) const {
   return own_launch([op, *this](const Addresses& at, std::byte*) {
     return kernels("pooling", op.x)
         .on_octets("max_pool", shape(op.y),
-                   {Sweep(op.window, shape(op.x)), at[op.x], at[op.y], at[op.winners]});
+                   {Sweep(op.window, shape(op.x)), at[op.x], at[op.y], at[op.argmax]});
   });
 }
 
@@ -14,7 +14,7 @@ Launch Lowering::operator()(const op::MaxPoolGradient& op) const {
   return own_launch([op, *this](const Addresses& at, std::byte*) {
     return kernels("pooling", op.dx)
         .on_octets("max_pool_gradient", shape(op.dx),
-                   {Sweep(op.window, shape(op.dx)), at[op.dy], at[op.winners], at[op.dx]});
+                   {Sweep(op.window, shape(op.dx)), at[op.dy], at[op.argmax], at[op.dx]});
   });
 }
 

@@ -123,7 +123,7 @@ class LiveServer::Site : private httplib::Server {
 
   /// Waits until the socket is ready, and returns false if `seconds` have passed on `clock` first
   /// or the server stops. A socket that is ready counts even after the deadline, so that a client
-  /// is not dropped because a busy node cache this thread from running.
+  /// is not dropped because a busy node kept this thread from running.
   [[nodiscard]] bool await(pollfd socket, const Stopwatch& clock, double seconds) const {
     for (bool late = false; !late && !stopping_;) {
       late = clock.seconds() > seconds;

@@ -13,8 +13,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace residua::cpu::HWY_NAMESPACE {
 
+using op::DxRow;
 using op::NormRow;
-using op::SlopeRow;
 
 /// One vector of channels in `count` pixels.
 template <class S, class D, Index count>
@@ -157,10 +157,10 @@ void norm_data_gradient(NormGradientArgs a, Range rows) {
   for_each_column(a.type, rows, a.channels, [&](auto /*d*/, auto g) RESIDUA_LAMBDA {
     g.read_normalized(a.dy, nullptr);
     g.keep_where(a.mask);
-    const auto mean = g.table(a.slopes, SlopeRow::mean);
-    const auto of_centered = g.table(a.slopes, SlopeRow::of_centered);
-    const auto constant = g.table(a.slopes, SlopeRow::constant);
-    const auto of_gradient = g.table(a.slopes, SlopeRow::of_gradient);
+    const auto mean = g.table(a.dx_coeffs, DxRow::mean);
+    const auto of_centered = g.table(a.dx_coeffs, DxRow::of_centered);
+    const auto constant = g.table(a.dx_coeffs, DxRow::constant);
+    const auto of_gradient = g.table(a.dx_coeffs, DxRow::of_gradient);
     g.set([&](Index i) RESIDUA_LAMBDA {
       const auto rest = hn::MulAdd(of_centered, hn::Sub(g.read(a.x, i), mean), constant);
       return hn::MulAdd(of_gradient, g.at[i], rest);

@@ -52,7 +52,7 @@ HWY_INLINE void max_pool_pixel(S storage, const PoolArgs& a, Index line, Index w
     const Index i = (line * a.small.w + w) * a.small.c + c;
     store(storage, d, best, a.result, i);
     const hn::Rebind<std::uint8_t, decltype(d)> d8;
-    if (a.winners != nullptr) hn::StoreU(hn::DemoteTo(d8, winner), d8, a.winners + i);
+    if (a.argmax != nullptr) hn::StoreU(hn::DemoteTo(d8, winner), d8, a.argmax + i);
   });
 }
 
@@ -72,7 +72,7 @@ HWY_INLINE void max_pool_gradient_pixel(S storage, const PoolArgs& a, Index line
       for (Index column = columns.begin; column < columns.end; ++column) {
         const Index tap = (h - down.source(row, 0)) * across.kernel + w - across.source(column, 0);
         const Index i = ((first_line + row) * a.small.w + column) * a.small.c + c;
-        const auto won = hn::Eq(hn::PromoteTo(di, hn::LoadU(d8, a.winners + i)),
+        const auto won = hn::Eq(hn::PromoteTo(di, hn::LoadU(d8, a.argmax + i)),
                                 hn::Set(di, static_cast<std::int32_t>(tap)));
         sum =
             hn::Add(sum, hn::IfThenElseZero(hn::RebindMask(d, won), load(storage, d, a.source, i)));

@@ -179,7 +179,7 @@ HWY_INLINE void multiply_slab(const Product& p, const Slab& slab, ReadAhead& ahe
 void multiply_blocks(const Product& p, ReadAhead& ahead) {
   // The panel takes up to two thirds of the cache.
   static const Index depth = std::clamp<Index>(
-      first_cache_bytes() * 2 / 3 / (panel_floats * Index{sizeof(float)}), 32, most_terms);
+      l1_cache_bytes() * 2 / 3 / (panel_floats * Index{sizeof(float)}), 32, most_terms);
   HWY_ALIGN std::array<float, most_terms * panel_floats> copy;  // NOLINT(*-member-init)
   const Index slabs = divide_up(p.terms, depth);
   for (Index column = 0; column < p.columns; column += panel_floats) {

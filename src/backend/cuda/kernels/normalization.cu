@@ -5,8 +5,8 @@
 namespace residua::cuda {
 namespace {
 
+using op::DxRow;
 using op::NormRow;
-using op::SlopeRow;
 
 struct PixelScaling {
   float scale0, scale1, scale2, shift0, shift1, shift2;
@@ -86,13 +86,13 @@ RESIDUA_KERNEL activate(
 
 template <class T, bool whole>
 RESIDUA_KERNEL norm_data_gradient(Tiling tiling, const T* dy, const std::uint8_t* mask, const T* x,
-                                  const float* slopes, T* dx) {
+                                  const float* dx_coeffs, T* dx) {
   const Lane<whole> me(tiling);
   if (me.idle()) return;
-  const Octet<float> of_gradient = me.load(slopes, SlopeRow::of_gradient);
-  const Octet<float> of_centered = me.load(slopes, SlopeRow::of_centered);
-  const Octet<float> constant = me.load(slopes, SlopeRow::constant);
-  const Octet<float> mean = me.load(slopes, SlopeRow::mean);
+  const Octet<float> of_gradient = me.load(dx_coeffs, DxRow::of_gradient);
+  const Octet<float> of_centered = me.load(dx_coeffs, DxRow::of_centered);
+  const Octet<float> constant = me.load(dx_coeffs, DxRow::constant);
+  const Octet<float> mean = me.load(dx_coeffs, DxRow::mean);
   me.for_each_row([&](int row) {
     const Octet<T> gradient = me.load(dy, row);
     const Octet<T> input = me.load(x, row);
@@ -162,7 +162,7 @@ Launch KernelLowering::operator()(const op::NormDataGradient& op) const {
       using T = decltype(element);
       return bound(on, norm_data_gradient<T, decltype(whole)::value>, tiling_of(x).grid(),
                    tiling_of(x), at.as<T>(op.dy), at.as<std::uint8_t>(op.mask), at.as<T>(op.x),
-                   at.as<float>(op.slopes), at.as<T>(op.dx));
+                   at.as<float>(op.dx_coeffs), at.as<T>(op.dx));
     });
   });
 }

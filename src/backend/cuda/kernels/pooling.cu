@@ -34,7 +34,7 @@ struct Slide {
 
 template <class T, bool whole>
 RESIDUA_KERNEL max_pool(Tiling tiling, Slide down, Slide across, const T* x, T* y,
-                        std::uint8_t* winners) {
+                        std::uint8_t* argmax) {
   const Lane<whole> me(tiling);
   if (me.idle()) return;
   me.for_each_row([&](int row) {
@@ -59,13 +59,13 @@ RESIDUA_KERNEL max_pool(Tiling tiling, Slide down, Slide across, const T* x, T* 
       }
     }
     me.store(y, row, [&](int lane) { return best[lane]; });
-    if (winners != nullptr) me.store(winners, row, [&](int lane) { return winner[lane]; });
+    if (argmax != nullptr) me.store(argmax, row, [&](int lane) { return winner[lane]; });
   });
 }
 
 template <class T, bool whole>
 RESIDUA_KERNEL max_pool_gradient(Tiling tiling, Slide down, Slide across, const T* dy,
-                                 const std::uint8_t* winners, T* dx) {
+                                 const std::uint8_t* argmax, T* dx) {
   const Lane<whole> me(tiling);
   if (me.idle()) return;
   me.for_each_row([&](int row) {
@@ -78,7 +78,7 @@ RESIDUA_KERNEL max_pool_gradient(Tiling tiling, Slide down, Slide across, const 
         const int window = (n * down.small + i) * across.small + j;
         const int tap = (h - down.origin(i)) * across.kernel + w - across.origin(j);
         const Octet<T> gradient = me.load(dy, window);
-        const Octet<std::uint8_t> winner = me.load(winners, window);
+        const Octet<std::uint8_t> winner = me.load(argmax, window);
         for (int lane = 0; lane < octet; ++lane) {
           sum.at[lane] += winner.at[lane] == static_cast<std::uint8_t>(tap) ? gradient[lane] : 0.0F;
         }
@@ -168,7 +168,7 @@ Launch KernelLowering::operator()(const op::MaxPool& op) const {
           using T = decltype(element);
           return bound(on, max_pool<T, decltype(whole)::value>, tiling_of(y).grid(), tiling_of(y),
                        {op.window.vertical, x.shape.h, y.h}, {op.window.horizontal, x.shape.w, y.w},
-                       at.as<T>(op.x), at.as<T>(op.y), at.as<std::uint8_t>(op.winners));
+                       at.as<T>(op.x), at.as<T>(op.y), at.as<std::uint8_t>(op.argmax));
         });
       });
 }
@@ -181,7 +181,7 @@ Launch KernelLowering::operator()(const op::MaxPoolGradient& op) const {
           return bound(on, max_pool_gradient<T, decltype(whole)::value>, tiling_of(x).grid(),
                        tiling_of(x), {op.window.vertical, x.h, y.shape.h},
                        {op.window.horizontal, x.w, y.shape.w}, at.as<T>(op.dy),
-                       at.as<std::uint8_t>(op.winners), at.as<T>(op.dx));
+                       at.as<std::uint8_t>(op.argmax), at.as<T>(op.dx));
         });
       });
 }

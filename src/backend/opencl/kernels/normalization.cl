@@ -38,18 +38,18 @@ KERNEL activate(int items, int channels, int relu, PLACE(x), PLACE(norm), PLACE(
   AT(uchar, mask)[item] = halves.x | halves.y | halves.z | halves.w;
 }
 
-KERNEL norm_data_gradient(int items, int channels, PLACE(dy), PLACE(mask), PLACE(x), PLACE(slopes),
-                          PLACE(dx)) {
+KERNEL norm_data_gradient(int items, int channels, PLACE(dy), PLACE(mask), PLACE(x),
+                          PLACE(dx_coeffs), PLACE(dx)) {
   ITEM_BELOW(items);
   const Octet at = octet_of(item, channels);
-  global const float* table = AT(float, slopes);
+  global const float* table = AT(float, dx_coeffs);
   float8 g = load(AT(Stored, dy), at);
   if (HAS(mask)) g = masked(g, AT(uchar, mask), at);
-  const float8 centered = load(AT(Stored, x), at) - load_float(table, in_row(at, SLOPE_MEAN));
+  const float8 centered = load(AT(Stored, x), at) - load_float(table, in_row(at, DX_MEAN));
   store(AT(Stored, dx), at,
-        load_float(table, in_row(at, SLOPE_OF_GRADIENT)) * g +
-            (load_float(table, in_row(at, SLOPE_OF_CENTERED)) * centered +
-             load_float(table, in_row(at, SLOPE_CONSTANT))));
+        load_float(table, in_row(at, DX_OF_GRADIENT)) * g +
+            (load_float(table, in_row(at, DX_OF_CENTERED)) * centered +
+             load_float(table, in_row(at, DX_CONSTANT))));
 }
 
 /// `share` is one over the number of values in a sum, and `unbias` Bessel's correction.
@@ -80,7 +80,7 @@ KERNEL norm_coefficients(int channels, Wide share, float unbias, float epsilon, 
 }
 
 KERNEL norm_gradient_coefficients(int channels, float share, PLACE(sums), PLACE(norm),
-                                  PLACE(slopes), PLACE(dgamma), PLACE(dbeta)) {
+                                  PLACE(dx_coeffs), PLACE(dgamma), PLACE(dbeta)) {
   ITEM_BELOW(channels);
   global const float* known = AT(float, norm) + item;
   const float scale = known[NORM_SCALE * channels];
@@ -89,9 +89,9 @@ KERNEL norm_gradient_coefficients(int channels, float share, PLACE(sums), PLACE(
   const float of_gamma = from_f64(AT(ulong, sums)[channels + item]).x * inverse_deviation;
   AT(float, dgamma)[item] = of_gamma;
   AT(float, dbeta)[item] = of_beta;
-  global float* column = AT(float, slopes) + item;
-  column[SLOPE_OF_GRADIENT * channels] = scale;
-  column[SLOPE_OF_CENTERED * channels] = -scale * share * inverse_deviation * of_gamma;
-  column[SLOPE_CONSTANT * channels] = -scale * share * of_beta;
-  column[SLOPE_MEAN * channels] = known[NORM_MEAN * channels];
+  global float* column = AT(float, dx_coeffs) + item;
+  column[DX_OF_GRADIENT * channels] = scale;
+  column[DX_OF_CENTERED * channels] = -scale * share * inverse_deviation * of_gamma;
+  column[DX_CONSTANT * channels] = -scale * share * of_beta;
+  column[DX_MEAN * channels] = known[NORM_MEAN * channels];
 }

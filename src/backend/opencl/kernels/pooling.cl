@@ -1,4 +1,4 @@
-KERNEL max_pool(int items, int channels, Sweep sweep, PLACE(x), PLACE(y), PLACE(winners)) {
+KERNEL max_pool(int items, int channels, Sweep sweep, PLACE(x), PLACE(y), PLACE(argmax)) {
   ITEM_BELOW(items);
   const Octet at = octet_of(item, channels);
   float8 best = 0;
@@ -14,16 +14,16 @@ KERNEL max_pool(int items, int channels, Sweep sweep, PLACE(x), PLACE(y), PLACE(
     }
   }
   store(AT(Stored, y), at, best);
-  if (HAS(winners)) store_uchar(AT(uchar, winners), at, convert_uchar8(winner));
+  if (HAS(argmax)) store_uchar(AT(uchar, argmax), at, convert_uchar8(winner));
 }
 
-KERNEL max_pool_gradient(int items, int channels, Sweep sweep, PLACE(dy), PLACE(winners),
+KERNEL max_pool_gradient(int items, int channels, Sweep sweep, PLACE(dy), PLACE(argmax),
                          PLACE(dx)) {
   ITEM_BELOW(items);
   const Octet at = octet_of(item, channels);
   float8 sum = 0;
   FOR_EACH_PLACE_OVER(sweep, at.row, {
-    const int8 won = convert_int8(load_uchar(AT(uchar, winners), in_row(at, place))) == tap;
+    const int8 won = convert_int8(load_uchar(AT(uchar, argmax), in_row(at, place))) == tap;
     sum += select((float8)0, load(AT(Stored, dy), in_row(at, place)), won);
   });
   store(AT(Stored, dx), at, sum);

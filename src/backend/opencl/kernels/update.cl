@@ -74,7 +74,7 @@ KERNEL finish_segment_products(int columns, int parts, PLACE(partials), PLACE(su
 /// the count.
 KERNEL plan_update(int columns, struct Rule rule, PLACE(table), PLACE(learning_rate),
                    PLACE(loss_scale), PLACE(overflow), PLACE(gradient_squares),
-                   PLACE(parameter_squares), PLACE(agreements), PLACE(updates), PLACE(plan)) {
+                   PLACE(parameter_squares), PLACE(gradient_dots), PLACE(updates), PLACE(plan)) {
   local Wide shared[GROUP_SIZE];
   const int me = get_local_id(0);
   const Segments segments = {AT(ulong, table), columns};
@@ -82,7 +82,8 @@ KERNEL plan_update(int columns, struct Rule rule, PLACE(table), PLACE(learning_r
   Wide agreement = 0;
   for (int s = me; s < columns; s += GROUP_SIZE) {
     squares = wide_add(squares, (Wide)(SUM_AT(gradient_squares, s), 0));
-    if (is_adapted(segments, s)) agreement = wide_add(agreement, (Wide)(SUM_AT(agreements, s), 0));
+    if (is_adapted(segments, s))
+      agreement = wide_add(agreement, (Wide)(SUM_AT(gradient_dots, s), 0));
   }
   squares = group_sum(squares, shared);
   agreement = group_sum(agreement, shared);
@@ -92,7 +93,7 @@ KERNEL plan_update(int columns, struct Rule rule, PLACE(table), PLACE(learning_r
   for (int s = me; s < columns; s += GROUP_SIZE) {
     const struct SegmentFacts segment = {is_adapted(segments, s), weight_decay_of(segments, s),
                                          SUM_AT(parameter_squares, s), SUM_AT(gradient_squares, s),
-                                         SUM_AT(agreements, s)};
+                                         SUM_AT(gradient_dots, s)};
     const struct SegmentPlan planned = plan_segment(rule, facts, segment);
     global float* column = AT(float, plan) + s;
     column[PLAN_GRADIENT_FACTOR * columns] = planned.gradient_factor;
