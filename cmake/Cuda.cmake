@@ -34,8 +34,8 @@ foreach(header nvjpeg cusolverDn)
     unset(RESIDUA_HAS_${header} CACHE)  # The next run must look again.
     message(FATAL_ERROR
       "The CUDA toolkit in ${toolkit} lacks ${header}.h, or a header that it includes. Install the "
-      "development files of nvJPEG, cuSOLVER and cuBLAS, or name their folder in CPATH. Or take "
-      "conda-forge's toolkit with ./run --with-cuda=${CUDAToolkit_VERSION_MAJOR} build.")
+      "development files of nvJPEG, cuSOLVER and cuBLAS, or take conda-forge's toolkit with "
+      "./run --with-cuda=${CUDAToolkit_VERSION_MAJOR} build.")
   endif()
 endforeach()
 unset(CMAKE_REQUIRED_INCLUDES)

@@ -20,15 +20,16 @@ const CudaModule& load_cuda_module(const std::filesystem::path& file, int cuda_m
   return load_table<CudaModule>(file, "residua_cuda_module");
 }
 
-/// Tries the module for CUDA 13 and then that for 12. If neither works, the error says why.
-template <class Use>
-auto with_first_working_module(const Use& use) {
+/// Calls a function of the module for CUDA 13, or if that fails, of the one for CUDA 12. If neither
+/// works, the error gives both reasons.
+template <auto function, class... Args>
+auto call_module(const Args&... args) {
   std::vector<std::string> reasons;
   for (const int major : {13, 12}) {
     const std::filesystem::path file = module_path(fmt::format("cuda{}", major));
     if (std::error_code ignored; !std::filesystem::exists(file, ignored)) continue;
     try {
-      return use(load_cuda_module(file, major));
+      return (load_cuda_module(file, major).*function)(args...);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::failure) throw;
       reasons.emplace_back(error.what());
@@ -50,31 +51,18 @@ bool nvidia_gpu_present() {
                      std::filesystem::exists("/usr/lib/wsl/lib/libcuda.so.1", ignored));
 }
 
-const bool cuda_registered =
-    register_backend({.name = "cuda",
-                      .open =
-                          [](const DeviceRequest& request) {
-                            return with_first_working_module(
-                                [&](const CudaModule& cuda) { return cuda.open(request); });
-                          },
-                      .is_gpu = true,
-                      .priority = 3,
-                      .present = nvidia_gpu_present,
-                      .maker = "NVIDIA",
-                      .usual_fastest_precision = Precision::fp16,
-                      .has_tf32 = true,
-                      .decodes_jpeg = true,
-                      .open_described =
-                          [](const std::string& chip, const DeviceRequest& request) {
-                            return with_first_working_module([&](const CudaModule& cuda) {
-                              return cuda.open_described(chip, request);
-                            });
-                          },
-                      .planner =
-                          [](const std::string& chip) {
-                            return with_first_working_module(
-                                [&](const CudaModule& cuda) { return cuda.planner(chip); });
-                          }});
+const bool cuda_registered = register_backend(
+    {.name = "cuda",
+     .open = call_module<&CudaModule::open, DeviceRequest>,
+     .is_gpu = true,
+     .priority = 3,
+     .present = nvidia_gpu_present,
+     .maker = "NVIDIA",
+     .usual_fastest_precision = Precision::fp16,
+     .has_tf32 = true,
+     .decodes_jpeg = true,
+     .open_described = call_module<&CudaModule::open_described, std::string, DeviceRequest>,
+     .planner = call_module<&CudaModule::planner, std::string>});
 
 }  // namespace
 }  // namespace residua

@@ -8,9 +8,9 @@
 
 namespace residua::cuda {
 
-/// These convert `count` values from fp32 to the 16-bit `type`, and back.
-Kernel narrow_kernel(Stream stream, DType type, Index count, std::byte* from, std::byte* to);
-Kernel widen_kernel(Stream stream, DType type, Index count, std::byte* from, std::byte* to);
+/// Converts `count` values between fp32 and a 16-bit type, in either direction.
+Kernel convert_kernel(Stream stream, Index count, DType from_type, std::byte* from, DType to_type,
+                      std::byte* to);
 
 /// Copies the scale and shift of an op::NormRow table into two fp16 vectors.
 Kernel prologue_kernel(Stream stream, Index channels, std::byte* norm, std::byte* scale,

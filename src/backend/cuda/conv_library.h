@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "backend/backend.h"
+#include "backend/cuda/kernel_lowering.h"
 #include "residua/error.h"
 
 namespace residua::cuda {
@@ -112,7 +112,7 @@ struct ConvPlan {
 };
 
 struct PlanQuery {
-  std::size_t most = 1;
+  std::size_t max_plans = 1;
   bool deterministic = false;
   /// The caller will compare results with the reference, so reduced precision may be offered.
   bool checked = false;
@@ -125,5 +125,20 @@ struct PlanQuery {
 
 /// Returns plans, the most promising first, or none if the library cannot do the work.
 using ConvLibrary = std::function<std::vector<ConvPlan>(const ConvSpec&, const PlanQuery&)>;
+
+/// Names the graph's tensors on which a pattern works.
+struct ConvOperands {
+  TensorId x, w, y;
+  /// These are the op::NormRow table of the batch norm before the convolution, and that batch
+  /// norm's input.
+  TensorId norm = {}, norm_input = {};
+  /// Receives the per-channel sums of y, or of the gated gradient.
+  TensorId sums = {};
+};
+
+/// Returns a launch that runs `plan` between the kernels of adapters.h that it needs. The caller
+/// fills in the launch's operations and operands.
+[[nodiscard]] Launch conv_launch(Stream stream, const ConvSpec& spec, const ConvPlan& plan,
+                                 const ConvOperands& operands);
 
 }  // namespace residua::cuda

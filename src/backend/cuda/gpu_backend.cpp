@@ -1,9 +1,9 @@
 #include "backend/cuda/gpu_backend.h"
 
 #include "backend/cuda/adapters.h"
-#include "backend/cuda/conv_launch.h"
+#include "backend/cuda/autotune.h"
+#include "backend/cuda/conv_library.h"
 #include "backend/cuda/fast_path.h"
-#include "backend/cuda/plan_choice.h"
 #include "base/error.h"
 #include "base/overloaded.h"
 #include "comm/world.h"
@@ -53,8 +53,8 @@ void GpuBackend::download_strided(void* host, const std::byte* device, Strided p
 std::vector<Launch> GpuBackend::lower(const Graph& graph) {
   std::vector<Launch> launches = lower_base_path(graph, stream(), [this](const ConvSpec& spec) {
     const std::optional<ConvPlan>& plan = plan_for(spec);
-    if (!plan && !last_passing_failure_.empty())
-      fail("no plan for {} could be tried. {}", spec.key(), last_passing_failure_);
+    if (!plan && !last_transient_failure_.empty())
+      fail("no plan for {} could be tried. {}", spec.key(), last_transient_failure_);
     if (!plan) {
       fail("cuDNN has no working plan for {}.", spec.key(),
            Remedy("Try another --precision or a newer cuDNN; CUDNN_LOGLEVEL_DBG=2 "
@@ -103,7 +103,7 @@ Kernel GpuBackend::seal(std::vector<Kernel> kernels, bool with_collectives) {
   return uncaptured;
 }
 
-bool GpuBackend::survives(const std::function<void()>& trial) {
+bool GpuBackend::run_trial(const std::function<void()>& trial) {
   try {
     trial();
     return true;
@@ -112,13 +112,13 @@ bool GpuBackend::survives(const std::function<void()>& trial) {
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::failure) throw;
     synchronize();
-    note_passing_failure(error.what());
+    note_transient_failure(error.what());
   }
   return false;
 }
 
-void GpuBackend::note_passing_failure(const std::string& reason) {
-  last_passing_failure_ = reason;
+void GpuBackend::note_transient_failure(const std::string& reason) {
+  last_transient_failure_ = reason;
   keep_choice_out_of_cache();
   if (!can_run() || std::exchange(warned_of_failure_, true)) return;
   request_.warn(fmt::format(

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "backend/cuda/conv_library.h"
-#include "backend/cuda/kernel_lowering.h"
 #include "backend/cuda/nccl.h"
 #include "backend/cuda_module.h"
 
@@ -50,9 +49,9 @@ class GpuBackend : public Backend {
 
   /// Runs the trial of a plan or a fusion, and returns false if the trial fails. If the device
   /// itself has stopped working, this throws.
-  bool survives(const std::function<void()>& trial);
+  bool run_trial(const std::function<void()>& trial);
   /// Records a failure that may not recur, and so keeps the current choice out of the cache.
-  void note_passing_failure(const std::string& reason);
+  void note_transient_failure(const std::string& reason);
 
  protected:
   /// Returns null until the first collective has been lowered.
@@ -69,7 +68,7 @@ class GpuBackend : public Backend {
   std::map<std::string, std::optional<ConvPlan>> plans_;
   /// download_strided() packs its pieces here.
   DeviceMemory gathered_;
-  std::string last_passing_failure_;
+  std::string last_transient_failure_;
   bool warned_of_weak_plans_ = false;
   bool warned_of_capture_ = false;
   bool warned_of_failure_ = false;

@@ -16,6 +16,10 @@ int nccl_type(DType type) {
   return type == DType::f16 ? NcclApi::f16 : NcclApi::bf16;
 }
 
+Remedy nccl_remedy() {
+  return Remedy("Check the network and the other ranks; NCCL_DEBUG=INFO shows more.");
+}
+
 Launch nccl_launch(decltype(Launch::bind) bind) { return {{}, {}, 0, "NCCL", std::move(bind)}; }
 
 }  // namespace
@@ -32,7 +36,7 @@ NcclApi::Communicator Nccl::communicator(int stride) {
   world_.broadcast(std::as_writable_bytes(std::span(id.bytes)), world_.every(stride));
   const ActivityScope waiting(world_, Activity::waiting);
   NcclApi::Communicator joined = nullptr;
-  check(api_.join(&joined, world_.size() / stride, id, world_.rank() / stride),
+  check(api_.init_rank(&joined, world_.size() / stride, id, world_.rank() / stride),
         "connecting the ranks");
   return communicators_[stride] = joined;
 }
@@ -59,10 +63,9 @@ Launch Nccl::lower(const Graph& graph, const op::StartAllReduce& op) {
     };
     // NCCL sets up connections on the first call of each size, which must not happen while a graph
     // is being captured.
-    if (warmed_up_
-            .insert(fmt::format("{} {} {} {}", tensor.bytes(), nccl_type(tensor.type), op.mean,
-                                op.rank_stride))
-            .second) {
+    const std::string key =
+        fmt::format("{} {} {} {}", tensor.bytes(), nccl_type(tensor.type), op.mean, op.rank_stride);
+    if (warmed_up_.insert(key).second) {
       const ActivityScope waiting(world_, Activity::waiting);
       start();
       side_->drain();
@@ -94,7 +97,7 @@ void Nccl::check_for_faults() {
     fault_ = explain(status, "exchanging gradients");
     abort_in_background();
   }
-  if (!fault_.empty()) fail("{}", fault_);
+  if (!fault_.empty()) fail("{}", fault_, nccl_remedy());
 }
 
 // Aborting stops the kernels at once, but then waits for the graphs that hold them, which this
@@ -113,15 +116,12 @@ void Nccl::abort_in_background() {
 
 std::string Nccl::explain(int status, const char* doing) const {
   const std::string_view detail = trim(api_.last_error(nullptr));
-  return fmt::format(
-      "NCCL failed on rank {} while {}: {}{}. Check the network and the other ranks; "
-      "NCCL_DEBUG=INFO shows more.",
-      world_.rank(), doing, api_.error_text(status),
-      detail.empty() ? "" : fmt::format(" ({})", detail));
+  return fmt::format("NCCL failed on rank {} while {}: {}{}.", world_.rank(), doing,
+                     api_.error_text(status), detail.empty() ? "" : fmt::format(" ({})", detail));
 }
 
 void Nccl::check(int status, const char* doing) const {
-  if (status != 0) fail("{}", explain(status, doing));
+  if (status != 0) fail("{}", explain(status, doing), nccl_remedy());
 }
 
 }  // namespace residua::cuda

@@ -28,7 +28,7 @@ struct NcclApi {
   int (*get_version)(int* version);
   const char* (*error_text)(int status);
   int (*get_unique_id)(UniqueId* id);
-  int (*join)(Communicator* communicator, int ranks, UniqueId id, int rank);
+  int (*init_rank)(Communicator* communicator, int ranks, UniqueId id, int rank);
   int (*all_reduce)(const void* from, void* to, std::size_t count, int type, int operation,
                     Communicator communicator, Stream stream);
   int (*destroy)(Communicator communicator);

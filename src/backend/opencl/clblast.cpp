@@ -2,7 +2,7 @@
 
 #include <clblast.h>
 
-#include "backend/opencl/kernel_file.h"
+#include "backend/opencl/programs.h"
 #include "base/error.h"
 
 namespace residua::opencl {
@@ -27,8 +27,9 @@ struct Operand {
   Operand(const Memory& memory, const std::byte* address, const Strides& strides, Index down,
           Index across, Index batch) {
     if (strides.transposed) std::swap(down, across);
-    const Index bytes = size_of(DType::f32) * counted((batch - 1) * strides.between_matrices +
-                                                      (down - 1) * strides.between_rows + across);
+    const Index bytes =
+        size_of(DType::f32) * checked_int((batch - 1) * strides.between_matrices +
+                                          (down - 1) * strides.between_rows + across);
     const View view = memory.view(address, bytes);
     buffer = view.buffer;
     offset = view.offset / size_of(DType::f32);

@@ -64,7 +64,7 @@ Launch Lowering::operator()(const op::PlanUpdate& op) const {
 
 Launch Lowering::operator()(const op::ApplyUpdate& op) const {
   return own_launch([op, *this](const Addresses& at, std::byte*) {
-    const Index octets = counted(shape(op.parameters).c) / 8;
+    const Index octets = checked_int(shape(op.parameters).c) / 8;
     return kernels("update").on_items(
         "apply_update", octets,
         {octets, shape(op.plan).c, formula_for(op.rule), at[op.segments], at[op.gradients],

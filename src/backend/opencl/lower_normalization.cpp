@@ -9,14 +9,16 @@ namespace {
 
 /// The layout must match that of the struct of this name in kernels/reductions.cl.
 struct Tiling {
-  Tiling(Shape shape, Index group_size) : rows(counted(shape.rows())), channels(counted(shape.c)) {
-    constexpr Index least_rows_an_item = 16;
-    constexpr Index most_groups = 4096;
+  Tiling(Shape shape, Index group_size)
+      : rows(checked_int(shape.rows())), channels(checked_int(shape.c)) {
+    constexpr Index min_rows_per_item = 16;
+    constexpr Index max_groups = 4096;
     const auto octets = static_cast<std::size_t>(divide_up(channels, 8));
-    across = counted(std::min({static_cast<Index>(std::bit_ceil(octets)), Index{16}, group_size}));
-    band_rows = counted(std::max(group_size / across * least_rows_an_item,
-                                 divide_up(rows, divide_up(most_groups, columns()))));
-    bands = counted(divide_up(rows, band_rows));
+    across =
+        checked_int(std::min({static_cast<Index>(std::bit_ceil(octets)), Index{16}, group_size}));
+    band_rows = checked_int(std::max(group_size / across * min_rows_per_item,
+                                     divide_up(rows, divide_up(max_groups, columns()))));
+    bands = checked_int(divide_up(rows, band_rows));
   }
 
   [[nodiscard]] Index columns() const { return divide_up(channels, Index{8} * across); }

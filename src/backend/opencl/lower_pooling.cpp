@@ -6,7 +6,7 @@ Launch Lowering::operator()(const op::MaxPool& op) const {
   return own_launch([op, *this](const Addresses& at, std::byte*) {
     return kernels("pooling", op.x)
         .on_octets("max_pool", shape(op.y),
-                   {Sweep(op.window, shape(op.x)), at[op.x], at[op.y], at[op.winners]});
+                   {SlidingWindow(op.window, shape(op.x)), at[op.x], at[op.y], at[op.winners]});
   });
 }
 
@@ -14,14 +14,14 @@ Launch Lowering::operator()(const op::MaxPoolGradient& op) const {
   return own_launch([op, *this](const Addresses& at, std::byte*) {
     return kernels("pooling", op.dx)
         .on_octets("max_pool_gradient", shape(op.dx),
-                   {Sweep(op.window, shape(op.dx)), at[op.dy], at[op.winners], at[op.dx]});
+                   {SlidingWindow(op.window, shape(op.dx)), at[op.dy], at[op.winners], at[op.dx]});
   });
 }
 
 Launch Lowering::operator()(const op::GlobalAveragePool& op) const {
   return own_launch([op, *this](const Addresses& at, std::byte*) {
     const Shape x = shape(op.x);
-    std::ignore = counted(x.rows());
+    std::ignore = checked_int(x.rows());
     return kernels("pooling", op.x)
         .on_octets("global_average_pool", shape(op.y), {x.h * x.w, at[op.x], at[op.y]});
   });
@@ -40,9 +40,9 @@ Launch Lowering::operator()(const op::Subsample& op) const {
     const Shape x = shape(op.x);
     const Shape y = shape(op.y);
     return kernels("pooling", op.x)
-        .on_items(
-            "subsample", y.elements(),
-            {y.elements(), x.c, y.c, Sweep(square_window(1, op.stride, 0), x), at[op.x], at[op.y]});
+        .on_items("subsample", y.elements(),
+                  {y.elements(), x.c, y.c, SlidingWindow(square_window(1, op.stride, 0), x),
+                   at[op.x], at[op.y]});
   });
 }
 
@@ -51,8 +51,8 @@ Launch Lowering::operator()(const op::SubsampleGradient& op) const {
     const Shape dx = shape(op.dx);
     return kernels("pooling", op.dx)
         .on_items("subsample_gradient", dx.elements(),
-                  {dx.elements(), dx.c, shape(op.dy).c, Sweep(square_window(1, op.stride, 0), dx),
-                   at[op.dy], at[op.dx]});
+                  {dx.elements(), dx.c, shape(op.dy).c,
+                   SlidingWindow(square_window(1, op.stride, 0), dx), at[op.dy], at[op.dx]});
   });
 }
 

@@ -28,15 +28,15 @@ OnednnWork<ProductBuffers> prepare_dense(const Lowering& on, const DenseProduct&
 Launch Lowering::operator()(const op::Gram& op) const {
   const Shape x = shape(op.x);
   const Index side = shape(op.gram).c;
-  const Index places = op.window.output_shape(x, 1).rows() / x.n;
-  const Index at_once = images_at_once(x.n, places * side);
+  const Index windows = op.window.output_shape(x, 1).rows() / x.n;
+  const Index chunk = images_per_chunk(x.n, windows * side);
   const auto product_of = [&](Index images) {
-    return prepare_dense(*this, {{side, side, images * places}, true, false});
+    return prepare_dense(*this, {{side, side, images * windows}, true, false});
   };
-  const auto usual = product_of(at_once);
-  const auto last = product_of((x.n - 1) % at_once + 1);
+  const auto usual = product_of(chunk);
+  const auto last = product_of((x.n - 1) % chunk + 1);
   Scratch scratch;
-  const Index patches_at = scratch.take(at_once * places * side);
+  const Index patches_at = scratch.take(chunk * windows * side);
   const Index part_at = scratch.take(side * side);
   const Index sums_at = scratch.take(side * side);
 
@@ -44,14 +44,14 @@ Launch Lowering::operator()(const op::Gram& op) const {
     const Index count = side * side;
     std::byte* patches = own + patches_at;
     std::vector<Kernel> steps;
-    for (Index first = 0; first < x.n; first += at_once) {
-      const Index images = std::min(at_once, x.n - first);
+    for (Index first = 0; first < x.n; first += chunk) {
+      const Index images = std::min(chunk, x.n - first);
       steps.push_back(
           kernels("patches", op.x)
-              .on_octets("gather_patches", op.window.filter_shape(images * places, x.c),
-                         {/*groups=*/1, op.ones, Sweep(op.window, {images, x.h, x.w, x.c}),
+              .on_octets("gather_patches", op.window.filter_shape(images * windows, x.c),
+                         {/*groups=*/1, op.ones, SlidingWindow(op.window, {images, x.h, x.w, x.c}),
                           at[op.x] + first * (graph[op.x].bytes() / x.n), patches}));
-      steps.push_back((images == at_once ? usual : last)
+      steps.push_back((images == chunk ? usual : last)
                           .bind({patches, patches, own + part_at}, workspace->take()));
       steps.push_back(kernels("products")
                           .on_items("add_parts", count,

@@ -2,14 +2,15 @@
 
 namespace residua::opencl {
 
-Sweep::Sweep(const Window& window, Shape input) {
-  const auto slide = [](const Axis& axis, Index size) {
-    return Slide{counted(size), counted(axis.output_size(size)), counted(axis.kernel),
-                 counted(axis.stride), counted(axis.pad_before)};
+SlidingWindow::SlidingWindow(const Window& window, Shape input) {
+  const auto along = [](const Axis& axis, Index size) {
+    return WindowAxis{checked_int(size), checked_int(axis.output_size(size)),
+                      checked_int(axis.kernel), checked_int(axis.stride),
+                      checked_int(axis.pad_before)};
   };
-  std::ignore = counted(input.rows());
-  down = slide(window.vertical, input.h);
-  across = slide(window.horizontal, input.w);
+  std::ignore = checked_int(input.rows());
+  down = along(window.vertical, input.h);
+  across = along(window.horizontal, input.w);
 }
 
 cl_float2 wide(double value) {
@@ -17,12 +18,12 @@ cl_float2 wide(double value) {
   return {{large, static_cast<float>(value - large)}};
 }
 
-Index Lowering::images_at_once(Index images, Index floats_an_image) const {
+Index Lowering::images_per_chunk(Index images, Index floats_per_image) const {
   // A GPU needs large chunks to stay busy, and a CPU device does not.
   const bool processor = queue.hardware().kind == Hardware::Kind::processor;
-  const Index most_floats = Index{1} << (processor ? 23 : 26);
-  const Index turns = divide_up(images, std::max<Index>(most_floats / floats_an_image, 1));
-  return divide_up(images, turns);
+  const Index max_floats = Index{1} << (processor ? 23 : 26);
+  const Index chunks = divide_up(images, std::max<Index>(max_floats / floats_per_image, 1));
+  return divide_up(images, chunks);
 }
 
 }  // namespace residua::opencl

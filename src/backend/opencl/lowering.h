@@ -2,17 +2,17 @@
 
 #include <array>
 
-#include "backend/opencl/kernel_file.h"
 #include "backend/opencl/onednn_gpu.h"
+#include "backend/opencl/programs.h"
 
 namespace residua::opencl {
 
 /// The layout must match that of the struct of this name in kernels/common.cl.
-struct Sweep {
-  Sweep(const Window& window, Shape input);
+struct SlidingWindow {
+  SlidingWindow(const Window& window, Shape input);
 
-  struct Slide {
-    cl_int size, places, taps, stride, padding;
+  struct WindowAxis {
+    cl_int size, outputs, taps, stride, padding;
   } down, across;
 };
 
@@ -50,7 +50,7 @@ struct Lowering {
 
   /// Returns how many images to process at a time, so that their patches fit a fixed budget and the
   /// chunks are about equal. The result is at least 1.
-  [[nodiscard]] Index images_at_once(Index images, Index floats_an_image) const;
+  [[nodiscard]] Index images_per_chunk(Index images, Index floats_per_image) const;
 
   /// Prepares the problem with oneDNN. The result is empty if oneDNN has no kernel for it, or only
   /// its slow reference kernel.

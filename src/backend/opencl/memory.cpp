@@ -13,7 +13,7 @@ DeviceMemory Memory::allocate(Index bytes) {
   const Hardware& hardware = queue_.hardware();
   const bool oversized = hardware.intel_gpu && length > hardware.largest_buffer_bytes;
   const std::string doing = "allocating " + format_bytes(length);
-  const Owned<cl_mem> buffer = created(clReleaseMemObject, doing, [&](cl_int* status) {
+  const Owned<cl_mem> buffer = create_owned(clReleaseMemObject, doing, [&](cl_int* status) {
     return clCreateBuffer(queue_.context(),
                           CL_MEM_READ_WRITE | (oversized ? intel_unrestricted_size : 0), length,
                           nullptr, status);
@@ -44,7 +44,7 @@ Index Memory::allocated_bytes() const {
   return total;
 }
 
-Place Memory::locate(const std::byte* address) const {
+Location Memory::locate(const std::byte* address) const {
   if (address == nullptr) return {};
   const auto next = allocations_.upper_bound(address);
   require(next != allocations_.begin(), "an address is the device's");
@@ -58,18 +58,18 @@ bool Memory::aligned(const std::byte* address) const {
 }
 
 View Memory::view(const std::byte* address, Index bytes) const {
-  const Place place = locate(address);
+  const Location location = locate(address);
   // The libraries' kernels may count a buffer's length in 32 bits.
-  if (place.offset == 0 && allocations_.at(address).bytes < (Index{1} << 32))
+  if (location.offset == 0 && allocations_.at(address).bytes < (Index{1} << 32))
     return {allocations_.at(address).buffer};
-  const Index offset = place.offset % queue_.hardware().alignment;
-  const cl_buffer_region region{static_cast<std::size_t>(place.offset - offset),
+  const Index offset = location.offset % queue_.hardware().alignment;
+  const cl_buffer_region region{static_cast<std::size_t>(location.offset - offset),
                                 static_cast<std::size_t>(offset + bytes)};
-  return {created(clReleaseMemObject, "dividing a buffer",
-                  [&](cl_int* status) {
-                    return clCreateSubBuffer(place.buffer, CL_MEM_READ_WRITE,
-                                             CL_BUFFER_CREATE_TYPE_REGION, &region, status);
-                  }),
+  return {create_owned(clReleaseMemObject, "dividing a buffer",
+                       [&](cl_int* status) {
+                         return clCreateSubBuffer(location.buffer, CL_MEM_READ_WRITE,
+                                                  CL_BUFFER_CREATE_TYPE_REGION, &region, status);
+                       }),
           offset};
 }
 

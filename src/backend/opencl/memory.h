@@ -3,11 +3,11 @@
 #include <map>
 
 #include "backend/backend.h"
-#include "backend/opencl/queue.h"
+#include "backend/opencl/device.h"
 
 namespace residua::opencl {
 
-struct Place {
+struct Location {
   cl_mem buffer = nullptr;
   Index offset = 0;
 };
@@ -31,7 +31,7 @@ class Memory {
   [[nodiscard]] Index allocated_bytes() const;
 
   /// A null address gives a null buffer.
-  [[nodiscard]] Place locate(const std::byte* address) const;
+  [[nodiscard]] Location locate(const std::byte* address) const;
   /// Tells whether a view() of the address would have an offset of 0.
   [[nodiscard]] bool aligned(const std::byte* address) const;
   /// Returns a sub-buffer, or the whole buffer if the address is the start of one of under 4 GiB.

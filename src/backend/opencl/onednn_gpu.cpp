@@ -16,8 +16,8 @@ namespace {
 
 void check_onednn(dnnl_status_t status, const char* doing) {
   if (status != dnnl_success) {
-    fail("oneDNN {} could not {} ({}). ONEDNN_VERBOSE=all shows why; a newer one may help.",
-         onednn_version(), doing, dnnl_status2str(status));
+    fail("oneDNN {} could not {} ({}).", onednn_version(), doing, dnnl_status2str(status),
+         Remedy("ONEDNN_VERBOSE=all shows why; a newer one may help."));
   }
 }
 

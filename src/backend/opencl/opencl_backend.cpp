@@ -1,7 +1,6 @@
 #include "backend/opencl/clblast.h"
-#include "backend/opencl/exchange.h"
 #include "backend/opencl/lowering.h"
-#include "backend/opencl/uploader.h"
+#include "backend/opencl/transfers.h"
 #include "backend/opencl_module.h"
 #include "base/error.h"
 #include "base/machine.h"
@@ -78,21 +77,21 @@ class OpenclBackend final : public Backend {
 
   void download(void* host, const std::byte* device, Index bytes) override {
     if (bytes == 0) return;
-    const Place place = memory_.locate(device);
-    check(clEnqueueReadBuffer(queue_.get(), place.buffer, CL_TRUE, place.offset, bytes, host, 0,
-                              nullptr, nullptr),
+    const Location location = memory_.locate(device);
+    check(clEnqueueReadBuffer(queue_.get(), location.buffer, CL_TRUE, location.offset, bytes, host,
+                              0, nullptr, nullptr),
           "running kernels, or copying from the device");
   }
 
   void download_strided(void* host, const std::byte* device, Strided pieces) override {
     using Triple = std::array<std::size_t, 3>;
-    const Place place = memory_.locate(device);
+    const Location location = memory_.locate(device);
     const auto pitch = static_cast<std::size_t>(pieces.pitch);
-    const Triple from{static_cast<std::size_t>(place.offset), 0, 0};
+    const Triple from{static_cast<std::size_t>(location.offset), 0, 0};
     const Triple to{};
     const Triple region{static_cast<std::size_t>(pieces.width),
                         static_cast<std::size_t>(pieces.count), 1};
-    check(clEnqueueReadBufferRect(queue_.get(), place.buffer, CL_TRUE, from.data(), to.data(),
+    check(clEnqueueReadBufferRect(queue_.get(), location.buffer, CL_TRUE, from.data(), to.data(),
                                   region.data(), pitch, 0, 0, 0, host, 0, nullptr, nullptr),
           "running kernels, or copying from the device");
   }

@@ -1,6 +1,7 @@
 #include "backend/opencl/programs.h"
 
 #include <algorithm>
+#include <limits>
 #include <vector>
 
 #include "base/cache.h"
@@ -79,7 +80,7 @@ std::string binary_of(cl_program program) {
   return given ? binary : "";
 }
 
-std::string first_complaint(const Queue& queue, cl_program program, cl_int status) {
+std::string first_build_error(const Queue& queue, cl_program program, cl_int status) {
   std::size_t size = 0;
   clGetProgramBuildInfo(program, queue.device(), CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
   std::vector<char> log(size + 1);
@@ -108,18 +109,69 @@ Owned<cl_program> Programs::build(std::string_view file, DType stored) const {
   if (const auto binary = read_cached("opencl", key)) {
     if (Owned<cl_program> program = from_binary(queue_, *binary, options)) return program;
   }
-  Owned<cl_program> program = created(clReleaseProgram, "loading kernels", [&](cl_int* status) {
-    const char* text = source.c_str();
-    return clCreateProgramWithSource(queue_.context(), 1, &text, nullptr, status);
-  });
+  Owned<cl_program> program =
+      create_owned(clReleaseProgram, "loading kernels", [&](cl_int* status) {
+        const char* text = source.c_str();
+        return clCreateProgramWithSource(queue_.context(), 1, &text, nullptr, status);
+      });
   if (const cl_int status = compile(queue_, program.get(), options); status != CL_SUCCESS) {
     fail("{} {} could not compile {}.cl for {}: {}.", hardware.platform, hardware.driver, file,
-         hardware.name, first_complaint(queue_, program.get(), status),
+         hardware.name, first_build_error(queue_, program.get(), status),
          Remedy("Update that driver, or use --device cpu."));
   }
   if (const std::string binary = binary_of(program.get()); !binary.empty())
     write_cached("opencl", key, {binary});
   return program;
+}
+
+cl_int checked_int(Index count) {
+  constexpr Index room_for_idle_items = 1 << 20;
+  if (count > std::numeric_limits<cl_int>::max() - room_for_idle_items)
+    fail_usage("a layer is too large for OpenCL's kernels in one batch.",
+               Remedy("Lower --batch-size."));
+  return static_cast<cl_int>(count);
+}
+
+void Argument::set(cl_kernel kernel, cl_uint& position, const Memory& memory) const {
+  const auto pass = [&](std::size_t size, const void* value) {
+    check(clSetKernelArg(kernel, position++, size, value), "setting a kernel's arguments");
+  };
+  if (!bytes_.empty()) {
+    pass(bytes_.size(), bytes_.data());
+    return;
+  }
+  const Location location = memory.locate(address_);
+  pass(sizeof(cl_mem), static_cast<const void*>(&location.buffer));
+  pass(sizeof location.offset, &location.offset);
+}
+
+Kernel KernelFile::on_groups(const char* name, Index groups, Arguments arguments) const {
+  return bind(name, groups, {}, arguments);
+}
+
+Kernel KernelFile::on_items(const char* name, Index items, Arguments arguments) const {
+  return bind(name, divide_up(items, queue.hardware().group_size), {}, arguments);
+}
+
+Kernel KernelFile::on_octets(const char* name, Shape shape, Arguments arguments) const {
+  const Index items = mask_shape(shape).elements();
+  return bind(name, divide_up(items, queue.hardware().group_size), {items, shape.c}, arguments);
+}
+
+Kernel KernelFile::bind(const char* name, Index groups, Arguments first, Arguments rest) const {
+  const Owned<cl_kernel> kernel = create_owned(
+      clReleaseKernel, "loading a kernel",
+      [&](cl_int* status) { return clCreateKernel(programs.get(file, stored), name, status); });
+  cl_uint position = 0;
+  for (const Arguments arguments : {first, rest}) {
+    for (const Argument& argument : arguments) argument.set(kernel.get(), position, memory);
+  }
+  const auto group = static_cast<std::size_t>(queue.hardware().group_size);
+  const auto items = static_cast<std::size_t>(checked_int(groups * queue.hardware().group_size));
+  return [kernel, group, items, on = queue.get(), doing = fmt::format("starting {}", name)] {
+    check(clEnqueueNDRangeKernel(on, kernel.get(), 1, nullptr, &items, &group, 0, nullptr, nullptr),
+          doing);
+  };
 }
 
 }  // namespace residua::opencl

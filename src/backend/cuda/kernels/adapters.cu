@@ -64,19 +64,14 @@ T* as(std::byte* address) {
 
 }  // namespace
 
-Kernel narrow_kernel(Stream stream, DType type, Index count, std::byte* from, std::byte* to) {
-  return with_element(type, [&](auto element) {
+Kernel convert_kernel(Stream stream, Index count, DType from_type, std::byte* from, DType to_type,
+                      std::byte* to) {
+  const bool narrows = from_type == DType::f32;
+  const dim3 grid = grid_for(count / octet);
+  return with_element(narrows ? to_type : from_type, [&](auto element) {
     using T = decltype(element);
-    return bound(stream, convert<float, T>, grid_for(count / octet), count, as<float>(from),
-                 as<T>(to));
-  });
-}
-
-Kernel widen_kernel(Stream stream, DType type, Index count, std::byte* from, std::byte* to) {
-  return with_element(type, [&](auto element) {
-    using T = decltype(element);
-    return bound(stream, convert<T, float>, grid_for(count / octet), count, as<T>(from),
-                 as<float>(to));
+    return narrows ? bound(stream, convert<float, T>, grid, count, as<float>(from), as<T>(to))
+                   : bound(stream, convert<T, float>, grid, count, as<T>(from), as<float>(to));
   });
 }
 

@@ -7,10 +7,10 @@ namespace residua::cuda {
 namespace {
 
 /// This many tasks fit among a kernel's arguments, which saves uploading them.
-constexpr std::size_t tasks_a_launch = 32;
+constexpr std::size_t tasks_per_launch = 32;
 
 struct Tasks {
-  CropTask at[tasks_a_launch];  // NOLINT(*-c-arrays)
+  CropTask at[tasks_per_launch];  // NOLINT(*-c-arrays)
 };
 
 static_assert(sizeof(Tasks) + sizeof(Shape) <= 4096);
@@ -80,7 +80,7 @@ RESIDUA_KERNEL crop_images(Tasks tasks, Shape shape) {
 Kernel crop_kernel(Stream stream, Shape batch, std::span<const CropTask> tasks) {
   std::vector<Kernel> launches;
   while (!tasks.empty()) {
-    const std::size_t count = std::min(tasks.size(), tasks_a_launch);
+    const std::size_t count = std::min(tasks.size(), tasks_per_launch);
     Tasks some{};
     std::copy_n(tasks.begin(), count, static_cast<CropTask*>(some.at));
     launches.push_back(bound(stream, crop_images,

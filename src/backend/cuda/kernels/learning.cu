@@ -23,26 +23,27 @@ RESIDUA_KERNEL softmax_cross_entropy(Index classes, const T* logits, const float
   const Index end = (blockIdx.x + 1) * classes;
   float largest = -INFINITY;
   for (Index i = begin; i < end; i += block_threads) largest = fmaxf(largest, widen(logits[i]));
-  largest = across_block(largest, Largest());
+  largest = block_reduce(largest, Largest());
 
   float total = 0;
-  float mass = 0;
-  float agreement = 0;
+  float target_sum = 0;
+  float target_logit = 0;
   for (Index i = begin; i < end; i += block_threads) {
     const float shifted = widen(logits[i]) - largest;
     total += expf(shifted);
-    mass += targets[i];
-    agreement += targets[i] * shifted;
+    target_sum += targets[i];
+    target_logit += targets[i] * shifted;
   }
-  total = across_block(total, Sum());
-  mass = across_block(mass, Sum());
-  agreement = across_block(agreement, Sum());
-  if (threadIdx.x == 0) losses[blockIdx.x] = mass * logf(total) - agreement;
+  total = block_reduce(total, Sum());
+  target_sum = block_reduce(target_sum, Sum());
+  target_logit = block_reduce(target_logit, Sum());
+  if (threadIdx.x == 0) losses[blockIdx.x] = target_sum * logf(total) - target_logit;
 
   const float weight =
       sample_weights[blockIdx.x] * (loss_scale == nullptr ? 1 : loss_scale[LossScaleField::scale]);
   for (Index i = begin; i < end; i += block_threads) {
-    dlogits[i] = narrow<T>(weight * (expf(widen(logits[i]) - largest) * mass / total - targets[i]));
+    dlogits[i] =
+        narrow<T>(weight * (expf(widen(logits[i]) - largest) * target_sum / total - targets[i]));
   }
 }
 
@@ -69,11 +70,10 @@ Launch KernelLowering::operator()(const op::SoftmaxCrossEntropy& op) const {
 }
 
 Launch KernelLowering::operator()(const op::Convert& op) const {
-  return own_launch([op, on = stream, x = graph[op.x], y = graph[op.y]](const Addresses& at,
-                                                                        std::byte*) {
-    return x.type == DType::f32 ? narrow_kernel(on, y.type, x.shape.elements(), at[op.x], at[op.y])
-                                : widen_kernel(on, x.type, x.shape.elements(), at[op.x], at[op.y]);
-  });
+  return own_launch(
+      [op, on = stream, x = graph[op.x], y = graph[op.y]](const Addresses& at, std::byte*) {
+        return convert_kernel(on, x.shape.elements(), x.type, at[op.x], y.type, at[op.y]);
+      });
 }
 
 Launch KernelLowering::operator()(const op::Accumulate& op) const {

@@ -4,7 +4,6 @@
 #pragma once
 
 #include "backend/cuda/kernels/platform.cuh"
-#include "base/error.h"
 
 namespace residua::cuda {
 
@@ -26,18 +25,14 @@ struct Tiling {
   int across = 1;
   int blocks_down;
 
-  Tiling(Index pixels, Index channel_count, Index least_rows_a_thread)
-      : rows(static_cast<int>(pixels)),
+  Tiling(Index pixels, Index channel_count, Index min_rows_per_thread)
+      : rows(checked_pixels(pixels)),
         channels(static_cast<int>(channel_count)),
         octets(static_cast<int>(divide_up(channel_count, octet))) {
-    if (pixels >= Index{1} << 30) {
-      fail_usage("a layer would have 2^30 pixels or more in one batch.",
-                 Remedy("Lower --batch-size."));
-    }
     while (across < octets && across < warp_threads) across *= 2;
     blocks_down =
-        static_cast<int>(std::min(divide_up(pixels, block_threads / across * least_rows_a_thread),
-                                  divide_up(most_blocks, divide_up(octets, across))));
+        static_cast<int>(std::min(divide_up(pixels, block_threads / across * min_rows_per_thread),
+                                  divide_up(max_blocks, divide_up(octets, across))));
   }
 
   [[nodiscard]] dim3 grid() const {
@@ -111,10 +106,10 @@ class Lane {
   }
 
  private:
-  [[nodiscard]] __device__ int rows_a_block() const { return block_threads / tiling_.across; }
-  [[nodiscard]] __device__ int row_step() const { return tiling_.blocks_down * rows_a_block(); }
+  [[nodiscard]] __device__ int rows_per_block() const { return block_threads / tiling_.across; }
+  [[nodiscard]] __device__ int row_step() const { return tiling_.blocks_down * rows_per_block(); }
   [[nodiscard]] __device__ int first_row() const {
-    return static_cast<int>(blockIdx.y * rows_a_block() + threadIdx.x / tiling_.across);
+    return static_cast<int>(blockIdx.y * rows_per_block() + threadIdx.x / tiling_.across);
   }
   [[nodiscard]] __device__ Index offset(int row) const {
     return Index{row} * tiling_.channels + Index{octet_} * octet;

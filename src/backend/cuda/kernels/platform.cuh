@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backend/cuda/kernel_lowering.h"
+#include "base/error.h"
 
 #ifdef __CUDACC__
 #include <cuda_bf16.h>
@@ -19,7 +20,7 @@ inline constexpr int block_threads = 256;
 inline constexpr int warp_threads = 32;
 /// This many blocks fill the largest GPU. The number is fixed, so that sums have the same order on
 /// every GPU.
-inline constexpr Index most_blocks = 1024;
+inline constexpr Index max_blocks = 1024;
 
 // Asking for only two blocks per multiprocessor keeps ptxas from spilling registers to fit more.
 #define RESIDUA_KERNEL __global__ void __launch_bounds__(block_threads, 2)
@@ -46,10 +47,16 @@ inline Launch two_stage_launch(decltype(Launch::bind) bind, Index scratch_bytes 
   return launch;
 }
 
+/// Converts a number of pixels for the kernels, which count those in an int.
+inline int checked_pixels(Index pixels) {
+  if (pixels < Index{1} << 30) return static_cast<int>(pixels);
+  fail_usage("a layer would have 2^30 pixels or more in one batch.", Remedy("Lower --batch-size."));
+}
+
 /// Returns the grid for a kernel that visits `count` items with for_each_item().
 inline dim3 grid_for(Index count) {
-  return {static_cast<unsigned>(
-      std::clamp<Index>(divide_up(count, block_threads), 1, 4 * most_blocks))};
+  return {
+      static_cast<unsigned>(std::clamp<Index>(divide_up(count, block_threads), 1, 4 * max_blocks))};
 }
 
 /// Calls `body(i)` for each i below `count`, in a grid-stride loop.
@@ -93,7 +100,7 @@ Kernel with_element(DType type, const Body& body) {
 
 /// Combines the values of a warp's threads, all of which get the result.
 template <class T, class Combine>
-__device__ __forceinline__ T across_warp(T value, const Combine& combine) {
+__device__ __forceinline__ T warp_reduce(T value, const Combine& combine) {
   for (int distance = warp_threads / 2; distance > 0; distance /= 2) {
     value = combine(value, __shfl_xor_sync(0xffffffffU, value, distance));
   }
@@ -102,10 +109,10 @@ __device__ __forceinline__ T across_warp(T value, const Combine& combine) {
 
 /// Combines the values of a block's threads. All of them must call it, and all get the result.
 template <class T, class Combine>
-__device__ __forceinline__ T across_block(T value, const Combine& combine) {
+__device__ __forceinline__ T block_reduce(T value, const Combine& combine) {
   constexpr int warps = block_threads / warp_threads;
   __shared__ T of_warp[warps];  // NOLINT(*-c-arrays)
-  value = across_warp(value, combine);
+  value = warp_reduce(value, combine);
   __syncthreads();  // A previous call may still be reading `of_warp`.
   if (threadIdx.x % warp_threads == 0) of_warp[threadIdx.x / warp_threads] = value;
   __syncthreads();

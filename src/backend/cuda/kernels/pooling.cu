@@ -8,79 +8,81 @@ namespace residua::cuda {
 namespace {
 
 /// An Axis with the sizes of its input and output, in 32 bits, which a GPU divides far faster.
-struct Slide {
-  int kernel, stride, pad, large, small;
+struct PoolAxis {
+  int kernel, stride, pad, inputs, outputs;
 
-  Slide(const Axis& axis, Index large_size, Index small_size)
+  PoolAxis(const Axis& axis, Index input_size, Index output_size)
       : kernel(static_cast<int>(axis.kernel)),
         stride(static_cast<int>(axis.stride)),
         pad(static_cast<int>(axis.pad_before)),
-        large(static_cast<int>(large_size)),
-        small(static_cast<int>(small_size)) {}
+        inputs(static_cast<int>(input_size)),
+        outputs(static_cast<int>(output_size)) {}
 
   [[nodiscard]] __device__ int origin(int output) const { return output * stride - pad; }
   [[nodiscard]] __device__ int first_tap(int output) const { return max(0, -origin(output)); }
   [[nodiscard]] __device__ int end_tap(int output) const {
-    return min(kernel, large - origin(output));
+    return min(kernel, inputs - origin(output));
   }
   /// These two bound the outputs whose windows cover an input.
   [[nodiscard]] __device__ int first_window(int input) const {
     return (max(0, input + pad - kernel + 1) + stride - 1) / stride;
   }
   [[nodiscard]] __device__ int end_window(int input) const {
-    return min((input + pad) / stride + 1, small);
+    return min((input + pad) / stride + 1, outputs);
   }
 };
 
 template <class T, bool whole>
-RESIDUA_KERNEL max_pool(Tiling tiling, Slide down, Slide across, const T* x, T* y,
-                        std::uint8_t* winners) {
+RESIDUA_KERNEL max_pool(Tiling tiling, PoolAxis down, PoolAxis across, const T* x, T* y,
+                        std::uint8_t* argmax) {
   const Lane<whole> me(tiling);
   if (me.idle()) return;
   me.for_each_row([&](int row) {
-    const int w = row % across.small;
-    const int h = row / across.small % down.small;
-    const int n = row / across.small / down.small;
-    const int corner = (n * down.large + down.origin(h)) * across.large + across.origin(w);
+    const int w = row % across.outputs;
+    const int h = row / across.outputs % down.outputs;
+    const int n = row / across.outputs / down.outputs;
+    const int corner = (n * down.inputs + down.origin(h)) * across.inputs + across.origin(w);
     Octet<float> best;
-    Octet<float> winner;
+    Octet<float> best_tap;
     for (int lane = 0; lane < octet; ++lane) {
       best.at[lane] = -INFINITY;
-      winner.at[lane] = static_cast<float>(down.first_tap(h) * across.kernel + across.first_tap(w));
+      best_tap.at[lane] =
+          static_cast<float>(down.first_tap(h) * across.kernel + across.first_tap(w));
     }
     for (int r = down.first_tap(h); r < down.end_tap(h); ++r) {
       for (int s = across.first_tap(w); s < across.end_tap(w); ++s) {
-        const Octet<T> values = me.load(x, corner + r * across.large + s);
+        const Octet<T> values = me.load(x, corner + r * across.inputs + s);
         for (int lane = 0; lane < octet; ++lane) {
           const bool wins = values[lane] > best[lane] || isnan(values[lane]);
           best.at[lane] = wins ? values[lane] : best[lane];
-          winner.at[lane] = wins ? static_cast<float>(r * across.kernel + s) : winner[lane];
+          best_tap.at[lane] = wins ? static_cast<float>(r * across.kernel + s) : best_tap[lane];
         }
       }
     }
     me.store(y, row, [&](int lane) { return best[lane]; });
-    if (winners != nullptr) me.store(winners, row, [&](int lane) { return winner[lane]; });
+    if (argmax != nullptr) me.store(argmax, row, [&](int lane) { return best_tap[lane]; });
   });
 }
 
 template <class T, bool whole>
-RESIDUA_KERNEL max_pool_gradient(Tiling tiling, Slide down, Slide across, const T* dy,
-                                 const std::uint8_t* winners, T* dx) {
+RESIDUA_KERNEL max_pool_gradient(Tiling tiling, PoolAxis down, PoolAxis across, const T* dy,
+                                 const std::uint8_t* argmax, T* dx) {
   const Lane<whole> me(tiling);
   if (me.idle()) return;
   me.for_each_row([&](int row) {
-    const int w = row % across.large;
-    const int h = row / across.large % down.large;
-    const int n = row / across.large / down.large;
+    const int w = row % across.inputs;
+    const int h = row / across.inputs % down.inputs;
+    const int n = row / across.inputs / down.inputs;
     Octet<float> sum{};
     for (int i = down.first_window(h); i < down.end_window(h); ++i) {
       for (int j = across.first_window(w); j < across.end_window(w); ++j) {
-        const int window = (n * down.small + i) * across.small + j;
+        const int window = (n * down.outputs + i) * across.outputs + j;
         const int tap = (h - down.origin(i)) * across.kernel + w - across.origin(j);
         const Octet<T> gradient = me.load(dy, window);
-        const Octet<std::uint8_t> winner = me.load(winners, window);
+        const Octet<std::uint8_t> best_tap = me.load(argmax, window);
         for (int lane = 0; lane < octet; ++lane) {
-          sum.at[lane] += winner.at[lane] == static_cast<std::uint8_t>(tap) ? gradient[lane] : 0.0F;
+          sum.at[lane] +=
+              best_tap.at[lane] == static_cast<std::uint8_t>(tap) ? gradient[lane] : 0.0F;
         }
       }
     }
@@ -103,7 +105,7 @@ RESIDUA_KERNEL average(Tiling tiling, int area, const T* x, T* y) {
 }
 
 template <class T, bool whole>
-RESIDUA_KERNEL spread(Tiling tiling, int area, const T* dy, T* dx) {
+RESIDUA_KERNEL average_gradient(Tiling tiling, int area, const T* dy, T* dx) {
   const Lane<whole> me(tiling);
   if (me.idle()) return;
   const float share = 1 / static_cast<float>(area);
@@ -135,14 +137,14 @@ Tiling tiling_of(Shape result) { return {result.rows(), result.c, 1}; }
 Launch averaging_launch(const KernelLowering& lowering, TensorId source, TensorId result,
                         bool backward) {
   const Tensor written = lowering.graph[result];
-  const Shape large = backward ? written.shape : lowering.graph[source].shape;
+  const Shape input = backward ? written.shape : lowering.graph[source].shape;
   return own_launch([=, on = lowering.stream](const Addresses& at, std::byte*) {
     return with_layout(written, [&](auto element, auto whole) {
       using T = decltype(element);
       constexpr bool aligned = decltype(whole)::value;
       const Tiling tiling = tiling_of(written.shape);
-      return bound(on, backward ? spread<T, aligned> : average<T, aligned>, tiling.grid(), tiling,
-                   static_cast<int>(large.h * large.w), at.as<T>(source), at.as<T>(result));
+      return bound(on, backward ? average_gradient<T, aligned> : average<T, aligned>, tiling.grid(),
+                   tiling, static_cast<int>(input.h * input.w), at.as<T>(source), at.as<T>(result));
     });
   });
 }

@@ -3,29 +3,28 @@
 // from the activations, without ever storing the im2col matrix.
 #include "backend/cuda/kernels/platform.cuh"
 #include "backend/update_arithmetic.h"
-#include "base/error.h"
 
 namespace residua::cuda {
 namespace {
 
 constexpr int tile = 64;
-constexpr int depth = 16;
+constexpr int panel_k = 16;
 /// A thread accumulates a square of this side, whose elements are `threads_across` apart.
-constexpr int own = 4;
-constexpr int threads_across = tile / own;
+constexpr int thread_tile = 4;
+constexpr int threads_across = tile / thread_tile;
 static_assert(threads_across * threads_across == block_threads);
 
 /// An operand of a product, indexed by (line, k). A line is a row of the result for the left
 /// operand and a column for the right one; k is the index that is summed over.
-struct Table {
+struct MatrixView {
   const float* values;
   Index lines;
-  Index line_step;
-  Index term_step;
+  Index line_stride;
+  Index k_stride;
 
-  [[nodiscard]] __device__ bool terms_adjacent() const { return term_step == 1; }
-  __device__ float operator()(Index line, Index term) const {
-    return values[line * line_step + term * term_step];
+  [[nodiscard]] __device__ bool k_is_contiguous() const { return k_stride == 1; }
+  __device__ float operator()(Index line, Index k) const {
+    return values[line * line_stride + k * k_stride];
   }
 };
 
@@ -35,36 +34,36 @@ template <class T>
 struct Patches {
   const T* x;
   Index lines;
-  int height, width, channels, places_down, places_across, kernel_across, values_a_patch;
+  int height, width, channels, windows_down, windows_across, kernel_across, patch_size;
   int stride_down, stride_across, pad_down, pad_across;
 
-  [[nodiscard]] __device__ bool terms_adjacent() const { return false; }
-  __device__ float operator()(Index line, Index term) const {
+  [[nodiscard]] __device__ bool k_is_contiguous() const { return false; }
+  __device__ float operator()(Index line, Index k) const {
     const int column = static_cast<int>(line);
-    const int place = static_cast<int>(term);
-    if (column == values_a_patch) return 1;
+    const int window = static_cast<int>(k);
+    if (column == patch_size) return 1;
     const int tap = column / channels;
-    const int row = place / places_across;
-    const int h = row % places_down * stride_down + tap / kernel_across - pad_down;
-    const int w = place % places_across * stride_across + tap % kernel_across - pad_across;
+    const int row = window / windows_across;
+    const int h = row % windows_down * stride_down + tap / kernel_across - pad_down;
+    const int w = window % windows_across * stride_across + tap % kernel_across - pad_across;
     if (h < 0 || h >= height || w < 0 || w >= width) return 0;
-    const Index pixel = (Index{row / places_down} * height + h) * width + w;
+    const Index pixel = (Index{row / windows_down} * height + h) * width + w;
     return widen(x[pixel * channels + column % channels]);
   }
 };
 
 // NOLINTBEGIN(*-c-arrays)
-using Panel = float[depth][tile + 1];
+using Panel = float[panel_k][tile + 1];
 
-template <class Factor>
-__device__ __forceinline__ void fill(Panel& panel, const Factor& factor, Index first_line,
-                                     Index first_term, Index end_term) {
-  for (int i = static_cast<int>(threadIdx.x); i < depth * tile; i += block_threads) {
+template <class Operand>
+__device__ __forceinline__ void load_panel(Panel& panel, const Operand& operand, Index first_line,
+                                           Index first_k, Index end_k) {
+  for (int i = static_cast<int>(threadIdx.x); i < panel_k * tile; i += block_threads) {
     // Neighbouring threads read neighbouring memory.
-    const int term = factor.terms_adjacent() ? i % depth : i / tile;
-    const int line = factor.terms_adjacent() ? i / depth : i % tile;
-    const bool inside = first_line + line < factor.lines && first_term + term < end_term;
-    panel[term][line] = inside ? factor(first_line + line, first_term + term) : 0;
+    const int k = operand.k_is_contiguous() ? i % panel_k : i / tile;
+    const int line = operand.k_is_contiguous() ? i / panel_k : i % tile;
+    const bool inside = first_line + line < operand.lines && first_k + k < end_k;
+    panel[k][line] = inside ? operand(first_line + line, first_k + k) : 0;
   }
 }
 
@@ -78,23 +77,23 @@ __device__ __forceinline__ void multiply_tile(const Left& left, const Right& rig
   const Index first_column = Index{blockIdx.x} * tile;
   const int down = static_cast<int>(threadIdx.x) / threads_across;
   const int across = static_cast<int>(threadIdx.x) % threads_across;
-  float sums[own][own] = {};
-  for (Index first = begin; first < end; first += depth) {
+  float sums[thread_tile][thread_tile] = {};
+  for (Index first = begin; first < end; first += panel_k) {
     __syncthreads();  // Other threads may still be reading the previous panels.
-    fill(lefts, left, top, first, end);
-    fill(rights, right, first_column, first, end);
+    load_panel(lefts, left, top, first, end);
+    load_panel(rights, right, first_column, first, end);
     __syncthreads();
-    for (int term = 0; term < depth; ++term) {
-      for (int i = 0; i < own; ++i) {
-        for (int j = 0; j < own; ++j) {
+    for (int k = 0; k < panel_k; ++k) {
+      for (int i = 0; i < thread_tile; ++i) {
+        for (int j = 0; j < thread_tile; ++j) {
           sums[i][j] +=
-              lefts[term][down + i * threads_across] * rights[term][across + j * threads_across];
+              lefts[k][down + i * threads_across] * rights[k][across + j * threads_across];
         }
       }
     }
   }
-  for (int i = 0; i < own; ++i) {
-    for (int j = 0; j < own; ++j) {
+  for (int i = 0; i < thread_tile; ++i) {
+    for (int j = 0; j < thread_tile; ++j) {
       const Index row = top + down + Index{i} * threads_across;
       const Index column = first_column + across + Index{j} * threads_across;
       if (row < left.lines && column < right.lines) store(row, column, sums[i][j]);
@@ -103,9 +102,9 @@ __device__ __forceinline__ void multiply_tile(const Left& left, const Right& rig
 }
 // NOLINTEND(*-c-arrays)
 
-RESIDUA_KERNEL matrix_product(Table a, Table b, Index terms, const float* addend,
+RESIDUA_KERNEL matrix_product(MatrixView a, MatrixView b, Index k_size, const float* addend,
                               const float* factors, float* y) {
-  multiply_tile(a, b, 0, terms, [&](Index row, Index column, float sum) {
+  multiply_tile(a, b, 0, k_size, [&](Index row, Index column, float sum) {
     const Index i = row * b.lines + column;
     y[i] = (sum + (addend == nullptr ? 0 : addend[i])) * (factors == nullptr ? 1 : factors[i]);
   });
@@ -114,11 +113,12 @@ RESIDUA_KERNEL matrix_product(Table a, Table b, Index terms, const float* addend
 /// Computes P'P with K split over the grid's third dimension. The result is symmetric, so tiles
 /// below the diagonal are skipped.
 template <class T>
-RESIDUA_KERNEL gram_parts(Patches<T> patches, Index places, Index places_a_part, float* partial) {
+RESIDUA_KERNEL gram_parts(Patches<T> patches, Index windows, Index windows_per_part,
+                          float* partial) {
   if (blockIdx.y > blockIdx.x) return;
   const Index side = patches.lines;
-  const Index begin = blockIdx.z * places_a_part;
-  const Index end = begin + places_a_part < places ? begin + places_a_part : places;
+  const Index begin = blockIdx.z * windows_per_part;
+  const Index end = begin + windows_per_part < windows ? begin + windows_per_part : windows;
   multiply_tile(patches, patches, begin, end, [&](Index row, Index column, float sum) {
     partial[(blockIdx.z * side + row) * side + column] = sum;
   });
@@ -140,23 +140,23 @@ unsigned tiles_over(Index lines) { return static_cast<unsigned>(divide_up(lines,
 
 template <class T>
 Patches<T> patches_of(const op::Gram& op, const T* x, Shape shape, Index side) {
-  const auto small = [](Index value) { return static_cast<int>(value); };
-  const Shape places = op.window.output_shape(shape, 1);
+  const auto to_int = [](Index value) { return static_cast<int>(value); };
+  const Shape windows = op.window.output_shape(shape, 1);
   const Axis& down = op.window.vertical;
   const Axis& across = op.window.horizontal;
   return {.x = x,
           .lines = side,
-          .height = small(shape.h),
-          .width = small(shape.w),
-          .channels = small(shape.c),
-          .places_down = small(places.h),
-          .places_across = small(places.w),
-          .kernel_across = small(across.kernel),
-          .values_a_patch = small(down.kernel * across.kernel * shape.c),
-          .stride_down = small(down.stride),
-          .stride_across = small(across.stride),
-          .pad_down = small(down.pad_before),
-          .pad_across = small(across.pad_before)};
+          .height = to_int(shape.h),
+          .width = to_int(shape.w),
+          .channels = to_int(shape.c),
+          .windows_down = to_int(windows.h),
+          .windows_across = to_int(windows.w),
+          .kernel_across = to_int(across.kernel),
+          .patch_size = to_int(down.kernel * across.kernel * shape.c),
+          .stride_down = to_int(down.stride),
+          .stride_across = to_int(across.stride),
+          .pad_down = to_int(down.pad_before),
+          .pad_across = to_int(across.pad_before)};
 }
 
 }  // namespace
@@ -164,22 +164,18 @@ Patches<T> patches_of(const op::Gram& op, const T* x, Shape shape, Index side) {
 Launch KernelLowering::operator()(const op::Gram& op) const {
   const Tensor& x = graph[op.x];
   const Index side = graph[op.gram].shape.c;
-  const Index places = op.window.output_shape(x.shape, 1).rows();
-  if (places >= Index{1} << 30) {
-    fail_usage("a layer would have 2^30 pixels or more in one batch.",
-               Remedy("Lower --batch-size."));
-  }
+  const Index windows = checked_pixels(op.window.output_shape(x.shape, 1).rows());
   const Index tiles = Index{tiles_over(side)} * tiles_over(side);
-  const Index places_a_part =
-      round_up(std::max<Index>(divide_up(places, divide_up(2 * most_blocks, tiles)), 256), depth);
-  const Index parts = divide_up(places, places_a_part);
+  const Index windows_per_part =
+      round_up(std::max<Index>(divide_up(windows, divide_up(2 * max_blocks, tiles)), 256), panel_k);
+  const Index parts = divide_up(windows, windows_per_part);
   const auto bind = [=, on = stream](const Addresses& at, std::byte* scratch) {
     auto* partial = reinterpret_cast<float*>(scratch);
     const Kernel sum_parts = with_element(x.type, [&](auto element) {
       using T = decltype(element);
       return bound(
           on, gram_parts<T>, {tiles_over(side), tiles_over(side), static_cast<unsigned>(parts)},
-          patches_of(op, at.as<const T>(op.x), x.shape, side), places, places_a_part, partial);
+          patches_of(op, at.as<const T>(op.x), x.shape, side), windows, windows_per_part, partial);
     });
     return in_sequence(
         {sum_parts, bound(on, join_gram, grid_for(side * side), side, parts, partial, op.scale,
@@ -191,10 +187,10 @@ Launch KernelLowering::operator()(const op::Gram& op) const {
 Launch KernelLowering::operator()(const op::MatrixProduct& op) const {
   return own_launch([op, on = stream, a = graph[op.a].shape, b = graph[op.b].shape,
                      y = graph[op.y].shape](const Addresses& at, std::byte*) {
-    const Table left = op.transpose_a ? Table{at.as<float>(op.a), y.w, 1, a.c}
-                                      : Table{at.as<float>(op.a), y.w, a.c, 1};
-    const Table right = op.transpose_b ? Table{at.as<float>(op.b), y.c, b.c, 1}
-                                       : Table{at.as<float>(op.b), y.c, 1, b.c};
+    const MatrixView left = op.transpose_a ? MatrixView{at.as<float>(op.a), y.w, 1, a.c}
+                                           : MatrixView{at.as<float>(op.a), y.w, a.c, 1};
+    const MatrixView right = op.transpose_b ? MatrixView{at.as<float>(op.b), y.c, b.c, 1}
+                                            : MatrixView{at.as<float>(op.b), y.c, 1, b.c};
     return bound(on, matrix_product, {tiles_over(y.c), tiles_over(y.w)}, left, right,
                  op.transpose_a ? a.w : a.c, at.as<float>(op.addend), at.as<float>(op.factors),
                  at.as<float>(op.y));

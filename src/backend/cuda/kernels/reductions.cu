@@ -5,7 +5,7 @@
 namespace residua::cuda {
 namespace {
 
-constexpr Index least_rows_a_thread = 4;
+constexpr Index min_rows_per_thread = 4;
 constexpr int warps = block_threads / warp_threads;
 
 struct Sums {
@@ -96,8 +96,8 @@ RESIDUA_KERNEL finish_sums(Tiling tiling, const float* partials, const T* pivot,
     first += partials[channel * tiling.blocks_down + block];
     second += partials[(tiling.channels + channel) * tiling.blocks_down + block];
   }
-  first = across_warp(first, Sum());
-  second = across_warp(second, Sum());
+  first = warp_reduce(first, Sum());
+  second = warp_reduce(second, Sum());
   if (threadIdx.x % warp_threads != 0) return;
   if (only_first != nullptr) {
     only_first[channel] = static_cast<float>(first);
@@ -120,7 +120,7 @@ dim3 finishing_grid(const Tiling& tiling) {
 Launch sum_channels(Stream stream, const Tensor& input, TensorId x, TensorId moments,
                     TensorId dbias) {
   const Shape size = input.shape;
-  const Tiling tiling(size.rows(), size.c, least_rows_a_thread);
+  const Tiling tiling(size.rows(), size.c, min_rows_per_thread);
   const auto bind = [=](const Addresses& at, std::byte* scratch) {
     return with_layout(input, [&](auto element, auto whole) {
       using T = decltype(element);
@@ -148,7 +148,7 @@ Launch KernelLowering::operator()(const op::BiasGradient& op) const {
 
 Launch KernelLowering::operator()(const op::GateGradient& op) const {
   const Tensor dy = graph[op.dy];
-  const Tiling tiling(dy.shape.rows(), dy.shape.c, least_rows_a_thread);
+  const Tiling tiling(dy.shape.rows(), dy.shape.c, min_rows_per_thread);
   const auto bind = [=, on = stream](const Addresses& at, std::byte* scratch) {
     return with_layout(dy, [&](auto element, auto whole) {
       using T = decltype(element);

@@ -44,7 +44,7 @@ RESIDUA_KERNEL segment_products(Segments segments, const float* a, const float* 
     for (int lane = 0; lane < octet; ++lane) eight += left[lane] * right[lane];
     sum += eight;
   }
-  sum = across_block(sum, Sum());
+  sum = block_reduce(sum, Sum());
   if (threadIdx.x == 0) partial[blockIdx.y * segments.count + blockIdx.x] = sum;
 }
 

@@ -5,12 +5,12 @@
 #include <bit>
 #include <limits>
 
+#include "backend/cuda/autotune.h"
 #include "backend/cuda/gpu_backend.h"
 #include "backend/cuda/nvidia/cudnn_library.h"
 #include "backend/cuda/nvidia/libraries.h"
 #include "backend/cuda/nvidia/status.h"
 #include "backend/cuda/nvidia/transfers.h"
-#include "backend/cuda/workbench.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "comm/world.h"
@@ -206,7 +206,7 @@ class CudaBackend final : private Context, public GpuBackend {
 
   ConvLibrary library_ =
       cudnn_library(handle.get(), total_bytes(),
-                    [this](const std::string& reason) { note_passing_failure(reason); });
+                    [this](const std::string& reason) { note_transient_failure(reason); });
   Uploader uploader_{main};
   Downloader downloader_{main};
   Index free_at_start_ = free_bytes();
@@ -221,9 +221,16 @@ std::unique_ptr<Backend> make_cuda_backend(const DeviceRequest& request) {
   auto backend = std::make_unique<CudaBackend>(request);
   // Running one kernel fails now if the module has no code for this chip, while `auto` can still
   // choose another device.
-  std::ignore = Workbench(*backend).noise({});
+  std::ignore = TrialMemory(*backend).noise({});
   backend->synchronize();
   return backend;
 }
 
 }  // namespace residua::cuda
+
+extern "C" __attribute__((visibility("default"))) const residua::CudaModule* residua_cuda_module() {
+  static const residua::CudaModule table{RESIDUA_VERSION, residua::cuda::make_cuda_backend,
+                                         residua::cuda::make_described_gpu,
+                                         residua::cuda::make_planner};
+  return &table;
+}

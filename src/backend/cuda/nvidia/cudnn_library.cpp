@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 
-#include "backend/cuda/nvidia/cudnn_patterns.h"
 #include "base/error.h"
 
 namespace residua::cuda {
@@ -135,59 +134,45 @@ std::optional<ConvPlan> build_plan(const Target& target, const Suggestion& sugge
   return std::nullopt;
 }
 
-class PlanCollector {
- public:
-  PlanCollector(const Target& target, const ConvSpec& spec, const PlanQuery& query)
-      : target_(target), spec_(spec), query_(query) {}
-
-  void consider(const Suggestion& suggestion) {
-    if (full() || query_.name.value_or(suggestion.name) != suggestion.name) return;
-    if (const auto plan = build_plan(target_, suggestion)) {
-      const bool fits = plan->workspace_bytes <= spec_.workspace_limit(target_.gpu_bytes);
-      (fits ? plans_ : oversized_).push_back(*plan);
+/// Builds the plans that the query asks for. If every plan exceeds the workspace limit, the result
+/// is the one that needs the least.
+std::vector<ConvPlan> build_plans(const Target& target, const Descriptor& graph,
+                                  const ConvSpec& spec, const PlanQuery& query) {
+  std::vector<ConvPlan> plans;
+  std::vector<ConvPlan> oversized;
+  const auto consider = [&](const Suggestion& suggestion) {
+    if (plans.size() >= query.max_plans || query.name.value_or(suggestion.name) != suggestion.name)
+      return;
+    if (const auto plan = build_plan(target, suggestion)) {
+      const bool fits = plan->workspace_bytes <= spec.workspace_limit(target.gpu_bytes);
+      (fits ? plans : oversized).push_back(*plan);
     }
-  }
-
-  [[nodiscard]] bool full() const { return plans_.size() >= query_.most; }
-  [[nodiscard]] bool satisfied() const { return !plans_.empty(); }
-
-  [[nodiscard]] std::vector<ConvPlan> result() const {
-    if (satisfied() || oversized_.empty()) return plans_;
-    return {std::ranges::min(oversized_, {}, &ConvPlan::workspace_bytes)};
-  }
-
- private:
-  const Target& target_;
-  const ConvSpec& spec_;
-  const PlanQuery& query_;
-  std::vector<ConvPlan> plans_;
-  std::vector<ConvPlan> oversized_;
-};
-
-std::vector<ConvPlan> find_plans(const Target& target, const ConvSpec& spec,
-                                 const PlanQuery& query) try {
-  Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
-  const std::vector<Descriptor> operations = cudnn_operations(spec);
-  graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations);
-  if (target.handle != nullptr) graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, target.handle);
-  if (!graph.try_finalize()) return {};
-
-  PlanCollector collector(target, spec, query);
+  };
   for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    if (collector.full() || (collector.satisfied() && !query.with_fallbacks)) break;
+    if (plans.size() >= query.max_plans || (!plans.empty() && !query.with_fallbacks)) break;
     const auto suggested = suggestions(target, graph, spec, mode, query);
     for (const Suggestion& suggestion : suggested) {
-      if (!suggestion.compiles_at_run_time) collector.consider(suggestion);
+      if (!suggestion.compiles_at_run_time) consider(suggestion);
     }
     // An engine that compiles at run time takes seconds to build. One is built only if there is no
     // other plan, and never for a fusion.
     for (const Suggestion& suggestion : suggested) {
-      if (suggestion.compiles_at_run_time && operations.size() == 1 && !collector.satisfied()) {
-        collector.consider(suggestion);
-      }
+      if (suggestion.compiles_at_run_time && !spec.is_fused() && plans.empty())
+        consider(suggestion);
     }
   }
-  return collector.result();
+  if (!plans.empty() || oversized.empty()) return plans;
+  return {std::ranges::min(oversized, {}, &ConvPlan::workspace_bytes)};
+}
+
+std::vector<ConvPlan> find_plans(const Target& target, const ConvSpec& spec,
+                                 const PlanQuery& query) try {
+  Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+  graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, cudnn_operations(spec));
+  if (target.handle != nullptr) graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, target.handle);
+  if (!graph.try_finalize()) return {};
+
+  return build_plans(target, graph, spec, query);
 } catch (const Error& error) {
   // A step can do without any fusion.
   if (!spec.is_fused()) throw;

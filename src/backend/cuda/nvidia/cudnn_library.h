@@ -14,4 +14,11 @@ namespace residua::cuda {
 [[nodiscard]] ConvLibrary cudnn_library_without_device(const std::string& description,
                                                        Index gpu_bytes);
 
+/// Returns a pattern's operations (cudnn_patterns.cpp), in the exact form that cuDNN's precompiled
+/// engines match.
+[[nodiscard]] std::vector<Descriptor> cudnn_operations(const ConvSpec& spec);
+
+/// Returns the identifier under which those operations name a role's tensor.
+constexpr std::int64_t uid_of(Role role) { return static_cast<std::int64_t>(role) + 1; }
+
 }  // namespace residua::cuda

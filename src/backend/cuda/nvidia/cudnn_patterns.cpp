@@ -1,7 +1,7 @@
 // Writes each Pattern as a cuDNN operation graph. cuDNN's precompiled fusion engines match only
 // these exact sequences of operations. An equivalent graph in another form would need an engine
 // that compiles at run time, and so would lose its fusion.
-#include "backend/cuda/nvidia/cudnn_patterns.h"
+#include "backend/cuda/nvidia/cudnn_library.h"
 
 namespace residua::cuda {
 namespace {

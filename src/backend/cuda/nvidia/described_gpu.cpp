@@ -1,11 +1,10 @@
 // Serves --plan-for: cuDNN builds real plans for a chip such as "sm_90", with no GPU or driver.
-#include "backend/cuda/nvidia/described_gpu.h"
-
 #include <set>
 
-#include "backend/cuda/fusion_sites.h"
+#include "backend/cuda/fast_path.h"
 #include "backend/cuda/gpu_backend.h"
 #include "backend/cuda/nvidia/chips.h"
+#include "backend/cuda/nvidia/cuda_backend.h"
 #include "backend/cuda/nvidia/cudnn_library.h"
 #include "backend/cuda/nvidia/libraries.h"
 #include "base/error.h"
@@ -65,7 +64,7 @@ std::vector<std::pair<ConvSpec, bool>> specs_of(const Graph& graph) {
   for (const FusionSite& site : find_fusion_sites(graph)) {
     const ConvSpec spec = ConvSpec::of(graph, std::get<op::Convolution>(graph.ops()[site.forward]));
     if (site.moments) specs.emplace_back(spec.as(Pattern::forward_with_sums), false);
-    if (!site.inner) continue;
+    if (!site.prologue) continue;
     for (const Pattern pattern : {Pattern::normed_forward_with_sums,
                                   Pattern::normed_weight_gradient, Pattern::gated_data_gradient}) {
       specs.emplace_back(spec.as(pattern), false);

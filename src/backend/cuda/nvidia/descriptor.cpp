@@ -9,7 +9,7 @@
 namespace residua::cuda {
 namespace {
 
-bool is_refusal(cudnnStatus_t status) {
+bool is_unsupported(cudnnStatus_t status) {
   const auto category = CUDNN_STATUS_CATEGORY(status);
   return category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM;
 }
@@ -23,7 +23,7 @@ void check(cudnnStatus_t status, const char* doing) {
   const std::string message = fmt::format(
       "cuDNN failed while {}: {} ({}). CUDNN_LOGLEVEL_DBG=2 CUDNN_LOGDEST_DBG=stderr shows more.",
       doing, cudnnGetErrorString(status), reason.data());
-  if (is_refusal(status)) throw Unsupported(message);
+  if (is_unsupported(status)) throw Unsupported(message);
   fail("{}", message);
 }
 
@@ -39,7 +39,7 @@ Descriptor& Descriptor::set(Attribute name, const std::vector<Descriptor>& other
   std::vector<cudnnBackendDescriptor_t> raws;
   for (const Descriptor& other : others) {
     raws.push_back(other.raw());
-    state_->named.push_back(other.state_);
+    state_->referenced.push_back(other.state_);
   }
   return set_raw(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::ssize(raws),
                  static_cast<void*>(raws.data()));
@@ -53,7 +53,7 @@ Descriptor& Descriptor::finalize() {
 // NOLINTNEXTLINE(*-function-const): finalizing changes cuDNN's object.
 bool Descriptor::try_finalize() {
   const cudnnStatus_t status = cudnnBackendFinalize(raw());
-  if (!is_refusal(status)) check(status, "building a plan");
+  if (!is_unsupported(status)) check(status, "building a plan");
   return status == CUDNN_STATUS_SUCCESS;
 }
 
@@ -69,7 +69,7 @@ std::vector<Descriptor> Descriptor::get_descriptors(Attribute name,
   std::vector<cudnnBackendDescriptor_t> raws;
   for (std::int64_t i = 0; i < count; ++i) {
     raws.push_back(results.emplace_back(type).raw());
-    results.back().state_->named.push_back(state_);
+    results.back().state_->referenced.push_back(state_);
   }
   if (count > 0)
     count = get_raw(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, count, static_cast<void*>(raws.data()));
@@ -84,10 +84,11 @@ Descriptor& Descriptor::set_raw(Attribute name, cudnnBackendAttributeType_t type
 }
 
 std::int64_t Descriptor::get_raw(Attribute name, cudnnBackendAttributeType_t type,
-                                 std::int64_t most, void* values) const {
+                                 std::int64_t max_count, void* values) const {
   std::int64_t count = 0;
-  check(cudnnBackendGetAttribute(raw(), name, type, most, &count, values), "reading an attribute");
-  return std::min(count, most);
+  check(cudnnBackendGetAttribute(raw(), name, type, max_count, &count, values),
+        "reading an attribute");
+  return std::min(count, max_count);
 }
 
 }  // namespace residua::cuda

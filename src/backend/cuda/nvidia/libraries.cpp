@@ -98,10 +98,10 @@ void require_driver() {
   const int driver = driver_version();
   if (driver == 0) fail("there is no NVIDIA driver.", Remedy("Check it with nvidia-smi."));
   if (driver / 1000 >= cuda_major) return;
-  fail("the NVIDIA driver is for CUDA {}, which is too old for this module's CUDA {}. {}",
+  fail("the NVIDIA driver is for CUDA {}, which is too old for this module's CUDA {}.",
        dotted(driver), cuda_major,
-       driver / 1000 == 12 ? "Build one for it with ./run --with-cuda=12 build."
-                           : "Have it updated to version 525 or later.");
+       Remedy("{}", driver / 1000 == 12 ? "Build one for it with ./run --with-cuda=12 build."
+                                        : "Have it updated to version 525 or later."));
 }
 
 NcclApi load_nccl() {
@@ -112,7 +112,7 @@ NcclApi load_nccl() {
   find_symbol(library, "ncclGetVersion", api.get_version);
   find_symbol(library, "ncclGetErrorString", api.error_text);
   find_symbol(library, "ncclGetUniqueId", api.get_unique_id);
-  find_symbol(library, "ncclCommInitRank", api.join);
+  find_symbol(library, "ncclCommInitRank", api.init_rank);
   find_symbol(library, "ncclAllReduce", api.all_reduce);
   find_symbol(library, "ncclCommDestroy", api.destroy);
   find_symbol(library, "ncclCommGetAsyncError", api.get_async_error);

@@ -8,7 +8,7 @@
 #include "backend/cuda/nvidia/streams.h"
 #include "base/parallel.h"
 
-// The first headers of CUDA 12 lack this flag, but the library that is opened may be newer.
+// Older versions of the header lack this flag, but the library that is opened may be newer.
 #ifndef NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION
 #define NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION (1 << 5)
 #endif
@@ -43,8 +43,7 @@ class BatchDecoder {
   /// If the GPU lacks that back end, the object is not available().
   BatchDecoder(const NvjpegApi& api, nvjpegBackend_t backend)
       : api_(api), hardware_(backend == NVJPEG_BACKEND_HARDWARE) {
-    // Without this flag, chroma is upsampled by repeating pixels, which is far from libjpeg's
-    // result.
+    // Without this flag, nvJPEG upsamples chroma by repeating pixels, unlike libjpeg.
     constexpr unsigned flags = NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION;
     nvjpegHandle_t library = nullptr;
     if (api.nvjpegCreateEx(backend, nullptr, nullptr, flags, &library) != success) return;

@@ -5,7 +5,7 @@
 
 // TENSOR declares a kernel's parameter as a buffer and an offset, since a sub-buffer would have to
 // be aligned. AT gives its address, and HAS tells whether an optional tensor was passed.
-#define PLACE(name) global char *name##_buffer, ulong name##_offset
+#define TENSOR(name) global char *name##_buffer, ulong name##_offset
 #define AT(type, name) ((global type*)(name##_buffer + name##_offset))
 #define HAS(name) (name##_buffer != 0)
 
@@ -125,41 +125,41 @@ static inline float8 masked(float8 values, global const uchar* mask, Octet at) {
 
 /// Describes a window along one axis, with the `size` of the input and the number of `outputs`.
 typedef struct {
-  int size, places, taps, stride, padding;
-} Slide;
+  int size, outputs, taps, stride, padding;
+} WindowAxis;
 
 typedef struct {
-  Slide down, across;
-} Sweep;
+  WindowAxis down, across;
+} SlidingWindow;
 
 /// Returns the input pixel under a tap of the window of the pixel `output`, or -1 in the padding.
 /// Pixels are numbered through the whole batch.
-static inline int pixel_under(Sweep s, uint place, int tap_down, int tap_across) {
-  const uint line = place / s.across.places;
-  const int h = (int)(line % s.down.places) * s.down.stride + tap_down - s.down.padding;
-  const int w = (int)(place % s.across.places) * s.across.stride + tap_across - s.across.padding;
+static inline int pixel_under(SlidingWindow s, uint output, int tap_down, int tap_across) {
+  const uint line = output / s.across.outputs;
+  const int h = (int)(line % s.down.outputs) * s.down.stride + tap_down - s.down.padding;
+  const int w = (int)(output % s.across.outputs) * s.across.stride + tap_across - s.across.padding;
   if (h < 0 || h >= s.down.size || w < 0 || w >= s.across.size) return -1;
-  return ((int)(line / s.down.places) * s.down.size + h) * s.across.size + w;
+  return ((int)(line / s.down.outputs) * s.down.size + h) * s.across.size + w;
 }
 
 /// Returns the first and last outputs along an axis whose windows cover `input`.
-static inline int2 places_over(Slide s, int input) {
+static inline int2 windows_over(WindowAxis s, int input) {
   const int padded = input + s.padding;
   return (int2)(max(padded - s.taps + s.stride, 0) / s.stride,
-                min(padded / s.stride, s.places - 1));
+                min(padded / s.stride, s.outputs - 1));
 }
 
 /// Runs a statement for each window that covers the input's `pixel`. The statement sees the
 /// window's `output` pixel, and the `tap` that lies on `pixel`, counted row by row.
-#define FOR_EACH_PLACE_OVER(s, pixel, statement)                                             \
+#define FOR_EACH_WINDOW_OVER(s, pixel, statement)                                            \
   do {                                                                                       \
     const int line = (pixel) / s.across.size;                                                \
     const int2 in = (int2)(line % s.down.size, (pixel) % s.across.size);                     \
-    const int2 down = places_over(s.down, in.x);                                             \
-    const int2 across = places_over(s.across, in.y);                                         \
+    const int2 down = windows_over(s.down, in.x);                                            \
+    const int2 across = windows_over(s.across, in.y);                                        \
     for (int h = down.x; h <= down.y; ++h) {                                                 \
       for (int w = across.x; w <= across.y; ++w) {                                           \
-        const int place = (line / s.down.size * s.down.places + h) * s.across.places + w;    \
+        const int output = (line / s.down.size * s.down.outputs + h) * s.across.outputs + w; \
         const int tap = (in.x + s.down.padding - h * s.down.stride) * s.across.taps + in.y + \
                         s.across.padding - w * s.across.stride;                              \
         statement;                                                                           \

@@ -1,8 +1,8 @@
 // The element-wise passes of batch norm, addition, ReLU and biases.
 
 /// Treats the batch as one long row of values.
-KERNEL normalize_pixels(int count, int channels, float4 scale, float4 shift, PLACE(pixels),
-                        PLACE(y)) {
+KERNEL normalize_pixels(int count, int channels, float4 scale, float4 shift, TENSOR(pixels),
+                        TENSOR(y)) {
   ITEM_BELOW(octets_in(count));
   const Octet at = {0, item * 8, count};
   const uint8 channel = ((uint8)at.channel + (uint8)(0, 1, 2, 3, 4, 5, 6, 7)) % (uint)channels;
@@ -10,7 +10,7 @@ KERNEL normalize_pixels(int count, int channels, float4 scale, float4 shift, PLA
   store(AT(Stored, y), at, values * shuffle(scale, channel) + shuffle(shift, channel));
 }
 
-KERNEL add_bias(int items, int channels, PLACE(x), PLACE(bias), PLACE(y)) {
+KERNEL add_bias(int items, int channels, TENSOR(x), TENSOR(bias), TENSOR(y)) {
   ITEM_BELOW(items);
   const Octet at = octet_of(item, channels);
   store(AT(Stored, y), at, load(AT(Stored, x), at) + load_float(AT(float, bias), in_row(at, 0)));
@@ -21,8 +21,8 @@ static inline float8 normalized(float8 values, global const float* norm, Octet a
          load_float(norm, in_row(at, NORM_SHIFT));
 }
 
-KERNEL activate(int items, int channels, int relu, PLACE(x), PLACE(norm), PLACE(residual),
-                PLACE(residual_norm), PLACE(y), PLACE(mask)) {
+KERNEL activate(int items, int channels, int relu, TENSOR(x), TENSOR(norm), TENSOR(residual),
+                TENSOR(residual_norm), TENSOR(y), TENSOR(mask)) {
   ITEM_BELOW(items);
   const Octet at = octet_of(item, channels);
   float8 sum = load(AT(Stored, x), at);
@@ -38,8 +38,8 @@ KERNEL activate(int items, int channels, int relu, PLACE(x), PLACE(norm), PLACE(
   AT(uchar, mask)[item] = halves.x | halves.y | halves.z | halves.w;
 }
 
-KERNEL norm_data_gradient(int items, int channels, PLACE(dy), PLACE(mask), PLACE(x), PLACE(slopes),
-                          PLACE(dx)) {
+KERNEL norm_data_gradient(int items, int channels, TENSOR(dy), TENSOR(mask), TENSOR(x),
+                          TENSOR(slopes), TENSOR(dx)) {
   ITEM_BELOW(items);
   const Octet at = octet_of(item, channels);
   global const float* table = AT(float, slopes);
@@ -54,8 +54,8 @@ KERNEL norm_data_gradient(int items, int channels, PLACE(dy), PLACE(mask), PLACE
 
 /// `share` is one over the number of values in a sum, and `unbias` Bessel's correction.
 KERNEL norm_coefficients(int channels, Wide share, float unbias, float epsilon, float momentum,
-                         PLACE(sums), PLACE(gamma), PLACE(beta), PLACE(running_mean),
-                         PLACE(running_variance), PLACE(norm)) {
+                         TENSOR(sums), TENSOR(gamma), TENSOR(beta), TENSOR(running_mean),
+                         TENSOR(running_variance), TENSOR(norm)) {
   ITEM_BELOW(channels);
   global float* kept_mean = AT(float, running_mean) + item;
   global float* kept_variance = AT(float, running_variance) + item;
@@ -79,8 +79,8 @@ KERNEL norm_coefficients(int channels, Wide share, float unbias, float epsilon, 
   column[NORM_INVERSE_DEVIATION * channels] = inverse_deviation;
 }
 
-KERNEL norm_gradient_coefficients(int channels, float share, PLACE(sums), PLACE(norm),
-                                  PLACE(slopes), PLACE(dgamma), PLACE(dbeta)) {
+KERNEL norm_gradient_coefficients(int channels, float share, TENSOR(sums), TENSOR(norm),
+                                  TENSOR(slopes), TENSOR(dgamma), TENSOR(dbeta)) {
   ITEM_BELOW(channels);
   global const float* known = AT(float, norm) + item;
   const float scale = known[NORM_SCALE * channels];

@@ -45,7 +45,7 @@ static inline void write_partials(Tiling tiling, float8 first, float8 second, lo
 }
 
 /// Sums around the optional `pivot` pixel, so that a large mean does not swamp the variance.
-KERNEL gather_moments(Tiling tiling, PLACE(x), PLACE(pivot), PLACE(partials)) {
+KERNEL gather_moments(Tiling tiling, TENSOR(x), TENSOR(pivot), TENSOR(partials)) {
   local float shared[GROUP_SIZE * 16];
   const Walk walk = walk_of(tiling);
   float8 center = 0;
@@ -60,8 +60,8 @@ KERNEL gather_moments(Tiling tiling, PLACE(x), PLACE(pivot), PLACE(partials)) {
   write_partials(tiling, first, second, shared, AT(float, partials));
 }
 
-KERNEL gate(Tiling tiling, PLACE(dy), PLACE(other_dy), PLACE(mask), PLACE(x), PLACE(norm),
-            PLACE(gated), PLACE(partials)) {
+KERNEL gate(Tiling tiling, TENSOR(dy), TENSOR(other_dy), TENSOR(mask), TENSOR(x), TENSOR(norm),
+            TENSOR(gated), TENSOR(partials)) {
   local float shared[GROUP_SIZE * 16];
   const Walk walk = walk_of(tiling);
   float8 mean = 0;
@@ -81,8 +81,8 @@ KERNEL gate(Tiling tiling, PLACE(dy), PLACE(other_dy), PLACE(mask), PLACE(x), PL
 
 /// Each work-group adds up one channel's partial sums. It writes `both` sums in f64, with the pivot
 /// added back, or `only_first` in fp32.
-KERNEL finish_sums(Tiling tiling, Wide rows, PLACE(partials), PLACE(pivot), PLACE(both),
-                   PLACE(only_first)) {
+KERNEL finish_sums(Tiling tiling, Wide rows, TENSOR(partials), TENSOR(pivot), TENSOR(both),
+                   TENSOR(only_first)) {
   local Wide shared[GROUP_SIZE];
   const int channel = get_group_id(0);
   global const float* parts = AT(float, partials) + channel * tiling.bands;

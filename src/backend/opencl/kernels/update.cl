@@ -35,18 +35,19 @@ static inline int segment_holding(Segments segments, int element) {
   return low;
 }
 
-KERNEL clear_flag(PLACE(flag)) {
+KERNEL clear_flag(TENSOR(flag)) {
   if (get_global_id(0) == 0) *AT(float, flag) = 0;
 }
 
-KERNEL find_overflow(int count, PLACE(gradients), PLACE(overflow)) {
+KERNEL find_overflow(int count, TENSOR(gradients), TENSOR(overflow)) {
   ITEM_BELOW(octets_in(count));
   const Octet at = {0, item * 8, count};
   if (!all(isfinite(load_float(AT(float, gradients), at)))) atomic_xchg(AT(float, overflow), 1.0f);
 }
 
 /// Each segment has `parts` work-groups.
-KERNEL segment_products(int columns, int parts, PLACE(table), PLACE(a), PLACE(b), PLACE(partials)) {
+KERNEL segment_products(int columns, int parts, TENSOR(table), TENSOR(a), TENSOR(b),
+                        TENSOR(partials)) {
   local Wide shared[GROUP_SIZE];
   const Segments segments = {AT(ulong, table), columns};
   const int s = get_group_id(0) / parts;
@@ -62,7 +63,7 @@ KERNEL segment_products(int columns, int parts, PLACE(table), PLACE(a), PLACE(b)
   if (get_local_id(0) == 0) AT(Wide, partials)[get_group_id(0)] = sum;
 }
 
-KERNEL finish_segment_products(int columns, int parts, PLACE(partials), PLACE(sums)) {
+KERNEL finish_segment_products(int columns, int parts, TENSOR(partials), TENSOR(sums)) {
   ITEM_BELOW(columns);
   Wide sum = 0;
   for (int part = 0; part < parts; ++part)
@@ -72,9 +73,9 @@ KERNEL finish_segment_products(int columns, int parts, PLACE(partials), PLACE(su
 
 /// Runs as a single work-group, so that the update is counted only after every work-item has read
 /// the count.
-KERNEL plan_update(int columns, struct Rule rule, PLACE(table), PLACE(learning_rate),
-                   PLACE(loss_scale), PLACE(overflow), PLACE(gradient_squares),
-                   PLACE(parameter_squares), PLACE(agreements), PLACE(updates), PLACE(plan)) {
+KERNEL plan_update(int columns, struct Rule rule, TENSOR(table), TENSOR(learning_rate),
+                   TENSOR(loss_scale), TENSOR(overflow), TENSOR(gradient_squares),
+                   TENSOR(parameter_squares), TENSOR(agreements), TENSOR(updates), TENSOR(plan)) {
   local Wide shared[GROUP_SIZE];
   const int me = get_local_id(0);
   const Segments segments = {AT(ulong, table), columns};
@@ -103,9 +104,9 @@ KERNEL plan_update(int columns, struct Rule rule, PLACE(table), PLACE(learning_r
   if (me == 0 && HAS(updates) && !OVERFLOWED(overflow)) *AT(float, updates) = facts.updates;
 }
 
-KERNEL apply_update(int items, int columns, struct Rule rule, PLACE(table), PLACE(gradients),
-                    PLACE(preconditioned), PLACE(plan), PLACE(learning_rate), PLACE(overflow),
-                    PLACE(parameters), PLACE(velocity), PLACE(squares)) {
+KERNEL apply_update(int items, int columns, struct Rule rule, TENSOR(table), TENSOR(gradients),
+                    TENSOR(preconditioned), TENSOR(plan), TENSOR(learning_rate), TENSOR(overflow),
+                    TENSOR(parameters), TENSOR(velocity), TENSOR(squares)) {
   ITEM_BELOW(items);
   if (OVERFLOWED(overflow)) return;
   const Segments segments = {AT(ulong, table), columns};
@@ -129,19 +130,19 @@ KERNEL apply_update(int items, int columns, struct Rule rule, PLACE(table), PLAC
   if (HAS(squares)) vstore8(vload8(0, square), item, AT(float, squares));
 }
 
-KERNEL blend(int count, PLACE(x), PLACE(share), PLACE(overflow), PLACE(average)) {
+KERNEL blend(int count, TENSOR(x), TENSOR(share), TENSOR(overflow), TENSOR(average)) {
   ITEM_BELOW(count);
   if (OVERFLOWED(overflow)) return;
   global float* kept = AT(float, average) + item;
   *kept += *AT(float, share) * (AT(float, x)[item] - *kept);
 }
 
-KERNEL adjust_loss_scale(struct ScalingRule rule, PLACE(overflow), PLACE(state)) {
+KERNEL adjust_loss_scale(struct ScalingRule rule, TENSOR(overflow), TENSOR(state)) {
   if (get_global_id(0) != 0) return;
   *AT(struct LossScale, state) = adjusted(*AT(struct LossScale, state), rule, OVERFLOWED(overflow));
 }
 
-KERNEL accumulate(int count, int release, PLACE(gradients), PLACE(total)) {
+KERNEL accumulate(int count, int release, TENSOR(gradients), TENSOR(total)) {
   ITEM_BELOW(count);
   const float sum = AT(float, gradients)[item] + AT(float, total)[item];
   AT(float, total)[item] = release ? 0 : sum;

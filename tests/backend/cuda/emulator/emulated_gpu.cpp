@@ -110,7 +110,7 @@ EmulatedGpu::EmulatedGpu(Offer offer, bool deterministic)
                                                 const cuda::PlanQuery& query) {
         std::vector<cuda::ConvPlan> plans;
         for (const FakePlan& fake : offer(spec)) {
-          if (plans.size() < query.most && (query.with_fallbacks || !fake.fallback) &&
+          if (plans.size() < query.max_plans && (query.with_fallbacks || !fake.fallback) &&
               (!query.only_strong || fake.traits.weakness(spec.precision).empty()) &&
               query.name.value_or(fake.name) == fake.name) {
             plans.push_back(make_plan(spec, fake));

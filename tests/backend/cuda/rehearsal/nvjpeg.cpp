@@ -34,7 +34,7 @@ struct nvjpegJpegStream {
 
 namespace {
 
-/// This is NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION, which the first headers of CUDA 12 lack.
+/// This is NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION, which older versions of the header lack.
 constexpr unsigned upsampling_with_interpolation = 32;
 
 bool holds(File file, std::string_view text) {

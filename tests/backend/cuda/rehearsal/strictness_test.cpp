@@ -41,7 +41,7 @@ class Rehearsal : public ::testing::Test {
   }
 
   void narrow_from(std::byte* from) const {
-    narrow_kernel(first.get(), DType::f16, 8, from, bytes() + 128)();
+    convert_kernel(first.get(), 8, DType::f32, from, DType::f16, bytes() + 128)();
     cudaStreamSynchronize(first.get());
   }
 

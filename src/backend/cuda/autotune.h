@@ -1,3 +1,4 @@
+// Autotuning of convolutions, and the memory in which the trials of plans and fusions run.
 #pragma once
 
 #include "backend/cuda/gpu_backend.h"
@@ -5,20 +6,20 @@
 namespace residua::cuda {
 
 /// Device memory for trying kernels out, apart from the arena. It is freed on destruction.
-class Workbench {
+class TrialMemory {
  public:
-  explicit Workbench(GpuBackend& gpu) : gpu_(&gpu) {}
+  explicit TrialMemory(GpuBackend& gpu) : gpu_(&gpu) {}
 
-  [[nodiscard]] std::byte* blank(Index bytes);
+  [[nodiscard]] std::byte* zeros(Index bytes);
   /// Allocates a tensor of noise. That is positive for a per-channel table, and otherwise centred
   /// on zero and small enough for sums in fp16.
   [[nodiscard]] std::byte* noise(const Tensor& tensor);
 
   /// Downloads both ends of a tensor, which is enough to tell whether two kernels agree.
-  [[nodiscard]] std::vector<double> excerpt(const Tensor& tensor, const std::byte* address);
+  [[nodiscard]] std::vector<double> read_ends(const Tensor& tensor, const std::byte* address);
   /// Overwrites a result, so that a kernel that writes nothing cannot pass with its predecessor's
   /// values.
-  void spoil(const Tensor& tensor, std::byte* address);
+  void fill_with_nan(const Tensor& tensor, std::byte* address);
 
  private:
   GpuBackend* gpu_;
@@ -29,5 +30,9 @@ class Workbench {
 /// Each end is compared by itself, because the ends of a table of sums are its two rows, and the
 /// sums of squares would swamp the plain sums.
 [[nodiscard]] bool agree(const std::vector<double>& a, const std::vector<double>& b);
+
+/// Returns the fastest of the library's plans that gives correct results. Under --deterministic or
+/// --plan-for nothing is timed, and the result is the library's first suggestion.
+[[nodiscard]] std::optional<ConvPlan> choose_plan(GpuBackend& gpu, const ConvSpec& spec);
 
 }  // namespace residua::cuda

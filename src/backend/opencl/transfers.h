@@ -1,8 +1,32 @@
+// Copies through pinned host memory that overlap with the running kernels.
 #pragma once
+
+#include <deque>
 
 #include "backend/opencl/memory.h"
 
 namespace residua::opencl {
+
+/// Copies from the host without waiting for the running step. The bytes are kept in slots of pinned
+/// memory until the queue reaches their copy.
+class Uploader {
+ public:
+  explicit Uploader(const Queue& queue) : queue_(queue) {}
+
+  void upload(Location target, const std::byte* host, Index bytes);
+
+ private:
+  struct Slot {
+    std::shared_ptr<std::byte> pinned;
+    Owned<cl_event> copied;
+  };
+
+  [[nodiscard]] std::shared_ptr<std::byte> free_slot();
+
+  const Queue& queue_;
+  /// The oldest slot comes first.
+  std::deque<Slot> slots_;
+};
 
 /// Runs all-reduces through the host's memory. The MPI thread waits for each copy from the device,
 /// so kernels keep running meanwhile. It is the calling thread that waits for the sums, rather than
@@ -16,7 +40,7 @@ class Exchange {
 
  private:
   struct Transfer {
-    Place from, to;
+    Location from, to;
     Index bytes;
     std::shared_ptr<std::byte> pinned;
   };

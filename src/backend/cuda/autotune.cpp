@@ -3,15 +3,23 @@
 // engines. A layer's plans mostly share one engine and so its faults, which means that they cannot
 // check each other. A plain convolution is therefore compared with the host's reference, and a
 // fused one with the base path, in fast_path.cpp.
-#include "backend/cuda/plan_choice.h"
+#include "backend/cuda/autotune.h"
 
+#include <array>
 #include <cmath>
 
 #include "backend/audit/audit.h"
-#include "backend/cuda/workbench.h"
+#include "backend/cuda/adapters.h"
+#include "graph/elements.h"
 
 namespace residua::cuda {
 namespace {
+
+std::array<Range, 2> ends_in_bytes(const Tensor& tensor) {
+  const Index length =
+      std::min<Index>(divide_up(tensor.shape.elements(), 2), 1 << 14) * size_of(tensor.type);
+  return {{{0, length}, {tensor.bytes() - length, tensor.bytes()}}};
+}
 
 constexpr std::size_t plans_to_time = 8;
 
@@ -41,8 +49,8 @@ std::vector<ConvPlan> candidates(GpuBackend& gpu, const ConvSpec& spec, const Pl
 class PlanTrials {
  public:
   PlanTrials(GpuBackend& gpu, const ConvSpec& spec)
-      : gpu_(gpu), spec_(spec), tensors_(spec.tensors()), bench_(gpu) {
-    for (const auto& [role, tensor] : tensors_) at_[role] = bench_.noise(tensor);
+      : gpu_(gpu), spec_(spec), tensors_(spec.tensors()), memory_(gpu) {
+    for (const auto& [role, tensor] : tensors_) at_[role] = memory_.noise(tensor);
   }
 
   [[nodiscard]] std::optional<ConvPlan> fastest_correct(const std::vector<ConvPlan>& plans) {
@@ -54,8 +62,9 @@ class PlanTrials {
     for (const auto& [seconds, plan] : by_seconds) {
       bool correct = false;
       with_kernel(*plan, [&, &traits = plan->traits](const Kernel& kernel) {
-        for (const Role role : spec_.results()) bench_.spoil(tensors_.at(role), at_[role]);
-        correct = spec_.is_fused() ? gives_numbers(kernel) : matches_reference(kernel, traits);
+        for (const Role role : spec_.results()) memory_.fill_with_nan(tensors_.at(role), at_[role]);
+        correct =
+            spec_.is_fused() ? gives_finite_results(kernel) : matches_reference(kernel, traits);
       });
       if (correct) return *plan;
     }
@@ -65,16 +74,16 @@ class PlanTrials {
  private:
   /// Gives each plan a workspace of its own, so that a plan which does not fit fails alone.
   void with_kernel(const ConvPlan& plan, const std::function<void(const Kernel&)>& use) {
-    gpu_.survives([&] {
+    gpu_.run_trial([&] {
       const DeviceMemory workspace = gpu_.allocate(plan.workspace_bytes);
       use(plan.bind(at_, workspace.get()));
     });
   }
 
-  bool gives_numbers(const Kernel& kernel) {
+  bool gives_finite_results(const Kernel& kernel) {
     kernel();
     return std::ranges::all_of(spec_.results(), [&](Role role) {
-      return std::ranges::all_of(bench_.excerpt(tensors_.at(role), at_[role]),
+      return std::ranges::all_of(memory_.read_ends(tensors_.at(role), at_[role]),
                                  [](double value) { return std::isfinite(value); });
     });
   }
@@ -101,18 +110,18 @@ class PlanTrials {
   GpuBackend& gpu_;
   const ConvSpec& spec_;
   std::map<Role, Tensor> tensors_;
-  Workbench bench_;
+  TrialMemory memory_;
   ConvAddresses at_;
 };
 
 std::optional<ConvPlan> choose_by_trial(GpuBackend& gpu, const ConvSpec& spec) {
   std::optional<ConvPlan> chosen;
   for (const PlanQuery& query :
-       {PlanQuery{.most = plans_to_time, .checked = true},
-        PlanQuery{.most = 3 * plans_to_time, .checked = true, .with_fallbacks = true}}) {
+       {PlanQuery{.max_plans = plans_to_time, .checked = true},
+        PlanQuery{.max_plans = 3 * plans_to_time, .checked = true, .with_fallbacks = true}}) {
     const std::vector<ConvPlan> plans = candidates(gpu, spec, query);
     if (plans.empty()) break;
-    gpu.survives([&] { chosen = PlanTrials(gpu, spec).fastest_correct(plans); });
+    gpu.run_trial([&] { chosen = PlanTrials(gpu, spec).fastest_correct(plans); });
     if (chosen) break;
   }
   return chosen;
@@ -122,7 +131,7 @@ std::optional<ConvPlan> first_of(const std::vector<ConvPlan>& plans) {
   return plans.empty() ? std::nullopt : std::optional(plans.front());
 }
 
-std::optional<ConvPlan> choose_once_for_each_machine(GpuBackend& gpu, const ConvSpec& spec) {
+std::optional<ConvPlan> cached_or_tuned_plan(GpuBackend& gpu, const ConvSpec& spec) {
   std::optional<ConvPlan> plan;
   bool timed = false;
   const std::string name = gpu.autotuned("checked plan for " + spec.key(), [&] {
@@ -139,10 +148,59 @@ std::optional<ConvPlan> choose_once_for_each_machine(GpuBackend& gpu, const Conv
 
 }  // namespace
 
+std::byte* TrialMemory::zeros(Index bytes) {
+  return memory_.emplace_back(gpu_->allocate(bytes)).get();
+}
+
+std::byte* TrialMemory::noise(const Tensor& tensor) {
+  std::byte* values = zeros(tensor.bytes());
+  const auto seed = static_cast<std::uint32_t>(memory_.size());
+  const bool table = tensor.shape.n == 1 && tensor.shape.h == 1;
+  // A table's values serve as scales and shifts, and must let the ReLU cut off some inputs but not
+  // all.
+  noise_kernel(gpu_->stream(), tensor, seed, table ? 0.25F : -1.5F, table ? 0.5F : 1.5F, values)();
+  return values;
+}
+
+std::vector<double> TrialMemory::read_ends(const Tensor& tensor, const std::byte* address) {
+  std::vector<double> values;
+  for (const Range end : ends_in_bytes(tensor)) {
+    std::vector<std::byte> bytes(end.size());
+    gpu_->download(bytes.data(), address + end.begin, end.size());
+    for (Index i = 0; i < end.size() / size_of(tensor.type); ++i) {
+      values.push_back(load_element(tensor.type, bytes.data(), i));
+    }
+  }
+  return values;
+}
+
+void TrialMemory::fill_with_nan(const Tensor& tensor, std::byte* address) {
+  if (tensor.type != DType::f64) {
+    noise_kernel(gpu_->stream(), tensor, 0, NAN, NAN, address)();
+    return;
+  }
+  // The noise kernel cannot write f64, which only small tables of sums use.
+  const std::vector<std::byte> nans(tensor.bytes(), std::byte{0xff});
+  gpu_->upload(address, nans.data(), tensor.bytes());
+}
+
+bool agree(const std::vector<double>& a, const std::vector<double>& b) {
+  return std::ranges::all_of(std::array{0, 1}, [&](Index end) {
+    const Range half = share_of(std::ssize(a), end, 2);
+    double difference = 0;
+    double size = 0;
+    for (Index i = half.begin; i < half.end; ++i) {
+      difference += (a[i] - b[i]) * (a[i] - b[i]);
+      size += a[i] * a[i];
+    }
+    return std::isfinite(size) && std::sqrt(difference) <= 0.01 * std::sqrt(size);
+  });
+}
+
 std::optional<ConvPlan> choose_plan(GpuBackend& gpu, const ConvSpec& spec) {
   const PlanQuery first{.deterministic = gpu.deterministic(), .checked = !gpu.deterministic()};
   std::optional<ConvPlan> plan = gpu.can_run() && !gpu.deterministic()
-                                     ? choose_once_for_each_machine(gpu, spec)
+                                     ? cached_or_tuned_plan(gpu, spec)
                                      : first_of(candidates(gpu, spec, first));
   // A plan that looks weak but has beaten the strong ones is no cause for concern.
   if (plan && is_weak(spec, *plan) && strong_plans(gpu, spec, first).empty())

@@ -1,5 +1,5 @@
-// Lists the OpenCL devices of all platforms, and chooses one for this rank.
-#include "backend/opencl/hardware.h"
+// Lists the OpenCL devices of all platforms, chooses one for this rank, and opens it.
+#include "backend/opencl/device.h"
 
 #include <CL/cl_ext.h>
 
@@ -7,6 +7,8 @@
 #include <array>
 #include <bit>
 #include <cstdlib>
+#include <map>
+#include <mutex>
 #include <tuple>
 #include <vector>
 
@@ -16,6 +18,30 @@
 
 namespace residua::opencl {
 namespace {
+
+constexpr const char* opening = "opening the device";
+
+/// Returns the device's one context. It is never released, or a driver's thread could be destroying
+/// it while the process exits. Sharing it also lets CLBlast reuse the kernels that it caches for
+/// each context.
+cl_context context_of(cl_device_id device) {
+  static std::mutex mutex;
+  static std::map<cl_device_id, cl_context> contexts;
+  const std::scoped_lock lock(mutex);
+  cl_context& context = contexts[device];
+  if (context == nullptr) {
+    cl_int status = CL_SUCCESS;
+    context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, &status);
+    check(status, opening);
+  }
+  return context;
+}
+
+/// The queue's last owner may be pinned memory, whose unmapping is then still queued.
+cl_int finish_and_release(cl_command_queue queue) {
+  clFinish(queue);
+  return clReleaseCommandQueue(queue);
+}
 
 constexpr cl_uint intel_vendor = 0x8086;
 constexpr cl_uint nvidia_vendor = 0x10de;
@@ -128,6 +154,51 @@ std::string full_name(const Hardware& hardware) {
 
 }  // namespace
 
+void check(cl_int status, std::string_view doing) {
+  switch (status) {
+    case CL_SUCCESS:
+      return;
+    case CL_MEM_OBJECT_ALLOCATION_FAILURE:
+    case CL_OUT_OF_RESOURCES:
+    case CL_OUT_OF_HOST_MEMORY:
+    case CL_INVALID_BUFFER_SIZE:
+      fail("OpenCL ran out of memory or resources while {} (error {}).", doing, status,
+           Remedy("Lower --batch-size."));
+    default:
+      fail("OpenCL failed while {} (error {}).", doing, status,
+           Remedy("Check the driver with clinfo, or update it."));
+  }
+}
+
+Queue::Queue(Hardware hardware)
+    : hardware_(std::move(hardware)),
+      context_(context_of(device())),
+      queue_(create_owned(finish_and_release, opening, [&](cl_int* status) {
+        return clCreateCommandQueue(context(), device(), 0, status);
+      })) {}
+
+void Queue::flush() const { check(clFlush(get()), "starting kernels"); }
+void Queue::finish() const { check(clFinish(get()), "running kernels"); }
+
+std::shared_ptr<std::byte> Queue::pin(Index bytes) const {
+  constexpr const char* doing = "pinning host memory";
+  // Without this flag, Intel's driver also allocates the same amount on the card.
+  constexpr cl_mem_flags intel_force_host_memory = cl_mem_flags{1} << 20U;
+  const cl_mem_flags flags =
+      CL_MEM_ALLOC_HOST_PTR | (hardware_.intel_gpu ? intel_force_host_memory : 0);
+  const Owned<cl_mem> buffer = create_owned(clReleaseMemObject, doing, [&](cl_int* status) {
+    return clCreateBuffer(context(), flags, bytes, nullptr, status);
+  });
+  cl_int status = CL_SUCCESS;
+  void* host = clEnqueueMapBuffer(get(), buffer.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
+                                  bytes, 0, nullptr, nullptr, &status);
+  check(status, doing);
+  // The unmapping is queued in order, so the memory stays valid for copies that are still pending.
+  return {static_cast<std::byte*>(host), [buffer, queue = queue_](std::byte* start) {
+            clEnqueueUnmapMemObject(queue.get(), buffer.get(), start, 0, nullptr, nullptr);
+          }};
+}
+
 Hardware choose_hardware(bool intel_gpu, int local_rank) {
   // Tiles are created once and never released. A driver's thread may release a queue after we have,
   // and PoCL then still reads the queue's device.
@@ -152,11 +223,11 @@ Hardware choose_hardware(bool intel_gpu, int local_rank) {
     }
   }
   // Only one platform's devices are kept, since two drivers may show the same GPU.
-  const auto standing = [](const Hardware& device) {
+  const auto preference = [](const Hardware& device) {
     return std::tuple(device.kind, !device.intel_gpu, device.platform);
   };
-  const auto best = standing(std::ranges::min(devices, {}, standing));
-  std::erase_if(devices, [&](const Hardware& device) { return standing(device) != best; });
+  const auto best = preference(std::ranges::min(devices, {}, preference));
+  std::erase_if(devices, [&](const Hardware& device) { return preference(device) != best; });
   return devices[local_rank % devices.size()];
 }
 
