@@ -25,24 +25,14 @@ find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 REQUIRED
 
 cmake_path(GET CUDNN_LIBRARY PARENT_PATH cudnn_folder)
 
-# nvJPEG and cuSOLVER are opened at run time, but their functions are declared by their own headers.
-include(CheckIncludeFileCXX)
-set(CMAKE_REQUIRED_INCLUDES ${CUDAToolkit_INCLUDE_DIRS})
-foreach(header nvjpeg cusolverDn)
-  check_include_file_cxx(${header}.h RESIDUA_HAS_${header})
-  if(NOT RESIDUA_HAS_${header})
-    unset(RESIDUA_HAS_${header} CACHE)  # The next run must look again.
-    message(FATAL_ERROR
-      "The CUDA toolkit in ${toolkit} lacks ${header}.h, or a header that it includes. Install the "
-      "development files of nvJPEG, cuSOLVER and cuBLAS, or name their folder in CPATH. Or take "
-      "conda-forge's toolkit with ./run --with-cuda=${CUDAToolkit_VERSION_MAJOR} build.")
-  endif()
-endforeach()
-unset(CMAKE_REQUIRED_INCLUDES)
+# cuSOLVER and nvJPEG are opened at run time, but their functions are declared by their own headers.
+# Some toolkits come without nvJPEG, and the module then lacks only --decode gpu.
+find_path(CUSOLVER_INCLUDE_DIR cusolverDn.h REQUIRED HINTS ${CUDAToolkit_INCLUDE_DIRS})
+find_path(NVJPEG_INCLUDE_DIR nvjpeg.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 
-# cuDNN's headers may lie among a system's, which must not hide our compiler's own.
+# These headers may lie among a system's, which must not hide our compiler's own.
 set(cudnn_headers "${PROJECT_BINARY_DIR}/cudnn-headers")
-file(GLOB headers "${CUDNN_INCLUDE_DIR}/cudnn*.h")
+file(GLOB headers "${CUDNN_INCLUDE_DIR}/cudnn*.h" "${NVJPEG_INCLUDE_DIR}/nvjpeg.h" "${CUSOLVER_INCLUDE_DIR}/cusolver*.h")
 file(COPY ${headers} DESTINATION "${cudnn_headers}" FOLLOW_SYMLINK_CHAIN)
 
 # Machine code also runs on the later chips of its family, so sm_80's serves sm_86 and sm_89. The

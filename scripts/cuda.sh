@@ -36,7 +36,7 @@ preprocesses() {
 
 # Prints "NVCC CUDNN_HEADERS CUDNN_LIBRARY", one a line, for an installed CUDA 12 or 13 with cuDNN 9.
 installed_toolkit() {
-  local nvcc home folder needed header="" library=""
+  local nvcc home folder header="" library=""
   nvcc=$(PATH="$PATH:${CUDA_HOME:-/usr/local/cuda}/bin" type -P nvcc) || return 1
   [[ $("$nvcc" --version) =~ release\ 1[23]\. ]] || return 1
   # Debian 12's CMake, fmt and GCC cannot build the module with CUDA 13.
@@ -53,10 +53,8 @@ installed_toolkit() {
     { say "passing over $nvcc: it or its cuDNN is too new for this GPU or its driver" && return 1; }
   # An older nvcc refuses a newer host compiler.
   preprocesses "$nvcc" || return 1
-  for needed in nvjpeg.h cusolverDn.h; do
-    preprocesses "$nvcc" -include "$needed" ||
-      { say "passing over $nvcc: its toolkit lacks $needed, or a header that this includes" && return 1; }
-  done
+  preprocesses "$nvcc" -include cusolverDn.h ||
+    { say "passing over $nvcc: its toolkit lacks the headers of cuSOLVER or cuBLAS" && return 1; }
   printf '%s\n' "$nvcc" "$header" "$library"
 }
 
@@ -95,11 +93,16 @@ choose_cuda() {
   cuda_options=()
   [[ -s $deps/cuda ]] || return 0
   mapfile -t chosen <"$deps/cuda"
+  # A toolkit that was put together from wheels may lack nvJPEG's header.
+  if [[ -n ${with_cuda:-} ]] && find_conda >/dev/null && ! preprocesses "${chosen[0]}" -include nvjpeg.h; then
+    conda_environment nvjpeg
+  fi
   local chip=${RESIDUA_CUDA_ARCHITECTURE:-${chosen[3]}}
   # A chip that is newer than the toolkit runs the default's PTX.
   [[ -z $chip || $("${chosen[0]}" --list-gpu-arch) == *"compute_$chip"* ]] || chip=""
-  # shellcheck disable=SC2034  # build.sh reads it.
   cuda_options=(-DRESIDUA_CUDA=ON "-DCMAKE_CUDA_COMPILER=${chosen[0]}"
     "-DCUDNN_INCLUDE_DIR=${chosen[1]}" "-DCUDNN_LIBRARY=${chosen[2]}"
     "-DRESIDUA_CUDA_ARCHITECTURE=$chip" -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache)
+  [[ ! -f $deps/nvjpeg/packages.txt ]] ||
+    cuda_options+=("-DNVJPEG_INCLUDE_DIR=$deps/nvjpeg/targets/$(uname -m | sed s/aarch64/sbsa/)-linux/include")
 }

@@ -71,6 +71,20 @@ residua_test_program(residua_allocation_test engine/allocation/allocation_test.c
 target_link_libraries(residua_allocation_test PRIVATE GTest::gtest_main)
 gtest_discover_tests(residua_allocation_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
+# ThreadSanitizer needs only the threaded sources compiled again, and not a whole build of its own.
+# Older GCCs' runtime cannot start under today's address randomisation, which setarch turns off.
+set(threaded base/work_queue base/ticker data/loader data/batch_builder data/image_cache data/render
+    comm/watchdog comm/mailbox report/live/board report/live/server)
+list(TRANSFORM threaded REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0.cpp")
+residua_test_program(residua_thread_tests threads/races.cpp ${threaded})
+set_target_properties(residua_thread_tests PROPERTIES EXCLUDE_FROM_ALL ON)
+target_compile_options(residua_thread_tests PRIVATE -fsanitize=thread -g1)
+target_link_options(residua_thread_tests PRIVATE -fsanitize=thread)
+target_link_libraries(residua_thread_tests PRIVATE GTest::gmock GTest::gtest_main residua_httplib
+                      nlohmann_json::nlohmann_json)
+add_test(NAME threads COMMAND setarch -R $<TARGET_FILE:residua_thread_tests>)
+set_tests_properties(threads PROPERTIES LABELS threads)
+
 # residua_pytest(NAME LABEL PATH [ENVIRONMENT NAME=VALUE...] [OPTIONS word...]) needs a `pytest` on
 # PATH. .ci/run gathers the packages and programs that each of these tests takes.
 function(residua_pytest name label path)

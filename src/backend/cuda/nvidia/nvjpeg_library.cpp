@@ -1,14 +1,15 @@
 // nvJPEG's batched decoding. Each image goes to the GPU's hardware decoder if there is one that
 // supports it, and otherwise to the hybrid decoder, which uses the host and CUDA kernels. An image
 // that both refuse stays marked as not decoded, and is left to the CPU.
-#include <nvjpeg.h>
-
 #include "backend/cuda/nvidia/libraries.h"
 #include "backend/cuda/nvidia/status.h"
 #include "backend/cuda/nvidia/streams.h"
 #include "base/parallel.h"
 
-// The first headers of CUDA 12 lack this flag, but the library that is opened may be newer.
+#if __has_include(<nvjpeg.h>)
+#include <nvjpeg.h>
+
+// Older versions of the header lack this flag, but the library that is opened may be newer.
 #ifndef NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION
 #define NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION (1 << 5)
 #endif
@@ -43,8 +44,7 @@ class BatchDecoder {
   /// If the GPU lacks that back end, the object is not available().
   BatchDecoder(const NvjpegApi& api, nvjpegBackend_t backend)
       : api_(api), hardware_(backend == NVJPEG_BACKEND_HARDWARE) {
-    // Without this flag, chroma is upsampled by repeating pixels, which is far from libjpeg's
-    // result.
+    // Without this flag, nvJPEG upsamples chroma by repeating pixels, unlike libjpeg.
     constexpr unsigned flags = NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION;
     nvjpegHandle_t library = nullptr;
     if (api.nvjpegCreateEx(backend, nullptr, nullptr, flags, &library) != success) return;
@@ -158,3 +158,9 @@ std::unique_ptr<JpegLibrary> open_nvjpeg(cudaStream_t main) {
 }
 
 }  // namespace residua::cuda
+#else
+std::unique_ptr<residua::cuda::JpegLibrary> residua::cuda::open_nvjpeg(cudaStream_t /*main*/) {
+  fail(for_option("decode", "gpu"), "this CUDA module was built without nvJPEG's header.",
+       Remedy("Use --decode cpu, or build it again with ./run --with-cuda build."));
+}
+#endif

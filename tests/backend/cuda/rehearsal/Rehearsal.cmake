@@ -2,8 +2,8 @@
 # are steered. It is never installed. The tests load it as the module, and as NCCL, nvJPEG and cuSOLVER.
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} "${CUDNN_INCLUDE_DIR}")
 file(STRINGS "${CUDNN_INCLUDE_DIR}/cudnn_graph.h" plans_without_device REGEX DEVICEPROP_DESCRIPTOR)
-if(NOT NCCL_INCLUDE_DIR OR NOT plans_without_device)
-  message(STATUS "The CUDA rehearsal needs nccl.h and cuDNN 9.8, and is left out")
+if(NOT NCCL_INCLUDE_DIR OR NOT NVJPEG_INCLUDE_DIR OR NOT plans_without_device)
+  message(STATUS "The CUDA rehearsal needs nccl.h, nvjpeg.h and cuDNN 9.8, and is left out")
   return()
 endif()
 file(COPY "${NCCL_INCLUDE_DIR}/nccl.h" DESTINATION "${cudnn_headers}" FOLLOW_SYMLINK_CHAIN)
