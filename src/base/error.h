@@ -32,7 +32,7 @@ struct Subject {
 
 template <class T = std::string>
 [[nodiscard]] Subject for_option(std::string_view name, const T& value = {}) {
-  return {std::string(name), fmt::to_string(value)};
+  return {std::string(name), fmt::format("{}", value)};
 }
 
 /// Maps an option's name to what the user wrote for it. Any other option is spelled `--name`.
@@ -74,12 +74,12 @@ struct Remedy : Wording {
 
 }  // namespace residua
 
-/// A Remedy travels among the cause's arguments, all of which fmt must be able to format.
+/// A Remedy travels among the cause's arguments, all of which fmt must be able to format. No
+/// placeholder refers to it, so it is never printed this way.
 template <>
-struct fmt::formatter<residua::Remedy> : fmt::formatter<std::string> {
-  auto format(const residua::Remedy& remedy, format_context& context) const {
-    return formatter<std::string>::format(remedy.text(), context);
-  }
+struct fmt::formatter<residua::Remedy> {
+  static constexpr auto parse(format_parse_context& context) { return context.begin(); }
+  static auto format(const residua::Remedy& /*remedy*/, format_context& context) { return context.out(); }
 };
 
 namespace residua {

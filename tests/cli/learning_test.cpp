@@ -23,7 +23,7 @@ class Learning : public ProgramTest {
 };
 
 TEST_F(Learning, EveryOptimizerLearnsWithItsDefaults) {
-  for (const std::string_view name : optimizer_names) {
+  for (const std::string_view name : option_named("optimizer").type.choices) {
     const json result = result_of(training(fmt::format("--epochs 15 --optimizer {}", name)));
     EXPECT_GT(result["val_top1"], 0.9) << name;
   }

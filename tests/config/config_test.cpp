@@ -39,8 +39,7 @@ TEST(Config, ASavedFileHoldsEveryChoiceAndResolvesToTheSame) {
     settings.batch.global_size = unset;
     const std::string saved = config_as_yaml(settings);
     for (const Option& option : all_options()) {
-      if (option.has(trait::affects_result) && option.in_effect(settings) &&
-          option.alternative.empty())
+      if (!option.has(trait::affects_result) || !option.in_effect(settings) || !option.alternative.empty()) continue;
         EXPECT_THAT(saved, ::testing::ContainsRegex("\n(# )?" + option.name + ": ")) << yaml;
     }
     EXPECT_THAT(saved, HasSubstr("\nmean: 0.485,0.456,0.406\n"));

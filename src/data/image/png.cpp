@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <utility>
+
 #include "base/error.h"
 #include "data/image/decode.h"
 #include "data/image/orientation.h"
