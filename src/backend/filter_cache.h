@@ -10,7 +10,8 @@ namespace residua {
 
 struct ConvProblem;
 
-/// Filters in their kernels' layouts, for programs in which only the host changes them.
+/// Keeps filters packed in their kernels' layouts from one call to the next. It serves programs in
+/// which only the host changes the filters, as in inference.
 class FilterCache {
  public:
   struct Entry {
@@ -22,8 +23,9 @@ class FilterCache {
 
   explicit FilterCache(Backend& backend) : backend_(backend) {}
 
+  /// Allocates room for a packed filter, which is freed when the caller drops the entry.
   [[nodiscard]] std::shared_ptr<Entry> add(const void* filter, Index bytes, Index packed_bytes);
-  /// These bytes have changed.
+  /// Marks as stale every entry whose filter overlaps these bytes. Each upload must call it.
   void forget(const std::byte* start, Index bytes);
 
  private:
@@ -31,8 +33,8 @@ class FilterCache {
   std::vector<std::weak_ptr<Entry>> entries_;
 };
 
-/// Where a launch packs its filter: in the problem's cache, or else anew in `scratch` at every
-/// call.
+/// The place where a launch packs its filter: the problem's cache if it has one, or else `scratch`,
+/// where the filter must be packed again at every call.
 class PackedFilter {
  public:
   PackedFilter() = default;
@@ -40,7 +42,7 @@ class PackedFilter {
 
   [[nodiscard]] std::byte* bytes() const { return packed_; }
   [[nodiscard]] float* floats() const { return reinterpret_cast<float*>(packed_); }
-  /// If it says so, the caller must.
+  /// If this returns true, the caller must pack the filter, because the entry now counts as fresh.
   [[nodiscard]] bool needs_packing() const {
     return !entry_ || !std::exchange(entry_->fresh, true);
   }

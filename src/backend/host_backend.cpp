@@ -47,7 +47,7 @@ DeviceMemory HostBackend::allocate(Index bytes) {
   if (memory == MAP_FAILED) {
     fail("the system refused {} of memory.", format_bytes(bytes), Remedy("Lower --batch-size."));
   }
-  // Only advice: strided kernels miss the TLB far less on huge pages.
+  // Strided kernels miss the TLB far less on huge pages. This is only advice, so it may fail.
   madvise(memory, length, MADV_HUGEPAGE);
   return {static_cast<std::byte*>(memory), [length](std::byte* start) { munmap(start, length); }};
 }

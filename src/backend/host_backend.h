@@ -4,7 +4,7 @@
 
 namespace residua {
 
-/// What back ends that compute in the host's memory, and at once, have in common.
+/// The base of back ends that compute in the host's memory, on the caller's threads.
 class HostBackend : public Backend {
  public:
   [[nodiscard]] bool shares_host_memory() const override { return true; }
@@ -18,7 +18,7 @@ class HostBackend : public Backend {
   [[nodiscard]] Kernel seal(std::vector<Kernel> kernels, bool with_collectives) override;
 
  protected:
-  /// As lower_each(), but it lowers the collectives itself.
+  /// Does as lower_each(), but lowers the collectives itself, to MPI.
   [[nodiscard]] std::vector<Launch> lower_with_collectives(
       const Graph& graph, const std::function<Launch(const Op&)>& lower_other) const;
 };

@@ -1,3 +1,4 @@
+// Computes batch norm's coefficients one channel at a time, for the CPU's and CUDA's kernels.
 #pragma once
 
 #include <cmath>
@@ -5,7 +6,6 @@
 #include "backend/backend.h"
 #include "base/host_and_device.h"
 
-// Batch norm's coefficients, one channel at a time.
 namespace residua {
 
 struct NormArithmetic {
@@ -55,7 +55,7 @@ struct NormGradientArithmetic {
         count(static_cast<double>(op.count)),
         sums(at.as<double>(op.sums)),
         norm(at.as<float>(op.norm)),
-        slopes(at.as<float>(op.slopes)),
+        coefficients(at.as<float>(op.slopes)),
         dgamma(at.as<float>(op.dgamma)),
         dbeta(at.as<float>(op.dbeta)) {}
 
@@ -63,22 +63,22 @@ struct NormGradientArithmetic {
     using op::NormRow;
     using op::SlopeRow;
     const double inverse_deviation = norm[NormRow::inverse_deviation * channels + c];
-    const double of_gamma = sums[channels + c] * inverse_deviation;
-    const double share = -norm[NormRow::scale * channels + c] / count;
-    dgamma[c] = static_cast<float>(of_gamma);
+    const double gamma_gradient = sums[channels + c] * inverse_deviation;
+    const double factor = -norm[NormRow::scale * channels + c] / count;
+    dgamma[c] = static_cast<float>(gamma_gradient);
     dbeta[c] = static_cast<float>(sums[c]);
-    slopes[SlopeRow::of_gradient * channels + c] = norm[NormRow::scale * channels + c];
-    slopes[SlopeRow::of_centered * channels + c] =
-        static_cast<float>(share * inverse_deviation * of_gamma);
-    slopes[SlopeRow::constant * channels + c] = static_cast<float>(share * sums[c]);
-    slopes[SlopeRow::mean * channels + c] = norm[NormRow::mean * channels + c];
+    coefficients[SlopeRow::of_gradient * channels + c] = norm[NormRow::scale * channels + c];
+    coefficients[SlopeRow::of_centered * channels + c] =
+        static_cast<float>(factor * inverse_deviation * gamma_gradient);
+    coefficients[SlopeRow::constant * channels + c] = static_cast<float>(factor * sums[c]);
+    coefficients[SlopeRow::mean * channels + c] = norm[NormRow::mean * channels + c];
   }
 
   Index channels;
   double count;
   const double* sums;
   const float* norm;
-  float *slopes, *dgamma, *dbeta;
+  float *coefficients, *dgamma, *dbeta;
 };
 
 }  // namespace residua

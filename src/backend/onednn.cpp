@@ -1,4 +1,4 @@
-// The only file that knows oneDNN's versions 2 and 3 apart.
+// This is the only file that tells oneDNN's versions 2 and 3 apart.
 #include "backend/onednn.h"
 
 #include <fmt/format.h>
@@ -29,6 +29,7 @@ memory::desc image_layout(Shape shape, DType type) {
   return {{shape.n, shape.c, shape.h, shape.w}, data_type(type), Tag::nhwc};
 }
 
+/// Returns our OHWI layout, or else leaves the layout for oneDNN to choose.
 memory::desc filter_layout(const ConvProblem& problem, DType type, bool ours) {
   const Shape w = problem.w;
   if (problem.groups == 1) {
@@ -71,7 +72,8 @@ dnnl::primitive_attr attributes_of(const OnednnDevice& device, const ConvProblem
   return attributes;
 }
 
-/// `hint` is the forward descriptor, which the backward directions ask for.
+/// Has oneDNN choose a kernel. `hint` is the forward descriptor, which the backward directions
+/// need.
 template <class Primitive, class... Problem, class... Hint>
 Primitive::primitive_desc choose(const dnnl::engine& engine, const dnnl::primitive_attr& attributes,
                                  const std::tuple<Problem...>& problem, const Hint&... hint) {
@@ -163,7 +165,8 @@ void bind_epilogue(const ConvProblem& problem, const ConvBuffers& at, BoundPrimi
     convolve.set(operand_of(2), image_layout(problem.y, problem.type), at.residual);
 }
 
-/// The convolution wants its filter in a layout of its own, which lives in scratch or in the cache.
+/// oneDNN wants the filter in a layout of its own, so a reorder runs before the convolution, or
+/// after a weight gradient. The repacked filter lives in scratch or in the FilterCache.
 OnednnWork<ConvBuffers> prepare_convolution(const OnednnDevice& device,
                                             const ConvProblem& problem) {
   const dnnl::primitive_desc convolution = choose_convolution(device, problem);
@@ -205,8 +208,8 @@ OnednnWork<ProductBuffers> prepare_product(const OnednnDevice& device,
   const auto table = [](Index down, Index across, bool transposed) {
     return memory::desc({down, across}, memory::data_type::f32, transposed ? Tag::ba : Tag::ab);
   };
-  const memory::desc a = table(product.size.rows, product.size.terms, product.transpose_a);
-  const memory::desc b = table(product.size.terms, product.size.columns, product.transpose_b);
+  const memory::desc a = table(product.size.rows, product.size.depth, product.transpose_a);
+  const memory::desc b = table(product.size.depth, product.size.columns, product.transpose_b);
   const memory::desc y = table(product.size.rows, product.size.columns, false);
   const auto chosen =
       choose<dnnl::matmul>(engine_of(device), attributes_on(device), std::tuple(a, b, y));
@@ -257,7 +260,7 @@ bool onednn_can_be_deterministic() { return CAN_BE_DETERMINISTIC; }
 void multiply(ProductSize size, Matrix a, Matrix b, bool add, float* y, Index y_stride) {
   dnnl::error::wrap_c_api(
       dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', size.rows, size.columns,
-                 size.terms, 1, a.values, a.stride, b.values, b.stride, add ? 1 : 0, y, y_stride),
+                 size.depth, 1, a.values, a.stride, b.values, b.stride, add ? 1 : 0, y, y_stride),
       "oneDNN could not multiply two matrices");
 }
 

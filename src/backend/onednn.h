@@ -1,3 +1,4 @@
+// oneDNN's convolutions and matrix products, on the CPU or on an Intel GPU.
 #pragma once
 
 #include <oneapi/dnnl/dnnl_types.h>
@@ -6,12 +7,12 @@
 
 #include "backend/convolution.h"
 
-// oneDNN's convolutions and matrix products, on the CPU or on an Intel GPU.
 namespace residua {
 
 using OnednnLayout = const std::remove_pointer_t<dnnl_memory_desc_t>*;
 
-/// The default is the CPU. The handles must outlive all that is prepared with them.
+/// Where oneDNN runs, by default on the CPU. The handles must outlive all that is prepared with
+/// them.
 struct OnednnDevice {
   dnnl_engine_t engine = nullptr;
   dnnl_stream_t stream = nullptr;
@@ -20,20 +21,23 @@ struct OnednnDevice {
   bool deterministic = false;
 };
 
+/// A kernel that oneDNN has chosen, before it has memory.
 template <class Buffers>
 struct OnednnWork {
   std::string implementation;
+  /// This is for the repacked filter, unless a FilterCache holds that.
   Index scratch_bytes = 0;
-  /// oneDNN's own scratchpad.
+  /// This is for oneDNN's own scratchpad.
   Index workspace_bytes = 0;
   std::function<Kernel(const Buffers&, std::byte* workspace)> bind;
 };
 
+/// A matrix product's M, N and K.
 struct ProductSize {
-  Index rows, columns, terms;
+  Index rows, columns, depth;
 };
 
-/// y = a b in fp32, with no gaps between rows.
+/// Describes y = a b in fp32, with no gaps between rows.
 struct DenseProduct {
   ProductSize size;
   bool transpose_a, transpose_b;
@@ -45,28 +49,28 @@ struct ProductBuffers {
   std::byte* y;
 };
 
-// Each is empty if oneDNN has no kernel for it.
+// Each returns nothing if oneDNN has no kernel for the problem.
 [[nodiscard]] std::optional<OnednnWork<ConvBuffers>> prepare_onednn(const OnednnDevice& device,
                                                                     const ConvProblem& problem);
 [[nodiscard]] std::optional<OnednnWork<ProductBuffers>> prepare_onednn(const OnednnDevice& device,
                                                                        const DenseProduct& product);
 
-/// On the CPU. Also empty if oneDNN could do it, in a 16-bit type or with an epilogue, only by its
-/// unoptimised reference code.
+/// Prepares a convolution on the CPU. For a 16-bit type or an epilogue, it also returns nothing if
+/// oneDNN has only its slow reference code, since the caller then has a faster way.
 [[nodiscard]] std::optional<PreparedConvolution> prepare_onednn_convolution(
     const ConvProblem& problem);
 
-/// Rows that lie `stride` apart.
+/// A matrix whose rows lie `stride` floats apart.
 struct Matrix {
   const float* values;
   Index stride;
   bool transposed;
 };
 
-/// y = a b, or y += a b, on the CPU. Inside a parallel part it uses that thread alone.
+/// Computes y = a b, or y += a b, on the CPU. Inside a parallel part it uses only that thread.
 void multiply(ProductSize size, Matrix a, Matrix b, bool add, float* y, Index y_stride);
 
-/// Before version 3.4, its GPU kernels cannot be told to add in a fixed order.
+/// Before version 3.4, oneDNN's GPU kernels cannot be told to add in a fixed order.
 [[nodiscard]] bool onednn_can_be_deterministic();
 [[nodiscard]] std::string onednn_version();
 

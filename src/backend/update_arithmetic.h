@@ -1,3 +1,4 @@
+// Applies update_formulas.h to a program's tensors, for the CPU's and CUDA's kernels.
 #pragma once
 
 #include <cmath>
@@ -5,7 +6,6 @@
 #include "backend/backend.h"
 #include "backend/update_formulas.h"
 
-// The update's formulas on a program's tensors, for the CPU's and CUDA's kernels.
 namespace residua {
 
 RESIDUA_HOST_AND_DEVICE inline bool overflowed(const float* overflow) {
@@ -16,7 +16,8 @@ RESIDUA_HOST_AND_DEVICE inline float loss_scale_in(const float* state) {
   return state == nullptr ? 1 : state[op::LossScaleField::scale];
 }
 
-/// The table that op::SegmentRow describes.
+/// A view of the table that op::SegmentRow describes. A segment is one variable's part of the flat
+/// buffers.
 struct Segments {
   const double* table;
   Index count;
@@ -33,6 +34,7 @@ struct Segments {
   [[nodiscard]] RESIDUA_HOST_AND_DEVICE bool adapted(Index segment) const {
     return table[op::SegmentRow::adapted * count + segment] != 0;
   }
+  /// Returns the segment that holds an element, by binary search.
   [[nodiscard]] RESIDUA_HOST_AND_DEVICE Index holding(Index element) const {
     Index low = 0;
     for (Index high = count - 1; low < high;) {
@@ -111,7 +113,7 @@ struct PlanArithmetic {
     }
   }
 
-  /// Once, after all segments are planned.
+  /// One thread must call this once, after all segments are planned.
   RESIDUA_HOST_AND_DEVICE void count_update() const {
     if (updates != nullptr && !overflowed(overflow)) ++*updates;
   }

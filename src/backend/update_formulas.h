@@ -1,4 +1,4 @@
-// The optimizers' formulas, in what C++, CUDA and OpenCL C have in common.
+// The optimizers' formulas, written in the subset that C++, CUDA and OpenCL C have in common.
 #ifdef __OPENCL_VERSION__
 // Many OpenCL devices have no double, and no formula here needs it.
 typedef float Real;
@@ -22,16 +22,17 @@ using std::sqrt;
 
 enum RuleKind { momentum_rule, rmsprop_rule, adam_rule };
 
-/// op::UpdateRule in types that any kernel can take. A decay near 1 loses too much in a float, so
-/// its share (1 - decay) and its logarithm are given.
+/// Holds op::UpdateRule in types that any kernel can take. A decay near 1 loses too much precision
+/// in a float, so the rule has its share (1 - decay) and its logarithm instead.
 struct Rule {
   int kind, nesterov, rate_in_momentum, decoupled_decay, epsilon_before_correction;
   float momentum, momentum_share, log_momentum, square_share, log_square_decay;
   float epsilon, inner_epsilon, trust, penalty, clip_norm, clip_value, kl_clip;
 };
 
-/// What a plan knows of all segments together. `agreement` is over the adapted ones, and `updates`
-/// counts this one too, or is 0 if the rule has no use for it.
+/// The inputs that all segments' plans share. `agreement` is the dot product of the raw and the
+/// preconditioned gradients over the adapted segments. `updates` includes this update, and is 0
+/// unless the rule corrects for bias as Adam does.
 struct StepFacts {
   Real learning_rate, loss_scale, updates, gradient_squares, agreement;
 };
@@ -46,6 +47,7 @@ struct SegmentPlan {
   Real gradient_factor, rate, square_factor;
 };
 
+/// Returns LARS's factor on a segment's learning rate. `factor` unscales and clips the gradients.
 RESIDUA_FORMULA Real trust_ratio(struct Rule rule, struct SegmentFacts segment, Real factor) {
   const Real weights = sqrt(segment.parameter_squares);
   const Real of_penalty =
@@ -56,6 +58,8 @@ RESIDUA_FORMULA Real trust_ratio(struct Rule rule, struct SegmentFacts segment, 
          (gradients + (segment.weight_decay - rule.penalty) * weights + rule.epsilon);
 }
 
+/// Folds loss scaling, clipping by norm, Adam's bias correction, LARS's trust ratio and K-FAC's KL
+/// clipping into three factors.
 RESIDUA_FORMULA struct SegmentPlan plan_segment(struct Rule rule, struct StepFacts step,
                                                 struct SegmentFacts segment) {
   struct SegmentPlan plan = {1 / step.loss_scale, step.learning_rate, 1};
@@ -79,7 +83,8 @@ RESIDUA_FORMULA struct SegmentPlan plan_segment(struct Rule rule, struct StepFac
   return plan;
 }
 
-/// One segment's update, in a form that has no branches left for an element to take.
+/// The coefficients of one segment's update. The rule's options are folded into them, so that
+/// update_element() need not test those for each element.
 struct SegmentUpdate {
   float gradient_factor, limit, decay, square_share, square_factor, inner_epsilon, epsilon;
   float momentum, inflow, shrink, of_velocity, of_gradient;
@@ -106,11 +111,11 @@ RESIDUA_FORMULA struct SegmentUpdate segment_update(struct Rule rule, float lear
   return u;
 }
 
-/// `square` is left alone by a momentum_rule.
+/// Updates one weight and its state. A momentum_rule does not touch `square`.
 RESIDUA_FORMULA void update_element(int kind, struct SegmentUpdate u, float gradient, float* weight,
                                     float* velocity, float* square) {
   float g = u.gradient_factor * gradient;
-  // Not fmin and fmax, which would turn NaN into a number.
+  // fmin and fmax would turn NaN into a number.
   if (fabs(g) > u.limit) g = g < 0 ? -u.limit : u.limit;
   g += u.decay * *weight;
   float root = 1;
@@ -125,12 +130,12 @@ RESIDUA_FORMULA void update_element(int kind, struct SegmentUpdate u, float grad
   *weight = u.shrink * *weight - change;
 }
 
-/// As op::LossScaleField orders them.
+/// The members are in the order of op::LossScaleField.
 struct LossScale {
   float scale, clean_steps, skipped_steps;
 };
 
-/// As op::AdjustLossScale says.
+/// The parameters of op::AdjustLossScale. A `growth_interval` of 0 keeps the scale fixed.
 struct ScalingRule {
   float growth_interval, smallest, largest;
 };

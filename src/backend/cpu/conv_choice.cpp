@@ -13,7 +13,7 @@
 namespace residua::cpu {
 namespace {
 
-Method by_rule(const ConvProblem& problem) {
+Method method_by_rule(const ConvProblem& problem) {
   if (problem.type != DType::f32 || problem.groups != 1 || !has_wide_x86_vectors())
     return Method::onednn;
   if (suits_winograd(problem)) return Method::winograd;
@@ -36,14 +36,15 @@ PreparedConvolution with_nothing_fused(const ConvProblem& problem, const OwnConv
   return {own.implementation, own.scratch_bytes, bind, own.tolerance};
 }
 
-/// As in a linear layer, where packing the filter anew would take longer than the arithmetic.
-bool is_few_long_rows(const ConvProblem& problem) {
+/// Tells whether this is a large linear layer, for which repacking the filter at every step would
+/// take longer than the arithmetic.
+bool suits_sgemm(const ConvProblem& problem) {
   return problem.type == DType::f32 && problem.groups == 1 && problem.window == Window{} &&
          problem.x.h * problem.x.w == 1 && problem.cache == nullptr &&
          problem.w.elements() >= 100'000;
 }
 
-PreparedConvolution as_matrix_product(const ConvProblem& problem) {
+PreparedConvolution as_sgemm(const ConvProblem& problem) {
   const auto bind = [direction = problem.direction, rows = problem.x.n, inputs = problem.x.c,
                      outputs = problem.y.c](const ConvBuffers& at) -> Kernel {
     return [=, x = reinterpret_cast<float*>(at.x), w = reinterpret_cast<float*>(at.w),
@@ -61,17 +62,18 @@ PreparedConvolution as_matrix_product(const ConvProblem& problem) {
   return {"sgemm", 0, bind};
 }
 
-/// In training, ours does its neighbours' work nearly for free, so it may be somewhat slower alone.
+/// Times both kernels. oneDNN's must win by a margin, which is wider in training, because there
+/// ours also does the neighbouring operations nearly for free.
 bool onednn_is_clearly_faster(Backend& backend, const ConvProblem& problem, Method ours) {
   const double margin = problem.cache == nullptr ? 1.35 : 1.1;
-  constexpr int most_rounds = 5;
+  constexpr int max_rounds = 5;
   const auto theirs = prepare_onednn_convolution(problem);
   if (!theirs) return false;
   const PreparedConvolution own = with_nothing_fused(problem, own_convolution(problem, ours));
   std::vector<DeviceMemory> memory;
   const auto filled = [&](Index bytes) {
     std::byte* start = memory.emplace_back(backend.allocate(bytes)).get();
-    // Each float is about 0.01.
+    // These bytes make each float about 0.01.
     parallel_for(bytes, [&](Range range) { std::memset(start + range.begin, 0x3c, range.size()); });
     return start;
   };
@@ -80,8 +82,8 @@ bool onednn_is_clearly_faster(Backend& backend, const ConvProblem& problem, Meth
                        filled(std::max(own.scratch_bytes, theirs->scratch_bytes))};
   const std::array kernels{own.bind(at), theirs->bind(at)};
   std::array best{std::numeric_limits<double>::max(), std::numeric_limits<double>::max()};
-  // oneDNN's first call may be slow, so there are at least two rounds unless ours is far ahead.
-  for (int round = 0; round < most_rounds; ++round) {
+  // oneDNN's first call may be slow, so the first round ends the timing only if ours wins outright.
+  for (int round = 0; round < max_rounds; ++round) {
     for (std::size_t i = 0; i < kernels.size(); ++i) {
       const Stopwatch clock;
       kernels.at(i)();
@@ -92,7 +94,8 @@ bool onednn_is_clearly_faster(Backend& backend, const ConvProblem& problem, Meth
   return true;
 }
 
-std::string question_about(const ConvProblem& problem) {
+/// The text is a key in the autotune cache and in checkpoints, so it must not change.
+std::string autotune_key(const ConvProblem& problem) {
   const Shape x = problem.x;
   const auto [down, across] = problem.window;
   return fmt::format("convolution {} of {}x{}x{}x{} to {}x{}x{} by {}x{}/{} on {} threads{}",
@@ -124,24 +127,26 @@ ConvProblem ConvChooser::problem_of(const Graph& graph, const op::Convolution& o
 }
 
 Method ConvChooser::method_for(const ConvProblem& problem) const {
-  // Below this a timing is mostly noise.
-  constexpr Index least_timed_work = 20'000'000;
-  const Method ours = by_rule(problem);
-  if (ours == Method::onednn || !times ||
-      problem.y.rows() * problem.w.elements() < least_timed_work * thread_count())
+  // With fewer multiply-adds for each thread than this, a timing is mostly noise.
+  constexpr Index min_timed_work = 20'000'000;
+  const Method ours = method_by_rule(problem);
+  if (ours == Method::onednn || contest == Contest::ours_wins ||
+      problem.y.rows() * problem.w.elements() < min_timed_work * thread_count())
     return ours;
-  const std::string answer = backend.autotuned(question_about(problem), [&] {
+  if (contest == Contest::onednn_wins) return Method::onednn;
+  const std::string answer = backend.autotuned(autotune_key(problem), [&] {
     return onednn_is_clearly_faster(backend, problem, ours) ? "oneDNN" : "ours";
   });
   return answer == "oneDNN" ? Method::onednn : ours;
 }
 
 std::optional<PreparedConvolution> ConvChooser::prepare(const ConvProblem& problem) const {
-  const Method method = method_for(problem);
-  if (method == Method::onednn)
-    return is_few_long_rows(problem) ? as_matrix_product(problem)
-                                     : prepare_onednn_convolution(problem);
-  return with_nothing_fused(problem, own_convolution(problem, method));
+  const Method ours = method_by_rule(problem);
+  if (method_for(problem) == Method::onednn) {
+    auto theirs = suits_sgemm(problem) ? as_sgemm(problem) : prepare_onednn_convolution(problem);
+    if (theirs || ours == Method::onednn) return theirs;
+  }
+  return with_nothing_fused(problem, own_convolution(problem, ours));
 }
 
 OwnConvolution own_convolution(const ConvProblem& problem, Method method, bool both_gradients) {

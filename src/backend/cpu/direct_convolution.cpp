@@ -1,3 +1,9 @@
+// Convolution as matrix products over blocks of y's pixels. A patch is the values of x under one
+// pixel's window, so for a 1x1 window at stride 1 the patches are x itself.
+//
+// For each block, y = patches w', dx = dy w, and dw += dy' patches. Each thread takes a run of the
+// pixels, so threads never share a part of y or dx. They do share dw, so each sums into a copy of
+// its own, and the copies are added in a fixed order.
 #include <cstring>
 
 #include "backend/cpu/own_convolution.h"
@@ -17,14 +23,14 @@ bool is_one_pixel(const Window& window) {
   return one(window.vertical) && one(window.horizontal);
 }
 
-/// In inference on so few pixels that the threads do better to share out the filters.
+/// Tells whether this is inference on so few pixels that the threads had better divide the filters
+/// between them.
 bool splits_filters(const ConvProblem& problem) {
   const Index pixels = problem.y.rows();
   return problem.cache != nullptr && pixels >= 24 && pixels <= 100 &&
          problem.y.c >= thread_count() * panel_width();
 }
 
-/// Each thread takes a run of y's pixels, block by block, and has a copy of dw to itself.
 class Direct {
  public:
   Direct(const ConvProblem& problem, bool both_gradients)
@@ -33,21 +39,22 @@ class Direct {
         makes_dw_(problem.direction == weight_gradient || both_gradients),
         pointwise_(problem.window == Window{}),
         outputs_(problem.y.c),
-        terms_(problem.w.elements() / outputs_),
-        columns_(round_up(terms_, column_unit)),
-        patch_stride_(ScratchPlan::padded(columns_)),
+        patch_size_(problem.w.elements() / outputs_),
+        padded_patch_size_(round_up(patch_size_, column_unit)),
+        patch_stride_(ScratchPlan::padded(padded_patch_size_)),
         parts_(thread_count()),
-        far_weights_(problem.w.elements() * size_of(DType::f32) > second_cache_bytes() / 8),
+        cold_weights_(problem.w.elements() * size_of(DType::f32) > second_cache_bytes() / 8),
         splits_filters_(splits_filters(problem)),
         block_(splits_filters_ ? divide_up(problem.y.rows(), parts_) : choose_block()) {
     ScratchPlan each;
-    x_room_ = each.take(block_ * patch_stride_);
-    dy_room_ = each.take(problem.direction == forward ? 0 : block_ * ScratchPlan::padded(outputs_));
+    x_buffer_ = each.take(block_ * patch_stride_);
+    dy_buffer_ =
+        each.take(problem.direction == forward ? 0 : block_ * ScratchPlan::padded(outputs_));
     part_floats_ = each.take(0);
     parts_at_ = plan_.take(parts_ * part_floats_);
     // The first thread writes dw itself, unless its rows need padding.
-    first_copy_ = terms_ == columns_ ? 1 : 0;
-    copies_at_ = plan_.take(makes_dw_ ? (parts_ - first_copy_) * outputs_ * columns_ : 0);
+    first_copy_ = patch_size_ == padded_patch_size_ ? 1 : 0;
+    copies_at_ = plan_.take(makes_dw_ ? (parts_ - first_copy_) * outputs_ * padded_patch_size_ : 0);
     packed_at_ = plan_.take(packs() && problem.cache == nullptr ? problem.w.elements() : 0);
   }
 
@@ -65,12 +72,13 @@ class Direct {
  private:
   [[nodiscard]] bool packs() const { return makes_dx_ || !makes_dw_; }
 
-  /// Small enough for the second cache level, but large enough to pay for a pass over the weights.
+  /// Returns the pixels in a block: few enough for the L2 cache, but enough to pay for a pass over
+  /// the weights.
   [[nodiscard]] Index choose_block() const {
     constexpr Index tile_rows = 24;
     const Index fitting =
         second_cache_bytes() / 16 / (size_of(DType::f32) * (outputs_ + patch_stride_));
-    const Index least = std::max(makes_dw_ ? 126 : 48, far_weights_ ? 96 : 0);
+    const Index least = std::max(makes_dw_ ? 126 : 48, cold_weights_ ? 96 : 0);
     const Index own = divide_up(problem_.y.rows(), parts_);
     return round_up(
         divide_up(own, divide_up(own, std::max(fitting / tile_rows * tile_rows, least))), 6);
@@ -78,9 +86,9 @@ class Direct {
 
   void run() const {
     if (packs() && packed_.needs_packing()) {
-      const PackArgs args = makes_dx_
-                                ? PackArgs{outputs_, terms_, at_.w, terms_, 1, packed_.floats()}
-                                : PackArgs{terms_, outputs_, at_.w, 1, terms_, packed_.floats()};
+      const PackArgs args =
+          makes_dx_ ? PackArgs{outputs_, patch_size_, at_.w, patch_size_, 1, packed_.floats()}
+                    : PackArgs{patch_size_, outputs_, at_.w, 1, patch_size_, packed_.floats()};
       parallel_for(args.columns / column_unit, [&](Range pieces) { pack_panels(args, pieces); });
     }
     at_.result.begin(parts_);
@@ -112,8 +120,8 @@ class Direct {
 
   void run_by_filters() const {
     const Index pixels = problem_.y.rows();
-    // The threads' rooms together hold all patches.
-    float* patches = room(0, x_room_);
+    // The threads' buffers are adjacent, and together they hold all patches.
+    float* patches = buffer(0, x_buffer_);
     const bool stored = pointwise_ && at_.x.stored != nullptr;
     if (!stored || at_.x.activation) {
       parallel_for(pixels, [&](Range own) {
@@ -124,10 +132,10 @@ class Direct {
     parallel_for(divide_up(outputs_, panel), [&](Range panels) {
       const Index first = panels.begin * panel;
       ReadAhead ahead;
-      multiply_blocks({pixels, std::min(panels.end * panel, outputs_) - first, terms_,
-                       stored ? at_.x.stored : patches, stored ? terms_ : patch_stride_, 1,
-                       packed_.floats() + first * terms_, 0, at_.result.values + first, outputs_,
-                       false, true, true},
+      multiply_blocks({pixels, std::min(panels.end * panel, outputs_) - first, patch_size_,
+                       stored ? at_.x.stored : patches, stored ? patch_size_ : patch_stride_, 1,
+                       packed_.floats() + first * patch_size_, 0, at_.result.values + first,
+                       outputs_, false, true, true},
                       ahead);
     });
     const Index parts = std::min(parts_, pixels);
@@ -135,24 +143,25 @@ class Direct {
                    [&](Index part) { at_.result.finish(share_of(pixels, part, parts), part); });
   }
 
-  [[nodiscard]] float* room(Index part, Index which) const {
+  [[nodiscard]] float* buffer(Index part, Index which) const {
     return scratch_ + parts_at_ + part * part_floats_ + which;
   }
 
   [[nodiscard]] float* dw_of(Index part) const {
-    return part < first_copy_ ? at_.dw
-                              : scratch_ + copies_at_ + (part - first_copy_) * outputs_ * columns_;
+    return part < first_copy_
+               ? at_.dw
+               : scratch_ + copies_at_ + (part - first_copy_) * outputs_ * padded_patch_size_;
   }
 
   [[nodiscard]] Matrix patches_in(Range block, float* place) const {
-    if (pointwise_) return at_.x.matrix(block, place, patch_stride_ - terms_);
+    if (pointwise_) return at_.x.matrix(block, place, patch_stride_ - patch_size_);
     gather_patches({problem_.window, problem_.x, problem_.y, at_.x.stored, patch_stride_}, block,
                    place);
     return {place, patch_stride_, false};
   }
 
-  /// About the pixels of x that lie under some of y's.
-  [[nodiscard]] Range under(Range block) const {
+  /// Estimates which pixels of x lie under a block of y. It is exact enough for prefetching.
+  [[nodiscard]] Range x_under(Range block) const {
     const auto position = [&](Index pixel) {
       return pixel * problem_.x.rows() / problem_.y.rows();
     };
@@ -160,16 +169,16 @@ class Direct {
   }
 
   void read_x_ahead(Range block, ReadAhead& ahead) const {
-    // A lone pixel at a stride leaves most of them unread.
-    if (pointwise_ || !is_one_pixel(problem_.window)) at_.x.read_ahead(under(block), ahead);
+    // A strided 1x1 window skips most of x, so prefetching all of it would be a waste.
+    if (pointwise_ || !is_one_pixel(problem_.window)) at_.x.read_ahead(x_under(block), ahead);
   }
 
   static void run_product(Product product, ReadAhead& ahead) {
     ahead.spread_over(product.work());
-    // The weight gradient goes by so many filters at a time that their part of dy stays in the
-    // second cache level while the panels pass.
+    // The weight gradient, whose a is transposed, takes only so many filters at a time that their
+    // part of dy stays in the L2 cache while the panels pass.
     const Index pieces = product.a_row == 1
-                             ? divide_up(product.rows * product.terms * size_of(DType::f32),
+                             ? divide_up(product.rows * product.depth * size_of(DType::f32),
                                          second_cache_bytes() / 8)
                              : 1;
     const Index rows = round_up(divide_up(product.rows, pieces), 48);
@@ -186,16 +195,16 @@ class Direct {
     ReadAhead ahead;
     at_.result.read_ahead(block, ahead);
     read_x_ahead(next, ahead);
-    const Matrix x = patches_in(block, room(part, x_room_));
-    run_product({block.size(), outputs_, terms_, x.values, x.stride, 1, packed_.floats(), 0,
-                 at_.result.values + block.begin * outputs_, outputs_, false, far_weights_, true},
+    const Matrix x = patches_in(block, buffer(part, x_buffer_));
+    run_product({block.size(), outputs_, patch_size_, x.values, x.stride, 1, packed_.floats(), 0,
+                 at_.result.values + block.begin * outputs_, outputs_, false, cold_weights_, true},
                 ahead);
     at_.result.finish(block, part);
   }
 
   void run_backward(Range block, Range next, Index part, bool first) const {
     const Matrix dy =
-        at_.dy.matrix(block, room(part, dy_room_), ScratchPlan::padded(outputs_) - outputs_);
+        at_.dy.matrix(block, buffer(part, dy_buffer_), ScratchPlan::padded(outputs_) - outputs_);
     if (makes_dx_) {
       ReadAhead ahead;
       at_.result.read_ahead(block, ahead);
@@ -204,12 +213,14 @@ class Direct {
       else
         at_.dy.read_ahead(next, ahead);
       if (!pointwise_)
-        ahead.add(at_.result.values + under(block).begin * terms_,
-                  under(block).size() * terms_ * size_of(DType::f32));
-      float* dx = pointwise_ ? at_.result.values + block.begin * terms_ : room(part, x_room_);
-      run_product({block.size(), terms_, outputs_, dy.values, dy.stride, 1, packed_.floats(), 0, dx,
-                   pointwise_ ? terms_ : patch_stride_, at_.result.adds, far_weights_, pointwise_},
-                  ahead);
+        ahead.add(at_.result.values + x_under(block).begin * patch_size_,
+                  x_under(block).size() * patch_size_ * size_of(DType::f32));
+      float* dx =
+          pointwise_ ? at_.result.values + block.begin * patch_size_ : buffer(part, x_buffer_);
+      run_product(
+          {block.size(), patch_size_, outputs_, dy.values, dy.stride, 1, packed_.floats(), 0, dx,
+           pointwise_ ? patch_size_ : patch_stride_, at_.result.adds, cold_weights_, pointwise_},
+          ahead);
       if (pointwise_)
         at_.result.finish(block, part);
       else
@@ -219,13 +230,14 @@ class Direct {
     ReadAhead ahead;
     at_.dy.read_ahead(next, ahead);
     if (!makes_dx_) read_x_ahead(next, ahead);
-    const Matrix x = patches_in(block, room(part, x_room_));
-    run_product({outputs_, columns_, block.size(), dy.values, 1, dy.stride, x.values, x.stride,
-                 dw_of(part), columns_, !first, false, far_weights_},
+    const Matrix x = patches_in(block, buffer(part, x_buffer_));
+    run_product({outputs_, padded_patch_size_, block.size(), dy.values, 1, dy.stride, x.values,
+                 x.stride, dw_of(part), padded_patch_size_, !first, false, cold_weights_},
                 ahead);
   }
 
-  /// Each of y's pixels owns a cell of dx, which is zero but for its first pixel.
+  /// Writes dx for a strided 1x1 window. Each of y's pixels owns a cell of stride x stride pixels
+  /// of dx, which is zero except for its first pixel.
   void scatter(Range block, const float* values) const {
     const auto [down, across] = problem_.window;
     const Shape x = problem_.x;
@@ -243,26 +255,28 @@ class Direct {
 
   void add_copies(Range filters) const {
     for (Index filter = filters.begin; filter < filters.end; ++filter) {
-      float* sums = at_.dw + filter * terms_;
-      if (first_copy_ == 0) std::fill_n(sums, terms_, 0.0F);
+      float* sums = at_.dw + filter * patch_size_;
+      if (first_copy_ == 0) std::fill_n(sums, patch_size_, 0.0F);
       for (Index part = first_copy_; part < parts_; ++part) {
-        const float* copy = dw_of(part) + filter * columns_;
+        const float* copy = dw_of(part) + filter * padded_patch_size_;
 #pragma omp simd
-        for (Index i = 0; i < terms_; ++i) sums[i] += copy[i];
+        for (Index i = 0; i < patch_size_; ++i) sums[i] += copy[i];
       }
     }
   }
 
   ConvProblem problem_;
   bool makes_dx_, makes_dw_, pointwise_;
-  /// A filter's values, and with their padding.
-  Index outputs_, terms_, columns_;
+  /// A patch has as many values as a filter. Padded, it has a multiple of `column_unit`.
+  Index outputs_, patch_size_, padded_patch_size_;
   Index patch_stride_;
   Index parts_;
-  bool far_weights_, splits_filters_;
+  bool cold_weights_, splits_filters_;
   Index block_;
   ScratchPlan plan_;
-  Index x_room_ = 0, dy_room_ = 0, part_floats_ = 0;
+  /// The buffers are offsets in a thread's part of the scratch, and the `_at_` members in the
+  /// whole.
+  Index x_buffer_ = 0, dy_buffer_ = 0, part_floats_ = 0;
   Index parts_at_ = 0, first_copy_ = 0, copies_at_ = 0, packed_at_ = 0;
   ConvStreams at_;
   float* scratch_ = nullptr;
@@ -272,20 +286,20 @@ class Direct {
 }  // namespace
 
 bool suits_direct(const ConvProblem& problem) {
-  const Index pixels_a_thread = problem.y.rows() / thread_count();
-  const Index terms = problem.w.elements() / problem.y.c;
+  const Index pixels_per_thread = problem.y.rows() / thread_count();
+  const Index patch_size = problem.w.elements() / problem.y.c;
   // A thread's block of patches must be a few MiB at most.
-  if (problem.y.c % column_unit != 0 || terms < column_unit || terms > 8192 ||
-      (pixels_a_thread < 48 && !splits_filters(problem)))
+  if (problem.y.c % column_unit != 0 || patch_size < column_unit || patch_size > 8192 ||
+      (pixels_per_thread < 48 && !splits_filters(problem)))
     return false;
   if (problem.direction == data_gradient)
-    return is_one_pixel(problem.window) && terms % column_unit == 0;
+    return is_one_pixel(problem.window) && patch_size % column_unit == 0;
   // Gathering the patches of a few channels costs more than oneDNN's forward kernel loses.
   if (problem.direction == forward) return problem.x.c >= column_unit;
   // Only gathered patches are padded.
-  if (problem.window == Window{} && terms % column_unit != 0) return false;
+  if (problem.window == Window{} && patch_size % column_unit != 0) return false;
   // With fewer pixels, adding up the threads' copies costs too much.
-  return pixels_a_thread >= 128;
+  return pixels_per_thread >= 128;
 }
 
 OwnConvolution direct_convolution(const ConvProblem& problem, bool both_gradients) {

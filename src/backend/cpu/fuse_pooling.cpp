@@ -1,4 +1,5 @@
-#include "backend/cpu/fused_launch.h"
+#include "backend/cpu/fusion.h"
+#include "backend/cpu/lowering.h"
 #include "base/machine.h"
 #include "base/parallel.h"
 #include "graph/uses.h"
@@ -6,73 +7,80 @@
 namespace residua::cpu {
 namespace {
 
-/// A few lines at a time, so that the activation stays in the cache and is never stored.
+/// Runs an Activate and a MaxPool a few lines at a time, so that the activation stays in the cache
+/// and is never stored.
 class ActivatedPool {
  public:
   ActivatedPool(const Graph& graph, const op::MaxPool& pool)
       : pool_{DType::f32, pool.window, graph[pool.x].shape, graph[pool.y].shape, {}, {}, {}},
         down_(pool.window.vertical),
         line_floats_(pool_.large.w * pool_.large.c),
-        lines_(std::max<Index>(
+        block_lines_(std::max<Index>(
             second_cache_bytes() / 4 / (down_.stride * line_floats_ * size_of(DType::f32)), 1)),
-        room_floats_(
-            ScratchPlan::padded((lines_ * down_.stride + 2 * down_.kernel) * line_floats_)),
+        buffer_floats_(
+            ScratchPlan::padded((block_lines_ * down_.stride + 2 * down_.kernel) * line_floats_)),
         parts_(thread_count()) {}
 
-  [[nodiscard]] Index scratch_bytes() const { return parts_ * room_floats_ * size_of(DType::f32); }
+  [[nodiscard]] Index scratch_bytes() const {
+    return parts_ * buffer_floats_ * size_of(DType::f32);
+  }
 
-  void run(const RowSource& source, float* y, std::uint8_t* winners, float* rooms) const {
+  void run(const RowSource& source, float* y, std::uint8_t* argmax, float* buffers) const {
     const Index height = pool_.small.h;
     parallel_parts(parts_, [&](Index part) {
       const Range own = share_of(pool_.small.n * height, part, parts_);
       for (Index first = own.begin; first < own.end;) {
-        const Index end = std::min({own.end, first + lines_, round_up(first + 1, height)});
+        const Index end = std::min({own.end, first + block_lines_, round_up(first + 1, height)});
         const Index image = first / height;
         const Index before = first * pool_.small.w * pool_.small.c;
         pool_lines(source, image, {first - image * height, end - image * height}, y + before,
-                   winners == nullptr ? nullptr : winners + before, rooms + part * room_floats_);
+                   argmax == nullptr ? nullptr : argmax + before, buffers + part * buffer_floats_);
         first = end;
       }
     });
   }
 
  private:
-  void pool_lines(const RowSource& source, Index image, Range lines, float* y,
-                  std::uint8_t* winners, float* room) const {
+  void pool_lines(const RowSource& source, Index image, Range lines, float* y, std::uint8_t* argmax,
+                  float* buffer) const {
     const Shape x = pool_.large;
-    // Each line of x has one owner, which writes its mask.
+    // Neighbouring blocks overlap in x, and both compute the shared lines. Only the block that owns
+    // a line writes its ReLU mask, so that no two threads write the same bytes.
     const auto first_of = [&](Index line) {
       return line == pool_.small.h ? x.h : std::max<Index>(down_.source(line, 0), 0);
     };
     const Range own{first_of(lines.begin), first_of(lines.end)};
     const Index end = std::clamp(down_.source(lines.end - 1, down_.kernel), own.end, x.h);
     const auto pixel_at = [&](Index line) { return (image * x.h + line) * x.w; };
-    PoolArgs some = pool_;
-    some.source = source.rows({pixel_at(own.begin), pixel_at(end)},
-                              {pixel_at(own.begin), pixel_at(own.end)}, room);
-    some.result = y;
-    some.winners = winners;
-    some.large.h = end - own.begin;
-    some.small.h = lines.size();
-    some.window.vertical.pad_before = own.begin - down_.source(lines.begin, 0);
-    max_pool(some, {0, lines.size()});
+    // The block is pooled as if it were a whole image.
+    PoolArgs block = pool_;
+    block.source = source.rows({pixel_at(own.begin), pixel_at(end)},
+                               {pixel_at(own.begin), pixel_at(own.end)}, buffer);
+    block.result = y;
+    block.argmax = argmax;
+    block.large.h = end - own.begin;
+    block.small.h = lines.size();
+    block.window.vertical.pad_before = own.begin - down_.source(lines.begin, 0);
+    max_pool(block, {0, lines.size()});
   }
 
   PoolArgs pool_;
   Axis down_;
   Index line_floats_;
-  /// Of the result.
-  Index lines_;
-  Index room_floats_, parts_;
+  /// A block has this many lines of the pooled result.
+  Index block_lines_;
+  Index buffer_floats_, parts_;
 };
 
 Launch pooling_launch(const Graph& graph, const op::Activate& activate, const op::MaxPool& pool) {
   const ActivatedPool work(graph, pool);
   const auto bind = [=, channels = graph[pool.x].shape.c](const Addresses& at,
                                                           std::byte* scratch) -> Kernel {
-    return [work, source = RowSource{channels, nullptr, activation_args(activate, channels, at)},
-            y = at.as<float>(pool.y), winners = at.as<std::uint8_t>(pool.winners),
-            rooms = reinterpret_cast<float*>(scratch)] { work.run(source, y, winners, rooms); };
+    return
+        [work,
+         source = RowSource{channels, nullptr, activate_args(activate, DType::f32, channels, at)},
+         y = at.as<float>(pool.y), argmax = at.as<std::uint8_t>(pool.winners),
+         buffers = reinterpret_cast<float*>(scratch)] { work.run(source, y, argmax, buffers); };
   };
   op::Operands touched{operands_of(activate).reads, operands_of(pool).writes};
   if (activate.mask) touched.writes.push_back(activate.mask);
@@ -82,7 +90,6 @@ Launch pooling_launch(const Graph& graph, const op::Activate& activate, const op
 }  // namespace
 
 void fuse_pooling(const Graph& graph, std::vector<Launch>& launches) {
-  if (graph.precision() != Precision::fp32) return;
   const Uses uses(graph);
   for (std::size_t i = 1; i < launches.size(); ++i) {
     const auto* activate = uses.get<op::Activate>(i - 1);
@@ -92,7 +99,7 @@ void fuse_pooling(const Graph& graph, std::vector<Launch>& launches) {
         graph[pool->x].persistent())
       continue;
     launches[i] = pooling_launch(graph, *activate, *pool);
-    launches[i - 1].ops.clear();
+    launches[i - 1] = {};
   }
 }
 

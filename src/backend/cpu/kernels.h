@@ -1,3 +1,6 @@
+// The vector kernels that run on any processor. Each does one thread's share of an operation, with
+// the best instruction set that it finds at run time. A `void*` holds activations of `type`, and a
+// null pointer is an absent operand.
 #pragma once
 
 #include <cstdint>
@@ -8,30 +11,29 @@ namespace residua {
 struct ApplyArithmetic;
 }
 
-// Our vector kernels, each for one thread's share of an operation. They pick the instruction set
-// at run time. A `void*` holds activations of `type`; a null pointer is an absent operand.
 namespace residua::cpu {
 
 [[nodiscard]] const char* vector_instruction_set();
 
-/// One thread's two running sums per channel, which a kernel adds to, and room to gather them in
-/// fp32.
+/// One thread's two running sums per channel. A kernel gathers them in fp32 in `recent`, and from
+/// time to time adds those to `totals`.
 struct PartialSums {
   double* totals = nullptr;
   float* recent = nullptr;
 };
 
-// normalization.cpp; a range is of pixels.
+// These are in kernels/normalization-inl.h. A Range counts pixels.
 struct MomentsArgs {
   DType type;
   Index channels;
   const void* x;
-  /// Subtracted before summing, so that a large mean does not swamp the variance.
+  /// The kernel subtracts this from x before summing, so that a large mean does not swamp the
+  /// variance.
   const float* pivot;
 };
 void channel_moments(const MomentsArgs& args, Range rows, PartialSums sums);
 
-/// Turns moments around a pivot, of so many pixels, into those around zero.
+/// Turns the sums of `pixels` values around a pivot into their sums around zero.
 inline void remove_pivot(double* sums, const float* pivot, Index channels, Index pixels) {
   const auto count = static_cast<double>(pixels);
   for (Index c = 0; c < channels; ++c) {
@@ -50,7 +52,7 @@ struct ActivateArgs {
   bool relu;
   void* y;
   std::uint8_t* mask;
-  /// Elements after each pixel of y that are left alone.
+  /// This many elements of padding follow each pixel of y.
   Index gap = 0;
 };
 void activate(const ActivateArgs& args, Range rows);
@@ -73,29 +75,32 @@ struct NormGradientArgs {
   const void* dy;
   const std::uint8_t* mask;
   const void* x;
-  const float* slopes;
+  const float* coefficients;
   void* dx;
-  /// As ActivateArgs::gap.
+  /// This many elements of padding follow each pixel of dx.
   Index gap = 0;
 };
 void norm_data_gradient(const NormGradientArgs& args, Range rows);
 
-// pooling.cpp; a range is of image lines of the written tensor, or of images.
+// These are in kernels/pooling-inl.h. `lines` are those of the written tensor, numbered through the
+// batch.
 struct PoolArgs {
   DType type;
   Window window;
+  /// These are the shapes before and after pooling, whichever of them the kernel writes.
   Shape large, small;
   const void* source;
   void* result;
-  std::uint8_t* winners;
+  std::uint8_t* argmax;
 };
 void max_pool(const PoolArgs& args, Range lines);
 void max_pool_gradient(const PoolArgs& args, Range lines);
 void global_average_pool(const PoolArgs& args, Range images);
 void global_average_pool_gradient(const PoolArgs& args, Range images);
 
-// elementwise.cpp
-/// Elements [range) of `from` into the same positions of `to`. One of the two types is f32.
+// These are in kernels/elementwise-inl.h.
+/// Converts the elements in `range` to the same positions of `to`. One of the two types must be
+/// f32.
 void convert(DType from_type, const void* from, DType to_type, void* to, Range range);
 
 struct BiasArgs {
@@ -108,7 +113,7 @@ struct BiasArgs {
 void add_bias(const BiasArgs& args, Range rows);
 void column_sums(DType type, const void* x, Shape shape, float* sums, Range channels);
 
-// learning.cpp
+// This is in kernels/loss-inl.h.
 struct LossArgs {
   DType type;
   Index classes;
@@ -121,7 +126,7 @@ struct LossArgs {
 };
 void softmax_cross_entropy(const LossArgs& args, Range samples);
 
-// update.cpp
+// These are in kernels/update-inl.h.
 [[nodiscard]] bool all_finite(const float* values, Range range);
 void blend(const float* x, float share, float* average, Range range);
 // The ends of these two ranges are multiples of op::SegmentRow::alignment.

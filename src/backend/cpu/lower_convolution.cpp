@@ -10,20 +10,22 @@ void convert_all(DType from_type, const void* from, DType to_type, void* to, Ind
   parallel_for(count, [&](Range range) { convert(from_type, from, to_type, to, range); });
 }
 
-/// 16-bit storage around fp32 arithmetic, for processors without 16-bit instructions.
-Launch widen_around(const PreparedConvolution& wide, const ConvProblem& problem,
-                    const op::Convolution& op, DType narrow) {
-  const auto room = [](Shape shape) {
+/// Runs a convolution on 16-bit tensors with an fp32 kernel, for processors without 16-bit
+/// instructions. The operands are widened into scratch. The filter is first rounded to 16 bits, as
+/// op::Convolution demands.
+Launch emulate_in_fp32(const PreparedConvolution& wide, const ConvProblem& problem,
+                       const op::Convolution& op, DType narrow) {
+  const auto fp32_bytes = [](Shape shape) {
     return round_up(shape.elements() * size_of(DType::f32), 256);
   };
   const Index x_at = round_up(wide.scratch_bytes, 256);
-  const Index y_at = x_at + room(problem.x);
-  const Index w_at = y_at + room(problem.y);
-  const Index rounded_at = w_at + room(problem.w);
+  const Index y_at = x_at + fp32_bytes(problem.x);
+  const Index w_at = y_at + fp32_bytes(problem.y);
+  const Index rounded_at = w_at + fp32_bytes(problem.w);
 
   Launch launch;
   launch.implementation = wide.implementation + " in fp32";
-  launch.scratch_bytes = rounded_at + room(problem.w);
+  launch.scratch_bytes = rounded_at + fp32_bytes(problem.w);
   launch.bind = [=](const Addresses& at, std::byte* scratch) -> Kernel {
     using enum op::ConvDirection;
     const ConvBuffers stored{at[op.x], at[op.w], at[op.y], nullptr};
@@ -68,13 +70,13 @@ Launch Lowering::operator()(const op::Convolution& op) const {
     fail("oneDNN has no kernel for {}.", describe(graph, op),
          Remedy("Try a smaller --batch-size."));
   }
-  return widen_around(*wide, problem, op, activations());
+  return emulate_in_fp32(*wide, problem, op, activations());
 }
 
 Launch Lowering::operator()(const op::AddBias& op) const {
   return own_launch([op, x = graph[op.x]](const Addresses& at, std::byte*) {
-    return shared_out(add_bias, {x.type, x.shape.c, at[op.x], at.as<float>(op.bias), at[op.y]},
-                      x.shape.rows());
+    return in_parallel(add_bias, {x.type, x.shape.c, at[op.x], at.as<float>(op.bias), at[op.y]},
+                       x.shape.rows());
   });
 }
 

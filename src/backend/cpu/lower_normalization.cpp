@@ -16,8 +16,8 @@ Launch per_channel(const Operation& op, Index channels) {
   });
 }
 
-/// Two sums per channel over all pixels: each thread has its own, and they are added in a fixed
-/// order, so the result is the same from run to run.
+/// Computes two sums per channel over all pixels. Each thread has its own, and they are added in a
+/// fixed order, so the result is the same from run to run.
 class ChannelReduction {
  public:
   explicit ChannelReduction(Shape shape)
@@ -51,7 +51,7 @@ class ChannelReduction {
   Index row_bytes_;
 };
 
-/// A pixel has 256 values a channel, so normalising is a look-up.
+/// Normalizes by a look-up table, since each channel of a pixel has only 256 possible values.
 template <class Element>
 Kernel look_up_pixels(const op::NormalizePixels& op, const Tensor& y, const Addresses& at) {
   const Index channels = y.shape.c;
@@ -72,6 +72,38 @@ Kernel look_up_pixels(const op::NormalizePixels& op, const Tensor& y, const Addr
 
 }  // namespace
 
+ActivateArgs activate_args(const op::Activate& op, DType type, Index channels,
+                           const Addresses& at) {
+  return {type,
+          channels,
+          at[op.x],
+          at.as<float>(op.norm),
+          at[op.residual],
+          at.as<float>(op.residual_norm),
+          op.relu,
+          at[op.y],
+          at.as<std::uint8_t>(op.mask)};
+}
+
+GateArgs gate_args(const op::GateGradient& op, DType type, Index channels, const Addresses& at) {
+  return {type,
+          channels,
+          at[op.dy],
+          at[op.other_dy],
+          at.as<std::uint8_t>(op.mask),
+          at[op.x],
+          at.as<float>(op.norm),
+          at[op.gated]};
+}
+
+NormGradientArgs norm_gradient_args(const op::NormDataGradient& op, DType type, Index channels,
+                                    const Addresses& at) {
+  return {type,      channels,
+          at[op.dy], at.as<std::uint8_t>(op.mask),
+          at[op.x],  at.as<float>(op.slopes),
+          at[op.dx]};
+}
+
 Launch Lowering::operator()(const op::NormalizePixels& op) const {
   return own_launch([op, y = graph[op.y]](const Addresses& at, std::byte*) {
     return y.type == DType::f32 ? look_up_pixels<float>(op, y, at)
@@ -85,7 +117,8 @@ Launch Lowering::operator()(const op::ChannelMoments& op) const {
   const auto bind = [=, type = activations()](const Addresses& at, std::byte* scratch) -> Kernel {
     auto* pivot = reinterpret_cast<float*>(scratch + reduction.scratch_bytes());
     const MomentsArgs args{type, size.c, at[op.x], pivot};
-    // The middle of the first image: its border sees the padding and is less typical.
+    // The pivot is the middle pixel of the first image. One on the border would see the padding,
+    // and be less typical.
     const std::byte* middle =
         at[op.x] + (size.h / 2 * size.w + size.w / 2) * size.c * size_of(type);
     return [=, sums = at.as<double>(op.sums)] {
@@ -103,25 +136,14 @@ Launch Lowering::operator()(const op::NormCoefficients& op) const {
 
 Launch Lowering::operator()(const op::Activate& op) const {
   return own_launch([op, x = graph[op.x]](const Addresses& at, std::byte*) {
-    return shared_out(
-        activate,
-        {x.type, x.shape.c, at[op.x], at.as<float>(op.norm), at[op.residual],
-         at.as<float>(op.residual_norm), op.relu, at[op.y], at.as<std::uint8_t>(op.mask)},
-        x.shape.rows());
+    return in_parallel(activate, activate_args(op, x.type, x.shape.c, at), x.shape.rows());
   });
 }
 
 Launch Lowering::operator()(const op::GateGradient& op) const {
   const ChannelReduction reduction(shape(op.dy));
   const auto bind = [=, dy = graph[op.dy]](const Addresses& at, std::byte* scratch) -> Kernel {
-    const GateArgs args{dy.type,
-                        dy.shape.c,
-                        at[op.dy],
-                        at[op.other_dy],
-                        at.as<std::uint8_t>(op.mask),
-                        at[op.x],
-                        at.as<float>(op.norm),
-                        at[op.gated]};
+    const GateArgs args = gate_args(op, dy.type, dy.shape.c, at);
     return
         [=, sums = at.as<double>(op.sums)] { reduction.run(gate_gradient, args, scratch, sums); };
   };
@@ -134,10 +156,8 @@ Launch Lowering::operator()(const op::NormGradientCoefficients& op) const {
 
 Launch Lowering::operator()(const op::NormDataGradient& op) const {
   return own_launch([op, x = graph[op.x]](const Addresses& at, std::byte*) {
-    return shared_out(norm_data_gradient,
-                      {x.type, x.shape.c, at[op.dy], at.as<std::uint8_t>(op.mask), at[op.x],
-                       at.as<float>(op.slopes), at[op.dx]},
-                      x.shape.rows());
+    return in_parallel(norm_data_gradient, norm_gradient_args(op, x.type, x.shape.c, at),
+                       x.shape.rows());
   });
 }
 

@@ -6,7 +6,7 @@ namespace residua::cpu {
 namespace {
 
 struct PoolOperands {
-  TensorId source, result, winners;
+  TensorId source, result, argmax;
   bool backward;
 };
 
@@ -18,13 +18,13 @@ Launch pool_launch(const Graph& graph, void (*kernel)(const PoolArgs&, Range), c
   return own_launch([=](const Addresses& at, std::byte*) mutable {
     args.source = at[operands.source];
     args.result = at[operands.result];
-    args.winners = at.as<std::uint8_t>(operands.winners);
-    return shared_out(kernel, args, count);
+    args.argmax = at.as<std::uint8_t>(operands.argmax);
+    return in_parallel(kernel, args, count);
   });
 }
 
-/// Both directions clear their result and then copy the same runs of channels, one way or the
-/// other.
+/// Computes op::Subsample or its gradient. Both clear their result and then copy the same runs of
+/// channels, in opposite directions.
 void subsample(const PoolArgs& a, Range images, bool backward) {
   const Index element = size_of(a.type);
   const Index image_bytes = (backward ? a.large : a.small).elements() / a.large.n * element;

@@ -1,4 +1,4 @@
-// K-FAC's matrix products.
+// Lowers K-FAC's matrix products.
 #include <algorithm>
 
 #include "backend/cpu/lowering.h"
@@ -8,31 +8,33 @@
 namespace residua::cpu {
 namespace {
 
-/// Sums P'P over blocks of patches that stay in the cache. Only the upper triangle is computed.
+/// Computes P'P, where each row of P is the patch under one position of the window. P is gathered
+/// in blocks of rows that stay in the cache, and only the upper triangle is multiplied.
 struct GramKernel {
-  static constexpr Index rows_a_block = 512;
+  static constexpr Index block_rows = 512;
   static constexpr Index band_rows = 96;
 
   GramKernel(const op::Gram& gram, const Tensor& input, Index columns)
       : op(gram),
         type(input.type),
         x_shape(input.shape),
-        places(op.window.output_shape(x_shape, 1)),
+        positions(op.window.output_shape(x_shape, 1)),
         side(columns),
-        // Each part needs a sum of its own. One part alone has oneDNN use the threads instead.
+        // Each part needs a whole matrix of sums. If those would take too much memory, there is one
+        // part, and oneDNN spreads each product over the threads instead.
         parts(thread_count() * side * side > Index{1} << 24
                   ? 1
-                  : std::min<Index>(thread_count(), divide_up(places.rows(), rows_a_block))) {}
+                  : std::min<Index>(thread_count(), divide_up(positions.rows(), block_rows))) {}
 
-  [[nodiscard]] Index floats_a_part() const { return round_up((side + rows_a_block) * side, 16); }
+  [[nodiscard]] Index floats_per_part() const { return round_up((side + block_rows) * side, 16); }
 
   void gather(const std::byte* x, Index row, float* patch) const {
-    const Index n = row / (places.h * places.w);
+    const Index n = row / (positions.h * positions.w);
     const Index channels = x_shape.c;
     for (Index r = 0; r < op.window.vertical.kernel; ++r) {
-      const Index h = op.window.vertical.source(row / places.w % places.h, r);
+      const Index h = op.window.vertical.source(row / positions.w % positions.h, r);
       for (Index s = 0; s < op.window.horizontal.kernel; ++s, patch += channels) {
-        const Index w = op.window.horizontal.source(row % places.w, s);
+        const Index w = op.window.horizontal.source(row % positions.w, s);
         if (h < 0 || h >= x_shape.h || w < 0 || w >= x_shape.w) {
           std::fill_n(patch, channels, 0.0F);
           continue;
@@ -51,8 +53,8 @@ struct GramKernel {
 
   void sum_rows(const std::byte* x, Range rows, float* sums) const {
     float* patches = sums + side * side;
-    for (Index first = rows.begin; first < rows.end; first += rows_a_block) {
-      const Index count = std::min(rows_a_block, rows.end - first);
+    for (Index first = rows.begin; first < rows.end; first += block_rows) {
+      const Index count = std::min(block_rows, rows.end - first);
       const Index gatherers = parts == 1 ? thread_count() : 1;
       parallel_parts(gatherers, [&](Index gatherer) {
         const Range own = share_of(count, gatherer, gatherers);
@@ -68,14 +70,14 @@ struct GramKernel {
 
   void operator()(const std::byte* x, const float* loss_scale, float* scratch, float* gram) const {
     parallel_parts(parts, [&](Index part) {
-      sum_rows(x, share_of(places.rows(), part, parts), scratch + part * floats_a_part());
+      sum_rows(x, share_of(positions.rows(), part, parts), scratch + part * floats_per_part());
     });
     const double scale = op.scale / loss_scale_in(loss_scale) / loss_scale_in(loss_scale);
     parallel_parts(side, [&](Index i) {
       for (Index j = i; j < side; ++j) {
         double sum = 0;
         for (Index part = 0; part < parts; ++part) {
-          sum += scratch[part * floats_a_part() + i * side + j];
+          sum += scratch[part * floats_per_part() + i * side + j];
         }
         gram[i * side + j] = gram[j * side + i] = static_cast<float>(scale * sum);
       }
@@ -84,7 +86,7 @@ struct GramKernel {
 
   op::Gram op;
   DType type;
-  Shape x_shape, places;
+  Shape x_shape, positions;
   Index side, parts;
 };
 
@@ -98,7 +100,7 @@ Launch Lowering::operator()(const op::Gram& op) const {
       kernel(x, loss_scale, reinterpret_cast<float*>(scratch), gram);
     };
   };
-  return own_launch(bind, kernel.parts * kernel.floats_a_part() * size_of(DType::f32));
+  return own_launch(bind, kernel.parts * kernel.floats_per_part() * size_of(DType::f32));
 }
 
 Launch Lowering::operator()(const op::MatrixProduct& op) const {

@@ -6,7 +6,8 @@
 
 namespace residua::cpu {
 
-/// Turns each operation into a launch: picks its kernel and shares the work between threads.
+/// Turns one operation into a launch of its own, before fusion: it picks the kernel and divides the
+/// work between the threads.
 struct Lowering {
   const Graph& graph;
   const ConvChooser& chooser;
@@ -37,7 +38,6 @@ struct Lowering {
   Launch operator()(const op::SoftmaxCrossEntropy& op) const;
   Launch operator()(const op::Convert& op) const;
   Launch operator()(const op::Accumulate& op) const;
-  // lower_update.cpp
   Launch operator()(const op::FindOverflow& op) const;
   Launch operator()(const op::SegmentProducts& op) const;
   Launch operator()(const op::PlanUpdate& op) const;
@@ -49,9 +49,17 @@ struct Lowering {
   Launch operator()(const op::MatrixProduct& op) const;
 };
 
-/// Runs `kernel` over [0, count) on all threads.
+// These bind an operation's operands for its kernel, whether it runs alone or fused.
+[[nodiscard]] ActivateArgs activate_args(const op::Activate& op, DType type, Index channels,
+                                         const Addresses& at);
+[[nodiscard]] GateArgs gate_args(const op::GateGradient& op, DType type, Index channels,
+                                 const Addresses& at);
+[[nodiscard]] NormGradientArgs norm_gradient_args(const op::NormDataGradient& op, DType type,
+                                                  Index channels, const Addresses& at);
+
+/// Returns a Kernel that gives each thread its share of [0, count).
 template <class Args>
-Kernel shared_out(void (*kernel)(const Args&, Range), const Args& args, Index count) {
+Kernel in_parallel(void (*kernel)(const Args&, Range), const Args& args, Index count) {
   return [=] { parallel_for(count, [&](Range range) { kernel(args, range); }); };
 }
 

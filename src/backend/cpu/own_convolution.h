@@ -1,15 +1,18 @@
+// Our own convolutions, which need fp32, AVX2 and a single group. Each serves only the problems
+// that its `suits` function accepts.
 #pragma once
 
 #include "backend/convolution.h"
 #include "backend/cpu/rows.h"
 
-// Our own fp32 convolutions. Each is for the problems that its `suits` function accepts.
 namespace residua::cpu {
 
+/// A convolution's operands, with the operations that are fused into them. Each direction uses only
+/// the members that it needs.
 struct ConvStreams {
   RowSource x = {};
   RowSource dy = {};
-  /// y, or dx.
+  /// This receives y in the forward direction, and dx in the backward one.
   RowSink result = {};
   const float* w = nullptr;
   float* dw = nullptr;
@@ -18,38 +21,39 @@ struct ConvStreams {
 
 struct OwnConvolution {
   std::string implementation;
-  /// Beside the sink's, whose parts are the threads.
+  /// This leaves out RowSink::scratch, which needs a part for each thread.
   Index scratch_bytes = 0;
   std::function<Kernel(const ConvStreams&)> bind;
-  /// As Launch::tolerance.
+  /// This becomes Launch::tolerance.
   double tolerance = 0;
 };
 
-/// Matrix products of the pixels' patches. Only where the window is one pixel at stride 1 may the
-/// streams of x and dx have operations. With `both_gradients`, one pass gives dx and dw.
+/// The direct convolution multiplies the pixels' patches by the filters. Operations can be fused
+/// into x and dx only if the window is 1x1 at stride 1.
 [[nodiscard]] bool suits_direct(const ConvProblem& problem);
 [[nodiscard]] OwnConvolution direct_convolution(const ConvProblem& problem, bool both_gradients);
 
-/// For a network's first layer, whose patches are too short to gather one by one. The stream of x
-/// may have no operation.
+/// The strip convolution serves a network's first layer, whose patches are too short to gather one
+/// by one. No operation can be fused into x.
 inline constexpr Index most_strip_channels = 4;
 [[nodiscard]] bool suits_strips(const ConvProblem& problem);
 [[nodiscard]] OwnConvolution strip_convolution(const ConvProblem& problem);
 
-/// For 3x3 windows. All streams may have operations.
+/// Winograd's convolution serves 3x3 windows. Operations can be fused into all of its streams.
 [[nodiscard]] bool suits_winograd(const ConvProblem& problem);
-/// Not if holding the filters and their gradients together would take it out of the cache.
+/// Returns false if the filters alone fit the cache, but not together with their gradients.
 [[nodiscard]] bool suits_winograd_for_both_gradients(const ConvProblem& problem);
 [[nodiscard]] OwnConvolution winograd_convolution(const ConvProblem& problem, bool both_gradients);
 
-/// Hands out a launch's scratch, in floats from its start.
+/// Divides a launch's scratch into buffers. Offsets count floats from its start.
 class ScratchPlan {
  public:
   [[nodiscard]] Index take(Index floats) {
     return std::exchange(floats_, floats_ + padded(floats));
   }
   [[nodiscard]] Index bytes() const { return floats_ * Index{sizeof(float)}; }
-  /// Whole cache lines, and an odd number of them.
+  /// Rounds up to an odd number of cache lines, so that consecutive buffers do not compete for the
+  /// same cache sets.
   [[nodiscard]] static Index padded(Index floats) { return round_up(floats + 16, 32) - 16; }
 
  private:

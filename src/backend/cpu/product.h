@@ -1,51 +1,52 @@
+// The single-threaded matrix product that all our convolutions are made of. Strides count floats.
+// Nothing here may be called unless has_wide_x86_vectors() is true.
 #pragma once
 
 #include "backend/cpu/read_ahead.h"
 #include "graph/window.h"
 
-// The matrix product that all our convolutions are made of, for one thread. Strides count floats.
 namespace residua::cpu {
 
 /// A result's columns come in multiples of this.
 inline constexpr Index column_unit = 16;
 
-/// c = a b, or c += a b.
+/// Describes c = a b, or with `add` c += a b. `depth` is K, the length of each dot product. The
+/// elements are a[row * a_row + k * a_k], b[k * b_k + column] and c[row * c_row + column].
 struct Product {
-  Index rows, columns, terms;
+  Index rows, columns, depth;
   const float* a;
-  Index a_row, a_term;
-  /// As pack_panels() leaves it if `b_term` is 0.
+  Index a_row, a_k;
+  /// If `b_k` is 0, b is packed as pack_panels() leaves it.
   const float* b;
-  Index b_term;
+  Index b_k;
   float* c;
   Index c_row;
   bool add = false;
-  /// They are not in this core's cache.
-  bool b_is_far = false, c_is_far = false;
+  /// A cold operand is not in this core's cache, so the kernel prefetches it.
+  bool b_is_cold = false, c_is_cold = false;
 
-  [[nodiscard]] Index work() const { return rows * columns * terms; }
+  [[nodiscard]] Index work() const { return rows * columns * depth; }
 };
 
 void multiply_blocks(const Product& product, ReadAhead& ahead);
-/// The part of it for 16 or 32 columns. False if it has no kernel for the product.
-[[nodiscard]] bool multiply_if_small(const Product& product, ReadAhead& ahead);
 
-/// A packed matrix has panels of so many columns, each row after row. The last may be narrower.
+/// A packed matrix is a sequence of panels of this many columns, each stored row by row. The last
+/// panel may be narrower.
 [[nodiscard]] Index panel_width();
 
 struct PackArgs {
-  Index terms, columns;
+  Index depth, columns;
   const float* from;
-  Index term_stride, column_stride;
+  Index k_stride, column_stride;
   float* packed;
 };
-/// `pieces` count `column_unit` columns each.
+/// Packs some of a matrix. A piece is `column_unit` of its columns.
 void pack_panels(const PackArgs& args, Range pieces);
 
-/// Where such a piece begins in a packed matrix, and the stride of its rows.
+/// Where a piece begins in a packed matrix, and the stride of its rows.
 struct PackedPiece {
-  PackedPiece(Index terms, Index columns, Index piece, Index panel)
-      : start(piece * column_unit / panel * panel * terms + piece * column_unit % panel),
+  PackedPiece(Index depth, Index columns, Index piece, Index panel)
+      : start(piece * column_unit / panel * panel * depth + piece * column_unit % panel),
         stride(std::min(panel, columns - piece * column_unit / panel * panel)) {}
 
   Index start, stride;
@@ -58,10 +59,12 @@ struct PatchArgs {
   /// A patch is followed by zeros up to a multiple of `column_unit`.
   Index stride;
 };
-/// Writes a row for each of y's `pixels`, of the values under its window in a filter's order.
+/// Writes a row for each of y's `pixels`, with the values under its window in a filter's order
+/// (im2col).
 void gather_patches(const PatchArgs& args, Range pixels, float* patches);
 
-/// Whether the kernels have AVX2 or AVX-512, which is where they have been measured.
+/// Tells whether the processor has AVX2 or AVX-512, the only instruction sets for which our
+/// convolutions are tuned and compiled.
 [[nodiscard]] bool has_wide_x86_vectors();
 
 }  // namespace residua::cpu

@@ -8,26 +8,27 @@
 
 namespace residua::cpu {
 
-/// It is only ever prefetched, so it need not be valid.
+/// An address to prefetch. It is never dereferenced, so it need not be valid.
 using Address = std::uintptr_t;
 
 inline Address address_of(const void* place) { return reinterpret_cast<Address>(place); }
 
-/// Into the second cache level.
+/// Prefetches into the L2 cache.
 inline void prefetch(Address line) {
   __builtin_prefetch(reinterpret_cast<const void*>(line), 0, 2);  // NOLINT(*-int-to-ptr)
 }
 
-/// Memory that will soon be wanted. The product's kernel fetches it a line at a time between its
-/// multiplications, so that neither waits for the other.
+/// A queue of memory that the next block will need. The product's kernel prefetches it a cache line
+/// at a time between its multiplications, so that neither waits for the other.
 class ReadAhead {
  public:
   static constexpr Index line_bytes = 64;
-  /// A turn has a line from each of so many places. The processor then fetches ahead in all of
-  /// them, and twice as fast as in one.
+  /// Each turn takes one line from this many places. The hardware prefetcher then follows all of
+  /// them, which is twice as fast as following one.
   static constexpr Index ways = 8;
 
-  /// The turns go along `ways` pieces side by side, and then on to the next such group.
+  /// A region that is cut into pieces. The turns advance through `ways` pieces side by side, and
+  /// then move on to the next `ways` pieces.
   struct Run {
     Address start = 0;
     Index way_stride = 0;
@@ -56,19 +57,20 @@ class ReadAhead {
     return {address_of(start), turns * line_bytes, turns, turns};
   }
 
-  /// Null adds nothing.
+  /// Queues a range. It ignores a null `start`.
   void add(const void* start, Index bytes) { add(run_over(start, bytes)); }
 
-  /// So many pieces of `bytes`, each `stride` bytes after the one before.
+  /// Queues `pieces` ranges of `bytes` each, which begin `stride` bytes apart.
   void add(const void* start, Index bytes, Index pieces, Index stride) {
     const Index lines = divide_up(bytes, line_bytes);
     add({address_of(start), stride, lines, divide_up(pieces, ways) * lines});
   }
 
-  /// Paces all that was added over so many multiply-adds.
+  /// Spreads all that is queued evenly over the next `work` multiply-adds.
   void spread_over(Index work) { rate_ = static_cast<float>(turns_) / static_cast<float>(work); }
 
-  /// Writes up to `most` addresses, the share of so many multiply-adds, and returns their number.
+  /// Writes the addresses that are due during `work` multiply-adds, up to `most`, and returns their
+  /// number.
   Index take(Index work, Address* lines, Index most) {
     if (next_ == count_) return 0;
     owed_ += rate_ * static_cast<float>(work);

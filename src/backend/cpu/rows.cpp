@@ -16,14 +16,15 @@ Byte* mask_from_row(Byte* mask, Index row, Index channels) {
   return mask == nullptr ? nullptr : mask + row * divide_up(channels, 8);
 }
 
-void want_rows(ReadAhead& ahead, std::initializer_list<const void*> tensors,
-               const std::uint8_t* mask, Range pixels, Index channels) {
+void queue_rows(ReadAhead& ahead, std::initializer_list<const void*> tensors,
+                const std::uint8_t* mask, Range pixels, Index channels) {
   ahead.add(mask_from_row(mask, pixels.begin, channels), pixels.size() * divide_up(channels, 8));
   for (const void* tensor : tensors)
     ahead.add(from_row(tensor, pixels.begin, channels), pixels.size() * channels * float_bytes);
 }
 
-/// One part's scratch. The moments are taken around the first pixel that it sees.
+/// One part's scratch: the count of its rows in a cache line of its own, its sums, and the pivot of
+/// its moments, which is the middle pixel of its first block.
 struct PartSums {
   PartSums(std::byte* scratch, Index channels, Index part)
       : rows(reinterpret_cast<Index*>(scratch + part * bytes(channels))),
@@ -63,10 +64,11 @@ void RowSource::compute(Range pixels, bool with_mask, float* to, Index gap) cons
   }
 }
 
-float* RowSource::rows(Range wanted, Range own, float* room) const {
+float* RowSource::rows(Range wanted, Range own, float* buffer) const {
+  // Rows that another call owns must not be written, so computed rows with a halo go to the buffer.
   const bool direct =
       stored != nullptr && ((!activation && !gradient) || wanted.size() == own.size());
-  float* first = direct ? stored + wanted.begin * channels : room;
+  float* first = direct ? stored + wanted.begin * channels : buffer;
   float* first_own = first + (own.begin - wanted.begin) * channels;
   if (!direct) compute({wanted.begin, own.begin}, false, first);
   compute(own, true, first_own);
@@ -77,17 +79,17 @@ float* RowSource::rows(Range wanted, Range own, float* room) const {
   return first;
 }
 
-Matrix RowSource::matrix(Range pixels, float* room, Index gap) const {
-  if (stored != nullptr) return {rows(pixels, pixels, room), channels, false};
-  compute(pixels, true, room, gap);
-  return {room, channels + gap, false};
+Matrix RowSource::matrix(Range pixels, float* buffer, Index gap) const {
+  if (stored != nullptr) return {rows(pixels, pixels, buffer), channels, false};
+  compute(pixels, true, buffer, gap);
+  return {buffer, channels + gap, false};
 }
 
 void RowSource::read_ahead(Range pixels, ReadAhead& ahead) const {
   if (activation)
-    want_rows(ahead, {activation->x, activation->residual}, activation->mask, pixels, channels);
-  if (gradient) want_rows(ahead, {gradient->dy, gradient->x}, gradient->mask, pixels, channels);
-  want_rows(ahead, {stored}, nullptr, pixels, channels);
+    queue_rows(ahead, {activation->x, activation->residual}, activation->mask, pixels, channels);
+  if (gradient) queue_rows(ahead, {gradient->dy, gradient->x}, gradient->mask, pixels, channels);
+  queue_rows(ahead, {stored}, nullptr, pixels, channels);
 }
 
 Index RowSink::scratch_bytes(Index channels, Index parts) {
@@ -123,8 +125,8 @@ void RowSink::end(Index parts) const {
 }
 
 void RowSink::read_ahead(Range pixels, ReadAhead& ahead) const {
-  if (activation) want_rows(ahead, {activation->residual}, nullptr, pixels, channels);
-  if (gate) want_rows(ahead, {gate->x, gate->other_dy}, gate->mask, pixels, channels);
+  if (activation) queue_rows(ahead, {activation->residual}, nullptr, pixels, channels);
+  if (gate) queue_rows(ahead, {gate->x, gate->other_dy}, gate->mask, pixels, channels);
 }
 
 }  // namespace residua::cpu

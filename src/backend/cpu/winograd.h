@@ -28,13 +28,14 @@ struct TileLayout {
   [[nodiscard]] Index phases_at(Index number) const {
     return (number / 5 < 4 ? step : 1) * (number % 5 < 4 ? step : 1);
   }
-  /// Over all points.
+  /// Returns the number of phases, summed over all points.
   [[nodiscard]] Index phases() const { return step == 1 ? points() : 81; }
 
   Index channels;
-  /// The window's, and the distance between the pixels of a phase.
+  /// `stride` is the window's, and `step` is the distance between the pixels of a phase.
   Index stride, step;
-  /// A tile has room for one more point.
+  /// These are the strides between points and between tiles. A tile has room for one more point, so
+  /// that results can lie one point before their sources.
   Index point, tile;
 };
 
@@ -48,35 +49,37 @@ struct Halo {
 
 /// One row of an image's tiles.
 struct Band {
-  /// The first pixel of the band's first line. The lines around it need not exist.
+  /// This is the first pixel of the band's first line. The lines around the band need not exist.
   float* pixels;
   Index first_line, height, width;
   float* tiles;
   TileLayout layout;
   /// The tiles are not in this core's cache.
-  bool far;
+  bool cold;
 };
 
-/// Reads the halo too, where the image has it.
+/// Transforms a band's pixels into its tiles. It reads the halo too, where the image has one.
 void transform_inputs(const Band& band);
+/// Transforms a band's tiles back into its pixels.
 void restore_outputs(const Band& band);
-/// The transpose of restore_outputs().
+/// Applies the transpose of restore_outputs(), as the weight gradient needs.
 void transform_as_outputs(const Band& band);
 
 struct FilterArgs {
   const float* filters;
   Index outputs, inputs, stride;
-  /// For the data gradient, whose filters are mirrored and go from the outputs to the inputs.
+  /// This is set for the data gradient, whose filters are mirrored and map outputs to inputs.
   bool backward;
-  /// For each point a packed matrix, `point_stride` apart.
+  /// This receives a packed matrix for each point, `point_stride` apart.
   float* packed;
   Index point_stride;
 };
-/// `pieces` count the channels that the filters go to, in sixteens.
+/// A piece is 16 of the channels that the filters produce.
 void transform_filters(const FilterArgs& args, Range pieces);
 
 struct FilterGradientArgs {
-  /// Of the data gradient's filters, as a tile of x for each output. Several copies are added up.
+  /// This holds the gradients of the data gradient's transformed filters, laid out as one tile of x
+  /// for each output. The kernel adds up `copies` of it.
   const float* transformed;
   TileLayout layout;
   Index copies, copy_stride;

@@ -1,5 +1,14 @@
+// Schedules Winograd's convolution, whose transforms winograd.h describes. A band is one row of an
+// image's tiles. For each block of bands, it transforms the input, runs one matrix product for each
+// point, and transforms the results back.
+//
+// Both gradients are taken as those of the convolution that computes dx from dy. So the "sources"
+// are the tiles of x or of dy, and the "results" are those of y or of dx. For the weight gradient,
+// x's tiles lie in the results' place. At each point that product must therefore run first, before
+// dx's tiles overwrite them.
+#include "backend/cpu/own_convolution.h"
 #include "backend/cpu/product.h"
-#include "backend/cpu/winograd_plan.h"
+#include "backend/cpu/winograd.h"
 #include "base/machine.h"
 #include "base/parallel.h"
 
@@ -7,7 +16,101 @@ namespace residua::cpu {
 namespace winograd {
 namespace {
 
-/// It transforms a block of bands, multiplies, and transforms back.
+/// Divides x or y into bands of tiles, which are numbered through the batch.
+struct Tiling {
+  Tiling(const ConvProblem& problem, bool of_x)
+      : image(of_x ? problem.x : problem.y),
+        layout(image.c, problem.window.vertical.stride, of_x),
+        down(divide_up(problem.y.h, tile_side)),
+        across(divide_up(problem.y.w, tile_side)) {}
+
+  [[nodiscard]] Index band_lines() const { return tile_side * layout.step; }
+  /// Returns the pixels of the bands, and of those lines of the halo that are in the same image.
+  [[nodiscard]] Range pixels_of(Range bands, Halo halo = {}) const {
+    if (bands.size() <= 0) return {};
+    const Index last = bands.end - 1;
+    const Index top = std::max<Index>(bands.begin % down * band_lines() - halo.before, 0);
+    const Index bottom = std::min((last % down + 1) * band_lines() + halo.after, image.h);
+    return {(bands.begin / down * image.h + top) * image.w,
+            (last / down * image.h + bottom) * image.w};
+  }
+
+  Shape image;
+  TileLayout layout;
+  /// An image has this many tiles in each direction.
+  Index down, across;
+};
+
+/// How a convolution is cut into blocks of bands, and where its buffers lie in the scratch.
+struct Plan {
+  Plan(const ConvProblem& problem, bool both_gradients);
+
+  [[nodiscard]] Index bands() const { return sources.image.n * sources.down; }
+  [[nodiscard]] Index points() const { return sources.layout.points(); }
+  [[nodiscard]] Halo halo() const { return halo_of(sources.layout.stride, sources.layout.step); }
+
+  bool forward, makes_result, makes_dw;
+  Tiling sources, results;
+  Index parts;
+  /// These give the layout of the transformed filters, and the size of one copy of their gradients.
+  Index filter_point_stride, filter_floats, gradient_floats;
+  /// If the filters fit the L2 cache, each thread works through small blocks alone. Otherwise all
+  /// threads cooperate on each stage of a large block, and each multiplies by its share of the
+  /// filters.
+  bool cooperative = false;
+  /// The filters do not stay in the L2 cache beside the tiles, so the product prefetches them.
+  bool cold_filters = false;
+  /// A block's bands are multiplied together, and a chunk's are transformed together.
+  Index block = 0, chunk = 0;
+  Index buffer_floats = 0;
+  Index buffers_at = 0, sources_at = 0, results_at = 0, filters_at = 0, gradients_at = 0;
+  ScratchPlan scratch;
+};
+
+Plan::Plan(const ConvProblem& problem, bool both_gradients)
+    : forward(problem.direction == op::ConvDirection::forward),
+      makes_result(problem.direction != op::ConvDirection::weight_gradient || both_gradients),
+      makes_dw(problem.direction == op::ConvDirection::weight_gradient || both_gradients),
+      sources(problem, forward),
+      results(problem, !forward),
+      parts(thread_count()),
+      filter_point_stride(ScratchPlan::padded(sources.layout.stride * sources.layout.stride *
+                                              problem.x.c * problem.y.c)),
+      filter_floats(makes_result ? points() * filter_point_stride : 0),
+      gradient_floats(makes_dw ? problem.y.c * results.layout.tile : 0) {
+  const Index cache = second_cache_bytes() / size_of(DType::f32);
+  const Index resident = (makes_result && makes_dw ? 2 : 1) * problem.x.c * problem.y.c *
+                         std::max(sources.layout.phases(), results.layout.phases());
+  cooperative = resident > cache * 2 / 3;
+  cold_filters = resident > cache / 4;
+  // In place, a point's results overwrite the previous point's sources, which are still in the
+  // cache.
+  const bool in_place = !cooperative && !makes_dw && sources.layout.point == results.layout.point;
+  const Index band = sources.across * (sources.layout.tile + (in_place ? 0 : results.layout.tile));
+  // A block must pay for a pass over the filters.
+  const Index budget = cooperative ? std::max(parts << 20, divide_up(128, sources.across) * band)
+                                   : std::min(cache / 8 + resident, cache * 2 / 5);
+  // A team is the threads that work on one block.
+  const Index teams = cooperative ? 1 : parts;
+  const Index own = divide_up(bands(), teams);
+  block = divide_up(own, divide_up(own, std::max(budget / band, cooperative ? parts : 1)));
+
+  const auto floats_in = [](const Tiling& tiling, Index count, Index halo) {
+    return (count * tiling.band_lines() + halo) * tiling.image.w * tiling.image.c;
+  };
+  chunk = std::clamp<Index>(
+      cache / 8 / std::max(floats_in(sources, 1, 0), floats_in(results, 1, 0)), 1, sources.down);
+  buffer_floats =
+      ScratchPlan::padded(std::max(floats_in(sources, chunk, 2), floats_in(results, chunk, 0)));
+  buffers_at = scratch.take(parts * buffer_floats);
+  const Index tiles = teams * block * sources.across;
+  results_at = scratch.take(tiles * results.layout.tile);
+  sources_at =
+      in_place ? results_at + results.layout.point : scratch.take(tiles * sources.layout.tile);
+  filters_at = scratch.take(problem.cache == nullptr ? filter_floats : 0);
+  gradients_at = scratch.take(teams * gradient_floats);
+}
+
 class Convolution : Plan {
  public:
   Convolution(const ConvProblem& problem, const Plan& plan, const ConvStreams& streams)
@@ -18,13 +121,13 @@ class Convolution : Plan {
 
   void operator()() const {
     if (makes_result && filters_.needs_packing()) {
-      const FilterArgs args{at_.w,    at_.dy.channels,   at_.x.channels, sources.layout.stride,
-                            !forward, filters_.floats(), filter_point};
+      const FilterArgs args{at_.w,    at_.dy.channels,   at_.x.channels,     sources.layout.stride,
+                            !forward, filters_.floats(), filter_point_stride};
       parallel_for(results.image.c / column_unit,
                    [&](Range pieces) { transform_filters(args, pieces); });
     }
     at_.result.begin(parts);
-    if (shared) {
+    if (cooperative) {
       for_each_block({0, bands()}, 0, [&](const Block& own, Range /*next*/) { run_together(own); });
     } else {
       parallel_parts(parts, [&](Index part) {
@@ -34,13 +137,14 @@ class Convolution : Plan {
     }
     at_.result.end(parts);
     if (!makes_dw) return;
-    const FilterGradientArgs args{scratch_ + gradients_at, results.layout, shared ? 1 : parts,
+    const FilterGradientArgs args{scratch_ + gradients_at, results.layout, cooperative ? 1 : parts,
                                   gradient_floats, at_.dw};
     parallel_for(sources.image.c, [&](Range outputs) { restore_filter_gradients(args, outputs); });
   }
 
  private:
-  /// Some bands, with the memory of their tiles.
+  /// Some bands, with the memory of their tiles. A team's `first` block overwrites its gradients,
+  /// and later ones add to them.
   struct Block {
     Range bands;
     float* sources;
@@ -49,7 +153,8 @@ class Convolution : Plan {
     bool first;
   };
 
-  /// Some of a block's tiles, and some of the results' columns at one point.
+  /// The work of one matrix product: some of a block's tiles, and some of the results' columns at
+  /// one point.
   struct Piece {
     Index point;
     Range tiles, columns;
@@ -57,8 +162,8 @@ class Convolution : Plan {
 
   [[nodiscard]] const RowSource& input() const { return forward ? at_.x : at_.dy; }
 
-  [[nodiscard]] static Index width_at(const Side& side, Index point) {
-    return side.layout.phases_at(point) * side.image.c;
+  [[nodiscard]] static Index width_at(const Tiling& tiling, Index point) {
+    return tiling.layout.phases_at(point) * tiling.image.c;
   }
 
   template <class Work>
@@ -82,33 +187,34 @@ class Convolution : Plan {
     }
   }
 
-  /// `pixels` is the first of `some`, and `tiles` the block's first.
-  void transform(void (*kernel)(const Band&), const Side& side, Range some, float* pixels,
+  /// Runs a transform on `some` of a block's bands. `pixels` is their first pixel, and `tiles` is
+  /// the block's first tile.
+  void transform(void (*kernel)(const Band&), const Tiling& tiling, Range some, float* pixels,
                  const Block& own, float* tiles) const {
     for (Index band = some.begin; band < some.end;
-         ++band, pixels += side.band_lines() * side.image.w * side.image.c) {
-      kernel({pixels, band % side.down * side.band_lines(), side.image.h, side.image.w,
-              tiles + (band - own.bands.begin) * side.across * side.layout.tile, side.layout,
-              shared});
+         ++band, pixels += tiling.band_lines() * tiling.image.w * tiling.image.c) {
+      kernel({pixels, band % tiling.down * tiling.band_lines(), tiling.image.h, tiling.image.w,
+              tiles + (band - own.bands.begin) * tiling.across * tiling.layout.tile, tiling.layout,
+              cooperative});
     }
   }
 
-  void read(const Block& own, Range all, Index part) const {
-    float* room = scratch_ + rooms_at + part * room_floats;
+  void transform_block(const Block& own, Range all, Index part) const {
+    float* buffer = scratch_ + buffers_at + part * buffer_floats;
     for_each_chunk(all, [&](Range some) {
       const Range pixels = sources.pixels_of(some);
       const Range wanted = sources.pixels_of(some, halo());
       float* first =
-          input().rows(wanted, pixels, room) + (pixels.begin - wanted.begin) * sources.image.c;
+          input().rows(wanted, pixels, buffer) + (pixels.begin - wanted.begin) * sources.image.c;
       transform(transform_inputs, sources, some, first, own, own.sources);
       if (!makes_dw) return;
       const Range of_x = results.pixels_of(some);
-      transform(transform_as_outputs, results, some, at_.x.rows(of_x, of_x, room), own,
+      transform(transform_as_outputs, results, some, at_.x.rows(of_x, of_x, buffer), own,
                 own.results);
     });
   }
 
-  void write(const Block& own, Range all, Index part) const {
+  void restore_block(const Block& own, Range all, Index part) const {
     for_each_chunk(all, [&](Range some) {
       const Range pixels = results.pixels_of(some);
       transform(restore_outputs, results, some, at_.result.values + pixels.begin * results.image.c,
@@ -123,22 +229,23 @@ class Convolution : Plan {
     const Index column = piece.point * to.point + piece.columns.begin;
     const float* source = own.sources + piece.tiles.begin * from.tile + piece.point * from.point;
     float* result = own.results + piece.tiles.begin * to.tile + column;
-    const bool far = shared ? piece.tiles.begin == 0 : far_filters;
+    const bool cold = cooperative ? piece.tiles.begin == 0 : cold_filters;
     if (makes_dw) {
       multiply_blocks({from.channels, piece.columns.size(), piece.tiles.size(), source, 1,
                        from.tile, result, to.tile, own.gradients + column, to.tile,
-                       !own.first || piece.tiles.begin > 0, false, far},
+                       !own.first || piece.tiles.begin > 0, false, cold},
                       ahead);
     }
     if (!makes_result) return;
-    const Index terms = width_at(sources, piece.point);
-    multiply_blocks({piece.tiles.size(), piece.columns.size(), terms, source, from.tile, 1,
-                     filters_.floats() + piece.point * filter_point + piece.columns.begin * terms,
-                     0, result, to.tile, false, far, shared && !makes_dw},
-                    ahead);
+    const Index depth = width_at(sources, piece.point);
+    multiply_blocks(
+        {piece.tiles.size(), piece.columns.size(), depth, source, from.tile, 1,
+         filters_.floats() + piece.point * filter_point_stride + piece.columns.begin * depth, 0,
+         result, to.tile, false, cold, cooperative && !makes_dw},
+        ahead);
   }
 
-  /// The multiply-adds for each pair of a source's and a result's channel at one point.
+  /// Returns the multiply-adds for each pair of a source's and a result's channel at one point.
   [[nodiscard]] Index work_in(Index tiles) const {
     return tiles * (makes_dw && makes_result ? 2 : 1);
   }
@@ -148,7 +255,7 @@ class Convolution : Plan {
   }
 
   void run_alone(const Block& own, Range next, Index part) const {
-    read(own, own.bands, part);
+    transform_block(own, own.bands, part);
     ReadAhead ahead;
     if (makes_result) {
       const Range pixels = results.pixels_of(own.bands);
@@ -162,7 +269,7 @@ class Convolution : Plan {
     ahead.spread_over(work_in(tiles) * phases() * sources.image.c * results.image.c);
     for (Index point = 0; point < points(); ++point)
       multiply(own, {point, {0, tiles}, {0, width_at(results, point)}}, ahead);
-    if (makes_result) write(own, own.bands, part);
+    if (makes_result) restore_block(own, own.bands, part);
   }
 
   void run_together(const Block& own) const {
@@ -170,20 +277,22 @@ class Convolution : Plan {
       const Range share = share_of(own.bands.size(), part, parts);
       return Range{own.bands.begin + share.begin, own.bands.begin + share.end};
     };
-    parallel_parts(parts, [&](Index part) { read(own, bands_of(part), part); });
+    parallel_parts(parts, [&](Index part) { transform_block(own, bands_of(part), part); });
     parallel_parts(parts, [&](Index part) {
       std::optional<Piece> waiting;
       for_each_piece(own, part, [&](const Piece& next) {
-        if (waiting) multiply_before(own, *waiting, next);
+        if (waiting) multiply_and_prefetch(own, *waiting, next);
         waiting = next;
       });
-      if (waiting) multiply_before(own, *waiting, {});
+      if (waiting) multiply_and_prefetch(own, *waiting, {});
     });
-    if (makes_result) parallel_parts(parts, [&](Index part) { write(own, bands_of(part), part); });
+    if (makes_result)
+      parallel_parts(parts, [&](Index part) { restore_block(own, bands_of(part), part); });
   }
 
-  /// A part has a run of the points, by their work, and may share the columns of its first and
-  /// last. A piece's tiles and filters fit the second cache level.
+  /// Calls `work` with one thread's pieces of a block. Threads get equal work, as a run of points,
+  /// so they may split the columns of a run's first and last point. A piece's tiles and filters fit
+  /// the L2 cache.
   template <class Work>
   void for_each_piece(const Block& own, Index part, const Work& work) const {
     constexpr Index grains = 64;
@@ -200,9 +309,9 @@ class Convolution : Plan {
       };
       const Range columns{column_at(share.begin), column_at(share.end)};
       before += size;
-      const Index terms = width_at(sources, point);
-      const Index run = forward ? width : round_up(cache / 8 / terms, panel);
-      const Index pieces = divide_up(tiles, std::clamp<Index>(cache / 8 / terms, 48, 128));
+      const Index depth = width_at(sources, point);
+      const Index run = forward ? width : round_up(cache / 8 / depth, panel);
+      const Index pieces = divide_up(tiles, std::clamp<Index>(cache / 8 / depth, 48, 128));
       for (Index first = columns.begin; first < columns.end; first += run) {
         for (Index piece = 0; piece < pieces; ++piece)
           work(
@@ -211,15 +320,15 @@ class Convolution : Plan {
     }
   }
 
-  void multiply_before(const Block& own, const Piece& piece, const Piece& next) const {
+  void multiply_and_prefetch(const Block& own, const Piece& piece, const Piece& next) const {
     ReadAhead ahead;
-    const auto want = [&](const float* start, const TileLayout& layout, Index floats) {
+    const auto queue = [&](const float* start, const TileLayout& layout, Index floats) {
       ahead.add(start + next.tiles.begin * layout.tile + next.point * layout.point,
                 floats * size_of(DType::f32), next.tiles.size(), layout.tile * size_of(DType::f32));
     };
     if (next.point != piece.point || next.tiles.begin != piece.tiles.begin)
-      want(own.sources, sources.layout, width_at(sources, next.point));
-    if (makes_dw) want(own.results + next.columns.begin, results.layout, next.columns.size());
+      queue(own.sources, sources.layout, width_at(sources, next.point));
+    if (makes_dw) queue(own.results + next.columns.begin, results.layout, next.columns.size());
     ahead.spread_over(work_in(piece.tiles.size()) * piece.columns.size() *
                       width_at(sources, piece.point));
     multiply(own, piece, ahead);
@@ -232,6 +341,28 @@ class Convolution : Plan {
 
 }  // namespace
 }  // namespace winograd
+
+bool suits_winograd(const ConvProblem& problem) {
+  const Shape x = problem.x;
+  const Shape y = problem.y;
+  const bool strided = problem.window == square_window(3, 2, 1);
+  if ((!strided && problem.window != square_window(3, 1, 1)) || x.c % column_unit != 0 ||
+      y.c % column_unit != 0)
+    return false;
+  const winograd::Tiling tiling(problem, true);
+  const Index tiles = y.n * tiling.down * tiling.across;
+  // Tiles that hang over the image's edge are wasted work, and wide filters take many tiles to pay
+  // for their transform.
+  const Index unless_cached = problem.cache == nullptr ? std::min(x.c, y.c) / 8 : 0;
+  const Index least_for_filters = strided ? y.c : unless_cached;
+  return y.n * tiling.down >= thread_count() &&
+         tiles * tiling.layout.phases() * 5 <= y.rows() * 9 * (strided ? 4 : 3) &&
+         tiles >= std::max<Index>(16, least_for_filters);
+}
+
+bool suits_winograd_for_both_gradients(const ConvProblem& problem) {
+  return winograd::Plan(problem, true).cooperative == winograd::Plan(problem, false).cooperative;
+}
 
 OwnConvolution winograd_convolution(const ConvProblem& problem, bool both_gradients) {
   const winograd::Plan plan(problem, both_gradients);

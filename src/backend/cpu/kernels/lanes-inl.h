@@ -1,4 +1,5 @@
-// Highway includes this once per instruction set, hence the toggling guard.
+// Helpers that all vector kernels share: loops over lanes, and loads and stores of 16-bit types and
+// of masks. The guard toggles, because Highway includes this once per instruction set.
 #if defined(RESIDUA_CPU_LANES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef RESIDUA_CPU_LANES_INL_H
 #undef RESIDUA_CPU_LANES_INL_H
@@ -11,13 +12,21 @@
 #include <array>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "base/half.h"
 #include "graph/tensor.h"
 
 #ifndef RESIDUA_LAMBDA
-/// For a lambda that handles vectors and must leave no call behind.
+/// Marks a lambda that handles vectors and must be inlined.
 #define RESIDUA_LAMBDA HWY_ATTR __attribute__((always_inline))
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of a declaration.
+/// Defines a function that calls its namesake for the processor's best instruction set.
+#define RESIDUA_DISPATCH(Result, name, parameters, arguments) \
+  HWY_EXPORT(name);                                           \
+  Result name parameters { return HWY_DYNAMIC_DISPATCH(name) arguments; }
+// NOLINTEND(bugprone-macro-parentheses)
 #endif
 
 HWY_BEFORE_NAMESPACE();
@@ -25,7 +34,7 @@ namespace residua::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// At most 16 lanes, so that a vector's mask is two bytes and 16 channels fill one.
+// A vector has at most 16 lanes, so that its mask is two bytes and 16 channels fill it.
 using Wide = hn::CappedTag<float, 16>;
 using Single = hn::CappedTag<float, 1>;
 
@@ -34,7 +43,7 @@ HWY_INLINE Index lanes(D d) {
   return static_cast<Index>(hn::Lanes(d));
 }
 
-/// Calls `body(d, i)` over a range: with whole vectors, then lane by lane.
+/// Calls `body(d, i)` over a range, with whole vectors and then lane by lane for the rest.
 template <class Body>
 HWY_INLINE void for_lanes(Range range, const Body& body) {
   Index i = range.begin;
@@ -42,16 +51,24 @@ HWY_INLINE void for_lanes(Range range, const Body& body) {
   for (; i < range.end; ++i) body(Single(), i);
 }
 
-/// Calls `body` with each number below `count` as a constant, so that arrays stay in registers.
-template <Index count, Index first = 0, class Body>
-HWY_INLINE void unrolled(const Body& body) {
-  if constexpr (first < count) {
-    body(std::integral_constant<Index, first>());
-    unrolled<count, first + 1>(body);
-  }
-}
+template <Index first, class Offsets>
+struct Unrolled;
 
-/// For gathering floats that lie `stride` apart.
+// This is a fold and not a recursion, because GCC optimizes each level of inlined calls anew.
+template <Index first, Index... offsets>
+struct Unrolled<first, std::integer_sequence<Index, offsets...>> {
+  template <class Body>
+  HWY_INLINE void operator()([[maybe_unused]] const Body& body) const {
+    (body(std::integral_constant<Index, first + offsets>()), ...);
+  }
+};
+
+/// `unrolled<count>(body)` calls `body` with each number in [first, count) as a compile-time
+/// constant, so that the arrays which it indexes stay in registers.
+template <Index count, Index first = 0>
+inline constexpr Unrolled<first, std::make_integer_sequence<Index, count - first>> unrolled;
+
+/// Returns the indices that gather floats which lie `stride` apart.
 HWY_INLINE hn::Vec<hn::RebindToSigned<Wide>> lanes_apart(Index stride) {
   const hn::RebindToSigned<Wide> d;
   return hn::Mul(hn::Iota(d, 0), hn::Set(d, static_cast<std::int32_t>(stride)));
@@ -101,7 +118,7 @@ HWY_INLINE void store(Storage<type> /*storage*/, D d, hn::Vec<D> value, void* da
   if constexpr (type == DType::f32) {
     hn::StoreU(value, d, static_cast<float*>(data) + i);
   } else if constexpr (type == DType::bf16) {
-    // By hand, because Highway 1.0 truncates.
+    // This rounds to nearest even by hand, because Highway 1.0 truncates.
     const hn::RebindToUnsigned<D> du;
     const auto bits = hn::BitCast(du, value);
     const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
@@ -119,7 +136,7 @@ HWY_INLINE void store(Storage<type> /*storage*/, D d, hn::Vec<D> value, void* da
   }
 }
 
-/// The mask of channels c and up, from one pixel's bits.
+/// Loads the mask of a vector of channels that begins at `c`, from one pixel's bits.
 template <class D>
 HWY_INLINE hn::Mask<D> load_mask(D d, const std::uint8_t* pixel, Index c) {
   std::array<std::uint8_t, 8> bits{};
@@ -131,7 +148,8 @@ HWY_INLINE hn::Mask<D> load_mask(D d, const std::uint8_t* pixel, Index c) {
   return hn::LoadMaskBits(d, bits.data());
 }
 
-/// A pixel's channels must be stored in rising order.
+/// A pixel's channels must be stored in rising order, since the first channel in a byte clears the
+/// rest.
 template <class D>
 HWY_INLINE void store_mask(D d, hn::Mask<D> mask, std::uint8_t* pixel, Index c) {
   std::array<std::uint8_t, 8> bits{};

@@ -1,4 +1,6 @@
-// One dimension of each of Winograd's transforms, by the window's stride.
+// One dimension of each of Winograd's transforms, by the window's stride. In Lavin and Gray's
+// notation, InputLine is B', OutputLine is A' and FilterLine is G. Each maps `from` vectors to
+// `to`.
 #if defined(RESIDUA_CPU_WINOGRAD_LINES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef RESIDUA_CPU_WINOGRAD_LINES_INL_H
 #undef RESIDUA_CPU_WINOGRAD_LINES_INL_H
@@ -20,7 +22,7 @@ HWY_INLINE V plus_times(V base, float factor, V x) {
   return hn::MulAdd(hn::Set(Wide(), factor), x, base);
 }
 
-/// The values at a point and at its negative, from a polynomial's even and odd parts.
+/// Evaluates a polynomial at a point and at its negative, from its even and odd parts.
 HWY_INLINE void mirrored(V even, float point, V odd, V* both) {
   both[0] = plus_times(even, point, odd);
   both[1] = hn::NegMulAdd(hn::Set(Wide(), point), odd, even);
@@ -41,7 +43,7 @@ struct TransposedFilterLine;
 // infinity. These lose less to rounding than the usual 1 and 2 do.
 constexpr float near = 0.625F, far = 1.5F;
 constexpr float near2 = near * near, far2 = far * far;
-// Lagrange's denominators.
+// These are the reciprocals of the denominators in Lagrange's interpolation.
 constexpr float at_zero = 1 / (near2 * far2);
 constexpr float at_near = 1 / (2 * near2 * (near2 - far2));
 constexpr float at_far = 1 / (2 * far2 * (far2 - near2));
@@ -167,7 +169,7 @@ struct TransposedFilterLine<2> {
   }
 };
 
-/// Applies a line's transform down and then across. Both functions take a row and a column.
+/// Applies a line's transform down and then across. `read` and `write` take a row and a column.
 template <class Line, class Read, class Write>
 HWY_INLINE void transform_square(const Read& read, const Write& write) {
   V half[Line::to][Line::from];
@@ -186,14 +188,15 @@ HWY_INLINE void transform_square(const Read& read, const Write& write) {
 }
 // NOLINTEND(*-c-arrays)
 
-/// A phase's two bits say whether it meets a single tap downwards and across. This is its place
-/// among the phases at a point, or -1 if it has none there.
+/// Returns a phase's index among the phases at a point, or -1 if the phase does not use that point.
+/// A phase's two bits say whether it meets only a single tap downwards and across.
 constexpr Index place_of_phase(Index phase, Index row, Index column) {
   if ((phase / 2 == 1 && row == 4) || (phase % 2 == 1 && column == 4)) return -1;
   return column == 4 ? phase / 2 : phase;
 }
 
-/// Fetches a vector of channels' share of the tile after this one, in the order in which it lies.
+/// Prefetches a slice of the next tile. Calls for all vectors of channels cover that tile in memory
+/// order.
 HWY_INLINE void fetch_next_tile(const float* tile, const winograd::TileLayout& layout, Index c) {
   const Index share = layout.step * layout.step * layout.points();
   const float* next = tile + layout.tile + c * (layout.points() * layout.point) / layout.channels;

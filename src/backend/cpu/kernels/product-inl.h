@@ -1,14 +1,6 @@
-// A panel of b stays in the first cache level while the rows of a pass by it, a tile at a time.
-#include "backend/cpu/product.h"
-
-#include <utility>
-
-#include "base/machine.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backend/cpu/kernels/product.cpp"
-#include <hwy/foreach_target.h>
-
+// The matrix product's kernel. b is cut into panels of columns, and each panel along K into slabs.
+// A slab stays in the L1 cache while all rows of a pass by it. A tile is the few rows of c whose
+// sums are held in registers. Prefetches are spread between a tile's multiplications.
 #include "backend/cpu/kernels/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -16,30 +8,30 @@ namespace residua::cpu::HWY_NAMESPACE {
 
 constexpr Index vector_floats = hn::MaxLanes(Wide());
 // A tile of sums fills up to three quarters of the registers.
-constexpr Index most_vectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
-constexpr Index most_rows = 8;
-constexpr Index panel_floats = std::max(most_vectors * vector_floats, column_unit);
-constexpr Index most_terms = 8192 / std::max<Index>(panel_floats, 32);
+constexpr Index max_vectors = HWY_TARGET > HWY_AVX3 ? 2 : 4;
+constexpr Index max_rows = 8;
+constexpr Index panel_floats = std::max(max_vectors * vector_floats, column_unit);
+constexpr Index max_depth = 8192 / std::max<Index>(panel_floats, 32);
 
-constexpr Index most_c_lines = 24;
+constexpr Index max_c_lines = 24;
 
-constexpr Index rows_for(Index vectors) { return vectors == most_vectors ? 6 : most_rows; }
+constexpr Index rows_for(Index vectors) { return vectors == max_vectors ? 6 : max_rows; }
 
-Index panel_width() { return panel_floats; }
+static Index panel_width() { return panel_floats; }
 
-bool has_wide_x86_vectors() { return HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2; }
+static bool has_wide_x86_vectors() { return true; }
 
 struct TileArgs {
   const float* a;
-  Index a_row, a_term;
+  Index a_row, a_k;
   const float* b;
-  Index b_term;
+  Index b_k;
   float* c;
-  Index c_row, terms;
+  Index c_row, depth;
   bool add;
-  /// So many, one below the other.
+  /// One call computes this many tiles, one below the other.
   Index tiles;
-  /// To fetch meanwhile: so many for each tile, and no more than there are terms.
+  /// Each tile prefetches `line_count` of these addresses, which must be no more than `depth`.
   const Address* lines;
   Index line_count;
 };
@@ -53,9 +45,9 @@ HWY_INLINE void multiply_tile(const TileArgs& t, Index tile, Index gap) {
                                RESIDUA_LAMBDA { sums[i / vectors][i % vectors] = hn::Zero(d); });
   const float* a = t.a + tile * rows * t.a_row;
   const float* b = t.b;
-  const auto add_terms = [&, a_row = t.a_row, a_term = t.a_term,
-                          b_term = t.b_term](Index count) RESIDUA_LAMBDA {
-    for (; count > 0; --count, a += a_term, b += b_term) {
+  const auto accumulate = [&, a_row = t.a_row, a_k = t.a_k,
+                           b_k = t.b_k](Index count) RESIDUA_LAMBDA {
+    for (; count > 0; --count, a += a_k, b += b_k) {
       hn::Vec<Wide> of_b[vectors];
       unrolled<vectors>([&](auto v)
                             RESIDUA_LAMBDA { of_b[v] = hn::LoadU(d, b + v * vector_floats); });
@@ -69,9 +61,9 @@ HWY_INLINE void multiply_tile(const TileArgs& t, Index tile, Index gap) {
   const Address* lines = t.lines + tile * t.line_count;
   for (const Address* line = lines; line != lines + t.line_count; ++line) {
     prefetch(*line);
-    add_terms(gap);
+    accumulate(gap);
   }
-  add_terms(t.terms - gap * t.line_count);
+  accumulate(t.depth - gap * t.line_count);
   const auto place = [c = t.c + tile * rows * t.c_row, c_row = t.c_row](Index i) RESIDUA_LAMBDA {
     return c + i / vectors * c_row + i % vectors * vector_floats;
   };
@@ -88,7 +80,7 @@ HWY_INLINE void multiply_tile(const TileArgs& t, Index tile, Index gap) {
 
 template <Index rows, Index vectors>
 HWY_NOINLINE void multiply_tiles(const TileArgs& t) {
-  const Index gap = t.line_count > 0 ? static_cast<std::uint32_t>(t.terms) /
+  const Index gap = t.line_count > 0 ? static_cast<std::uint32_t>(t.depth) /
                                            static_cast<std::uint32_t>(t.line_count)
                                      : 0;
   for (Index tile = 0; tile < t.tiles; ++tile) multiply_tile<rows, vectors>(t, tile, gap);
@@ -96,19 +88,19 @@ HWY_NOINLINE void multiply_tiles(const TileArgs& t) {
 
 using TileKernel = void (*)(const TileArgs&);
 
-/// By vectors and then rows, both from 1.
+/// Returns a kernel for each size of tile, at index (vectors - 1) * max_rows + rows - 1.
 template <std::size_t... i>
 constexpr std::array<TileKernel, sizeof...(i)> tile_kernels(std::index_sequence<i...> /*all*/) {
-  return {multiply_tiles<std::min<Index>(i % most_rows + 1, rows_for(i / most_rows + 1)),
-                         i / most_rows + 1>...};
+  return {multiply_tiles<std::min<Index>(i % max_rows + 1, rows_for(i / max_rows + 1)),
+                         i / max_rows + 1>...};
 }
 
-/// Some terms of one panel.
+/// The rows `k` of one panel of b.
 struct Slab {
-  Range terms;
+  Range k;
   Index column, width;
   const float* b;
-  Index b_term;
+  Index b_k;
 };
 
 HWY_INLINE void copy_floats(const float* from, Index count, float* to) {
@@ -122,17 +114,17 @@ HWY_INLINE void copy_floats(const float* from, Index count, float* to) {
   hn::StoreU(hn::LoadU(d, from + count - vector_floats), d, to + count - vector_floats);
 }
 
+/// Each tile prefetches the next tile of c if that is cold, its share of the next slab if b is
+/// cold, and then what `ahead` has due.
 HWY_INLINE void multiply_slab(const Product& p, const Slab& slab, ReadAhead& ahead) {
-  static constexpr auto kernels =
-      tile_kernels(std::make_index_sequence<most_vectors * most_rows>());
-  std::array<Address, most_terms> lines;  // NOLINT(*-member-init)
-  const Index terms = slab.terms.size();
-  const Index vectors = std::min(slab.width / vector_floats, most_vectors);
+  static constexpr auto kernels = tile_kernels(std::make_index_sequence<max_vectors * max_rows>());
+  std::array<Address, max_depth> lines;  // NOLINT(*-member-init)
+  const Index depth = slab.k.size();
+  const Index vectors = std::min(slab.width / vector_floats, max_vectors);
   const Index height = rows_for(vectors);
   const Index row_lines = slab.width / column_unit;
-  const Index c_lines =
-      p.c_is_far && slab.terms.begin == 0 ? std::min(height * row_lines, terms) : 0;
-  std::array<Address, most_c_lines> c_offsets;  // NOLINT(*-member-init)
+  const Index c_lines = p.c_is_cold && slab.k.begin == 0 ? std::min(height * row_lines, depth) : 0;
+  std::array<Address, max_c_lines> c_offsets;  // NOLINT(*-member-init)
   if (c_lines > 0) c_offsets.fill(0);
   for (Index i = 0, row = 0, line = 0; i < c_lines; ++i) {
     c_offsets[i] = (row * p.c_row + line * column_unit) * sizeof(float);
@@ -141,15 +133,15 @@ HWY_INLINE void multiply_slab(const Product& p, const Slab& slab, ReadAhead& ahe
       ++row;
     }
   }
-  // What lies behind this slab is the next.
+  // In a packed b, the next slab follows this one in memory.
   ReadAhead::Run next_b = ReadAhead::run_over(
-      slab.b + terms * slab.width, p.b_is_far ? terms * slab.width * Index{sizeof(float)} : 0);
-  const Index b_turns = p.b_is_far ? divide_up(next_b.turns * height, p.rows) : 0;
-  // Short tiles go several to a call.
-  const Index group = p.c_is_far || p.b_is_far ? 1 : most_terms / terms;
-  TileArgs tile{nullptr, p.a_row,      p.a_term,
-                nullptr, slab.b_term,  nullptr,
-                p.c_row, terms,        p.add || slab.terms.begin > 0,
+      slab.b + depth * slab.width, p.b_is_cold ? depth * slab.width * Index{sizeof(float)} : 0);
+  const Index b_turns = p.b_is_cold ? divide_up(next_b.turns * height, p.rows) : 0;
+  // Tiles of little depth go several to a call, which spreads the call's cost.
+  const Index group = p.c_is_cold || p.b_is_cold ? 1 : max_depth / depth;
+  TileArgs tile{nullptr, p.a_row,      p.a_k,
+                nullptr, slab.b_k,     nullptr,
+                p.c_row, depth,        p.add || slab.k.begin > 0,
                 1,       lines.data(), 0};
   for (Index row = 0, rows = 0; row < p.rows; row += rows * tile.tiles) {
     rows = std::min(height, p.rows - row);
@@ -159,67 +151,67 @@ HWY_INLINE void multiply_slab(const Product& p, const Slab& slab, ReadAhead& ahe
       const Address next_c = address_of(
           p.c + slab.column + (row + height >= p.rows ? slab.width : (row + height) * p.c_row));
 #pragma omp simd
-      for (Index i = 0; i < most_c_lines; ++i) lines[i] = next_c + c_offsets[i];
+      for (Index i = 0; i < max_c_lines; ++i) lines[i] = next_c + c_offsets[i];
     }
-    Index count = c_lines + next_b.take(std::min(b_turns, (terms - c_lines) / ReadAhead::ways),
+    Index count = c_lines + next_b.take(std::min(b_turns, (depth - c_lines) / ReadAhead::ways),
                                         lines.data() + c_lines);
-    count += ahead.take(tile.tiles * rows * slab.width * terms, lines.data() + count,
-                        tile.tiles * terms - count);
+    count += ahead.take(tile.tiles * rows * slab.width * depth, lines.data() + count,
+                        tile.tiles * depth - count);
     tile.line_count = tile.tiles == 1 ? count : divide_up(count, tile.tiles);
     for (; count < tile.tiles * tile.line_count; ++count) lines[count] = lines[0];
-    tile.a = p.a + row * p.a_row + slab.terms.begin * p.a_term;
+    tile.a = p.a + row * p.a_row + slab.k.begin * p.a_k;
     for (Index done = 0; done < slab.width; done += vectors * vector_floats) {
       tile.b = slab.b + done;
       tile.c = p.c + row * p.c_row + slab.column + done;
-      kernels[(vectors - 1) * most_rows + rows - 1](tile);
+      kernels[(vectors - 1) * max_rows + rows - 1](tile);
     }
   }
 }
 
-void multiply_blocks(const Product& p, ReadAhead& ahead) {
-  // The panel takes up to two thirds of the cache.
-  static const Index depth = std::clamp<Index>(
-      first_cache_bytes() * 2 / 3 / (panel_floats * Index{sizeof(float)}), 32, most_terms);
-  HWY_ALIGN std::array<float, most_terms * panel_floats> copy;  // NOLINT(*-member-init)
-  const Index slabs = divide_up(p.terms, depth);
+static void multiply_blocks(const Product& p, ReadAhead& ahead) {
+  // A slab takes up to two thirds of the L1 cache.
+  static const Index slab_depth = std::clamp<Index>(
+      first_cache_bytes() * 2 / 3 / (panel_floats * Index{sizeof(float)}), 32, max_depth);
+  HWY_ALIGN std::array<float, max_depth * panel_floats> copy;  // NOLINT(*-member-init)
+  const Index slabs = divide_up(p.depth, slab_depth);
   for (Index column = 0; column < p.columns; column += panel_floats) {
     const Index width = std::min(panel_floats, p.columns - column);
     for (Index number = 0; number < slabs; ++number) {
-      const Range terms = slabs == 1 ? Range{0, p.terms} : share_of(p.terms, number, slabs);
-      Slab slab{terms, column, width, p.b + column * p.terms + terms.begin * width, width};
-      if (p.b_term != 0) {
-        slab.b = p.b + terms.begin * p.b_term + column;
-        slab.b_term = p.b_term;
+      const Range ks = slabs == 1 ? Range{0, p.depth} : share_of(p.depth, number, slabs);
+      Slab slab{ks, column, width, p.b + column * p.depth + ks.begin * width, width};
+      if (p.b_k != 0) {
+        slab.b = p.b + ks.begin * p.b_k + column;
+        slab.b_k = p.b_k;
       }
-      // Rows that are a power of two apart would share a few of the cache's sets.
-      if (slab.b_term > width && slab.b_term % 32 == 0) {
-        for (Index k = 0; k < terms.size(); ++k)
-          copy_floats(slab.b + k * slab.b_term, width, copy.data() + k * width);
+      // Rows that are a power of two apart would share a few cache sets, so they are copied
+      // together.
+      if (slab.b_k > width && slab.b_k % 32 == 0) {
+        for (Index k = 0; k < ks.size(); ++k)
+          copy_floats(slab.b + k * slab.b_k, width, copy.data() + k * width);
         slab.b = copy.data();
-        slab.b_term = width;
+        slab.b_k = width;
       }
       multiply_slab(p, slab, ahead);
     }
   }
 }
 
-void pack_panels(PackArgs a, Range pieces) {
+static void pack_panels(PackArgs a, Range pieces) {
   const Wide d;
   const auto apart = lanes_apart(a.column_stride);
   for (Index piece = pieces.begin; piece < pieces.end; ++piece) {
-    const PackedPiece place(a.terms, a.columns, piece, panel_floats);
-    for (Index term = 0; term < a.terms; ++term) {
+    const PackedPiece place(a.depth, a.columns, piece, panel_floats);
+    for (Index k = 0; k < a.depth; ++k) {
       for (Index i = 0; i < column_unit; i += vector_floats) {
-        const float* from =
-            a.from + term * a.term_stride + (piece * column_unit + i) * a.column_stride;
+        const float* from = a.from + k * a.k_stride + (piece * column_unit + i) * a.column_stride;
         hn::StoreU(a.column_stride == 1 ? hn::LoadU(d, from) : hn::GatherIndex(d, from, apart), d,
-                   a.packed + place.start + term * place.stride + i);
+                   a.packed + place.start + k * place.stride + i);
       }
     }
   }
 }
 
-void gather_patches(PatchArgs a, Range pixels, float* patches) {
+static void gather_patches(PatchArgs a, Range pixels, float* patches) {
   const auto [down, across] = a.window;
   const Shape x = a.x_shape;
   const Index run = across.kernel * x.c;
@@ -245,31 +237,3 @@ void gather_patches(PatchArgs a, Range pixels, float* patches) {
 
 }  // namespace residua::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-namespace residua::cpu {
-
-HWY_EXPORT(has_wide_x86_vectors);
-bool has_wide_x86_vectors() { return HWY_DYNAMIC_DISPATCH(has_wide_x86_vectors)(); }
-
-HWY_EXPORT(panel_width);
-Index panel_width() { return HWY_DYNAMIC_DISPATCH(panel_width)(); }
-
-HWY_EXPORT(multiply_blocks);
-void multiply_blocks(const Product& product, ReadAhead& ahead) {
-  if (product.columns <= 32 && multiply_if_small(product, ahead)) return;
-  HWY_DYNAMIC_DISPATCH(multiply_blocks)(product, ahead);
-}
-
-HWY_EXPORT(pack_panels);
-void pack_panels(const PackArgs& args, Range pieces) {
-  HWY_DYNAMIC_DISPATCH(pack_panels)(args, pieces);
-}
-
-HWY_EXPORT(gather_patches);
-void gather_patches(const PatchArgs& args, Range pixels, float* patches) {
-  HWY_DYNAMIC_DISPATCH(gather_patches)(args, pixels, patches);
-}
-
-}  // namespace residua::cpu
-#endif

@@ -1,9 +1,4 @@
-#include "backend/cpu/winograd.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backend/cpu/kernels/winograd_tiles.cpp"
-#include <hwy/foreach_target.h>
-
+// Transforms a band's pixels into Winograd's tiles, and back.
 #include "backend/cpu/kernels/winograd_lines-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -12,15 +7,15 @@ namespace residua::cpu::HWY_NAMESPACE {
 using winograd::Band;
 using winograd::tile_side;
 
-/// Keeps the compiler from working out all that follows from a value in advance, for which it has
-/// too few registers.
+/// Hides a value from the optimizer, which would otherwise compute all of a tile's addresses in
+/// advance and run out of registers.
 template <class T>
 HWY_INLINE T opaque(T value) {
   asm volatile("" : "+r"(value));
   return value;
 }
 
-/// Goes through a square's places, one line after the other.
+/// Steps through a square's addresses, one line after the other.
 struct Walk {
   HWY_INLINE float* next(Index place_in_line) {
     if (place_in_line > 0) return place = opaque(place + along);
@@ -37,13 +32,14 @@ struct Walk {
 /// One vector of channels in one phase of a tile.
 struct Square {
   Index phase;
-  /// Its first pixel, which may be outside the image, and the floats between its pixels.
+  /// `corner` is the first pixel, which may lie outside the image. `down` and `across` are strides.
   float* corner;
   Index down, across;
   float* tile;
 };
 
-/// Calls `body(square, inside)` for all of the band. `inside` takes a row and a column.
+/// Calls `body(square, inside)` for each square of the band. `inside(row, column)` tells whether a
+/// pixel is in the image. Tiles that lie wholly inside get a copy of the code without those tests.
 template <Index step, Index before, Index after, class Body>
 HWY_INLINE void for_each_square(const Band& band, const Body& body) {
   constexpr Index side = before + step * tile_side + after;
@@ -59,7 +55,7 @@ HWY_INLINE void for_each_square(const Band& band, const Body& body) {
     const unsigned columns = bits_inside(left, band.width);
     const auto run = [&](auto whole) RESIDUA_LAMBDA {
       for (Index c = 0; c < channels; c += lanes(Wide())) {
-        if (band.far) fetch_next_tile(tile, band.layout, c);
+        if (band.cold) fetch_next_tile(tile, band.layout, c);
         unrolled<step * step>([&](auto phase) RESIDUA_LAMBDA {
           // A single tap meets the image's even pixels.
           constexpr Index down = step == 1 ? 0 : (phase / 2 + before + 1) % 2;
@@ -137,14 +133,14 @@ HWY_INLINE void with_strides(const winograd::TileLayout& layout, const Body& bod
   }
 }
 
-void transform_inputs(const Band& band) {
+static void transform_inputs(const Band& band) {
   with_strides(band.layout, [&](auto stride, auto step) RESIDUA_LAMBDA {
     constexpr winograd::Halo halo = winograd::halo_of(stride, step);
     pixels_to_tiles<InputLine<stride>, step, halo.before, halo.after>(band);
   });
 }
 
-void transform_as_outputs(const Band& band) {
+static void transform_as_outputs(const Band& band) {
   if (band.layout.stride == 1) {
     pixels_to_tiles<TransposedOutputLine<1>, 1>(band);
   } else {
@@ -152,7 +148,7 @@ void transform_as_outputs(const Band& band) {
   }
 }
 
-void restore_outputs(const Band& band) {
+static void restore_outputs(const Band& band) {
   with_strides(band.layout, [&](auto stride, auto step) RESIDUA_LAMBDA {
     tiles_to_pixels<OutputLine<stride>, step>(band);
   });
@@ -160,20 +156,3 @@ void restore_outputs(const Band& band) {
 
 }  // namespace residua::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-namespace residua::cpu {
-
-HWY_EXPORT(transform_inputs);
-void winograd::transform_inputs(const Band& band) { HWY_DYNAMIC_DISPATCH(transform_inputs)(band); }
-
-HWY_EXPORT(transform_as_outputs);
-void winograd::transform_as_outputs(const Band& band) {
-  HWY_DYNAMIC_DISPATCH(transform_as_outputs)(band);
-}
-
-HWY_EXPORT(restore_outputs);
-void winograd::restore_outputs(const Band& band) { HWY_DYNAMIC_DISPATCH(restore_outputs)(band); }
-
-}  // namespace residua::cpu
-#endif

@@ -1,24 +1,17 @@
-#include <algorithm>
-#include <limits>
-
-#include "backend/cpu/kernels.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backend/cpu/kernels/pooling.cpp"
-#include <hwy/foreach_target.h>
-
+// The kernels for max and average pooling. A tap is one position in the window, numbered row by
+// row.
 #include "backend/cpu/kernels/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace residua::cpu::HWY_NAMESPACE {
 
-/// The taps of one output position that lie inside an input of `size`.
+/// Returns the taps of one output position that lie inside an input of `size`.
 HWY_INLINE Range taps_inside(const Axis& axis, Index output, Index size) {
   const Index origin = axis.source(output, 0);
   return {std::max<Index>(0, -origin), std::min(axis.kernel, size - origin)};
 }
 
-/// The output positions whose windows cover one input position.
+/// Returns the output positions whose windows cover one input position.
 HWY_INLINE Range windows_over(const Axis& axis, Index input, Index outputs) {
   const Index padded = input + axis.pad_before;
   return {divide_up(std::max<Index>(0, padded - axis.kernel + 1), axis.stride),
@@ -40,19 +33,19 @@ HWY_INLINE void max_pool_pixel(S storage, const PoolArgs& a, Index line, Index w
       return hn::Set(di, static_cast<std::int32_t>(r * across.kernel + s));
     };
     auto best = hn::Set(d, -std::numeric_limits<float>::infinity());
-    auto winner = tap(rows.begin, columns.begin);
+    auto best_tap = tap(rows.begin, columns.begin);
     for (Index r = rows.begin; r < rows.end; ++r) {
       for (Index s = columns.begin; s < columns.end; ++s) {
         const auto x = load(storage, d, a.source, (corner + r * a.large.w + s) * a.large.c + c);
-        const auto wins = hn::Or(hn::Gt(x, best), hn::IsNaN(x));
-        best = hn::IfThenElse(wins, x, best);
-        winner = hn::IfThenElse(hn::RebindMask(di, wins), tap(r, s), winner);
+        const auto is_better = hn::Or(hn::Gt(x, best), hn::IsNaN(x));
+        best = hn::IfThenElse(is_better, x, best);
+        best_tap = hn::IfThenElse(hn::RebindMask(di, is_better), tap(r, s), best_tap);
       }
     }
     const Index i = (line * a.small.w + w) * a.small.c + c;
     store(storage, d, best, a.result, i);
     const hn::Rebind<std::uint8_t, decltype(d)> d8;
-    if (a.winners != nullptr) hn::StoreU(hn::DemoteTo(d8, winner), d8, a.winners + i);
+    if (a.argmax != nullptr) hn::StoreU(hn::DemoteTo(d8, best_tap), d8, a.argmax + i);
   });
 }
 
@@ -72,17 +65,17 @@ HWY_INLINE void max_pool_gradient_pixel(S storage, const PoolArgs& a, Index line
       for (Index column = columns.begin; column < columns.end; ++column) {
         const Index tap = (h - down.source(row, 0)) * across.kernel + w - across.source(column, 0);
         const Index i = ((first_line + row) * a.small.w + column) * a.small.c + c;
-        const auto won = hn::Eq(hn::PromoteTo(di, hn::LoadU(d8, a.winners + i)),
-                                hn::Set(di, static_cast<std::int32_t>(tap)));
-        sum =
-            hn::Add(sum, hn::IfThenElseZero(hn::RebindMask(d, won), load(storage, d, a.source, i)));
+        const auto was_max = hn::Eq(hn::PromoteTo(di, hn::LoadU(d8, a.argmax + i)),
+                                    hn::Set(di, static_cast<std::int32_t>(tap)));
+        sum = hn::Add(
+            sum, hn::IfThenElseZero(hn::RebindMask(d, was_max), load(storage, d, a.source, i)));
       }
     }
     store(storage, d, sum, a.result, (line * a.large.w + w) * a.large.c + c);
   });
 }
 
-void max_pool(PoolArgs a, Range lines) {
+static void max_pool(PoolArgs a, Range lines) {
   with_storage(a.type, [=](auto storage) HWY_ATTR {
     for (Index line = lines.begin; line < lines.end; ++line) {
       for (Index w = 0; w < a.small.w; ++w) max_pool_pixel(storage, a, line, w);
@@ -90,7 +83,7 @@ void max_pool(PoolArgs a, Range lines) {
   });
 }
 
-void max_pool_gradient(PoolArgs a, Range lines) {
+static void max_pool_gradient(PoolArgs a, Range lines) {
   with_storage(a.type, [=](auto storage) HWY_ATTR {
     for (Index line = lines.begin; line < lines.end; ++line) {
       for (Index w = 0; w < a.large.w; ++w) max_pool_gradient_pixel(storage, a, line, w);
@@ -98,7 +91,7 @@ void max_pool_gradient(PoolArgs a, Range lines) {
   });
 }
 
-void global_average_pool(PoolArgs a, Range images) {
+static void global_average_pool(PoolArgs a, Range images) {
   const Index area = a.large.h * a.large.w;
   with_storage(a.type, [=](auto storage) HWY_ATTR {
     for (Index n = images.begin; n < images.end; ++n) {
@@ -114,7 +107,7 @@ void global_average_pool(PoolArgs a, Range images) {
   });
 }
 
-void global_average_pool_gradient(PoolArgs a, Range images) {
+static void global_average_pool_gradient(PoolArgs a, Range images) {
   const Index area = a.large.h * a.large.w;
   const float share = 1 / static_cast<float>(area);
   with_storage(a.type, [=](auto storage) HWY_ATTR {
@@ -130,27 +123,3 @@ void global_average_pool_gradient(PoolArgs a, Range images) {
 
 }  // namespace residua::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-namespace residua::cpu {
-
-HWY_EXPORT(max_pool);
-void max_pool(const PoolArgs& args, Range lines) { HWY_DYNAMIC_DISPATCH(max_pool)(args, lines); }
-
-HWY_EXPORT(max_pool_gradient);
-void max_pool_gradient(const PoolArgs& args, Range lines) {
-  HWY_DYNAMIC_DISPATCH(max_pool_gradient)(args, lines);
-}
-
-HWY_EXPORT(global_average_pool);
-void global_average_pool(const PoolArgs& args, Range images) {
-  HWY_DYNAMIC_DISPATCH(global_average_pool)(args, images);
-}
-
-HWY_EXPORT(global_average_pool_gradient);
-void global_average_pool_gradient(const PoolArgs& args, Range images) {
-  HWY_DYNAMIC_DISPATCH(global_average_pool_gradient)(args, images);
-}
-
-}  // namespace residua::cpu
-#endif

@@ -1,16 +1,5 @@
-// The loss.
-#include <algorithm>
-#include <cmath>
-#include <limits>
-
-#include "backend/cpu/kernels.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backend/cpu/kernels/learning.cpp"
-#include <hwy/foreach_target.h>
-// The headers below are compiled once per instruction set.
-#include <hwy/contrib/math/math-inl.h>
-
+// The kernel for softmax cross-entropy. With z = logits - max(logits), which keeps exp from
+// overflowing, a sample's loss is sum(targets) log(sum(exp(z))) - dot(targets, z).
 #include "backend/cpu/kernels/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -26,28 +15,28 @@ HWY_INLINE void sample_loss(S storage, const LossArgs& a, Index n) {
   const auto shifted = [&](auto d, Index i) HWY_ATTR {
     return hn::Sub(load(storage, d, a.logits, i), hn::Set(d, largest));
   };
-  double total = 0;
-  double mass = 0;
-  double agreement = 0;
+  double exp_sum = 0;
+  double target_sum = 0;
+  double target_dot = 0;
   for_lanes(row, [&](auto d, Index i) HWY_ATTR {
     const auto target = load(f32, d, a.targets, i);
-    total += sum_of(d, hn::Exp(d, shifted(d, i)));
-    mass += sum_of(d, target);
-    agreement += sum_of(d, hn::Mul(target, shifted(d, i)));
+    exp_sum += sum_of(d, hn::Exp(d, shifted(d, i)));
+    target_sum += sum_of(d, target);
+    target_dot += sum_of(d, hn::Mul(target, shifted(d, i)));
   });
-  a.losses[n] = static_cast<float>(mass * std::log(total) - agreement);
+  a.losses[n] = static_cast<float>(target_sum * std::log(exp_sum) - target_dot);
 
   const float scale = a.loss_scale == nullptr ? 1 : a.loss_scale[op::LossScaleField::scale];
   const float weight = scale * a.sample_weights[n];
   for_lanes(row, [&](auto d, Index i) HWY_ATTR {
     const auto error =
-        hn::MulSub(hn::Exp(d, shifted(d, i)), hn::Set(d, static_cast<float>(mass / total)),
+        hn::MulSub(hn::Exp(d, shifted(d, i)), hn::Set(d, static_cast<float>(target_sum / exp_sum)),
                    load(f32, d, a.targets, i));
     store(storage, d, hn::Mul(error, hn::Set(d, weight)), a.dlogits, i);
   });
 }
 
-void softmax_cross_entropy(LossArgs a, Range samples) {
+static void softmax_cross_entropy(LossArgs a, Range samples) {
   with_storage(a.type, [=](auto storage) HWY_ATTR {
     for (Index n = samples.begin; n < samples.end; ++n) sample_loss(storage, a, n);
   });
@@ -55,14 +44,3 @@ void softmax_cross_entropy(LossArgs a, Range samples) {
 
 }  // namespace residua::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-namespace residua::cpu {
-
-HWY_EXPORT(softmax_cross_entropy);
-void softmax_cross_entropy(const LossArgs& args, Range samples) {
-  HWY_DYNAMIC_DISPATCH(softmax_cross_entropy)(args, samples);
-}
-
-}  // namespace residua::cpu
-#endif

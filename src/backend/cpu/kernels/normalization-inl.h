@@ -1,13 +1,5 @@
-// Batch norm, addition and ReLU, in both directions. Each takes four pixels at a time, which share
-// the channels' coefficients and the tests for optional operands.
-#include <algorithm>
-
-#include "backend/cpu/kernels.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backend/cpu/kernels/normalization.cpp"
-#include <hwy/foreach_target.h>
-
+// The kernels for batch norm, addition and ReLU, in both directions. Each takes four pixels at a
+// time, which share the loads of the channels' coefficients and the tests for optional operands.
 #include "backend/cpu/kernels/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -16,12 +8,12 @@ namespace residua::cpu::HWY_NAMESPACE {
 using op::NormRow;
 using op::SlopeRow;
 
-/// One vector of channels in `count` pixels.
+/// Holds the same vector of channels for `count` consecutive pixels.
 template <class S, class D, Index count>
 struct Column {
   using V = hn::Vec<D>;
 
-  /// A row of a table with a value for each channel.
+  /// Loads these channels from one row of a per-channel table.
   [[nodiscard]] HWY_INLINE V table(const float* values, Index which) const {
     return load(f32, D(), values, which * channels + c);
   }
@@ -95,7 +87,7 @@ HWY_INLINE void for_each_column(DType type, Range rows, Index channels, const Bo
   });
 }
 
-/// The same, moving the fp32 sums into the fp64 ones before they grow inexact.
+/// Does as for_each_column(), and moves the fp32 sums into the fp64 ones before they grow inexact.
 template <class Body>
 HWY_INLINE void sum_columns(DType type, Range rows, Index channels, PartialSums sums,
                             const Body& body) {
@@ -108,8 +100,8 @@ HWY_INLINE void sum_columns(DType type, Range rows, Index channels, PartialSums 
   }
 }
 
-// Arguments come by value: a store through a byte pointer could otherwise alias them.
-void channel_moments(MomentsArgs a, Range rows, PartialSums sums) {
+// The arguments come by value, because a store through a byte pointer could otherwise alias them.
+static void channel_moments(MomentsArgs a, Range rows, PartialSums sums) {
   sum_columns(a.type, rows, a.channels, sums, [&](auto /*d*/, auto x) RESIDUA_LAMBDA {
     const auto pivot = x.table(a.pivot, 0);
     x.set([&](Index i) RESIDUA_LAMBDA { return hn::Sub(x.read(a.x, i), pivot); });
@@ -117,7 +109,7 @@ void channel_moments(MomentsArgs a, Range rows, PartialSums sums) {
   });
 }
 
-void activate(ActivateArgs a, Range rows) {
+static void activate(ActivateArgs a, Range rows) {
   for_each_column(a.type, rows, a.channels, [&](auto d, auto y) RESIDUA_LAMBDA {
     y.read_normalized(a.x, a.norm);
     if (a.residual != nullptr) {
@@ -140,7 +132,7 @@ void activate(ActivateArgs a, Range rows) {
   });
 }
 
-void gate_gradient(GateArgs a, Range rows, PartialSums sums) {
+static void gate_gradient(GateArgs a, Range rows, PartialSums sums) {
   sum_columns(a.type, rows, a.channels, sums, [&](auto /*d*/, auto g) RESIDUA_LAMBDA {
     g.read_normalized(a.dy, nullptr);
     if (a.other_dy != nullptr)
@@ -153,14 +145,14 @@ void gate_gradient(GateArgs a, Range rows, PartialSums sums) {
   });
 }
 
-void norm_data_gradient(NormGradientArgs a, Range rows) {
+static void norm_data_gradient(NormGradientArgs a, Range rows) {
   for_each_column(a.type, rows, a.channels, [&](auto /*d*/, auto g) RESIDUA_LAMBDA {
     g.read_normalized(a.dy, nullptr);
     g.keep_where(a.mask);
-    const auto mean = g.table(a.slopes, SlopeRow::mean);
-    const auto of_centered = g.table(a.slopes, SlopeRow::of_centered);
-    const auto constant = g.table(a.slopes, SlopeRow::constant);
-    const auto of_gradient = g.table(a.slopes, SlopeRow::of_gradient);
+    const auto mean = g.table(a.coefficients, SlopeRow::mean);
+    const auto of_centered = g.table(a.coefficients, SlopeRow::of_centered);
+    const auto constant = g.table(a.coefficients, SlopeRow::constant);
+    const auto of_gradient = g.table(a.coefficients, SlopeRow::of_gradient);
     g.set([&](Index i) RESIDUA_LAMBDA {
       const auto rest = hn::MulAdd(of_centered, hn::Sub(g.read(a.x, i), mean), constant);
       return hn::MulAdd(of_gradient, g.at[i], rest);
@@ -171,27 +163,3 @@ void norm_data_gradient(NormGradientArgs a, Range rows) {
 
 }  // namespace residua::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-namespace residua::cpu {
-
-HWY_EXPORT(channel_moments);
-void channel_moments(const MomentsArgs& args, Range rows, PartialSums sums) {
-  HWY_DYNAMIC_DISPATCH(channel_moments)(args, rows, sums);
-}
-
-HWY_EXPORT(activate);
-void activate(const ActivateArgs& args, Range rows) { HWY_DYNAMIC_DISPATCH(activate)(args, rows); }
-
-HWY_EXPORT(gate_gradient);
-void gate_gradient(const GateArgs& args, Range rows, PartialSums sums) {
-  HWY_DYNAMIC_DISPATCH(gate_gradient)(args, rows, sums);
-}
-
-HWY_EXPORT(norm_data_gradient);
-void norm_data_gradient(const NormGradientArgs& args, Range rows) {
-  HWY_DYNAMIC_DISPATCH(norm_data_gradient)(args, rows);
-}
-
-}  // namespace residua::cpu
-#endif

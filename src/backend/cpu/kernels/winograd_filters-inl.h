@@ -1,18 +1,11 @@
-#include <numeric>
-
-#include "backend/cpu/product.h"
-#include "backend/cpu/winograd.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backend/cpu/kernels/winograd_filters.cpp"
-#include <hwy/foreach_target.h>
-
+// Transforms filters into one packed matrix for each of Winograd's points, and their gradients
+// back.
 #include "backend/cpu/kernels/winograd_lines-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace residua::cpu::HWY_NAMESPACE {
 
-/// Which of the filter's nine taps a phase meets at a row and a column, or -1.
+/// Returns which of the filter's nine taps a phase meets at a row and a column, or -1 for none.
 constexpr Index tap_of(Index stride, Index phase, Index row, Index column, bool backward) {
   const Index down = phase / 2 + row * stride;
   const Index across = phase % 2 + column * stride;
@@ -20,7 +13,8 @@ constexpr Index tap_of(Index stride, Index phase, Index row, Index column, bool 
   return backward ? 8 - down * 3 - across : down * 3 + across;
 }
 
-/// Where a piece of one phase goes in the matrix of a point that has so many phases.
+/// Returns where a piece goes in a point's matrix. The piece's phase is number `place` of the
+/// point's `phases`.
 inline PackedPiece place_in_matrix(const winograd::FilterArgs& a, Index piece, Index phases,
                                    Index place) {
   if (a.backward) {
@@ -31,7 +25,7 @@ inline PackedPiece place_in_matrix(const winograd::FilterArgs& a, Index piece, I
   return found;
 }
 
-/// The pieces lie in one panel, so that each point's matrix is written in order.
+/// The pieces must lie in one panel, so that each point's matrix is written in order.
 template <Index stride, Index phase>
 HWY_NOINLINE void transform_phase(winograd::FilterArgs a, Range pieces) {
   const Wide d;
@@ -40,7 +34,7 @@ HWY_NOINLINE void transform_phase(winograd::FilterArgs a, Range pieces) {
   const std::array places{place_in_matrix(a, pieces.begin, 1, 0),
                           place_in_matrix(a, pieces.begin, 2, std::min<Index>(phase, 1)),
                           place_in_matrix(a, pieces.begin, 4, phase)};
-  for (Index term = 0; term < (a.backward ? a.outputs : a.inputs); ++term) {
+  for (Index k = 0; k < (a.backward ? a.outputs : a.inputs); ++k) {
     for (Index i = 0; i < pieces.size() * column_unit; i += lanes(d)) {
       const Index channel = pieces.begin * column_unit + i;
       float* matrix = a.packed + i;
@@ -49,13 +43,13 @@ HWY_NOINLINE void transform_phase(winograd::FilterArgs a, Range pieces) {
             const Index tap = tap_of(stride, phase, row, column, a.backward);
             if (tap < 0) return hn::Zero(d);
             const float* taps = a.filters + tap * a.inputs;
-            return a.backward ? hn::LoadU(d, taps + term * filter + channel)
-                              : hn::GatherIndex(d, taps + channel * filter + term, apart);
+            return a.backward ? hn::LoadU(d, taps + k * filter + channel)
+                              : hn::GatherIndex(d, taps + channel * filter + k, apart);
           },
           [&](Index row, Index column, V value) RESIDUA_LAMBDA {
             if (place_of_phase(phase, row, column) >= 0) {
               const PackedPiece& place = places[stride == 1 ? 0 : 2 - row / 4 - column / 4];
-              float* to = matrix + place.start + term * place.stride;
+              float* to = matrix + place.start + k * place.stride;
               __builtin_prefetch(to + 4 * place.stride, 0, 2);
               hn::StoreU(value, d, to);
             }
@@ -65,7 +59,7 @@ HWY_NOINLINE void transform_phase(winograd::FilterArgs a, Range pieces) {
   }
 }
 
-void transform_filters(const winograd::FilterArgs& a, Range pieces) {
+static void transform_filters(const winograd::FilterArgs& a, Range pieces) {
   const Index run = std::gcd(panel_width(), a.backward ? a.inputs : a.outputs) / column_unit;
   for (Index first = pieces.begin; first < pieces.end;) {
     const Range some{first, std::min(pieces.end, round_up(first + 1, run))};
@@ -106,8 +100,8 @@ HWY_INLINE void restore_filter(const winograd::FilterGradientArgs& a, Index outp
   }
 }
 
-// The arguments come by value: a store could otherwise alias them.
-void restore_filter_gradients(winograd::FilterGradientArgs a, Range outputs) {
+// The arguments come by value, because a store could otherwise alias them.
+static void restore_filter_gradients(winograd::FilterGradientArgs a, Range outputs) {
   for (Index output = outputs.begin; output < outputs.end; ++output) {
     if (a.layout.stride == 1) {
       restore_filter<1>(a, output);
@@ -119,19 +113,3 @@ void restore_filter_gradients(winograd::FilterGradientArgs a, Range outputs) {
 
 }  // namespace residua::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-namespace residua::cpu {
-
-HWY_EXPORT(transform_filters);
-void winograd::transform_filters(const FilterArgs& args, Range pieces) {
-  HWY_DYNAMIC_DISPATCH(transform_filters)(args, pieces);
-}
-
-HWY_EXPORT(restore_filter_gradients);
-void winograd::restore_filter_gradients(const FilterGradientArgs& args, Range outputs) {
-  HWY_DYNAMIC_DISPATCH(restore_filter_gradients)(args, outputs);
-}
-
-}  // namespace residua::cpu
-#endif

@@ -1,11 +1,4 @@
-// The passes over the flat buffers.
-#include "backend/cpu/kernels.h"
-#include "backend/update_arithmetic.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backend/cpu/kernels/update.cpp"
-#include <hwy/foreach_target.h>
-// The header below is compiled once per instruction set.
+// The kernels that pass over the flat buffers of parameters, gradients and optimizer state.
 #include "backend/cpu/kernels/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -13,7 +6,7 @@ namespace residua::cpu::HWY_NAMESPACE {
 
 using Kind = op::UpdateRule::Kind;
 
-bool all_finite(const float* values, Range range) {
+static bool all_finite(const float* values, Range range) {
   bool finite = true;
   for_lanes(range, [&](auto d, Index i) HWY_ATTR {
     if (!hn::AllTrue(d, hn::IsFinite(load(f32, d, values, i)))) finite = false;
@@ -21,8 +14,9 @@ bool all_finite(const float* values, Range range) {
   return finite;
 }
 
-// Sixteen sums whatever the vectors' width, so that every processor gives the same result.
-double dot_product(const float* a, const float* b, Range range) {
+// The kernel keeps sixteen sums whatever the vectors' width, so that every processor gives the same
+// result.
+static double dot_product(const float* a, const float* b, Range range) {
   constexpr Index width = op::SegmentRow::alignment;
   std::array<double, width> sums{};
   for (Index i = range.begin; i < range.end; i += width) {
@@ -34,7 +28,7 @@ double dot_product(const float* a, const float* b, Range range) {
   return total;
 }
 
-/// formula::update_element, a vector at a time.
+/// Computes formula::update_element a vector at a time.
 template <Kind kind>
 HWY_INLINE void update_with(const ApplyArithmetic& a, Index segment, Range range) {
   const formula::SegmentUpdate u = a.of_segment(segment);
@@ -47,7 +41,7 @@ HWY_INLINE void update_with(const ApplyArithmetic& a, Index segment, Range range
   for (Index i = range.begin; i < range.end; i += lanes(d)) {
     const auto w = load(f32, d, parameters, i);
     auto g = hn::Mul(load(f32, d, gradients, i), all(u.gradient_factor));
-    // Not Min and Max, which would turn NaN into a number.
+    // Min and Max would turn NaN into a number.
     g = hn::IfThenElse(hn::Gt(hn::Abs(g), all(u.limit)), hn::CopySign(all(u.limit), g), g);
     g = hn::MulAdd(all(u.decay), w, g);
     auto root = all(1);
@@ -68,7 +62,7 @@ HWY_INLINE void update_with(const ApplyArithmetic& a, Index segment, Range range
   }
 }
 
-void apply_update(const ApplyArithmetic& a, Index segment, Range range) {
+static void apply_update(const ApplyArithmetic& a, Index segment, Range range) {
   if (a.rule.kind == formula::adam_rule) {
     update_with<Kind::adam>(a, segment, range);
   } else if (a.rule.kind == formula::rmsprop_rule) {
@@ -78,7 +72,7 @@ void apply_update(const ApplyArithmetic& a, Index segment, Range range) {
   }
 }
 
-void blend(const float* x, float share, float* average, Range range) {
+static void blend(const float* x, float share, float* average, Range range) {
   for_lanes(range, [=](auto d, Index i) HWY_ATTR {
     const auto old = load(f32, d, average, i);
     store(f32, d, hn::MulAdd(hn::Set(d, share), hn::Sub(load(f32, d, x, i), old), old), average, i);
@@ -87,29 +81,3 @@ void blend(const float* x, float share, float* average, Range range) {
 
 }  // namespace residua::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-namespace residua::cpu {
-
-HWY_EXPORT(all_finite);
-bool all_finite(const float* values, Range range) {
-  return HWY_DYNAMIC_DISPATCH(all_finite)(values, range);
-}
-
-HWY_EXPORT(dot_product);
-double dot_product(const float* a, const float* b, Range range) {
-  return HWY_DYNAMIC_DISPATCH(dot_product)(a, b, range);
-}
-
-HWY_EXPORT(apply_update);
-void apply_update(const ApplyArithmetic& update, Index segment, Range range) {
-  HWY_DYNAMIC_DISPATCH(apply_update)(update, segment, range);
-}
-
-HWY_EXPORT(blend);
-void blend(const float* x, float share, float* average, Range range) {
-  HWY_DYNAMIC_DISPATCH(blend)(x, share, average, range);
-}
-
-}  // namespace residua::cpu
-#endif

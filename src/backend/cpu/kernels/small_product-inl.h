@@ -1,20 +1,14 @@
-// Products with the filters of narrow layers. With their sizes fixed, every address is a constant
-// offset and no loop is short. What lies beside the operands is the next of Winograd's points, and
-// is fetched into the first cache level.
-#include "backend/cpu/product.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backend/cpu/kernels/small_product.cpp"
-#include <hwy/foreach_target.h>
-
+// Matrix products of 16 or 32 columns, for narrow layers. With their sizes fixed, every address is
+// a constant offset and no loop is short. The kernels prefetch what lies beside their operands into
+// the L1 cache, because that is the next of Winograd's points.
 #include "backend/cpu/kernels/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace residua::cpu::HWY_NAMESPACE {
 
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+#if HWY_TARGET <= HWY_AVX3
 
-/// All of a product's share of what is read ahead, to be fetched `each` lines at a time.
+/// Takes a product's whole share of a ReadAhead at once, and prefetches `each` lines at every call.
 template <Index each>
 class Fetcher {
  public:
@@ -39,16 +33,16 @@ class Fetcher {
 };
 
 // NOLINTBEGIN(*-c-arrays): a vector type's attributes are lost in a template's argument.
-template <Index rows, Index terms, Index vectors>
+template <Index rows, Index depth, Index vectors>
 HWY_INLINE void multiply_few_rows(const Product& p, const float* a, float* c) {
   const Wide d;
   hn::Vec<Wide> sums[rows][vectors];
-  unrolled<terms>([&](auto term) RESIDUA_LAMBDA {
+  unrolled<depth>([&](auto k) RESIDUA_LAMBDA {
     unrolled<vectors>([&](auto v) RESIDUA_LAMBDA {
-      const auto b = hn::LoadU(d, p.b + (term * vectors + v) * column_unit);
+      const auto b = hn::LoadU(d, p.b + (k * vectors + v) * column_unit);
       unrolled<rows>([&](auto row) RESIDUA_LAMBDA {
-        const auto of_a = hn::Set(d, a[row * p.a_row + term]);
-        sums[row][v] = term == 0 ? hn::Mul(of_a, b) : hn::MulAdd(of_a, b, sums[row][v]);
+        const auto of_a = hn::Set(d, a[row * p.a_row + k]);
+        sums[row][v] = k == 0 ? hn::Mul(of_a, b) : hn::MulAdd(of_a, b, sums[row][v]);
       });
     });
   });
@@ -58,7 +52,7 @@ HWY_INLINE void multiply_few_rows(const Product& p, const float* a, float* c) {
   });
 }
 
-template <Index terms, Index vectors>
+template <Index depth, Index vectors>
 HWY_NOINLINE void multiply_by_small(const Product& given, ReadAhead& ahead) {
   Product p = given;
   constexpr Index rows = 8;
@@ -69,18 +63,18 @@ HWY_NOINLINE void multiply_by_small(const Product& given, ReadAhead& ahead) {
     unrolled<rows * vectors>([&](auto i) RESIDUA_LAMBDA {
       __builtin_prefetch(p.a + i / vectors * p.a_row + (vectors + i % vectors) * column_unit);
     });
-    multiply_few_rows<rows, terms, vectors>(p, p.a, p.c);
+    multiply_few_rows<rows, depth, vectors>(p, p.a, p.c);
   }
   for (; p.rows > 0; --p.rows, p.a += p.a_row, p.c += p.c_row)
-    multiply_few_rows<1, terms, vectors>(p, p.a, p.c);
+    multiply_few_rows<1, depth, vectors>(p, p.a, p.c);
 }
 
-/// The rows of c from `first`, for an a that is transposed.
+/// Computes `rows` rows of c from `first`, for a transposed a, as in a weight gradient.
 template <Index rows, Index vectors>
 HWY_NOINLINE void multiply_into_small(const Product& given, Index first, ReadAhead& ahead) {
   Product p = given;
   const Wide d;
-  Fetcher<1> fetch(ahead, rows * p.columns * p.terms, p.terms);
+  Fetcher<1> fetch(ahead, rows * p.columns * p.depth, p.depth);
   hn::Vec<Wide> sums[rows][vectors];
   const auto place = [&](Index i) RESIDUA_LAMBDA {
     return p.c + (first + i / vectors) * p.c_row + i % vectors * column_unit;
@@ -88,7 +82,7 @@ HWY_NOINLINE void multiply_into_small(const Product& given, Index first, ReadAhe
   unrolled<rows * vectors>([&](auto i) RESIDUA_LAMBDA {
     sums[i / vectors][i % vectors] = p.add ? hn::LoadU(d, place(i)) : hn::Zero(d);
   });
-  for (p.a += first; p.terms > 0; --p.terms, p.a += p.a_term, p.b += p.b_term) {
+  for (p.a += first; p.depth > 0; --p.depth, p.a += p.a_k, p.b += p.b_k) {
     fetch();
     __builtin_prefetch(p.a + p.rows);
     __builtin_prefetch(p.b + p.columns + first / rows % vectors * column_unit);
@@ -107,38 +101,28 @@ HWY_NOINLINE void multiply_into_small(const Product& given, Index first, ReadAhe
 template <Index vectors>
 HWY_INLINE bool multiply_with(const Product& p, ReadAhead& ahead) {
   constexpr Index rows = 16 / vectors;
-  if (p.a_row == 1 && p.b_term != 0 && p.rows % rows == 0 && p.rows <= 32) {
+  if (p.a_row == 1 && p.b_k != 0 && p.rows % rows == 0 && p.rows <= 32) {
     for (Index first = 0; first < p.rows; first += rows)
       multiply_into_small<rows, vectors>(p, first, ahead);
     return true;
   }
-  if (p.a_term != 1 || p.b_term != 0 || p.add || p.terms != p.columns) return false;
+  if (p.a_k != 1 || p.b_k != 0 || p.add || p.depth != p.columns) return false;
   multiply_by_small<vectors * column_unit, vectors>(p, ahead);
   return true;
 }
 
-bool multiply_if_small(const Product& p, ReadAhead& ahead) {
+/// Returns false, having done nothing, if no kernel here fits the product.
+static bool multiply_if_small(const Product& p, ReadAhead& ahead) {
   return (p.columns == 16 && multiply_with<1>(p, ahead)) ||
          (p.columns == 32 && multiply_with<2>(p, ahead));
 }
 
 #else
 
-// Fewer registers do not hold the sums.
-bool multiply_if_small(const Product& /*p*/, ReadAhead& /*ahead*/) { return false; }
+// AVX2's 16 registers cannot hold the sums.
+static bool multiply_if_small(const Product& /*p*/, ReadAhead& /*ahead*/) { return false; }
 
 #endif
 
 }  // namespace residua::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-namespace residua::cpu {
-
-HWY_EXPORT(multiply_if_small);
-bool multiply_if_small(const Product& product, ReadAhead& ahead) {
-  return HWY_DYNAMIC_DISPATCH(multiply_if_small)(product, ahead);
-}
-
-}  // namespace residua::cpu
-#endif

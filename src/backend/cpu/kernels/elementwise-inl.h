@@ -1,18 +1,12 @@
-// Type conversion and biases.
-#include "backend/cpu/kernels.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backend/cpu/kernels/elementwise.cpp"
-#include <hwy/foreach_target.h>
-
+// The kernels for type conversion and biases.
 #include "backend/cpu/kernels/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace residua::cpu::HWY_NAMESPACE {
 
-const char* vector_instruction_set() { return hwy::TargetName(HWY_TARGET); }
+static const char* vector_instruction_set() { return hwy::TargetName(HWY_TARGET); }
 
-void convert(DType from_type, const void* from, DType to_type, void* to, Range range) {
+static void convert(DType from_type, const void* from, DType to_type, void* to, Range range) {
   const auto copy = [=](auto source, auto target) HWY_ATTR {
     for_lanes(range,
               [=](auto d, Index i) HWY_ATTR { store(target, d, load(source, d, from, i), to, i); });
@@ -24,7 +18,7 @@ void convert(DType from_type, const void* from, DType to_type, void* to, Range r
   }
 }
 
-void add_bias(BiasArgs a, Range rows) {
+static void add_bias(BiasArgs a, Range rows) {
   with_storage(a.type, [=](auto storage) HWY_ATTR {
     for (Index row = rows.begin; row < rows.end; ++row) {
       for_lanes({0, a.channels}, [=](auto d, Index c) HWY_ATTR {
@@ -35,10 +29,11 @@ void add_bias(BiasArgs a, Range rows) {
   });
 }
 
-void column_sums(DType type, const void* x, Shape shape, float* sums, Range channels) {
+static void column_sums(DType type, const void* x, Shape shape, float* sums, Range channels) {
   with_storage(type, [=](auto storage) HWY_ATTR {
     for_lanes(channels, [=](auto d, Index c) HWY_ATTR {
-      // Kahan's summation, since a convolution's bias has a term for every pixel.
+      // This is Kahan's summation, because a convolution's bias gradient has a term for every
+      // pixel.
       auto sum = hn::Zero(d);
       auto lost = hn::Zero(d);
       for (Index row = 0; row < shape.rows(); ++row) {
@@ -54,25 +49,3 @@ void column_sums(DType type, const void* x, Shape shape, float* sums, Range chan
 
 }  // namespace residua::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-namespace residua::cpu {
-
-HWY_EXPORT(vector_instruction_set);
-const char* vector_instruction_set() { return HWY_DYNAMIC_DISPATCH(vector_instruction_set)(); }
-
-HWY_EXPORT(convert);
-void convert(DType from_type, const void* from, DType to_type, void* to, Range range) {
-  HWY_DYNAMIC_DISPATCH(convert)(from_type, from, to_type, to, range);
-}
-
-HWY_EXPORT(add_bias);
-void add_bias(const BiasArgs& args, Range rows) { HWY_DYNAMIC_DISPATCH(add_bias)(args, rows); }
-
-HWY_EXPORT(column_sums);
-void column_sums(DType type, const void* x, Shape shape, float* sums, Range channels) {
-  HWY_DYNAMIC_DISPATCH(column_sums)(type, x, shape, sums, channels);
-}
-
-}  // namespace residua::cpu
-#endif

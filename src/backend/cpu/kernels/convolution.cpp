@@ -1,0 +1,71 @@
+// Compiles the kernels of product.h and winograd.h for AVX2 and AVX-512, in the way that
+// portable.cpp explains. On any other instruction set oneDNN gets every convolution, so a copy of
+// these kernels, which are slow to compile, would never run.
+#include <numeric>
+#include <utility>
+
+#include "backend/cpu/product.h"
+#include "backend/cpu/winograd.h"
+#include "base/machine.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/kernels/convolution.cpp"
+#include <hwy/foreach_target.h>
+// The headers below are compiled once per instruction set.
+#include "backend/cpu/kernels/lanes-inl.h"
+
+// Highway gives a better instruction set a lower number.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+#include "backend/cpu/kernels/product-inl.h"
+#include "backend/cpu/kernels/small_product-inl.h"
+#include "backend/cpu/kernels/winograd_filters-inl.h"
+#include "backend/cpu/kernels/winograd_tiles-inl.h"
+#else
+// A dispatch table needs a function for every instruction set.
+namespace residua::cpu::HWY_NAMESPACE {
+
+bool has_wide_x86_vectors() { return false; }
+
+[[noreturn]] void never_chosen() { HWY_ABORT("Our convolutions need AVX2."); }
+Index panel_width() { never_chosen(); }
+bool multiply_if_small(const Product& /*p*/, ReadAhead& /*ahead*/) { never_chosen(); }
+void multiply_blocks(const Product& /*p*/, ReadAhead& /*ahead*/) { never_chosen(); }
+void pack_panels(PackArgs /*a*/, Range /*pieces*/) { never_chosen(); }
+void gather_patches(PatchArgs /*a*/, Range /*pixels*/, float* /*patches*/) { never_chosen(); }
+void transform_inputs(const winograd::Band& /*band*/) { never_chosen(); }
+void transform_as_outputs(const winograd::Band& /*band*/) { never_chosen(); }
+void restore_outputs(const winograd::Band& /*band*/) { never_chosen(); }
+void transform_filters(const winograd::FilterArgs& /*a*/, Range /*pieces*/) { never_chosen(); }
+void restore_filter_gradients(winograd::FilterGradientArgs /*a*/, Range /*all*/) { never_chosen(); }
+
+}  // namespace residua::cpu::HWY_NAMESPACE
+#endif
+
+#if HWY_ONCE
+namespace residua::cpu {
+
+RESIDUA_DISPATCH(bool, has_wide_x86_vectors, (), ())
+RESIDUA_DISPATCH(Index, panel_width, (), ())
+
+HWY_EXPORT(multiply_if_small);
+HWY_EXPORT(multiply_blocks);
+void multiply_blocks(const Product& product, ReadAhead& ahead) {
+  if (product.columns <= 32 && HWY_DYNAMIC_DISPATCH(multiply_if_small)(product, ahead)) return;
+  HWY_DYNAMIC_DISPATCH(multiply_blocks)(product, ahead);
+}
+
+RESIDUA_DISPATCH(void, pack_panels, (const PackArgs& args, Range pieces), (args, pieces))
+RESIDUA_DISPATCH(void, gather_patches, (const PatchArgs& args, Range pixels, float* patches),
+                 (args, pixels, patches))
+
+namespace winograd {
+RESIDUA_DISPATCH(void, transform_inputs, (const Band& band), (band))
+RESIDUA_DISPATCH(void, transform_as_outputs, (const Band& band), (band))
+RESIDUA_DISPATCH(void, restore_outputs, (const Band& band), (band))
+RESIDUA_DISPATCH(void, transform_filters, (const FilterArgs& args, Range pieces), (args, pieces))
+RESIDUA_DISPATCH(void, restore_filter_gradients, (const FilterGradientArgs& args, Range outputs),
+                 (args, outputs))
+}  // namespace winograd
+
+}  // namespace residua::cpu
+#endif
