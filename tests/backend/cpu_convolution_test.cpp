@@ -13,7 +13,8 @@
 namespace residua {
 namespace {
 
-/// Large enough for our own convolutions, with every neighbour that they take over.
+/// Builds layers that are large enough for our own convolutions, with every neighbour that those
+/// absorb.
 Value fusable_blocks(Value x, int classes) {
   int layers = 0;
   const auto conv_bn = [&](Value input, const ConvOptions& options) {
@@ -63,29 +64,39 @@ TEST(CpuConvolutions, FusedLaunchesMatchTheReference) {
   network.freeze_through("bn3");
   set_thread_count(1);
   audit();
-  // An activation made again, dy, both gradients, and the gate as two.
-  if (cpu::has_wide_x86_vectors()) {
-    EXPECT_TRUE(lengths.contains(6));
-  }
+  // The longest launch has a recomputed activation, dy, both gradients, and the gate as two
+  // operations.
+  EXPECT_EQ(lengths.contains(6), cpu::has_wide_x86_vectors());
 }
 
-/// Two launches at least must be the `implementation`'s.
+/// Audits a program on each instruction set. With AVX2, at least two convolutions must run on our
+/// `implementation`. Without it, all must fall back to oneDNN.
 void expect_audited(const Network& network, Shape images, const std::string& implementation,
                     Pass pass = Pass::training) {
   for_each_instruction_set([&] {
-    if (!cpu::has_wide_x86_vectors()) return;
     const auto backend = make_cpu_backend();
     Engine engine(*backend, network, {{pass}, Precision::fp32, images.n});
     initialize_weights(engine, 1);
     engine.feed(synthetic_batch(images, 5, 1));
     const Program& program = engine.program(pass);
-    EXPECT_GE(std::ranges::count(program.launches, implementation, &Launch::implementation), 2);
+    const auto ours = std::ranges::count_if(program.launches, [&](const Launch& launch) {
+      return launch.implementation == implementation &&
+             std::ranges::any_of(launch.ops, [](const Op& operation) {
+               return std::holds_alternative<op::Convolution>(operation);
+             });
+    });
+    if (cpu::has_wide_x86_vectors()) {
+      EXPECT_GE(ours, 2);
+    } else {
+      EXPECT_EQ(ours, 0);
+    }
     for (const Check& check : audit_program(*backend, program, 256))
       EXPECT_TRUE(check.passed()) << check.name << ": " << check.error;
   });
 }
 
-// From narrow layers, which each thread works through alone, to wide ones, which they share.
+// The cases range from narrow layers, which each thread works through alone, to wide ones, on which
+// the threads cooperate.
 TEST(CpuConvolutions, WinogradMatchesTheReferenceAtBothStrides) {
   struct Case {
     Shape images;
@@ -141,7 +152,8 @@ TEST(CpuConvolutions, InferenceOnFewPixelsMatchesTheReference) {
   }
 }
 
-// An audit sees one launch at a time, and so would miss a value that was not kept.
+// Compares a whole step with the baseline instruction set's, in which no convolution is ours. An
+// audit sees one launch at a time, and so would miss a value that was not kept.
 void expect_the_portable_kernels_gradients(const Network& network) {
   std::vector<std::vector<float>> results;
   set_thread_count(2);
@@ -164,6 +176,8 @@ void expect_the_portable_kernels_gradients(const Network& network) {
 }
 
 TEST(CpuConvolutions, FusedGradientsAreThoseOfThePortableKernels) {
+  if (!cpu::has_wide_x86_vectors())
+    GTEST_SKIP() << "without AVX2 there are only the portable kernels";
   for (const std::string frozen : {"", "bn1", "bn2", "bn6", "bn9"}) {
     SCOPED_TRACE(frozen);
     Network network(fusable_blocks, fusable_images, 5);
@@ -172,7 +186,7 @@ TEST(CpuConvolutions, FusedGradientsAreThoseOfThePortableKernels) {
   }
 }
 
-/// Values used many times, and every fusion beside every other.
+/// Builds a random network that uses values many times, and puts every fusion beside every other.
 Value any_wiring(Value x, int classes, std::uint64_t seed) {
   Random random(seed, Purpose::checking);
   std::vector<Value> values{conv(x, "first", {.channels = 16, .stride = 2})};
@@ -235,6 +249,8 @@ TEST(CpuConvolutions, InferenceNoticesNewWeights) {
 }
 
 TEST(CpuConvolutions, KeepsToAChoiceThatWasTimed) {
+  if (!cpu::has_wide_x86_vectors())
+    GTEST_SKIP() << "without AVX2, oneDNN has no rival to be timed against";
   set_thread_count(1);
   Graph graph(Precision::fp32);
   const auto tensor = [&](const char* name, Shape shape) {
@@ -245,7 +261,6 @@ TEST(CpuConvolutions, KeepsToAChoiceThatWasTimed) {
                             tensor("y", {4, 16, 16, 64})});
   const auto backend = make_cpu_backend(/*deterministic=*/false);
   std::ignore = backend->lower(graph);
-  if (!cpu::has_wide_x86_vectors()) GTEST_SKIP() << "oneDNN has no rival here";
   ASSERT_EQ(backend->choices().size(), 1U);
   const std::string question = backend->choices().begin()->first;
   backend->adopt_choices({{question, "oneDNN"}});

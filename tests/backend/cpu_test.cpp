@@ -80,7 +80,7 @@ TEST(Cases, CoverEveryOperation) {
     CaseBuilder builder(Precision::fp32);
     covered.insert(make_operation(builder).index());
   }
-  constexpr std::size_t collectives = 2;  // tests/ranks has those.
+  constexpr std::size_t collectives = 2;  // tests/ranks covers those.
   EXPECT_EQ(covered.size() + collectives, std::variant_size_v<Op>);
 }
 

@@ -1,8 +1,12 @@
 #include "backend/memory_plan.h"
 
+#include <fmt/format.h>
+
 #include <regex>
 
 #include "backend/cpu/cpu_backend.h"
+#include "base/parallel.h"
+#include "base/random.h"
 #include "engine/programs.h"
 #include "models/catalog.h"
 #include "support/helpers.h"
@@ -24,6 +28,40 @@ TEST(MemoryPlan, TrainingKeepsLittleMoreThanTheBackwardPassReads) {
 
 TEST(MemoryPlan, InferenceNeedsRoomForThreeActivations) {
   EXPECT_LE(arena_values_per_image(Pass::inference), 3 * 56 * 56 * 256);
+}
+
+/// Returns the largest arena that lower() needs as its timed choices vary: all ours, all oneDNN's,
+/// and random mixtures.
+Index largest_arena_over_choices(Backend& backend, const Graph& graph) {
+  std::ignore = backend.lower(graph);
+  Random random(1, Purpose::checking);
+  Index largest = 0;
+  for (int trial = 0; trial < 8; ++trial) {
+    auto choices = backend.choices();
+    for (auto& [question, answer] : choices)
+      answer = (trial < 2 ? trial == 0 : random.coin()) ? "ours" : "oneDNN";
+    backend.adopt_choices(choices);
+    largest = std::max(largest, lay_out_program(graph, backend.lower(graph)).arena_bytes);
+  }
+  return largest;
+}
+
+TEST(MemoryPlan, TheCpusEstimateCoversWhateverTimingChooses) {
+  // On one thread, even layers this small are timed.
+  set_thread_count(1);
+  for (const char* model : {"resnet18", "resnet50"}) {
+    const Network network(model_named(model).architecture, {1, 64, 64, 3}, 10);
+    for (const Pass pass : {Pass::training, Pass::inference}) {
+      SCOPED_TRACE(fmt::format("{}, pass {}", model, static_cast<int>(pass)));
+      const auto backend = make_cpu_backend(/*deterministic=*/false);
+      const std::vector<Graph> graphs = build_graphs(network, {{pass}, Precision::fp32, 16});
+      const Index estimate = plan_memory(*backend, graphs).arena_bytes;
+      EXPECT_TRUE(backend->choices().empty());
+      const Index needed = largest_arena_over_choices(*backend, graphs[0]);
+      EXPECT_GE(estimate, needed);
+      EXPECT_LE(estimate, needed + needed / 4);
+    }
+  }
 }
 
 TEST(MemoryPlan, ARefusalNamesTheLargestBatchThatFits) {

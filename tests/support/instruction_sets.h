@@ -11,7 +11,8 @@
 
 namespace residua {
 
-/// Runs `test` with the best instruction set, then with each lesser one that was compiled.
+/// Runs `test` with the best instruction set, and then with each lesser one that was compiled. The
+/// last is the baseline, on which oneDNN computes all convolutions.
 inline void for_each_instruction_set(const std::function<void()>& test) {
   std::set<std::string> seen;
   for (std::int64_t allowed = hwy::SupportedTargets(); allowed != 0; allowed &= allowed - 1) {

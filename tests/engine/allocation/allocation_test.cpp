@@ -1,10 +1,12 @@
-// A program of its own, because it replaces the global operator new.
+// This test is a program of its own, because it replaces the global operator new.
 #include <gtest/gtest.h>
 
 #include <atomic>
 #include <cstdlib>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/product.h"
+#include "base/parallel.h"
 #include "data/loader.h"
 #include "engine/engine.h"
 #include "models/catalog.h"
@@ -29,6 +31,8 @@ namespace residua {
 namespace {
 
 TEST(Step, AllocatesNothingButOnednnsOwnBookkeeping) {
+  // With many threads, layers this small would go to oneDNN.
+  set_thread_count(2);
   const auto backend = make_cpu_backend();
   const Batch batch = synthetic_batch({4, 64, 64, 3}, 10, 1);
   const Network network(model_named("resnet18").architecture, batch.shape, 10);
@@ -43,10 +47,19 @@ TEST(Step, AllocatesNothingButOnednnsOwnBookkeeping) {
 
   const Program& program = engine.program(Pass::training);
   for (std::size_t i = 0; i < program.kernels.size(); ++i) {
-    const bool ours = program.launches[i].implementation == "residua";
-    allocated_bytes = 0;
+    const std::string& implementation = program.launches[i].implementation;
+    allocations = allocated_bytes = 0;
     program.kernels[i]();
-    EXPECT_LE(allocated_bytes, ours ? 0U : 16384U) << program.launches[i].implementation;
+    if (implementation.starts_with("residua")) {
+      EXPECT_EQ(allocations, 0U) << implementation;
+    } else {
+      EXPECT_LE(allocated_bytes, 16384U) << implementation;
+    }
+  }
+  for (const char* ours : {"residua winograd", "residua strips"}) {
+    EXPECT_EQ(std::ranges::count(program.launches, ours, &Launch::implementation) > 0,
+              cpu::has_wide_x86_vectors())
+        << ours;
   }
 }
 
