@@ -69,7 +69,8 @@ function(residua_cuda_kernels name chips)
     target_compile_options(${name} PRIVATE --Werror=all-warnings -Xptxas=--warning-as-error)
   endif()
   set_target_properties(${name} PROPERTIES CUDA_STANDARD 20 CUDA_ARCHITECTURES "${chips}"
-                        CUDA_RUNTIME_LIBRARY None)
+                        CUDA_RUNTIME_LIBRARY None UNITY_BUILD ${RESIDUA_UNITY_BUILD}
+                        UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
 function(residua_cuda_module name kernels output_folder)

@@ -1,16 +1,16 @@
 residua_room(base LIBRARIES OpenMP::OpenMP_CXX Threads::Threads ISAL::ISAL residua_curl_headers
              ${CMAKE_DL_LIBS})
-residua_room(graph USES base)
+residua_room(graph COLD -O1 USES base)
 residua_room(models COLD -Og USES graph)
-residua_room(optim USES graph)
-residua_room(comm USES graph)
+residua_room(optim COLD -O1 USES graph)
+residua_room(comm COLD -O1 USES graph)
 residua_room(backend USES comm LIBRARIES DNNL::dnnl hwy::hwy Eigen3::Eigen)
 residua_room(data USES graph LIBRARIES JPEG::JPEG PNG::PNG TIFF::TIFF WEBP::WEBP ZLIB::ZLIB hwy::hwy
              nlohmann_json::nlohmann_json)
 residua_room(weights COLD -O1 USES data LIBRARIES nlohmann_json::nlohmann_json)
 residua_room(telemetry COLD -Og USES base)
 residua_room(config COLD -Og USES models optim backend weights LIBRARIES yaml-cpp::yaml-cpp)
-residua_room(engine USES config telemetry)
+residua_room(engine COLD -O1 USES config telemetry)
 residua_room(train COLD -O1 USES engine LIBRARIES nlohmann_json::nlohmann_json)
 residua_room(verify COLD -O1 USES engine)
 residua_room(bench COLD -O1 USES train verify LIBRARIES nlohmann_json::nlohmann_json)
@@ -24,6 +24,10 @@ residua_room(cli COLD -Og USES compat LIBRARIES CLI11::CLI11 nlohmann_json::nloh
 # sanitizers, GCC warns falsely about its own <regex>.
 set_source_files_properties(report/live/server.cpp PROPERTIES
   COMPILE_OPTIONS "$<IF:$<BOOL:${RESIDUA_SANITIZE}>,-Wno-maybe-uninitialized,-O1>"
+  SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
+
+# This file alone in its room has loops over the gradients.
+set_source_files_properties(comm/world.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<BOOL:${RESIDUA_SANITIZE}>>:-O2>
   SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 
 set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS

@@ -9,19 +9,17 @@ function(residua_test_program name)
   # Tests need not be fast, and they compile in half the time.
   target_compile_options(${name} PRIVATE -O0)
   set_target_properties(${name} PROPERTIES UNITY_BUILD ${RESIDUA_UNITY_BUILD}
-                        UNITY_BUILD_BATCH_SIZE 24)
+                        UNITY_BUILD_BATCH_SIZE 28)
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp support/*.cpp fuzz/readers.cpp)
 residua_test_program(residua_tests ${sources})
 target_link_libraries(residua_tests PRIVATE GTest::gmock GTest::gtest_main rapidcheck hwy::hwy
                       TIFF::TIFF ZLIB::ZLIB nlohmann_json::nlohmann_json)
-set_property(SOURCE support/program.cpp PROPERTY COMPILE_DEFINITIONS
-             RESIDUA_PROGRAM="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/residua")
+target_compile_definitions(residua_tests PRIVATE RESIDUA_PROGRAM="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/residua"
+                           RESIDUA_RELEASED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/released/0.1.0")
 target_precompile_headers(residua_tests PRIVATE <filesystem> <fmt/format.h> <gmock/gmock.h>
                           <nlohmann/json.hpp>)
-set_property(SOURCE released/released_test.cpp PROPERTY COMPILE_DEFINITIONS
-             RESIDUA_RELEASED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/released/0.1.0")
 add_dependencies(residua_tests residua_program)
 gtest_discover_tests(residua_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
@@ -31,6 +29,8 @@ file(GLOB cuda_kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/backend/cuda
 set_source_files_properties(${cuda_kernels} PROPERTIES LANGUAGE CXX)
 add_library(residua_emulated_kernels OBJECT ${cuda_kernels} backend/cuda/emulator/cuda.cpp)
 target_include_directories(residua_emulated_kernels PUBLIC backend/cuda "${PROJECT_SOURCE_DIR}/src")
+set_target_properties(residua_emulated_kernels PROPERTIES UNITY_BUILD ${RESIDUA_UNITY_BUILD}
+                      UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(residua_emulated_kernels PUBLIC residua fmt::fmt)
 if(RESIDUA_SANITIZE)
   target_compile_options(residua_emulated_kernels PRIVATE -O0)

@@ -79,7 +79,9 @@ struct Remedy : Wording {
 template <>
 struct fmt::formatter<residua::Remedy> {
   static constexpr auto parse(format_parse_context& context) { return context.begin(); }
-  static auto format(const residua::Remedy& /*remedy*/, format_context& context) { return context.out(); }
+  static auto format(const residua::Remedy& /*remedy*/, format_context& context) {
+    return context.out();
+  }
 };
 
 namespace residua {

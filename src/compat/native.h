@@ -37,7 +37,7 @@ class NativeCommand {
     } else if constexpr (std::is_same_v<T, std::vector<double>>) {
       set_text(option, fmt::to_string(fmt::join(value, ",")), source);
     } else {
-      set_text(option, fmt::to_string(value), source);
+      set_text(option, fmt::format("{}", value), source);
     }
   }
   /// Sets an option to the value of one of the tool's flags, if that has a value.

@@ -16,7 +16,7 @@ std::string written(const T& value) {
   if constexpr (requires { value.front() + 0.5; } && !std::is_same_v<T, std::string>) {
     return fmt::to_string(fmt::join(value, ","));
   } else {
-    return fmt::to_string(value);
+    return fmt::format("{}", value);
   }
 }
 

@@ -19,12 +19,12 @@ Launch pool_launch(const Graph& graph, void (*kernel)(const PoolArgs&, Range), c
     args.source = at[operands.source];
     args.result = at[operands.result];
     args.argmax = at.as<std::uint8_t>(operands.argmax);
-    return shared_out(kernel, args, count);
+    return in_parallel(kernel, args, count);
   });
 }
 
-/// Both directions clear their result and then copy the same runs of channels, one way or the
-/// other.
+/// Computes op::Subsample or its gradient. Both clear their result and then copy the same runs of
+/// channels, in opposite directions.
 void subsample(const PoolArgs& a, Range images, bool backward) {
   const Index element = size_of(a.type);
   const Index image_bytes = (backward ? a.large : a.small).elements() / a.large.n * element;

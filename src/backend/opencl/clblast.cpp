@@ -59,7 +59,7 @@ bool clblast_batches(const Queue& queue, ProductSize size) {
   std::unordered_map<std::string, std::size_t> settings;
   check_clblast(clblast::RetrieveParameters(queue.device(), "GemmRoutine", fp32, settings));
   const auto side = static_cast<Index>(settings.at("XGEMM_MIN_INDIRECT_SIZE"));
-  return size.rows * size.columns * size.terms < side * side * side;
+  return size.rows * size.columns * size.depth < side * side * side;
 }
 
 Index clblast_workspace_bytes(const Queue& queue, const Product& product) {
@@ -69,7 +69,7 @@ Index clblast_workspace_bytes(const Queue& queue, const Product& product) {
   std::size_t bytes = 0;
   check_clblast(clblast::GemmTempBufferSize<float>(
       by_rows, transpose_of(product.a), transpose_of(product.b), product.size.rows,
-      product.size.columns, product.size.terms, offset, product.a.between_rows, offset,
+      product.size.columns, product.size.depth, offset, product.a.between_rows, offset,
       product.b.between_rows, offset, product.y.between_rows, &on, bytes));
   return static_cast<Index>(bytes);
 }
@@ -77,14 +77,14 @@ Index clblast_workspace_bytes(const Queue& queue, const Product& product) {
 Kernel bind_clblast(const Queue& queue, const Memory& memory, const Product& product,
                     const ProductBuffers& at, std::byte* workspace) {
   const ProductSize size = product.size;
-  const Operand a(memory, at.a, product.a, size.rows, size.terms, product.batch);
-  const Operand b(memory, at.b, product.b, size.terms, size.columns, product.batch);
+  const Operand a(memory, at.a, product.a, size.rows, size.depth, product.batch);
+  const Operand b(memory, at.b, product.b, size.depth, size.columns, product.batch);
   const Operand y(memory, at.y, product.y, size.rows, size.columns, product.batch);
   if (product.batch > 1 && clblast_batches(queue, size)) {
     return [=, on = queue.get()]() mutable {
       check_clblast(clblast::GemmStridedBatched(
           by_rows, transpose_of(product.a), transpose_of(product.b), size.rows, size.columns,
-          size.terms, 1.0F, a.buffer.get(), a.offset, product.a.between_rows,
+          size.depth, 1.0F, a.buffer.get(), a.offset, product.a.between_rows,
           product.a.between_matrices, b.buffer.get(), b.offset, product.b.between_rows,
           product.b.between_matrices, 0.0F, y.buffer.get(), y.offset, product.y.between_rows,
           product.y.between_matrices, product.batch, &on));
@@ -94,7 +94,7 @@ Kernel bind_clblast(const Queue& queue, const Memory& memory, const Product& pro
     for (Index i = 0; i < product.batch; ++i) {
       check_clblast(clblast::Gemm(
           by_rows, transpose_of(product.a), transpose_of(product.b), size.rows, size.columns,
-          size.terms, 1.0F, a.buffer.get(), a.offset + i * product.a.between_matrices,
+          size.depth, 1.0F, a.buffer.get(), a.offset + i * product.a.between_matrices,
           product.a.between_rows, b.buffer.get(), b.offset + i * product.b.between_matrices,
           product.b.between_rows, 0.0F, y.buffer.get(), y.offset + i * product.y.between_matrices,
           product.y.between_rows, &on, nullptr, temporary));

@@ -14,8 +14,8 @@ OnednnWork<ProductBuffers> prepare_dense(const Lowering& on, const DenseProduct&
   }
   const ProductSize size = dense.size;
   const Product product{size,
-                        {dense.transpose_a ? size.rows : size.terms, 0, dense.transpose_a},
-                        {dense.transpose_b ? size.terms : size.columns, 0, dense.transpose_b},
+                        {dense.transpose_a ? size.rows : size.depth, 0, dense.transpose_a},
+                        {dense.transpose_b ? size.depth : size.columns, 0, dense.transpose_b},
                         {size.columns}};
   on.workspace->reserve(clblast_workspace_bytes(on.queue, product));
   return {"CLBlast", 0, 0, [on, product](const ProductBuffers& at, std::byte* workspace) {
