@@ -98,7 +98,8 @@ class OptionTable {
         "labels, CIFAR or IDX files; cifar10 or fashion-mnist, which are downloaded; or synthetic",
         "a bundled sample for train, and noise for bench");
     add("val-data", text(s.data.val_path, "PATH"), splitting, locates_data | input_path,
-        "The validation images", "the validation split under --data");
+        "Take the validation images from this path, in any format of --data",
+        "the validation split under --data");
     add("val-split", real(s.data.val_split, 0.0001, 0.9), splitting | eval, locates_data | popular,
         "Hold out this share of the training images for validation");
     instead_of("val-data");
@@ -258,7 +259,8 @@ class OptionTable {
         result | shapes_benchmark, "The rule that updates the weights");
     add("momentum", real(o.momentum = 0.9, 0, 1), learning, result,
         "The momentum, which for Adam and AdamW is beta1");
-    add("nesterov", toggle(o.nesterov), learning, result, "Use Nesterov's momentum");
+    add("nesterov", toggle(o.nesterov), learning, result,
+        "Use Nesterov's form of momentum in place of the classical one");
     only_with("optimizer", {"sgd", "lars", "kfac"});
     add("lr-in-momentum", toggle(o.lr_in_momentum), learning, result,
         "Multiply gradients by the learning rate before they enter the momentum, as Keras does",

@@ -124,7 +124,7 @@ CheckpointNotes notes_from_text(const std::string& text) try {
     }
     json.at(key).get_to(member);
   });
-  // The earliest checkpoints name no precision, and then fp32 was every device's default.
+  // Release 0.1.0 did not note the precision, and fp32 was its default on every device.
   const auto* const precision = std::ranges::find(precision_names, json.value("precision", "fp32"));
   if (precision == precision_names.end()) fail_data("its precision is not one");
   notes.precision = static_cast<Precision>(precision - precision_names.begin());
@@ -189,6 +189,8 @@ CheckpointNotes check_checkpoint(const SafetensorsFile& file) {
   if (const auto error = data_error_from([&] { notes = notes_from_text(metadata[notes_key]); })) {
     fail_data(in_file(file.origin()), "{}.", *error);
   }
+  // Release 0.1.0 did not note the precision, but only fp16 has a loss scale.
+  if (file.entries().contains(name_for(buffer::loss_scale))) notes.precision = Precision::fp16;
   return notes;
 }
 

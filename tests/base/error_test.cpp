@@ -19,7 +19,7 @@ Problem problem_from(const std::function<void()>& action) {
   return {};
 }
 
-TEST(Errors, KeepTheirPartsAlsoAcrossProcesses) {
+TEST(Problems, KeepTheirPartsAlsoAcrossProcesses) {
   const std::string packed = pack_result([] {
     refuse_batch();
     return "";
@@ -33,12 +33,12 @@ TEST(Errors, KeepTheirPartsAlsoAcrossProcesses) {
             std::string("a\0b", 3));
 }
 
-TEST(Errors, RespellOurOptionsButNotTheUsersText) {
+TEST(Problems, RespellOurOptionsButNotTheUsersText) {
   EXPECT_EQ(problem_from(refuse_batch).message({{"batch-size", "--batch_size"}, {"lr", "--rate"}}),
             "--batch_size 512: is too much for my --lr file. Lower it, or --rate to 0.2.");
 }
 
-TEST(Errors, TakeTheirFileFromACaller) {
+TEST(Problems, TakeTheirFileFromACaller) {
   const Problem problem = problem_from([] {
     try {
       fail_data(Subject{.line = 7}, "is short.");

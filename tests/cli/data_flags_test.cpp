@@ -24,7 +24,7 @@ TEST_F(DataFlags, ChangeWhatTrainingSees) {
 }
 
 TEST_F(DataFlags, NameAListsColumnsAndFolder) {
-  std::string list = "thumbnail,original,kind,patient\n";
+  std::string list = "thumbnail,original,kind,donor\n";
   for (int i = 0; i < 12; i += 2) {
     for (const char* colour : {"red", "blue"})
       list += fmt::format("no.png,{0}/{1}.png,{0},p{2}\n", colour, i, i / 6);
@@ -34,8 +34,8 @@ TEST_F(DataFlags, NameAListsColumnsAndFolder) {
       "data check lists/all.csv --path-column original --label-column kind --image-folder "
       "data/train --val-split 0.4";
   EXPECT_EQ(result_of(check)["splits"]["val"]["images"], 5);
-  // One of the two patients goes whole.
-  EXPECT_EQ(result_of(check + " --group-column patient")["splits"]["val"]["images"], 6);
+  // One of the two donors goes whole.
+  EXPECT_EQ(result_of(check + " --group-column donor")["splits"]["val"]["images"], 6);
 }
 
 TEST_F(DataFlags, RepeatTheValidationImages) {

@@ -63,7 +63,8 @@ TEST(Dropout, AnImagesMaskDoesNotDependOnHowTheBatchIsDivided) {
     Engine engine(*backend, network,
                   {.passes = {Pass::training}, .batch_size = batch_size, .parallel = parallel});
     const Batch batch = synthetic_batch({batch_size, 1, 1, 1}, width, 1);
-    const auto mask = [&] { return engine.runtime().contents(layer::Dropout{}.mask_buffer()); };
+    const std::string buffer = std::get<layer::Dropout>(network.nodes().back().layer).mask_buffer();
+    const auto mask = [&] { return engine.runtime().contents(buffer); };
     std::vector<std::string> drawn;
     // The loop asks for a batch just after it has started the one before.
     run_steps(
