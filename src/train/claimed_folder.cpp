@@ -88,9 +88,12 @@ ClaimedFolder::ClaimedFolder(const RunSetup& setup)
   if (const auto obstacle = earlier ? obstacle_to_resuming(*earlier, setup.identity, setup.request,
                                                            setup.settings.saving.extend)
                                     : std::nullopt) {
+    const bool extensible =
+        !obstacle_to_resuming(*earlier, setup.identity, setup.request, /*extend=*/true);
     fail_usage(for_option("out", folder.path.string()), "already holds another run: {}.",
                obstacle->describe("there", "now"),
-               Remedy("Choose another folder, or repeat its flags."));
+               extensible ? Remedy("Add --extend to go on with that run, or choose another folder.")
+                          : Remedy("Choose another folder, or repeat its flags."));
   }
   set_aside_foreign_config(folder, setup.sink);
   create_folder(folder.checkpoints(), "out");

@@ -136,7 +136,7 @@ TEST_F(Resume, ABatchSizeReplacesTheEarlierAccumulation) {
 TEST_F(Resume, ExtendKeepsTheWarmUpThatTheFirstLengthChose) {
   const std::string train = "train --data data --image-size 12 --batch-size 12 --out run --epochs ";
   result_of(train + "2");
-  expect_error(train + "4", 2, "epochs is 2 there and 4 now");
+  expect_error(train + "4", 2, "epochs is 2 there and 4 now. Add --extend");
   EXPECT_EQ(result_of(train + "4 --extend")["steps"], 12);
   EXPECT_THAT(scratch.read("run/config.yaml"),
               ::testing::AllOf(HasSubstr("\nepochs: 4\n"), HasSubstr("\nwarmup-epochs: 0.2\n")));
