@@ -49,7 +49,7 @@ def flags_by_file(build: pathlib.Path) -> dict[str, list[str]]:
         compiler, *words = shlex.split(entry["command"])
         if "nvcc" in compiler:
             continue
-        kept = []
+        kept = ["-x", "c++"]
         for word in words[: words.index("-o")]:
             kept.append(word)
             if word.endswith("cmake_pch.hxx"):
