@@ -103,7 +103,7 @@ std::string pack_result(const std::function<std::string()>& work) try {
 std::string unpack_result(std::string_view packed) {
   const std::vector<std::string> fields = unpack_strings(packed);
   if (fields.size() == 1) return fields[0];
-  Problem problem{number_at<ErrorKind>(fields.at(0)),
+  Problem problem{static_cast<ErrorKind>(number_at<int>(fields.at(0))),
                   {fields.at(1), fields.at(2), fields.at(3), number_at<Index>(fields.at(4))}};
   problem.cause.parts = unpack_strings(fields.at(5));
   problem.remedy.parts = unpack_strings(fields.at(6));

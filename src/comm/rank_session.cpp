@@ -56,6 +56,7 @@ RankSession::RankSession(double stall_timeout) {
   world_.hosts_.resize(size);
   world_.hosts_ = world_.gather(host_name());
   std::vector<std::string> names;
+  names.reserve(world_.hosts_.size());
   for (const std::string& host : world_.hosts_) {
     names.push_back(fmt::format("rank {} on {}", names.size(), host));
   }

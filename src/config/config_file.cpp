@@ -39,7 +39,7 @@ YAML::Node parse_mapping(const std::filesystem::path& path) {
   std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
   if (documents.size() != 1 || !documents.front().IsMap()) {
     fail_usage(in_file(path), "expected one set of options.",
-               Remedy("Write one \"option: value\" a line, as in \"epochs: 10\"."));
+               Remedy(R"(Write one "option: value" a line, as in "epochs: 10".)"));
   }
   return documents.front();
 }

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/version.h"

@@ -16,9 +16,8 @@ int nccl_type(DType type) {
   return type == DType::f16 ? NcclApi::f16 : NcclApi::bf16;
 }
 
-Remedy nccl_remedy() {
-  return Remedy("Check the network and the other ranks; NCCL_DEBUG=INFO shows more.");
-}
+constexpr const char* after_a_fault =
+    "Check the network and the other ranks; NCCL_DEBUG=INFO shows more.";
 
 Launch nccl_launch(decltype(Launch::bind) bind) { return {{}, {}, 0, "NCCL", std::move(bind)}; }
 
@@ -97,7 +96,7 @@ void Nccl::check_for_faults() {
     fault_ = explain(status, "exchanging gradients");
     abort_in_background();
   }
-  if (!fault_.empty()) fail("{}", fault_, nccl_remedy());
+  if (!fault_.empty()) fail("{}", fault_, Remedy(after_a_fault));
 }
 
 // Aborting stops the kernels at once, but then waits for the graphs that hold them, which this
@@ -121,7 +120,7 @@ std::string Nccl::explain(int status, const char* doing) const {
 }
 
 void Nccl::check(int status, const char* doing) const {
-  if (status != 0) fail("{}", explain(status, doing), nccl_remedy());
+  if (status != 0) fail("{}", explain(status, doing), Remedy(after_a_fault));
 }
 
 }  // namespace residua::cuda
