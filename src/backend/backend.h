@@ -168,7 +168,7 @@ class Backend {
   virtual void solve(std::span<SymmetricProblem> problems);
 
   /// Returns the autotuner's choices so far. A checkpoint saves them, so that a resumed run uses
-  /// the same kernels and so rounds alike.
+  /// the same kernels and so rounds alike. A choice holds only for the same device and versions.
   [[nodiscard]] const std::map<std::string, std::string>& choices() const { return choices_; }
   void adopt_choices(const std::map<std::string, std::string>& choices) { choices_ = choices; }
   /// Returns the kernel for `problem`: from choices(), else from the cache on disk for this device

@@ -82,9 +82,9 @@ Request with_inherited_options(const Request& request, const RunIdentity& earlie
         option.has(trait::affects_result) ? earlier.compared : earlier.inherited, option.name);
     if (value) merged.set(option.name, *value);
   }
-  // Whoever gives a batch size also says how the global batch is divided, as on another number of
+  // Whoever gives each rank's batch size divides the global batch anew, as on another number of
   // ranks.
-  if (request.has("batch-size") || request.has("global-batch-size")) merged.erase("accumulate");
+  if (request.has("batch-size")) merged.erase("accumulate");
   merged.override_with(request);
   return merged;
 }
@@ -120,10 +120,11 @@ std::optional<IdentityDifference> obstacle_to_resuming(const RunIdentity& earlie
   // An earlier release may not have recorded an option, or not have had it. The run then had that
   // option's default, and only the user can ask for anything else.
   for (const Option& option : all_options()) {
+    if (expected.contains(option.name)) continue;
     const auto value = value_in(now.compared, option.name);
     if (value && (!request.has(option.name) ||
                   (option.default_rule.empty() && value == option.text_in(table_defaults()))))
-      expected.emplace(option.name, *value);
+      expected[option.name] = *value;
   }
   for (const char* key : {"epochs", "steps", data_key::validation}) {
     if (extend) expected[key] = value_in(now.compared, key).value_or("");

@@ -1,5 +1,7 @@
-// What makes two training runs the same run: the data's checksums and the options that affect the
-// result. Where the data lies, and on what or how many ranks the run goes, are no part of it.
+// What makes two training runs the same run: the options that affect the result, the starting
+// weights' checksum, and each split's size and a checksum of its labels and class names. The
+// images' contents, where the data lies, and on what or how many ranks the run goes are no part of
+// it.
 #pragma once
 
 #include "config/request.h"
@@ -31,7 +33,8 @@ inline constexpr const char* weights = "weights-checksum";
 /// Reads identity version 1, the lines of "name: value" that checkpoint format 1 calls its recipe.
 [[nodiscard]] RunIdentity identity_from_version_1(const std::string& lines);
 
-/// Returns `request` with each option that it does not give taken from the `earlier` run.
+/// Returns `request` with the `earlier` run's values for the options that it leaves out, if they
+/// have trait::affects_result or trait::inherited.
 [[nodiscard]] Request with_inherited_options(const Request& request, const RunIdentity& earlier);
 
 struct IdentityDifference {

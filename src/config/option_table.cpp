@@ -400,7 +400,7 @@ class OptionTable {
     add("compress", choice(s.ranks.compression = Compression::none, compression_names), learning,
         inherited | same_on_all_ranks, "Send gradients between ranks in this 16-bit type");
     add("bucket-size", byte_count(s.ranks.bucket_size = DataParallel{}.bucket_bytes), learning,
-        same_on_all_ranks,
+        inherited | same_on_all_ranks,
         "Start an all-reduce whenever this many bytes of gradients are ready, such as 16M");
     add("allreduce", toggle(s.bench.allreduce), bench, none,
         "Time the all-reduce between ranks by message size, in place of a model");
@@ -411,6 +411,7 @@ class OptionTable {
     add("device", choice(s.device.kind = automatic_device, device_names()),
         computing | diagnose | data_bench, popular,
         "The device to compute on; auto takes an NVIDIA GPU, an Intel GPU or else the CPU");
+    // A resumed run inherits this only if its device has it, which choose_precision() decides.
     add("precision", choice(s.device.precision, precision_names), computing | diagnose,
         same_on_all_ranks | takes_auto | sweepable,
         "The arithmetic; auto takes the device's fastest that is fit for training",
@@ -475,10 +476,10 @@ class OptionTable {
     add("loss-with-decay", toggle(s.loss.includes_decay), train, unsaved,
         "Include the weight decay's L2 term in the reported training loss");
     add("checkpoint-every", cadence(s.saving.checkpoint_every = {Cadence::Unit::seconds, 600}),
-        train, unsaved | same_on_all_ranks,
+        train, inherited | unsaved | same_on_all_ranks,
         "Save a checkpoint after so many steps, so much time or so many epochs");
-    add("keep-checkpoints", integer(s.saving.keep_checkpoints = 3, 2, max_steps), train, unsaved,
-        "Keep the N newest checkpoints");
+    add("keep-checkpoints", integer(s.saving.keep_checkpoints = 3, 2, max_steps), train,
+        inherited | unsaved, "Keep the N newest checkpoints");
     add("trace", text(s.output.trace, "FILE"), learning, of_program | same_on_all_ranks,
         "Write every rank's timeline to this file, for Perfetto or Chrome's trace viewer");
     add("shards", integer(s.pack.shards, 1, 99'999), data_pack, unsaved,

@@ -44,7 +44,7 @@ inline constexpr unsigned none = 0;
 /// run inherits it and may not change it, and all ranks must give the same.
 inline constexpr unsigned affects_result = 1U << 0U;
 /// A resumed run inherits it too, but may change it. This suits options that say where the data
-/// is, since the identity holds the data's own checksum.
+/// is, since the identity holds the data's size and labels.
 inline constexpr unsigned inherited = 1U << 1U;
 /// It decides which collectives a rank takes part in, so ranks that differ would hang.
 inline constexpr unsigned same_on_all_ranks = 1U << 2U;

@@ -1,5 +1,5 @@
-// The loader keeps a ring of BatchBuilders, and a WorkQueue fills them for the steps after the one
-// that was asked for. If the caller jumps to another step, the work ahead is cancelled.
+// The loader keeps a ring of BatchBuilders, and a WorkQueue fills them for the batches after the
+// one that was asked for. If the caller jumps to another batch, the work ahead is cancelled.
 //
 // Work is started on at most ring_size - 1 builders. The remaining one holds the batch that was
 // returned last, which a device may still be uploading and which must not be overwritten.
@@ -41,16 +41,16 @@ class Loader::Ring {
     return options_.sharding.batches_per_epoch(set_.size(), training());
   }
 
-  const Batch& load(Index step) {
-    if (!synthetic_.empty()) return load_synthetic(step);
-    if (!ahead_.empty() && ahead_.front().step != step) {
+  const Batch& load(Index number) {
+    if (!synthetic_.empty()) return load_synthetic(number);
+    if (!ahead_.empty() && ahead_.front().number != number) {
       queue_.cancel_all();
       started_ -= std::ssize(ahead_);
       ahead_.clear();
     }
     // One builder still holds the batch before this one.
-    for (Index next = step + std::ssize(ahead_); next < step + ring_size - 1; ++next) {
-      if (next > step && !training() && next % batches_per_epoch() == 0) break;
+    for (Index next = number + std::ssize(ahead_); next < number + ring_size - 1; ++next) {
+      if (next > number && !training() && next % batches_per_epoch() == 0) break;
       start(next);
     }
     const Pending pending = std::move(ahead_.front());
@@ -74,7 +74,7 @@ class Loader::Ring {
 
  private:
   struct Pending {
-    Index step;
+    Index number;
     BatchBuilder* builder;
     WorkQueue::Ticket ticket;
   };
@@ -82,10 +82,10 @@ class Loader::Ring {
   [[nodiscard]] bool training() const { return options_.augmentation.has_value(); }
 
   /// Keeps the pixels but draws new labels, so that the loss cannot fall.
-  const Batch& load_synthetic(Index step) {
+  const Batch& load_synthetic(Index number) {
     Batch& batch = synthetic_[started_++ % std::ssize(synthetic_)];
-    Random random(options_.seed + options_.sharding.rank, Purpose::synthetic, step + 1);
-    const Index first = options_.sharding.positions(step).begin;
+    Random random(options_.seed + options_.sharding.rank, Purpose::synthetic, number + 1);
+    const Index first = options_.sharding.positions(number).begin;
     for (Index slot = 0; slot < batch.shape.n; ++slot) {
       batch.labels[slot] = static_cast<std::int32_t>(random.below(std::ssize(set_.classes)));
       batch.weights[slot] = training() || first + slot < set_.size() ? 1 : 0;
@@ -107,17 +107,17 @@ class Loader::Ring {
         "faster; residua data bench times each.");
   }
 
-  void start(Index step) {
-    const Index epoch = step / batches_per_epoch();
+  void start(Index number) {
+    const Index epoch = number / batches_per_epoch();
     if (training() && epoch != ordered_epoch_) {
       order_ = {};  // Free the old order first, to halve the peak memory.
       order_ = shuffled_order(set_.size(), options_.seed, epoch);
       ordered_epoch_ = epoch;
     }
     BatchBuilder* builder = &builders_[started_++ % ring_size];
-    builder->plan(epoch, options_.sharding.positions(step % batches_per_epoch()), order_);
+    builder->plan(epoch, options_.sharding.positions(number % batches_per_epoch()), order_);
     const auto work = options_.decode_ahead ? &BatchBuilder::render : &BatchBuilder::read;
-    ahead_.push_back({step, builder, queue_.submit(builder->pieces(), [=](Index piece) {
+    ahead_.push_back({number, builder, queue_.submit(builder->pieces(), [=](Index piece) {
                         (builder->*work)(piece);
                       })});
   }
@@ -149,7 +149,7 @@ Loader& Loader::operator=(Loader&& other) noexcept = default;
 Loader::~Loader() = default;
 
 Index Loader::batches_per_epoch() const { return ring_->batches_per_epoch(); }
-const Batch& Loader::load(Index step) { return ring_->load(step); }
+const Batch& Loader::load(Index number) { return ring_->load(number); }
 const std::set<Index>& Loader::skipped() const { return ring_->damage().samples(); }
 void Loader::check_skipped_in_all(Index count) const { ring_->damage().check_total(count); }
 double Loader::waited_seconds() const { return ring_->waited_seconds(); }

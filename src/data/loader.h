@@ -49,9 +49,10 @@ class Loader {
   ~Loader();
 
   [[nodiscard]] Index batches_per_epoch() const;
-  /// Returns a batch that stays valid through the next call, so that loading can overlap a device's
-  /// step. Any step may be asked for, but consecutive ones are the fastest.
-  [[nodiscard]] const Batch& load(Index step);
+  /// Returns the batch with that number, counted from the start of the run. It stays valid through
+  /// the next call, so that loading can overlap a device's step. Any batch may be asked for, but
+  /// consecutive ones are the fastest.
+  [[nodiscard]] const Batch& load(Index number);
 
   /// Returns the images that could not be read so far.
   [[nodiscard]] const std::set<Index>& skipped() const;

@@ -32,9 +32,10 @@ class Loop {
       outcome.seconds = clock.seconds();
     }
     const double waited_before = world_.waited_seconds();
-    for (Index part = 1; part <= per_step_; ++part) {
-      if (part > 1) engine_.draw_dropout_masks(step, part - 1);
-      run_batch(part < per_step_ ? Pass::accumulation : pass_, step * per_step_ + part, outcome);
+    for (Index part = 0; part < per_step_; ++part) {
+      if (part > 0) engine_.draw_dropout_masks(step, part);
+      const Index next_batch = step * per_step_ + part + 1;
+      run_batch(part + 1 < per_step_ ? Pass::accumulation : pass_, next_batch, outcome);
     }
     outcome.loss = outcome.loss / std::max(outcome.images, 1.0) + outcome.decay_loss;
     outcome.communication_seconds = world_.waited_seconds() - waited_before;
@@ -64,7 +65,8 @@ class Loop {
     record_span(Track::input, "input", loading_seconds_);
   }
 
-  void run_batch(Pass pass, Index next, StepOutcome& outcome) {
+  /// Runs the batch that has been fed already, and meanwhile feeds `next_batch`.
+  void run_batch(Pass pass, Index next_batch, StepOutcome& outcome) {
     const Stopwatch clock;
     const Batch& batch = *fed_;
     outcome.batch = &batch;
@@ -77,7 +79,7 @@ class Loop {
     engine_.request_results(pass);
     const bool synchronous = backend_.synchronous();
     if (synchronous) record_span(Track::steps, "compute", clock.seconds());
-    feed(next);
+    feed(next_batch);
     if (pass == Pass::inference || pass == Pass::calibration) {
       outcome.logits = engine_.await_results(pass).logits;
     } else {

@@ -79,7 +79,7 @@ std::vector<Graph> build_graphs(const Network& network, const ProgramSpec& spec)
                                spec.trains() && spec.update.average_decay};
   std::vector<Graph> graphs;
   for (const Pass pass : spec.all_passes(network)) {
-    Graph& graph = graphs.emplace_back(spec.precision, !spec.trains());
+    Graph& graph = graphs.emplace_back(spec.precision, /*constant_filters=*/!spec.trains());
     ForwardPass forward;
     if (pass != Pass::update)
       forward = append_forward(graph, network, spec.batch_size, pass, options);

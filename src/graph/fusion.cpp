@@ -3,12 +3,18 @@
 // absorbs the addition or batch norm before it.
 //
 // A node is absorbed only if it has a single user, because its output is then never stored.
+//
+// append_forward() runs this on a copy of the nodes, for every device; the Network stays unfused. A
+// back end may later fuse the resulting operations into fewer launches, as backend/cpu/fusion.h
+// does.
 #include <utility>
 
 #include "graph/network.h"
 
 namespace residua {
 namespace {
+
+bool is_addition(const Node& node) { return node.inputs.size() == 2; }
 
 class Fuser {
  public:
@@ -21,7 +27,7 @@ class Fuser {
       if (activation == nullptr) continue;
       if (activation->relu) {
         absorb_into_relu(node, *activation);
-      } else if (node.inputs.size() == 2) {
+      } else if (is_addition(node)) {
         absorb_into_addition(node, *activation);
       }
     }
@@ -60,7 +66,8 @@ class Fuser {
   /// If the node `input` is an absorbable batch norm, points `input` past it and returns it.
   std::optional<layer::Norm> absorb_norm(int& input) {
     const layer::Activation* producer = absorbable(input);
-    if (producer == nullptr || nodes_[input].inputs.size() != 1) return std::nullopt;
+    // An activation that is neither a ReLU nor an addition is a lone batch norm.
+    if (producer == nullptr || is_addition(nodes_[input])) return std::nullopt;
     absorbed_[input] = true;
     input = nodes_[input].inputs[0];
     return producer->norm;

@@ -87,7 +87,7 @@ struct NormCoefficients {
 
 /// Computes y = relu(norm(x) + residual_norm(residual)), where each part but `x` is optional and
 /// the norms are tables of NormRow. The optional `mask` records where the sum was positive. NaN
-/// passes through the ReLU.
+/// passes through the ReLU. With fewer parts it also serves as a plain addition, scaling or copy.
 struct Activate {
   static constexpr std::string_view name = "activate";
   TensorId x, norm = {}, residual = {}, residual_norm = {}, y, mask = {};
@@ -100,6 +100,7 @@ struct Activate {
 /// Makes the first backward pass through Activate. It gates the gradient by the ReLU's mask: g = dy
 /// + other_dy where `mask` is set, else 0. It stores g in `gated`, or writes each channel's f64
 /// `sums` of g and of g * (x - mean), or both. Only `dy` is required; `sums` needs `x` and `norm`.
+/// Dropout applies its mask with it in both directions.
 struct GateGradient {
   static constexpr std::string_view name = "gate_gradient";
   TensorId dy, other_dy = {}, mask = {}, x = {}, norm = {}, gated = {}, sums = {};

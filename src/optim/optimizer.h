@@ -91,7 +91,9 @@ class Optimizer {
   /// Starts the programs for a training step's last micro-batch.
   virtual void start_step(OptimizerHost& host, Index /*step*/) const { host.start(Pass::training); }
 
-  /// Names every buffer that one step hands to the next and that is the same on all ranks.
+  /// Names every buffer that one step hands to the next and that is the same on all ranks. These
+  /// are broadcast from rank 0 and restored after an audit. Listing a buffer here does not save it:
+  /// train/checkpoint.cpp and gather_own_state() decide that.
   [[nodiscard]] virtual std::vector<std::string_view> state_buffers() const;
   /// Gives rank 0 the state that a checkpoint needs beyond the buffers of graph/buffers.h. It is
   /// collective.

@@ -119,8 +119,9 @@ class Training {
     since_checkpoint_.lap();
   }
 
-  // A resumed run writes config.yaml only once it has saved a checkpoint, so that the file always
-  // resumes the newest one. On several ranks it has the global batch, which suits any number.
+  // A resumed run writes config.yaml only once it has saved a checkpoint, so that the file, given
+  // as --config, always matches the newest checkpoint. On several ranks it has the global batch,
+  // which suits any number.
   void save_config() {
     if (std::exchange(config_saved_, true)) return;
     RunSettings saved = settings_;

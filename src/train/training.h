@@ -2,9 +2,9 @@
 //
 // A run resumes exactly because a step depends only on its number and the engine's state. The order
 // of the images, their augmentation, dropout and the learning rate are all functions of the seed
-// and the step, so a checkpoint needs no generator's state: it holds the engine's buffers, the
-// Progress, the kernels that were chosen by timing, and the identity that guards against resuming
-// with other data or options.
+// and the step, so a checkpoint needs no generator's state: it holds the weights and the
+// optimizer's state, the Progress, the precision, the kernels that were chosen by timing, and the
+// identity that guards against resuming with other data or options.
 #pragma once
 
 #include "train/outcome.h"
@@ -12,13 +12,14 @@
 
 namespace residua {
 
-/// As set_up_run(). But if --out holds a run already, the options that `request` does not give are
-/// taken from that run's checkpoint.
+/// As set_up_run(). But if --out holds a run already, `request` is first completed from that run's
+/// checkpoint, by with_inherited_options().
 [[nodiscard]] RunSetup set_up_training(const Request& request, const EventSink& sink,
                                        SetupInputs inputs = {});
 
-/// Trains, from the folder's newest checkpoint if it has one, and validates and saves after each
-/// epoch. A loss that is not finite stops it with an error.
+/// Trains, from the folder's newest checkpoint if it has one. After each epoch it saves the weights
+/// and validates. It saves a checkpoint as --checkpoint-every says, when it is stopped, and at the
+/// end. A loss that is not finite stops it with an error.
 [[nodiscard]] TrainingOutcome run_training(RunSetup& setup);
 
 }  // namespace residua

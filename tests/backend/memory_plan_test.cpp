@@ -38,8 +38,10 @@ Index largest_arena_over_choices(Backend& backend, const Graph& graph) {
   Index largest = 0;
   for (int trial = 0; trial < 8; ++trial) {
     auto choices = backend.choices();
-    for (auto& [question, answer] : choices)
-      answer = (trial < 2 ? trial == 0 : random.coin()) ? "ours" : "oneDNN";
+    for (auto& [question, answer] : choices) {
+      const bool ours = trial < 2 ? trial == 0 : random.coin();
+      answer = ours ? "ours" : "oneDNN";
+    }
     backend.adopt_choices(choices);
     largest = std::max(largest, lay_out_program(graph, backend.lower(graph)).arena_bytes);
   }

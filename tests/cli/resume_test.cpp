@@ -128,6 +128,15 @@ TEST_F(Resume, TakesWhatIsLeftOutFromTheCheckpoint) {
   expect_error("train --out parts --mixup 0", 2, "mixup is 0.4 there and 0 now");
 }
 
+TEST_F(Resume, KeepsTheEarlierCheckpointsAndAccumulation) {
+  const std::string train = "train --global-batch-size 12 --out run";
+  result_of(train +
+            " --data data --image-size 12 --steps 4 --accumulate 3 --checkpoint-every 1 "
+            "--keep-checkpoints 9");
+  EXPECT_EQ(result_of(train + " --steps 6 --extend")["batch_size"], 4);
+  EXPECT_EQ(checkpoints("run").size(), 6U);
+}
+
 TEST_F(Resume, ABatchSizeReplacesTheEarlierAccumulation) {
   ASSERT_EQ(run(into("run") + " --accumulate 3 --time-limit 0").exit_code, 75);
   EXPECT_EQ(result_of("train --out run --batch-size 12")["global_batch_size"], 12);

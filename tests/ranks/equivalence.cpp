@@ -3,6 +3,7 @@
 
 #include "backend/reference/reference_backend.h"
 #include "comm/rank_session.h"
+#include "data/synthetic.h"
 #include "emulator/emulated_gpu.h"
 #include "engine/loop.h"
 #include "engine/state.h"

@@ -65,7 +65,9 @@ PreparedConvolution as_sgemm(const ConvProblem& problem) {
 /// Times both kernels. oneDNN's must win by a margin, which is wider in training, because there
 /// ours also does the neighbouring operations nearly for free.
 bool onednn_is_clearly_faster(Backend& backend, const ConvProblem& problem, Method ours) {
-  const double margin = problem.cache == nullptr ? 1.35 : 1.1;
+  // Only a run that never trains caches its packed filters.
+  const bool trains = problem.cache == nullptr;
+  const double margin = trains ? 1.35 : 1.1;
   constexpr int max_rounds = 5;
   const auto theirs = prepare_onednn_convolution(problem);
   if (!theirs) return false;
