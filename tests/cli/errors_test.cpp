@@ -19,7 +19,7 @@ TEST_F(Errors, BadFlagsExitWith2AndSuggestTheNearest) {
   expect_error("train --batch-size 0", 2, "whole number from 1");
   expect_error("train --epochs", 2, "--epochs");
   expect_error("train --out --epochs=2", 2, "value is missing");
-  expect_error("train --batch-size 2 --global-batch-size 2", 2, "Give only one");
+  expect_error("train --batch-size 2 --global-batch-size 2", 2, "Leave one out");
   expect_error("train --config missing.yaml", 2, "missing.yaml");
   expect_error("train --json no/such/folder.json", 2, "cannot write there");
   expect_error("eval --data x", 2, "--weights is missing");

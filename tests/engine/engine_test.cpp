@@ -64,7 +64,8 @@ TEST(Dropout, AnImagesMaskDoesNotDependOnHowTheBatchIsDivided) {
                   {.passes = {Pass::training}, .batch_size = batch_size, .parallel = parallel});
     const Batch batch = synthetic_batch({batch_size, 1, 1, 1}, width, 1);
     const std::string buffer = std::get<layer::Dropout>(network.nodes().back().layer).mask_buffer();
-    const auto mask = [&] { return engine.runtime().contents(buffer); };
+    const Index bytes = mask_shape({batch_size, 1, 1, width}).elements();
+    const auto mask = [&] { return engine.runtime().contents(buffer).substr(0, bytes); };
     std::vector<std::string> drawn;
     // The loop asks for a batch just after it has started the one before.
     run_steps(
