@@ -96,7 +96,9 @@ def intels_recipe(folder):
     file = INTEL_CONFIGS / "hvd_configure/itex_dummy_bf16_lars.yaml"
     if not file.exists():
         (file := folder / "lars.yaml").write_text(
-            "model: {optimizer: {name: lars}, learning_rate: {name: polynomial, initial_lr: 10}}\n"
+            "model:\n"
+            "  optimizer: {name: lars, weight_decay: 0.0002}\n"
+            "  learning_rate: {name: polynomial, initial_lr: 10}\n"
             "train: {epochs: 1, callbacks: {enable_checkpoint_and_export: true}}\n"
             "train_dataset: {builder: synthetic, dtype: bfloat16}\n"
             "validation_dataset: {builder: synthetic, dtype: bfloat16}\n"
