@@ -75,16 +75,22 @@ RunIdentity identity_from_version_1(const std::string& lines) {
   return {values};
 }
 
-Request with_inherited_options(const Request& request, const RunIdentity& earlier) {
+Request with_inherited_options(const Request& request, const RunIdentity& earlier, Index ranks) {
   Request merged(request.command());
   for (const Option& option : all_options()) {
     const auto value = value_in(
         option.has(trait::affects_result) ? earlier.compared : earlier.inherited, option.name);
     if (value) merged.set(option.name, *value);
   }
-  // Whoever gives each rank's batch size divides the global batch anew, as on another number of
-  // ranks.
-  if (request.has("batch-size")) merged.erase("accumulate");
+  // The global batch is fixed, and each rank's batch follows from it. The earlier --accumulate
+  // holds only if it still makes up that global batch, with today's ranks and any --batch-size.
+  const auto count = [](const Request& from, const char* name) {
+    return parse_integer(from.text(name).value_or(""));
+  };
+  const Index global = count(merged, "global-batch-size").value_or(0);
+  const Index parts = ranks * count(merged, "accumulate").value_or(1);
+  if (count(request, "batch-size").value_or(global / parts) * parts != global)
+    merged.erase("accumulate");
   merged.override_with(request);
   return merged;
 }

@@ -1,4 +1,4 @@
-// What makes two training runs the same run: the options that affect the result, the starting
+// What makes two training runs the same run: the options with trait::affects_result, the starting
 // weights' checksum, and each split's size and a checksum of its labels and class names. The
 // images' contents, where the data lies, and on what or how many ranks the run goes are no part of
 // it.
@@ -35,7 +35,8 @@ inline constexpr const char* weights = "weights-checksum";
 
 /// Returns `request` with the `earlier` run's values for the options that it leaves out, if they
 /// have trait::affects_result or trait::inherited.
-[[nodiscard]] Request with_inherited_options(const Request& request, const RunIdentity& earlier);
+[[nodiscard]] Request with_inherited_options(const Request& request, const RunIdentity& earlier,
+                                             Index ranks);
 
 struct IdentityDifference {
   std::string key;

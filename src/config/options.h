@@ -40,8 +40,9 @@ inline constexpr Command inferring = Command::eval | Command::predict | Command:
 
 namespace trait {
 inline constexpr unsigned none = 0;
-/// It decides the weights that training arrives at. It is part of the run's identity, so a resumed
-/// run inherits it and may not change it, and all ranks must give the same.
+/// It defines what is trained, and not merely how that is computed, as the precision or the device
+/// do. It is part of the run's identity, so a resumed run inherits it and may not change it, and
+/// all ranks must give the same.
 inline constexpr unsigned affects_result = 1U << 0U;
 /// A resumed run inherits it too, but may change it. This suits options that say where the data
 /// is, since the identity holds the data's size and labels.

@@ -1,7 +1,7 @@
 // The one loop that runs steps, for training, evaluation and benchmarks alike. For each batch it
 // starts the compiled program, queues the copy of the results, loads and uploads the next batch
-// while the device is busy, and only then waits. So a GPU never waits for the host between steps
-// unless the input is too slow, and the host waits once a batch.
+// while the device is busy, and only then waits. So loading overlaps a GPU's step, and the host
+// waits once a batch. The bookkeeping between two steps overlaps nothing.
 #pragma once
 
 #include <functional>

@@ -148,6 +148,7 @@ class Backward {
       const TensorId last = parts.back();
       parts.pop_back();
       const TensorId sum = graph_.transient_like(last);
+      // With no norm and no ReLU, Activate is a plain addition.
       graph_.add(op::Activate{.x = last, .residual = parts.back(), .y = sum});
       parts.back() = sum;
     }

@@ -158,6 +158,7 @@ ForwardPass append_forward(Graph& graph, const Network& network, Index batch_siz
 
 void append_dropout(Graph& graph, const NodeTensors& node, TensorId from, TensorId to) {
   const TensorId masked = node.mask ? graph.transient_like(from) : from;
+  // GateGradient only applies the mask here, and Activate only scales.
   if (node.mask) graph.add(op::GateGradient{.dy = from, .mask = node.mask, .gated = masked});
   graph.add(op::Activate{.x = masked, .norm = node.norm, .y = to});
 }

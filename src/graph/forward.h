@@ -10,7 +10,8 @@ namespace residua {
 
 /// The kinds of program. A run compiles one Graph for each that it needs.
 enum class Pass {
-  /// Normalises by the batch, updates the running statistics and keeps what gradients need.
+  /// Makes a whole step: the forward pass, the loss, the backward pass with its all-reduces, and
+  /// the update. Batch norm uses the batch's statistics and updates the running ones.
   training,
   /// Trains on a micro-batch that is not its step's last: it accumulates the gradients and does not
   /// update.

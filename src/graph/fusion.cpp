@@ -14,6 +14,7 @@
 namespace residua {
 namespace {
 
+/// `node` must be an activation without a ReLU.
 bool is_addition(const Node& node) { return node.inputs.size() == 2; }
 
 class Fuser {

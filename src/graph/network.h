@@ -164,8 +164,9 @@ class Network {
 /// Returns how many times each node's output is an input of another node.
 [[nodiscard]] std::vector<int> count_uses(const std::vector<Node>& nodes);
 
-/// Joins batch norms, an addition and a ReLU into one node wherever nothing else uses the values
-/// between them, so that they cost one pass over memory. The result computes the same function.
+/// Joins the pattern relu(norm(a) + norm(b)), or any part of it, into one node wherever nothing
+/// else uses the values within it. That node is applied in one pass over memory, after another for
+/// each batch norm's statistics. The result computes the same function.
 [[nodiscard]] std::vector<Node> fuse_activations(std::vector<Node> nodes);
 
 }  // namespace residua

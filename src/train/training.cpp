@@ -209,10 +209,11 @@ class Training {
     return stop == 0;
   }
 
-  // Saving comes first, so that a bad validation image cannot cost the epoch's work.
+  // The weights file is written before validation, so that a bad validation image cannot cost the
+  // model. A checkpoint, if one is due, follows validation.
   void close_epoch() {
+    const auto steps = static_cast<double>(progress_.step - progress_.last_epoch.step);
     event::EpochFinished& epoch = progress_.last_epoch;
-    const auto steps = static_cast<double>(progress_.step - epoch.step);
     epoch = {progress_.closed_epochs + 1,
              progress_.step,
              progress_.epoch_loss_sum / steps,
@@ -330,7 +331,9 @@ RunSetup set_up_training(const Request& request, const EventSink& sink, SetupInp
   const CheckpointNotes earlier = notes_from_text(found);
   inputs.earlier_precision = earlier.precision;
   try {
-    return set_up_run(with_inherited_options(request, earlier.identity), sink, std::move(inputs));
+    const Request completed =
+        with_inherited_options(request, earlier.identity, inputs.world->size());
+    return set_up_run(completed, sink, std::move(inputs));
   } catch (const Error& error) {
     Problem problem = problem_of(error);
     problem.remedy =

@@ -134,7 +134,9 @@ TEST_F(Resume, KeepsTheEarlierCheckpointsAndAccumulation) {
             " --data data --image-size 12 --steps 4 --accumulate 3 --checkpoint-every 1 "
             "--keep-checkpoints 9");
   EXPECT_EQ(result_of(train + " --steps 6 --extend")["batch_size"], 4);
-  EXPECT_EQ(checkpoints("run").size(), 6U);
+  EXPECT_EQ(result_of("train --out run --batch-size 4 --steps 7 --extend")["global_batch_size"],
+            12);
+  EXPECT_EQ(checkpoints("run").size(), 7U);
 }
 
 TEST_F(Resume, ABatchSizeReplacesTheEarlierAccumulation) {
