@@ -77,8 +77,8 @@ std::string window_attributes(const Window& window) {
 std::string batch_of(const char* name, const std::vector<Index>& dimensions) {
   using Axes = TensorShapeProto;
   std::string shape = pb::bytes(Axes::dim, pb::bytes(Axes::dim_param, "batch"));
-  for (const Index extent : dimensions)
-    shape += pb::bytes(Axes::dim, pb::integer(Axes::dim_value, extent));
+  for (const Index value : dimensions)
+    shape += pb::bytes(Axes::dim, pb::integer(Axes::dim_value, value));
   const std::string tensor =
       pb::integer(TypeProto::elem_type, tensor_float) + pb::bytes(TypeProto::shape, shape);
   return pb::bytes(ValueInfoProto::name, name) +
