@@ -164,7 +164,7 @@ std::string format_uuid(const std::array<unsigned char, 16>& bytes) {
 std::string format_count(Index count) {
   std::string digits = std::to_string(count);
   const Index sign = count < 0 ? 1 : 0;
-  for (Index at = std::ssize(digits) - 3; at > sign; at -= 3) digits.insert(at, ",");
+  for (Index at = std::ssize(digits) - 3; at > sign; at -= 3) digits.insert(at, 1, ',');
   return digits;
 }
 
