@@ -61,30 +61,34 @@ struct Metric {
 };
 
 constexpr std::array device_metrics{
-    Metric{"utilization_percent", "utilization_ratio", "The share of the time at work.", 0.01},
-    Metric{"memory_used_bytes", "memory_used_bytes", "Memory in use."},
-    Metric{"memory_total_bytes", "memory_size_bytes", "All memory."},
-    Metric{"temperature_celsius", "temperature_celsius", "Temperature."},
-    Metric{"power_watts", "power_watts", "Power drawn."},
-    Metric{"power_limit_watts", "power_limit_watts", "The limit on power."},
-    Metric{"energy_joules", "energy_joules_total", "Energy used."},
-    Metric{"clock_mhz", "clock_hertz", "The cores' clock.", 1e6},
-    Metric{"memory_clock_mhz", "memory_clock_hertz", "The memory's clock.", 1e6}};
+    Metric{"utilization_percent", "utilization_ratio",
+           "The share of the time in which the device was busy.", 0.01},
+    Metric{"memory_used_bytes", "memory_used_bytes", "The device's memory that is in use."},
+    Metric{"memory_total_bytes", "memory_size_bytes", "The device's total memory."},
+    Metric{"temperature_celsius", "temperature_celsius", "The device's temperature."},
+    Metric{"power_watts", "power_watts", "The power that the device draws."},
+    Metric{"power_limit_watts", "power_limit_watts", "The most power that the device may draw."},
+    Metric{"energy_joules", "energy_joules_total", "The energy that the device has used."},
+    Metric{"clock_mhz", "clock_hertz", "The clock rate of the device's cores.", 1e6},
+    Metric{"memory_clock_mhz", "memory_clock_hertz", "The clock rate of the device's memory.",
+           1e6}};
 
 constexpr std::array job_metrics{
-    Metric{"images_per_second", "images_per_second", "Of all ranks, since the last reading."},
-    Metric{"step", "steps_total", "Steps done."},
-    Metric{"steps", "steps_planned", "Steps in all."},
-    Metric{"epoch", "epoch", "The open epoch, from 1."},
+    Metric{"images_per_second", "images_per_second",
+           "The throughput of all ranks together, since the last reading."},
+    Metric{"step", "steps_total", "The steps that the job has finished."},
+    Metric{"steps", "steps_planned", "The steps that the job will take in all."},
+    Metric{"epoch", "epoch", "The current epoch, counted from 1."},
     Metric{"loss", "loss", "The mean training loss since the last reading."},
     Metric{"train_top1", "train_top1_ratio", "The training accuracy since the last reading."},
     Metric{"val_top1", "val_top1_ratio", "The last validation accuracy."}};
 
 constexpr std::array rank_metrics{
-    Metric{"compute_seconds", "compute_seconds", "Of a step, computing."},
-    Metric{"input_wait_seconds", "input_wait_seconds", "Of a step, waiting for images."},
+    Metric{"compute_seconds", "compute_seconds", "The time per step that the rank computes."},
+    Metric{"input_wait_seconds", "input_wait_seconds",
+           "The time per step that the rank waits for images."},
     Metric{"communication_seconds", "communication_seconds",
-           "Of a step, waiting for other ranks."}};
+           "The time per step that the rank waits for other ranks."}};
 
 std::string label(const char* name, const Json& value) {
   std::string text;
@@ -128,7 +132,7 @@ class Exposition {
     for (const char* reason :
          {throttle::power, throttle::heat, throttle::hardware, throttle::clock_setting}) {
       if (prefix == "cpu_" && std::string_view(reason) != throttle::heat) continue;
-      add(prefix + "throttled", "1 while that reason lowers the clock.",
+      add(prefix + "throttled", "1 while the labelled reason lowers the device's clock rate.",
           labels + "," + label("reason", reason),
           static_cast<double>(std::count(reasons.begin(), reasons.end(), Json(reason))));
     }

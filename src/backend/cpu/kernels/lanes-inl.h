@@ -46,9 +46,9 @@ HWY_INLINE Index lanes(D d) {
 /// Calls `body(d, i)` over a range, with whole vectors and then lane by lane for the rest.
 template <class Body>
 HWY_INLINE void for_lanes(Range range, const Body& body) {
-  Index i = range.begin;
-  for (; i + lanes(Wide()) <= range.end; i += lanes(Wide())) body(Wide(), i);
-  for (; i < range.end; ++i) body(Single(), i);
+  const Index rest = range.end - range.size() % lanes(Wide());
+  for (Index i = range.begin; i < rest; i += lanes(Wide())) body(Wide(), i);
+  for (Index i = rest; i < range.end; ++i) body(Single(), i);
 }
 
 template <Index first, class Offsets>
