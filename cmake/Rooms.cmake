@@ -1,6 +1,6 @@
 # Parsing these takes half of a typical file's compilation, so it is done once, or rather twice: GCC
-# does not share compiled headers between -O2 and the lower levels. clang-tidy runs without them,
-# and so notices a missing include.
+# does not share compiled headers between -O2 and the lower levels. `.ci/run all tidy` runs
+# without them, and so notices a missing include.
 set(empty_source "${PROJECT_BINARY_DIR}/common_headers.cpp")
 file(CONFIGURE OUTPUT "${empty_source}" CONTENT "")
 foreach(kind hot cold)

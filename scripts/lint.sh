@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# lint.sh [quick|tidy]: with no argument, runs both.
+# lint.sh [quick|tidy [together]]: with no argument, runs both.
 #   quick   checks the format of all code, and lints Python, shell and JavaScript
-#   tidy    runs clang-tidy on all C++; it needs ./run --with-cuda build first
+#   tidy    runs clang-tidy on all C++; it needs ./run --with-cuda build first. With `together` it
+#           takes a third of the time, and misses what scripts/tidy.py says.
 set -euo pipefail
 
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
@@ -40,8 +41,8 @@ tidy() {
     flags+=$(printf ' %q' "--gcc-toolchain=$deps/build" "--target=$triple" \
       "--sysroot=$deps/build/$triple/sysroot")
   fi
-  each '*.cpp' '*.cu' | xargs -0 "$deps/oracles/bin/python" scripts/tidy.py "$tools" build "$flags"
+  each '*.cpp' '*.cu' | xargs -0 "$deps/oracles/bin/python" scripts/tidy.py "$tools" build "$flags" "$1"
 }
 
 [[ ${1:-} == tidy ]] || quick
-[[ ${1:-} == quick ]] || tidy
+[[ ${1:-} == quick ]] || tidy "${2:-apart}"

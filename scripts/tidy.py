@@ -1,7 +1,10 @@
-"""Run clang-tidy on C++ files: tidy.py TOOLS BUILD "CLANG FLAGS" FILE...
+"""Run clang-tidy on C++ files: tidy.py TOOLS BUILD "CLANG FLAGS" together|apart FILE...
+
+`together` checks the files in the unity build's groups, which takes a third of the time. Only
+`apart` finds a missing include, and runs the few checks that ignore included files.
 
 Parsing the libraries' headers is most of the work, so files share compiled ones. A file is given
-only those that it includes anyway, and a missing include is still an error.
+only those that it includes anyway.
 """
 
 import collections
@@ -35,6 +38,11 @@ class Headers(NamedTuple):
     flags: tuple[str, ...]
 
 
+class Compilation(NamedTuple):
+    file: str
+    flags: list[str]
+
+
 def sources_of(file: str) -> list[str]:
     """A unity build's file stands for those that it includes."""
     if "/Unity/" not in file:
@@ -42,9 +50,9 @@ def sources_of(file: str) -> list[str]:
     return re.findall(r'#include "(.*)"', pathlib.Path(file).read_text())
 
 
-def flags_by_file(build: pathlib.Path) -> dict[str, list[str]]:
+def compilation_by_source(build: pathlib.Path) -> dict[str, Compilation]:
     """Kernels get the emulator's flags, since clang cannot follow nvcc's."""
-    flags: dict[str, list[str]] = {}
+    compilations: dict[str, Compilation] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         compiler, *words = shlex.split(entry["command"])
         if "nvcc" in compiler:
@@ -54,8 +62,8 @@ def flags_by_file(build: pathlib.Path) -> dict[str, list[str]]:
             kept.append(word)
             if word.endswith("cmake_pch.hxx"):
                 del kept[-2:]
-        flags |= dict.fromkeys(sources_of(entry["file"]), kept)
-    return flags
+        compilations |= dict.fromkeys(sources_of(entry["file"]), Compilation(entry["file"], kept))
+    return compilations
 
 
 def shareable_headers(clang: pathlib.Path, file: str, flags: list[str]) -> Headers:
@@ -78,19 +86,23 @@ def compile_headers(clang: pathlib.Path, headers: Headers, output: pathlib.Path)
 
 
 def passes(clang_tidy: pathlib.Path, file: str, flags: list[str]) -> bool:
-    command = [str(clang_tidy), "--quiet", file, "--", *flags]
+    command = [str(clang_tidy), "--quiet", "--config-file=.clang-tidy", file, "--", *flags]
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     print(result.stdout, end="", flush=True)
     return result.returncode == 0
 
 
-def main(tools: str, build: str, clang_flags: str, *names: str) -> int:
+def main(tools: str, build: str, clang_flags: str, grouping: str, *names: str) -> int:
     clang = pathlib.Path(tools, "clang")
-    built = flags_by_file(pathlib.Path(build))
-    files = [os.path.abspath(name) for name in names]
-    if unknown := [file for file in files if file not in built]:
+    built = compilation_by_source(pathlib.Path(build))
+    sources = [os.path.abspath(name) for name in names]
+    if unknown := [source for source in sources if source not in built]:
         sys.exit(f"no target compiles {', '.join(unknown)}; run ./run --with-cuda build")
-    flags = {file: built[file] + shlex.split(clang_flags) for file in files}
+    flags: dict[str, list[str]] = {}
+    for source in sources:
+        file = built[source].file if grouping == "together" else source
+        flags[file] = built[source].flags + shlex.split(clang_flags)
+    files = list(flags)
 
     with (
         tempfile.TemporaryDirectory() as folder,
