@@ -93,6 +93,8 @@ choose_cuda() {
   cuda_options=()
   [[ -s $deps/cuda ]] || return 0
   mapfile -t chosen <"$deps/cuda"
+  # A newer checkout may need more packages in a toolkit that an older one installed.
+  [[ ${chosen[0]} != "$deps"/cuda1[23]/bin/nvcc ]] || conda_environment "$(basename "${chosen[0]%/bin/nvcc}")"
   # A toolkit that was put together from wheels may lack nvJPEG's header.
   if [[ -n ${with_cuda:-} ]] && find_conda >/dev/null && ! preprocesses "${chosen[0]}" -include nvjpeg.h; then
     conda_environment nvjpeg

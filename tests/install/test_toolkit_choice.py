@@ -31,3 +31,16 @@ def test_a_toolkit_must_suit_the_gpu_in_sight(tmp_path, chip, driver, cuda, cudn
         suits_this_machine nvcc "{tmp_path}"
     """
     assert subprocess.run(["bash", "-c", commands], check=False).returncode == (0 if suits else 1)
+
+
+@pytest.mark.parametrize(("toolkit", "updated"), [("cuda12", ["cuda12"]), ("of-the-site", [])])
+def test_a_remembered_toolkit_is_updated_only_if_it_is_ours(tmp_path, toolkit, updated):
+    (tmp_path / "cuda").write_text(f"{tmp_path}/{toolkit}/bin/nvcc\ninclude\nlibrary\n\n")
+    commands = f"""
+        unset RESIDUA_CUDA_ARCHITECTURE
+        deps="{tmp_path}"
+        conda_environment() {{ echo "$1"; }}
+        source "{SCRIPT}"
+        choose_cuda
+    """
+    assert subprocess.check_output(["bash", "-c", commands], text=True).split() == updated
