@@ -78,8 +78,9 @@ def key_paths(value, path=""):
 def keep_halfway(run, folder):
     """Copy the folder as it was in its second epoch, and the weights that it went on to."""
     (folder / run / "checkpoints").mkdir(parents=True)
-    for name in ("config.yaml", "checkpoints/recipe.txt", f"checkpoints/{HALFWAY}"):
-        shutil.copy(f"{run}/{name}", folder / run / name)
+    for file in [pathlib.Path(run, "config.yaml"), *pathlib.Path(run, "checkpoints").iterdir()]:
+        if file.suffix != ".safetensors" or file.name == HALFWAY:
+            shutil.copy(file, folder / file)
     first_epoch = pathlib.Path(run, "metrics.jsonl").read_text().splitlines(keepends=True)[0]
     (folder / run / "metrics.jsonl").write_text(first_epoch)
     shutil.copy(f"{run}/model.safetensors", folder / f"{run}.safetensors")
