@@ -12,6 +12,7 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "base/parallel.h"
+#include "base/stopwatch.h"
 #include "base/ticker.h"
 #include "comm/watchdog.h"
 #include "data/loader.h"
@@ -101,12 +102,17 @@ TEST(Threads, OfTwoWatchdogsCarryMailAndAgreeOnTheEnd) {
   EXPECT_EQ(second.get().code, 3);
 }
 
-std::string answer_from(int port, const std::string& path) {
-  const Descriptor client(socket(AF_INET, SOCK_STREAM, 0));
+Descriptor client_that_sent(int port, const std::string& text) {
+  Descriptor client(socket(AF_INET, SOCK_STREAM, 0));
   sockaddr_in address{
       AF_INET, htons(static_cast<std::uint16_t>(port)), {htonl(INADDR_LOOPBACK)}, {}};
   EXPECT_EQ(connect(client.id(), reinterpret_cast<sockaddr*>(&address), sizeof address), 0);
-  EXPECT_TRUE(client.write_all("GET " + path + " HTTP/1.1\r\n\r\n"));
+  EXPECT_TRUE(client.write_all(text));
+  return client;
+}
+
+std::string answer_from(int port, const std::string& path) {
+  const Descriptor client = client_that_sent(port, "GET " + path + " HTTP/1.1\r\n\r\n");
   std::string start(12, ' ');
   recv(client.id(), start.data(), start.size(), MSG_WAITALL);
   return start;
@@ -123,6 +129,20 @@ TEST(Threads, OfTheServerReadTheBoardWhileItIsWritten) {
     answers.push_back(std::async(std::launch::async, answer_from, server.endpoint().port,
                                  std::array{"/", "/api/status", "/metrics"}.at(i % 3)));
   for (auto& answer : answers) EXPECT_EQ(answer.get(), "HTTP/1.1 200");
+}
+
+// A server that waited for the client's deadline would answer it with an error.
+TEST(Threads, OfTheServerEndWithoutWaitingForAStalledClient) {
+  std::optional<LiveServer> server(std::in_place, Endpoint{}, [] { return Json(); });
+  const int port = server->endpoint().port;
+  const Stopwatch clock;
+  const Descriptor stalled = client_that_sent(port, "GET / HTTP/1.1\r\n");
+  // Clients are accepted in order, so after this answer a worker holds the stalled one.
+  ASSERT_EQ(answer_from(port, "/"), "HTTP/1.1 200");
+  if (clock.seconds() > 1) GTEST_SKIP() << "the machine is too busy to stop before the deadline";
+  server.reset();
+  char first = 0;
+  EXPECT_LE(recv(stalled.id(), &first, 1, 0), 0);
 }
 
 }  // namespace

@@ -56,6 +56,7 @@ class LiveServer::Site : private httplib::Server {
       return HandlerResponse::Handled;
     });
     bind_port();
+    start_workers();
   }
 
   Site(const Site&) = delete;
@@ -67,14 +68,19 @@ class LiveServer::Site : private httplib::Server {
     for (std::thread& worker : workers_) worker.join();
   }
 
-  /// The constructor cannot do this: if one thread failed to start, nothing would join the rest.
-  void start_workers() {
-    for (int i = 0; i < worker_count; ++i) workers_.emplace_back([this] { serve_clients(); });
-  }
-
   Endpoint endpoint;
 
  private:
+  void start_workers() try {
+    workers_.reserve(worker_count);
+    for (int i = 0; i < worker_count; ++i) workers_.emplace_back([this] { serve_clients(); });
+  } catch (const std::system_error& error) {
+    // The workers that did start can serve all clients.
+    if (workers_.empty())
+      fail(for_option("serve"), "cannot start a thread: {}.", error.what(),
+           Remedy("Check ulimit -u and -v."));
+  }
+
   void bind_port() {
     // The library's own choice, SO_REUSEPORT, would let two jobs share a port unawares.
     set_socket_options([](int socket) {
@@ -227,9 +233,7 @@ class LiveServer::Site : private httplib::Server {
 };
 
 LiveServer::LiveServer(Endpoint endpoint, std::function<Json()> status)
-    : site_(std::make_unique<Site>(std::move(endpoint), std::move(status))) {
-  site_->start_workers();
-}
+    : site_(std::make_unique<Site>(std::move(endpoint), std::move(status))) {}
 
 LiveServer::~LiveServer() = default;
 

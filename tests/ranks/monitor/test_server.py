@@ -93,7 +93,7 @@ def test_fifty_bad_clients_neither_stop_the_steps_nor_hold_up_the_end(cluster, s
             status = site.status_when(lambda now, then=before: now["job"]["step"] > then)
             before = status["job"]["step"]
 
-        for _ in range(50):
+        for _ in range(100):
             clients.connect(UNFINISHED)
         job.process.send_signal(signal.SIGTERM)
         deadline = time.monotonic() + 60
