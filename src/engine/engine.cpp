@@ -103,10 +103,9 @@ std::vector<std::string_view> Engine::state_buffers() const {
                     : std::vector{buffer::parameters, buffer::statistics};
 }
 
-void Engine::solve(std::span<SymmetricProblem> problems) {
-  // Large matrices take minutes on a processor, which the watchdog must not take for a stall.
-  const ActivityScope solving(world(), Activity::unbounded);
-  runtime_.backend().solve(problems);
+void Engine::run_long_work(const std::function<void()>& work) {
+  const ActivityScope working(world(), Activity::unbounded);
+  work();
 }
 
 OptimizerHost::Broadcast Engine::broadcast_within_blocks(Index length) {

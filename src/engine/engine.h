@@ -73,7 +73,8 @@ class Engine final : public OptimizerHost {
 
  private:
   void write_scalar(std::string_view buffer, double value) override;
-  void solve(std::span<SymmetricProblem> problems) override;
+  void solve(std::span<SymmetricProblem> problems) override { runtime_.backend().solve(problems); }
+  void run_long_work(const std::function<void()>& work) override;
   [[nodiscard]] Broadcast broadcast_within_blocks(Index length) override;
 
   void set_constants();

@@ -53,6 +53,8 @@ class OptimizerHost {
   virtual void read(std::string_view buffer, Index offset, std::span<float> values) = 0;
   virtual void write_scalar(std::string_view buffer, double value) = 0;
   virtual void solve(std::span<SymmetricProblem> problems) = 0;
+  /// Runs work that may take minutes, which the watchdog must not take for a stall.
+  virtual void run_long_work(const std::function<void()>& work) = 0;
   /// Splits the ranks into groups of `length` consecutive ones. Every rank must call it.
   [[nodiscard]] virtual Broadcast broadcast_within_blocks(Index length) = 0;
 };
