@@ -148,8 +148,8 @@ class Backend {
 
   /// Chooses kernels. The launches may refer to `graph`, which must outlive them.
   [[nodiscard]] virtual std::vector<Launch> lower(const Graph& graph) = 0;
-  /// Returns launches that need at least as much memory as those of lower(), to tell whether a
-  /// batch fits. It allocates and times nothing, and the launches cannot be bound.
+  /// Returns launches that keep at least as many bytes alive as any that lower() may choose, to
+  /// tell whether a batch fits. It allocates and times nothing, and the launches cannot be bound.
   [[nodiscard]] virtual std::vector<Launch> lower_for_sizing(const Graph& graph) {
     return lower(graph);
   }

@@ -5,7 +5,6 @@
 #include "backend/nvidia_libraries.h"
 #include "base/error.h"
 #include "base/modules.h"
-#include "base/text.h"
 
 namespace residua {
 namespace {
@@ -24,7 +23,7 @@ const CudaModule& load_cuda_module(const std::filesystem::path& file, int cuda_m
 /// works, the error gives both reasons.
 template <auto function, class... Args>
 auto call_module(const Args&... args) {
-  std::vector<std::string> reasons;
+  std::vector<Problem> problems;
   for (const int major : {13, 12}) {
     const std::filesystem::path file = module_path(fmt::format("cuda{}", major));
     if (std::error_code ignored; !std::filesystem::exists(file, ignored)) continue;
@@ -32,13 +31,14 @@ auto call_module(const Args&... args) {
       return (load_cuda_module(file, major).*function)(args...);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::failure) throw;
-      reasons.emplace_back(error.what());
+      problems.push_back(problem_of(error));
     }
   }
-  if (reasons.empty())
+  if (problems.empty())
     fail("this installation has no CUDA module.",
          Remedy("Build one with ./run --with-cuda build."));
-  fail("{}", join(reasons, " Also, "));
+  if (problems.size() == 1) raise_problem(problems.front());
+  fail("{} Also, {}", problems.front().message(), problems.back().message());
 }
 
 /// Tells, without loading the driver, whether a GPU is there.

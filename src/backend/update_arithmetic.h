@@ -100,7 +100,7 @@ struct PlanArithmetic {
                             updates == nullptr ? 0 : *updates + 1.0, 0, 0};
     for (Index s = 0; s < segments.count && (rule.clip_norm > 0 || rule.kl_clip > 0); ++s) {
       step.gradient_squares += sum_at(gradient_squares, s);
-      if (segments.adapted(s)) step.agreement += sum_at(gradient_dots, s);
+      if (segments.adapted(s)) step.gradient_dot += sum_at(gradient_dots, s);
     }
     for (Index s = first; s < segments.count; s += stride) {
       const formula::SegmentPlan planned = formula::plan_segment(

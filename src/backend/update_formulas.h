@@ -30,16 +30,17 @@ struct Rule {
   float epsilon, inner_epsilon, trust, penalty, clip_norm, clip_value, kl_clip;
 };
 
-/// The inputs that all segments' plans share. `agreement` is the dot product of the raw and the
+/// The inputs that all segments' plans share. `gradient_dot` is the dot product of the raw and the
 /// preconditioned gradients over the adapted segments. `updates` includes this update, and is 0
 /// unless the rule corrects for bias as Adam does.
 struct StepFacts {
-  Real learning_rate, loss_scale, updates, gradient_squares, agreement;
+  Real learning_rate, loss_scale, updates, gradient_squares, gradient_dot;
 };
 
+/// Here `gradient_dot` is the dot product of the segment's gradients and its parameters.
 struct SegmentFacts {
   bool adapted;
-  Real weight_decay, parameter_squares, gradient_squares, agreement;
+  Real weight_decay, parameter_squares, gradient_squares, gradient_dot;
 };
 
 /// A column of the table that op::PlanRow describes.
@@ -51,7 +52,7 @@ struct SegmentPlan {
 RESIDUA_FORMULA Real trust_ratio(struct Rule rule, struct SegmentFacts segment, Real factor) {
   const Real weights = sqrt(segment.parameter_squares);
   const Real of_penalty =
-      rule.penalty * (2 * factor * segment.agreement + rule.penalty * segment.parameter_squares);
+      rule.penalty * (2 * factor * segment.gradient_dot + rule.penalty * segment.parameter_squares);
   const Real gradients = sqrt(fabs(factor * factor * segment.gradient_squares + of_penalty));
   if (weights == 0 || gradients == 0) return 1;
   return rule.trust * weights /
@@ -77,7 +78,7 @@ RESIDUA_FORMULA struct SegmentPlan plan_segment(struct Rule rule, struct StepFac
   if (!segment.adapted) return plan;
   if (rule.trust > 0) plan.rate *= trust_ratio(rule, segment, plan.gradient_factor);
   const Real stride = step.learning_rate * plan.gradient_factor;
-  const Real divergence = stride * stride * fabs(step.agreement);
+  const Real divergence = stride * stride * fabs(step.gradient_dot);
   if (rule.kl_clip > 0 && divergence > rule.kl_clip)
     plan.gradient_factor *= sqrt(rule.kl_clip / divergence);
   return plan;

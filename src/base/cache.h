@@ -8,8 +8,8 @@
 
 // The cache keeps results between runs, under RESIDUA_CACHE or else the XDG cache folder. Each
 // entry is a file of its own that is replaced atomically, so many processes may write at once
-// without a lock. It begins with its key and a checksum, so a hash collision or a damaged file is
-// only a miss.
+// without a lock. An entry from write_cached() begins with its key and a checksum, so a hash
+// collision or a damaged file is only a miss.
 namespace residua {
 
 /// Returns nothing if none of RESIDUA_CACHE, XDG_CACHE_HOME and HOME is set. The folder need not

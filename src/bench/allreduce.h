@@ -10,8 +10,8 @@ struct AllReduceTiming {
   Index bytes = 0;
   /// The median over the repeats of the slowest rank's time.
   double seconds = 0;
-  /// The bytes a second that each link carries, as nccl-tests defines it: bytes / seconds times 2(n
-  /// - 1) / n for n ranks.
+  /// The bytes a second that each link carries, as nccl-tests defines it. For n ranks it is
+  ///   bytes / seconds * 2 (n - 1) / n.
   double bus_bandwidth = 0;
 };
 

@@ -4,9 +4,10 @@
 
 #include <filesystem>
 #include <functional>
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
+
+#include "base/json_fwd.h"
 
 namespace residua {
 
@@ -14,17 +15,16 @@ namespace residua {
 [[nodiscard]] std::string read_result_text(const std::filesystem::path& file);
 
 /// Parses a JSON object, which must have a schema version that this program knows.
-[[nodiscard]] nlohmann::ordered_json parse_result(std::string_view text, const std::string& origin);
+[[nodiscard]] Json parse_result(std::string_view text, const std::string& origin);
 
 /// Reads and parses a result, which must also say which command wrote it.
-[[nodiscard]] nlohmann::ordered_json read_result(const std::filesystem::path& file);
+[[nodiscard]] Json read_result(const std::filesystem::path& file);
 
 /// Returns the timed runs in a result of bench: the result itself, or the runs of its sweep.
-[[nodiscard]] std::vector<nlohmann::ordered_json> runs_in(const nlohmann::ordered_json& result);
+[[nodiscard]] std::vector<Json> runs_in(const Json& result);
 
 /// Returns a run's step times. There is at least one, and all are above zero.
-[[nodiscard]] std::vector<double> step_seconds_in(const nlohmann::ordered_json& run,
-                                                  const std::string& origin);
+[[nodiscard]] std::vector<double> step_seconds_in(const Json& run, const std::string& origin);
 
 /// Runs `use`, and turns a JSON key that it finds missing or of the wrong type into a data error.
 void using_result(const std::string& origin, const std::function<void()>& use);

@@ -120,8 +120,8 @@ class Flags {
 /// --help and --print-native, and throws if a flag that is given is refused.
 void parse_as_absl(Flags& flags, const Words& arguments);
 
-/// Is like parse_as_absl(), but follows Python's argparse. With `takes_command`, the first argument
-/// that is no flag begins `flags.command`.
+/// Works like parse_as_absl(), but follows Python's argparse. With `takes_command`, the first
+/// argument that is no flag begins `flags.command`.
 void parse_as_argparse(Flags& flags, const Words& arguments, bool takes_command = false);
 
 /// Splits at blanks outside quotes, and expands nothing.

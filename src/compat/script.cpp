@@ -122,6 +122,7 @@ Translation translate(Script& script, const ToolContext& context) {
                Remedy("Give each rank one, or leave the launcher out."));
   }
   Words notices;
+  const Request overrides = native_overrides(script.flags);
   NativeCommand command = script.translate(context, notices);
   for (const std::string& given : script.flags.list("native")) {
     const Option& option = option_named(option_and_value(given).first);
@@ -129,7 +130,7 @@ Translation translate(Script& script, const ToolContext& context) {
       fail_usage(for_option("native", option.name), "does not apply in this mode.",
                  Remedy("Leave it out."));
   }
-  command.override_with(native_overrides(script.flags));
+  command.override_with(overrides);
   // The caller reads this flag later. Marking it as read now spares it a notice.
   std::ignore = script.flags.on("print-native");
   std::ranges::move(script.flags.notices(), std::back_inserter(notices));

@@ -15,7 +15,7 @@ namespace residua {
   std::vector<Index> order(count);
   std::iota(order.begin(), order.end(), 0);
   Random random(seed, Purpose::shuffle, epoch);
-  // Fisher and Yates are written out, because std::shuffle differs between standard libraries.
+  // The Fisher-Yates shuffle is written out, because std::shuffle differs between libraries.
   for (Index i = count - 1; i > 0; --i) std::swap(order[i], order[random.below(i + 1)]);
   return order;
 }

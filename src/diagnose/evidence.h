@@ -2,8 +2,7 @@
 // judged later, and against other expectations.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
+#include "base/json_fwd.h"
 #include "telemetry/readings.h"
 
 namespace residua {
@@ -79,8 +78,8 @@ struct Evidence {
   }
 };
 
-[[nodiscard]] nlohmann::ordered_json evidence_json(const Evidence& evidence);
-[[nodiscard]] Evidence evidence_from(const nlohmann::ordered_json& json);
+[[nodiscard]] Json evidence_json(const Evidence& evidence);
+[[nodiscard]] Evidence evidence_from(const Json& json);
 // These turn evidence into text and back, to send it between processes.
 [[nodiscard]] std::string pack_evidence(const Evidence& evidence);
 [[nodiscard]] Evidence unpack_evidence(const std::string& text);

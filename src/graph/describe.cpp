@@ -58,7 +58,7 @@ std::string describe_parts(const Op& operation) {
                  },
                  [](const op::NormDataGradient& op) { return part(op.mask, "mask"); },
                  [](const op::MaxPool& op) {
-                   return " " + describe_window(op.window) + part(op.argmax, "winners");
+                   return " " + describe_window(op.window) + part(op.argmax, "argmax");
                  },
                  [](const op::MaxPoolGradient& op) { return " " + describe_window(op.window); },
                  [](const op::SoftmaxCrossEntropy& op) { return part(op.loss_scale, "scaled"); },

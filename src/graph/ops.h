@@ -97,9 +97,10 @@ struct Activate {
   }
 };
 
-/// Makes the first backward pass through Activate. It gates the gradient by the ReLU's mask: g = dy
-/// + other_dy where `mask` is set, else 0. It stores g in `gated`, or writes each channel's f64
-/// `sums` of g and of g * (x - mean), or both. Only `dy` is required; `sums` needs `x` and `norm`.
+/// Makes the first backward pass through Activate. It gates the gradient by the ReLU's mask:
+///   g = dy + other_dy where `mask` is set, else 0.
+/// It stores g in `gated`, or writes each channel's f64 `sums` of g and of g * (x - mean), or both.
+/// Only `dy` is required; `sums` needs `x` and `norm`.
 /// Dropout applies its mask with it in both directions.
 struct GateGradient {
   static constexpr std::string_view name = "gate_gradient";
@@ -160,8 +161,8 @@ struct GlobalAveragePoolGradient {
   [[nodiscard]] Operands operands() const { return {{dy}, {dx}}; }
 };
 
-/// Copies every `stride`-th pixel, and pads its channels with zeros. x's channels start at (y's
-/// channels - x's channels) / 2.
+/// Copies every `stride`-th pixel, and pads its channels with zeros. x's channels start at
+///   (y's channels - x's channels) / 2.
 struct Subsample {
   static constexpr std::string_view name = "subsample";
   Index stride = 1;

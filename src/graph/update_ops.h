@@ -1,4 +1,4 @@
-// The operations that turn gradients into new weights. Every optimizer uses the same three over the
+// The operations that turn gradients into new weights. Every optimizer uses up to three, over the
 // flat buffers: SegmentProducts takes the norms that its rule needs, PlanUpdate turns them into a
 // few factors per variable, and ApplyUpdate makes one pass over the elements.
 //

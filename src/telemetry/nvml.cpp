@@ -169,7 +169,7 @@ class Nvml final : public GpuSensors {
 
   /// Returns the newest version of the function that the driver has, and the size of its records.
   [[nodiscard]] std::pair<std::string, std::size_t> process_lister(const std::string& name) const {
-    // Drivers from 535.43 to leading 535.86 lengthened the record under the same name.
+    // Drivers from 535.43 to before 535.86 lengthened the record under the same name.
     const bool lengthened = call_.find("nvmlDeviceGetConfComputeMemSizeInfo") != nullptr &&
                             call_.find("nvmlDeviceGetRunningProcessDetailList") == nullptr;
     if (call_.find((name + "_v3").c_str()) != nullptr) return {name + "_v3", lengthened ? 32 : 24};

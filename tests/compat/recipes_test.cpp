@@ -181,6 +181,7 @@ TEST(ToolRecipes, RefuseWhatWouldChangeTheResult) {
       {"tf_cnn_benchmarks --eval", "--train_dir"},
       {"tf_cnn_benchmarks --num_gpus=4", "4 devices"},
       {"tf_cnn_benchmarks --native top-k=2", "does not apply"},
+      {"tf_cnn_benchmarks --native nosuch=1", "--native nosuch"},
       {"resnet --precision=bf16", "fp16, fp32"},
       {"resnet --predict", "--export_dir"},
       {"classifier_trainer --mode=train", "train_and_eval"},

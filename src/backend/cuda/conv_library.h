@@ -14,9 +14,9 @@
 
 namespace residua::cuda {
 
-/// A convolution's direction together with what is fused into it. "Normed" patterns apply relu(x *
-/// scale + shift) to x as they read it. Those "with sums" also write the per-channel sums of y and
-/// of its squares, for the next batch norm.
+/// A convolution's direction together with what is fused into it. "Normed" patterns apply
+/// relu(x * scale + shift) to x as they read it. Those "with sums" also write the per-channel sums
+/// of y and of its squares, for the next batch norm.
 enum class Pattern {
   forward,
   data_gradient,

@@ -1,5 +1,5 @@
 // Crops and resizes decoded images of any size into a batch. The filters, the order of the sums and
-// the rounding are those of the host's resampler, so that --decode gpu gives the same inputs.
+// the rounding are those of the host's resampler, so a decoded image gives the same pixels.
 #include "backend/cuda/gpu_decoder.h"
 #include "backend/cuda/kernels/platform.cuh"
 

@@ -30,7 +30,7 @@ void require_driver();
 
 [[nodiscard]] std::map<std::string, std::string> library_versions();
 
-/// Loads a library permanently, or fails with a message that `needed_for` opens.
+/// Loads a library permanently, or fails with a message that begins with `needed_for`.
 [[nodiscard]] void* open_library(NvidiaLibrary library, const std::string& needed_for);
 /// Returns the name on PyPI of a part of the CUDA toolkit, such as "cublas".
 [[nodiscard]] std::string toolkit_wheel(const char* name, int major = cuda_major);

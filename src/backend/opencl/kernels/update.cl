@@ -81,17 +81,17 @@ KERNEL plan_update(int columns, struct Rule rule, TENSOR(table), TENSOR(learning
   const int me = get_local_id(0);
   const Segments segments = {AT(ulong, table), columns};
   Wide squares = 0;
-  Wide agreement = 0;
+  Wide gradient_dot = 0;
   for (int s = me; s < columns; s += GROUP_SIZE) {
     squares = wide_add(squares, (Wide)(SUM_AT(gradient_squares, s), 0));
     if (is_adapted(segments, s))
-      agreement = wide_add(agreement, (Wide)(SUM_AT(gradient_dots, s), 0));
+      gradient_dot = wide_add(gradient_dot, (Wide)(SUM_AT(gradient_dots, s), 0));
   }
   squares = group_sum(squares, shared);
-  agreement = group_sum(agreement, shared);
+  gradient_dot = group_sum(gradient_dot, shared);
   const struct StepFacts facts = {
       *AT(float, learning_rate), HAS(loss_scale) ? *AT(float, loss_scale) : 1,
-      HAS(updates) ? *AT(float, updates) + 1 : 0, squares.x, agreement.x};
+      HAS(updates) ? *AT(float, updates) + 1 : 0, squares.x, gradient_dot.x};
   for (int s = me; s < columns; s += GROUP_SIZE) {
     const struct SegmentFacts segment = {is_adapted(segments, s), weight_decay_of(segments, s),
                                          SUM_AT(parameter_squares, s), SUM_AT(gradient_squares, s),
