@@ -18,12 +18,13 @@ flags="--gcc-toolchain=$deps/build --target=$triple --sysroot=$deps/build/$tripl
 cmake -S "$root" -B "$folder" -G Ninja --log-level WARNING -DCMAKE_BUILD_TYPE=Release \
   -DCMAKE_CXX_COMPILER="$deps/fuzz/bin/clang++" -DCMAKE_CXX_FLAGS_RELEASE="-O1 -g1" \
   -DCMAKE_CXX_FLAGS="$flags -w -fsanitize=fuzzer-no-link" -DRESIDUA_SANITIZE=ON \
-  -DCMAKE_EXE_LINKER_FLAGS="-Wl,-rpath-link,$deps/fuzz/lib" \
+  -DCMAKE_EXE_LINKER_FLAGS="-Wl,-rpath-link,$deps/fuzz/lib,-rpath,$deps/fuzz/lib" \
   -DRESIDUA_BUILD_TESTS=ON -DCMAKE_PREFIX_PATH="$deps/build;$deps/fuzz"
 ninja -C "$folder" --quiet residua_fuzz
 
 readers=("$@")
 ((${#readers[@]})) || mapfile -t readers < <("$folder/bin/residua_fuzz")
+((${#readers[@]})) || die "$folder/bin/residua_fuzz listed no readers, so nothing was fuzzed."
 for reader in "${readers[@]}"; do
   mkdir -p "$folder/corpus/$reader"
   RESIDUA_FUZZ=$reader RESIDUA_FUZZ_SEEDS=$folder/corpus/$reader "$folder/bin/residua_fuzz" \
