@@ -126,10 +126,8 @@ fs::path download_folder(std::string_view kind) {
 void download(const Download& wanted) {
   std::error_code ignored;
   if (fs::exists(wanted.file, ignored)) return;
-  if (std::error_code error; !fs::create_directories(wanted.file.parent_path(), error) && error) {
-    fail_usage(in_file(wanted.file.parent_path()), "cannot create this folder of the cache: {}.",
-               error.message(), Remedy("Set RESIDUA_CACHE to a folder that you can write to."));
-  }
+  create_folder(wanted.file.parent_path(), /*option=*/"",
+                "Set RESIDUA_CACHE to a folder that you can write to.");
   // If the file system has no locks, the download goes ahead without one.
   const Descriptor lock(
       open((wanted.file.parent_path() / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));

@@ -182,13 +182,12 @@ void check_writable(const fs::path& path, std::string_view option) {
   }
 }
 
-bool create_folder(const fs::path& folder, std::string_view option) {
+bool create_folder(const fs::path& folder, std::string_view option, std::string_view remedy) {
   std::error_code error;
   const bool created = fs::create_directories(folder, error);
   if (!error) return created;
   fail_usage(option.empty() ? in_file(folder) : for_option(option, folder.string()),
-             "cannot create the folder: {}.", error.message(),
-             Remedy("Check its permissions, or choose another."));
+             "cannot create the folder: {}.", error.message(), Remedy("{}", remedy));
 }
 
 }  // namespace residua

@@ -94,6 +94,7 @@ void check_writable(const std::filesystem::path& path, std::string_view option);
 
 /// Makes the folder and those above it, and returns false if it was there already. An error names
 /// the `option` that chose the folder, if one did.
-bool create_folder(const std::filesystem::path& folder, std::string_view option = "");
+bool create_folder(const std::filesystem::path& folder, std::string_view option = "",
+                   std::string_view remedy = "Check its permissions, or choose another.");
 
 }  // namespace residua

@@ -6,6 +6,20 @@
 
 namespace residua {
 
+std::vector<std::thread> start_workers(int count, const std::function<void()>& work,
+                                       std::string_view option) {
+  std::vector<std::thread> workers;
+  workers.reserve(count);
+  try {
+    for (int i = 0; i < count; ++i) workers.emplace_back(work);
+  } catch (const std::system_error& error) {
+    if (workers.empty())
+      fail(for_option(option), "cannot start a thread: {}.", error.what(),
+           Remedy("Check ulimit -u and -v."));
+  }
+  return workers;
+}
+
 struct WorkQueue::Job {
   Index pieces = 0;
   std::function<void(Index)> work;
@@ -14,15 +28,7 @@ struct WorkQueue::Job {
   std::exception_ptr failure = {};
 };
 
-WorkQueue::WorkQueue(int threads) {
-  try {
-    for (int i = 0; i < threads; ++i) threads_.emplace_back([this] { serve(); });
-  } catch (const std::system_error& error) {
-    // The threads that did start can do all the work.
-    if (threads_.empty())
-      fail("cannot start a thread: {}.", error.what(), Remedy("Check ulimit -u and -v."));
-  }
-}
+WorkQueue::WorkQueue(int threads) : threads_(start_workers(threads, [this] { serve(); })) {}
 
 WorkQueue::~WorkQueue() {
   {

@@ -6,12 +6,18 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <string_view>
 #include <thread>
 #include <vector>
 
 #include "base/index.h"
 
 namespace residua {
+
+/// Starts up to `count` threads that run `work`, which any one of them must be able to do alone. It
+/// fails, blaming `option` if one is given, only if none starts.
+[[nodiscard]] std::vector<std::thread> start_workers(int count, const std::function<void()>& work,
+                                                     std::string_view option = "");
 
 /// A pool of threads that take jobs in order, share out each job's pieces, and sleep when there are
 /// none.

@@ -16,6 +16,7 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "base/stopwatch.h"
+#include "base/work_queue.h"
 #include "report/live/status_text.h"
 #include "report/pages.h"
 
@@ -56,7 +57,7 @@ class LiveServer::Site : private httplib::Server {
       return HandlerResponse::Handled;
     });
     bind_port();
-    start_workers();
+    workers_ = start_workers(worker_count, [this] { serve_clients(); }, "serve");
   }
 
   Site(const Site&) = delete;
@@ -71,16 +72,6 @@ class LiveServer::Site : private httplib::Server {
   Endpoint endpoint;
 
  private:
-  void start_workers() try {
-    workers_.reserve(worker_count);
-    for (int i = 0; i < worker_count; ++i) workers_.emplace_back([this] { serve_clients(); });
-  } catch (const std::system_error& error) {
-    // The workers that did start can serve all clients.
-    if (workers_.empty())
-      fail(for_option("serve"), "cannot start a thread: {}.", error.what(),
-           Remedy("Check ulimit -u and -v."));
-  }
-
   void bind_port() {
     // The library's own choice, SO_REUSEPORT, would let two jobs share a port unawares.
     set_socket_options([](int socket) {
