@@ -1,5 +1,8 @@
 #include "comm/rank_session.h"
 
+#include <termios.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -20,12 +23,24 @@ std::string short_version(std::string_view text) {
   return line;
 }
 
+/// Open MPI reads each rank's standard output from a pseudo-terminal. While output processing
+/// (OPOST) is on, Linux passes a line through it in pieces, cut at each tab, and another rank's
+/// line can land between them. Open MPI leaves OPOST on with all of its translations off, unlike a
+/// person's terminal, so turning it off changes no byte.
+void keep_output_lines_whole() {
+  termios terminal{};
+  if (tcgetattr(STDOUT_FILENO, &terminal) != 0 || terminal.c_oflag != OPOST) return;
+  terminal.c_oflag = 0;
+  tcsetattr(STDOUT_FILENO, TCSANOW, &terminal);
+}
+
 }  // namespace
 
 RankSession::RankSession(double stall_timeout) {
   const std::optional<LaunchEnvironment> launch = find_launch_environment();
   if (!launch) return;
   if (launch->refusal) raise_problem(*launch->refusal);
+  keep_output_lines_whole();
   // Cray's MPICH grants MPI_THREAD_MULTIPLE only if this is set.
   setenv("MPICH_MAX_THREAD_SAFETY", "multiple", /*replace=*/0);
   link_ = std::make_unique<MpiLink>(*launch, stall_timeout, mailbox_);

@@ -63,6 +63,16 @@ def test_every_horovod_rank_prints_its_own_speed_and_the_total(cluster):
     assert sorted(map(float, lines(TOTAL, log))) == pytest.approx(speeds, rel=0.2, abs=0.3)
 
 
+def test_lines_that_ranks_print_at_once_stay_whole(cluster):
+    log = run(
+        cluster,
+        "mpirun -np 2 residua as tf_cnn_benchmarks --variable_update=horovod --data_name=cifar10"
+        " --model=trivial --batch_size=1 --num_batches=5000 --display_every=1",
+    )
+    assert [line for line in lines(".*\t.*", log) if not re.fullmatch(f"Step.*|{STEP}", line)] == []
+    assert len(lines(STEP, log)) == 10000
+
+
 def test_num_gpus_starts_ranks_that_print_as_one(cluster):
     flags = "residua as tf_cnn_benchmarks --data_name=cifar10 --model=resnet20 --batch_size=4"
     flags += " --num_warmup_batches=0 --num_batches=2 --weight_decay=0.1 --num_gpus=4"
