@@ -25,6 +25,7 @@ endfunction()
 
 residua_find_library(WEBP webp webp/decode.h)
 residua_find_library(ISAL isal isa-l/crc.h)
+residua_find_library(MD md sha2.h)
 
 # libcurl is opened at run time, so the build takes only its header.
 find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)

@@ -9,7 +9,8 @@
 
 cd "${PBS_O_WORKDIR:?}" || exit 1
 # PBS gives little warning before the wall time ends, so the run stops itself.
-residua launch train --config "${CONFIG:?}" --out "${OUT:?}" --time-limit "${LIMIT:=11h50m}"
+residua launch --require-progress train --config "${CONFIG:?}" --out "${OUT:?}" \
+  --time-limit "${LIMIT:=11h50m}"
 status=$?
 
 # PBS runs a copy of this file, which it deletes afterwards, but qsub copies it at once.

@@ -1,4 +1,4 @@
-residua_room(base LIBRARIES OpenMP::OpenMP_CXX Threads::Threads ISAL::ISAL residua_curl_headers
+residua_room(base LIBRARIES OpenMP::OpenMP_CXX Threads::Threads ISAL::ISAL MD::MD residua_curl_headers
              ${CMAKE_DL_LIBS})
 residua_room(graph COLD -O1 USES base)
 residua_room(models COLD -Og USES graph)

@@ -61,6 +61,7 @@ TrainResult train(const Architecture& architecture, const Dataset& training,
       set_up_training(request_from(settings, Command::train), with_metrics_files(console.sink()),
                       {architecture, std::move(data)});
   const TrainingOutcome outcome = run_training(setup);
+  require_learning(outcome);
   const event::EpochFinished& last = outcome.progress.last_epoch;
   const std::optional<Scores>& scores = last.validation;
   return {outcome.folder.last_weights(), last.step, last.train_loss,

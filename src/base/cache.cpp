@@ -32,6 +32,11 @@ std::optional<fs::path> cache_file(std::string_view topic, std::string_view key)
   return *folder / topic / fmt::format("{:016x}", fingerprint(key));
 }
 
+bool is_cache_entry(const fs::path& file) {
+  const std::string name = file.filename().string() + ".";
+  return name.find_first_not_of("0123456789abcdef") == 16 && name[16] == '.';
+}
+
 std::optional<std::string> read_cached(std::string_view topic, std::string_view key) try {
   const auto path = cache_file(topic, key);
   if (!path) return std::nullopt;

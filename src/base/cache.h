@@ -20,6 +20,9 @@ namespace residua {
 [[nodiscard]] std::optional<std::filesystem::path> cache_file(std::string_view topic,
                                                               std::string_view key);
 
+/// Tells whether a file is named as cache_file() names them, perhaps with a suffix after a dot.
+[[nodiscard]] bool is_cache_entry(const std::filesystem::path& file);
+
 [[nodiscard]] std::optional<std::string> read_cached(std::string_view topic, std::string_view key);
 /// Stores the pieces, joined, as one entry. A failure to write is ignored.
 void write_cached(std::string_view topic, std::string_view key,

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <string>
 #include <string_view>
 
 namespace residua {
@@ -10,5 +12,9 @@ namespace residua {
 
 /// Computes FNV-1a, which unlike std::hash is the same in every build.
 [[nodiscard]] std::uint64_t fingerprint(std::string_view bytes);
+
+/// These return a file's digest in hexadecimal. sha1_of() hashes `prefix` before the file.
+[[nodiscard]] std::string sha256_of(const std::filesystem::path& file);
+[[nodiscard]] std::string sha1_of(const std::filesystem::path& file, std::string_view prefix = "");
 
 }  // namespace residua

@@ -1,6 +1,5 @@
-// A download grows in FILE.part and is renamed only once it is complete and checked, so a file
-// under its final name is always whole. It resumes with a Range request that is conditional on the
-// server's validator (If-Range), so parts of two versions are never joined.
+// Decides when a download is right, and when to try it again. The waits follow huggingface_hub's:
+// five more tries, after 1, 2, 4, 8 and 8 seconds, or after as long as the server asks for.
 #include "base/download.h"
 
 #include <fcntl.h>
@@ -8,11 +7,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "base/cache.h"
+#include "base/checksum.h"
 #include "base/error.h"
-#include "base/files.h"
-#include "base/http.h"
+#include "base/partial_download.h"
 #include "base/text.h"
 
 namespace residua {
@@ -20,100 +20,124 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Index max_download_bytes = Index{16} << 30;
+constexpr Index max_retries = 5;
+constexpr Index max_damaged_arrivals = 3;
+constexpr Index max_wait_seconds = 300;
+constexpr Index max_stall_seconds = 120;
 
-std::string header_of(const http::Reply& reply, const char* name) {
-  const auto found = reply.headers.find(name);
-  return found == reply.headers.end() ? "" : found->second;
+/// Returns the digest that a hub announces. The ETag of a storage server to which it redirects is
+/// some other hash, so only the hub's own counts.
+std::string announced_digest(const http::Reply& reply) {
+  std::string tag = reply.header("x-linked-etag");
+  if (tag.empty() && (!reply.redirected || reply.headers.contains("x-repo-commit")))
+    tag = reply.header("etag");
+  std::erase(tag, '"');
+  return tag.find_first_not_of("0123456789abcdef") == std::string::npos ? tag : "";
 }
 
-/// The file while it arrives. A second file beside it holds the validator, which is the server's
-/// ETag or Last-Modified.
-class PartialFile {
- public:
-  explicit PartialFile(const Download& wanted)
-      : wanted_(wanted),
-        path_(wanted.file.string() + ".part"),
-        validator_file_(path_.string() + ".version") {
-    file_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
-    check(file_.id() >= 0);
+std::optional<std::string> damage_in(const fs::path& file, const Download& wanted,
+                                     const http::Reply& reply) {
+  return data_error_from([&] {
+    const Index size = InputFile(file).size();
+    if (const auto announced = parse_integer(reply.header("x-linked-size"));
+        announced && size != announced)
+      fail_data("it has {} bytes, not {}", size, *announced);
+    const std::string digest = wanted.from_hub ? announced_digest(reply) : wanted.sha256;
+    if (digest.size() == 64 && sha256_of(file) != digest)
+      fail_data("its SHA-256 is not {}", digest);
+    // The hub names a small file as Git does, and some of its mirrors by the contents alone.
+    if (digest.size() == 40 && sha1_of(file, fmt::format("blob {}{}", size, '\0')) != digest &&
+        sha1_of(file) != digest)
+      fail_data("its SHA-1 is not {}", digest);
+    if (wanted.check) wanted.check(file);
+  });
+}
+
+/// Tells whether the trouble is of a kind that passes with time.
+bool may_pass(const http::Reply& reply) {
+  if (reply.status < 400) return !reply.failure.empty();
+  return reply.status == 408 || reply.status == 416 || reply.status == 429 || reply.status >= 500;
+}
+
+std::string trouble_in(const http::Reply& reply) {
+  return reply.failure.empty() ? fmt::format("the server answers {}", reply.status) : reply.failure;
+}
+
+Index seconds_to_wait(const http::Reply& reply, Index setbacks) {
+  std::optional<Index> asked = parse_integer(reply.header("retry-after"));
+  // The hub writes its limit as in "api";r=0;t=55.
+  const std::string limit = reply.header("ratelimit");
+  if (const std::size_t at = limit.find(";t=");
+      !asked && reply.status == 429 && at != std::string::npos)
+    asked = parse_integer(limit.substr(at + 3));
+  return std::clamp<Index>(asked.value_or(std::min(Index{1} << (setbacks - 1), Index{8})), 1,
+                           max_wait_seconds);
+}
+
+[[noreturn]] void give_up(const Download& wanted, const http::Reply& reply) {
+  const std::string trouble = trouble_in(reply);
+  if (!reply.failure.empty() || may_pass(reply)) {
+    fail(in_file(wanted.name), "is not in the cache, and {} cannot be downloaded: {}.", wanted.url,
+         trouble,
+         reply.connected
+             ? Remedy("Run residua fetch {} later, or on a node that may reach that address.",
+                      wanted.name)
+             : Remedy("Run residua fetch {} on a node with a network.", wanted.name));
   }
+  Remedy remedy("Check the name{}.", wanted.from_hub ? ", and that the model has safetensors" : "");
+  // The hub answers 401 for a name that does not exist, so as not to reveal private ones.
+  if (reply.status == 401 && wanted.from_hub)
+    remedy = Remedy("Check the name, and HF_TOKEN if the model is private.");
+  if (reply.status == 403 || reply.status == 407)
+    remedy = Remedy("A proxy may forbid this address{}.",
+                    wanted.from_hub ? ", or HF_TOKEN may lack access to the model" : "");
+  fail_data(in_file(wanted.name), "{} for {}.", trouble, wanted.url, remedy);
+}
 
-  [[nodiscard]] Index size() const { return lseek(file_.id(), 0, SEEK_END); }
+bool has_arrived(const Download& wanted) {
+  std::error_code ignored;
+  return fs::exists(wanted.file, ignored);
+}
 
-  http::Reply receive_rest() {
-    std::vector<std::string> headers = wanted_.headers;
-    std::string validator;
-    std::ignore = data_error_from(
-        [&] { validator = as_text(read_file(validator_file_, 1024, ErrorKind::data)); });
-    if (size() > 0 && !validator.empty()) {
-      headers.push_back(fmt::format("Range: bytes={}-", size()));
-      headers.push_back("If-Range: " + validator);
+/// Returns once the file is there, whichever process has brought it.
+void transfer(const Download& wanted, PartialDownload& partial) {
+  Index stall_seconds = wanted.stall_seconds;
+  Index furthest = partial.size();
+  Index setbacks = 0;
+  Index damaged_arrivals = 0;
+  bool ever_connected = false;
+  while (!has_arrived(wanted)) {
+    const http::Reply reply = partial.receive_rest(stall_seconds);
+    if (has_arrived(wanted)) return;
+    if (reply.has_content() && reply.failure.empty()) {
+      const auto damage = damage_in(partial.path(), wanted, reply);
+      if (!damage) return partial.commit();
+      if (has_arrived(wanted)) return;
+      partial.restart();
+      furthest = 0;
+      if (++damaged_arrivals < max_damaged_arrivals) continue;
+      fail_data(in_file(wanted.url), "arrived damaged {} times, and was deleted: {}",
+                damaged_arrivals, damage->ends_with('.') ? *damage : *damage + ".",
+                Remedy("Check the server and any proxy."));
     }
-    std::optional<Index> total;
-    return http::get(wanted_.url, headers, [&](const http::Reply& reply, std::string_view bytes) {
-      if (reply.status != 200 && reply.status != 206) return;
-      if (!total) total = begin(reply);
-      if (std::max(*total, size()) > max_download_bytes) {
-        discard();
-        fail_data(in_file(wanted_.url), "is past the limit of {}.",
-                  format_bytes(max_download_bytes));
-      }
-      check(file_.write_all(bytes));
-      if (wanted_.progress) wanted_.progress(size(), std::max(*total, size()));
-    });
-  }
-
-  void restart() { check(ftruncate(file_.id(), 0) == 0); }
-
-  void finish() {
-    check(fsync(file_.id()) == 0);
-    if (const auto damage = data_error_from([&] {
-          if (wanted_.check) wanted_.check(path_);
-        })) {
-      discard();
-      fail_data(in_file(wanted_.url), "arrived damaged, and was deleted.",
-                Remedy("Fetch it again. ({})", *damage));
+    // The range began at the end: an earlier process stopped just short of renaming the file.
+    if (reply.status == 416) partial.restart();
+    if (partial.size() > furthest) {
+      furthest = partial.size();
+      setbacks = 0;
+      continue;
     }
-    check(rename(path_.c_str(), wanted_.file.c_str()) == 0);
-    discard();
+    // A node without a network should say so at once.
+    ever_connected = ever_connected || reply.connected;
+    if (!may_pass(reply) || ++setbacks > (ever_connected ? max_retries : 1)) give_up(wanted, reply);
+    if (!ever_connected) continue;
+    if (reply.timed_out)
+      stall_seconds = std::max(stall_seconds, std::min(2 * stall_seconds, max_stall_seconds));
+    const Index wait = seconds_to_wait(reply, setbacks);
+    wanted.warn(fmt::format("{}: {}. Trying again in {} s.", wanted.url, trouble_in(reply), wait));
+    std::this_thread::sleep_for(std::chrono::seconds(wait));
   }
-
-  void discard() const {
-    unlink(path_.c_str());
-    unlink(validator_file_.c_str());
-  }
-
- private:
-  void check(bool succeeded) const {
-    if (!succeeded) {
-      fail("cannot write {}: {}.", path_.string(), last_system_error(),
-           Remedy("Set RESIDUA_CACHE to a folder with room."));
-    }
-  }
-
-  /// Prepares the file for the reply's body, and returns the total length as far as it is known.
-  Index begin(const http::Reply& reply) {
-    if (reply.status == 200) {
-      restart();
-      const std::string tag = header_of(reply, "etag");
-      // A weak tag does not promise the same bytes.
-      write_file_atomically(validator_file_,
-                            {tag.starts_with('"') ? tag : header_of(reply, "last-modified")});
-    } else if (!header_of(reply, "content-range").starts_with(fmt::format("bytes {}-", size()))) {
-      discard();
-      fail(in_file(wanted_.url), "the server sent another part than was asked for.",
-           Remedy("Try again."));
-    }
-    return size() + std::clamp<Index>(parse_integer(header_of(reply, "content-length")).value_or(0),
-                                      0, 2 * max_download_bytes);
-  }
-
-  const Download& wanted_;
-  fs::path path_;
-  fs::path validator_file_;
-  Descriptor file_;
-};
+}
 
 }  // namespace
 
@@ -124,42 +148,26 @@ fs::path download_folder(std::string_view kind) {
 }
 
 void download(const Download& wanted) {
-  std::error_code ignored;
-  if (fs::exists(wanted.file, ignored)) return;
+  if (has_arrived(wanted)) return;
   create_folder(wanted.file.parent_path(), /*option=*/"",
                 "Set RESIDUA_CACHE to a folder that you can write to.");
-  // If the file system has no locks, the download goes ahead without one.
+  // Where this lock works, it spares the server the same transfer many times. Nothing depends on
+  // it.
   const Descriptor lock(
       open((wanted.file.parent_path() / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
   flock(lock.id(), LOCK_EX);
-  if (fs::exists(wanted.file, ignored)) return;
+  if (has_arrived(wanted)) return;
+  PartialDownload partial(wanted);
+  transfer(wanted, partial);
+  partial.discard_all_parts();
+}
 
-  PartialFile partial(wanted);
-  http::Reply reply;
-  // Retry until two attempts have made no progress.
-  for (Index furthest = partial.size(), setbacks = 0; setbacks < 2;) {
-    reply = partial.receive_rest();
-    const bool served = reply.status == 200 || reply.status == 206;
-    if (served && reply.failure.empty()) {
-      partial.finish();
-      return;
-    }
-    // The range began at the end: the last call stopped just short of renaming the file.
-    if (reply.status == 416) partial.restart();
-    if (partial.size() <= furthest) ++setbacks;
-    furthest = std::max(furthest, partial.size());
-  }
-  if (partial.size() == 0) partial.discard();
-  if (reply.status >= 400 && reply.status < 500 && reply.status != 429) {
-    fail_data(in_file(wanted.name), "the server answers {} for {}.", reply.status, wanted.url,
-              Remedy("Check the name{}.",
-                     wanted.name.starts_with("hf:")
-                         ? ", that the model has safetensors, and HF_TOKEN if it is private"
-                         : ""));
-  }
-  fail(in_file(wanted.name), "is not in the cache, and {} cannot be downloaded: {}.", wanted.url,
-       reply.failure.empty() ? fmt::format("the server answers {}", reply.status) : reply.failure,
-       Remedy("Run residua fetch {} on a node with a network.", wanted.name));
+void discard_if_damaged(const Download& wanted) {
+  if (!has_arrived(wanted) || access(wanted.file.c_str(), R_OK) != 0) return;
+  const auto damage = damage_in(wanted.file, wanted, {});
+  if (damage && unlink(wanted.file.c_str()) == 0)
+    wanted.warn(
+        fmt::format("{} was damaged, and has been deleted: {}", wanted.file.string(), *damage));
 }
 
 }  // namespace residua

@@ -18,6 +18,12 @@ std::string spell_option(const std::string& name, const OptionSpellings& spellin
   return spellings.contains(name) ? spellings.at(name) : "--" + name;
 }
 
+/// A wrong file may hold a megabyte where a name or a value should be.
+std::string shortened(const std::string& text) {
+  constexpr std::size_t longest = 500;
+  return text.size() <= longest ? text : text.substr(0, longest) + "...";
+}
+
 }  // namespace
 
 // Formatting a second time, with the format string's "--" replaced by "==", shows where its
@@ -47,7 +53,10 @@ std::string Wording::text(const OptionSpellings& spellings) const {
 }
 
 std::string Problem::message(const OptionSpellings& spellings) const {
-  const auto& [option, value, file, line] = subject;
+  const std::string& file = subject.file;
+  const Index line = subject.line;
+  const std::string option = shortened(subject.option);
+  const std::string value = shortened(subject.value);
   std::string text = file;
   if (line > 0) text += fmt::format("{}line {}", file.empty() ? "" : ", ", line);
   if (!text.empty()) text += ": ";

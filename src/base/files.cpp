@@ -4,13 +4,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cerrno>
+#include <random>
 #include <system_error>
 #include <utility>
 
 #include "base/error.h"
-#include "base/machine.h"
 #include "base/text.h"
 
 namespace residua {
@@ -33,6 +32,16 @@ Descriptor open_file(const fs::path& path, int flags) {
 Descriptor open_nameless(const fs::path& beside) {
   if (access("/proc/self/fd", F_OK) != 0) return Descriptor();
   return open_file(beside.has_parent_path() ? beside.parent_path() : ".", O_WRONLY | O_TMPFILE);
+}
+
+bool is_in_descriptor_folder(const fs::path& path) {
+  std::error_code ignored;
+  return fs::equivalent(path.parent_path(), "/proc/self/fd", ignored);
+}
+
+/// Tells whether the shell opened this descriptor for writing. Our own all close on exec.
+bool was_inherited_for_writing(int descriptor) {
+  return fcntl(descriptor, F_GETFD) == 0 && (fcntl(descriptor, F_GETFL) & O_ACCMODE) != O_RDONLY;
 }
 
 }  // namespace
@@ -94,7 +103,13 @@ Index InputFile::read_into(Index offset, std::span<std::uint8_t> into) const {
 }
 
 Bytes InputFile::read(Index offset, Index count) const {
-  Bytes bytes(std::max<Index>(std::min(count, size_ - offset), 0));
+  Bytes bytes;
+  try {
+    bytes.resize(std::max<Index>(std::min(count, size_ - offset), 0));
+  } catch (const std::bad_alloc&) {
+    fail(in_file(name_), "there is no memory to read its {}.", format_bytes(size_),
+         Remedy("Check the path, or ask for more memory."));
+  }
   bytes.resize(read_into(offset, bytes));
   return bytes;
 }
@@ -112,18 +127,53 @@ Bytes read_file(const fs::path& path, Index max_bytes, ErrorKind kind) {
   return file.read(0, file.size());
 }
 
+// Containers may share a host name and process IDs, so the name is random.
+std::string unique_name() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}", random(), random());
+}
+
+fs::path follow_links(fs::path path) {
+  constexpr int max_links = 40;
+  for (int links = 0; links < max_links && !is_in_descriptor_folder(path); ++links) {
+    std::error_code not_a_link;
+    const fs::path target = fs::read_symlink(path, not_a_link);
+    if (not_a_link) break;
+    path = path.parent_path() / target;
+  }
+  return path;
+}
+
+std::optional<int> descriptor_named(const fs::path& path) {
+  if (const fs::path end = follow_links(path); is_in_descriptor_folder(end))
+    return static_cast<int>(parse_integer(end.filename().string()).value_or(-1));
+  for (const int descriptor : {STDOUT_FILENO, STDERR_FILENO}) {
+    if (std::error_code ignored;
+        fs::is_regular_file(path, ignored) &&
+        fs::equivalent(path, fmt::format("/proc/self/fd/{}", descriptor), ignored))
+      return descriptor;
+  }
+  return std::nullopt;
+}
+
 AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
   std::error_code ignored;
-  if (fs::is_other(path_, ignored)) {
+  if (const auto descriptor = descriptor_named(path_)) {
+    // Opening the name anew would lose the offset, and with it what `>>` was meant to keep.
+    file_ = Descriptor(fcntl(*descriptor, F_DUPFD_CLOEXEC, 0));
+  } else if (fs::is_other(path_, ignored)) {
     file_ = open_file(path_, O_WRONLY);
   } else {
-    static std::atomic<int> made = 0;
     // Renaming over a link would replace the link rather than the file behind it.
-    target_ = fs::exists(path_, ignored) ? fs::canonical(path_) : path_;
-    temporary_ =
-        fmt::format("{}.{}-{}-{}.partial", target_.string(), host_name(), getpid(), ++made);
+    target_ = follow_links(path_);
+    temporary_ = fmt::format("{}.{}.partial", target_.string(), unique_name());
     file_ = open_nameless(target_);
     if (file_.id() < 0) file_ = open_file(temporary_, O_WRONLY | O_CREAT | O_TRUNC);
+    // Not every file system or user may set these, and the contents matter more.
+    if (struct stat old{}; stat(target_.c_str(), &old) == 0) {
+      std::ignore = fchown(file_.id(), -1, old.st_gid);
+      fchmod(file_.id(), old.st_mode & ACCESSPERMS);
+    }
   }
   if (file_.id() < 0) fail_writing(path_);
 }
@@ -172,10 +222,14 @@ void append_to_file(const fs::path& path, std::string_view text) {
 
 void check_writable(const fs::path& path, std::string_view option) {
   std::error_code ignored;
-  const Subject subject = for_option(option, path.string());
+  const Subject subject = for_option(option, path == standard_output_path ? "-" : path.string());
+  if (const auto descriptor = descriptor_named(path)) {
+    if (was_inherited_for_writing(*descriptor)) return;
+    fail_usage(subject, "is not open for writing.", Remedy("Give a file name."));
+  }
   if (fs::is_directory(path, ignored))
     fail_usage(subject, "is a folder.", Remedy("Give a file name."));
-  const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  const fs::path folder = fs::absolute(follow_links(path)).parent_path();
   if (access((fs::is_other(path, ignored) ? path : folder).c_str(), W_OK) != 0) {
     fail_usage(subject, "cannot write there: {}.", last_system_error(),
                Remedy("Create the folder, or choose another."));

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -61,8 +62,21 @@ class InputFile {
 /// Reads a regular file, refusing one longer than `max_bytes` before it takes memory.
 [[nodiscard]] Bytes read_file(const std::filesystem::path& path, Index max_bytes, ErrorKind kind);
 
-/// Replaces a file piece by piece. A reader sees the old file or the new, never a part; without
-/// commit() the old one stays. A device or pipe, which cannot be replaced, is written in place.
+/// Returns a part for a file's name that no other call gives, in any process on any host.
+[[nodiscard]] std::string unique_name();
+
+inline constexpr const char* standard_output_path = "/dev/fd/1";
+
+/// Follows the symbolic links that a path ends in, even to a file that does not exist. It stops at
+/// a name for a descriptor.
+[[nodiscard]] std::filesystem::path follow_links(std::filesystem::path path);
+/// Returns the descriptor of this process that `path` stands for, as /dev/stdout and /dev/fd/3 do.
+/// The file to which standard output or standard error is redirected stands for that descriptor.
+[[nodiscard]] std::optional<int> descriptor_named(const std::filesystem::path& path);
+
+/// Replaces a file piece by piece, and keeps its mode and group. A reader sees the old file or the
+/// new, never a part; without commit() the old one stays. A descriptor, device or pipe, which
+/// cannot be replaced, is written in place.
 class AtomicFile {
  public:
   explicit AtomicFile(std::filesystem::path path);

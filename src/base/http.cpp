@@ -21,6 +21,7 @@ struct Curl {
   decltype(&curl_easy_init) easy_init;
   decltype(&curl_easy_setopt) easy_setopt;
   decltype(&curl_easy_perform) easy_perform;
+  decltype(&curl_easy_getinfo) easy_getinfo;
   decltype(&curl_easy_cleanup) easy_cleanup;
   decltype(&curl_easy_strerror) easy_strerror;
   decltype(&curl_slist_append) slist_append;
@@ -38,6 +39,7 @@ Curl load_curl() {
   find_symbol(library, "curl_easy_init", curl.easy_init);
   find_symbol(library, "curl_easy_setopt", curl.easy_setopt);
   find_symbol(library, "curl_easy_perform", curl.easy_perform);
+  find_symbol(library, "curl_easy_getinfo", curl.easy_getinfo);
   find_symbol(library, "curl_easy_cleanup", curl.easy_cleanup);
   find_symbol(library, "curl_easy_strerror", curl.easy_strerror);
   find_symbol(library, "curl_slist_append", curl.slist_append);
@@ -56,9 +58,13 @@ std::size_t take_header(char* text, std::size_t /*one*/, std::size_t length, voi
   const std::string_view line(text, length);
   const std::size_t colon = line.find(':');
   if (line.starts_with("HTTP/")) {
-    reply = {parse_integer(line.substr(line.find(' ') + 1, 3)).value_or(0)};
+    reply.redirected = reply.redirected || reply.status / 100 == 3;
+    reply.status = parse_integer(line.substr(line.find(' ') + 1, 3)).value_or(0);
+    reply.headers.clear();
   } else if (colon != std::string_view::npos) {
-    reply.headers[lowercase(line.substr(0, colon))] = trim(line.substr(colon + 1));
+    const std::string name = lowercase(line.substr(0, colon));
+    (name.starts_with("x-linked-") ? reply.linked_headers : reply.headers)[name] =
+        trim(line.substr(colon + 1));
   }
   return length;
 }
@@ -77,7 +83,14 @@ std::size_t take_body(char* bytes, std::size_t /*one*/, std::size_t length, void
 
 }  // namespace
 
-Reply get(const std::string& url, const std::vector<std::string>& headers,
+std::string Reply::header(const std::string& name) const {
+  for (const auto* known : {&headers, &linked_headers}) {
+    if (known->contains(name)) return known->at(name);
+  }
+  return "";
+}
+
+Reply get(const std::string& url, const std::vector<std::string>& headers, long stall_seconds,
           const std::function<void(const Reply&, std::string_view)>& receive) {
   static const Curl curl = load_curl();
   curl_slist* lines = nullptr;
@@ -98,7 +111,7 @@ Reply get(const std::string& url, const std::vector<std::string>& headers,
   // An offline node's firewall usually drops packets silently, so only a timeout ends the wait.
   set(CURLOPT_CONNECTTIMEOUT, 10L);
   set(CURLOPT_LOW_SPEED_LIMIT, 1L);
-  set(CURLOPT_LOW_SPEED_TIME, 120L);
+  set(CURLOPT_LOW_SPEED_TIME, stall_seconds);
   set(CURLOPT_HEADERFUNCTION, take_header);
   set(CURLOPT_HEADERDATA, &transfer);
   set(CURLOPT_WRITEFUNCTION, take_body);
@@ -109,6 +122,14 @@ Reply get(const std::string& url, const std::vector<std::string>& headers,
   const CURLcode status = curl.easy_perform(handle.get());
   if (transfer.thrown) std::rethrow_exception(transfer.thrown);
   if (status != CURLE_OK) transfer.reply.failure = curl.easy_strerror(status);
+  transfer.reply.timed_out = status == CURLE_OPERATION_TIMEDOUT;
+  long request_bytes = 0;
+  curl.easy_getinfo(handle.get(), CURLINFO_REQUEST_SIZE, &request_bytes);
+  transfer.reply.connected = request_bytes > 0 || transfer.reply.status != 0;
+  long tunnel_status = 0;
+  curl.easy_getinfo(handle.get(), CURLINFO_HTTP_CONNECTCODE, &tunnel_status);
+  if (status != CURLE_OK && tunnel_status >= 400)
+    transfer.reply.failure = fmt::format("the proxy answers {}", tunnel_status);
   return transfer.reply;
 }
 

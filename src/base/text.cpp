@@ -92,6 +92,8 @@ std::optional<std::string> nearest(std::string_view word,
   std::optional<std::string> best;
   std::size_t best_distance = std::max<std::size_t>(1, lower.size() / 3) + 1;
   for (const std::string& candidate : candidates) {
+    // The distance is at least the difference in length, and a long word would take long.
+    if (lower.size() >= candidate.size() + best_distance) continue;
     const std::size_t distance = edit_distance(lower, candidate);
     if (distance < best_distance) {
       best_distance = distance;

@@ -49,7 +49,8 @@ std::size_t valid_utf8_length(std::string_view text) {
   return convert(text, "UTF-8", "UTF-8", nullptr);
 }
 
-std::string decode_text(std::string_view bytes, const std::string& origin, ErrorKind kind) {
+std::string decode_text(std::string_view bytes, const std::string& origin, ErrorKind kind,
+                        bool is_cut) {
   if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
   std::string text;
   std::size_t taken = 0;
@@ -60,7 +61,7 @@ std::string decode_text(std::string_view bytes, const std::string& origin, Error
     text = bytes.substr(0, taken);
   }
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
-  if (taken == bytes.size()) return text;
+  if (bytes.size() - taken < (is_cut ? 4 : 1)) return text;
   Thrower{kind}(in_file(origin, 1 + std::ranges::count(text, '\n')), "not UTF-8 text.",
                 Remedy("Save the file as UTF-8; in a spreadsheet, choose \"CSV UTF-8\"."));
 }

@@ -9,6 +9,7 @@
 #include "engine/rank_figures.h"
 #include "engine/state.h"
 #include "engine/step_audit.h"
+#include "graph/buffers.h"
 #include "graph/describe.h"
 #include "train/setup.h"
 #include "verify/verify.h"
@@ -66,6 +67,31 @@ std::vector<ProfileRow> profile_program(Backend& backend, const Program& program
   return rows;
 }
 
+/// Sets batch norm's running statistics so that untrained weights give finite logits. A small
+/// batch's own variances will not do: some are near zero, and those channels magnify each rounding
+/// error, layer after layer, until fp16 overflows. So each gets its layer's mean square added.
+void calibrate(Engine& engine) {
+  engine.start(Pass::calibration);
+  const std::vector<Variable>& variables = engine.network().variables();
+  const auto read = [&](int variable) {
+    std::vector<float> values(variables[variable].shape.elements());
+    engine.read(buffer::statistics, variables[variable].offset, values);
+    return values;
+  };
+  for (const Node& node : engine.network().nodes()) {
+    const auto* activation = std::get_if<layer::Activation>(&node.layer);
+    if (activation == nullptr || !activation->norm) continue;
+    const std::vector<float> means = read(activation->norm->running_mean);
+    std::vector<float> variances = read(activation->norm->running_variance);
+    float mean_square = 0;
+    for (std::size_t c = 0; c < means.size(); ++c)
+      mean_square += (variances[c] + means[c] * means[c]) / static_cast<float>(means.size());
+    for (float& variance : variances) variance += mean_square;
+    engine.write(buffer::statistics, variables[activation->norm->running_variance].offset,
+                 variances);
+  }
+}
+
 BenchOutcome audit_and_time(RunSetup& setup, const BenchObserver& on_step) {
   const RunSettings& settings = setup.settings;
   const Index timed_steps = settings.length.steps;
@@ -97,7 +123,7 @@ BenchOutcome audit_and_time(RunSetup& setup, const BenchObserver& on_step) {
   engine.feed(source(0));
   if (pass == Pass::training) engine.prepare_step(0, schedule.peak_rate);
   outcome.startup_seconds = seconds_since_process_start();
-  if (passes.back() == Pass::calibration) engine.start(Pass::calibration);
+  if (passes.back() == Pass::calibration) calibrate(engine);
   if (pass == Pass::training && engine.optimizer().uses_curvature()) {
     setup.sink(
         event::Warning{"the median step may leave out the optimizer's slower ones, which gather "
@@ -128,6 +154,7 @@ BenchOutcome audit_and_time(RunSetup& setup, const BenchObserver& on_step) {
   });
   outcome.energy = gather_energy(world, meter.stop(), outcome.run.device.identity.empty(),
                                  timed_steps * setup.settings.batch.global_size);
+  outcome.skipped_steps = engine.skipped_steps();
   outcome.options = options_that_shape_work(setup);
   outcome.system = meter.settings();
   outcome.system.insert({{"kernel", kernel_release()}, {"processor", cpu_model_name()}});

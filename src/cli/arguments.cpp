@@ -91,7 +91,7 @@ std::optional<Invocation> parse_arguments(const Subcommand& command,
     std::ranges::reverse(arguments);  // CLI11 takes them from the back.
     app.parse(arguments);
   } catch (const CLI::CallForHelp&) {
-    fmt::print("{}", app.help());
+    Console(stdout).print(app.help());
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
     fail_usage("{}.", error.what(), Remedy("See residua {} --help.", command.name));
@@ -119,10 +119,14 @@ std::optional<Invocation> parse_arguments(const Subcommand& command,
       from_flags.set(option->name, value);
     }
   }
+  std::vector<std::filesystem::path> inputs = invocation.paths;
   if (config_file->count() > 0) {
-    invocation.request = read_config_file(config_file->results().back(), command.command);
+    const std::string& name = config_file->results().back();
+    invocation.request = read_config_file(name, command.command);
+    if (std::filesystem::is_regular_file(name)) inputs.emplace_back(name);
   }
   invocation.request.override_with(from_flags);
+  invocation.request.other_inputs = std::move(inputs);
   return invocation;
 }
 

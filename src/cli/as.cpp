@@ -6,6 +6,7 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "comm/launch/run_status.h"
 #include "comm/launch/supervisor.h"
 #include "comm/launch_environment.h"
 #include "compat/tools.h"
@@ -30,8 +31,8 @@ int start_ranks(LaunchRequest request) {
   resolve_program(request.command);
   leave_launcher();
   // plan_launch() makes the launcher pass on the variables that are set by then.
-  setenv("RESIDUA_ATTEMPT", "0", 1);
-  return supervise(plan_launch(request), /*max_restarts=*/0);
+  setenv(attempt_variable, "0", 1);
+  return supervise(plan_launch(request));
 }
 
 void print_native(const Translation& translation, Index ranks) {

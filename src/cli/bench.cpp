@@ -82,7 +82,7 @@ int bench_command(const Invocation& invocation) {
                Remedy("Leave out lists, --repeat, --allreduce and the launcher."));
   }
   const std::vector<SweepPoint> points = expand_sweep(request, invocation.lists);
-  Output output(invocation.settings().output, world);
+  Output output(invocation.request, world);
   LiveView view(request, *invocation.ranks, output.console());
   if (sweeps) return run_sweep(points, world, output, view);
   if (network) {

@@ -5,6 +5,7 @@
 #include "data/tools/preview.h"
 #include "report/data_reports.h"
 #include "train/input.h"
+#include "train/overwriting.h"
 #include "train/setup.h"
 
 namespace residua::cli {
@@ -15,8 +16,11 @@ Request request_of(const Invocation& invocation, bool writes) {
   Request request = invocation.request;
   auto path = invocation.paths.begin();
   if (path != invocation.paths.end()) request.set("data", (path++)->string());
-  if (path != invocation.paths.end() && writes && !request.has("out"))
+  if (path != invocation.paths.end() && writes && !request.has("out")) {
+    // other_inputs begins with the paths, and this one has turned out to be no input.
+    request.other_inputs.erase(request.other_inputs.begin() + 1);
     request.set("out", (path++)->string());
+  }
   if (path != invocation.paths.end())
     fail_usage(in_file(*path), "one path too many.",
                Remedy("Give a folder, or put a pattern in quotes."));
@@ -35,11 +39,23 @@ Splits open_all(const Request& request, const EventSink& sink) {
   return data;
 }
 
+/// An earlier preview that was saved among the images has become one of them. Only those of the
+/// same name are returned, which spares a look at every file.
+std::vector<std::filesystem::path> images_named_like(const std::filesystem::path& file,
+                                                     const ImageSet& set) {
+  std::vector<std::filesystem::path> images;
+  const std::string name = file.filename().string();
+  for (Index i = 0; i < set.size(); ++i) {
+    if (set.name(i).ends_with(name)) images.emplace_back(set.name(i));
+  }
+  return images;
+}
+
 }  // namespace
 
 int data_check_command(const Invocation& invocation) {
   const Request request = request_of(invocation, /*writes=*/false);
-  Output output(settings_of(request).output);
+  Output output(request);
   std::vector<std::string> warnings;
   const EventSink sink = [&, console = output.console().sink()](const Event& happened) {
     if (const auto* warning = std::get_if<event::Warning>(&happened)) {
@@ -66,7 +82,7 @@ int data_check_command(const Invocation& invocation) {
 
 int data_bench_command(const Invocation& invocation) {
   const Request request = request_of(invocation, /*writes=*/false);
-  Output output(settings_of(request).output);
+  Output output(request);
   const Report report = input_report(time_input(set_up_run(request, output.console().sink())));
   output.finish(report.summary, report.json);
   return 0;
@@ -77,7 +93,7 @@ int data_pack_command(const Invocation& invocation) {
   const RunSettings settings = settings_of(request);
   if (!request.has("out"))
     fail_usage("--out is missing.", Remedy("Give a folder for the records."));
-  Output output(settings_of(request).output);
+  Output output(request);
   const EventSink sink = output.console().sink();
   const PackOptions options{settings.output.out,
                             if_set(settings.pack.shards),
@@ -94,21 +110,28 @@ int data_pack_command(const Invocation& invocation) {
 
 int data_index_command(const Invocation& invocation) {
   const Request request = request_of(invocation, /*writes=*/true);
-  Output output(settings_of(request).output);
+  Output output(request);
   const EventSink sink = output.console().sink();
   use_threads(settings_of(request).device.threads, sink);
-  const Report report = index_report(
-      write_dali_indexes(request.text("data").value(), request.text("out"), notices_to(sink)));
+  const DaliIndexPlan plan = plan_dali_indexes(request.text("data").value(), request.text("out"));
+  std::vector<OutputPath> outputs;
+  for (const std::filesystem::path& file : plan.indexes)
+    outputs.push_back(
+        {for_option("out", request.text("out").value_or("")), file, OutputKind::dali_index});
+  refuse_overwriting(request, {}, outputs);
+  const Report report = index_report(write_dali_indexes(plan, notices_to(sink)));
   output.finish(report.summary, report.json);
   return 0;
 }
 
 int data_preview_command(const Invocation& invocation) {
-  const Request request = request_of(invocation, /*writes=*/true);
+  Request request = request_of(invocation, /*writes=*/true);
   const std::string out = request.text("out").value_or("preview.png");
+  request.set("out", out);
   check_writable(out, "out");
-  Output output(settings_of(request).output);
+  Output output(request);
   const RunSetup setup = set_up_run(request, output.console().sink());
+  refuse_overwriting(request, images_named_like(out, setup.data.train.value()));
   Loader loader = setup.make_loader(/*training=*/true);
   const Batch& batch = loader.load(0);
   std::vector<std::string> labels;

@@ -6,6 +6,7 @@
 #include "diagnose/saved.h"
 #include "report/rows.h"
 #include "report/verdicts.h"
+#include "train/overwriting.h"
 
 namespace residua::cli {
 namespace {
@@ -28,21 +29,23 @@ class DiagnosisRun {
  public:
   /// Does all that needs no other rank, so that a result is on disk even if MPI never starts.
   explicit DiagnosisRun(const Request& request)
-      : settings_(settings_of(request)),
+      : request_(request),
+        settings_(settings_of(request)),
         expectations_(expectations_in(settings_)),
         folder_(diagnosis_folder(if_set(settings_.output.out))),
         rank_(find_launch_environment().value_or(LaunchEnvironment{}).rank),
-        console_(settings_.output.json == "-" ? stderr : stdout, rank_) {
+        console_(console_stream(settings_.output), rank_) {
     const std::optional<Baseline>& baseline = expectations_.baseline;
     const Workload work =
         choose_workload(request, baseline ? std::optional(baseline->workload) : std::nullopt);
     if (baseline) check_comparable(*baseline, work);
+    // Every rank checks, because each writes its own result before it hears from the others.
+    const Subject out = for_option("out", folder_.string());
+    refuse_overwriting(request, {},
+                       {{out, joint_result_file(folder_), OutputKind::result},
+                        {out, folder_, OutputKind::result, own_results_pattern}});
     if (rank_ == 0) {
       create_folder(folder_, "out");
-      if (baseline) {
-        refuse_overwriting(settings_.output.json, "json", {baseline->file});
-        refuse_overwriting(joint_result_file(folder_), "out", {baseline->file});
-      }
       check_writable(joint_result_file(folder_), "out");
       if (request.has("json") && settings_.output.json != "-")
         check_writable(settings_.output.json, "json");
@@ -61,7 +64,7 @@ class DiagnosisRun {
   int run_with(RankSession& ranks) {
     World& world = ranks.world();
     ranks.set_stall_timeout(settings_.ranks.stall_timeout);
-    Output output(settings_.output, world);
+    Output output(request_, world);
     const PhaseHooks hooks{[this](const std::string& phase) { announce(phase); },
                            [this](const Evidence& own) { save(own); },
                            [this](const ClusterEvidence& all) { std::ignore = save_all(all); },
@@ -98,6 +101,7 @@ class DiagnosisRun {
     }
   }
 
+  Request request_;
   RunSettings settings_;
   Expectations expectations_;
   std::filesystem::path folder_;
@@ -112,7 +116,10 @@ class DiagnosisRun {
 int diagnose_command(const Invocation& invocation) {
   const RunSettings settings = invocation.settings();
   if (!settings.verdict.from.empty()) {
-    Output output(settings.output);
+    Request request = invocation.request;
+    request.erase("out");  // Nothing is written there.
+    refuse_overwriting(request, own_result_files(settings.verdict.from));
+    Output output(request);
     return conclude(output, judge_saved(settings.verdict.from, expectations_in(settings)));
   }
   std::optional<DiagnosisRun> run;

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "comm/launch/run_status.h"
 #include "comm/launch/supervisor.h"
 #include "compat/tools.h"
 #include "train/run_folder.h"
@@ -22,6 +23,7 @@ Usage: residua launch [FLAGS] COMMAND...
   --ssh-key FILE        The private key to log in with. Default: that of ssh's configuration
   --remote-shell FILE   The program that starts processes on other hosts. Default: ssh
   --max-restarts N      Start the job again up to N times after a rank is lost. Default: 0
+  --require-progress    Exit with 1 in place of 75 if the run stopped without saving a new step
   --launcher FILE       The MPI launcher. Default: mpirun, mpiexec, or under Slurm srun
   --launcher-arg WORD   Pass this word on to the launcher; give the flag once for each word
   --dry-run             Print the launcher's command line, and start nothing
@@ -31,7 +33,7 @@ COMMAND is one of residua's, as in "residua launch -np 4 train --data flowers", 
 
 struct LaunchFlags {
   LaunchRequest request;
-  Index max_restarts = 0;
+  Supervision supervision;
   bool dry_run = false;
   bool wants_help = false;
 };
@@ -60,7 +62,9 @@ void set_flag(LaunchFlags& flags, const std::string& flag,
   } else if (flag == "--remote-shell") {
     request.remote_shell = value();
   } else if (flag == "--max-restarts") {
-    flags.max_restarts = number_for(flag, value(), 0, 1000);
+    flags.supervision.max_restarts = number_for(flag, value(), 0, 1000);
+  } else if (flag == "--require-progress") {
+    flags.supervision.require_progress = true;
   } else if (flag == "--launcher") {
     request.launcher = value();
   } else if (flag == "--launcher-arg") {
@@ -97,9 +101,9 @@ LaunchFlags parse_flags(const std::vector<std::string>& arguments) {
 }  // namespace
 
 void resolve_program(std::vector<std::string>& command) {
-  const std::vector<std::string> own_commands{"train",   "bench",   "eval",    "verify",
-                                              "predict", "export",  "fetch",   "data",
-                                              "as",      "monitor", "diagnose"};
+  const std::vector<std::string> own_commands{"train",   "bench",  "eval",    "verify",
+                                              "predict", "export", "fetch",   "data",
+                                              "cache",   "as",     "monitor", "diagnose"};
   if (command.empty()) fail_usage("the command is missing, as in: residua launch -np 2 train.");
   const std::string self = std::filesystem::read_symlink("/proc/self/exe").string();
   if (const auto call = compat::find_tool_call(command)) {
@@ -125,10 +129,11 @@ int launch_command(const std::vector<std::string>& arguments) {
   }
   resolve_program(flags.request.command);
   // plan_launch() makes the launcher pass on the variables that are set by then.
-  setenv("RESIDUA_ATTEMPT", "0", 1);
-  if (flags.max_restarts > 0) setenv(run_name_variable, new_run_name().c_str(), 1);
+  setenv(attempt_variable, "0", 1);
+  if (flags.supervision.max_restarts > 0)
+    setenv(run_name_variable, new_run_name().c_str(), /*replace=*/0);
   const LaunchPlan plan = plan_launch(flags.request);
-  if (!flags.dry_run) return supervise(plan, flags.max_restarts);
+  if (!flags.dry_run) return supervise(plan, flags.supervision);
   Console(stdout).print(printable(describe_plan(plan)) + "\n");
   return 0;
 }

@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "base/signals.h"
+#include "base/streams.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/command.h"
@@ -25,6 +26,10 @@ std::vector<Subcommand> all_commands() {
        fetch_command,
        "Every other argument is cifar10, fashion-mnist, or weights such as "
        "hf:timm/resnet50.a1_in1k."},
+      {"cache", Command::cache, "Show or empty the cache of downloads, indexes and kernels",
+       cache_command,
+       "\"cache clear\" empties it. \"cache clear PART...\" empties only those parts, such as "
+       "unpacked."},
       {"monitor", Command::monitor, "Show the processors and GPUs of this node, or of every rank's",
        monitor_command},
       {"diagnose", Command::diagnose, "Check and time every device, and name the bad ones",
@@ -143,6 +148,9 @@ int run_with_other_ranks(const ExitStatus& parsing, double stall_timeout,
 
 int main(int count, char** arguments) {
   using namespace residua;
+  prepare_standard_streams();
+  // `residua launch` blocks these in the launcher, and some launchers hand their mask on.
+  block_job_ending_signals(false);
   const ExitStatus ending = cli::exit_status_of([&] {
     // A link that is named after a tool acts as that tool.
     if (compat::find_tool(arguments[0]) != nullptr)

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/files.h"
 #include "base/json.h"
 #include "base/signals.h"
 #include "cli/command.h"
@@ -22,7 +21,7 @@ void show(const std::string& json, const Json& status, const std::string& headin
     Console(stdout).print(text_of(status, -1));
     return;
   }
-  if (!json.empty()) write_file_atomically(json, {text_of(status)});
+  write_result(json, text_of(status));
   show_frame((shows_frames_in_place() ? heading : "") + local_time("%Y-%m-%d %H:%M:%S\n") +
              node_table(status) + "\n");
 }
@@ -50,7 +49,7 @@ void lead(const RunSettings& settings, const LiveView& view, Output& output) {
 int monitor_command(const Invocation& invocation) {
   const RunSettings settings = invocation.settings();
   RankSession& ranks = *invocation.ranks;
-  Output output(settings.output, ranks.world());
+  Output output(invocation.request, ranks.world());
   const LiveView view(invocation.request, ranks, output.console());
   count_stop_signals();
   // A silent node is shown as stale, and may come back.

@@ -12,8 +12,7 @@ int compare_command(const Invocation& invocation) {
   if (invocation.paths.size() != 2)
     fail_usage("expected two results of bench, as in: residua compare old.json new.json.");
   const RunSettings settings = invocation.settings();
-  refuse_overwriting(settings.output.json, "json", invocation.paths);
-  Output output(settings.output);
+  Output output(invocation.request);
   const Comparison comparison =
       compare_results(invocation.paths[0], invocation.paths[1], settings.verdict.tolerance);
   output.finish(comparison_summary(comparison), comparison_json(comparison));
@@ -23,11 +22,13 @@ int compare_command(const Invocation& invocation) {
 int report_command(const Invocation& invocation) {
   if (invocation.paths.empty())
     fail_usage("expected runs' folders or JSON results, as in: residua report runs/flowers.");
-  const std::string file = invocation.request.text("out").value_or("report.html");
-  refuse_overwriting(file, "out", invocation.paths);
+  Request request = invocation.request;
+  const std::string file = request.text("out").value_or("report.html");
+  request.set("out", file);
+  Output output(request);
   check_writable(file, "out");
   write_file_atomically(file, {report_page(invocation.paths)});
-  Console(stdout).print(row("report", file));
+  output.finish(row("report", file), "");
   return 0;
 }
 

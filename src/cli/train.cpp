@@ -1,4 +1,3 @@
-#include "base/signals.h"
 #include "cli/command.h"
 #include "report/json.h"
 #include "report/live/view.h"
@@ -20,16 +19,19 @@ Next, try (from a checkout, write ./run for residua):
 
 int train_command(const Invocation& invocation) {
   World& world = invocation.ranks->world();
-  Output output(invocation.settings().output, world);
+  Output output(invocation.request, world);
   LiveView view(invocation.request, *invocation.ranks, output.console());
   RunSetup setup = set_up_training(invocation.request,
                                    view.following(with_metrics_files(output.console().sink())),
                                    {.world = &world});
   const TrainingOutcome outcome = run_training(setup);
-  output.finish(training_summary(outcome) +
-                    (setup.request.has("data") || !outcome.finished ? "" : what_to_try_next),
+  output.finish(training_summary(outcome) + (setup.request.has("data") || !outcome.finished ||
+                                                     outcome.progress.skipped_every_step()
+                                                 ? ""
+                                                 : what_to_try_next),
                 training_json(outcome));
-  return outcome.finished ? 0 : stopped_early;
+  require_learning(outcome);
+  return exit_code_of(outcome);
 }
 
 }  // namespace residua::cli

@@ -23,7 +23,7 @@ VerifyOutcome verify(const Request& request, const EventSink& sink) {
 }  // namespace
 
 int verify_command(const Invocation& invocation) {
-  Output output(invocation.settings().output);
+  Output output(invocation.request);
   const VerifyOutcome outcome = verify(invocation.request, output.console().sink());
   output.finish(verify_summary(outcome), verify_json(outcome));
   return exit_code_for(verdict_of(outcome.checks));

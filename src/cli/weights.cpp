@@ -14,7 +14,7 @@
 namespace residua::cli {
 
 int eval_command(const Invocation& invocation) {
-  Output output(invocation.settings().output, invocation.ranks->world());
+  Output output(invocation.request, invocation.ranks->world());
   RunSetup setup = set_up_run(invocation.request, output.console().sink(),
                               {.world = &invocation.ranks->world()});
   if (setup.request.has("csv") && std::ssize(setup.card.classes) > Confusion::most_classes_shown) {
@@ -36,7 +36,7 @@ int eval_command(const Invocation& invocation) {
 int predict_command(const Invocation& invocation) {
   if (invocation.paths.empty() && !invocation.request.has("data"))
     fail_usage("no images were given.", Remedy("Add files or folders."));
-  Output output(invocation.settings().output);
+  Output output(invocation.request);
   RunSetup setup =
       set_up_run(invocation.request, output.console().sink(), {.unlabelled = invocation.paths});
   const ImageSet& images = setup.data.validation.value();
@@ -54,13 +54,8 @@ int export_command(const Invocation& invocation) {
   if (!file)
     fail_usage("--onnx is missing.", Remedy("Give the file to write, such as model.onnx."));
   check_writable(*file, "onnx");
-  Output output(invocation.settings().output);
+  Output output(invocation.request);
   const RunSetup setup = set_up_run(invocation.request, output.console().sink());
-  if (std::error_code ignored;
-      std::filesystem::equivalent(*file, setup.weights.value().origin(), ignored)) {
-    fail_usage(for_option("onnx", *file), "would replace the weights.",
-               Remedy("Choose another file."));
-  }
   write_file_atomically(*file, {onnx_model(*setup.network, setup.weights.value(), setup.card)});
   output.finish(row("exported", fmt::format("{} to {}", setup.card.model, *file)),
                 export_json(setup.summary(), *file));
@@ -77,12 +72,13 @@ int fetch_command(const Invocation& invocation) {
       fail_usage("{}: is not known by name.", name, Remedy("{}", remedy));
     }
   }
-  Output output(invocation.settings().output);
+  Output output(invocation.request);
   const Notices notices = notices_to(output.console().sink());
   std::vector<std::pair<std::string, std::filesystem::path>> fetched;
   for (const std::string name : invocation.paths) {
-    fetched.emplace_back(name, name.starts_with(hub_prefix) ? fetch_hub_model(name, notices)
-                                                            : fetch_data_set(name, notices));
+    fetched.emplace_back(name, name.starts_with(hub_prefix)
+                                   ? fetch_hub_model(name, notices)
+                                   : fetch_data_set(name, notices, /*check_cached=*/true));
     output.console().print(
         fmt::format("{} is in {}\n", name, printable(fetched.back().second.string())));
   }

@@ -11,6 +11,7 @@
 
 #include "base/environment.h"
 #include "base/text.h"
+#include "comm/launch/run_status.h"
 
 namespace residua {
 namespace {
@@ -102,7 +103,7 @@ LocalPlace find_local_place() {
 
 std::string job_identity() {
   std::vector<std::string> parts;
-  for (const char* name : {"SLURM_JOB_ID", "PBS_JOBID", "RESIDUA_ATTEMPT", "PMIX_NAMESPACE"}) {
+  for (const char* name : {"SLURM_JOB_ID", "PBS_JOBID", attempt_variable, "PMIX_NAMESPACE"}) {
     if (const auto part = variable(name)) parts.push_back(*part);
   }
   // Under mpirun, the step belongs to mpirun's daemons, and rank 0's host may run none.

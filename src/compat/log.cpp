@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/environment.h"
 #include "base/files.h"
+#include "base/streams.h"
 #include "base/text.h"
 
 namespace residua::compat {
@@ -36,10 +37,7 @@ void Log::write(bool to_error, const std::string& line) const {
   const char* name = to_error ? "stderr" : "stdout";
   const std::string time = variable(line_times_variable) ? local_time("%a %b %e %H:%M:%S %Y") : "";
   const std::string text = time + tag(name) + line + "\n";
-  std::FILE* stream = to_error ? stderr : stdout;
-  // A log that cannot be written must not cost the run.
-  static_cast<void>(std::fwrite(text.data(), 1, text.size(), stream));
-  static_cast<void>(std::fflush(stream));
+  write_to_stream(to_error ? stderr : stdout, text);
   if (!copies_.empty()) append_to_file(copies_ / name, line + "\n");
 }
 

@@ -2,7 +2,6 @@
 
 #include "base/environment.h"
 #include "base/error.h"
-#include "base/signals.h"
 #include "base/text.h"
 #include "engine/rank_figures.h"
 #include "report/json.h"
@@ -40,7 +39,7 @@ bool has_only_old_checkpoints(const std::filesystem::path& folder) {
 }  // namespace
 
 NativeRun::NativeRun(const NativeCommand& command, World& world, const Log& log)
-    : command_(command), world_(world), log_(log), output_(settings().output, world, stderr) {}
+    : command_(command), world_(world), log_(log), output_(command.request(), world, stderr) {}
 
 RunSetup NativeRun::prepare(const EventSink& listener,
                             const std::optional<std::string>& other_weights) {
@@ -75,6 +74,7 @@ TrainingOutcome NativeRun::train(RunSetup& setup) {
   }
   TrainingOutcome outcome = run_training(setup);
   finish(training_json(outcome));
+  require_learning(outcome);
   if (!world_.leads()) return outcome;
   const Progress& progress = outcome.progress;
   if (!has_trained_) {
@@ -157,7 +157,5 @@ void set_device(NativeCommand& command, const BackendEntry& device, const std::s
   command.set("precision", precision);
   if (device.has_tf32 && precision == "fp32") command.set("allow-tf32", true);
 }
-
-int exit_code_of(const TrainingOutcome& outcome) { return outcome.finished ? 0 : stopped_early; }
 
 }  // namespace residua::compat

@@ -95,6 +95,5 @@ struct Translation {
 /// Sets the device and the precision. fp32 allows tf32 where the GPU has it, as in TensorFlow and
 /// PyTorch.
 void set_device(NativeCommand& command, const BackendEntry& device, const std::string& precision);
-[[nodiscard]] int exit_code_of(const TrainingOutcome& outcome);
 
 }  // namespace residua::compat

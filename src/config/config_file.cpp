@@ -3,50 +3,30 @@
 #include <yaml-cpp/yaml.h>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/text.h"
-#include "base/unicode.h"
 #include "base/version.h"
+#include "config/yaml.h"
 
 namespace residua {
 namespace {
 
-std::string config_text(const std::filesystem::path& path) {
+YAML::Node read_file_or_recipe(const std::filesystem::path& path) {
   std::error_code ignored;
-  if (!path.has_parent_path() && !path.has_extension() &&
-      !std::filesystem::is_regular_file(path, ignored)) {
-    std::vector<std::string> names;
-    for (const Recipe& recipe : built_in_recipes()) {
-      if (recipe.name == path.string()) return std::string(recipe.yaml);
-      names.emplace_back(recipe.name);
-    }
-    fail_usage(for_option("config", path.string()), "no such file or recipe.",
-               Remedy("{}", suggest(path.string(), names)));
+  if (path.has_parent_path() || path.has_extension() ||
+      std::filesystem::is_regular_file(path, ignored))
+    return read_yaml_file(path);
+  std::vector<std::string> names;
+  for (const Recipe& recipe : built_in_recipes()) {
+    if (recipe.name == path.string()) return parse_yaml(std::string(recipe.yaml), path);
+    names.emplace_back(recipe.name);
   }
-  constexpr Index max_config_bytes = Index{1} << 20;
-  return decode_text(as_text(read_file(path, max_config_bytes, ErrorKind::usage)), path.string(),
-                     ErrorKind::usage);
-}
-
-YAML::Node parse_mapping(const std::filesystem::path& path) {
-  std::vector<YAML::Node> documents;
-  try {
-    documents = YAML::LoadAll(config_text(path));
-  } catch (const YAML::Exception& error) {
-    fail_usage(in_file(path, error.mark.line + 1), "not valid YAML ({}).", error.msg,
-               Remedy("Write one \"option: value\" a line."));
-  }
-  std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
-  if (documents.size() != 1 || !documents.front().IsMap()) {
-    fail_usage(in_file(path), "expected one set of options.",
-               Remedy(R"(Write one "option: value" a line, as in "epochs: 10".)"));
-  }
-  return documents.front();
+  fail_usage(for_option("config", path.string()), "no such file or recipe.",
+             Remedy("{}", suggest(path.string(), names)));
 }
 
 /// A list, such as [0.5, 0.5, 0.5], reads as its items between commas.
 std::string value_text(const YAML::Node& value, const Option& option) {
-  if (value.IsScalar()) return value.Scalar();
+  if (value.IsScalar()) return text_of_scalar(value);
   if (!value.IsSequence() || option.type.placeholder.find(',') == std::string::npos)
     fail_usage(for_option(option.name), "needs one plain value after the colon.");
   std::string text;
@@ -67,8 +47,13 @@ const std::vector<Recipe>& built_in_recipes() {
 }
 
 Request read_config_file(const std::filesystem::path& path, Command command) {
+  const YAML::Node options = read_file_or_recipe(path);
+  if (!options.IsMap()) {
+    fail_usage(in_file(path), "expected one set of options.",
+               Remedy(R"(Write one "option: value" a line, as in "epochs: 10".)"));
+  }
   Request request(command);
-  for (const auto& entry : parse_mapping(path)) {
+  for (const auto& entry : options) {
     try {
       const Option& option = option_named(entry.first.Scalar());
       if (request.has(option.name))
@@ -99,8 +84,7 @@ std::string config_as_yaml(const RunSettings& settings) {
         !option.in_effect(settings))
       continue;
     if (const auto value = saved_text(option, settings)) {
-      YAML::Emitter scalar;
-      text += fmt::format("{}: {}\n", option.name, (scalar << *value).c_str());
+      text += fmt::format("{}: {}\n", option.name, as_yaml_scalar(*value));
     } else if (option.alternative.empty() || !option_named(option.alternative).text_in(settings)) {
       text += fmt::format("# {}: {}\n", option.name, option.default_text());
     }

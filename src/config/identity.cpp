@@ -99,6 +99,10 @@ std::string IdentityDifference::describe(std::string_view first_side,
                                          std::string_view second_side) const {
   std::string_view subject = key;
   for (const auto& [data, words] : data_key_words) subject = key == data ? words : subject;
+  if (changed_images > 0) {
+    return fmt::format("{} has the same labels {} and {}, but {} of {} sampled images differ",
+                       subject, first_side, second_side, changed_images, sampled_images);
+  }
   return fmt::format("{} is {} {} and {} {}", subject, values[0], first_side, values[1],
                      second_side);
 }
@@ -119,6 +123,20 @@ std::optional<IdentityDifference> first_difference(const RunIdentity::Values& fi
   return std::nullopt;
 }
 
+std::optional<IdentityDifference> content_difference(const std::string& split,
+                                                     const Fingerprint& first,
+                                                     const Fingerprint& second) {
+  const Index changed = count_changed(first, second);
+  if (changed == 0) return std::nullopt;
+  return IdentityDifference{split, {}, changed, std::ssize(first)};
+}
+
+bool has_other_validation_images(const RunIdentity& earlier, const RunIdentity& now) {
+  const char* key = data_key::validation;
+  return value_in(earlier.compared, key) != value_in(now.compared, key) ||
+         count_changed(earlier.contents_of(key), now.contents_of(key)) > 0;
+}
+
 std::optional<IdentityDifference> obstacle_to_resuming(const RunIdentity& earlier,
                                                        const RunIdentity& now,
                                                        const Request& request, bool extend) {
@@ -135,7 +153,12 @@ std::optional<IdentityDifference> obstacle_to_resuming(const RunIdentity& earlie
   for (const char* key : {"epochs", "steps", data_key::validation}) {
     if (extend) expected[key] = value_in(now.compared, key).value_or("");
   }
-  return first_difference(expected, now.compared);
+  std::optional<IdentityDifference> found = first_difference(expected, now.compared);
+  for (const std::string split : {data_key::training, data_key::validation}) {
+    if (!found && !(extend && split == data_key::validation))
+      found = content_difference(split, earlier.contents_of(split), now.contents_of(split));
+  }
+  return found;
 }
 
 }  // namespace residua

@@ -1,11 +1,10 @@
 // What makes two training runs the same run: the options with trait::affects_result, the starting
-// weights' checksum, and each split's size and a checksum of its labels and class names. The
-// images' contents, where the data lies, and on what or how many ranks the run goes are no part of
-// it.
+// weights' checksum, and each split's size, labels, class names and fingerprint. Where the data
+// lies, and on what or how many ranks the run goes, are no part of it.
 #pragma once
 
 #include "config/request.h"
-#include "data/image_set.h"
+#include "data/fingerprint.h"
 
 namespace residua {
 
@@ -17,6 +16,12 @@ struct RunIdentity {
   Values compared;
   /// A resumed run inherits these options as well, but may change them.
   Values inherited = {};
+  /// Each split's fingerprint, under its data_key. Checkpoint format 1 has none.
+  std::map<std::string, Fingerprint> contents = {};
+
+  [[nodiscard]] Fingerprint contents_of(const std::string& split) const {
+    return contents.contains(split) ? contents.at(split) : Fingerprint();
+  }
 };
 
 /// The keys of a RunIdentity that are not options.
@@ -41,6 +46,9 @@ inline constexpr const char* weights = "weights-checksum";
 struct IdentityDifference {
   std::string key;
   std::array<std::string, 2> values;
+  /// If the values are equal, this many of the split's sampled images differ.
+  Index changed_images = 0;
+  Index sampled_images = 0;
 
   [[nodiscard]] bool is_of_data() const {
     return key == data_key::training || key == data_key::validation;
@@ -53,6 +61,13 @@ struct IdentityDifference {
 /// Finds a key whose values differ. It prefers a cause, such as the data, to what follows from it.
 [[nodiscard]] std::optional<IdentityDifference> first_difference(const RunIdentity::Values& first,
                                                                  const RunIdentity::Values& second);
+
+/// Compares the fingerprints of one split.
+[[nodiscard]] std::optional<IdentityDifference> content_difference(const std::string& split,
+                                                                   const Fingerprint& first,
+                                                                   const Fingerprint& second);
+
+[[nodiscard]] bool has_other_validation_images(const RunIdentity& earlier, const RunIdentity& now);
 
 /// Finds what keeps `request`, which has resolved to `now`, from resuming the `earlier` run. Under
 /// --extend, the length and the validation images may differ.

@@ -58,7 +58,10 @@ class OptionTable {
     options.push_back({name, std::move(type), commands, traits, help, default_rule, heading_});
   }
 
-  // These two modify the option that was added last.
+  // These modify the option that was added last.
+  void writes(OutputKind kind, std::optional<Command> only_for = {}) {
+    options.back().outputs.emplace_back(only_for.value_or(options.back().commands), kind);
+  }
   void only_with(const char* owner, std::initializer_list<const char*> values = {}) {
     options.back().owner = owner;
     options.back().owner_values.assign(values.begin(), values.end());
@@ -441,11 +444,11 @@ class OptionTable {
         "The loss of speed that still passes", "10% for diagnose, and 5% for compare");
     add("expect-gpus", integer(s.verdict.expect_gpus, 0, 1024), diagnose, none,
         "Fail a node that has fewer than N working GPUs");
-    add("baseline", text(s.verdict.baseline, "FILE"), diagnose, none,
+    add("baseline", text(s.verdict.baseline, "FILE"), diagnose, input_path,
         "An earlier result of diagnose, or of bench on one device, whose speed must be reached");
     add("rounds", integer(s.verdict.rounds = 20, 3, 1000), diagnose, none,
         "Time each device up to N times while its verdict is open");
-    add("from", text(s.verdict.from, "DIR"), diagnose, none,
+    add("from", text(s.verdict.from, "DIR"), diagnose, input_path,
         "Run nothing, and judge what the nodes of a lost job have saved in this folder");
     add("duration", duration(s.length.duration, 0.1), diagnose | monitor, none,
         "For diagnose, first run all devices at full load for this long; for monitor, end after "
@@ -459,6 +462,12 @@ class OptionTable {
         train | data_pack | data_index | data_preview | diagnose | report, unsaved | popular,
         "The folder or file to write. train resumes the run that it finds there",
         "for train and diagnose, a new folder under runs/");
+    writes(OutputKind::run_folder, train);
+    writes(OutputKind::records_folder, data_pack);
+    writes(OutputKind::index_folder, data_index);
+    writes(OutputKind::preview, data_preview);
+    writes(OutputKind::folder, diagnose);
+    writes(OutputKind::page, report);
     add("serve", text(s.monitor.serve, "[ADDRESS:]PORT"), learning | monitor, of_program,
         "Serve a live page on this port of loopback. On any other address it asks for a token");
     add("watch", duration(s.monitor.watch, 0.1), monitor, of_program,
@@ -471,6 +480,7 @@ class OptionTable {
         "Let the run in --out go on with other --epochs, --steps or validation images");
     add("export", text(s.saving.export_folder, "DIR"), train, unsaved,
         "At the end, write model.safetensors and model.onnx to this folder");
+    writes(OutputKind::export_folder);
     add("train-accuracy", toggle(s.loss.train_accuracy), train, unsaved,
         "Also report the top-1 and top-5 accuracy on the training batches");
     add("loss-with-decay", toggle(s.loss.includes_decay), train, unsaved,
@@ -480,8 +490,9 @@ class OptionTable {
         "Save a checkpoint after so many steps, so much time or so many epochs");
     add("keep-checkpoints", integer(s.saving.keep_checkpoints = 3, 2, max_steps), train,
         inherited | unsaved, "Keep the N newest checkpoints");
-    add("trace", text(s.output.trace, "FILE"), learning, of_program | same_on_all_ranks,
+    add("trace", text(s.output.trace, "FILE|-"), learning, of_program | same_on_all_ranks,
         "Write every rank's timeline to this file, for Perfetto or Chrome's trace viewer");
+    writes(OutputKind::trace);
     add("shards", integer(s.pack.shards, 1, 99'999), data_pack, unsaved,
         "The number of files for each split", "enough for about 128 MiB each");
     add("shrink", integer(s.pack.shrink, 1, max_image_side), data_pack, unsaved,
@@ -489,11 +500,14 @@ class OptionTable {
     add("quality", integer(s.pack.quality = 90, 1, 100), data_pack, unsaved,
         "The JPEG quality of images that are encoded anew");
     add("onnx", text(s.output.onnx, "FILE"), export_model, unsaved, "The ONNX file to write");
+    writes(OutputKind::onnx);
     add("json", text(s.output.json, "FILE|-"),
-        working | export_model | fetch | monitor | diagnose | compare, of_program,
+        working | export_model | fetch | cache | monitor | diagnose | compare, of_program,
         "Also write the result as JSON to this file, or with - to standard output");
+    writes(OutputKind::result);
     add("csv", text(s.output.csv, "FILE|-"), eval | predict, of_program,
         "Also write eval's confusion matrix, or the predictions, as CSV");
+    writes(OutputKind::table);
     add("top-k", integer(s.output.top_k = 1, 1, max_classes), predict, unsaved,
         "Give the N likeliest classes for each image");
     add("profile", toggle(s.bench.profile), bench, unsaved | same_on_all_ranks,

@@ -7,6 +7,13 @@
 
 namespace residua {
 
+std::optional<OutputKind> Option::output_of(Command command) const {
+  for (const auto& [writers, kind] : outputs) {
+    if (is_any_of(command, writers)) return kind;
+  }
+  return std::nullopt;
+}
+
 bool Option::in_effect(
     const std::function<std::optional<std::string>(const Option&)>& value_of) const {
   if (owner.empty()) return true;

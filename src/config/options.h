@@ -27,6 +27,7 @@ enum class Command : std::uint32_t {
   diagnose = 1 << 13,
   compare = 1 << 14,
   report = 1 << 15,
+  cache = 1 << 16,
 };
 
 constexpr Command operator|(Command a, Command b) {
@@ -53,7 +54,7 @@ inline constexpr unsigned same_on_all_ranks = 1U << 2U;
 inline constexpr unsigned unsaved = 1U << 3U;
 /// The C++ API refuses it, because only the command line acts on it.
 inline constexpr unsigned command_line_only = 1U << 4U;
-/// Its value may be a path, which is saved as an absolute one.
+/// Its value may be a path to read. No output may land on it, and it is saved as an absolute one.
 inline constexpr unsigned input_path = 1U << 5U;
 /// bench records it, and compare refuses two results in which it differs.
 inline constexpr unsigned shapes_benchmark = 1U << 6U;
@@ -64,6 +65,26 @@ inline constexpr unsigned takes_auto = 1U << 8U;
 /// `train --help` lists it first.
 inline constexpr unsigned popular = 1U << 9U;
 }  // namespace trait
+
+/// What an output path receives. train/overwriting.cpp knows an earlier output of each kind.
+enum class OutputKind {
+  result,
+  table,
+  trace,
+  onnx,
+  preview,
+  page,
+  weights,
+  metrics,
+  dali_index,
+  /// Its writer keeps a copy of any other file that has this name.
+  copied_first,
+  folder,
+  run_folder,
+  export_folder,
+  records_folder,
+  index_folder,
+};
 
 /// How one member of the settings is read from text and written as text. value_types.h makes these.
 struct ValueType {
@@ -96,7 +117,10 @@ struct Option {
   std::vector<std::string> owner_values = {};
   /// Another way to say the same thing. A flag for either replaces a file's value for both.
   std::string alternative = {};
+  /// For these commands, its value is a path to write.
+  std::vector<std::pair<Command, OutputKind>> outputs = {};
 
+  [[nodiscard]] std::optional<OutputKind> output_of(Command command) const;
   [[nodiscard]] bool has(unsigned trait) const { return (traits & trait) != 0; }
   [[nodiscard]] bool applies_to(Command command) const { return is_any_of(command, commands); }
   [[nodiscard]] bool is_switch() const { return type.placeholder.empty(); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 
 #include "config/options.h"
@@ -30,6 +31,9 @@ class Request {
   /// Takes over every option of `stronger`. Where that changes an owner, such as the optimizer, the
   /// options that belonged to its old value are dropped.
   void override_with(const Request& stronger);
+
+  /// The paths to read that are no option's value, such as the config file and predict's images.
+  std::vector<std::filesystem::path> other_inputs;
 
  private:
   Command command_;

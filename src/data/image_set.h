@@ -48,6 +48,8 @@ struct ImageSet {
   /// Any thread may call this. An unreadable image is a data error that names the image.
   std::function<StoredImage(Index)> read = {};
   std::function<std::string(Index)> name = {};
+  /// This returns the folder or the shard that an image is read from. A set in memory has none.
+  std::function<std::filesystem::path(Index)> container = {};
   SetKind kind = SetKind::ordinary;
 
   [[nodiscard]] Index size() const { return std::ssize(labels); }

@@ -64,7 +64,11 @@ class Loader::Ring {
     }
     waited_seconds_ += clock.seconds();
     const Stopwatch finishing;
-    for (const auto& [sample, message] : builder.finish()) damage_.note(sample, message);
+    for (const auto& [sample, message] : builder.finish()) {
+      if (options_.before_skipping && !damage_.samples().contains(sample))
+        options_.before_skipping(sample, message);
+      damage_.note(sample, message);
+    }
     if (options_.decoder != nullptr) note_decoding(finishing.seconds());
     return builder.batch();
   }

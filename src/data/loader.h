@@ -22,6 +22,8 @@ struct LoaderOptions {
   std::optional<Index> max_bad_images = {};
   /// This is called once for each damaged image, and once if a device's decoder does not keep up.
   std::function<void(const std::string&)> warn = [](const std::string& /*text*/) {};
+  /// This is given each damaged image and its error first. It may throw to refuse the batch.
+  std::function<void(Index, const std::string&)> before_skipping = {};
   /// This is the budget of the ImageCache.
   std::optional<Index> cache_bytes = {};
   /// If set, the loader's own threads decode ahead, which suits a run whose cores are not

@@ -69,6 +69,8 @@ ImageSet subset_of(const ImageSet& set, std::vector<std::uint32_t> positions) {
   const auto kept = std::make_shared<const std::vector<std::uint32_t>>(std::move(positions));
   part.read = [kept, read = set.read](Index i) { return read((*kept)[i]); };
   part.name = [kept, name = set.name](Index i) { return name((*kept)[i]); };
+  if (set.container)
+    part.container = [kept, container = set.container](Index i) { return container((*kept)[i]); };
   return part;
 }
 

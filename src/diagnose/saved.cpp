@@ -1,5 +1,7 @@
 #include "diagnose/saved.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 
 #include "base/error.h"
@@ -12,8 +14,6 @@
 
 namespace residua {
 namespace {
-
-constexpr std::string_view own_result_prefix = "rank-";
 
 std::string fit_for_a_file_name(std::string text) {
   std::ranges::replace_if(
@@ -43,8 +43,17 @@ std::filesystem::path diagnosis_folder(const std::optional<std::string>& request
 }
 
 std::filesystem::path own_result_file(const std::filesystem::path& folder, const Evidence& own) {
-  return folder /
-         fmt::format("{}{}-{}.json", own_result_prefix, own.rank, fit_for_a_file_name(own.host));
+  return folder / fmt::format("rank-{}-{}.json", own.rank, fit_for_a_file_name(own.host));
+}
+
+std::vector<std::filesystem::path> own_result_files(const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> files;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    if (fnmatch(own_results_pattern, entry.path().filename().c_str(), 0) == 0)
+      files.push_back(entry.path());
+  }
+  return files;
 }
 
 std::filesystem::path joint_result_file(const std::filesystem::path& folder) {
@@ -53,12 +62,8 @@ std::filesystem::path joint_result_file(const std::filesystem::path& folder) {
 
 Diagnosis judge_saved(const std::filesystem::path& folder, const Expectations& expectations) {
   std::vector<Evidence> found;
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
-    const std::string name = entry.path().filename().string();
-    if (name.starts_with(own_result_prefix) && name.ends_with(".json"))
-      found.push_back(read_own_result(entry.path()));
-  }
+  for (const std::filesystem::path& file : own_result_files(folder))
+    found.push_back(read_own_result(file));
   if (found.empty()) {
     fail_data(for_option("from", folder.string()), "holds no rank's result.",
               Remedy("Give the folder that diagnose named."));

@@ -14,6 +14,9 @@ namespace residua {
 
 [[nodiscard]] std::filesystem::path own_result_file(const std::filesystem::path& folder,
                                                     const Evidence& own);
+inline constexpr const char* own_results_pattern = "rank-*.json";
+[[nodiscard]] std::vector<std::filesystem::path> own_result_files(
+    const std::filesystem::path& folder);
 [[nodiscard]] std::filesystem::path joint_result_file(const std::filesystem::path& folder);
 
 /// Judges the newest job's own results in the folder. A rank that left none fails the job.

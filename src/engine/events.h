@@ -196,6 +196,8 @@ struct EpochFinished {
   std::optional<Scores> validation;
   /// Under --train-accuracy, this is the mean over the epoch's steps.
   std::optional<Hits> accuracy = {};
+  /// The run's steps so far whose gradients overflowed in fp16.
+  Index skipped_steps = 0;
 };
 
 }  // namespace event

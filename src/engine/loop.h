@@ -42,7 +42,7 @@ struct StepOutcome {
 };
 
 /// Runs `pass` for each of `steps`, and tells `on_step` the outcome. Before each step, `go_on` may
-/// end the loop.
+/// end the loop. A callback that throws ends it too.
 void run_steps(Engine& engine, Pass pass, Range steps, const BatchSource& source,
                const Schedule& schedule, const std::function<void(const StepOutcome&)>& on_step,
                const std::function<bool()>& go_on = {});

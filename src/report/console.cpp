@@ -5,17 +5,12 @@
 #include <unistd.h>
 
 #include "base/environment.h"
+#include "base/streams.h"
 #include "base/text.h"
 #include "report/rows.h"
 
 namespace residua {
 namespace {
-
-void put(std::FILE* stream, std::string_view text) {
-  // Errors are ignored, since a log that cannot be written is no reason to end a run.
-  static_cast<void>(std::fwrite(text.data(), 1, text.size(), stream));
-  static_cast<void>(std::fflush(stream));
-}
 
 bool is_capable_terminal(std::FILE* stream) {
   // Open MPI gives each rank a terminal of its own, even when the job writes to a log.
@@ -49,7 +44,7 @@ Console::Console(std::FILE* stream, int rank)
 
 void Console::print(std::string_view text) {
   erase_bar();
-  if (rank_ == 0) put(stream_, text);
+  if (rank_ == 0) write_to_stream(stream_, text);
 }
 
 EventSink Console::sink() {
@@ -62,7 +57,7 @@ EventSink Console::sink() {
 
 void Console::show(const event::Warning& warning) {
   erase_bar();
-  put(stderr, fmt::format("warning: {}\n", printable(warning.text)));
+  write_to_stream(stderr, fmt::format("warning: {}\n", printable(warning.text)));
 }
 
 void Console::show(const event::Progress& progress) {
@@ -76,7 +71,7 @@ void Console::show(const event::Progress& progress) {
   if (on_terminal_) {
     show_bar(line);
   } else {
-    put(stderr, line + "\n");
+    write_to_stream(stderr, line + "\n");
   }
   since_shown_.lap();
 }
@@ -119,6 +114,8 @@ void Console::show(const event::EpochFinished& epoch) {
                   format_speed(epoch.images_per_second, run_.run.ranks));
   if (epoch.accuracy) line += fmt::format("  training {:.2f}%", 100 * epoch.accuracy->top1);
   if (epoch.validation) line += fmt::format("  validation {:.2f}%", 100 * epoch.validation->top1);
+  if (epoch.skipped_steps > 0)
+    line += fmt::format("  {} of {} steps skipped", epoch.skipped_steps, epoch.step);
   print(line + "\n");
   recent_ = {};
   since_shown_.lap();
@@ -136,7 +133,7 @@ void Console::show_bar(std::string_view line) {
 }
 
 void Console::erase_bar() {
-  if (bar_shown_) put(stream_, "\r\x1b[K");
+  if (bar_shown_) write_to_stream(stream_, "\r\x1b[K");
   bar_shown_ = false;
 }
 

@@ -50,8 +50,7 @@ std::string training_json(const TrainingOutcome& outcome) {
       {"input_wait_share", outcome.input_wait()},
       {"seconds", outcome.seconds},
       {"out", outcome.saved ? Json(outcome.folder.path.string()) : Json()},
-      {"weights",
-       outcome.saved && last.epoch > 0 ? Json(outcome.folder.last_weights().string()) : Json()}});
+      {"weights", outcome.has_weights ? Json(outcome.folder.last_weights().string()) : Json()}});
   json.update(energy_fields(outcome.energy));
   return text_of(json);
 }
@@ -91,6 +90,7 @@ std::string bench_json(const BenchOutcome& outcome) {
            {"planned_mib", mebibytes(outcome.planned_bytes)},
            {"peak_rss_mib", mebibytes(outcome.peak_resident_bytes)},
            {"skipped_images", outcome.skipped_images},
+           {"skipped_steps", outcome.skipped_steps},
            {"options", outcome.options},
            {"system", outcome.system},
            {"cases", cases_of(outcome.checks)}});
@@ -177,6 +177,16 @@ std::string fetch_json(const std::vector<std::pair<std::string, std::filesystem:
   Json json = document("fetch");
   for (const auto& [name, path] : fetched)
     json["fetched"].push_back({{"name", name}, {"path", path.string()}});
+  return text_of(json);
+}
+
+std::string cache_json(const std::filesystem::path& folder, const std::vector<CachePart>& parts,
+                       std::optional<Index> freed_bytes) {
+  Json json = document("cache");
+  json.update(Json{{"folder", folder.string()}, {"freed_bytes", or_null(freed_bytes)}});
+  for (const CachePart& part : parts)
+    json["parts"].push_back(
+        {{"name", part.name}, {"files", part.files.size()}, {"bytes", part.bytes}});
   return text_of(json);
 }
 

@@ -9,6 +9,7 @@
 #include "residua/prediction.h"
 #include "train/outcome.h"
 #include "verify/verify.h"
+#include "weights/cache_contents.h"
 
 // Each command's result as a JSON document. docs/files.md lists the keys, which are a contract.
 namespace residua {
@@ -28,5 +29,9 @@ namespace residua {
 [[nodiscard]] std::string predict_json(const RunSummary& run,
                                        const std::vector<Prediction>& predictions,
                                        Index skipped_images);
+/// `freed_bytes` is absent unless the cache was cleared.
+[[nodiscard]] std::string cache_json(const std::filesystem::path& folder,
+                                     const std::vector<CachePart>& parts,
+                                     std::optional<Index> freed_bytes);
 
 }  // namespace residua

@@ -24,7 +24,8 @@ std::string epoch_line(const event::EpochFinished& epoch) {
             {"train_loss", epoch.train_loss},
             {"lr", epoch.learning_rate},
             {"images_per_second", epoch.images_per_second},
-            {"input_wait_share", epoch.input_wait}};
+            {"input_wait_share", epoch.input_wait},
+            {"skipped_steps", epoch.skipped_steps}};
   if (epoch.accuracy)
     json.update(Json{{"train_top1", epoch.accuracy->top1}, {"train_top5", epoch.accuracy->top5}});
   json.update(validation_fields(epoch.validation));

@@ -8,43 +8,50 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/signals.h"
+#include "base/streams.h"
 #include "comm/timeline.h"
+#include "config/defaults.h"
+#include "train/overwriting.h"
 
 namespace residua {
 namespace {
 
+bool is_standard_output(const std::string& file) {
+  return file == "-" || (!file.empty() && descriptor_named(file) == STDOUT_FILENO);
+}
+
 void check_writable_later(const std::string& out, const std::string& file, const char* option) {
-  if (file.empty() || file == "-") return;
+  if (file.empty()) return;
   // The run's own folder does not exist yet, and is checked when it is made.
   const auto folder = std::filesystem::absolute(file).parent_path();
   const bool in_run_folder =
-      !out.empty() &&
+      !out.empty() && file != "-" &&
       (std::filesystem::absolute(out) / "").lexically_normal() == (folder / "").lexically_normal();
-  if (!in_run_folder) check_writable(file, option);
+  if (!in_run_folder) check_writable(file == "-" ? standard_output_path : file, option);
 }
 
+}  // namespace
+
 void write_result(const std::string& file, const std::string& text) {
-  if (file == "-") {
-    Console(stdout).print(text);
+  if (is_standard_output(file)) {
+    write_to_stream(stdout, text);
   } else if (!file.empty()) {
     write_file_atomically(file, {text});
   }
 }
 
-void check_standard_output() {
-  if (std::ferror(stdout) != 0)
-    fail("cannot write to standard output.", Remedy("Check the free space."));
+std::FILE* console_stream(const OutputSettings& files) {
+  return std::ranges::any_of(std::array{files.json, files.csv, files.trace}, is_standard_output)
+             ? stderr
+             : stdout;
 }
 
-}  // namespace
-
-Output::Output(OutputSettings files, World& world, std::FILE* stream)
+Output::Output(const Request& request, World& world, std::FILE* stream)
     : world_(world),
-      files_(std::move(files)),
-      console_(files_.json == "-" || files_.csv == "-" ? stderr : stream, world.rank()) {
-  if (!files_.json.empty() && files_.json == files_.csv)
-    fail_usage("--json and --csv both name {}.", files_.json, Remedy("Give each its own."));
+      files_(settings_of(request).output),
+      console_(stream != nullptr ? stream : console_stream(files_), world.rank()) {
   world.on_leader([&] {
+    refuse_overwriting(request);
     check_writable_later(files_.out, files_.json, "json");
     check_writable_later(files_.out, files_.csv, "csv");
     check_writable_later(files_.out, files_.trace, "trace");
@@ -54,7 +61,8 @@ Output::Output(OutputSettings files, World& world, std::FILE* stream)
 void Output::save_so_far(const std::string& json) const {
   std::error_code ignored;
   // Standard output or a pipe would get every part, one after another.
-  if (world_.leads() && files_.json != "-" && !std::filesystem::is_other(files_.json, ignored))
+  if (world_.leads() && files_.json != "-" && !descriptor_named(files_.json) &&
+      !std::filesystem::is_other(files_.json, ignored))
     write_result(files_.json, json);
 }
 
@@ -64,17 +72,8 @@ void Output::finish(const std::string& summary, const std::string& json, const s
   console_.print(summary);
   write_result(files_.json, json);
   write_result(files_.csv, csv);
-  if (!files_.trace.empty()) write_file_atomically(files_.trace, {trace});
+  write_result(files_.trace, trace);
   check_standard_output();
-}
-
-void refuse_overwriting(const std::string& file, const char* option,
-                        const std::vector<std::filesystem::path>& inputs) {
-  for (const std::filesystem::path& input : inputs) {
-    if (std::error_code ignored; std::filesystem::equivalent(file, input, ignored))
-      fail_usage(for_option(option, file), "is also read, and would be lost.",
-                 Remedy("Choose another name."));
-  }
 }
 
 int exit_code_for(Verdict verdict) {
@@ -97,7 +96,7 @@ void show_frame(const std::string& lines) {
 }
 
 bool sleep_until(const Stopwatch& clock, double seconds, const std::function<bool()>& over) {
-  while (stop_requests() == 0 && !(over && over())) {
+  while (!stop_requested() && !(over && over())) {
     const double left = seconds - clock.seconds();
     if (left <= 0) return true;
     std::this_thread::sleep_for(std::chrono::duration<double>(std::min(left, 0.05)));

@@ -5,17 +5,19 @@
 #include "backend/audit/check.h"
 #include "base/stopwatch.h"
 #include "comm/world.h"
-#include "config/settings.h"
+#include "config/request.h"
 #include "report/console.h"
 
 namespace residua {
 
-/// Sends a command's summary to the console, and its JSON, CSV and trace to their files. If the
-/// JSON's or the CSV's file is `-`, it has standard output and the console uses standard error.
+/// Sends a command's summary to the console, and its JSON, CSV and trace to their files. A file
+/// that is named `-` is standard output.
 class Output {
  public:
-  /// Fails before any work is done if one of the files could not be written afterwards.
-  explicit Output(OutputSettings files, World& world = World::alone(), std::FILE* stream = stdout);
+  /// Fails before any work is done if an output would overwrite what it must not, or could not be
+  /// written afterwards. The console's `stream` defaults to console_stream().
+  explicit Output(const Request& request, World& world = World::alone(),
+                  std::FILE* stream = nullptr);
 
   [[nodiscard]] Console& console() { return console_; }
   /// Keeps a part of the result in the JSON file, in case the rest never comes.
@@ -29,9 +31,11 @@ class Output {
   Console console_;
 };
 
-/// Throws a usage error if the file that `option` names is one of the command's inputs.
-void refuse_overwriting(const std::string& file, const char* option,
-                        const std::vector<std::filesystem::path>& inputs);
+/// Returns standard error if one of the files has taken standard output.
+[[nodiscard]] std::FILE* console_stream(const OutputSettings& files);
+
+/// `file` is the value of an option such as --json: a path, `-`, or empty for none.
+void write_result(const std::string& file, const std::string& text);
 
 [[nodiscard]] int exit_code_for(Verdict verdict);
 

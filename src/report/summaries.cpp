@@ -23,6 +23,12 @@ std::string verdict_rows(const std::vector<Check>& checks) {
                                     std::ranges::count_if(checks, &Check::passed), checks.size()));
 }
 
+std::string overflow_row(Index skipped_steps, Index steps) {
+  if (skipped_steps == 0) return "";
+  return row("skipped", fmt::format("{} of {} steps, whose gradients overflowed in fp16",
+                                    skipped_steps, steps));
+}
+
 /// Returns nothing if the devices reported neither their energy nor any throttling.
 std::string energy_rows(const EnergyUse& energy, const DeviceInfo& device) {
   std::string text;
@@ -69,14 +75,18 @@ std::string profile_table(const std::vector<ProfileRow>& rows) {
 }  // namespace
 
 std::string training_summary(const TrainingOutcome& outcome) {
+  const Progress& progress = outcome.progress;
+  const std::string overflows = overflow_row(progress.skipped_steps, progress.step);
   if (!outcome.finished && !outcome.saved)
-    return "\n" + row("stopped", fmt::format("at step {}", outcome.progress.step));
+    return "\n" + row("stopped", fmt::format("at step {}", progress.step)) + overflows;
   if (!outcome.finished) {
     return "\n" +
            row("stopped",
                fmt::format("at step {}, and saved. To go on, repeat the command with --out {}",
-                           outcome.progress.step, outcome.folder.path.string()));
+                           progress.step, outcome.folder.path.string())) +
+           overflows;
   }
+  if (progress.skipped_every_step()) return "\n" + overflows;
   std::string text =
       "\n" +
       row("trained",
@@ -99,8 +109,8 @@ std::string training_summary(const TrainingOutcome& outcome) {
                                     : "not reached"));
   }
   return text + energy_rows(outcome.energy, outcome.run.device) +
-         skipped_row(outcome.skipped_images) +
-         (outcome.saved ? row("weights", outcome.folder.last_weights().string()) : "");
+         skipped_row(outcome.skipped_images) + overflows +
+         (outcome.has_weights ? row("weights", outcome.folder.last_weights().string()) : "");
 }
 
 std::string allreduce_summary(const AllReduceOutcome& outcome) {
@@ -131,7 +141,10 @@ std::string bench_summary(const BenchOutcome& outcome) {
              fmt::format("{} planned, {} peak resident", format_bytes(outcome.planned_bytes),
                          format_bytes(outcome.peak_resident_bytes))) +
          row("start-up", fmt::format("{:.2f} s", outcome.startup_seconds)) +
-         skipped_row(outcome.skipped_images) + verdict_rows(outcome.checks);
+         skipped_row(outcome.skipped_images) +
+         overflow_row(outcome.skipped_steps,
+                      outcome.untimed_steps + std::ssize(outcome.step_seconds)) +
+         verdict_rows(outcome.checks);
 }
 
 std::string step_plan_summary(const StepPlan& plan, bool precision_given) {
@@ -223,6 +236,20 @@ std::string confusion_summary(const Confusion& confusion) {
     text += fmt::format("  {}\n", printable(confusion.classes[label]));
   }
   return text + "\n";
+}
+
+std::string cache_summary(const std::filesystem::path& folder, const std::vector<CachePart>& parts,
+                          std::optional<Index> freed_bytes) {
+  std::vector<Cells> rows{{"part", "files", "size", "holds"}};
+  Index total = 0;
+  for (const CachePart& part : parts) {
+    rows.push_back({part.name, format_count(std::ssize(part.files)), format_bytes(part.bytes),
+                    part.description});
+    total += part.bytes;
+  }
+  return row("cache", fmt::format("{} in {}", format_bytes(total), folder.string())) +
+         (freed_bytes ? row("freed", format_bytes(*freed_bytes)) : "") + "\n" +
+         text_table(rows, "<>><");
 }
 
 std::string predict_summary(const std::vector<Prediction>& predictions) {

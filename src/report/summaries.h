@@ -8,6 +8,7 @@
 #include "residua/prediction.h"
 #include "train/outcome.h"
 #include "verify/verify.h"
+#include "weights/cache_contents.h"
 
 // What each command says to a person, as whole lines.
 namespace residua {
@@ -22,5 +23,8 @@ namespace residua {
 /// Shows the whole matrix if it is small, and otherwise the classes that fared worst.
 [[nodiscard]] std::string confusion_summary(const Confusion& confusion);
 [[nodiscard]] std::string predict_summary(const std::vector<Prediction>& predictions);
+[[nodiscard]] std::string cache_summary(const std::filesystem::path& folder,
+                                        const std::vector<CachePart>& parts,
+                                        std::optional<Index> freed_bytes);
 
 }  // namespace residua

@@ -6,6 +6,7 @@
 #include "base/checksum.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "base/unicode.h"
 #include "engine/state.h"
 #include "graph/buffers.h"
 
@@ -57,13 +58,48 @@ std::string checksum_of(Metadata metadata, const Tensors& values_by_name) {
   return fmt::format("{:08x}", checksum);
 }
 
+/// JSON's strings are Unicode, so a value that is not, as a path may be, is a list of its bytes.
+Json values_as_json(const RunIdentity::Values& values) {
+  Json json = Json::object();
+  for (const auto& [key, text] : values)
+    json[key] =
+        valid_utf8_length(text) == text.size() ? Json(text) : Json(Bytes(text.begin(), text.end()));
+  return json;
+}
+
+RunIdentity::Values values_in_json(const Json& json) {
+  RunIdentity::Values values;
+  for (const auto& [key, value] : json.items())
+    values[key] =
+        value.is_array() ? std::string(as_text(value.get<Bytes>())) : value.get<std::string>();
+  return values;
+}
+
+Json contents_as_json(const RunIdentity& identity) {
+  Json json = Json::object();
+  for (const auto& [split, fingerprint] : identity.contents) {
+    for (const auto& checksum : fingerprint)
+      json[split].push_back(checksum ? Json(*checksum) : Json());
+  }
+  return json;
+}
+
 RunIdentity identity_in(const Json& notes) {
   if (notes.contains("recipe"))
     return identity_from_version_1(notes.at("recipe").get<std::string>());
   const Json& identity = notes.at("identity");
   if (identity.at("version") != identity_version) fail_data("its identity has an unknown version");
-  return {identity.at("compared").get<RunIdentity::Values>(),
-          identity.at("inherited").get<RunIdentity::Values>()};
+  RunIdentity found{values_in_json(identity.at("compared")),
+                    values_in_json(identity.at("inherited"))};
+  const Json contents = identity.value("contents", Json::object());
+  for (const auto& [split, checksums] : contents.items()) {
+    for (const Json& checksum : checksums) {
+      if (!checksum.is_null() && !checksum.is_number_unsigned()) fail_data("a checksum is not one");
+      found.contents[split].push_back(
+          checksum.is_null() ? std::nullopt : std::optional(checksum.get<std::uint32_t>()));
+    }
+  }
+  return found;
 }
 
 std::string name_for(std::string_view buffer) { return fmt::format("state.{}", buffer); }
@@ -95,8 +131,9 @@ std::string notes_as_text(const CheckpointNotes& notes) {
   const Progress& progress = notes.progress;
   Json json{{"identity",
              {{"version", identity_version},
-              {"compared", notes.identity.compared},
-              {"inherited", notes.identity.inherited}}},
+              {"compared", values_as_json(notes.identity.compared)},
+              {"inherited", values_as_json(notes.identity.inherited)},
+              {"contents", contents_as_json(notes.identity)}}},
             {"kernel_choices", notes.kernel_choices}};
   for_each_member(progress, [&](const char* key, const auto& member) { json[key] = member; });
   json["precision"] = name_of(notes.precision);
@@ -104,6 +141,7 @@ std::string notes_as_text(const CheckpointNotes& notes) {
   json["epoch_top1_sum"] = progress.epoch_accuracy_sum.top1;
   json["epoch_top5_sum"] = progress.epoch_accuracy_sum.top5;
   json["reached_target"] = progress.reached_target;
+  json["owes_validation"] = progress.owes_validation;
   if (progress.best_top1) json["best_top1"] = *progress.best_top1;
   if (progress.last_epoch.validation) json["last_validation"] = *progress.last_epoch.validation;
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -132,6 +170,7 @@ CheckpointNotes notes_from_text(const std::string& text) try {
   progress.epoch_accuracy_sum = {json.value("epoch_top1_sum", 0.0),
                                  json.value("epoch_top5_sum", 0.0)};
   progress.reached_target = json.value("reached_target", false);
+  progress.owes_validation = json.value("owes_validation", false);
   if (json.contains("best_top1")) progress.best_top1 = json.at("best_top1").get<double>();
   if (json.contains("last_validation")) {
     const Json& scores = json.at("last_validation");

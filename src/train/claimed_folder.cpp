@@ -1,10 +1,6 @@
 #include "train/claimed_folder.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-
 #include <ranges>
-#include <thread>
 
 #include "base/clock.h"
 #include "base/environment.h"
@@ -27,13 +23,43 @@ fs::path create_run_folder(std::optional<std::string> requested, const std::stri
   for (int twin = 2; !create_folder(path, "out") && !requested; ++twin) {
     path = fmt::format("{}-{}", stem, twin);
   }
+  check_writable(RunFolder{path}.last_weights(), "out");
   return path;
 }
 
-// Until the first checkpoint, one of these files says which run the folder's weights belong to. The
-// first holds notes as a checkpoint does; the second is what checkpoint format 1 wrote.
-fs::path notes_file(const RunFolder& folder) { return folder.checkpoints() / "identity.json"; }
-fs::path version_1_file(const RunFolder& folder) { return folder.checkpoints() / "recipe.txt"; }
+void refuse_other_run(const RunFolder& folder, const RunIdentity& earlier, const RunSetup& setup) {
+  const auto obstacle =
+      obstacle_to_resuming(earlier, setup.identity, setup.request, setup.settings.saving.extend);
+  if (!obstacle) return;
+  Remedy remedy("Choose another folder, or repeat its flags.");
+  if (obstacle->changed_images > 0) remedy = Remedy("Choose another folder, or give its images.");
+  if (!obstacle_to_resuming(earlier, setup.identity, setup.request, /*extend=*/true))
+    remedy = Remedy("Add --extend to go on with that run, or choose another folder.");
+  fail_usage(for_option("out", folder.path.string()), "already holds another run: {}.",
+             obstacle->describe("there", "now"), remedy);
+}
+
+/// A list still names images that have gone. The run would skip them, and then save those steps.
+void refuse_lost_images(const RunIdentity& earlier, const RunSetup& setup) {
+  const ImageSet& set = setup.data.train.value();
+  const Index lost = estimate_lost_images(set, earlier.contents_of(data_key::training));
+  if (lost <= if_set(setup.settings.loader.max_bad_images).value_or(set.size() / 100)) return;
+  fail_data(in_file(set.origin),
+            "about {} of the {} images that the run began with can no longer be read.", lost,
+            set.size(), Remedy("Restore them, or raise --max-bad-images to go on without."));
+}
+
+/// A run saves a checkpoint before its first weights. So these have lost theirs, or are another's.
+void refuse_weights_without_checkpoint(const RunFolder& folder) {
+  for (const fs::path& file : {folder.last_weights(), folder.best_weights()}) {
+    if (std::error_code ignored; !fs::exists(file, ignored)) continue;
+    fail_usage(for_option("out", folder.path.string()),
+               "already holds weights, but no checkpoint to resume from, so training would start "
+               "again and replace them.",
+               Remedy("Choose another folder. To go on from them there, add --weights {}.",
+                      shell_word(file.string())));
+  }
+}
 
 /// Keeps a copy of a config.yaml that a person wrote, which the run's own is about to replace.
 void set_aside_foreign_config(const RunFolder& folder, const EventSink& sink) {
@@ -80,26 +106,19 @@ std::optional<SavedCheckpoint> newest_checkpoint(const RunFolder& folder, const 
 }
 
 ClaimedFolder::ClaimedFolder(const RunSetup& setup)
-    : folder{create_run_folder(if_set(setup.settings.output.out), setup.card.model)} {
-  check_writable(folder.last_weights(), "out");
-  lock();
-  checkpoint = newest_checkpoint(folder, warnings_to(setup.sink));
-  const std::optional<RunIdentity> earlier = earlier_identity();
-  if (const auto obstacle = earlier ? obstacle_to_resuming(*earlier, setup.identity, setup.request,
-                                                           setup.settings.saving.extend)
-                                    : std::nullopt) {
-    const bool extensible =
-        !obstacle_to_resuming(*earlier, setup.identity, setup.request, /*extend=*/true);
-    fail_usage(for_option("out", folder.path.string()), "already holds another run: {}.",
-               obstacle->describe("there", "now"),
-               extensible ? Remedy("Add --extend to go on with that run, or choose another folder.")
-                          : Remedy("Choose another folder, or repeat its flags."));
+    : folder{create_run_folder(if_set(setup.settings.output.out), setup.card.model)},
+      lock(folder.path, for_option("out", folder.path.string())),
+      checkpoint(newest_checkpoint(folder, warnings_to(setup.sink))) {
+  if (checkpoint) {
+    refuse_other_run(folder, checkpoint->notes.identity, setup);
+    refuse_lost_images(checkpoint->notes.identity, setup);
+  } else {
+    refuse_weights_without_checkpoint(folder);
   }
   set_aside_foreign_config(folder, setup.sink);
   create_folder(folder.checkpoints(), "out");
   remove_partial_files(folder.path);
   remove_partial_files(folder.checkpoints());
-  if (!checkpoint) write_file_atomically(notes_file(folder), {notes_as_text({setup.identity})});
 }
 
 void ClaimedFolder::prune(Index step, Index kept) const {
@@ -108,38 +127,6 @@ void ClaimedFolder::prune(Index step, Index kept) const {
     std::error_code ignored;
     if (other > step || kept-- <= 0) fs::remove(folder.checkpoint(other), ignored);
   }
-}
-
-// On a file system without locks, flock fails in another way and the run goes on unlocked.
-void ClaimedFolder::lock() {
-  lock_ = Descriptor(open((folder.path / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-  // A job that was just killed may take a moment to let go.
-  for (int tries = 0; flock(lock_.id(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++tries) {
-    if (tries == 20) {
-      fail_usage(for_option("out", folder.path.string()), "another job is training there now.",
-                 Remedy("Wait for it, or choose another folder."));
-    }
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  }
-}
-
-std::optional<RunIdentity> ClaimedFolder::earlier_identity() const {
-  if (checkpoint) return checkpoint->notes.identity;
-  std::error_code ignored;
-  if (!fs::exists(folder.last_weights(), ignored) && !fs::exists(folder.best_weights(), ignored))
-    return std::nullopt;
-  for (const fs::path& file : {notes_file(folder), version_1_file(folder)}) {
-    if (!fs::exists(file, ignored)) continue;
-    try {
-      const std::string text(as_text(read_file(file, Index{1} << 20, ErrorKind::usage)));
-      return file == notes_file(folder) ? notes_from_text(text).identity
-                                        : identity_from_version_1(text);
-    } catch (const Error& error) {
-      raise_in_file(error, file);
-    }
-  }
-  fail_usage(for_option("out", folder.path.string()), "already holds weights from another run.",
-             Remedy("Choose another folder."));
 }
 
 }  // namespace residua

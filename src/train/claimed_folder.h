@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/folder_lock.h"
 #include "train/checkpoint.h"
 #include "train/setup.h"
 
@@ -19,21 +20,16 @@ struct SavedCheckpoint {
 class ClaimedFolder {
  public:
   /// Takes --out, or else a new folder under runs/. It refuses a folder that is in use, or that
-  /// holds the work of a run with another identity.
+  /// holds the work of a run with another identity, or weights that no checkpoint leads to.
   explicit ClaimedFolder(const RunSetup& setup);
 
   /// Deletes all but the `kept` newest checkpoints up to `step`, and those after it.
   void prune(Index step, Index kept) const;
 
   RunFolder folder;
+  FolderLock lock;
   /// The checkpoint to resume from, if there is one. The caller may reset it to free its memory.
   std::optional<SavedCheckpoint> checkpoint;
-
- private:
-  void lock();
-  [[nodiscard]] std::optional<RunIdentity> earlier_identity() const;
-
-  Descriptor lock_;
 };
 
 }  // namespace residua

@@ -7,14 +7,14 @@
 #include "base/binary.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "engine/loop.h"
 
 namespace residua {
 namespace {
 
 using Logits = std::span<const float>;
 
-void for_each_image(Engine& engine, Loader& loader, const EventSink& sink,
+void for_each_image(Engine& engine, Loader& loader, const BatchSource& source,
+                    const EventSink& sink,
                     const std::function<void(Index sample, Index label, Logits)>& visit) {
   const Index classes = engine.network().classes();
   const auto on_step = [&](const StepOutcome& outcome) {
@@ -32,7 +32,8 @@ void for_each_image(Engine& engine, Loader& loader, const EventSink& sink,
   };
   run_steps(
       engine, Pass::inference, {0, loader.batches_per_epoch()},
-      [&](Index step) -> const Batch& { return loader.load(step); }, {}, on_step);
+      [&](Index step) -> const Batch& { return source ? source(step) : loader.load(step); }, {},
+      on_step);
 }
 
 /// Returns log(sum(exp(logits))). A logit minus this is the logarithm of its probability.
@@ -58,12 +59,13 @@ std::vector<Guess> likeliest(Logits logits, Index count, const std::vector<std::
 
 }  // namespace
 
-Scores evaluate(Engine& engine, Loader& loader, const EventSink& sink, Confusion* confusion) {
+Scores evaluate(Engine& engine, Loader& loader, const EventSink& sink, Confusion* confusion,
+                const BatchSource& source) {
   World& world = engine.world();
   Scores scores;
   std::vector<Index> pairs;
   Hits hits;
-  for_each_image(engine, loader, sink, [&](Index /*sample*/, Index label, Logits logits) {
+  for_each_image(engine, loader, source, sink, [&](Index /*sample*/, Index label, Logits logits) {
     hits.count(logits, label);
     ++scores.images;
     scores.loss += log_normalizer(logits) - logits[label];
@@ -87,7 +89,7 @@ std::vector<Prediction> predict_images(const RunSetup& setup, Engine& engine, co
                                        bool keep_logits) {
   Loader loader(set, setup.loader_options(/*training=*/false));
   std::vector<Prediction> predictions;
-  for_each_image(engine, loader, setup.sink, [&](Index sample, Index /*label*/, Logits logits) {
+  for_each_image(engine, loader, {}, setup.sink, [&](Index sample, Index /*label*/, Logits logits) {
     const std::vector<Guess> top =
         likeliest(logits, setup.settings.output.top_k, setup.card.classes);
     predictions.push_back(

@@ -10,8 +10,9 @@ void prepare_export(const std::filesystem::path& folder, const std::filesystem::
   create_folder(folder, "export");
   check_writable(RunFolder{folder}.last_weights(), "export");
   std::error_code ignored;
-  if (std::filesystem::exists(RunFolder{folder}.checkpoints(), ignored) &&
-      !std::filesystem::equivalent(folder, own_run, ignored)) {
+  const bool holds_run = std::filesystem::exists(RunFolder{folder}.checkpoints(), ignored) ||
+                         std::filesystem::exists(RunFolder{folder}.metrics(), ignored);
+  if (holds_run && !std::filesystem::equivalent(folder, own_run, ignored)) {
     fail_usage(for_option("export", folder.string()), "holds another run.",
                Remedy("Choose another folder."));
   }
@@ -23,7 +24,7 @@ void export_weights_file(const std::filesystem::path& weights, const Network& ne
   if (std::error_code ignored; !std::filesystem::equivalent(weights, copy, ignored)) {
     write_file_atomically(copy, {as_text(read_file(weights, Index{64} << 30, ErrorKind::data))});
   }
-  write_file_atomically(folder / "model.onnx",
+  write_file_atomically(RunFolder{folder}.onnx(),
                         {onnx_model(network, SafetensorsFile::read(copy), card)});
 }
 

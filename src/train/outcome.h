@@ -26,17 +26,21 @@ struct Progress {
   Index skipped_steps = 0;
   /// The run has ended at --target-accuracy.
   bool reached_target = false;
+  /// The weights are yet to be validated, apart from the validation that closes an epoch.
+  bool owes_validation = false;
   std::optional<double> best_top1 = {};
   /// The positions of the training images that could not be read.
   std::set<Index> skipped = {};
   event::EpochFinished last_epoch = {};
+
+  [[nodiscard]] bool skipped_every_step() const { return step > 0 && skipped_steps >= step; }
 };
 
 struct TrainingOutcome {
   RunSummary run;
   RunFolder folder;
   Progress progress;
-  /// If this is false, a signal or the time limit stopped the run, after a checkpoint.
+  /// If this is false, a signal or the time limit stopped the run.
   bool finished = false;
   /// The number of distinct images that could not be read, in both splits.
   Index skipped_images = 0;
@@ -46,6 +50,8 @@ struct TrainingOutcome {
   std::optional<double> target_accuracy;
   /// This is false under --no-save.
   bool saved = true;
+  /// The folder holds model.safetensors.
+  bool has_weights = false;
 
   /// Counts training and validation, over all starts.
   [[nodiscard]] std::optional<double> seconds_to_target() const {
@@ -60,5 +66,12 @@ struct TrainingOutcome {
     return progress.waited_seconds / progress.training_seconds;
   }
 };
+
+/// Fails if the run has finished without one update of its weights. Call it once the results are
+/// written.
+void require_learning(const TrainingOutcome& outcome);
+
+/// Returns 0, or stopped_early if the run can be resumed. It fails for one that stopped unsaved.
+[[nodiscard]] int exit_code_of(const TrainingOutcome& outcome);
 
 }  // namespace residua

@@ -14,6 +14,8 @@ struct RunFolder {
 
   [[nodiscard]] std::filesystem::path last_weights() const { return path / "model.safetensors"; }
   [[nodiscard]] std::filesystem::path best_weights() const { return path / "best.safetensors"; }
+  /// Only --export writes this one.
+  [[nodiscard]] std::filesystem::path onnx() const { return path / "model.onnx"; }
   [[nodiscard]] std::filesystem::path config() const { return path / "config.yaml"; }
   [[nodiscard]] std::filesystem::path metrics() const { return path / "metrics.jsonl"; }
   [[nodiscard]] std::filesystem::path confusion() const { return path / "confusion.json"; }
@@ -24,8 +26,8 @@ struct RunFolder {
   [[nodiscard]] std::set<Index> checkpoint_steps() const;
 };
 
-/// `residua launch` sets this variable to the name under runs/ for a run without --out, so that a
-/// restart finds the same folder.
+/// `residua launch` or a job script sets this variable to the name under runs/ for a run without
+/// --out, so that a restart finds the same folder.
 inline constexpr const char* run_name_variable = "RESIDUA_RUN_NAME";
 [[nodiscard]] std::string new_run_name();
 

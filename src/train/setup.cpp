@@ -13,6 +13,7 @@
 #include "engine/state.h"
 #include "models/catalog.h"
 #include "train/input.h"
+#include "train/overwriting.h"
 #include "weights/hub.h"
 
 namespace residua {
@@ -44,6 +45,16 @@ Splits gather_data(const Request& request, const EventSink& sink, SetupInputs& i
       fail_usage("--{} needs validation images.", option, Remedy("Add --val-data or --val-split."));
   }
   return data;
+}
+
+/// Returns the files that were found for --weights and --data, which may name only their folders.
+std::vector<std::filesystem::path> opened_files(const RunSetup& setup) {
+  std::vector<std::filesystem::path> files;
+  if (setup.weights) files.emplace_back(setup.weights->origin());
+  for (const auto* split : {&setup.data.train, &setup.data.validation}) {
+    if (*split) files.emplace_back((*split)->origin);
+  }
+  return files;
 }
 
 void build_network(RunSetup& setup, const Architecture& own, bool new_head) {
@@ -91,6 +102,15 @@ Index peak_batch_size(const RunSetup& setup) {
   return size >= power + power / 2 ? power + power / 2 : power;
 }
 
+void refuse_rank_difference(const World& world, Index rank,
+                            const std::optional<IdentityDifference>& difference) {
+  if (!difference) return;
+  const std::string there = fmt::format("on rank {} ({})", rank, world.hosts()[rank]);
+  (difference->is_of_data() ? fail_data : fail_usage)(
+      "the ranks differ: {}.", difference->describe("on rank 0", there),
+      Remedy("Give all the same flags, files and kind of device."));
+}
+
 void check_ranks_agree(const RunSetup& setup) {
   World& world = *setup.world;
   if (world.size() == 1) return;
@@ -108,13 +128,21 @@ void check_ranks_agree(const RunSetup& setup) {
     const std::vector<std::string> fields = unpack_strings(packed);
     RunIdentity::Values& values = all.emplace_back();
     for (std::size_t i = 0; i < fields.size(); i += 2) values[fields[i]] = fields[i + 1];
-    const auto difference = first_difference(all.front(), values);
-    if (!difference) continue;
-    const std::string there =
-        fmt::format("on rank {} ({})", all.size() - 1, world.hosts()[all.size() - 1]);
-    (difference->is_of_data() ? fail_data : fail_usage)(
-        "the ranks differ: {}.", difference->describe("on rank 0", there),
-        Remedy("Give all the same flags, files and kind of device."));
+    refuse_rank_difference(world, std::ssize(all) - 1, first_difference(all.front(), values));
+  }
+  for (const auto& [split, fingerprint] : setup.identity.contents) {
+    std::vector<std::string> checksums;
+    for (const auto& checksum : fingerprint)
+      checksums.push_back(checksum ? bytes_of(*checksum) : "");
+    std::vector<Fingerprint> fingerprints;
+    for (const std::string& packed : world.gather(pack_strings(checksums))) {
+      Fingerprint& other = fingerprints.emplace_back();
+      for (const std::string& bytes : unpack_strings(packed))
+        other.push_back(bytes.empty() ? std::nullopt
+                                      : std::optional(number_at<std::uint32_t>(bytes)));
+      refuse_rank_difference(world, std::ssize(fingerprints) - 1,
+                             content_difference(split, fingerprints.front(), other));
+    }
   }
 }
 
@@ -219,8 +247,14 @@ RunSetup set_up_run(const Request& request, const EventSink& sink, SetupInputs i
       setup.weights = open_weights(*file, notices_to(sink));
     setup.data = gather_data(asked, sink, inputs);
   });
+  setup.world->on_leader([&] { refuse_overwriting(asked, opened_files(setup)); });
 
   setup.card = choose_card(asked, setup.data, setup.weights, warnings_to(sink));
+  if (inputs.earlier_preprocessing) {
+    // Other channels are a difference of the identity, and are refused as one.
+    inputs.earlier_preprocessing->channels = setup.card.preprocessing.channels;
+    setup.card.preprocessing = with_given_options(*inputs.earlier_preprocessing, asked);
+  }
   const bool new_head =
       setup.weights && !asked.is_for(inferring) && choose_head(asked, setup.data, setup.card);
   adopt_card_classes(setup, new_head);
@@ -240,6 +274,11 @@ RunSetup set_up_run(const Request& request, const EventSink& sink, SetupInputs i
   setup.identity =
       identity_of(settings, setup.data,
                   setup.weights ? std::optional(setup.weights->checksum()) : std::nullopt);
+  if (asked.is_for(Command::train) && !settings.saving.no_save) {
+    setup.identity.contents[data_key::training] = fingerprint_of(setup.data.train.value());
+    if (setup.data.validation)
+      setup.identity.contents[data_key::validation] = fingerprint_of(*setup.data.validation);
+  }
   check_ranks_agree(setup);
 
   if (asked.has("trace")) start_timeline(*setup.world);

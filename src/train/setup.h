@@ -20,8 +20,9 @@ struct SetupInputs {
   World* world = &World::alone();
   /// Which of the host's GPUs a single process takes.
   int local_rank = 0;
-  /// The precision of the run that is being resumed.
+  /// These two are those of the run that is being resumed.
   std::optional<Precision> earlier_precision = {};
+  std::optional<Preprocessing> earlier_preprocessing = {};
 };
 
 struct RunSetup {

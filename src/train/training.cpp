@@ -3,23 +3,33 @@
 #include <cmath>
 #include <utility>
 
+#include "base/binary.h"
+#include "base/checksum.h"
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/signals.h"
 #include "base/stopwatch.h"
-#include "comm/timeline.h"
-#include "config/config_file.h"
 #include "config/specs.h"
 #include "engine/loop.h"
 #include "engine/rank_figures.h"
 #include "engine/state.h"
 #include "engine/step_audit.h"
-#include "train/claimed_folder.h"
+#include "graph/buffers.h"
 #include "train/evaluation.h"
 #include "train/export.h"
+#include "train/guarded_loader.h"
+#include "train/run_saver.h"
 
 namespace residua {
 namespace {
+
+/// Thrown on all ranks at once to leave the loop, at a point where the state can be saved. Without
+/// a problem, the run was asked to stop.
+struct Halt : std::exception {
+  explicit Halt(std::optional<Problem> cause = {}) : problem(std::move(cause)) {}
+
+  std::optional<Problem> problem;
+};
 
 class Training {
  public:
@@ -30,7 +40,8 @@ class Training {
         steps_per_epoch_(setup.steps_per_epoch()),
         schedule_(schedule_of(settings_, steps_per_epoch_)),
         epochs_(divide_up(schedule_.total_steps, steps_per_epoch_)),
-        cadence_(settings_.saving.checkpoint_every) {}
+        cadence_(settings_.saving.checkpoint_every),
+        saver_(setup) {}
 
   TrainingOutcome run() {
     const Stopwatch clock;
@@ -40,20 +51,31 @@ class Training {
     const std::string& export_folder = settings_.saving.export_folder;
     if (!export_folder.empty())
       world_.on_leader([&] { prepare_export(export_folder, settings_.output.out); });
-    if (saves()) claim_folder();
-    const EnergyUse energy = finished() ? EnergyUse{} : train();
-    if (!export_folder.empty()) world_.on_leader([&] { export_model(export_folder); });
+    take_over(saver_.claim_folder());
+    EnergyUse energy;
+    if (!finished()) {
+      energy = train();
+    } else if (has_other_validation_ || !saver_.has_last_weights()) {
+      restore_engine();
+    }
+    // If a finished run's weights were deleted, its last checkpoint gives them back.
+    if (finished() && saver_.saves() && !saver_.has_last_weights())
+      saver_.save_weights(*engine_, saver_.folder().last_weights());
+    saver_.end();
+    if (!export_folder.empty() && !progress_.skipped_every_step())
+      world_.on_leader([&] { export_model(export_folder); });
     const std::optional<Scores>& scores = progress_.last_epoch.validation;
     const double target = settings_.length.target_accuracy;
     return {setup_.summary(),
-            folder_,
+            saver_.folder(),
             progress_,
             finished(),
             std::ssize(progress_.skipped) + (scores ? scores->skipped_images : 0),
             clock.seconds(),
             energy,
             target == never ? std::nullopt : std::optional(target),
-            saves()};
+            saver_.saves(),
+            saver_.has_last_weights()};
   }
 
  private:
@@ -61,80 +83,119 @@ class Training {
     const std::string device = setup_.backend().info().identity;
     Meter meter(device);
     start();
-    const Index first_step = progress_.step;
+    const std::uint32_t initial = parameters_checksum();
     meter.start();
-    while (!finished() && train_open_epoch()) close_epoch();
-    if (progress_.step > 0) save_checkpoint();
+    if (const std::optional<Problem> problem = train_until_halted()) save_and_raise(*problem);
+    save_checkpoint();
+    if (first_step_ == 0 && finished() && !progress_.skipped_every_step() &&
+        initial == parameters_checksum())
+      setup_.sink(event::Warning{"the run learnt nothing: no step changed a weight. Check --lr."});
     return gather_energy(world_, meter.stop(), device.empty(),
-                         (progress_.step - first_step) * settings_.batch.global_size);
+                         (progress_.step - first_step_) * settings_.batch.global_size);
+  }
+
+  /// Returns the problem with the data that ended the loop, if one did.
+  std::optional<Problem> train_until_halted() try {
+    while (!finished()) {
+      if (progress_.owes_validation) {
+        score_between_epochs();
+      } else if (progress_.step < open_epoch().end) {
+        train_to_next_pause();
+      } else {
+        close_epoch();
+      }
+    }
+    return std::nullopt;
+  } catch (const Halt& halt) {
+    return halt.problem;
+  } catch (const Error& error) {
+    // The loaders throw nothing, so a data error comes from a count that all ranks have added up.
+    if (error.kind() != ErrorKind::data) throw;
+    return problem_of(error);
+  }
+
+  [[noreturn]] void save_and_raise(Problem problem) {
+    try {
+      save_checkpoint();
+      saver_.end();
+    } catch (const Error& error) {
+      // The run's folder may have gone with the data, which is still the error to report.
+      setup_.sink(event::Warning{error.what()});
+    }
+    if (saver_.saved_step() > 0) {
+      problem.remedy =
+          Remedy("{}{}The run is saved at step {}, and resumes from there.", problem.remedy.text(),
+                 problem.remedy.parts.empty() ? "" : " ", saver_.saved_step());
+    }
+    raise_problem(problem);
   }
 
   [[nodiscard]] bool finished() const {
-    return progress_.closed_epochs >= epochs_ || progress_.reached_target;
+    return !progress_.owes_validation &&
+           (progress_.closed_epochs >= epochs_ || progress_.reached_target);
   }
-
-  [[nodiscard]] bool saves() const { return !settings_.saving.no_save; }
 
   [[nodiscard]] std::vector<Pass> passes() const {
     return setup_.data.validation ? std::vector{Pass::training, Pass::inference}
                                   : std::vector{Pass::training};
   }
 
-  // Only rank 0 touches the folder, so the others need not share its file system.
-  void claim_folder() {
-    const CheckpointNotes notes = notes_from_text(world_.from_leader([&] {
-      folder_ = claimed_.emplace(setup_).folder;
-      return notes_as_text(claimed_->checkpoint ? claimed_->checkpoint->notes : CheckpointNotes{});
-    }));
+  void take_over(const CheckpointNotes& notes) {
     progress_ = notes.progress;
-    // Under --extend the length may have changed. A run that ended in mid-epoch reopens that epoch,
-    // and one that is now past its end counts as finished.
+    first_step_ = progress_.step;
+    // Under --extend the validation images may have changed, and the old scores then mean nothing.
+    has_other_validation_ =
+        progress_.step > 0 && has_other_validation_images(notes.identity, setup_.identity);
+    if (has_other_validation_) {
+      progress_.best_top1.reset();
+      progress_.last_epoch.validation.reset();
+      progress_.reached_target = false;
+    }
+    // So may the length. A run that ended in mid-epoch reopens that epoch, and one that is now past
+    // its end counts as finished.
     if (progress_.step < schedule_.total_steps && !progress_.reached_target) {
       progress_.closed_epochs =
           std::min(progress_.closed_epochs, progress_.step / steps_per_epoch_);
     } else if (progress_.step > schedule_.total_steps) {
       progress_.closed_epochs = std::max(progress_.closed_epochs, epochs_);
     }
+    if (has_other_validation_)
+      progress_.owes_validation =
+          setup_.data.validation && (progress_.owes_validation || finished());
     setup_.backend().adopt_choices(notes.kernel_choices);
   }
 
-  void start() {
+  void restore_engine() {
     engine_.emplace(setup_.make_engine(passes()));
-    if (progress_.step > 0) {
-      restore_checkpoint(*engine_, claimed_ ? &claimed_->checkpoint.value().file : nullptr);
-    } else if (saves()) {
-      world_.on_leader([&] { save_config(); });
-    }
-    if (claimed_) claimed_->checkpoint.reset();
-    loader_.emplace(setup_.make_loader(/*training=*/true));
-    if (setup_.data.validation) validation_.emplace(setup_.make_loader(/*training=*/false));
+    saver_.begin(*engine_);
+    // The device counts only since the run last changed its precision.
+    skipped_elsewhere_ = progress_.skipped_steps - engine_->skipped_steps();
+    if (!has_other_validation_) return;
+    saver_.set_aside_best_weights(progress_.step);
+    saver_.save_checkpoint(*engine_, progress_, /*announce=*/false);
+  }
+
+  void start() {
+    restore_engine();
+    loader_.emplace(setup_, /*training=*/true);
+    if (setup_.data.validation) validation_.emplace(setup_, /*training=*/false);
     if (!setup_.backend().shares_host_memory()) audit_first_step();
     hold_stop_signals();
     // Once the start is announced, a signal to any rank must lead to a checkpoint and a result.
     world_.barrier();
     setup_.sink(event::TrainingStarted{setup_.summary(), setup_.data.train->size(),
                                        setup_.data.validation ? setup_.data.validation->size() : 0,
-                                       epochs_, schedule_.total_steps, folder_.path, progress_.step,
-                                       progress_.closed_epochs});
+                                       epochs_, schedule_.total_steps, saver_.folder().path,
+                                       progress_.step, progress_.closed_epochs});
     since_checkpoint_.lap();
-  }
-
-  // A resumed run writes config.yaml only once it has saved a checkpoint, so that the file, given
-  // as --config, always matches the newest checkpoint. On several ranks it has the global batch,
-  // which suits any number.
-  void save_config() {
-    if (std::exchange(config_saved_, true)) return;
-    RunSettings saved = settings_;
-    (world_.size() > 1 ? saved.batch.size : saved.batch.global_size) = unset;
-    write_file_atomically(folder_.config(), {config_as_yaml(saved)});
   }
 
   // A GPU's convolutions come from the site's library and driver, which no test of ours has met. So
   // one step is checked against the reference and then undone.
   void audit_first_step() {
-    const Batch& batch = loader_->load(progress_.step * settings_.batch.accumulate);
+    const Batch& batch = loader_->unguarded().load(progress_.step * settings_.batch.accumulate);
     require_sound_training_step(*engine_, batch, progress_.step, schedule_.rate_at(progress_.step));
-    waited_before_ = loader_->waited_seconds();
+    waited_before_ = loader_->unguarded().waited_seconds();
   }
 
   [[nodiscard]] Range open_epoch() const {
@@ -149,40 +210,75 @@ class Training {
     return next == steps.end() ? max_steps : static_cast<Index>(std::ceil(*next));
   }
 
-  /// Trains to the end of the open epoch, pausing at --eval-at-steps. It returns false if a signal
-  /// or the time limit stopped it before.
-  bool train_open_epoch() {
-    bool go_on = true;
-    while (go_on && progress_.step < open_epoch().end) {
-      pause_ = std::min(next_scoring(progress_.step + 1), open_epoch().end);
-      run_steps(
-          *engine_, Pass::training, {progress_.step, pause_},
-          [this](Index batch) -> const Batch& { return loader_->load(batch); }, schedule_,
-          [&](const StepOutcome& step) { go_on = after_step(step); }, [&] { return go_on; });
-      if (progress_.step < pause_ || pause_ == open_epoch().end) break;
-      score();
-      if (progress_.reached_target) return true;
-      if (checkpoint_due_ && go_on) save_checkpoint();
+  /// The time limit counts only after a step, so that every start gets further.
+  [[nodiscard]] bool out_of_time() const {
+    return progress_.step > first_step_ &&
+           seconds_since_process_start() >= settings_.length.time_limit;
+  }
+
+  /// Halts every rank if any has failed to load a batch, or wants to stop.
+  void agree_to_go_on(const GuardedLoader& loader, bool wants_to_stop) {
+    std::array sums{loader.failed() ? 1.0 : 0.0, wants_to_stop ? 1.0 : 0.0};
+    world_.sum(sums);
+    if (sums[0] > 0) throw Halt(loader.shared_failure(world_));
+    if (sums[1] > 0) throw Halt();
+  }
+
+  /// Trains to the end of the open epoch, or to the next of --eval-at-steps.
+  void train_to_next_pause() {
+    pause_ = std::min(next_scoring(progress_.step + 1), open_epoch().end);
+    const Index first_batch = progress_.step * settings_.batch.accumulate;
+    run_steps(
+        *engine_, Pass::training, {progress_.step, pause_},
+        [&](Index number) -> const Batch& {
+          const Batch& batch = loader_->load(number);
+          if (number == first_batch)
+            agree_to_go_on(*loader_, out_of_time() || (progress_.step > 0 && stop_requested()));
+          guard_accumulation(number);
+          return batch;
+        },
+        schedule_, [this](const StepOutcome& step) { after_step(step); },
+        [this] {
+          if (settings_.batch.accumulate > 1)
+            statistics_ = engine_->runtime().contents(buffer::statistics);
+          return true;
+        });
+  }
+
+  // A step's first batch is loaded in time for after_step() to halt. Under --accumulate its others
+  // are not, so the ranks agree again before the last, which updates the weights. The batches
+  // before it have moved only batch norm's running statistics, and those are put back.
+  void guard_accumulation(Index batch) {
+    const Index count = settings_.batch.accumulate;
+    if (count == 1 || batch % count < count - 1) return;
+    try {
+      agree_to_go_on(*loader_, /*wants_to_stop=*/false);
+    } catch (const Halt&) {
+      if (!statistics_.empty())
+        engine_->runtime().upload(buffer::statistics, 0, statistics_.data(),
+                                  std::ssize(statistics_));
+      throw;
     }
-    return go_on || progress_.step == schedule_.total_steps;
   }
 
   // One all-reduce tells every rank the loss, and whether any rank wants to save or stop, so that
-  // all do so after the same step. The result is false to stop.
-  bool after_step(const StepOutcome& step) {
-    const bool out_of_time = seconds_since_process_start() >= settings_.length.time_limit;
-    const double waited =
-        loader_->waited_seconds() - std::exchange(waited_before_, loader_->waited_seconds());
+  // all do so after the same step.
+  void after_step(const StepOutcome& step) {
+    const bool wants_to_stop =
+        stop_requested() || seconds_since_process_start() >= settings_.length.time_limit;
+    const double waited_so_far = loader_->unguarded().waited_seconds();
+    const double waited = waited_so_far - std::exchange(waited_before_, waited_so_far);
     Stopwatch agreeing;
-    std::array<double, 7> sums{step.loss * step.images,
+    std::array<double, 8> sums{step.loss * step.images,
                                step.images,
-                               stop_requests() > 0 || out_of_time ? 1.0 : 0.0,
+                               wants_to_stop ? 1.0 : 0.0,
+                               loader_->failed() ? 1.0 : 0.0,
                                cadence_.due_after(since_checkpoint_.seconds()) ? 1.0 : 0.0,
                                waited,
                                step.hits.top1,
                                step.hits.top5};
     world_.sum(sums);
-    const auto [loss_sum, images, stop, save, all_waited, top1, top5] = sums;
+    const auto [loss_sum, images, stop, failed, save, all_waited, top1, top5] = sums;
     const double loss = loss_sum / std::max(images, 1.0);
     if (!std::isfinite(loss)) {
       fail("training diverged: the loss is not finite ({}) at step {}.", std::abs(loss),
@@ -204,24 +300,32 @@ class Training {
                                     step.learning_rate, step.decay_loss, accuracy, step.loss,
                                     step.hits.over(std::max(step.images, 1.0)), times});
     checkpoint_due_ = save > 0 || cadence_.due_at(Cadence::Unit::steps, progress_.step);
-    // If validation comes next, the checkpoint waits for it, so that resuming cannot skip it.
-    if (checkpoint_due_ && stop == 0 && progress_.step < pause_) save_checkpoint();
-    return stop == 0;
+    progress_.owes_validation = progress_.step == pause_ && pause_ < open_epoch().end;
+    if (failed > 0) throw Halt(loader_->shared_failure(world_));
+    // After the last step, only a validation that takes long is worth stopping for.
+    if (stop > 0 && progress_.step < schedule_.total_steps) throw Halt();
+    // If validation comes next, the checkpoint waits for it, so that resuming need not repeat it.
+    if (checkpoint_due_ && progress_.step < pause_) save_due_checkpoint();
   }
 
   // The weights file is written before validation, so that a bad validation image cannot cost the
-  // model. A checkpoint, if one is due, follows validation.
+  // model. `progress_` changes only after it, so that a run that halts there closes the epoch
+  // again.
   void close_epoch() {
     const auto steps = static_cast<double>(progress_.step - progress_.last_epoch.step);
-    event::EpochFinished& epoch = progress_.last_epoch;
-    epoch = {progress_.closed_epochs + 1,
-             progress_.step,
-             progress_.epoch_loss_sum / steps,
-             schedule_.rate_at(progress_.step - 1),
-             steps * static_cast<double>(settings_.batch.global_size) / progress_.epoch_seconds,
-             progress_.epoch_waited_seconds / progress_.epoch_seconds,
-             std::nullopt};
-    save([&] { save_weights(*engine_, setup_.card, folder_.last_weights()); });
+    event::EpochFinished epoch{
+        progress_.closed_epochs + 1,
+        progress_.step,
+        progress_.epoch_loss_sum / steps,
+        schedule_.rate_at(progress_.step - 1),
+        steps * static_cast<double>(settings_.batch.global_size) / progress_.epoch_seconds,
+        progress_.epoch_waited_seconds / progress_.epoch_seconds,
+        std::nullopt};
+    ensure_checkpoint();
+    saver_.save_weights(*engine_, saver_.folder().last_weights());
+    count_skipped();
+    if (!progress_.reached_target) check_skipped_images();
+    epoch.skipped_steps = progress_.skipped_steps;
     if (engine_->spec().counts_hits) epoch.accuracy = progress_.epoch_accuracy_sum.over(steps);
     const bool due = !settings_.length.eval_at_steps.empty()
                          ? next_scoring(epoch.step) == epoch.step
@@ -230,69 +334,85 @@ class Training {
       if (!progress_.reached_target) score();
       epoch.validation = scores_;
     }
+    progress_.last_epoch = epoch;
     ++progress_.closed_epochs;
     progress_.epoch_loss_sum = progress_.epoch_seconds = progress_.epoch_waited_seconds = 0;
     progress_.epoch_accuracy_sum = {};
-    count_skipped();
     setup_.sink(epoch);
     if ((checkpoint_due_ || cadence_.due_at(Cadence::Unit::epochs, epoch.epoch)) && !finished())
-      save_checkpoint();
+      save_due_checkpoint();
+  }
+
+  /// Validates at one of --eval-at-steps, or because a finished run was given other images.
+  void score_between_epochs() {
+    ensure_checkpoint();
+    score();
+    if (progress_.step == progress_.last_epoch.step || progress_.closed_epochs >= epochs_) {
+      progress_.last_epoch.validation = scores_;
+    } else if (progress_.reached_target) {
+      close_epoch();
+    } else if (checkpoint_due_) {
+      save_due_checkpoint();
+    }
   }
 
   void score() {
     setup_.sink(event::ScoringStarted{progress_.step});
     const Stopwatch clock;
     Confusion confusion{setup_.card.classes};
-    const Scores& scores = scores_ = evaluate(*engine_, *validation_, setup_.sink, &confusion);
+    const auto source = [this](Index number) -> const Batch& {
+      const Batch& batch = validation_->load(number);
+      agree_to_go_on(*validation_, number > 0 && (stop_requested() || out_of_time()));
+      return batch;
+    };
+    const Scores& scores = scores_ =
+        evaluate(*engine_, validation_->unguarded(), setup_.sink, &confusion, source);
+    progress_.owes_validation = false;
     progress_.scoring_seconds += clock.seconds();
     progress_.reached_target = scores.top1 >= settings_.length.target_accuracy;
     if (scores.top1 > progress_.best_top1.value_or(-1)) {
       progress_.best_top1 = scores.top1;
-      save([&] { save_weights(*engine_, setup_.card, folder_.best_weights()); });
+      saver_.save_weights(*engine_, saver_.folder().best_weights());
     }
     setup_.sink(event::Scored{progress_.step, scores, progress_.step == open_epoch().end,
                               progress_.reached_target, &confusion});
   }
 
   void export_model(const std::filesystem::path& folder) {
-    const std::filesystem::path weights = (engine_ ? RunFolder{folder} : folder_).last_weights();
+    const std::filesystem::path weights =
+        (engine_ ? RunFolder{folder} : saver_.folder()).last_weights();
     if (engine_) save_weights(*engine_, setup_.card, weights);
     export_weights_file(weights, *setup_.network, setup_.card, folder);
   }
 
+  [[nodiscard]] std::uint32_t parameters_checksum() {
+    return crc32c(engine_->runtime().contents(buffer::parameters));
+  }
+
   void count_skipped() {
     progress_.skipped.merge(skipped_by_any(world_, loader_->skipped()));
-    loader_->check_skipped_in_all(std::ssize(progress_.skipped));
-    progress_.skipped_steps = engine_->skipped_steps();
+    progress_.skipped_steps = skipped_elsewhere_ + engine_->skipped_steps();
   }
 
-  void save_checkpoint() {
+  void check_skipped_images() {
+    loader_->unguarded().check_skipped_in_all(std::ssize(progress_.skipped));
+  }
+
+  void save_checkpoint(bool announce = true) {
+    if (progress_.step == 0) return;
     count_skipped();
-    if (!saves()) return;
-    std::vector<NamedTensor> optimizer_state = engine_->optimizer().gather_own_state(*engine_);
-    save([&] {
-      residua::save_checkpoint(
-          *engine_, std::move(optimizer_state), setup_.card,
-          {setup_.identity, progress_, setup_.backend().choices(), engine_->spec().precision},
-          folder_.checkpoint(progress_.step));
-      save_config();
-      claimed_->prune(progress_.step, settings_.saving.keep_checkpoints);
-      setup_.sink(event::CheckpointSaved{progress_.step, folder_.checkpoint(progress_.step)});
-    });
-    since_checkpoint_.lap();
+    saver_.save_checkpoint(*engine_, progress_, announce);
   }
 
-  void save(const std::function<void()>& write) {
-    if (!ranks_hold_the_same_weights(*engine_)) {
-      fail(
-          "the ranks' weights differ at step {}, so nothing more was saved. The MPI library or a "
-          "device gives different sums; check each device with residua verify.",
-          progress_.step);
-    }
-    if (!saves()) return;
-    const Stopwatch clock;
-    world_.on_leader(write);
-    record_span(Track::steps, "save", clock.seconds());
+  void save_due_checkpoint() {
+    save_checkpoint();
+    since_checkpoint_.lap();
+    check_skipped_images();
+  }
+
+  /// A folder with weights but no checkpoint is refused, so a kill must never leave one.
+  void ensure_checkpoint() {
+    if (saver_.saves() && saver_.saved_step() == 0) save_checkpoint(/*announce=*/false);
   }
 
   RunSetup& setup_;
@@ -302,18 +422,22 @@ class Training {
   Schedule schedule_;
   Index epochs_;
   Cadence cadence_;
-  std::optional<ClaimedFolder> claimed_;
-  RunFolder folder_;
+  RunSaver saver_;
   Progress progress_;
+  /// This start resumed after that step.
+  Index first_step_ = 0;
+  bool has_other_validation_ = false;
   std::optional<Engine> engine_;
-  std::optional<Loader> loader_;
-  std::optional<Loader> validation_;
+  std::optional<GuardedLoader> loader_;
+  std::optional<GuardedLoader> validation_;
   Stopwatch since_checkpoint_;
   /// Training next pauses after this step, to validate or to close the epoch.
   Index pause_ = 0;
+  /// Under --accumulate, batch norm's running statistics as they were before the current step.
+  std::string statistics_;
   Scores scores_;
   bool checkpoint_due_ = false;
-  bool config_saved_ = false;
+  Index skipped_elsewhere_ = 0;
   double waited_before_ = 0;
 };
 
@@ -325,10 +449,14 @@ RunSetup set_up_training(const Request& request, const EventSink& sink, SetupInp
     const auto out = request.text("out");
     const auto checkpoint =
         out ? newest_checkpoint({*out}, [](const std::string& /*text*/) {}) : std::nullopt;
-    return checkpoint ? notes_as_text(checkpoint->notes) : "";
+    if (!checkpoint) return std::string();
+    return pack_strings(
+        {notes_as_text(checkpoint->notes), bytes_of(read_card(checkpoint->file).preprocessing)});
   });
   if (found.empty()) return set_up_run(request, sink, std::move(inputs));
-  const CheckpointNotes earlier = notes_from_text(found);
+  const std::vector<std::string> fields = unpack_strings(found);
+  const CheckpointNotes earlier = notes_from_text(fields[0]);
+  inputs.earlier_preprocessing = number_at<Preprocessing>(fields[1]);
   inputs.earlier_precision = earlier.precision;
   try {
     const Request completed =

@@ -19,7 +19,8 @@ namespace residua {
 
 /// Trains, from the folder's newest checkpoint if it has one. After each epoch it saves the weights
 /// and validates. It saves a checkpoint as --checkpoint-every says, when it is stopped, and at the
-/// end. A loss that is not finite stops it with an error.
+/// end. A loss that is not finite stops it with an error. So does data that fails, but after a
+/// checkpoint.
 [[nodiscard]] TrainingOutcome run_training(RunSetup& setup);
 
 }  // namespace residua

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "data/fetch.h"
+#include "weights/hub_settings.h"
 #include "weights/model_card.h"
 
 namespace residua {
@@ -34,41 +35,67 @@ void check_json(const fs::path& file) {
   if (!nlohmann::json::accept(text_at(file))) fail_data("it is not JSON");
 }
 
+/// Tells whether the folder has every file of the model, and intact weights.
+bool holds_whole_model(const fs::path& folder, const std::string& name) {
+  return !data_error_from([&] {
+    std::ignore = foreign_model(name, text_at(folder / config_file),
+                                [&] { return text_at(folder / processor_file); });
+    SafetensorsFile::check_layout(folder / weights_file);
+  });
+}
+
 }  // namespace
+
+std::vector<std::string> cached_hub_files() {
+  std::vector<std::string> patterns;
+  for (const char* file : {weights_file, config_file, processor_file})
+    patterns.push_back(fmt::format("hub/*/*/*/{}", file));
+  return patterns;
+}
 
 fs::path fetch_hub_model(const std::string& name, const Notices& notices) {
   const std::size_t at = std::min(name.find('@'), name.size());
   const std::string repository = name.substr(hub_prefix.size(), at - hub_prefix.size());
   const std::string revision = at < name.size() ? name.substr(at + 1) : "main";
   const std::vector<std::string_view> parts = split(repository, '/');
-  if (parts.size() != 2 || !std::ranges::all_of(parts, is_plain_word) || !is_plain_word(revision)) {
+  const std::vector<std::string_view> revision_parts = split(revision, '/');
+  if (parts.size() != 2 || !std::ranges::all_of(parts, is_plain_word) ||
+      !std::ranges::all_of(revision_parts, is_plain_word)) {
     fail_usage(
         in_file(name),
         "expected hf:OWNER/NAME or hf:OWNER/NAME@REVISION, such as hf:timm/resnet50.a1_in1k.");
   }
-  const fs::path folder = download_folder("hub") / repository / revision;
-  std::string endpoint = variable("HF_ENDPOINT").value_or("https://huggingface.co");
-  if (endpoint.ends_with('/')) endpoint.pop_back();
+  // A revision such as refs/pr/1 is one segment of the URL.
+  const std::string segment = join({revision_parts.begin(), revision_parts.end()}, "%2F");
+  const fs::path folder = download_folder("hub") / repository / segment;
+  // Our own copy comes first, so that a resumed run keeps its weights when the other cache moves
+  // on.
+  for (const fs::path& candidate : {folder, hub_snapshot(repository, revision)}) {
+    if (holds_whole_model(candidate, name)) return candidate;
+  }
   const auto fetch = [&](const char* file, decltype(Download::check) check) {
-    std::error_code ignored;
-    if (variable("HF_HUB_OFFLINE") == "1" && !fs::exists(folder / file, ignored)) {
-      fail(in_file(name), "is not in the cache, and HF_HUB_OFFLINE is set.",
+    Download wanted = with_notices(
+        {.name = name,
+         .url = fmt::format("{}/{}/resolve/{}/{}", hub_endpoint(), repository, segment, file),
+         .file = folder / file,
+         .check = std::move(check),
+         .from_hub = true},
+        notices);
+    discard_if_damaged(wanted);
+    if (std::error_code ignored; hub_is_offline() && !fs::exists(wanted.file, ignored)) {
+      fail(in_file(name), "is not in the cache, and HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set.",
            Remedy("Run residua fetch {} without it.", name));
     }
-    Download wanted{name,
-                    fmt::format("{}/{}/resolve/{}/{}", endpoint, repository, revision, file),
-                    folder / file,
-                    {},
-                    std::move(check)};
-    if (const auto token = variable("HF_TOKEN"))
-      wanted.headers = {"Authorization: Bearer " + *token};
-    download_showing_progress(std::move(wanted), notices);
-    return folder / file;
+    if (const auto token = hub_token()) wanted.headers = {"Authorization: Bearer " + *token};
+    if (const auto seconds = number_variable("HF_HUB_DOWNLOAD_TIMEOUT"); seconds > 0)
+      wanted.stall_seconds = std::min<Index>(*seconds, 3600);
+    download(wanted);
+    return wanted.file;
   };
   // A variant that we do not have is refused before its weights are downloaded.
   std::ignore = foreign_model(name, text_at(fetch(config_file, check_json)),
                               [&] { return text_at(fetch(processor_file, check_json)); });
-  fetch(weights_file, [](const fs::path& file) { std::ignore = SafetensorsFile::read(file); });
+  fetch(weights_file, SafetensorsFile::check_layout);
   return folder;
 }
 

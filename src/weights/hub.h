@@ -9,7 +9,11 @@ namespace residua {
 
 inline constexpr std::string_view hub_prefix = "hf:";
 
-/// Downloads what the cache lacks of hf:OWNER/NAME[@REVISION], and returns its folder.
+/// Returns patterns, relative to the cache, for the files that fetch_hub_model() puts there.
+[[nodiscard]] std::vector<std::string> cached_hub_files();
+
+/// Returns the folder of hf:OWNER/NAME[@REVISION], in our cache or in huggingface_hub's. If neither
+/// has the model, it is downloaded into ours.
 [[nodiscard]] std::filesystem::path fetch_hub_model(const std::string& name,
                                                     const Notices& notices);
 

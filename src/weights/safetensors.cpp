@@ -59,23 +59,42 @@ bool size_matches(const SafetensorsFile::Entry& entry, DType type) {
 
 SafetensorsFile::SafetensorsFile(Bytes contents, std::string origin)
     : contents_(std::move(contents)), origin_(std::move(origin)) {
+  parse(std::ssize(contents_));
+}
+
+SafetensorsFile SafetensorsFile::read(const std::filesystem::path& path) {
+  check_layout(path);
+  return {read_file(path, max_file_bytes, ErrorKind::data), path.string()};
+}
+
+void SafetensorsFile::check_layout(const std::filesystem::path& path) {
+  constexpr Index signature_bytes = 64;
+  const InputFile file(path);
+  SafetensorsFile header;
+  header.origin_ = path.string();
+  header.contents_ = file.read(0, signature_bytes);
+  refuse_other_formats(as_text(header.contents_), header.origin_);
+  const auto length = load_as<Index>(header.contents_.data(), 0);
+  header.contents_ = file.read(0, length_bytes + std::clamp<Index>(length, 1, max_header_bytes));
+  header.parse(file.size());
+}
+
+void SafetensorsFile::parse(Index file_bytes) {
   refuse_other_formats(as_text(contents_), origin_);
   const auto length = load_as<Index>(contents_.data(), 0);
   if (length < 0 || length > std::min(max_header_bytes, std::ssize(contents_) - length_bytes)) {
     fail_damaged(origin_, "the header is cut short or too long");
   }
   try {
-    parse_header(as_text(contents_).substr(length_bytes, length), length_bytes + length);
+    parse_header(as_text(contents_).substr(length_bytes, length),
+                 {length_bytes + length, file_bytes});
   } catch (const nlohmann::json::exception&) {
     fail_damaged(origin_, "the header is not the JSON that it should be");
   }
 }
 
-SafetensorsFile SafetensorsFile::read(const std::filesystem::path& path) {
-  return {read_file(path, max_file_bytes, ErrorKind::data), path.string()};
-}
-
-void SafetensorsFile::parse_header(std::string_view header, Index data_start) {
+void SafetensorsFile::parse_header(std::string_view header, Range data) {
+  Index used_bytes = 0;
   const auto json = nlohmann::json::parse(header);
   for (const auto& [name, description] : json.items()) {
     if (name == metadata_key) {
@@ -90,17 +109,20 @@ void SafetensorsFile::parse_header(std::string_view header, Index data_start) {
     };
     const auto offsets = whole_numbers(description.at("data_offsets"));
     if (offsets.size() != 2 || offsets[0] < 0 || offsets[0] > offsets[1] ||
-        offsets[1] > std::ssize(contents_) - data_start) {
+        offsets[1] > data.size()) {
       fail_damaged(origin_, fmt::format("{} lies past the end; the file may be cut short", name));
     }
     const Entry entry{description.at("dtype").get<std::string>(),
                       whole_numbers(description.at("shape")),
-                      {data_start + offsets[0], data_start + offsets[1]}};
+                      {data.begin + offsets[0], data.begin + offsets[1]}};
     if (const auto type = float_type(entry.type); type && !size_matches(entry, *type)) {
       fail_damaged(origin_, fmt::format("the shape and length of {} disagree", name));
     }
     entries_.emplace(name, entry);
+    used_bytes = std::max(used_bytes, offsets[1]);
   }
+  if (used_bytes < data.size())
+    fail_damaged(origin_, fmt::format("{} bytes follow the last tensor", data.size() - used_bytes));
 }
 
 void SafetensorsFile::translate(const std::function<std::string(const std::string&)>& rename,

@@ -25,6 +25,8 @@ class SafetensorsFile {
   /// Anything wrong with the file is a data error that names `origin`.
   SafetensorsFile(Bytes contents, std::string origin);
   [[nodiscard]] static SafetensorsFile read(const std::filesystem::path& path);
+  /// Makes the constructor's checks, but reads only the header.
+  static void check_layout(const std::filesystem::path& path);
 
   [[nodiscard]] const std::string& origin() const { return origin_; }
   [[nodiscard]] const Metadata& metadata() const { return metadata_; }
@@ -41,7 +43,11 @@ class SafetensorsFile {
   void translate(const std::function<std::string(const std::string&)>& rename, Metadata metadata);
 
  private:
-  void parse_header(std::string_view header, Index data_start);
+  SafetensorsFile() = default;
+
+  /// `contents_` need hold only the header of a file of `file_bytes`.
+  void parse(Index file_bytes);
+  void parse_header(std::string_view header, Range data);
 
   Bytes contents_;
   std::string origin_;

@@ -92,7 +92,8 @@ TEST_F(Errors, ALossThatIsNotFiniteStopsTheRun) {
 
 TEST_F(Errors, AnEarlierRunIsNeverOverwritten) {
   scratch.write("run/model.safetensors", "precious");
-  expect_error("train --steps 1 --out run", 2, "already holds weights from another run");
+  expect_error("train --steps 1 --out run", 2,
+               "run/model.safetensors exists, and is not a weights file");
   EXPECT_EQ(scratch.read("run/model.safetensors"), "precious");
 }
 

@@ -44,7 +44,9 @@ TEST_F(Learning, AFixedLossScaleStays) {
   const std::string flags =
       training("--steps 12 --precision fp16 --loss-scale 16777216 --no-save ");
   EXPECT_LT(result_of(flags)["skipped_steps"], 12);
-  EXPECT_EQ(result_of(flags + "--loss-scale-interval 0")["skipped_steps"], 12);
+  const ProgramRun fixed = run(flags + "--loss-scale-interval 0");
+  EXPECT_EQ(fixed.exit_code, 1);
+  EXPECT_THAT(fixed.err, HasSubstr("12 of 12 steps were skipped"));
 }
 
 TEST_F(Learning, ARunIsExtendedOnlyWhenAsked) {

@@ -36,9 +36,8 @@ class Resume : public ProgramTest {
 
   [[nodiscard]] std::vector<fs::path> checkpoints(const std::string& out) const {
     std::set<fs::path> files;
-    for (const auto& entry : fs::directory_iterator(scratch.path() / out / "checkpoints")) {
-      if (entry.path().filename() != "identity.json") files.insert(entry.path());
-    }
+    for (const auto& entry : fs::directory_iterator(scratch.path() / out / "checkpoints"))
+      files.insert(entry.path());
     return {files.begin(), files.end()};
   }
 };

@@ -87,7 +87,7 @@ TEST_F(Shards, DalisIndexSeparatesDamagedNeighboursAndAStaleOneIsIgnored) {
   std::string records;
   for (int i = 0; i < 12; ++i) records += second;
   scratch.write("train-00000-of-00001", records);
-  EXPECT_EQ(write_dali_indexes(scratch.path(), {}, {}).records, 12);
+  EXPECT_EQ(write_dali_indexes(plan_dali_indexes(scratch.path(), {}), {}).records, 12);
   records[0] = records[second.size()] = '?';
   EXPECT_EQ(read("train-00000-of-00001", records).size(), 12U);
   EXPECT_THAT(read("train-00000-of-00001", second + last), ElementsAre("next dog", "last cat"));

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/error.h"
+#include "config/config_file.h"
 #include "data/classes.h"
 #include "data/formats/cifar.h"
 #include "data/formats/idx.h"
@@ -85,6 +86,14 @@ void read_weights(const std::string& bytes) {
   std::ignore = data_error_from([&] { std::ignore = check_checkpoint(file); });
 }
 
+/// A bad config file is a usage error, where every other reader's bad input is a data error.
+void read_config(const std::string& bytes) try {
+  std::ignore = read_config_file(MemoryFile(bytes).path, Command::train);
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::usage) throw;
+  fail_data("{}", error.what());
+}
+
 }  // namespace
 
 std::vector<Reader> all_readers() {
@@ -144,9 +153,14 @@ std::vector<Reader> all_readers() {
          std::ignore = torchvision_name("resnet.encoder.stages." + bytes);
          std::ignore = card_as_metadata(foreign_model("hub", bytes, [&] { return bytes; }));
        }},
+      {"config",
+       {"# A run\nmodel: resnet18\nmean: [0.5, 0.4, 0.3]\ndata: !!binary 'Y2Fm6Q=='\nlr: &a "
+        "0.1\nema: *a\n",
+        "---\n{epochs: 3, time-limit: \"1h30m\", ram-cache: 8G, nesterov: yes}\n...\n"},
+       read_config},
       {"checkpoint",
        {notes_as_text(
-           {{{{"lr", "1"}}, {{"data", "x"}}},
+           {{{{"lr", "1"}}, {{"data", "x\xe9"}}, {{"training-split", {7, std::nullopt}}}},
             {.step = 3, .best_top1 = 0.5, .skipped = {7}, .last_epoch = {.validation = Scores{}}},
             {{"layer", "plan"}}})},
        [](const std::string& bytes) { std::ignore = notes_from_text(bytes); }}};

@@ -1,6 +1,9 @@
 """Downloading, from a server on loopback that misbehaves."""
 
+import collections
+import contextlib
 import gzip
+import hashlib
 import http.server
 import io
 import json
@@ -11,33 +14,69 @@ import subprocess
 import tarfile
 import threading
 import time
-import zlib
 
+import numpy as np
 import pytest
 from conftest import PROGRAMS
+from huggingface_hub import try_to_load_from_cache
+from huggingface_hub.file_download import repo_folder_name
+from safetensors.numpy import save
 
 CIFAR = "cifar-10-binary.tar.gz"
+CONFIG, WEIGHTS = "a/b/resolve/main/config.json", "a/b/resolve/main/model.safetensors"
+
+
+def git_hash(contents):
+    return hashlib.sha1(b"blob %d\0" % len(contents) + contents)
+
+
+def hub_files():
+    shape = {"input_size": [3, 8, 8], "mean": [0.5], "std": [0.25]}
+    config = {"architecture": "resnet18", "num_classes": 2, "pretrained_cfg": shape}
+    weights = np.random.default_rng(1).random(1_000_000, dtype="f4")
+    return {CONFIG: json.dumps(config).encode(), WEIGHTS: save({"fc.weight": weights})}
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
+    """Redirects as the hub does, to a storage server whose ETag is not the file's SHA-256."""
+
     def do_GET(self):
         server = self.server
-        if not self.path.startswith("/moved/"):
-            self.answer(302, {"Location": f"/moved{self.path}", "Content-Length": 0})
-            return
-        whole = server.files.get(self.path.removeprefix("/moved/"))
+        server.tokens.append(self.headers["Authorization"])
+        name = self.path.removeprefix("/moved").removeprefix("/")
+        whole = server.files.get(name)
         if whole is None:
-            self.send_error(404)
+            self.send_error(server.refusal)
+        elif self.path.startswith("/moved/"):
+            self.send_file(whole, server.faults[name].pop(0) if server.faults[name] else None)
+        else:
+            digest = hashlib.sha256(whole) if name == WEIGHTS else git_hash(whole)
+            linked = {"X-Linked-Size": len(whole), "X-Linked-ETag": f'"{digest.hexdigest()}"'}
+            self.answer(302, {"Location": f"/moved/{name}", "Content-Length": 0} | linked)
+
+    def send_file(self, whole, fault):
+        server = self.server
+        if fault in (429, 503):
+            self.answer(fault, {"Content-Length": 0} | ({"Retry-After": 2} if fault == 429 else {}))
             return
-        tag = f'"{zlib.crc32(whole)}"'
+        tag = f'"{hashlib.sha3_256(whole).hexdigest()}"'
         start = int(self.headers["Range"][6:-1]) if self.headers["If-Range"] == tag else 0
         server.starts.append(start)
         headers = {"ETag": tag, "Content-Length": len(whole) - start}
         if start:
             headers["Content-Range"] = f"bytes {start}-{len(whole) - 1}/{len(whole)}"
         self.answer(206 if start else 200, headers)
-        self.wfile.write(whole[start:][: server.piece])
+        body = whole[start:][: server.piece]
+        if fault == "wrong":
+            body = body[:-5] + bytes([body[-5] ^ 1]) + body[-4:]
+        with contextlib.suppress(ConnectionError):
+            self.wfile.write(body[: len(body) // 3] if fault in ("cut", "stall") else body)
+            if fault == "stall":
+                self.rfile.read()
         server.released.wait()
+
+    def do_CONNECT(self):
+        self.send_error(403)
 
     def answer(self, status, headers):
         self.send_response(status)
@@ -66,25 +105,29 @@ def cifar_archive(seed):
 @pytest.fixture
 def server(tmp_path):
     made = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    made.files, made.starts, made.piece = {CIFAR: cifar_archive(1)}, [], None
+    made.files, made.starts, made.piece = {CIFAR: cifar_archive(1)} | hub_files(), [], None
+    made.faults, made.tokens, made.refusal = collections.defaultdict(list), [], 404
+    made.model = tmp_path / "cache/hub/a/b/main"
     made.released = threading.Event()
     made.released.set()
     made.cached = tmp_path / "cache/data/cifar10" / CIFAR
     address = f"http://127.0.0.1:{made.server_port}"
     variables = {"RESIDUA_MIRROR": address, "HF_ENDPOINT": address, "no_proxy": "127.0.0.1"}
+    variables |= {"RESIDUA_CACHE": "cache", "HF_HOME": str(tmp_path / "hf")}
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
 
-    def start(arguments):
+    def start(arguments, **more):
         return subprocess.Popen(
             [PROGRAMS / "residua", *arguments.split()],
             cwd=tmp_path,
-            env=os.environ | variables | {"RESIDUA_CACHE": "cache"},
+            env=inherited | variables | more,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
         )
 
-    def run(arguments, code=0):
-        process = start(arguments)
+    def run(arguments, code=0, **more):
+        process = start(arguments, **more)
         output = process.communicate()[0]
         assert process.returncode == code, output
         return output
@@ -99,7 +142,7 @@ def server(tmp_path):
 
 def test_it_goes_on_after_each_break_and_then_needs_no_network(server):
     server.piece = 50_000
-    server.run("fetch cifar10")
+    assert "is not the published file" in server.run("fetch cifar10")
     assert server.starts == [0, 50_000, 100_000, 150_000]
     assert server.cached.read_bytes() == server.files[CIFAR]
     server.shutdown()
@@ -116,8 +159,7 @@ def test_a_killed_download_is_resumed_unless_the_file_has_changed(changed, serve
     server.piece = 50_000
     server.released.clear()
     process = server.start("fetch cifar10")
-    part = server.cached.with_name(CIFAR + ".part")
-    while not part.exists() or part.stat().st_size < server.piece:
+    while sum(part.stat().st_size for part in server.cached.parent.glob("*.part")) < server.piece:
         assert process.poll() is None
         time.sleep(0.01)
     process.kill()
@@ -140,6 +182,79 @@ def test_damage_is_not_kept(server):
         server.files[CIFAR] = bad
         assert "arrived damaged" in server.run("fetch cifar10", 3)
         assert [file.name for file in server.cached.parent.iterdir()] == [".lock"]
+
+
+@pytest.mark.parametrize("round_", range(2))
+def test_eight_at_once_without_locks_leave_one_right_file(round_, no_locks, server):
+    # Each first request meets a fault, and so do some of the second.
+    faults = ["stall", "cut", 429, 503, "cut", "stall", 429, "cut", "wrong", "cut", 429]
+    server.faults[WEIGHTS] = faults if round_ == 0 else ["wrong", *faults[:7]]
+    variables = {"LD_PRELOAD": str(no_locks), "HF_HUB_DOWNLOAD_TIMEOUT": "1"}
+    for process in [server.start("fetch hf:a/b", **variables) for _ in range(8)]:
+        output = process.communicate()[0]
+        assert process.returncode == 0, output
+    names = sorted(file.name for file in server.model.iterdir())
+    assert names == [".lock", "config.json", "model.safetensors"]
+    assert (server.model / "model.safetensors").read_bytes() == server.files[WEIGHTS]
+
+
+def test_one_process_outlasts_every_fault(server):
+    server.faults = collections.defaultdict(list, {CONFIG: ["wrong"]})
+    server.faults[WEIGHTS] = [503, 429, "stall", "cut", "wrong"]
+    output = server.run("fetch hf:a/b", HF_HUB_DOWNLOAD_TIMEOUT="1")
+    assert "answers 503. Trying again in 1 s" in output
+    assert "answers 429. Trying again in 2 s" in output
+    assert not server.faults[WEIGHTS]
+    for name in [CONFIG, WEIGHTS]:
+        assert (server.model / name.split("/")[-1]).read_bytes() == server.files[name]
+
+
+def test_a_cached_file_with_trailing_bytes_is_replaced(server):
+    server.run("fetch hf:a/b")
+    with (server.model / "model.safetensors").open("ab") as file:
+        file.write(b"twice")
+    assert "5 bytes follow the last tensor" in server.run("fetch hf:a/b")
+    assert (server.model / "model.safetensors").read_bytes() == server.files[WEIGHTS]
+
+
+def test_the_hubs_token_offline_switch_and_revisions(server, tmp_path):
+    for variables in [{"HF_HUB_OFFLINE": "Yes"}, {"TRANSFORMERS_OFFLINE": "true"}]:
+        assert "is not in the cache" in server.run("fetch hf:a/b", 1, **variables)
+    assert not server.tokens
+    (tmp_path / "hf").mkdir()
+    (tmp_path / "hf/token").write_text("saved\n")
+    for variables, header in [
+        ({"HF_HUB_OFFLINE": "0"}, "Bearer saved"),
+        ({"HF_TOKEN": "given"}, "Bearer given"),
+        ({"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}, None),
+    ]:
+        server.run("fetch hf:no/such", 3, **variables)
+        assert server.tokens[-1] == header
+    server.files = {name.replace("main", "refs%2Fpr%2F1"): text for name, text in hub_files().items()}
+    server.run("fetch hf:a/b@refs/pr/1")
+
+
+def test_the_hubs_own_cache_serves_offline(server, tmp_path):
+    folder = tmp_path / "hf/hub" / repo_folder_name(repo_id="a/b", repo_type="model")
+    snapshot = folder / "snapshots" / ("c" * 40)
+    snapshot.mkdir(parents=True)
+    (folder / "refs").mkdir()
+    (folder / "refs/main").write_text(snapshot.name)
+    for name, contents in hub_files().items():
+        (snapshot / name.split("/")[-1]).write_bytes(contents)
+    assert try_to_load_from_cache("a/b", "config.json", cache_dir=folder.parent)
+    for name in ["hf:a/b", f"hf:a/b@{snapshot.name}"]:
+        assert str(snapshot) in server.run(f"fetch {name}", HF_HUB_OFFLINE="1")
+
+
+def test_a_refusal_is_not_blamed_on_the_name(server):
+    server.refusal = 403
+    assert "A proxy may forbid" in server.run("fetch hf:no/such", 3)
+    # The server plays the proxy too, and refuses the tunnel to itself.
+    address = f"127.0.0.1:{server.server_port}"
+    variables = {"HF_ENDPOINT": f"https://{address}", "https_proxy": f"http://{address}"}
+    variables |= {"no_proxy": "", "NO_PROXY": ""}
+    assert "the proxy answers 403" in server.run("fetch hf:a/b", 1, **variables)
 
 
 def test_fashion_mnist_is_four_files(server):

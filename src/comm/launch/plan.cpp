@@ -134,6 +134,20 @@ void add_hydra_flags(const LaunchRequest& request, const Placement& where, bool 
   }
 }
 
+/// Intel's mpirun is a shell script that dies of any signal and passes none on. This starts the
+/// program behind it, and tells that about the scheduler as the script would.
+void bypass_intels_script(LaunchPlan& plan) {
+  const auto hydra = find_program(
+      std::filesystem::canonical(plan.arguments.front()).replace_filename("mpiexec.hydra"));
+  if (!hydra) return;
+  plan.arguments.front() = hydra->string();
+  if (variable("PBS_ENVIRONMENT") && !variable("I_MPI_HYDRA_RMK"))
+    plan.variables["I_MPI_HYDRA_RMK"] = "pbs";
+  if (variable("I_MPI_HYDRA_BOOTSTRAP") || variable("I_MPI_HYDRA_BOOTSTRAP_EXEC")) return;
+  if (variable("PBS_NODEFILE")) plan.variables["I_MPI_HYDRA_BOOTSTRAP"] = "pbs";
+  if (variable("SLURM_JOBID")) plan.variables["I_MPI_HYDRA_BOOTSTRAP"] = "slurm";
+}
+
 std::optional<std::filesystem::path> find_launcher(const LaunchRequest& request) {
   if (request.launcher) return find_program(*request.launcher);
   for (const char* name : {"mpirun", "mpiexec"}) {
@@ -158,13 +172,19 @@ LaunchPlan plan_launch(const LaunchRequest& request) {
     fail_usage("an argument \":\" would make the launcher start another program.",
                Remedy("Leave it out."));
   }
-  LaunchPlan plan{{launcher->string()}, {}};
+  std::error_code ignored;
+  const bool ours = std::filesystem::equivalent(request.command.front(), "/proc/self/exe", ignored);
+  LaunchPlan plan{.arguments = {launcher->string()},
+                  .variables = {},
+                  .has_launcher = true,
+                  .ends_by_itself = ours && std::ranges::count(request.command, "monitor") == 0};
   if (!where.hosts.empty()) plan.variables["RESIDUA_HOSTS"] = format_hosts(where.hosts);
   const std::string version = output_of({launcher->string(), "--version"});
   const auto says = [&](const char* word) { return version.find(word) != std::string::npos; };
   if (says("Open MPI") || says("OpenRTE")) {
     add_open_mpi_flags(request, where, plan);
   } else if (says("HYDRA") || says("Intel(R) MPI")) {
+    if (says("Intel(R) MPI")) bypass_intels_script(plan);
     add_hydra_flags(request, where, says("Intel(R) MPI"), plan);
   } else if (says("slurm") && (where.hosts.empty() || request.ranks_per_node)) {
     add(plan, {"--ntasks", std::to_string(where.ranks), "--kill-on-bad-exit"});

@@ -31,6 +31,10 @@ struct LaunchPlan {
   std::vector<std::string> arguments;
   /// The variables to set in addition to this process's own.
   std::map<std::string, std::string> variables;
+  /// This is false if the program is the one rank itself.
+  bool has_launcher = false;
+  /// The command is one of ours that ends whether or not anybody reads its output.
+  bool ends_by_itself = false;
 };
 
 /// Finds the launcher, tells its kind from its --version, and writes the request in its flags. A

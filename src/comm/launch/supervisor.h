@@ -4,9 +4,14 @@
 
 namespace residua {
 
-/// Runs the plan and returns the job's exit code, leaving no process behind on this host. SIGTERM
-/// and SIGINT make the ranks save and stop. A job that has lost a rank is started again, up to
-/// `max_restarts` times.
-[[nodiscard]] int supervise(const LaunchPlan& plan, Index max_restarts);
+struct Supervision {
+  /// After a lost rank, the job is started again up to this many times.
+  Index max_restarts = 0;
+  /// A stopped run that has saved no new step is a failure, so that a script does not requeue it.
+  bool require_progress = false;
+};
+
+/// Runs the plan to its end, and returns the job's exit code.
+[[nodiscard]] int supervise(const LaunchPlan& plan, const Supervision& supervision = {});
 
 }  // namespace residua

@@ -3,11 +3,11 @@
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/text.h"
-#include "base/unicode.h"
+#include "config/yaml.h"
 
 namespace residua::compat::classifier {
 namespace {
@@ -86,13 +86,6 @@ void merge(Flags& params, const YAML::Node& node, const std::string& path,
   }
 }
 
-YAML::Node parse_yaml(const std::string& text, const std::string& origin) try {
-  return YAML::Load(text);
-} catch (const YAML::Exception& error) {
-  fail_usage(in_file(origin, error.mark.line + 1), "not valid YAML ({}).", error.msg,
-             Remedy("Write one \"key: value\" a line."));
-}
-
 /// Splits at the commas outside brackets and quotes.
 Words assignments_in(const std::string& text) {
   Words pieces(1);
@@ -161,8 +154,7 @@ Flags default_params() {
 }
 
 void override_from_file(Flags& params, const std::string& path) {
-  const Bytes bytes = read_file(path, Index{1} << 20, ErrorKind::usage);
-  merge(params, parse_yaml(decode_text(as_text(bytes), path, ErrorKind::usage), path), "", path);
+  merge(params, read_yaml_file(path), "", path);
 }
 
 void override_from_text(Flags& params, const std::string& text) {

@@ -11,6 +11,7 @@
 #include "compat/tools.h"
 #include "report/json.h"
 #include "train/export.h"
+#include "train/overwriting.h"
 
 namespace residua::compat {
 namespace classifier {
@@ -197,14 +198,25 @@ class Trainer final : public Script {
     }
   }
 
+  /// Tells whether `file` would be missed if `text` replaced it: if it was read, or is no full list
+  /// of keys as an earlier run has left it.
+  bool is_users_params(const std::filesystem::path& file, const std::string& text) {
+    std::error_code ignored;
+    if (!std::filesystem::is_regular_file(file, ignored)) return false;
+    const std::string old(as_text(read_file(file, Index{1} << 30, ErrorKind::usage)));
+    const auto was_read = [&](const char* flag) {
+      return std::filesystem::equivalent(file, flags.text(flag).value_or(""), ignored);
+    };
+    return old != text && (was_read("config_file") || was_read("params_override") ||
+                           old.find("file_shuffle_buffer_size") == std::string::npos);
+  }
+
   void save_params(const Log& log) {
     if (!model_dir_) return;
     create_folder(*model_dir_, "model_dir");
     const std::filesystem::path file = std::filesystem::path(*model_dir_) / "params.yaml";
     const std::string text = params_as_yaml(params_);
-    std::error_code ignored;
-    if (std::filesystem::equivalent(file, flags.text("config_file").value_or(""), ignored) &&
-        as_text(read_file(file, Index{1} << 30, ErrorKind::usage)) != text) {
+    if (is_users_params(file, text)) {
       log.notice(fmt::format("{} now gets every key of the run; yours is kept as {}.",
                              file.string(), keep_original(file).filename().string()));
     }
@@ -234,8 +246,14 @@ class Trainer final : public Script {
     const RunSetup setup = alone.prepare([](const Event& /*happened*/) {});
     const std::filesystem::path folder =
         std::filesystem::path(setup.settings.output.onnx).parent_path();
-    prepare_export(folder, std::filesystem::path(setup.weights.value().origin()).parent_path());
-    export_weights_file(setup.weights.value().origin(), *setup.network, setup.card, folder);
+    const std::filesystem::path weights = setup.weights.value().origin();
+    const std::filesystem::path copy = RunFolder{folder}.last_weights();
+    if (std::error_code ignored; !std::filesystem::equivalent(weights, copy, ignored)) {
+      refuse_overwriting(setup.request, {},
+                         {{for_option("onnx", folder.string()), copy, OutputKind::weights}});
+      prepare_export(folder, /*own_run=*/{});
+    }
+    export_weights_file(weights, *setup.network, setup.card, folder);
     alone.finish(export_json(setup.summary(), setup.settings.output.onnx));
     return 0;
   }

@@ -144,7 +144,7 @@ class Benchmark final : public Script {
       const ActivityScope sleeping(world, Activity::unbounded);
       for (Index second = 0; second < plan_.eval_interval; ++second) {
         std::this_thread::sleep_for(std::chrono::seconds(1));
-        std::array stop{static_cast<double>(stop_requests())};
+        std::array stop{stop_requested() ? 1.0 : 0.0};
         world.sum(stop);
         if (stop[0] > 0) return stopped_early;
       }

@@ -6,11 +6,13 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <mutex>
 
 #include "base/cache.h"
 #include "base/checksum.h"
 #include "base/error.h"
 #include "data/formats/tfrecord.h"
+#include "data/formats/unpacked_copies.h"
 
 namespace residua {
 namespace {
@@ -140,10 +142,13 @@ std::string first_bytes(const fs::path& file) {
 fs::path unpacked(const fs::path& file) {
   if (!is_gzipped(file)) return file;
   const std::string key = fs::absolute(file).lexically_normal().string();
-  if (const auto copy = cache_file("unpacked", key)) {
+  if (const auto copy = cache_file(unpacked_topic, key)) {
     std::error_code ignored;
     fs::create_directories(copy->parent_path(), ignored);
     if (access(copy->parent_path().c_str(), W_OK) == 0) {
+      register_unpacked_copy(*copy, key);
+      static std::once_flag trimmed;
+      std::call_once(trimmed, trim_unpacked_copies);
       unpack_into(file, *copy);
       return *copy;
     }

@@ -71,6 +71,19 @@ Entries read_entries(std::string_view text, const ColumnChoice& choice) {
   return entries;
 }
 
+/// Refuses a large file that is no list by its start alone, before all of it has taken memory.
+void refuse_other_table(const InputFile& file, const ColumnChoice& choice) {
+  constexpr Index head_bytes = 4 * list_head_bytes;
+  if (file.size() <= head_bytes) return;
+  const std::string head =
+      decode_text(as_text(file.read(0, head_bytes)), file.name(), ErrorKind::data, /*is_cut=*/true);
+  try {
+    std::ignore = find_columns(head, choice);
+  } catch (const Error& error) {
+    raise_in_file(error, file.name());
+  }
+}
+
 /// Returns the candidate folder in which most of the first paths exist.
 fs::path find_image_folder(const fs::path& list, const TextList& paths) {
   const fs::path beside = list.parent_path();
@@ -166,6 +179,8 @@ Splits parse_label_list(ByteView contents, const fs::path& file, const ListOptio
 
 Splits read_label_list(const fs::path& file, const ListOptions& options, const Notices& notices) {
   constexpr Index max_list_bytes = Index{2} << 30;
+  if (const InputFile whole(file); whole.size() <= max_list_bytes)
+    refuse_other_table(whole, options.columns);
   return parse_label_list(read_file(file, max_list_bytes, ErrorKind::data), file, options, notices);
 }
 

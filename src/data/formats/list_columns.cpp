@@ -18,6 +18,7 @@ using Cells = std::vector<std::string>;
 using Rows = std::vector<TableRow>;
 using Headings = std::span<const char* const>;
 
+constexpr std::array separators{' ', '\t', ';', ',', '|'};
 constexpr std::array path_headings{"path",  "filepath", "imagepath", "imgpath",
                                    "file",  "filename", "imagefile", "imagename",
                                    "image", "img",      "fname"};
@@ -46,8 +47,10 @@ std::size_t filled(const TableRow& row) {
   return row.cells.size() - std::ranges::count(row.cells, "");
 }
 
+bool has_two_cells(const TableRow& row) { return filled(row) >= 2; }
+
 bool names_an_image(const TableRow& row) {
-  return filled(row) >= 2 && std::ranges::any_of(row.cells, looks_like_image);
+  return has_two_cells(row) && std::ranges::any_of(row.cells, looks_like_image);
 }
 
 bool is_known_header(const TableRow& row) {
@@ -55,30 +58,32 @@ bool is_known_header(const TableRow& row) {
          (column_headed(row.cells, path_headings) || column_headed(row.cells, label_headings));
 }
 
-Rows first_rows(std::string_view text, char separator) {
+/// What is wrong further down is reported when the whole is read. An error here, which may come of
+/// a wrong separator, is thrown only if `strict` and no row before it has two cells.
+Rows first_rows(std::string_view text, char separator, bool strict = false) {
   constexpr std::size_t enough = 100;
   Rows rows;
   TableReader reader(text, separator);
-  // What is wrong further down is reported when the whole is read.
-  std::ignore = data_error_from([&] {
+  try {
     while (rows.size() < enough) {
       auto row = next_list_row(reader, separator);
       if (!row) break;
       rows.push_back(std::move(*row));
     }
-  });
+  } catch (const Error&) {
+    if (strict && std::ranges::none_of(rows, has_two_cells)) throw;
+  }
   return rows;
 }
 
 char find_separator(std::string_view text) {
   const auto evidence = [&](char separator) {
     const Rows rows = first_rows(text, separator);
-    const auto two_cells = [](const TableRow& row) { return filled(row) >= 2; };
     return std::tuple(std::ranges::count_if(rows, names_an_image),
                       std::ranges::any_of(rows, is_known_header),
-                      separator == ' ' ? 0 : std::ranges::count_if(rows, two_cells));
+                      separator == ' ' ? 0 : std::ranges::count_if(rows, has_two_cells));
   };
-  return std::ranges::max({' ', '\t', ';', ',', '|'}, {}, evidence);
+  return std::ranges::max(separators, {}, evidence);
 }
 
 std::size_t chosen_column(const ListColumns& columns, const std::string& choice, const char* flag) {
@@ -96,11 +101,15 @@ std::size_t chosen_column(const ListColumns& columns, const std::string& choice,
 template <class Test>
 std::optional<std::size_t> column_of(std::span<const TableRow> rows, std::size_t width,
                                      const Test& test) {
+  std::vector<const Cells*> entries;
+  for (const TableRow& row : rows) {
+    if (has_two_cells(row)) entries.push_back(&row.cells);
+  }
   for (std::size_t column = 0; column < width; ++column) {
-    const auto passes = [&](const TableRow& row) {
-      return filled(row) < 2 || (column < row.cells.size() && test(row.cells[column]));
+    const auto passes = [&](const Cells* cells) {
+      return column < cells->size() && test((*cells)[column]);
     };
-    if (std::ranges::all_of(rows, passes)) return column;
+    if (std::ranges::all_of(entries, passes)) return column;
   }
   return std::nullopt;
 }
@@ -163,18 +172,29 @@ std::optional<TableRow> next_list_row(TableReader& reader, char separator) {
 }
 
 ListColumns find_columns(std::string_view text, const ColumnChoice& choice) {
+  if (text.size() > list_head_bytes) {
+    text = text.substr(0, text.find_last_of("\r\n", list_head_bytes));
+    if (text.size() > list_head_bytes) {
+      fail_data("its first line is longer than the limit of {}.", format_bytes(list_head_bytes),
+                Remedy("Write one image a line, as in \"cat/1.jpg,cat\"."));
+    }
+  }
   ListColumns columns;
   columns.separator = find_separator(text);
   Rows rows = first_rows(text, columns.separator);
+  // A table that is too wide has no rows under its own separator, so another one has been chosen.
+  if (std::ranges::none_of(rows, has_two_cells)) {
+    for (const char separator : separators)
+      std::ignore = first_rows(text, separator, /*strict=*/true);
+  }
   auto first = std::ranges::find_if(rows, names_an_image);
   auto header =
       std::ranges::find_if(std::make_reverse_iterator(first), rows.rend(), is_known_header);
   if (header != rows.rend()) {
     // Files need no extension, so the first ones may not have looked like images.
-    first = std::ranges::find_if(header.base(), rows.end(),
-                                 [](const TableRow& row) { return filled(row) >= 2; });
+    first = std::find_if(header.base(), rows.end(), has_two_cells);
   } else if (first == rows.end()) {
-    first = std::ranges::find_if(rows, [](const TableRow& row) { return filled(row) >= 2; });
+    first = std::ranges::find_if(rows, has_two_cells);
   } else if (first != rows.begin() && (first - 1)->cells.size() == first->cells.size() &&
              filled(*(first - 1)) >= 2) {
     header = std::make_reverse_iterator(first);

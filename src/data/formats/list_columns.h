@@ -25,6 +25,9 @@ struct ListColumns {
   std::optional<std::size_t> group;
 };
 
+/// The layout of a list is found from at most this much of its start.
+inline constexpr std::size_t list_head_bytes = std::size_t{2} << 20U;
+
 /// Infers the layout from the first rows. Its data errors name no file.
 [[nodiscard]] ListColumns find_columns(std::string_view text, const ColumnChoice& choice);
 

@@ -11,6 +11,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "data/formats/gzip.h"
+#include "data/formats/unpacked_copies.h"
 
 namespace residua {
 namespace {
@@ -39,6 +40,8 @@ class ShardedImages {
     return fmt::format("{}, record {} at byte {}", shards_[place.shard].string(),
                        image - (first - places_.begin()), place.offset);
   }
+
+  [[nodiscard]] fs::path file_with(Index image) const { return files_[places_[image].shard]; }
 
   [[nodiscard]] Bytes read(Index image) {
     const Place& place = places_[image];
@@ -143,6 +146,7 @@ ImageIndex index_shards(const Paths& shards, const ShardScan& scan, const Notice
 }
 
 ImageSet open_shards(const Paths& shards, ImageIndex index, Unwrap unwrap) {
+  for (Index i = 0; i < index.files.size(); ++i) lease_unpacked_copy(index.files[i]);
   const auto images = std::make_shared<ShardedImages>(shards, std::move(index.files),
                                                       std::move(index.places), std::move(unwrap));
   return {.origin = shards.size() == 1
@@ -150,7 +154,8 @@ ImageSet open_shards(const Paths& shards, ImageIndex index, Unwrap unwrap) {
                         : fmt::format("{} and {} more", shards.front().string(), shards.size() - 1),
           .labels = std::move(index.labels),
           .read = [images](Index i) { return images->read(i); },
-          .name = [images](Index i) { return images->name(i); }};
+          .name = [images](Index i) { return images->name(i); },
+          .container = [images](Index i) { return images->file_with(i); }};
 }
 
 std::string_view ReadAhead::view(Index offset, Index count) {

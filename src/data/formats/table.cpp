@@ -23,7 +23,15 @@ std::optional<TableRow> TableReader::next() {
   while (!rest_.empty()) {
     TableRow row{line_, {}};
     for (bool ended = false; !ended;) {
-      row.cells.push_back(take_cell());
+      std::string cell = take_cell();
+      // A spreadsheet may pad its rows with any number of empty cells.
+      if (row.cells.size() < max_table_columns) {
+        row.cells.push_back(std::move(cell));
+      } else if (!cell.empty()) {
+        fail_data(Subject{.line = row.line}, "has more than the limit of {} columns.",
+                  format_count(max_table_columns),
+                  Remedy("A list needs only a path and a label on each line."));
+      }
       ended = rest_.empty() || rest_.front() == '\n' || rest_.front() == '\r';
       if (!rest_.empty()) rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : 1);
     }

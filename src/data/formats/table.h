@@ -9,6 +9,9 @@
 
 namespace residua {
 
+/// A spreadsheet has as many columns.
+inline constexpr std::size_t max_table_columns = 16'384;
+
 struct TableRow {
   /// The row starts on this line, counted from 1.
   Index line = 0;
@@ -22,8 +25,8 @@ class TableReader {
  public:
   TableReader(std::string_view text, char separator) : rest_(text), separator_(separator) {}
 
-  /// Returns the next row that is not empty. A quote that never closes is a data error that names
-  /// the line.
+  /// Returns the next row that is not empty. A quote that never closes, or a row of more than
+  /// max_table_columns, is a data error that names the line.
   [[nodiscard]] std::optional<TableRow> next();
 
  private:

@@ -48,8 +48,7 @@ Index write_index(const fs::path& shard, const fs::path& index) {
 
 }  // namespace
 
-WrittenIndexes write_dali_indexes(const fs::path& path, const std::optional<fs::path>& out,
-                                  const Notices& notices) {
+DaliIndexPlan plan_dali_indexes(const fs::path& path, const std::optional<fs::path>& out) {
   std::error_code ignored;
   const bool is_folder = fs::is_directory(path, ignored);
   Paths shards;
@@ -61,30 +60,33 @@ WrittenIndexes write_dali_indexes(const fs::path& path, const std::optional<fs::
   if (shards.empty())
     fail_data(in_file(path), "found no TFRecord files.", Remedy("Check the path."));
 
-  WrittenIndexes written;
+  Paths indexes;
   if (out && out->extension() == ".idx" && shards.size() == 1) {
-    written.files = {*out};
+    indexes = {*out};
   } else {
     const fs::path folder =
         out.value_or((is_folder ? path : shards.front().parent_path()) / "idx_files");
-    create_folder(folder, "out");
-    for (const fs::path& shard : shards) {
-      written.files.push_back(folder / (shard.filename().string() + ".idx"));
-    }
+    for (const fs::path& shard : shards)
+      indexes.push_back(folder / (shard.filename().string() + ".idx"));
   }
-  if (std::set(written.files.begin(), written.files.end()).size() < shards.size()) {
+  if (std::set(indexes.begin(), indexes.end()).size() < shards.size()) {
     fail_usage(in_file(path), "files in different folders have the same name.",
                Remedy("Index one folder at a time."));
   }
-  check_writable(written.files.front(), "out");
+  return {shards, indexes};
+}
+
+WrittenIndexes write_dali_indexes(const DaliIndexPlan& plan, const Notices& notices) {
+  if (plan.indexes.front().has_parent_path())
+    create_folder(plan.indexes.front().parent_path(), "out");
+  check_writable(plan.indexes.front(), "out");
   std::atomic<Index> records = 0;
-  ProgressCounter progress(notices, "indexing shards", std::ssize(shards));
-  parallel_parts(std::ssize(shards), [&](Index i) {
-    records += write_index(shards[i], written.files[i]);
+  ProgressCounter progress(notices, "indexing shards", std::ssize(plan.shards));
+  parallel_parts(std::ssize(plan.shards), [&](Index i) {
+    records += write_index(plan.shards[i], plan.indexes[i]);
     progress.advance();
   });
-  written.records = records;
-  return written;
+  return {plan.indexes, records};
 }
 
 }  // namespace residua

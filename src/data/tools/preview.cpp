@@ -4,11 +4,38 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "data/image/decode.h"
 
 namespace residua {
 
+namespace {
+
+/// A white frame of this many pixels lies round each image of a contact sheet.
+constexpr Index gap = 4;
+
+bool has_white_frame(const Image& image) {
+  for (Index y = 0; y < image.height; ++y) {
+    for (Index x = 0; x < image.width; ++x) {
+      const Index to_edge = std::min({x, y, image.width - 1 - x, image.height - 1 - y});
+      if (to_edge < gap && *image.at(y, x) != 255) return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+bool is_contact_sheet(const InputFile& file) {
+  // encode_png() writes no chunk but sRGB between the header and the pixels.
+  const std::string start(as_text(file.read(0, 64)));
+  if (start.find("sRGB") != 37 || start.find("IDAT") != 50) return false;
+  bool framed = false;
+  std::ignore = data_error_from(
+      [&] { framed = has_white_frame(decode_image(file.read(0, max_image_file_bytes))); });
+  return framed;
+}
+
 Image contact_sheet(const Batch& batch) {
-  constexpr Index gap = 4;
   constexpr Index least_side = 96;
   const Shape shape = batch.shape;
   const Index zoom = divide_up(least_side, std::max(shape.h, shape.w));

@@ -1,0 +1,49 @@
+// A loader whose failure leaves a run able to save.
+//
+// A batch is loaded in the middle of a step, and on one rank alone. An error thrown there would
+// leave the state half updated and the other ranks waiting in a collective. So the error is kept,
+// and a blank batch stands in until the ranks next agree on whether to go on, which they do before
+// that batch can change a weight.
+//
+// Data that vanishes, as with a lost mount, is such a failure from its first image on. Skipping
+// those images as damaged would put steps into the checkpoint that an unbroken run never took.
+#pragma once
+
+#include <ctime>
+
+#include "train/setup.h"
+
+namespace residua {
+
+class GuardedLoader {
+ public:
+  GuardedLoader(const RunSetup& setup, bool training);
+  GuardedLoader(const GuardedLoader&) = delete;
+  GuardedLoader& operator=(const GuardedLoader&) = delete;
+
+  /// As Loader::load(), but it never throws.
+  [[nodiscard]] const Batch& load(Index number);
+  [[nodiscard]] bool failed() const { return blank_.has_value(); }
+  /// Returns the error of the lowest rank that has failed. It is collective, and one must have.
+  [[nodiscard]] Problem shared_failure(World& world) const;
+
+  /// Returns the damaged images of the batches that load() has delivered.
+  [[nodiscard]] const std::set<Index>& skipped() const { return skipped_; }
+  [[nodiscard]] Loader& unguarded() { return loader_; }
+
+ private:
+  [[nodiscard]] LoaderOptions options_for(const RunSetup& setup, bool training);
+  void refuse_vanished(Index image, const std::string& message) const;
+
+  const ImageSet& set_;
+  Fingerprint fingerprint_;
+  Shape shape_;
+  timespec started_{};
+  Loader loader_;
+  std::set<Index> skipped_;
+  /// The error as pack_result() gives it.
+  std::string failure_;
+  std::optional<Batch> blank_;
+};
+
+}  // namespace residua
