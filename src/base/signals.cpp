@@ -3,6 +3,10 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
+#include <charconv>
+#include <string_view>
+#include <tuple>
 
 namespace residua {
 namespace {
@@ -13,11 +17,25 @@ std::atomic<Mode> mode = Mode::counting;
 std::atomic<int> signals_received = 0;
 std::atomic<int> interrupts = 0;
 std::atomic<bool> pipe_closed = false;
+std::atomic<Index> saved_step = -1;
+
+/// This runs in a signal handler, and so may neither allocate nor lock.
+void print_saved_step(Index step) {
+  constexpr std::string_view words =
+      "stopping to save. If killed before that, the run resumes from step ";
+  std::array<char, 128> line{};
+  char* end = line.data() + words.copy(line.data(), words.size());
+  end = std::to_chars(end, &line.back(), step).ptr;
+  *end++ = '\n';
+  const int interrupted_error = errno;
+  std::ignore = write(STDERR_FILENO, line.data(), end - line.data());
+  errno = interrupted_error;
+}
 
 void on_signal(int number) {
   if (number == SIGINT && ++interrupts > 1 && mode != Mode::counting) _exit(128 + SIGINT);
   if (number != SIGUSR1 && mode == Mode::nothing_to_lose) _exit(stopped_early);
-  ++signals_received;
+  if (const Index step = saved_step; ++signals_received == 1 && step >= 0) print_saved_step(step);
 }
 
 void install_handler(int number) {
@@ -54,6 +72,7 @@ void hold_stop_signals() {
   if (mode == Mode::nothing_to_lose) handle_as(Mode::holding);
 }
 
+void note_saved_step(std::optional<Index> step) { saved_step = step.value_or(-1); }
 void note_closed_pipe() { pipe_closed = true; }
 
 int stop_signals() { return signals_received; }

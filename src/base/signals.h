@@ -4,6 +4,9 @@
 
 #include <array>
 #include <csignal>
+#include <optional>
+
+#include "base/index.h"
 
 namespace residua {
 
@@ -25,6 +28,10 @@ void count_stop_signals();
 /// always ends the process.
 void expect_stop_signals();
 void hold_stop_signals();
+
+/// Makes the first signal print the step that the run would resume from, in case it is killed
+/// before it can save. With nothing, no such line is printed.
+void note_saved_step(std::optional<Index> step);
 
 /// Notes that nobody reads this process's output any more, as after `| head`.
 void note_closed_pipe();

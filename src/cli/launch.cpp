@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "comm/launch/child.h"
 #include "comm/launch/run_status.h"
 #include "comm/launch/supervisor.h"
 #include "compat/tools.h"
@@ -122,6 +123,8 @@ void resolve_program(std::vector<std::string>& command) {
 }
 
 int launch_command(const std::vector<std::string>& arguments) {
+  if (arguments.size() > 1 && arguments.front() == shield_flag)
+    exec_shielded({arguments.begin() + 1, arguments.end()});
   LaunchFlags flags = parse_flags(arguments);
   if (flags.wants_help) {
     Console(stdout).print(help);

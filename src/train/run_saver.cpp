@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/signals.h"
 #include "base/stopwatch.h"
 #include "comm/timeline.h"
 #include "config/config_file.h"
@@ -104,7 +105,9 @@ void RunSaver::save_config() {
 }
 
 void RunSaver::report_status() const {
-  if (world_.leads()) tell_supervisor(status_);
+  if (!world_.leads()) return;
+  tell_supervisor(status_);
+  note_saved_step(saves() && !status_.ended ? std::optional(status_.saved_step) : std::nullopt);
 }
 
 }  // namespace residua

@@ -69,6 +69,7 @@ def test_a_signal_to_every_process(pace, ranks, name, cluster):
     job.until_training()
     signal_all(job, getattr(signal, f"SIG{name}"))
     assert not job.result(75)["finished"]
+    assert job.err.read_text().count("If killed before that, the run resumes from step") == 1
     assert "residua-run-status" not in job.err.read_text()
     expect_exact_resumption(cluster, ranks, FLAGS[pace])
 
@@ -148,6 +149,22 @@ def test_ranks_that_die_unsaved_give_no_75(ranks, cluster):
             os.kill(pid, signal.SIGKILL)
     assert job.finish() == 1
     assert f"resumes from step {6 // ranks}." in job.errors()[-1]
+
+
+def test_intels_script_is_passed_over_and_open_mpis_daemons_are_shielded(cluster):
+    cluster.variables |= {"SLURM_JOBID": "7", "SLURM_JOB_NUM_NODES": "2"}
+    hydra = cluster.script("mpiexec.hydra", "")
+    for version, words in [
+        ("Intel(R) MPI Library", f"I_MPI_HYDRA_BOOTSTRAP=slurm {hydra} -np 2"),
+        ("mpirun (Open MPI)", f"agent='{cluster.program} launch --shielded prted'"),
+    ]:
+        launcher = cluster.script("mpirun", f"echo '{version}'")
+        job = cluster.launch(f"--dry-run --launcher {launcher}", "train")
+        assert job.finish() == 0
+        assert words in job.out.read_text()
+    job = cluster.launch("--shielded", "grep SigBlk /proc/self/status")
+    assert job.finish() == 0
+    assert int(job.out.read_text().split()[1], 16) >> (signal.SIGTERM - 1) & 1
 
 
 def test_a_run_without_a_folder_gives_no_75(cluster):

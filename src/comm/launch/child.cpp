@@ -14,15 +14,23 @@
 #include "base/signals.h"
 
 namespace residua {
+namespace {
 
-Child::Child(const std::vector<std::string>& arguments, const std::vector<int>& captured,
-             bool shielded)
-    : ending_signal_(shielded ? SIGINT : SIGTERM) {
+std::vector<char*> as_argv(const std::vector<std::string>& arguments) {
   std::vector<char*> words;
   words.reserve(arguments.size() + 1);
   for (const std::string& argument : arguments)
     words.push_back(const_cast<char*>(argument.c_str()));
   words.push_back(nullptr);
+  return words;
+}
+
+}  // namespace
+
+Child::Child(const std::vector<std::string>& arguments, const std::vector<int>& captured,
+             bool shielded)
+    : ending_signal_(shielded ? SIGINT : SIGTERM) {
+  const std::vector<char*> words = as_argv(arguments);
   std::map<int, Descriptor> writing_ends;
   for (const int descriptor : captured) {
     std::array<int, 2> ends{};
@@ -72,6 +80,13 @@ std::optional<int> Child::exit_code() {
 
 void Child::signal(int number) const {
   if (!exit_code_) kill(process_, number);
+}
+
+void exec_shielded(const std::vector<std::string>& arguments) {
+  block_job_ending_signals(true);
+  execvp(arguments.front().c_str(), as_argv(arguments).data());
+  fail("cannot start {}: {}.", arguments.front(), last_system_error(),
+       Remedy("Put it on PATH on every node."));
 }
 
 std::string output_of(const std::vector<std::string>& arguments) {

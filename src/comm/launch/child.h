@@ -37,6 +37,9 @@ class Child {
   std::optional<int> exit_code_;
 };
 
+/// Replaces this process by a program on PATH, with job_ending_signals blocked.
+[[noreturn]] void exec_shielded(const std::vector<std::string>& arguments);
+
 /// Runs a program to its end, and returns its standard output.
 [[nodiscard]] std::string output_of(const std::vector<std::string>& arguments);
 

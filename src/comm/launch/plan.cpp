@@ -116,6 +116,18 @@ void add_open_mpi_flags(const LaunchRequest& request, const Placement& where, La
   forward_variables(plan);
 }
 
+/// Open MPI's daemon on each other node is a Slurm task, so it gets the SIGTERM that ends a job,
+/// and would then kill its ranks. Started through this program, it has that signal blocked.
+void shield_open_mpi_daemons(const std::string& self, LaunchPlan& plan) {
+  // Open MPI splits the setting at blanks.
+  if (number_variable("SLURM_JOB_NUM_NODES").value_or(1) == 1 || shell_word(self) != self) return;
+  for (const auto& [name, daemon] : {std::pair("PRTE_MCA_prte_launch_agent", "prted"),
+                                     std::pair("OMPI_MCA_orte_launch_agent", "orted")}) {
+    if (!variable(name))
+      plan.variables[name] = fmt::format("{} launch {} {}", self, shield_flag, daemon);
+  }
+}
+
 void add_hydra_flags(const LaunchRequest& request, const Placement& where, bool intel,
                      LaunchPlan& plan) {
   add(plan, {"-np", std::to_string(where.ranks)});
@@ -183,6 +195,8 @@ LaunchPlan plan_launch(const LaunchRequest& request) {
   const auto says = [&](const char* word) { return version.find(word) != std::string::npos; };
   if (says("Open MPI") || says("OpenRTE")) {
     add_open_mpi_flags(request, where, plan);
+    // Only if we are the ranks' program is our path known to exist on their nodes.
+    if (ours) shield_open_mpi_daemons(request.command.front(), plan);
   } else if (says("HYDRA") || says("Intel(R) MPI")) {
     if (says("Intel(R) MPI")) bypass_intels_script(plan);
     add_hydra_flags(request, where, says("Intel(R) MPI"), plan);

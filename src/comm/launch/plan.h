@@ -26,6 +26,10 @@ struct LaunchRequest {
   std::vector<std::string> command;
 };
 
+/// `residua launch --shielded PROGRAM...` becomes that program, with job_ending_signals blocked. It
+/// is for launchers to call, and not for people.
+inline constexpr const char* shield_flag = "--shielded";
+
 /// A program to start, with no shell involved.
 struct LaunchPlan {
   std::vector<std::string> arguments;
