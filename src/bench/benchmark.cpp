@@ -86,7 +86,8 @@ void calibrate(Engine& engine) {
     float mean_square = 0;
     for (std::size_t c = 0; c < means.size(); ++c)
       mean_square += (variances[c] + means[c] * means[c]) / static_cast<float>(means.size());
-    for (float& variance : variances) variance += mean_square;
+    // After a batch norm over one value per channel, the calibration has seen only zeros.
+    for (float& variance : variances) variance += mean_square > 1e-4F ? mean_square : 1;
     engine.write(buffer::statistics, variables[activation->norm->running_variance].offset,
                  variances);
   }
@@ -119,7 +120,7 @@ BenchOutcome audit_and_time(RunSetup& setup, const BenchObserver& on_step) {
     return loader ? loader->load(step) : *synthetic;
   };
 
-  const Schedule schedule{.peak_rate = settings.schedule.lr};
+  Schedule schedule{.peak_rate = settings.schedule.lr};
   engine.feed(source(0));
   if (pass == Pass::training) engine.prepare_step(0, schedule.peak_rate);
   outcome.startup_seconds = seconds_since_process_start();
@@ -130,7 +131,14 @@ BenchOutcome audit_and_time(RunSetup& setup, const BenchObserver& on_step) {
                        "and decompose its curvature. train counts them all."});
     engine.optimizer().start_step(engine, 0);
   }
+  if (pass == Pass::training && engine.has(buffer::loss_scale) && !setup.request.has("lr")) {
+    // Batch norm over a few values gives huge gradients, with which the usual rate would push the
+    // activations past fp16's range. The loss scale that they allow tells their size.
+    constexpr double usual_scale = 4096;
+    schedule.peak_rate *= std::min(lower_loss_scale_until_finite(engine, 0) / usual_scale, 1.0);
+  }
   outcome.checks = audit_step(engine, pass, 0, schedule.peak_rate, /*samples=*/256);
+  Index skipped_before = engine.skipped_steps();
 
   Check finite{"steps whose results were not finite"};
   const Index steps = outcome.untimed_steps + timed_steps;
@@ -147,14 +155,17 @@ BenchOutcome audit_and_time(RunSetup& setup, const BenchObserver& on_step) {
                                       std::exchange(waited_for_input, loader->waited_seconds())
                                 : 0;
     if (on_step) on_step(step, step.split(input));
-    if (step.step + 1 == outcome.untimed_steps) meter.start();
+    if (step.step + 1 == outcome.untimed_steps) {
+      skipped_before = engine.skipped_steps();
+      meter.start();
+    }
     if (step.step < outcome.untimed_steps) return;
     outcome.step_seconds.push_back(step.seconds);
     times.add(step.split(input), 1 / static_cast<double>(timed_steps));
   });
   outcome.energy = gather_energy(world, meter.stop(), outcome.run.device.identity.empty(),
                                  timed_steps * setup.settings.batch.global_size);
-  outcome.skipped_steps = engine.skipped_steps();
+  outcome.skipped_steps = engine.skipped_steps() - skipped_before;
   outcome.options = options_that_shape_work(setup);
   outcome.system = meter.settings();
   outcome.system.insert({{"kernel", kernel_release()}, {"processor", cpu_model_name()}});

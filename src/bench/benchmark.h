@@ -34,7 +34,7 @@ struct BenchOutcome {
   Index planned_bytes = 0;
   Index peak_resident_bytes = 0;
   Index skipped_images = 0;
-  /// The steps, timed or not, that changed no weight because their gradients overflowed in fp16.
+  /// The timed steps that changed no weight because their gradients overflowed in fp16.
   Index skipped_steps = 0;
   std::vector<RankTimes> rank_times;
   std::vector<Check> checks;

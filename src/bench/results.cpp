@@ -8,6 +8,14 @@
 #include "base/unicode.h"
 
 namespace residua {
+namespace {
+
+[[noreturn]] void refuse_as_no_result(const std::string& origin) {
+  fail_data(in_file(origin), "is not a whole result of Residua.",
+            Remedy("Give a file that --json wrote."));
+}
+
+}  // namespace
 
 std::string read_result_text(const std::filesystem::path& file) {
   constexpr Index max_bytes = Index{256} << 20;
@@ -18,19 +26,15 @@ std::string read_result_text(const std::filesystem::path& file) {
 Json parse_result(std::string_view text, const std::string& origin) {
   // Copying or printing JSON recurses, so a deeply nested file would overflow the stack.
   constexpr int max_depth = 16;
-  bool too_deep = false;
   Json json = Json::parse(
       text,
       [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-        too_deep = too_deep || depth > max_depth;
-        return !too_deep;
+        if (depth > max_depth) refuse_as_no_result(origin);
+        return true;
       },
       /*allow_exceptions=*/false);
-  const auto version = too_deep ? std::nullopt : number_in(json, "schema_version");
-  if (!version) {
-    fail_data(in_file(origin), "is not a whole result of Residua.",
-              Remedy("Give a file that --json wrote."));
-  }
+  const auto version = number_in(json, "schema_version");
+  if (!version) refuse_as_no_result(origin);
   if (*version > schema_version) {
     fail_data(in_file(origin), "is from a newer Residua, with schema {}.", *version,
               Remedy("Use that version."));
@@ -39,6 +43,11 @@ Json parse_result(std::string_view text, const std::string& origin) {
 }
 
 Json read_result(const std::filesystem::path& file) {
+  // Parsing takes ten times a file's size, so a large one must first begin as a result does.
+  if (const InputFile whole(file);
+      whole.size() > Index{8} << 20 &&
+      as_text(whole.read(0, 1024)).find("\"schema_version\"") == std::string_view::npos)
+    refuse_as_no_result(file.string());
   Json json = parse_result(read_result_text(file), file.string());
   using_result(file.string(), [&] { std::ignore = json.at("command").get<std::string>(); });
   return json;

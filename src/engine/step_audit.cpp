@@ -23,9 +23,10 @@ float loss_scale_of(Engine& engine) {
   return scale[0];
 }
 
-/// An overflow spreads to every later launch and would void an audit, and plain steps are far
-/// quicker than audited ones. The host halves the scale, since a step leaves a fixed one alone.
-void lower_loss_scale_until_finite(Engine& engine, Index step) {
+}  // namespace
+
+// The host halves the scale, since a step leaves a fixed one alone.
+double lower_loss_scale_until_finite(Engine& engine, Index step) {
   engine.prepare_step(step, 0);
   for (float scale = loss_scale_of(engine);
        overflows(engine, [&] { engine.start(Pass::training); }) &&
@@ -33,9 +34,8 @@ void lower_loss_scale_until_finite(Engine& engine, Index step) {
     scale /= 2;
     engine.write(buffer::loss_scale, op::LossScaleField::scale, std::array{scale});
   }
+  return loss_scale_of(engine);
 }
-
-}  // namespace
 
 std::vector<Check> audit_step(Engine& engine, Pass pass, Index step, double rate, Index samples) {
   std::vector<Check> checks;
@@ -46,6 +46,7 @@ std::vector<Check> audit_step(Engine& engine, Pass pass, Index step, double rate
   const bool scaled = pass == Pass::training && engine.has(buffer::loss_scale);
   // The clean step may itself have doubled the scale, so the audited one gets a second chance.
   for (int attempt = 0; attempt < 2; ++attempt) {
+    // An overflow would void the audit, and plain steps are far quicker than audited ones.
     if (scaled) lower_loss_scale_until_finite(engine, step);
     if (!overflows(engine, audit)) break;
   }

@@ -5,6 +5,10 @@
 
 namespace residua {
 
+/// Takes steps that move no weight, on the batch that was fed, until the gradients do not overflow.
+/// Returns the loss scale at which they do not.
+double lower_loss_scale_until_finite(Engine& engine, Index step);
+
 /// Runs the pass on the batch that was fed, and checks `samples` elements of each distinct launch
 /// against the reference. A training pass takes `rate` and the randomness of `step`. Under loss
 /// scaling, steps that move no weight first bring the scale down to where nothing overflows.

@@ -142,8 +142,7 @@ std::string bench_summary(const BenchOutcome& outcome) {
                          format_bytes(outcome.peak_resident_bytes))) +
          row("start-up", fmt::format("{:.2f} s", outcome.startup_seconds)) +
          skipped_row(outcome.skipped_images) +
-         overflow_row(outcome.skipped_steps,
-                      outcome.untimed_steps + std::ssize(outcome.step_seconds)) +
+         overflow_row(outcome.skipped_steps, std::ssize(outcome.step_seconds)) +
          verdict_rows(outcome.checks);
 }
 

@@ -46,7 +46,7 @@ TEST_F(BoundedInput, AConfigFileThatIsNone) {
   expect_refusal("train --config c.yaml", 2, "no such choice");
 }
 
-TEST_F(BoundedInput, ATableThatIsNoList) {
+TEST_F(BoundedInput, ALargeFileOfAnotherKind) {
   scratch.write("wide.csv", repeated_text("a.jpg" + repeated_text(",1", 20'000) + "\n", 3));
   expect_refusal("data check wide.csv", 3, "line 1: has more than the limit of 16,384 columns");
   scratch.write("pixels.csv", repeated_text("7" + repeated_text(",1", 16'000) + "\n", 100));
@@ -59,6 +59,12 @@ TEST_F(BoundedInput, ATableThatIsNoList) {
   expect_refusal("data check line.csv", 3, "first line is longer than the limit");
   large("blank.csv", repeated_text("\n", 9'000'000));
   expect_refusal("data check blank.csv", 3, "has no rows of a path and a label");
+  large("annotations.json", R"({"images": [)");
+  expect_refusal("report annotations.json", 3, "is not a whole result");
+  std::string hosts;
+  for (int i = 0; i < 200'000; ++i) hosts += fmt::format("n{}\n", i);
+  scratch.write("hosts", hosts);
+  expect_refusal("launch --hostfile hosts train", 2, "line 100001: more than the limit");
   large("movie.safetensors", "RIFF");
   expect_refusal("predict a.png --weights movie.safetensors", 3, "not a safetensors file");
 }

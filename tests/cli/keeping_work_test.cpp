@@ -147,10 +147,13 @@ TEST_F(KeepingWork, ARunThatLearntNothingSaysSo) {
 }
 
 TEST_F(KeepingWork, ADeepNetworkOnATinyBatchIsNoFalseAlarm) {
-  const nlohmann::json result = result_of(
-      "bench --model resnet101 --image-size 32 --batch-size 2 --forward-only --precision fp16 "
-      "--steps 1 --device cpu");
-  EXPECT_EQ(result["verdict"], "pass");
+  for (const std::string flags :
+       {"resnet101 --batch-size 2 --forward-only", "resnet18 --batch-size 1 --forward-only",
+        "resnet50 --batch-size 2"}) {
+    const nlohmann::json result =
+        result_of("bench --image-size 32 --precision fp16 --steps 1 --device cpu --model " + flags);
+    EXPECT_EQ(result["verdict"], "pass") << flags;
+  }
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <map>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -11,7 +12,9 @@
 namespace residua {
 namespace {
 
-void add_host(HostList& hosts, std::string_view entry, const Subject& origin) {
+/// `positions` gives each host's place in `hosts`.
+void add_host(HostList& hosts, std::map<std::string, std::size_t>& positions,
+              std::string_view entry, const Subject& origin) {
   std::string words(entry);
   std::ranges::replace_if(
       words, [](char c) { return c == ' ' || c == '\t' || c == ':' || c == '='; }, '\n');
@@ -33,20 +36,22 @@ void add_host(HostList& hosts, std::string_view entry, const Subject& origin) {
     fail_usage(origin, "\"{}\" does not say how many ranks.", trim(entry),
                Remedy("Write {}:4 for four.", host));
   }
-  const auto known = std::ranges::find(hosts, host, &HostSlots::host);
-  if (known == hosts.end()) {
-    hosts.push_back({host, slots});
-  } else {
-    known->slots += slots;
-  }
+  const auto [position, added] = positions.emplace(host, hosts.size());
+  if (added) hosts.push_back({host, 0});
+  hosts[position->second].slots += slots;
+  constexpr Index max_hosts = 100'000;
+  if (std::ssize(hosts) > max_hosts)
+    fail_usage(origin, "more than the limit of {} hosts.", format_count(max_hosts),
+               Remedy("Check that it is a list of hosts."));
 }
 
 }  // namespace
 
 HostList parse_hosts(std::string_view text, const std::string& origin) {
   HostList hosts;
+  std::map<std::string, std::size_t> positions;
   for (const std::string_view entry : split(text, ',')) {
-    if (!trim(entry).empty()) add_host(hosts, entry, in_file(origin));
+    if (!trim(entry).empty()) add_host(hosts, positions, entry, in_file(origin));
   }
   if (hosts.empty()) fail_usage(in_file(origin), "names no host.", Remedy("Write it as a:4,b:4."));
   return hosts;
@@ -56,11 +61,12 @@ HostList read_hostfile(const std::filesystem::path& file) {
   const Bytes bytes = read_file(file, Index{16} << 20, ErrorKind::usage);
   const std::string text = decode_text(as_text(bytes), file.string(), ErrorKind::usage);
   HostList hosts;
+  std::map<std::string, std::size_t> positions;
   Index number = 0;
   for (const std::string_view line : split(text, '\n')) {
     const std::string_view entry = trim(line.substr(0, line.find('#')));
     ++number;
-    if (!entry.empty()) add_host(hosts, entry, in_file(file, number));
+    if (!entry.empty()) add_host(hosts, positions, entry, in_file(file, number));
   }
   if (hosts.empty())
     fail_usage(in_file(file), "names no host.", Remedy("Write lines such as \"a slots=4\"."));

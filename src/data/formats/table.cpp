@@ -21,6 +21,11 @@ std::string_view trim_all(std::string_view cell) {
 
 std::optional<TableRow> TableReader::next() {
   while (!rest_.empty()) {
+    if (rest_.front() == '\n' || rest_.front() == '\r') {
+      rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : 1);
+      ++line_;
+      continue;
+    }
     TableRow row{line_, {}};
     for (bool ended = false; !ended;) {
       std::string cell = take_cell();
