@@ -13,7 +13,9 @@ def no_locks(tmp_path_factory):
     """A library for LD_PRELOAD, under which flock excludes nobody."""
     library = tmp_path_factory.mktemp("no_locks") / "no_locks.so"
     source = pathlib.Path(__file__).with_name("support") / "no_locks.c"
-    subprocess.run([os.environ["CXX"], "-xc", "-shared", "-fPIC", source, "-o", library], check=True)
+    subprocess.run(
+        [os.environ["CXX"], "-xc", "-shared", "-fPIC", source, "-o", library], check=True
+    )
     return library
 
 

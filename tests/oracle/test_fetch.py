@@ -230,7 +230,9 @@ def test_the_hubs_token_offline_switch_and_revisions(server, tmp_path):
     ]:
         server.run("fetch hf:no/such", 3, **variables)
         assert server.tokens[-1] == header
-    server.files = {name.replace("main", "refs%2Fpr%2F1"): text for name, text in hub_files().items()}
+    server.files = {
+        name.replace("main", "refs%2Fpr%2F1"): text for name, text in hub_files().items()
+    }
     server.run("fetch hf:a/b@refs/pr/1")
 
 

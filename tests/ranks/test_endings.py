@@ -179,7 +179,9 @@ def test_a_benchmark_whose_reader_leaves_still_writes_its_result(cluster):
     bench = "bench --model resnet20 --batch-size 4 --steps 20 --device cpu --json result.json"
     command = f"{cluster.program} launch -np 2 {bench} | true"
     assert cluster.start("bash", "-o", "pipefail", "-c", command).result()["verdict"] == "pass"
-    endless = cluster.start("bash", "-c", f"{cluster.program} launch -np 2 monitor --watch 0.1 | true")
+    endless = cluster.start(
+        "bash", "-c", f"{cluster.program} launch -np 2 monitor --watch 0.1 | true"
+    )
     assert endless.finish(60) == 0
 
 
