@@ -2,7 +2,8 @@
 # Trains across a Slurm job's nodes, and queues itself again until the run has finished:
 #   sbatch --nodes 2 --ntasks-per-node 4 --gpus-per-node 4 --cpus-per-task 8 --time 12:00:00 \
 #     slurm-job.sh --data DIR --out runs/NAME
-# It needs residua and an MPI on PATH. Without --out, the run's folder is runs/job-JOBID-MODEL.
+# It needs residua and an MPI on PATH. Without --out, the run's folder is runs/job-JOBID,
+# followed by -MODEL if --model is given.
 #SBATCH --job-name residua
 #SBATCH --requeue
 #SBATCH --open-mode append

@@ -99,43 +99,65 @@ bool has_arrived(const Download& wanted) {
   return fs::exists(wanted.file, ignored);
 }
 
-/// Returns once the file is there, whichever process has brought it.
-void transfer(const Download& wanted, PartialDownload& partial) {
-  Index stall_seconds = wanted.stall_seconds;
-  Index furthest = partial.size();
-  Index setbacks = 0;
-  Index damaged_arrivals = 0;
-  bool ever_connected = false;
-  while (!has_arrived(wanted)) {
-    const http::Reply reply = partial.receive_rest(stall_seconds);
-    if (has_arrived(wanted)) return;
-    if (reply.has_content() && reply.failure.empty()) {
-      const auto damage = damage_in(partial.path(), wanted, reply);
-      if (!damage) return partial.commit();
-      if (has_arrived(wanted)) return;
-      partial.restart();
-      furthest = 0;
-      if (++damaged_arrivals < max_damaged_arrivals) continue;
-      fail_data(in_file(wanted.url), "arrived damaged {} times, and was deleted: {}",
-                damaged_arrivals, damage->ends_with('.') ? *damage : *damage + ".",
-                Remedy("Check the server and any proxy."));
-    }
+/// Waits between the attempts at one file, and gives up after too many that bring nothing.
+class BackOff {
+ public:
+  explicit BackOff(const Download& wanted)
+      : wanted_(wanted), stall_seconds_(wanted.stall_seconds) {}
+
+  [[nodiscard]] Index stall_seconds() const { return stall_seconds_; }
+  void note_progress() { setbacks_ = 0; }
+
+  void wait_or_give_up(const http::Reply& reply) {
+    // A node without a network should say so at once.
+    ever_connected_ = ever_connected_ || reply.connected;
+    if (!may_pass(reply) || ++setbacks_ > (ever_connected_ ? max_retries : 1))
+      give_up(wanted_, reply);
+    if (!ever_connected_) return;
+    if (reply.timed_out && stall_seconds_ < max_stall_seconds)
+      stall_seconds_ = std::min(2 * stall_seconds_, max_stall_seconds);
+    const Index wait = seconds_to_wait(reply, setbacks_);
+    wanted_.warn(
+        fmt::format("{}: {}. Trying again in {} s.", wanted_.url, trouble_in(reply), wait));
+    std::this_thread::sleep_for(std::chrono::seconds(wait));
+  }
+
+ private:
+  const Download& wanted_;
+  Index stall_seconds_;
+  Index setbacks_ = 0;
+  bool ever_connected_ = false;
+};
+
+/// Returns the reply that completed the part, or nothing if another process was quicker.
+std::optional<http::Reply> complete_part(const Download& wanted, PartialDownload& partial) {
+  BackOff back_off(wanted);
+  for (Index furthest = partial.size(); !has_arrived(wanted);) {
+    http::Reply reply = partial.receive_rest(back_off.stall_seconds());
+    if (reply.has_content() && reply.failure.empty()) return reply;
     // The range began at the end: an earlier process stopped just short of renaming the file.
     if (reply.status == 416) partial.restart();
     if (partial.size() > furthest) {
       furthest = partial.size();
-      setbacks = 0;
-      continue;
+      back_off.note_progress();
+    } else if (!has_arrived(wanted)) {
+      back_off.wait_or_give_up(reply);
     }
-    // A node without a network should say so at once.
-    ever_connected = ever_connected || reply.connected;
-    if (!may_pass(reply) || ++setbacks > (ever_connected ? max_retries : 1)) give_up(wanted, reply);
-    if (!ever_connected) continue;
-    if (reply.timed_out)
-      stall_seconds = std::max(stall_seconds, std::min(2 * stall_seconds, max_stall_seconds));
-    const Index wait = seconds_to_wait(reply, setbacks);
-    wanted.warn(fmt::format("{}: {}. Trying again in {} s.", wanted.url, trouble_in(reply), wait));
-    std::this_thread::sleep_for(std::chrono::seconds(wait));
+  }
+  return std::nullopt;
+}
+
+/// Returns once the file is there, whichever process has brought it.
+void transfer(const Download& wanted, PartialDownload& partial) {
+  for (Index arrivals = 1; const auto reply = complete_part(wanted, partial); ++arrivals) {
+    const auto damage = damage_in(partial.path(), wanted, *reply);
+    if (!damage) partial.commit();
+    if (has_arrived(wanted)) return;
+    partial.restart();
+    if (arrivals < max_damaged_arrivals) continue;
+    const std::string cause = damage.value_or("it went missing");
+    fail_data(in_file(wanted.url), "arrived damaged {} times, and was deleted: {}{}", arrivals,
+              cause, cause.ends_with('.') ? "" : ".", Remedy("Check the server and any proxy."));
   }
 }
 
@@ -145,6 +167,12 @@ fs::path download_folder(std::string_view kind) {
   const std::optional<fs::path> cache = cache_folder();
   if (!cache) fail_usage("there is no folder for downloads.", Remedy("Set RESIDUA_CACHE."));
   return *cache / kind;
+}
+
+void adopt_download(const fs::path& source, const fs::path& file) {
+  create_folder(file.parent_path());
+  append_to_file(file.parent_path() / ".lock", "");
+  write_file_atomically(file, {as_text(read_file(source, Index{16} << 30, ErrorKind::data))});
 }
 
 void download(const Download& wanted) {

@@ -35,6 +35,9 @@ struct Download {
 /// is a data error.
 void download(const Download& wanted);
 
+/// Copies a file that another program has downloaded to where download() would have put it.
+void adopt_download(const std::filesystem::path& source, const std::filesystem::path& file);
+
 /// Deletes a file that an earlier download left damaged, so that the next one replaces it.
 void discard_if_damaged(const Download& wanted);
 

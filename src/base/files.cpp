@@ -202,7 +202,7 @@ void AtomicFile::commit() {
 }
 
 fs::path keep_original(const fs::path& path) {
-  const Bytes text = read_file(path, Index{1} << 30, ErrorKind::usage);
+  const Bytes text = read_file(path, Index{64} << 30, ErrorKind::usage);
   fs::path copy = path;
   for (std::error_code ignored; fs::exists(copy, ignored);) copy += ".orig";
   write_file_atomically(copy, {as_text(text)});

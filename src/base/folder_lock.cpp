@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 constexpr std::string_view owner_prefix = ".owner-";
 constexpr double stale_seconds = 20;
 /// A job that was just killed may take this long to let go.
-constexpr double dying_seconds = 1;
+constexpr double release_seconds = 1;
 
 void pause_briefly() { std::this_thread::sleep_for(std::chrono::milliseconds(50)); }
 
@@ -108,12 +108,12 @@ void FolderLock::refuse(const std::string& host) const {
              Remedy("Wait for it, or choose another folder."));
 }
 
-// On a file system without locks, flock fails in another way.
+// Where the file system has no locks, flock gives an error such as ENOLCK, and that is ignored.
 void FolderLock::take_flock(const fs::path& folder) {
   flock_ = Descriptor(open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
   for (const Stopwatch clock; flock(flock_.id(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
        pause_briefly()) {
-    if (clock.seconds() > dying_seconds) refuse();
+    if (clock.seconds() > release_seconds) refuse();
   }
 }
 
@@ -124,20 +124,22 @@ void FolderLock::wait_until_stale(const fs::path& owner_file) const {
   fstat(flock_.id(), &now);
   std::optional<std::string> first;
   for (const Stopwatch clock; clock.seconds() < stale_seconds; pause_briefly()) {
-    std::string text;
     struct stat status{};
-    if (data_error_from([&] { text = as_text(read_file(owner_file, 1024, ErrorKind::data)); }) ||
-        stat(owner_file.c_str(), &status) != 0)
-      return;
+    if (stat(owner_file.c_str(), &status) != 0 && errno == ENOENT) return;
+    // Another user's file may be unreadable, and its time then shows the heartbeat.
+    std::string text = fmt::format(" {}", status.st_mtime);
+    std::ignore =
+        data_error_from([&] { text = as_text(read_file(owner_file, 1024, ErrorKind::data)); });
     const std::vector<std::string_view> lines = split(text, '\n');
     if (lines.size() > 1 && lines[0] == process_id_space() &&
         has_ended(parse_integer(lines[1]).value_or(0)))
       return;
     if (!first) first = text;
     if (text == *first) {
-      if (static_cast<double>(now.st_mtime - status.st_mtime) + clock.seconds() > stale_seconds)
+      if (status.st_mtime > 0 &&
+          static_cast<double>(now.st_mtime - status.st_mtime) + clock.seconds() > stale_seconds)
         return;
-    } else if (clock.seconds() > dying_seconds) {
+    } else if (clock.seconds() > release_seconds) {
       refuse(text.substr(0, text.find(' ')));
     }
   }

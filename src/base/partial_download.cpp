@@ -71,13 +71,17 @@ void PartialDownload::copy_longest_part() {
   for (Index at = 0; at < source.size(); at += piece_bytes)
     check(file_.write_all(as_text(source.read(at, piece_bytes))));
   // Its owner may have started again meanwhile.
-  if (validator_of(*longest) != validator || size() != source.size()) fail_data("it has changed");
+  if (validator_of(*longest) != validator || size() != source.size()) restart();
   set_validator(validator);
   // No running download stands still for this long, and parts must not pile up.
+  constexpr std::chrono::minutes abandoned{10};
   std::error_code ignored;
-  if (fs::last_write_time(path_, ignored) - fs::last_write_time(*longest, ignored) >
-      std::chrono::hours(1))
-    remove_part(*longest);
+  for (const fs::path& part : parts) {
+    if (fs::last_write_time(part, ignored) <
+            fs::last_write_time(validator_file(path_)) - abandoned &&
+        part != path_)
+      remove_part(part);
+  }
 }
 
 http::Reply PartialDownload::receive_rest(Index stall_seconds) {

@@ -22,7 +22,8 @@ std::atomic<Index> saved_step = -1;
 /// This runs in a signal handler, and so may neither allocate nor lock.
 void print_saved_step(Index step) {
   constexpr std::string_view words =
-      "stopping to save. If killed before that, the run resumes from step ";
+      "a signal came, so the run saves and stops. If killed before that, the run resumes from "
+      "step ";
   std::array<char, 128> line{};
   char* end = line.data() + words.copy(line.data(), words.size());
   end = std::to_chars(end, &line.back(), step).ptr;

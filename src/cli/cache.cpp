@@ -22,6 +22,7 @@ int cache_command(const Invocation& invocation) {
   Output output(invocation.request);
   const std::vector<CachePart> parts = cache_contents(*folder);
   std::vector<std::string> names;
+  names.reserve(parts.size());
   for (const CachePart& part : parts) names.push_back(part.name);
   for (std::size_t i = 1; i < words.size(); ++i) {
     if (std::ranges::count(names, words[i]) == 0)
@@ -32,9 +33,11 @@ int cache_command(const Invocation& invocation) {
   for (const CachePart& part : parts) {
     if (words.size() != 1 && std::ranges::count(words, part.name) == 0) continue;
     clear_cache_part(*folder, part);
-    freed = freed.value_or(0) + part.bytes;
+    freed = 0;
   }
   const std::vector<CachePart> left = freed ? cache_contents(*folder) : parts;
+  for (std::size_t i = 0; freed && i < parts.size(); ++i)
+    *freed += std::max<Index>(parts[i].bytes - left[i].bytes, 0);
   output.finish(cache_summary(*folder, left, freed), cache_json(*folder, left, freed));
   return 0;
 }

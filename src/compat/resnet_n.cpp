@@ -147,7 +147,7 @@ class Example final : public Script {
     });
     const TrainingOutcome outcome = native.train(setup);
     if (leads && !outcome.finished) log.out("Keyboard interrupt");
-    if (const auto folder = setup.request.text("export"); leads && folder) {
+    if (const auto folder = setup.request.text("export"); leads && folder && outcome.exported) {
       log.out("The model is saved to {}", printable(RunFolder{*folder}.last_weights().string()));
     }
     return exit_code_of(outcome);

@@ -100,8 +100,8 @@ std::string IdentityDifference::describe(std::string_view first_side,
   std::string_view subject = key;
   for (const auto& [data, words] : data_key_words) subject = key == data ? words : subject;
   if (changed_images > 0) {
-    return fmt::format("{} has the same labels {} and {}, but {} of {} sampled images differ",
-                       subject, first_side, second_side, changed_images, sampled_images);
+    return fmt::format("{} has other images {} than {}: {} of {} that were sampled differ", subject,
+                       second_side, first_side, changed_images, sampled_images);
   }
   return fmt::format("{} is {} {} and {} {}", subject, values[0], first_side, values[1],
                      second_side);

@@ -78,7 +78,7 @@ enum class OutputKind {
   metrics,
   dali_index,
   /// Its writer keeps a copy of any other file that has this name.
-  copied_first,
+  backed_up,
   folder,
   run_folder,
   export_folder,

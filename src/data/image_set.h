@@ -48,8 +48,8 @@ struct ImageSet {
   /// Any thread may call this. An unreadable image is a data error that names the image.
   std::function<StoredImage(Index)> read = {};
   std::function<std::string(Index)> name = {};
-  /// This returns the folder or the shard that an image is read from. A set in memory has none.
-  std::function<std::filesystem::path(Index)> container = {};
+  /// This returns the file or the shard that an image is read from. A set in memory has none.
+  std::function<std::string(Index)> file = {};
   SetKind kind = SetKind::ordinary;
 
   [[nodiscard]] Index size() const { return std::ssize(labels); }
@@ -77,6 +77,8 @@ struct Splits {
   std::optional<ImageSet> validation;
 };
 
+[[nodiscard]] inline Index default_max_bad_images(Index set_size) { return set_size / 100; }
+
 /// Records the images of a set that were skipped as unreadable, and stops the run when there are
 /// too many.
 class DamageLog {
@@ -84,7 +86,9 @@ class DamageLog {
   /// By default the limit is 1% of the set. `warn` is called once for each image.
   DamageLog(Index set_size, std::optional<Index> limit,
             std::function<void(const std::string&)> warn)
-      : set_size_(set_size), limit_(limit.value_or(set_size / 100)), warn_(std::move(warn)) {}
+      : set_size_(set_size),
+        limit_(limit.value_or(default_max_bad_images(set_size))),
+        warn_(std::move(warn)) {}
 
   /// Records an image. Throws a data error if that exceeds the limit or leaves no image.
   void note(Index sample, const std::string& message);

@@ -69,8 +69,7 @@ ImageSet subset_of(const ImageSet& set, std::vector<std::uint32_t> positions) {
   const auto kept = std::make_shared<const std::vector<std::uint32_t>>(std::move(positions));
   part.read = [kept, read = set.read](Index i) { return read((*kept)[i]); };
   part.name = [kept, name = set.name](Index i) { return name((*kept)[i]); };
-  if (set.container)
-    part.container = [kept, container = set.container](Index i) { return container((*kept)[i]); };
+  if (set.file) part.file = [kept, file = set.file](Index i) { return file((*kept)[i]); };
   return part;
 }
 

@@ -94,7 +94,8 @@ RunIdentity identity_in(const Json& notes) {
   const Json contents = identity.value("contents", Json::object());
   for (const auto& [split, checksums] : contents.items()) {
     for (const Json& checksum : checksums) {
-      if (!checksum.is_null() && !checksum.is_number_unsigned()) fail_data("a checksum is not one");
+      if (!checksum.is_null() && !checksum.is_number_unsigned())
+        fail_data("a fingerprint holds something other than checksums");
       found.contents[split].push_back(
           checksum.is_null() ? std::nullopt : std::optional(checksum.get<std::uint32_t>()));
     }

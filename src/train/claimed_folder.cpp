@@ -3,7 +3,6 @@
 #include <ranges>
 
 #include "base/clock.h"
-#include "base/environment.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "data/formats/folders.h"
@@ -13,10 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path create_run_folder(std::optional<std::string> requested, const std::string& model) {
-  if (const auto name = variable(run_name_variable); name && !requested) {
-    requested = fmt::format("runs/{}-{}", *name, model);
-  }
+fs::path create_run_folder(const std::optional<std::string>& requested, const std::string& model) {
   const std::string stem =
       requested.value_or(fmt::format("runs/{}-{}", local_time("%Y%m%d-%H%M%S"), model));
   fs::path path = stem;
@@ -32,7 +28,8 @@ void refuse_other_run(const RunFolder& folder, const RunIdentity& earlier, const
       obstacle_to_resuming(earlier, setup.identity, setup.request, setup.settings.saving.extend);
   if (!obstacle) return;
   Remedy remedy("Choose another folder, or repeat its flags.");
-  if (obstacle->changed_images > 0) remedy = Remedy("Choose another folder, or give its images.");
+  if (obstacle->changed_images > 0)
+    remedy = Remedy("Give the images that it was trained on, or choose another folder.");
   if (!obstacle_to_resuming(earlier, setup.identity, setup.request, /*extend=*/true))
     remedy = Remedy("Add --extend to go on with that run, or choose another folder.");
   fail_usage(for_option("out", folder.path.string()), "already holds another run: {}.",
@@ -43,33 +40,25 @@ void refuse_other_run(const RunFolder& folder, const RunIdentity& earlier, const
 void refuse_lost_images(const RunIdentity& earlier, const RunSetup& setup) {
   const ImageSet& set = setup.data.train.value();
   const Index lost = estimate_lost_images(set, earlier.contents_of(data_key::training));
-  if (lost <= if_set(setup.settings.loader.max_bad_images).value_or(set.size() / 100)) return;
+  if (lost <=
+      if_set(setup.settings.loader.max_bad_images).value_or(default_max_bad_images(set.size())))
+    return;
   fail_data(in_file(set.origin),
             "about {} of the {} images that the run began with can no longer be read.", lost,
             set.size(), Remedy("Restore them, or raise --max-bad-images to go on without."));
 }
 
-/// A run saves a checkpoint before its first weights. So these have lost theirs, or are another's.
+/// A run saves a checkpoint before its first weights. So weights without one have had it
+/// deleted, or were put there by someone else.
 void refuse_weights_without_checkpoint(const RunFolder& folder) {
   for (const fs::path& file : {folder.last_weights(), folder.best_weights()}) {
     if (std::error_code ignored; !fs::exists(file, ignored)) continue;
     fail_usage(for_option("out", folder.path.string()),
                "already holds weights, but no checkpoint to resume from, so training would start "
                "again and replace them.",
-               Remedy("Choose another folder. To go on from them there, add --weights {}.",
+               Remedy("Choose a new folder. To start from these weights, also add --weights {}.",
                       shell_word(file.string())));
   }
-}
-
-/// Keeps a copy of a config.yaml that a person wrote, which the run's own is about to replace.
-void set_aside_foreign_config(const RunFolder& folder, const EventSink& sink) {
-  std::error_code ignored;
-  if (!fs::is_regular_file(folder.config(), ignored)) return;
-  const Bytes text = read_file(folder.config(), Index{1} << 30, ErrorKind::usage);
-  if (as_text(text).starts_with("# Residua ")) return;
-  const fs::path copy = keep_original(folder.config());
-  sink(event::Warning{fmt::format("{} now gets every option of the run; yours is kept as {}.",
-                                  folder.config().string(), copy.filename().string())});
 }
 
 /// Removes the temporary files that a killed job leaves on a file system without O_TMPFILE.
@@ -115,7 +104,6 @@ ClaimedFolder::ClaimedFolder(const RunSetup& setup)
   } else {
     refuse_weights_without_checkpoint(folder);
   }
-  set_aside_foreign_config(folder, setup.sink);
   create_folder(folder.checkpoints(), "out");
   remove_partial_files(folder.path);
   remove_partial_files(folder.checkpoints());

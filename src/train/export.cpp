@@ -11,7 +11,8 @@ void prepare_export(const std::filesystem::path& folder, const std::filesystem::
   check_writable(RunFolder{folder}.last_weights(), "export");
   std::error_code ignored;
   const bool holds_run = std::filesystem::exists(RunFolder{folder}.checkpoints(), ignored) ||
-                         std::filesystem::exists(RunFolder{folder}.metrics(), ignored);
+                         std::filesystem::exists(RunFolder{folder}.metrics(), ignored) ||
+                         std::filesystem::exists(RunFolder{folder}.best_weights(), ignored);
   if (holds_run && !std::filesystem::equivalent(folder, own_run, ignored)) {
     fail_usage(for_option("export", folder.string()), "holds another run.",
                Remedy("Choose another folder."));

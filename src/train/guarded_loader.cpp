@@ -9,12 +9,11 @@
 namespace residua {
 namespace {
 
-/// Tells whether a folder or a shard has been removed, or a shard written to, after `since`. The
-/// nearest folder that is left shows the time of a removal.
-bool has_vanished(const std::filesystem::path& container, const timespec& since) {
+/// Tells whether a file may have been changed or removed after `since`. The nearest folder that is
+/// left shows the time of a removal.
+bool was_touched(const std::string& file, const timespec& since) {
   struct stat status{};
-  std::filesystem::path path = std::filesystem::absolute(container);
-  if (stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode)) return false;
+  std::filesystem::path path = std::filesystem::absolute(file);
   while (stat(path.c_str(), &status) != 0 && path.has_relative_path()) path = path.parent_path();
   return std::pair(status.st_ctim.tv_sec, status.st_ctim.tv_nsec) >
          std::pair(since.tv_sec, since.tv_nsec);
@@ -27,6 +26,9 @@ GuardedLoader::GuardedLoader(const RunSetup& setup, bool training)
       fingerprint_(
           setup.identity.contents_of(training ? data_key::training : data_key::validation)),
       shape_(setup.card.preprocessing.batch_shape(setup.settings.batch.size)),
+      max_bad_images_(if_set(setup.settings.loader.max_bad_images)
+                          .value_or(default_max_bad_images(set_.size()))),
+      touched_(set_.size()),
       loader_(set_, options_for(setup, training)) {
   // File times come from this clock, which lags the precise one.
   clock_gettime(CLOCK_REALTIME_COARSE, &started_);
@@ -40,11 +42,24 @@ LoaderOptions GuardedLoader::options_for(const RunSetup& setup, bool training) {
   return options;
 }
 
-void GuardedLoader::refuse_vanished(Index image, const std::string& message) const {
-  if ((set_.container && has_vanished(set_.container(image), started_)) ||
-      estimate_lost_images(set_, fingerprint_) > 0) {
+void GuardedLoader::refuse_vanished(Index image, const std::string& message) {
+  // A lost mount changes no file's time, but takes the fingerprint's samples with it.
+  if (estimate_lost_images(set_, fingerprint_) > 0 || has_lost_too_many(image))
     fail_data("the data has gone or changed while the run was reading it: {}", message);
+}
+
+// A pass over all files is slow, so it takes an unreadable image whose file was touched after the
+// start, and that no earlier pass has seen so.
+bool GuardedLoader::has_lost_too_many(Index unreadable) {
+  if (!set_.file || touched_[unreadable] || !was_touched(set_.file(unreadable), started_))
+    return false;
+  Index lost = 0;
+  for (Index image = 0; image < set_.size() && lost <= max_bad_images_; ++image) {
+    const bool same_shard = image > 0 && set_.file(image) == set_.file(image - 1);
+    touched_[image] = same_shard ? touched_[image - 1] : was_touched(set_.file(image), started_);
+    if (touched_[image] && data_error_from([&] { std::ignore = set_.load(image); })) ++lost;
   }
+  return lost > max_bad_images_;
 }
 
 const Batch& GuardedLoader::load(Index number) {

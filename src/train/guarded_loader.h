@@ -5,8 +5,9 @@
 // and a blank batch stands in until the ranks next agree on whether to go on, which they do before
 // that batch can change a weight.
 //
-// Data that vanishes, as with a lost mount, is such a failure from its first image on. Skipping
-// those images as damaged would put steps into the checkpoint that an unbroken run never took.
+// Data that vanishes, so that more images are lost than may be skipped, is such a failure from its
+// first image on. Skipping them up to the limit would put steps into the checkpoint that an
+// unbroken run never took.
 #pragma once
 
 #include <ctime>
@@ -33,12 +34,15 @@ class GuardedLoader {
 
  private:
   [[nodiscard]] LoaderOptions options_for(const RunSetup& setup, bool training);
-  void refuse_vanished(Index image, const std::string& message) const;
+  void refuse_vanished(Index image, const std::string& message);
+  [[nodiscard]] bool has_lost_too_many(Index unreadable);
 
   const ImageSet& set_;
   Fingerprint fingerprint_;
   Shape shape_;
   timespec started_{};
+  Index max_bad_images_;
+  std::vector<bool> touched_;
   Loader loader_;
   std::set<Index> skipped_;
   /// The error as pack_result() gives it.

@@ -18,8 +18,8 @@ void require_learning(const TrainingOutcome& outcome) {
 int exit_code_of(const TrainingOutcome& outcome) {
   if (outcome.finished) return 0;
   if (outcome.saved) return stopped_early;
-  fail("the run was stopped at step {}, and has no folder to save in.", outcome.progress.step,
-       Remedy("Give --out to make a run that can be resumed."));
+  fail("the run was stopped at step {}, and cannot be resumed, because it has no folder.",
+       outcome.progress.step, Remedy("Give --out to make a run that can be resumed."));
 }
 
 }  // namespace residua

@@ -52,6 +52,8 @@ struct TrainingOutcome {
   bool saved = true;
   /// The folder holds model.safetensors.
   bool has_weights = false;
+  /// The folder of --export was written.
+  bool exported = false;
 
   /// Counts training and validation, over all starts.
   [[nodiscard]] std::optional<double> seconds_to_target() const {

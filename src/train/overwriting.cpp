@@ -22,7 +22,7 @@ struct Signature {
 };
 
 /// Blanks are ignored, so that a result still counts as ours after jq or an editor has saved it.
-bool is_json_with_second_key(std::string start, std::string_view key) {
+bool has_key_after_schema_version(std::string start, std::string_view key) {
   std::erase_if(start, [](unsigned char letter) { return std::isspace(letter) != 0; });
   return start.starts_with(R"({"schema_version":)") &&
          start.substr(start.find(',') + 1).starts_with(fmt::format("\"{}\":", key));
@@ -33,11 +33,11 @@ Signature signature_of(OutputKind kind, const InputFile& file) {
   const auto holds = [&](std::string_view text) { return start.find(text) != std::string::npos; };
   switch (kind) {
     case OutputKind::result:
-      return {"a JSON result", is_json_with_second_key(start, "command")};
+      return {"a JSON result", has_key_after_schema_version(start, "command")};
     case OutputKind::metrics:
-      return {"a run's metrics", is_json_with_second_key(start, "epoch")};
+      return {"a run's metrics", has_key_after_schema_version(start, "epoch")};
     case OutputKind::trace:
-      return {"a trace", is_json_with_second_key(start, "traceEvents")};
+      return {"a trace", has_key_after_schema_version(start, "traceEvents")};
     case OutputKind::table:
       return {"a table", start.starts_with("path,label,index,probability") ||
                              start.starts_with("label,images,top1")};
@@ -54,7 +54,7 @@ Signature signature_of(OutputKind kind, const InputFile& file) {
     case OutputKind::dali_index:
       return {"an index", start.find_first_not_of("0123456789 \n") == std::string::npos &&
                               split(start.substr(0, start.find('\n')), ' ').size() == 2};
-    case OutputKind::copied_first:
+    case OutputKind::backed_up:
       return {"", true};
     default:
       return {"a folder", false};
@@ -72,7 +72,7 @@ void add_with_members(std::vector<OutputPath>& all, const OutputPath& output) {
     member(folder.best_weights(), OutputKind::weights);
     member(folder.metrics(), OutputKind::metrics);
     member(folder.confusion(), OutputKind::result);
-    member(folder.config(), OutputKind::copied_first);
+    member(folder.config(), OutputKind::backed_up);
     member(folder.tensorboard(), OutputKind::folder);
     member(folder.checkpoints(), OutputKind::folder);
     member(folder.checkpoints(), OutputKind::weights, "step-*.safetensors");
@@ -130,7 +130,7 @@ std::string subject_words(const OutputPath& output, const fs::path& file) {
 void refuse_inputs(const OutputPath& output, const std::vector<fs::path>& inputs) {
   std::error_code ignored;
   // DALI looks for its indexes beside the records, so their folder may be the input.
-  if (output.kind == OutputKind::copied_first || output.kind == OutputKind::index_folder ||
+  if (output.kind == OutputKind::backed_up || output.kind == OutputKind::index_folder ||
       !fs::exists(output.path, ignored))
     return;
   for (const fs::path& input : inputs) {

@@ -23,6 +23,10 @@ class RunSaver {
   void save_weights(Engine& engine, const std::filesystem::path& file);
   /// Renames best.safetensors, whose score is about to be forgotten.
   void set_aside_best_weights(Index step);
+  /// Copies the weights if they are from the run's end and the checkpoint is not.
+  void keep_finished_weights(Index total_steps);
+  /// Fails if another job has taken the folder over. Saving checks this by itself.
+  void check_folder_is_held();
 
   [[nodiscard]] bool saves() const { return !setup_.settings.saving.no_save; }
   [[nodiscard]] bool has_last_weights() const;

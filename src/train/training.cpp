@@ -3,7 +3,6 @@
 #include <cmath>
 #include <utility>
 
-#include "base/binary.h"
 #include "base/checksum.h"
 #include "base/error.h"
 #include "base/machine.h"
@@ -51,7 +50,7 @@ class Training {
     const std::string& export_folder = settings_.saving.export_folder;
     if (!export_folder.empty())
       world_.on_leader([&] { prepare_export(export_folder, settings_.output.out); });
-    take_over(saver_.claim_folder());
+    resume_from(saver_.claim_folder());
     EnergyUse energy;
     if (!finished()) {
       energy = train();
@@ -62,8 +61,8 @@ class Training {
     if (finished() && saver_.saves() && !saver_.has_last_weights())
       saver_.save_weights(*engine_, saver_.folder().last_weights());
     saver_.end();
-    if (!export_folder.empty() && !progress_.skipped_every_step())
-      world_.on_leader([&] { export_model(export_folder); });
+    bool exported = false;
+    if (!export_folder.empty()) world_.on_leader([&] { exported = export_model(export_folder); });
     const std::optional<Scores>& scores = progress_.last_epoch.validation;
     const double target = settings_.length.target_accuracy;
     return {setup_.summary(),
@@ -75,7 +74,8 @@ class Training {
             energy,
             target == never ? std::nullopt : std::optional(target),
             saver_.saves(),
-            saver_.has_last_weights()};
+            saver_.has_last_weights(),
+            exported};
   }
 
  private:
@@ -131,8 +131,8 @@ class Training {
   }
 
   [[nodiscard]] bool finished() const {
-    return !progress_.owes_validation &&
-           (progress_.closed_epochs >= epochs_ || progress_.reached_target);
+    return !progress_.owes_validation && progress_.step == progress_.last_epoch.step &&
+           (progress_.step >= schedule_.total_steps || progress_.reached_target);
   }
 
   [[nodiscard]] std::vector<Pass> passes() const {
@@ -140,7 +140,7 @@ class Training {
                                   : std::vector{Pass::training};
   }
 
-  void take_over(const CheckpointNotes& notes) {
+  void resume_from(const CheckpointNotes& notes) {
     progress_ = notes.progress;
     first_step_ = progress_.step;
     // Under --extend the validation images may have changed, and the old scores then mean nothing.
@@ -151,14 +151,10 @@ class Training {
       progress_.last_epoch.validation.reset();
       progress_.reached_target = false;
     }
-    // So may the length. A run that ended in mid-epoch reopens that epoch, and one that is now past
-    // its end counts as finished.
-    if (progress_.step < schedule_.total_steps && !progress_.reached_target) {
+    // If --extend has made the run longer and it had ended in mid-epoch, that epoch is reopened.
+    if (progress_.step < schedule_.total_steps && !progress_.reached_target)
       progress_.closed_epochs =
           std::min(progress_.closed_epochs, progress_.step / steps_per_epoch_);
-    } else if (progress_.step > schedule_.total_steps) {
-      progress_.closed_epochs = std::max(progress_.closed_epochs, epochs_);
-    }
     if (has_other_validation_)
       progress_.owes_validation =
           setup_.data.validation && (progress_.owes_validation || finished());
@@ -169,14 +165,16 @@ class Training {
     engine_.emplace(setup_.make_engine(passes()));
     saver_.begin(*engine_);
     // The device counts only since the run last changed its precision.
-    skipped_elsewhere_ = progress_.skipped_steps - engine_->skipped_steps();
+    earlier_skipped_steps_ = progress_.skipped_steps - engine_->skipped_steps();
     if (!has_other_validation_) return;
     saver_.set_aside_best_weights(progress_.step);
     saver_.save_checkpoint(*engine_, progress_, /*announce=*/false);
   }
 
   void start() {
+    saver_.keep_finished_weights(schedule_.total_steps);
     restore_engine();
+    damaged_ = still_damaged(setup_, progress_.skipped);
     loader_.emplace(setup_, /*training=*/true);
     if (setup_.data.validation) validation_.emplace(setup_, /*training=*/false);
     if (!setup_.backend().shares_host_memory()) audit_first_step();
@@ -302,7 +300,7 @@ class Training {
     checkpoint_due_ = save > 0 || cadence_.due_at(Cadence::Unit::steps, progress_.step);
     progress_.owes_validation = progress_.step == pause_ && pause_ < open_epoch().end;
     if (failed > 0) throw Halt(loader_->shared_failure(world_));
-    // After the last step, only a validation that takes long is worth stopping for.
+    // After the last step the run tries to finish. Validation looks for a stop between its batches.
     if (stop > 0 && progress_.step < schedule_.total_steps) throw Halt();
     // If validation comes next, the checkpoint waits for it, so that resuming need not repeat it.
     if (checkpoint_due_ && progress_.step < pause_) save_due_checkpoint();
@@ -330,7 +328,7 @@ class Training {
     const bool due = !settings_.length.eval_at_steps.empty()
                          ? next_scoring(epoch.step) == epoch.step
                          : epoch.epoch % settings_.length.eval_every == 0;
-    if (validation_ && (due || epoch.epoch == epochs_)) {
+    if (validation_ && (due || epoch.step >= schedule_.total_steps)) {
       if (!progress_.reached_target) score();
       epoch.validation = scores_;
     }
@@ -347,7 +345,7 @@ class Training {
   void score_between_epochs() {
     ensure_checkpoint();
     score();
-    if (progress_.step == progress_.last_epoch.step || progress_.closed_epochs >= epochs_) {
+    if (progress_.step == progress_.last_epoch.step) {
       progress_.last_epoch.validation = scores_;
     } else if (progress_.reached_target) {
       close_epoch();
@@ -367,6 +365,8 @@ class Training {
     };
     const Scores& scores = scores_ =
         evaluate(*engine_, validation_->unguarded(), setup_.sink, &confusion, source);
+    // The sinks are about to write to the folder, and validation may have taken long.
+    saver_.check_folder_is_held();
     progress_.owes_validation = false;
     progress_.scoring_seconds += clock.seconds();
     progress_.reached_target = scores.top1 >= settings_.length.target_accuracy;
@@ -378,11 +378,17 @@ class Training {
                               progress_.reached_target, &confusion});
   }
 
-  void export_model(const std::filesystem::path& folder) {
+  /// A run that was stopped exports only if that replaces no earlier export.
+  bool export_model(const std::filesystem::path& folder) {
+    if (std::error_code ignored;
+        progress_.skipped_every_step() ||
+        (!finished() && std::filesystem::exists(RunFolder{folder}.last_weights(), ignored)))
+      return false;
     const std::filesystem::path weights =
         (engine_ ? RunFolder{folder} : saver_.folder()).last_weights();
     if (engine_) save_weights(*engine_, setup_.card, weights);
     export_weights_file(weights, *setup_.network, setup_.card, folder);
+    return true;
   }
 
   [[nodiscard]] std::uint32_t parameters_checksum() {
@@ -390,13 +396,12 @@ class Training {
   }
 
   void count_skipped() {
-    progress_.skipped.merge(skipped_by_any(world_, loader_->skipped()));
-    progress_.skipped_steps = skipped_elsewhere_ + engine_->skipped_steps();
+    damaged_.merge(skipped_by_any(world_, loader_->skipped()));
+    progress_.skipped.insert(damaged_.begin(), damaged_.end());
+    progress_.skipped_steps = earlier_skipped_steps_ + engine_->skipped_steps();
   }
 
-  void check_skipped_images() {
-    loader_->unguarded().check_skipped_in_all(std::ssize(progress_.skipped));
-  }
+  void check_skipped_images() { loader_->unguarded().check_skipped_in_all(std::ssize(damaged_)); }
 
   void save_checkpoint(bool announce = true) {
     if (progress_.step == 0) return;
@@ -435,41 +440,15 @@ class Training {
   Index pause_ = 0;
   /// Under --accumulate, batch norm's running statistics as they were before the current step.
   std::string statistics_;
+  /// The training images that were skipped and have not been mended.
+  std::set<Index> damaged_;
   Scores scores_;
   bool checkpoint_due_ = false;
-  Index skipped_elsewhere_ = 0;
+  Index earlier_skipped_steps_ = 0;
   double waited_before_ = 0;
 };
 
 }  // namespace
-
-RunSetup set_up_training(const Request& request, const EventSink& sink, SetupInputs inputs) {
-  const std::string found = inputs.world->from_leader([&] {
-    // The folder is not locked yet. Its checkpoint is read again when it is, with the warnings.
-    const auto out = request.text("out");
-    const auto checkpoint =
-        out ? newest_checkpoint({*out}, [](const std::string& /*text*/) {}) : std::nullopt;
-    if (!checkpoint) return std::string();
-    return pack_strings(
-        {notes_as_text(checkpoint->notes), bytes_of(read_card(checkpoint->file).preprocessing)});
-  });
-  if (found.empty()) return set_up_run(request, sink, std::move(inputs));
-  const std::vector<std::string> fields = unpack_strings(found);
-  const CheckpointNotes earlier = notes_from_text(fields[0]);
-  inputs.earlier_preprocessing = number_at<Preprocessing>(fields[1]);
-  inputs.earlier_precision = earlier.precision;
-  try {
-    const Request completed =
-        with_inherited_options(request, earlier.identity, inputs.world->size());
-    return set_up_run(completed, sink, std::move(inputs));
-  } catch (const Error& error) {
-    Problem problem = problem_of(error);
-    problem.remedy =
-        Remedy("{}{}The options that you left out come from the run that --out already holds.",
-               problem.remedy.text(), problem.remedy.parts.empty() ? "" : " ");
-    raise_problem(problem);
-  }
-}
 
 TrainingOutcome run_training(RunSetup& setup) { return Training(setup).run(); }
 

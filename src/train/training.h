@@ -8,14 +8,9 @@
 #pragma once
 
 #include "train/outcome.h"
-#include "train/setup.h"
+#include "train/resuming.h"
 
 namespace residua {
-
-/// As set_up_run(). But if --out holds a run already, `request` is first completed from that run's
-/// checkpoint, by with_inherited_options().
-[[nodiscard]] RunSetup set_up_training(const Request& request, const EventSink& sink,
-                                       SetupInputs inputs = {});
 
 /// Trains, from the folder's newest checkpoint if it has one. After each epoch it saves the weights
 /// and validates. It saves a checkpoint as --checkpoint-every says, when it is stopped, and at the

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "data/fetch.h"
+#include "data/formats/unpacked_copies.h"
 #include "weights/hub.h"
 
 namespace residua {
@@ -67,7 +68,7 @@ std::vector<CachePart> cache_contents(const fs::path& cache) {
       downloads_part(cache, {"data", "data sets that were fetched by name"},
                      cached_data_set_files()),
       entries_part(cache, {"unpacked", "unpacked copies of gzipped shards and archives"},
-                   {"unpacked"}),
+                   {unpacked_topic}),
       entries_part(cache, {"indexes", "the lists of data sets' images"}, {"indexes-*"}),
       entries_part(cache, {"kernels", "kernels that were compiled or chosen by timing"},
                    {"kernels", "opencl"}),
@@ -75,7 +76,9 @@ std::vector<CachePart> cache_contents(const fs::path& cache) {
 }
 
 void clear_cache_part(const fs::path& cache, const CachePart& part) {
+  const std::set<std::string> in_use = leased_file_names();
   for (const fs::path& file : part.files) {
+    if (in_use.contains(file.filename())) continue;
     if (unlink(file.c_str()) != 0 && errno != ENOENT)
       fail(in_file(file), "cannot delete: {}.", last_system_error(),
            Remedy("Check the folder's permissions."));

@@ -20,7 +20,8 @@ struct CachePart {
 /// Returns every part, empty ones too.
 [[nodiscard]] std::vector<CachePart> cache_contents(const std::filesystem::path& cache);
 
-/// Deletes the part's files, and the folders below `cache` that this leaves empty.
+/// Deletes the part's files but those that a running job reads, and the folders below `cache` that
+/// this leaves empty.
 void clear_cache_part(const std::filesystem::path& cache, const CachePart& part);
 
 }  // namespace residua

@@ -44,6 +44,17 @@ bool holds_whole_model(const fs::path& folder, const std::string& name) {
   });
 }
 
+/// With a copy of our own, a resumed run keeps its starting weights when the other cache moves on
+/// to a newer commit. Returns the snapshot itself if our cache is full or read-only.
+fs::path copy_snapshot(const fs::path& snapshot, const fs::path& folder) try {
+  for (const char* file : {config_file, processor_file, weights_file}) {
+    if (fs::exists(snapshot / file)) adopt_download(snapshot / file, folder / file);
+  }
+  return folder;
+} catch (const Error&) {
+  return snapshot;
+}
+
 }  // namespace
 
 std::vector<std::string> cached_hub_files() {
@@ -67,12 +78,11 @@ fs::path fetch_hub_model(const std::string& name, const Notices& notices) {
   }
   // A revision such as refs/pr/1 is one segment of the URL.
   const std::string segment = join({revision_parts.begin(), revision_parts.end()}, "%2F");
-  const fs::path folder = download_folder("hub") / repository / segment;
-  // Our own copy comes first, so that a resumed run keeps its weights when the other cache moves
-  // on.
-  for (const fs::path& candidate : {folder, hub_snapshot(repository, revision)}) {
-    if (holds_whole_model(candidate, name)) return candidate;
-  }
+  fs::path folder = download_folder("hub") / repository / segment;
+  if (holds_whole_model(folder, name)) return folder;
+  if (const fs::path snapshot = hub_snapshot(repository, revision);
+      holds_whole_model(snapshot, name))
+    return copy_snapshot(snapshot, folder);
   const auto fetch = [&](const char* file, decltype(Download::check) check) {
     Download wanted = with_notices(
         {.name = name,

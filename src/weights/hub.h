@@ -12,8 +12,8 @@ inline constexpr std::string_view hub_prefix = "hf:";
 /// Returns patterns, relative to the cache, for the files that fetch_hub_model() puts there.
 [[nodiscard]] std::vector<std::string> cached_hub_files();
 
-/// Returns the folder of hf:OWNER/NAME[@REVISION], in our cache or in huggingface_hub's. If neither
-/// has the model, it is downloaded into ours.
+/// Returns the folder of hf:OWNER/NAME[@REVISION]. What our cache lacks is copied from that of
+/// huggingface_hub, or else downloaded.
 [[nodiscard]] std::filesystem::path fetch_hub_model(const std::string& name,
                                                     const Notices& notices);
 

@@ -57,6 +57,8 @@ TEST_F(BoundedInput, ALargeFileOfAnotherKind) {
   };
   large("line.csv", repeated_text("words ", 1'500'000));
   expect_refusal("data check line.csv", 3, "first line is longer than the limit");
+  large("frame.csv", "id,label,age\n" + repeated_text("17,1,42\n", 1'200'000));
+  expect_refusal("data check frame.csv", 3, "first rows name no image file");
   large("blank.csv", repeated_text("\n", 9'000'000));
   expect_refusal("data check blank.csv", 3, "has no rows of a path and a label");
   large("annotations.json", R"({"images": [)");

@@ -77,7 +77,8 @@ TEST_F(CacheCommand, ACopyThatAnotherJobReadsIsKept) {
   const fs::path lease =
       scratch.write("c[1]/unpacked/0000000000000000.other.lease", copy.filename().string() + "\n");
   open_shard("b", "RESIDUA_UNPACKED_GIB=0");
-  EXPECT_TRUE(fs::exists(copy));
+  std::ignore = cached("cache clear");
+  EXPECT_THAT(copies(), ElementsAre(copy));
   fs::last_write_time(lease, fs::file_time_type::clock::now() - std::chrono::hours(1));
   open_shard("c", "RESIDUA_UNPACKED_GIB=0");
   EXPECT_FALSE(fs::exists(copy));

@@ -47,6 +47,38 @@ TEST_F(KeepingWork, ACheckpointComesBeforeTheFirstWeights) {
   EXPECT_THAT(folder().checkpoint_steps(), ElementsAre(2, 9));
 }
 
+TEST_F(KeepingWork, FinishedWeightsOutliveTheLossOfTheirCheckpoint) {
+  result_of(train);
+  const std::string weights = scratch.read("run/model.safetensors");
+  fs::remove(folder().checkpoint(9));
+  EXPECT_THAT(run(train + " --time-limit 0").err, HasSubstr("its last checkpoint is lost"));
+  EXPECT_TRUE(scratch.read("run/model.safetensors.orig") == weights);
+}
+
+TEST_F(KeepingWork, AStoppedRunReplacesNoExport) {
+  result_of(train + " --export w");
+  const std::string weights = scratch.read("w/model.safetensors");
+  ASSERT_EQ(run(train + " --out other --export w --time-limit 0").exit_code, 75);
+  EXPECT_TRUE(scratch.read("w/model.safetensors") == weights);
+}
+
+TEST_F(KeepingWork, AnEditedCopyOfARunsConfigIsKept) {
+  result_of(train);
+  const std::string edited = scratch.read("run/config.yaml") + "# My notes.\n";
+  scratch.write("next/config.yaml", edited);
+  result_of("train --config next/config.yaml --out next --time-limit 1h");
+  EXPECT_EQ(scratch.read("next/config.yaml.orig"), edited);
+}
+
+TEST_F(KeepingWork, ARunThatIsCutShortGivesTheWeightsOfItsLastStep) {
+  for (int step = 0; step < 4; ++step) ASSERT_EQ(run(train + " --time-limit 0").exit_code, 75);
+  const std::string of_first_epoch = scratch.read("run/model.safetensors");
+  const nlohmann::json result = result_of(train + " --epochs 1 --extend");
+  EXPECT_EQ(result["steps"], 4);
+  EXPECT_EQ(result["val_images"], 4);
+  EXPECT_FALSE(scratch.read("run/model.safetensors") == of_first_epoch);
+}
+
 TEST_F(KeepingWork, DeletedWeightsComeBackFromTheLastCheckpoint) {
   result_of(train + " --ema 0.9");
   const std::string weights = scratch.read("run/model.safetensors");
@@ -62,14 +94,12 @@ TEST_F(KeepingWork, DeletedWeightsComeBackFromTheLastCheckpoint) {
 TEST_F(KeepingWork, OtherImagesWithTheSameLabelsAreRefused) {
   ASSERT_EQ(run(train + " --time-limit 0").exit_code, 75);
   write_grey_levels("data/train", 6, 50);
-  expect_error(
-      train, 2,
-      "the training split has the same labels there and now, but 12 of 12 sampled images differ");
+  expect_error(train, 2, "the training split has other images now than there: 12 of 12");
   write_grey_levels("data/train", 6, 0, 16);
-  expect_error(train + " --extend", 2, "12 of 12 sampled images differ");
+  expect_error(train + " --extend", 2, "12 of 12 that were sampled differ");
   write_grey_levels("data/train", 6, 0);
   write_grey_levels("data/val", 2, 50);
-  expect_error(train, 2, "4 of 4 sampled images differ. Add --extend");
+  expect_error(train, 2, "4 of 4 that were sampled differ. Add --extend");
 }
 
 TEST_F(KeepingWork, AMendedImageIsNoOtherDataAndThePreprocessingStays) {
@@ -104,7 +134,8 @@ TEST_F(KeepingWork, NewValidationImagesStartTheBestScoreAnew) {
   fs::copy(scratch.path() / "data/val/140", scratch.path() / "swapped/40");
   fs::copy(scratch.path() / "run", scratch.path() / "twin", fs::copy_options::recursive);
   for (const std::string flags : {" --out twin --epochs 13", ""}) {
-    const nlohmann::json result = result_of(longer + " --extend --val-data swapped" + flags);
+    const nlohmann::json result =
+        result_of(fmt::format("{} --extend --val-data swapped{}", longer, flags));
     EXPECT_EQ(result["val_top1"], 0) << flags;
     EXPECT_EQ(result["best_val_top1"], 0) << flags;
   }

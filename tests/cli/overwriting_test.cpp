@@ -165,7 +165,7 @@ TEST_F(Overwriting, NorOnAStrangersFile) {
   expect_refusal("bench --trace bench.json", "is not a trace");
   for (const std::string name :
        {"metrics.jsonl", "confusion.json", "model.safetensors", "checkpoints"}) {
-    scratch.write("mine-" + name + "/" + name, "{\"mine\": 1}\n");
+    scratch.write(fs::path("mine-" + name) / name, "{\"mine\": 1}\n");
     expect_refusal("train --data data --out mine-" + name, name + " exists");
   }
   scratch.write("theirs/model.onnx", "\x08\x07\x12\x07pytorch");

@@ -246,7 +246,8 @@ def test_the_hubs_own_cache_serves_offline(server, tmp_path):
         (snapshot / name.split("/")[-1]).write_bytes(contents)
     assert try_to_load_from_cache("a/b", "config.json", cache_dir=folder.parent)
     for name in ["hf:a/b", f"hf:a/b@{snapshot.name}"]:
-        assert str(snapshot) in server.run(f"fetch {name}", HF_HUB_OFFLINE="1")
+        server.run(f"fetch {name}", HF_HUB_OFFLINE="1")
+    assert (server.model / "model.safetensors").read_bytes() == server.files[WEIGHTS]
 
 
 def test_a_refusal_is_not_blamed_on_the_name(server):

@@ -15,7 +15,7 @@ from tensorboard.backend.event_processing.event_file_loader import EventFileLoad
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 COMMON = "--deterministic --ram-cache 0 --max-bad-images 40"
 FLAGS = {
-    "quick": f"{COMMON} --global-batch-size 8 --epochs 12",
+    "quick": f"{COMMON} --global-batch-size 8 --epochs 20",
     # A step takes seconds, which is longer than a launcher waits before it kills its ranks.
     "slow": f"{COMMON} --global-batch-size 16 --epochs 2 --model resnet18 --image-size 448",
 }
@@ -99,6 +99,53 @@ def test_data_that_vanishes(pace, ranks, gone, more, cluster):
     expect_exact_resumption(cluster, ranks, flags)
 
 
+def write_list(cluster, more=""):
+    """Lists 192 images, of which the fingerprint samples every third."""
+    images = sorted((cluster.folder / "data/train").glob("*/*")) * 4
+    (cluster.folder / "flat").mkdir()
+    for number, image in enumerate(images):
+        shutil.copy(image, cluster.folder / f"flat/{number}.png")
+    rows = [f"flat/{number}.png,{image.parent.name}\n" for number, image in enumerate(images)]
+    (cluster.folder / "list.csv").write_text("".join(rows) + more)
+    return f"{FLAGS['quick']} --data list.csv --epochs 4 --max-bad-images 5"
+
+
+def test_scattered_files_that_vanish(cluster):
+    flags = write_list(cluster)
+    job = cluster.start(*command_for(cluster, 1, flags))
+    job.until((cluster.folder / "run/model.safetensors").exists)
+    job.process.send_signal(signal.SIGSTOP)
+    files = [cluster.folder / f"flat/{number}.png" for number in range(1, 30, 3)]
+    for file in files:
+        file.rename(file.with_suffix(".gone"))
+    job.process.send_signal(signal.SIGCONT)
+    assert job.finish() == 3, job.err.read_text()
+    for file in files:
+        file.with_suffix(".gone").rename(file)
+    expect_exact_resumption(cluster, 1, flags)
+
+
+def test_a_file_that_was_never_there_has_not_vanished(cluster):
+    job = cluster.start(*command_for(cluster, 1, write_list(cluster, "nowhere/x.png,a\n")))
+    job.until_training()
+    (cluster.folder / "notes").touch()
+    assert job.result()["skipped_images"] == 1
+
+
+def test_images_that_were_mended_no_longer_count(cluster):
+    flags = write_list(cluster)
+    files = [cluster.folder / f"flat/{number}.png" for number in range(6)]
+    for file in files:
+        file.rename(file.with_suffix(".good"))
+        file.write_text("damaged")
+    job = cluster.train(2, f"{flags} --out run")
+    assert job.finish() == 3
+    assert "6 of 192 images could not be read" in job.errors()[0]
+    for file in files:
+        file.with_suffix(".good").replace(file)
+    assert cluster.train(2, f"{flags} --out run").result()["skipped_images"] == 6
+
+
 def test_data_that_vanishes_behind_links_on_one_rank(cluster):
     flags = f"{FLAGS['quick']} --accumulate 2 --sync-bn"
     shutil.copytree(cluster.folder / "data", cluster.folder / "mount")
@@ -114,7 +161,7 @@ def test_data_that_vanishes_behind_links_on_one_rank(cluster):
 
 @every_size
 def test_a_signal_during_validation(pace, ranks, cluster):
-    images = {"quick": 3000, "slow": 64}[pace]
+    images = {"quick": 6000, "slow": 64}[pace]
     flags = f"{FLAGS[pace]} --epochs 2 --val-repeat --val-images {images}"
     job = cluster.start(*command_for(cluster, ranks, flags))
     job.until((cluster.folder / "run/model.safetensors").exists)
@@ -172,7 +219,7 @@ def test_a_run_without_a_folder_gives_no_75(cluster):
     job.until_training()
     job.process.terminate()
     assert job.finish() == 1
-    assert "has no folder to save in" in job.errors()[0]
+    assert "because it has no folder" in job.errors()[0]
 
 
 def test_a_benchmark_whose_reader_leaves_still_writes_its_result(cluster):
@@ -195,7 +242,7 @@ def test_the_slurm_script_requeues_only_after_progress(cluster):
     script = [ROOT / "examples/slurm-job.sh", *cluster.small.split(), "--steps", "9"]
     for steps in [1, 2]:
         result = cluster.start(*script, "--time-limit", "0").result(75)
-        assert (result["steps"], result["out"]) == (steps, "runs/job-42-resnet20")
+        assert (result["steps"], result["out"]) == (steps, "runs/job-42")
     # This start is stopped while it waits for the folder, before any step.
     owner = cluster.folder / result["out"] / ".owner-1"
     owner.write_text("elsewhere\n1\n1\n")

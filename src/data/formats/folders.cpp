@@ -121,7 +121,7 @@ void attach_files(ImageSet& set, const fs::path& root, TextList files) {
   set.name = [root, kept = std::make_shared<const TextList>(std::move(files))](Index i) {
     return (root / (*kept)[i]).string();
   };
-  set.container = [name = set.name](Index i) { return fs::absolute(name(i)).parent_path(); };
+  set.file = set.name;
   set.read = [name = set.name](Index i) {
     return read_file(name(i), max_image_file_bytes, ErrorKind::data);
   };

@@ -71,19 +71,6 @@ Entries read_entries(std::string_view text, const ColumnChoice& choice) {
   return entries;
 }
 
-/// Refuses a large file that is no list by its start alone, before all of it has taken memory.
-void refuse_other_table(const InputFile& file, const ColumnChoice& choice) {
-  constexpr Index head_bytes = 4 * list_head_bytes;
-  if (file.size() <= head_bytes) return;
-  const std::string head =
-      decode_text(as_text(file.read(0, head_bytes)), file.name(), ErrorKind::data, /*is_cut=*/true);
-  try {
-    std::ignore = find_columns(head, choice);
-  } catch (const Error& error) {
-    raise_in_file(error, file.name());
-  }
-}
-
 /// Returns the candidate folder in which most of the first paths exist.
 fs::path find_image_folder(const fs::path& list, const TextList& paths) {
   const fs::path beside = list.parent_path();
@@ -96,6 +83,36 @@ fs::path find_image_folder(const fs::path& list, const TextList& paths) {
                             }
                             return found;
                           });
+}
+
+/// Refuses a large file that is no list by its start alone, before all of it has taken memory.
+void refuse_other_table(const InputFile& file, const ListOptions& options) {
+  constexpr Index head_bytes = 4 * list_head_bytes;
+  constexpr Index sampled_rows = 100;
+  if (file.size() <= head_bytes) return;
+  const std::string head =
+      decode_text(as_text(file.read(0, head_bytes)), file.name(), ErrorKind::data, /*is_cut=*/true);
+  TextList paths;
+  try {
+    const ListColumns columns = find_columns(head, options.columns);
+    TableReader reader(head, columns.separator);
+    for (std::optional<TableRow> row;
+         paths.size() < sampled_rows && (row = next_list_row(reader, columns.separator));) {
+      if (row->line >= columns.first_line && columns.path < row->cells.size())
+        paths.push_back(row->cells[columns.path]);
+    }
+  } catch (const Error& error) {
+    raise_in_file(error, file.name());
+  }
+  const fs::path folder =
+      options.image_folder ? *options.image_folder : find_image_folder(file.name(), paths);
+  for (const std::string& path : paths.strings()) {
+    if (std::error_code ignored;
+        looks_like_image(path) || fs::is_regular_file(folder / path, ignored))
+      return;
+  }
+  fail_data(in_file(file.name()), "its first rows name no image file.",
+            Remedy("Give a list of paths and labels, or check --path-column and --image-folder."));
 }
 
 void warn_of_look_alikes(const ImageSet& set, const Notices& notices) {
@@ -180,7 +197,7 @@ Splits parse_label_list(ByteView contents, const fs::path& file, const ListOptio
 Splits read_label_list(const fs::path& file, const ListOptions& options, const Notices& notices) {
   constexpr Index max_list_bytes = Index{2} << 30;
   if (const InputFile whole(file); whole.size() <= max_list_bytes)
-    refuse_other_table(whole, options.columns);
+    refuse_other_table(whole, options);
   return parse_label_list(read_file(file, max_list_bytes, ErrorKind::data), file, options, notices);
 }
 

@@ -41,7 +41,9 @@ class ShardedImages {
                        image - (first - places_.begin()), place.offset);
   }
 
-  [[nodiscard]] fs::path file_with(Index image) const { return files_[places_[image].shard]; }
+  [[nodiscard]] std::string file_with(Index image) const {
+    return std::string(files_[places_[image].shard]);
+  }
 
   [[nodiscard]] Bytes read(Index image) {
     const Place& place = places_[image];
@@ -155,7 +157,7 @@ ImageSet open_shards(const Paths& shards, ImageIndex index, Unwrap unwrap) {
           .labels = std::move(index.labels),
           .read = [images](Index i) { return images->read(i); },
           .name = [images](Index i) { return images->name(i); },
-          .container = [images](Index i) { return images->file_with(i); }};
+          .file = [images](Index i) { return images->file_with(i); }};
 }
 
 std::string_view ReadAhead::view(Index offset, Index count) {

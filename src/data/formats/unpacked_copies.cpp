@@ -80,29 +80,32 @@ struct IdleCopy {
   std::pair<Index, Index> last_used;
 };
 
-std::vector<IdleCopy> idle_copies() {
-  std::set<std::string> leased;
-  std::vector<IdleCopy> copies;
+std::vector<fs::path> files_among_copies() {
+  std::vector<fs::path> files;
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(copies_folder(), ignored)) {
-    const fs::path& path = entry.path();
-    struct stat status{};
-    if (!is_cache_entry(path) || stat(path.c_str(), &status) != 0) continue;
-    if (!path.has_extension()) {
-      copies.push_back({path, status.st_size,
-                        std::max(std::pair(status.st_atim.tv_sec, status.st_atim.tv_nsec),
-                                 std::pair(status.st_mtim.tv_sec, status.st_mtim.tv_nsec))});
-    } else if (path.extension() == ".source") {
-      continue;
-    } else if (fs::file_time_type::clock::now() - entry.last_write_time(ignored) > lease_lifetime) {
-      // This is a lease or a half-written copy of a process that was killed.
-      fs::remove(path, ignored);
-    } else if (path.extension() == ".lease") {
-      for (const std::string& name : lines_with_text(text_or_nothing(path))) leased.insert(name);
-    }
+    if (is_cache_entry(entry.path())) files.push_back(entry.path());
   }
-  std::erase_if(copies,
-                [&](const IdleCopy& copy) { return leased.contains(copy.path.filename()); });
+  return files;
+}
+
+bool is_abandoned(const fs::path& file) {
+  std::error_code ignored;
+  return fs::last_write_time(file, ignored) < fs::file_time_type::clock::now() - lease_lifetime;
+}
+
+std::vector<IdleCopy> idle_copies() {
+  const std::set<std::string> leased = leased_file_names();
+  std::vector<IdleCopy> copies;
+  for (const fs::path& path : files_among_copies()) {
+    struct stat status{};
+    if (path.has_extension() || leased.contains(path.filename()) ||
+        stat(path.c_str(), &status) != 0)
+      continue;
+    copies.push_back({path, status.st_size,
+                      std::max(std::pair(status.st_atim.tv_sec, status.st_atim.tv_nsec),
+                               std::pair(status.st_mtim.tv_sec, status.st_mtim.tv_nsec))});
+  }
   return copies;
 }
 
@@ -121,14 +124,33 @@ void register_unpacked_copy(const fs::path& copy, const fs::path& source) {
   write_file_atomically(source_note(copy), {source.native()});
 }
 
+std::set<std::string> leased_file_names() {
+  std::set<std::string> names;
+  for (const fs::path& file : files_among_copies()) {
+    if (file.extension() != ".lease" || is_abandoned(file)) continue;
+    names.insert(file.filename());
+    for (const std::string& copy : lines_with_text(text_or_nothing(file)))
+      names.insert({copy, source_note(copy).string()});
+  }
+  return names;
+}
+
 void trim_unpacked_copies() {
+  // A process that was killed leaves its lease, and perhaps a half-written copy.
+  for (const fs::path& file : files_among_copies()) {
+    if ((file.extension() == ".lease" || file.extension() == ".partial") && is_abandoned(file))
+      unlink(file.c_str());
+  }
   Index room = idle_bytes_limit();
   std::vector<IdleCopy> copies = idle_copies();
   std::ranges::sort(copies, std::greater(), &IdleCopy::last_used);
   for (const IdleCopy& copy : copies) {
     std::error_code ignored;
     const std::string source = text_or_nothing(source_note(copy.path));
-    if ((source.empty() || fs::exists(source, ignored)) && (room -= copy.bytes) >= 0) continue;
+    if (source.empty() || fs::exists(source, ignored)) {
+      room -= copy.bytes;
+      if (room >= 0) continue;
+    }
     fs::remove(copy.path, ignored);
     fs::remove(source_note(copy.path), ignored);
   }

@@ -6,6 +6,8 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
+#include <string>
 
 namespace residua {
 
@@ -17,6 +19,10 @@ void lease_unpacked_copy(const std::filesystem::path& file);
 
 /// Leases a copy that is about to be written, and notes its source.
 void register_unpacked_copy(const std::filesystem::path& copy, const std::filesystem::path& source);
+
+/// Returns the names of the copies that live processes have leased, of their notes and of the
+/// leases.
+[[nodiscard]] std::set<std::string> leased_file_names();
 
 /// Of the copies that no process has leased, deletes those whose source has gone, and then the
 /// least recently used until the rest fit in RESIDUA_UNPACKED_GIB.
