@@ -504,6 +504,7 @@ class OptionTable {
     add("json", text(s.output.json, "FILE|-"),
         working | export_model | fetch | cache | monitor | diagnose | compare, of_program,
         "Also write the result as JSON to this file, or with - to standard output");
+    writes(OutputKind::comparison, compare);
     writes(OutputKind::result);
     add("csv", text(s.output.csv, "FILE|-"), eval | predict, of_program,
         "Also write eval's confusion matrix, or the predictions, as CSV");

@@ -69,6 +69,8 @@ inline constexpr unsigned popular = 1U << 9U;
 /// What an output path receives. train/overwriting.cpp knows an earlier output of each kind.
 enum class OutputKind {
   result,
+  /// It may replace any result but one of bench, which a glob after --json would put there.
+  comparison,
   table,
   trace,
   onnx,
@@ -117,7 +119,7 @@ struct Option {
   std::vector<std::string> owner_values = {};
   /// Another way to say the same thing. A flag for either replaces a file's value for both.
   std::string alternative = {};
-  /// For these commands, its value is a path to write.
+  /// For these commands, its value is a path to write. The first entry that matches counts.
   std::vector<std::pair<Command, OutputKind>> outputs = {};
 
   [[nodiscard]] std::optional<OutputKind> output_of(Command command) const;

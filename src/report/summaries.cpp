@@ -89,6 +89,9 @@ std::string training_summary(const TrainingOutcome& outcome) {
   if (progress.skipped_every_step()) return "\n" + overflows;
   std::string text =
       "\n" +
+      (outcome.was_finished
+           ? row("note", "no step was left to take; for more, raise --epochs and add --extend")
+           : "") +
       row("trained",
           fmt::format("in {}, at {}, with {:.1f}% of the time spent waiting for input",
                       format_duration(std::max(outcome.seconds, outcome.progress.training_seconds)),

@@ -54,6 +54,8 @@ struct TrainingOutcome {
   bool has_weights = false;
   /// The folder of --export was written.
   bool exported = false;
+  /// This start found the run finished, and took no step.
+  bool was_finished = false;
 
   /// Counts training and validation, over all starts.
   [[nodiscard]] std::optional<double> seconds_to_target() const {

@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// How to know an earlier output of some kind, from this release or any before it.
+/// Whether a file is an earlier output of some kind, from this release or any before it.
 struct Signature {
   const char* description;
   bool recognised;
@@ -28,32 +28,49 @@ bool has_key_after_schema_version(std::string start, std::string_view key) {
          start.substr(start.find(',') + 1).starts_with(fmt::format("\"{}\":", key));
 }
 
+/// A table to which somebody has added a column is theirs.
+bool has_predictions_header(const std::string& start) {
+  std::string header = "path,label,index,probability";
+  for (int rank = 2; header.size() < start.size(); ++rank) {
+    if (start.starts_with(header + "\n")) return true;
+    header += fmt::format(",label_{0},index_{0},probability_{0}", rank);
+  }
+  // With a large --top-k, the header is longer than what was read.
+  return header.starts_with(start);
+}
+
 Signature signature_of(OutputKind kind, const InputFile& file) {
   const std::string start(as_text(file.read(0, 1024)));
   const auto holds = [&](std::string_view text) { return start.find(text) != std::string::npos; };
   switch (kind) {
     case OutputKind::result:
-      return {"a JSON result", has_key_after_schema_version(start, "command")};
+      return {"a JSON result that Residua wrote", has_key_after_schema_version(start, "command")};
+    case OutputKind::comparison:
+      return {"a comparison that Residua wrote",
+              has_key_after_schema_version(start, "command") && !holds(R"("command": "bench")")};
     case OutputKind::metrics:
-      return {"a run's metrics", has_key_after_schema_version(start, "epoch")};
+      return {"a run's metrics that Residua wrote", has_key_after_schema_version(start, "epoch")};
     case OutputKind::trace:
-      return {"a trace", has_key_after_schema_version(start, "traceEvents")};
+      return {"a trace that Residua wrote", has_key_after_schema_version(start, "traceEvents")};
     case OutputKind::table:
-      return {"a table", start.starts_with("path,label,index,probability") ||
-                             start.starts_with("label,images,top1")};
+      return {"a table that Residua wrote",
+              has_predictions_header(start) || start.starts_with("label,images,top1")};
     case OutputKind::weights:
-      return {"a weights file", holds(R"({"__metadata__":)") && holds(R"("residua.)")};
+      return {"a weights file that Residua wrote",
+              holds(R"({"__metadata__":)") && holds(R"("residua.)")};
     case OutputKind::onnx:
       // These are the IR version's field and the producer's name.
-      return {"an ONNX model", start.starts_with('\x08') && start.find("\x12\x07residua") == 2};
+      return {"an ONNX model that Residua wrote",
+              start.starts_with('\x08') && start.find("\x12\x07residua") == 2};
     case OutputKind::page:
-      return {"a report", holds("<title>Residua</title>")};
+      return {"a report that Residua wrote", holds("<title>Residua</title>")};
     case OutputKind::preview:
-      return {"a preview", is_contact_sheet(file)};
+      return {"a preview that Residua wrote", is_contact_sheet(file)};
     case OutputKind::index_folder:  // For a single shard, this may name the index itself.
     case OutputKind::dali_index:
-      return {"an index", start.find_first_not_of("0123456789 \n") == std::string::npos &&
-                              split(start.substr(0, start.find('\n')), ' ').size() == 2};
+      return {"an index that Residua wrote",
+              start.find_first_not_of("0123456789 \n") == std::string::npos &&
+                  split(start.substr(0, start.find('\n')), ' ').size() == 2};
     case OutputKind::backed_up:
       return {"", true};
     default:
@@ -174,9 +191,8 @@ void refuse_foreign_file(const OutputPath& output) {
   const InputFile file(output.path, ErrorKind::usage);
   const auto [description, recognised] = signature_of(output.kind, file);
   if (recognised || file.size() == 0) return;
-  fail_usage(output.chosen_by, "{}exists, and is not {} that Residua wrote.",
-             subject_words(output, output.path), description,
-             Remedy("Choose another name, or move that file away."));
+  fail_usage(output.chosen_by, "{}exists, and is not {}.", subject_words(output, output.path),
+             description, Remedy("Choose another name, or move that file away."));
 }
 
 }  // namespace

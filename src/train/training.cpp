@@ -51,6 +51,12 @@ class Training {
     if (!export_folder.empty())
       world_.on_leader([&] { prepare_export(export_folder, settings_.output.out); });
     resume_from(saver_.claim_folder());
+    if (progress_.step > schedule_.total_steps) {
+      setup_.sink(
+          event::Warning{fmt::format("the run has taken {} steps already, and ends there. The {} "
+                                     "that were asked for count from its beginning.",
+                                     progress_.step, schedule_.total_steps)});
+    }
     EnergyUse energy;
     if (!finished()) {
       energy = train();
@@ -75,7 +81,8 @@ class Training {
             target == never ? std::nullopt : std::optional(target),
             saver_.saves(),
             saver_.has_last_weights(),
-            exported};
+            exported,
+            finished() && progress_.step == first_step_};
   }
 
  private:

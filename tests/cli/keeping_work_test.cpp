@@ -74,6 +74,7 @@ TEST_F(KeepingWork, ARunThatIsCutShortGivesTheWeightsOfItsLastStep) {
   for (int step = 0; step < 4; ++step) ASSERT_EQ(run(train + " --time-limit 0").exit_code, 75);
   const std::string of_first_epoch = scratch.read("run/model.safetensors");
   const nlohmann::json result = result_of(train + " --epochs 1 --extend");
+  EXPECT_THAT(scratch.read(".err"), HasSubstr("has taken 4 steps already"));
   EXPECT_EQ(result["steps"], 4);
   EXPECT_EQ(result["val_images"], 4);
   EXPECT_FALSE(scratch.read("run/model.safetensors") == of_first_epoch);
@@ -84,6 +85,7 @@ TEST_F(KeepingWork, DeletedWeightsComeBackFromTheLastCheckpoint) {
   const std::string weights = scratch.read("run/model.safetensors");
   fs::remove(folder().last_weights());
   EXPECT_EQ(result_of("train --out run")["weights"], "run/model.safetensors");
+  EXPECT_THAT(scratch.read(".err"), HasSubstr("no step was left to take"));
   EXPECT_TRUE(scratch.read("run/model.safetensors") == weights);
 
   fs::remove(folder().last_weights());
@@ -112,6 +114,23 @@ TEST_F(KeepingWork, AMendedImageIsNoOtherDataAndThePreprocessingStays) {
   const nlohmann::json result = result_of("train --out run");
   EXPECT_EQ(result["image_shape"], nlohmann::json({8, 12, 1}));
   EXPECT_EQ(result["skipped_images"], 0);
+}
+
+TEST_F(KeepingWork, AFailureInTheMiddleOfAnAccumulatedStepLeavesNoTrace) {
+  const std::string accumulating =
+      train + " --batch-size 1 --accumulate 3 --epochs 1 --mean 0.5 --std 0.2";
+  result_of(accumulating + " --out whole");
+  for (int image = 0; image < 6; ++image) {
+    const std::string file = fmt::format("data/train/40/{}.png", image);
+    const std::string good = scratch.read(file);
+    fs::remove_all(folder().path);
+    scratch.write(file, "damaged");
+    ASSERT_EQ(run(accumulating).exit_code, 3);
+    scratch.write(file, good);
+    result_of(accumulating);
+    EXPECT_TRUE(scratch.read("run/model.safetensors") == scratch.read("whole/model.safetensors"))
+        << file;
+  }
 }
 
 TEST_F(KeepingWork, ImagesThatAListHasLostAreNotSkippedOnResuming) {

@@ -162,6 +162,9 @@ TEST_F(Overwriting, NorOnAStrangersFile) {
   expect_refusal("predict --weights w data/val --csv list.csv", "is not a table");
   expect_refusal("data preview records --out data/val/red/0.png", "is not a preview");
   expect_refusal("cache --json run/metrics.jsonl", "is not a JSON result");
+  expect_refusal("compare --json bench.json later.json later.json", "is not a comparison");
+  scratch.write("checked.csv", "path,label,index,probability,checked\na.png,red,0,1,yes\n");
+  expect_refusal("predict --weights w data/val --csv checked.csv", "is not a table");
   expect_refusal("bench --trace bench.json", "is not a trace");
   for (const std::string name :
        {"metrics.jsonl", "confusion.json", "model.safetensors", "checkpoints"}) {
@@ -192,8 +195,8 @@ TEST_F(Overwriting, NorOnAnotherOutput) {
 TEST_F(Overwriting, OurOwnResultsAreReplacedAndKeepTheirMode) {
   result_of("data pack data --out records");
   for (const std::string command :
-       {"predict --weights w data/val --csv", "eval --weights w --data data --csv", "cache --json",
-        "export --weights w --onnx", "report run --out", "data preview data --out",
+       {"predict --weights w data/val --top-k 3 --csv", "eval --weights w --data data --csv",
+        "cache --json", "export --weights w --onnx", "report run --out", "data preview data --out",
         "data index records/train-00000-of-00001 --out",
         "train --data data --steps 1 --no-save --trace"}) {
     // A script may have made the file with mktemp.

@@ -123,7 +123,7 @@ std::vector<PackedSplit> pack_records(const Splits& splits, const PackOptions& o
                  name, Remedy("Choose another folder."));
     }
   }
-  check_writable(options.folder / "train", "out");
+  check_writable(options.folder / "train-00000", "out");
   Paths written;
   std::vector<PackedSplit> packed;
   try {
