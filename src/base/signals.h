@@ -10,8 +10,8 @@
 
 namespace residua {
 
-/// The exit code of a run that has saved all its steps and may be started again: sysexits'
-/// EX_TEMPFAIL.
+/// The exit code of a stopped run that has saved all that it was to save, and may be started again:
+/// sysexits' EX_TEMPFAIL.
 inline constexpr int stopped_early = 75;
 
 /// A scheduler or a terminal may send these to every process of a job at once. SIGINT and SIGUSR1

@@ -15,11 +15,6 @@ void require_learning(const TrainingOutcome& outcome) {
       Remedy("Start a new run with a lower --loss-scale, or with --precision bf16."));
 }
 
-int exit_code_of(const TrainingOutcome& outcome) {
-  if (outcome.finished) return 0;
-  if (outcome.saved) return stopped_early;
-  fail("the run was stopped at step {}, and cannot be resumed, because it has no folder.",
-       outcome.progress.step, Remedy("Give --out to make a run that can be resumed."));
-}
+int exit_code_of(const TrainingOutcome& outcome) { return outcome.finished ? 0 : stopped_early; }
 
 }  // namespace residua

@@ -75,7 +75,6 @@ struct TrainingOutcome {
 /// written.
 void require_learning(const TrainingOutcome& outcome);
 
-/// Returns 0, or stopped_early if the run can be resumed. It fails for one that stopped unsaved.
 [[nodiscard]] int exit_code_of(const TrainingOutcome& outcome);
 
 }  // namespace residua

@@ -214,12 +214,13 @@ def test_intels_script_is_passed_over_and_open_mpis_daemons_are_shielded(cluster
     assert int(job.out.read_text().split()[1], 16) >> (signal.SIGTERM - 1) & 1
 
 
-def test_a_run_without_a_folder_gives_no_75(cluster):
-    job = cluster.train(2, "--epochs 100000 --batch-size 8 --no-save")
+def test_a_run_that_saves_nothing_is_never_progress(cluster):
+    flags = "--epochs 100000 --batch-size 8 --no-save"
+    job = cluster.launch("-np 2 --require-progress", f"train {cluster.small} {flags}")
     job.until_training()
     job.process.terminate()
     assert job.finish() == 1
-    assert "because it has no folder" in job.errors()[0]
+    assert "before it had saved a new step" in job.errors()[0]
 
 
 def test_a_benchmark_whose_reader_leaves_still_writes_its_result(cluster):
