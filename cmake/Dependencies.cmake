@@ -24,6 +24,7 @@ function(residua_find_library name library header)
 endfunction()
 
 residua_find_library(WEBP webp webp/decode.h)
+residua_find_library(GIF gif gif_lib.h)
 residua_find_library(ISAL isal isa-l/crc.h)
 residua_find_library(MD md sha2.h)
 

@@ -5,8 +5,8 @@ residua_room(models COLD -Og USES graph)
 residua_room(optim COLD -O1 USES graph)
 residua_room(comm COLD -O1 USES graph)
 residua_room(backend USES comm LIBRARIES DNNL::dnnl hwy::hwy Eigen3::Eigen)
-residua_room(data USES graph LIBRARIES JPEG::JPEG PNG::PNG TIFF::TIFF WEBP::WEBP ZLIB::ZLIB hwy::hwy
-             nlohmann_json::nlohmann_json)
+residua_room(data USES graph LIBRARIES JPEG::JPEG PNG::PNG TIFF::TIFF WEBP::WEBP GIF::GIF ZLIB::ZLIB
+             hwy::hwy nlohmann_json::nlohmann_json)
 residua_room(weights COLD -O1 USES data LIBRARIES nlohmann_json::nlohmann_json)
 residua_room(telemetry COLD -Og USES base)
 residua_room(config COLD -Og USES models optim backend weights LIBRARIES yaml-cpp::yaml-cpp)
@@ -54,6 +54,7 @@ file(GLOB sample_files "${sample}/*.gz")
 set_source_files_properties(data/sample.cpp PROPERTIES
   COMPILE_DEFINITIONS RESIDUA_SAMPLE_FOLDER="${sample}" OBJECT_DEPENDS "${sample_files}")
 
+residua_embed(data/imagenet_classes.inc STEM "${CMAKE_CURRENT_SOURCE_DIR}/data/imagenet_classes.txt")
 residua_embed(config/recipes.inc STEM "${PROJECT_SOURCE_DIR}/recipes/*.yaml")
 residua_embed(report/web.inc FILENAME "${CMAKE_CURRENT_SOURCE_DIR}/report/web/*")
 

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
-#include "data/formats/folders.h"
+#include "data/layout/layout.h"
 #include "data/open.h"
 #include "data/sample.h"
 #include "report/console.h"
@@ -38,11 +38,11 @@ struct Dataset::Contents {
 Dataset::Dataset(Contents contents) : contents_(std::make_shared<Contents>(std::move(contents))) {}
 
 Dataset Dataset::training(const std::filesystem::path& path) {
-  return Dataset({open_for_training(path)});
+  return Dataset({open_for_training(path).train.value()});
 }
 
 Dataset Dataset::validation(const std::filesystem::path& path) {
-  return Dataset({open_for_scoring(path)});
+  return Dataset({open_for_scoring(path).validation.value()});
 }
 
 Dataset Dataset::sample_training() { return Dataset({bundled_sample().train.value()}); }

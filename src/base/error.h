@@ -147,16 +147,23 @@ inline void require(bool holds, const char* invariant) {
   if (!holds) fail("internal error: expected that {}.", invariant, Remedy("Please report this."));
 }
 
-/// Runs `action`, and returns the message of the data error that it throws, if it throws one.
+/// Runs `action`, and returns the data error that it throws, if it throws one.
 template <class Action>
-[[nodiscard]] std::optional<std::string> data_error_from(const Action& action) {
+[[nodiscard]] std::optional<Problem> data_problem_from(const Action& action) {
   try {
     action();
     return std::nullopt;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::data) throw;
-    return error.what();
+    return problem_of(error);
   }
+}
+
+/// Runs `action`, and returns the message of the data error that it throws, if it throws one.
+template <class Action>
+[[nodiscard]] std::optional<std::string> data_error_from(const Action& action) {
+  const std::optional<Problem> problem = data_problem_from(action);
+  return problem ? std::optional(problem->message()) : std::nullopt;
 }
 
 }  // namespace residua

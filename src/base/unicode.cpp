@@ -49,6 +49,12 @@ std::size_t valid_utf8_length(std::string_view text) {
   return convert(text, "UTF-8", "UTF-8", nullptr);
 }
 
+std::string utf8_from_utf32(std::string_view bytes) {
+  std::string text;
+  convert(bytes, "UTF-32LE", "UTF-8", &text);
+  return text;
+}
+
 std::string decode_text(std::string_view bytes, const std::string& origin, ErrorKind kind,
                         bool is_cut) {
   if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);

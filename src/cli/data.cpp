@@ -4,6 +4,7 @@
 #include "data/image/encode.h"
 #include "data/tools/preview.h"
 #include "report/data_reports.h"
+#include "report/data_rows.h"
 #include "train/input.h"
 #include "train/overwriting.h"
 #include "train/setup.h"
@@ -28,13 +29,22 @@ Request request_of(const Invocation& invocation, bool writes) {
   return request;
 }
 
-/// Opens both splits, with one list of classes.
+/// Opens the splits, with one list of classes.
 Splits open_all(const Request& request, const EventSink& sink) {
   const RunSettings settings = settings_of(request);
   use_threads(settings.device.threads, sink);
   Splits data = open_data(settings.data, request.command(), notices_to(sink));
-  if (data.train && data.validation) {
-    adopt_classes(*data.validation, data.train->classes, {"the training split"});
+  name_classes_by_sparse_ids(data);
+  const std::vector<std::string> classes = data.sets().front()->classes;
+  const ClassOwner owner{data.train ? "the training split" : "the validation split"};
+  if (data.train && data.validation) adopt_classes(*data.validation, classes, owner);
+  if (!data.test) return data;
+  // Training does not use the test split, so other classes there are no reason to fail.
+  if (const auto error = data_error_from([&] { adopt_classes(*data.test, classes, owner); })) {
+    sink(event::Warning{*error});
+    data.left_out.push_back(
+        {"the test split has other classes", data.test->size(), data.test->name(0)});
+    data.test.reset();
   }
   return data;
 }
@@ -63,19 +73,23 @@ int data_check_command(const Invocation& invocation) {
     }
     console(happened);
   };
-  const Splits data = open_all(request, sink);
-  std::map<std::string, SplitCheck> checks;
+  Splits data = open_all(request, sink);
+  const Notices notices = notices_to(sink);
+  const DecodeOptions decoding = with_given_options({}, request).decoding;
+  const DataSummary read = summarize_data(data, data.sets().front()->classes);
+  std::vector<SplitCheck> checks;
   bool clean = true;
-  for (const auto& [name, set] : {std::pair{"train", &data.train}, {"val", &data.validation}}) {
-    if (!*set) continue;
-    const SplitCheck& check = checks[name] =
-        check_images(**set, with_given_options({}, request).decoding, notices_to(sink));
-    const auto dark = intensity_warning((*set)->origin, check.deep_peak, check.deep_brightest);
-    if (dark) sink(event::Warning{*dark});
+  for (const ImageSet* set : data.sets()) {
+    const bool validates = read.splits[checks.size()].name == "val";
+    const SplitCheck& check = checks.emplace_back(check_images(*set, decoding, notices));
+    for (const std::string& text : check.audit.warnings(set->origin, decoding)) notices.warn(text);
+    warn_of_conflicting_copies(*set, check.contents, notices);
+    if (data.train && checks.size() > 1)
+      warn_of_shared_images(checks.front().contents, *set, check.contents,
+                            validates ? "validation" : "test", notices);
     clean = clean && check.bad.empty();
   }
-  const auto& classes = (data.train ? data.train : data.validation).value().classes;
-  const Report report = check_report(request.text("data").value(), classes, checks, warnings);
+  const Report report = check_report(request.text("data").value(), read, checks, warnings);
   output.finish(report.summary, report.json);
   return clean ? 0 : static_cast<int>(ErrorKind::data);
 }
@@ -102,8 +116,13 @@ int data_pack_command(const Invocation& invocation) {
                             with_given_options({}, request).decoding,
                             if_set(settings.loader.max_bad_images),
                             notices_to(sink)};
-  const Report report =
-      pack_report(settings.output.out, pack_records(open_all(request, sink), options));
+  Splits data = open_all(request, sink);
+  const ImageSet& first = *data.sets().front();
+  output.console().print(data_rows(summarize_data(data, first.classes)));
+  for (const std::string& text :
+       audit_some_images(first, options.decoding).warnings(first.origin, options.decoding))
+    options.notices.warn(text);
+  const Report report = pack_report(settings.output.out, pack_records(data, options));
   output.finish(report.summary, report.json);
   return 0;
 }

@@ -40,6 +40,12 @@ int predict_command(const Invocation& invocation) {
   RunSetup setup =
       set_up_run(invocation.request, output.console().sink(), {.unlabelled = invocation.paths});
   const ImageSet& images = setup.data.validation.value();
+  // Standard output holds the predictions alone.
+  for (const LeftOut& entry : setup.data.left_out) {
+    setup.sink(
+        event::Warning{fmt::format("left out {}, such as {}: {}.", counted(entry.count, "image"),
+                                   entry.example, entry.reason)});
+  }
   Engine engine = setup.make_engine({Pass::inference});
   const std::vector<Prediction> predictions =
       predict_images(setup, engine, images, setup.settings.output.logits);
@@ -68,7 +74,7 @@ int fetch_command(const Invocation& invocation) {
       fmt::format("Give {}, or weights such as hf:timm/resnet50.a1_in1k.", join(known, ", "));
   if (invocation.paths.empty()) fail_usage("there is nothing to fetch.", Remedy("{}", remedy));
   for (const std::string name : invocation.paths) {
-    if (!name.starts_with(hub_prefix) && std::ranges::count(known, name) == 0) {
+    if (!names_hub_model(name) && std::ranges::count(known, name) == 0) {
       fail_usage("{}: is not known by name.", name, Remedy("{}", remedy));
     }
   }
@@ -76,7 +82,7 @@ int fetch_command(const Invocation& invocation) {
   const Notices notices = notices_to(output.console().sink());
   std::vector<std::pair<std::string, std::filesystem::path>> fetched;
   for (const std::string name : invocation.paths) {
-    fetched.emplace_back(name, name.starts_with(hub_prefix)
+    fetched.emplace_back(name, names_hub_model(name)
                                    ? fetch_hub_model(name, notices)
                                    : fetch_data_set(name, notices, /*check_cached=*/true));
     output.console().print(

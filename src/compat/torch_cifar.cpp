@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "compat/tools.h"
 #include "config/settings.h"
-#include "data/formats/cifar.h"
+#include "data/layout/containers.h"
 #include "engine/state.h"
 #include "report/event_file.h"
 
@@ -164,7 +164,7 @@ class Example final : public Script {
     const std::filesystem::path folder = flags.text("data-dir").value_or(".");
     std::error_code ignored;
     if (std::filesystem::exists(folder / "train", ignored) ||
-        (std::filesystem::exists(folder, ignored) && find_cifar(folder)))
+        holds_containers(folder, ContainerFormat::cifar))
       return folder;
     notices.push_back(fmt::format(
         "--data-dir {}: holds no CIFAR-10, so the cache's copy is used, and fetched if need be.",

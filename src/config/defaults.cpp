@@ -11,6 +11,7 @@
 #include "data/survey.h"
 #include "data/synthetic.h"
 #include "models/catalog.h"
+#include "weights/variables.h"
 
 namespace residua {
 namespace {
@@ -67,8 +68,11 @@ ModelCard card_from_weights(const RunSettings& asked, const SafetensorsFile& wei
   ModelCard card = read_card(weights);
   Preprocessing& input = card.preprocessing;
   if (asked.model.name.empty() && card.model.empty()) {
+    const std::vector<std::string> fitting = models_that_fit(weights);
     fail_usage(in_file(weights.origin()), "does not say which model it is.",
-               Remedy("Add --model, such as --model resnet50."));
+               fitting.empty()
+                   ? Remedy("Add --model, such as --model resnet50.")
+                   : Remedy("Add --model {}, which its tensors fit.", join(fitting, " or ")));
   }
   if (asked.model.name.empty() && find_model(card.model) == nullptr) {
     fail_data(in_file(weights.origin()), "holds the model \"{}\", which is not built in.",
@@ -102,9 +106,9 @@ std::vector<std::string> choose_classes(const ModelSettings& asked, const ImageS
 
 ModelCard card_from_data(const Request& request, const ImageSet& set, const Warn& warn) {
   const RunSettings asked = settings_of(request);
-  const Survey survey = survey_images(set, with_given_options({}, request).decoding);
-  if (const auto dark = intensity_warning(set.origin, survey.deep_peak, survey.deep_brightest))
-    warn(*dark);
+  const DecodeOptions decoding = with_given_options({}, request).decoding;
+  const Survey survey = survey_images(set, decoding);
+  for (const std::string& text : survey.audit.warnings(set.origin, decoding)) warn(text);
   const bool small = if_set(asked.images.size).value_or(survey.longest_side) <= small_image_side;
   const char* usual_model = small && request.is_for(Command::train) ? "resnet20" : "resnet50";
 
@@ -144,7 +148,9 @@ void resolve_input(Resolver& r, const RunFacts& facts) {
                 !input.decoding.exif,
                 input.decoding.intensity_range.value_or(IntensityRange{}),
                 input.statistics.mean,
-                input.statistics.deviation};
+                input.statistics.deviation,
+                input.decoding.bands,
+                input.decoding.background};
   if (!facts.data.train) return;
   Augmentation& augmentation = r.s.augmentation;
   r.choose(augmentation.crop, usual_augment(*facts.data.train, input));
@@ -326,6 +332,8 @@ Preprocessing with_given_options(Preprocessing base, const Request& request) {
   if (r.given(images.interpolation)) base.interpolation = images.interpolation;
   if (r.given(images.ignore_exif)) base.decoding.exif = !images.ignore_exif;
   if (r.given(images.intensity_range)) base.decoding.intensity_range = images.intensity_range;
+  if (r.given(images.bands)) base.decoding.bands = images.bands;
+  if (r.given(images.background)) base.decoding.background = images.background;
   return base;
 }
 
@@ -343,22 +351,50 @@ ModelCard choose_card(const Request& request, const Splits& data,
   return card;
 }
 
-bool choose_head(const Request& request, const Splits& data, ModelCard& card) {
+std::vector<std::string> models_that_fit(const SafetensorsFile& weights) {
+  const Index channels = read_card(weights).preprocessing.channels;
+  std::vector<std::string> names;
+  for (const Model& model : built_in_models()) {
+    const Network network(model.architecture, {1, model.image_size, model.image_size, channels}, 1);
+    if (!misfit_of(weights, network, /*but_head=*/true)) names.push_back(model.name);
+  }
+  return names;
+}
+
+ClassOwner owner_of_classes(const Request& request, const ModelCard& card,
+                            const std::string& name) {
+  const DataSettings asked = settings_of(request).data;
+  return {name,
+          !card.classes_are_named,
+          asked.class_order,
+          card.class_order,
+          request.is_for(Command::eval),
+          if_set(asked.first_label)};
+}
+
+bool choose_head(const Request& request, const Splits& data, const SafetensorsFile& weights,
+                 ModelCard& card) {
   const ModelSettings asked = settings_of(request).model;
   const bool labelled = data.train && !is_synthetic(*data.train);
   const std::vector<std::string> wanted =
-      labelled ? choose_classes(asked, *data.train)
-               : numbered_classes(if_set(asked.classes).value_or(std::ssize(card.classes)));
-  bool fits = wanted.size() == card.classes.size();
+      labelled
+          ? choose_classes(asked, *data.train)
+          : numbered_classes(if_set(asked.classes)
+                                 .value_or(has_head(weights) ? std::ssize(card.classes) : 1000));
+  bool fits = wanted.size() == card.classes.size() && has_head(weights);
+  ClassMatch match;
   if (fits && labelled) {
     ImageSet trial = *data.train;
     fits = !data_error_from(
-        [&] { adopt_classes(trial, card.classes, {"", !card.classes_are_named}); });
+        [&] { match = adopt_classes(trial, card.classes, owner_of_classes(request, card, "")); });
   }
   if (request.has("new-head") ? !asked.new_head : fits) {
     // Weights that do not name their classes take the data's names.
-    if (fits && !card.classes_are_named && labelled && !data.train->numbering)
-      card.classes = wanted;
+    if (fits && !card.classes_are_named && labelled && !data.train->numbering &&
+        match.names != card.classes) {
+      card.classes = match.names;
+      card.classes_are_named = true;
+    }
     return false;
   }
   card.classes = wanted;

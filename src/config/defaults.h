@@ -37,7 +37,15 @@ struct PrecisionChoice {
 
 /// For training from weights, tells whether their last layer must be replaced. It gives `card` the
 /// classes that the network will then have.
-[[nodiscard]] bool choose_head(const Request& request, const Splits& data, ModelCard& card);
+[[nodiscard]] bool choose_head(const Request& request, const Splits& data,
+                               const SafetensorsFile& weights, ModelCard& card);
+
+/// Describes weights, which messages are to call `name`, for matching labels to their classes.
+[[nodiscard]] ClassOwner owner_of_classes(const Request& request, const ModelCard& card,
+                                          const std::string& name);
+
+/// Returns the built-in models whose tensors, but for the last layer's, are those of the file.
+[[nodiscard]] std::vector<std::string> models_that_fit(const SafetensorsFile& weights);
 
 /// What has been found out, and decides the remaining defaults.
 struct RunFacts {

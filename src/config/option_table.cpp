@@ -8,6 +8,7 @@
 #include "backend/registry.h"
 #include "config/value_types.h"
 #include "data/image_set.h"
+#include "data/split.h"
 #include "optim/optimizer.h"
 #include "weights/model_card.h"
 
@@ -27,8 +28,8 @@ constexpr Command computing = running | verify;
 constexpr Command augmenting = learning | data_bench | data_preview;
 constexpr Command loading = augmenting | eval | predict;
 constexpr Command decoding = loading | data_check | data_pack;
-constexpr Command opening = augmenting | eval | data_check | data_pack;
-constexpr Command working = opening | predict | verify | data_index;
+constexpr Command opening = augmenting | eval | predict | data_check | data_pack;
+constexpr Command working = opening | verify | data_index;
 
 class OptionTable {
  public:
@@ -95,33 +96,52 @@ class OptionTable {
   void add_data() {
     heading_ = "Data";
     const Command splitting = train | data_check | data_pack;
-    add("data", text(s.data.path, "PATH"), opening | data_index | predict | diagnose,
+    add("data", text(s.data.path, "PATH"), opening | data_index | diagnose,
         locates_data | input_path | popular,
-        "The images: class folders, TFRecords, a TFDS folder, WebDataset tars, a list of paths and "
-        "labels, CIFAR or IDX files; cifar10 or fashion-mnist, which are downloaded; or synthetic",
+        "The images: class folders or a table of paths and labels, loose or in a zip or tar; "
+        "TFRecords, TFDS, WebDataset, NumPy, CIFAR or IDX files; cifar10 or fashion-mnist, which "
+        "are downloaded; or synthetic",
         "a bundled sample for train, and noise for bench");
     add("val-data", text(s.data.val_path, "PATH"), splitting, locates_data | input_path,
         "Take the validation images from this path, in any format of --data",
         "the validation split under --data");
-    add("val-split", real(s.data.val_split, 0.0001, 0.9), splitting | eval, locates_data | popular,
+    add("val-split", real(s.data.val_split, 0.0001, 0.9), opening, locates_data | popular,
         "Hold out this share of the training images for validation");
     instead_of("val-data");
+    add("split", choice(s.data.split, split_names), eval | predict, none,
+        "The split of --data to use", "val, or else test, or else train");
     add("val-images", integer(s.data.val_images, 0, max_scored_images), train | eval | predict,
         inherited, "Score only the first N validation images; 0 scores none", "all");
     add("val-repeat", toggle(s.data.val_repeat), train | eval, inherited,
         "Repeat the validation images until there are --val-images of them");
     add("first-label", integer(s.data.first_label, 0, 1), opening, inherited,
         "The number of the first class, where labels are numbers", "1 if no label is 0");
+    add("labels-from", choice(s.data.labels_from = LabelSource::automatic, label_source_names),
+        opening, locates_data,
+        "Take every folder as a class and read no table, or take the labels from names such as "
+        "cat.1.jpg");
+    add("class-order", choice(s.data.class_order = ClassOrder::automatic, class_order_names),
+        running, locates_data,
+        "The order of class folders for --weights that name no classes: sorted as torchvision "
+        "does, 10 before 2, or natural as timm does");
     add("path-column", text(s.data.path_column, "NAME|N"), opening, locates_data,
-        "The column of a CSV or text list that holds the images' paths",
+        "The column of a table, or the NumPy array, that holds the images",
         "found from the headings and cells");
     add("label-column", text(s.data.label_column, "NAME|N"), opening, locates_data,
-        "The column of a CSV or text list that holds the labels",
+        "The column of a table, the key of a record or the NumPy array that holds the labels; or "
+        "one-hot columns, with commas between them",
         "found from the headings and cells");
     add("group-column", text(s.data.group_column, "NAME|N"), opening, locates_data,
-        "The column of a list that names groups, such as patients, which --val-split keeps whole");
+        "The column of a table that names groups, such as patients, which --val-split keeps whole; "
+        "or none",
+        "found from the headings");
+    add("split-column", text(s.data.split_column, "NAME|N"), opening, locates_data,
+        "The column of a table that holds train, val and test, or true for validation; or none",
+        "found from the headings and cells");
+    add("skip-unlabelled", toggle(s.data.skip_unlabelled), opening, locates_data,
+        "Leave out the rows of a table that have no label");
     add("image-folder", text(s.data.image_folder, "DIR"), opening, locates_data | input_path,
-        "The folder that the paths in a list start from", "beside the list");
+        "The folder or archive that holds the images of a table", "beside the table, or below it");
     add("index-folder", text(s.data.index_folder, "DIR"), opening, locates_data | input_path,
         "The folder with DALI's .idx files for TFRecords",
         "beside the records, or idx_files there");
@@ -155,6 +175,12 @@ class OptionTable {
         decoding, result,
         "The stored values that become black and white, such as 0,4095 for a 12-bit camera",
         "that of --weights, or the file format's whole range");
+    add("bands", bands(s.images.bands), decoding, result,
+        "The bands of each file, counted from 1, that become grey, or red, green and blue",
+        "those of --weights, or the first one or three");
+    add("background", choice(s.images.background, background_names), decoding, result,
+        "The colour behind transparent pixels; none drops the transparency",
+        "that of --weights, or none");
     add("mean", per_channel(s.images.mean, 0, 1), running, result,
         "The mean that is subtracted from each channel, where white is 1", measured);
     add("std", per_channel(s.images.deviation, 0.001, 1), running, result,

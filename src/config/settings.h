@@ -12,6 +12,8 @@
 #include <vector>
 
 #include "data/augment/augmentation.h"
+#include "data/class_matching.h"
+#include "data/layout/label_source.h"
 #include "graph/crop.h"
 #include "optim/kfac/plan.h"
 
@@ -43,10 +45,12 @@ struct ModelSettings {
 
 struct DataSettings {
   std::string path, val_path, image_folder, index_folder;
-  std::string path_column, label_column, group_column;
+  std::string path_column, label_column, group_column, split_column, split;
+  LabelSource labels_from = {};
+  ClassOrder class_order = {};
   double val_split = 0;
   Index val_images = unset, first_label = unset;
-  bool val_repeat = false;
+  bool val_repeat = false, skip_unlabelled = false;
 };
 
 enum class Decoder { cpu, gpu };
@@ -64,6 +68,8 @@ struct ImageSettings {
   bool ignore_exif = false;
   std::array<double, 2> intensity_range = {};
   std::array<double, 3> mean = {}, deviation = {};
+  std::array<Index, 3> bands = {};
+  Background background = {};
 };
 
 struct BatchSettings {

@@ -20,6 +20,10 @@ std::string written(const T& value) {
   }
 }
 
+std::string written(const std::array<Index, 3>& bands) {
+  return fmt::to_string(fmt::join(bands.begin(), std::ranges::find(bands, 0), ","));
+}
+
 std::string written(const Cadence& cadence) {
   return fmt::format("{}{}", cadence.count,
                      std::array{"", "s", "epochs"}[static_cast<std::size_t>(cadence.unit)]);
@@ -208,6 +212,23 @@ ValueType per_channel(std::array<double, 3>& member, double least, double most) 
       [=](const std::array<double, 3>& all) {
         return std::ranges::all_of(all, within(least, most));
       });
+}
+
+ValueType bands(std::array<Index, 3>& member) {
+  return type_of(
+      member, "N|R,G,B", "one or three whole numbers from 1, such as 4,3,2",
+      [](std::string_view given) {
+        const std::vector<double> numbers = numbers_in(given);
+        std::array<Index, 3> chosen{};
+        const auto is_band = [](double number) {
+          return number >= 1 && number <= 65535 && number == std::floor(number);
+        };
+        if ((numbers.size() == 1 || numbers.size() == 3) && std::ranges::all_of(numbers, is_band))
+          std::ranges::transform(numbers, chosen.begin(),
+                                 [](double number) { return static_cast<Index>(number); });
+        return chosen;
+      },
+      [](const std::array<Index, 3>& chosen) { return chosen[0] > 0; });
 }
 
 ValueType choice(std::string& member, Names names) {

@@ -27,6 +27,9 @@ namespace residua::value {
 /// Takes three numbers, or one for all three.
 [[nodiscard]] ValueType per_channel(std::array<double, 3>& member, double least, double most);
 
+/// Takes one or three whole numbers from 1, and fills the rest with zeros.
+[[nodiscard]] ValueType bands(std::array<Index, 3>& member);
+
 using Names = std::span<const std::string_view>;
 
 /// Takes one of `names`, and stores it.

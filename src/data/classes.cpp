@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <set>
 
 #include "base/error.h"
@@ -15,66 +14,12 @@ namespace {
 
 using Labels = std::vector<std::int32_t>;
 
-void relabel(ImageSet& set, const Labels& positions) {
-  for (std::int32_t& label : set.labels) {
-    if (label != no_label) label = positions[label];
+std::vector<bool> labels_in_use(const ImageSet& set, std::size_t count) {
+  std::vector<bool> used(count);
+  for (const Index label : set.labels) {
+    if (label != no_label) used[label] = true;
   }
-}
-
-/// Returns, for each of the set's classes, its position in `classes` or `no_label`.
-Labels positions_by_name(const ImageSet& set, const std::vector<std::string>& classes) {
-  std::map<std::string_view, std::int32_t> position_of;
-  for (std::int32_t i = 0; i < std::ssize(classes); ++i) position_of.emplace(classes[i], i);
-  Labels positions;
-  for (const std::string& name : set.classes) {
-    const auto found = position_of.find(name);
-    positions.push_back(found == position_of.end() ? no_label : found->second);
-  }
-  return positions;
-}
-
-/// Shifts a numbered set's labels and classes so that the number `first` in its files is class 0.
-void count_from(ImageSet& set, Index first) {
-  Numbering& numbering = set.numbering.value();
-  const Index shift = first - numbering.first;
-  for (Index i = 0; i < set.size(); ++i) {
-    if (set.labels[i] == no_label) continue;
-    if (set.labels[i] < shift) {
-      fail_data(in_file(set.name(i)), "has the label {}, which is below --first-label {}.",
-                set.labels[i] + numbering.first, first, Remedy("Leave that flag out."));
-    }
-    set.labels[i] = static_cast<std::int32_t>(set.labels[i] - shift);
-  }
-  for (; numbering.first < first; ++numbering.first) set.classes.erase(set.classes.begin());
-  while (numbering.first > first) {
-    set.classes.insert(set.classes.begin(), std::to_string(--numbering.first));
-  }
-}
-
-void adopt_as_positions(ImageSet& set, Index count, const ClassOwner& owner) {
-  const auto past = std::ranges::find_if(set.labels, [&](Index label) { return label >= count; });
-  if (past == set.labels.end()) return;
-  const Index first = set.numbering.value().first;
-  fail_data(in_file(set.name(past - set.labels.begin())), "label {} is past the {} classes of {}.",
-            *past + first, count, owner.name,
-            Remedy("Labels were taken to count from {}; check --first-label, and that the data and "
-                   "the model belong together.",
-                   first));
-}
-
-/// Tells whether `classes` can only be the set's `own` classes, in order, under other names. That
-/// is so if they are plain numbers, or if the set is ImageNet with synsets such as n01440764 for
-/// names.
-bool are_in_order(const std::vector<std::string>& own, const std::vector<std::string>& classes) {
-  const auto is_synset = [](const std::string& name) {
-    return name.size() == 9 && name[0] == 'n' &&
-           name.find_first_not_of("0123456789", 1) == std::string::npos;
-  };
-  const bool imagenet = own.size() == 1000 && classes.size() == 1000 &&
-                        std::ranges::all_of(own, is_synset) &&
-                        std::ranges::none_of(classes, is_synset);
-  return imagenet || classes == numbered_classes(std::ssize(own)) ||
-         classes == numbered_classes(std::ssize(own), 1);
+  return used;
 }
 
 /// Parses a whole number, which spreadsheets and data frames may write as 3.0.
@@ -117,66 +62,125 @@ void number_classes(ImageSet& set, Numbering::Basis basis, std::vector<std::stri
   set.numbering = {0, basis};
 }
 
-void interpret_labels(ImageSet& set, const std::vector<std::string>& texts) {
-  Labels positions;
-  for (const std::string& text : texts) positions.push_back(label_number(text).value_or(no_label));
-  if (std::ranges::count(positions, no_label) == 0) {
-    relabel(set, positions);
-    number_classes(set, Numbering::Basis::guess);
-    return;
+void relabel(ImageSet& set, const Labels& positions) {
+  for (std::int32_t& label : set.labels) {
+    if (label != no_label) label = positions[label];
   }
-  set.classes.clear();
-  for (const std::string& text : texts) set.classes.push_back(class_name_of(text));
-  const std::set<std::string> distinct(set.classes.begin(), set.classes.end());
+}
+
+void count_from(ImageSet& set, Index first) {
+  Numbering& numbering = set.numbering.value();
+  const Index shift = first - numbering.first;
+  for (Index i = 0; i < set.size(); ++i) {
+    if (set.labels[i] == no_label) continue;
+    if (set.labels[i] < shift) {
+      fail_data(in_file(set.name(i)), "has the label {}, which is below --first-label {}.",
+                set.labels[i] + numbering.first, first, Remedy("Leave that flag out."));
+    }
+    set.labels[i] = static_cast<std::int32_t>(set.labels[i] - shift);
+  }
+  for (; numbering.first < first; ++numbering.first) set.classes.erase(set.classes.begin());
+  while (numbering.first > first) {
+    set.classes.insert(set.classes.begin(), std::to_string(--numbering.first));
+  }
+}
+
+std::vector<std::string> classes_in_use(const ImageSet& set) {
+  const std::vector<bool> used = labels_in_use(set, set.classes.size());
+  std::vector<std::string> classes;
+  for (std::size_t label = 0; label < used.size(); ++label) {
+    if (used[label]) classes.push_back(set.classes[label]);
+  }
+  return classes;
+}
+
+void name_classes(ImageSet& set, const std::vector<std::string>& texts) {
+  std::vector<std::string> names;
+  names.reserve(texts.size());
+  for (const std::string& text : texts) names.push_back(class_name_of(text));
+  set.classes = names;
+  const std::vector<std::string> used = classes_in_use(set);
+  const std::set<std::string> distinct(used.begin(), used.end());
   if (std::ssize(distinct) > max_classes) {
     fail_data(in_file(set.origin), "has more than the limit of {} classes.",
               format_count(max_classes), Remedy("Check its labels."));
   }
-  adopt_classes(set, {distinct.begin(), distinct.end()}, {});
+  set.classes.assign(distinct.begin(), distinct.end());
+  Labels positions;
+  for (const std::string& name : names)
+    positions.push_back(static_cast<std::int32_t>(std::ranges::lower_bound(set.classes, name) -
+                                                  set.classes.begin()));
+  relabel(set, positions);
+}
+
+void interpret_labels(ImageSet& set, const std::vector<std::string>& texts,
+                      Numbering::Basis basis) {
+  const std::vector<bool> used = labels_in_use(set, texts.size());
+  Labels numbers;
+  for (std::size_t i = 0; i < texts.size(); ++i)
+    numbers.push_back(used[i] ? label_number(texts[i]).value_or(no_label) : 0);
+  if (std::ranges::count(numbers, no_label) > 0) {
+    name_classes(set, texts);
+    return;
+  }
+  relabel(set, numbers);
+  number_classes(set, basis);
+}
+
+void mark_unlabelled(ImageSet& set) {
+  std::ranges::fill(set.labels, 0);
+  set.format = "unlabelled images";
+  set.unlabelled = true;
+  set.remarks.clear();
+  number_classes(set, Numbering::Basis::format);
 }
 
 void settle_first_label(Splits& splits, std::optional<Index> given) {
-  std::vector<ImageSet*> numbered;
-  bool zero_seen = false;
-  for (auto* split : {&splits.train, &splits.validation}) {
-    if (!*split || !(*split)->numbering || is_synthetic(**split)) continue;
-    ImageSet& set = **split;
-    numbered.push_back(&set);
-    zero_seen = zero_seen || (set.numbering->first == 0 && std::ranges::count(set.labels, 0) > 0);
-  }
+  std::vector<ImageSet*> numbered = splits.sets();
+  std::erase_if(numbered, [](const ImageSet* set) {
+    return !set->numbering || is_synthetic(*set) || set->unlabelled;
+  });
+  // Only some commands open the test split, so it must not sway the guess.
+  const bool zero_seen = std::ranges::any_of(numbered, [&](const ImageSet* set) {
+    return (!splits.test || set != &*splits.test) && set->numbering->first == 0 &&
+           std::ranges::count(set->labels, 0) > 0;
+  });
   for (ImageSet* set : numbered) {
     if (given) {
       set->numbering->basis = Numbering::Basis::flag;
       count_from(*set, *given);
-    } else if (set->numbering->basis == Numbering::Basis::guess) {
-      count_from(*set, zero_seen ? 0 : 1);
+    } else if (set->numbering->is_guessed()) {
+      const bool has_zero = set->numbering->first == 0 && std::ranges::count(set->labels, 0) > 0;
+      count_from(*set, zero_seen || has_zero ? 0 : 1);
     }
   }
 }
 
-void adopt_classes(ImageSet& set, const std::vector<std::string>& classes,
-                   const ClassOwner& owner) {
-  const Labels positions = positions_by_name(set, classes);
-  const auto unknown = std::ranges::find_if(
-      set.labels, [&](Index label) { return label != no_label && positions[label] == no_label; });
-  const bool all_known = unknown == set.labels.end();
-  if (set.numbering) {
-    const bool by_name =
-        all_known && !owner.anonymous && set.numbering->basis != Numbering::Basis::flag;
-    if (by_name) {
-      // The owner has a class "0", so the guess that this set's labels count from 1 was wrong.
-      if (classes.front() == "0" && positions.front() == 1) set.numbering->first = 0;
-      relabel(set, positions);
-    } else {
-      adopt_as_positions(set, std::ssize(classes), owner);
-    }
-  } else if (all_known) {
-    relabel(set, positions);
-  } else if (!are_in_order(set.classes, classes)) {
-    fail_data(in_file(set.origin), "the class \"{}\" is not among the {} classes of {}.",
-              set.classes[*unknown], classes.size(), owner.name, Remedy("Rename or remove it."));
+void name_classes_by_sparse_ids(Splits& splits) {
+  constexpr Index fewest_numbers = 100;
+  constexpr Index most_numbers_an_id = 10;
+  if (!splits.train || !splits.train->numbering || !splits.train->numbering->is_guessed()) return;
+  ImageSet& train = *splits.train;
+  const std::vector<std::string> in_training = classes_in_use(train);
+  if (std::ssize(train.classes) <=
+      std::max(fewest_numbers, most_numbers_an_id * std::ssize(in_training)))
+    return;
+  std::set<std::string> ids(in_training.begin(), in_training.end());
+  if (splits.validation && splits.validation->numbering) {
+    for (const std::string& name : classes_in_use(*splits.validation)) ids.insert(name);
   }
-  set.classes = classes;
+  Labels positions;
+  std::vector<std::string> classes;
+  for (const std::string& name : train.classes) {
+    positions.push_back(static_cast<std::int32_t>(classes.size()));
+    if (ids.contains(name)) classes.push_back(name);
+  }
+  relabel(train, positions);
+  train.classes = std::move(classes);
+  train.numbering.reset();
+  splits.remarks.emplace_back(
+      "its labels leave most numbers unused, so each is the name of a class; --first-label makes "
+      "them positions");
 }
 
 }  // namespace residua

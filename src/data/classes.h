@@ -15,28 +15,31 @@ namespace residua {
 /// largest, named from `names` where that has an entry.
 void number_classes(ImageSet& set, Numbering::Basis basis, std::vector<std::string> names = {});
 
-/// Gives classes to a set whose labels are positions in `texts`, the labels as its files spell
-/// them. If all texts are whole numbers, the set becomes numbered. Otherwise the sorted texts are
-/// its classes.
-void interpret_labels(ImageSet& set, const std::vector<std::string>& texts);
+/// Gives classes to a set whose labels are positions in `texts`: those in use, sorted.
+void name_classes(ImageSet& set, const std::vector<std::string>& texts);
 
-/// Decides for both splits together whether numbered labels count from 0 or from 1: as `given`, or
+/// Works as name_classes() does on labels as a set's files spell them. But if all that are in use
+/// are whole numbers, the set becomes numbered.
+void interpret_labels(ImageSet& set, const std::vector<std::string>& texts,
+                      Numbering::Basis basis = Numbering::Basis::guess);
+
+void mark_unlabelled(ImageSet& set);
+
+/// Returns the classes that at least one image has.
+[[nodiscard]] std::vector<std::string> classes_in_use(const ImageSet& set);
+
+/// Replaces each label by its entry in `positions`.
+void relabel(ImageSet& set, const std::vector<std::int32_t>& positions);
+
+/// Shifts a numbered set's labels and classes so that the number `first` in its files is class 0.
+void count_from(ImageSet& set, Index first);
+
+/// Decides for all splits together whether numbered labels count from 0 or from 1: as `given`, or
 /// else from 1 if no label is 0 and the format leaves it open.
 void settle_first_label(Splits& splits, std::optional<Index> given);
 
-/// The weights or the training split whose classes another set is to adopt.
-struct ClassOwner {
-  /// Messages use this name.
-  std::string name;
-  /// This is set if the owner's class names are only positions, so that matching by name means
-  /// nothing.
-  bool anonymous = false;
-};
-
-/// Makes the set's labels positions in `classes`. Labels are matched by name, so a class that the
-/// set lacks shifts nothing. Failing that, numbered labels are taken as positions. So are named
-/// labels, if `classes` are just as many plain numbers or both sides are ImageNet's. A label
-/// without a class is a data error.
-void adopt_classes(ImageSet& set, const std::vector<std::string>& classes, const ClassOwner& owner);
+/// If the labels are ids such as 11, 44 and 75000, which leave most numbers unused, this makes them
+/// the names of as many classes as there are ids.
+void name_classes_by_sparse_ids(Splits& splits);
 
 }  // namespace residua

@@ -1,5 +1,7 @@
 #include "data/image_cache.h"
 
+#include "data/image/samples.h"
+
 namespace residua {
 namespace {
 
@@ -23,7 +25,7 @@ SharedImage ImageCache::read(Index sample) {
   if (const std::scoped_lock lock(mutex_); !kept_.empty() && kept_[sample]) return kept_[sample];
   StoredImage stored = set_->read_labelled(sample);
   if (auto* pixels = std::get_if<Image>(&stored)) {
-    *pixels = stretched(std::move(*pixels), renderer_->target.decoding.intensity_range);
+    *pixels = adjusted(std::move(*pixels), renderer_->target.decoding);
   }
   return std::make_shared<const StoredImage>(std::move(stored));
 }

@@ -1,6 +1,7 @@
 #include "data/image_set.h"
 
 #include "base/error.h"
+#include "data/image/samples.h"
 
 namespace residua {
 
@@ -13,18 +14,26 @@ StoredImage ImageSet::read_labelled(Index image) const {
   return stored;
 }
 
-Image ImageSet::load(Index image, const DecodeOptions& options) const {
-  StoredImage stored = read_labelled(image);
+Image ImageSet::decode(Index image, StoredImage stored, const DecodeOptions& options) const {
   if (auto* pixels = std::get_if<Image>(&stored)) {
-    return stretched(std::move(*pixels), options.intensity_range);
+    return with_image_name(image, [&] { return adjusted(std::move(*pixels), options); });
   }
   return with_image_name(image, [&] { return decode_image(std::get<Bytes>(stored), options); });
 }
 
 void ImageSet::throw_named(Index image, const Error& error) const {
   if (error.kind() != ErrorKind::data) throw Error(error);
+  if (!problem_of(error).remedy.parts.empty()) raise_in_file(error, name(image));
   fail_data(in_file(name(image)), "{}.", error.what(),
             Remedy("Replace the image, or save it again as JPEG or PNG."));
+}
+
+std::vector<ImageSet*> Splits::sets() {
+  std::vector<ImageSet*> present;
+  for (auto* split : {&train, &validation, &test}) {
+    if (*split) present.push_back(&**split);
+  }
+  return present;
 }
 
 void DamageLog::note(Index sample, const std::string& message) {

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -19,14 +21,28 @@ using StoredImage = std::variant<Bytes, Image>;
 /// The label of an image that has none, or whose record is damaged.
 inline constexpr std::int32_t no_label = -1;
 inline constexpr Index max_classes = 1'000'000;
+inline constexpr Index max_set_size = std::numeric_limits<std::int32_t>::max();
 
 /// How a format that gives labels as numbers counts them.
 struct Numbering {
-  enum class Basis { format, guess, flag };
+  /// Both kinds of guess count from 1 if no label is 0. Against a network's outputs, the second
+  /// counts from 0 unless the largest label rules that out, as is the custom of its formats.
+  enum class Basis { format, guess, guess_from_zero, flag };
 
   /// The files give the first class this number.
   Index first = 0;
   Basis basis = Basis::format;
+
+  [[nodiscard]] bool is_guessed() const {
+    return basis == Basis::guess || basis == Basis::guess_from_zero;
+  }
+};
+
+/// Image files that are not used, for one reason.
+struct LeftOut {
+  std::string reason;
+  Index count = 0;
+  std::string example = {};
 };
 
 /// Marks the sets that get defaults, or a loader, of their own.
@@ -51,12 +67,25 @@ struct ImageSet {
   /// This returns the file or the shard that an image is read from. A set in memory has none.
   std::function<std::string(Index)> file = {};
   SetKind kind = SetKind::ordinary;
+  /// The images have no labels, and all are in one class.
+  bool unlabelled = false;
+  /// A table lists the images, and so may list one twice.
+  bool from_table = false;
+  std::shared_ptr<const std::vector<std::string>> group_names = {};
+  /// These folders lie among the class folders, and hold no images.
+  std::vector<std::string> empty_folders = {};
+  /// These say more of how the set was read, for a run's heading.
+  std::vector<std::string> remarks = {};
+  /// These images are in the set's own shards, and are not in the set.
+  std::vector<LeftOut> left_out = {};
 
   [[nodiscard]] Index size() const { return std::ssize(labels); }
   /// Calls `read`, but treats an image without a label as an error too.
   [[nodiscard]] StoredImage read_labelled(Index image) const;
-  /// Reads an image that has a label, and decodes it.
-  [[nodiscard]] Image load(Index image, const DecodeOptions& options = {}) const;
+  [[nodiscard]] Image decode(Index image, StoredImage stored, const DecodeOptions& options) const;
+  [[nodiscard]] Image load(Index image, const DecodeOptions& options = {}) const {
+    return decode(image, read_labelled(image), options);
+  }
 
   /// Runs `decoding`, and adds the image's name and a remedy to any data error that it throws.
   template <class Decoding>
@@ -75,6 +104,14 @@ struct ImageSet {
 struct Splits {
   std::optional<ImageSet> train;
   std::optional<ImageSet> validation;
+  /// This is present only if it was asked for, and another split serves for validation.
+  std::optional<ImageSet> test = {};
+  bool validation_is_test = false;
+  std::vector<std::string> remarks = {};
+  std::vector<LeftOut> left_out = {};
+
+  /// Returns those of the three splits that are present, in order.
+  [[nodiscard]] std::vector<ImageSet*> sets();
 };
 
 [[nodiscard]] inline Index default_max_bad_images(Index set_size) { return set_size / 100; }

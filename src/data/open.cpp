@@ -1,43 +1,176 @@
 #include "data/open.h"
 
-#include "base/error.h"
+#include "base/text.h"
 #include "data/classes.h"
-#include "data/layout.h"
-#include "data/split.h"
+#include "data/layout/layout.h"
 
 namespace residua {
 namespace {
 
 namespace fs = std::filesystem;
 
-Splits read_splits(const Layout& layout, const OpenOptions& options) {
-  Splits splits;
-  if (layout.train) splits.train = layout.train();
-  if (options.val_split && splits.train) {
-    splits = hold_out(*splits.train, *options.val_split);
-  } else if (layout.validation) {
-    splits.validation = layout.validation();
-  }
-  settle_first_label(splits, options.first_label);
-  return splits;
+std::string_view word_for(SplitKind kind) {
+  return std::array{"training", "validation", "test"}[static_cast<std::size_t>(kind)];
 }
+
+/// Opens the parts of a layout that a command wants, and accounts for the others.
+class SplitOpener {
+ public:
+  SplitOpener(const fs::path& path, const OpenOptions& options)
+      : path_(path), options_(options), layout_(find_layout(path, options.layout)) {
+    splits_.left_out = layout_.left_out;
+    splits_.remarks = layout_.remarks;
+  }
+
+  [[nodiscard]] bool has(SplitKind kind) const { return layout_.parts.contains(kind); }
+
+  /// The test split serves for validation if there is no other with labels.
+  [[nodiscard]] std::optional<SplitKind> validating_split() const {
+    for (const SplitKind kind : {SplitKind::validation, SplitKind::test}) {
+      if (has(kind) && layout_.parts.at(kind).labelled) return kind;
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] SplitKind leading_split() const {
+    return has(SplitKind::train) ? SplitKind::train
+                                 : validating_split().value_or(layout_.parts.begin()->first);
+  }
+
+  ImageSet take(SplitKind kind) {
+    if (!has(kind)) {
+      fail_data(in_file(path_), "has no {} split.", word_for(kind),
+                Remedy("See its splits with data check, or leave out --split."));
+    }
+    const Part& part = layout_.parts.at(kind);
+    if (!part.labelled && options_.layout.needs_labels &&
+        !(layout_.is_flat && options_.allows_flat_folder)) {
+      if (layout_.no_labels) raise_problem(*layout_.no_labels);
+      fail_data(in_file(path_), "its {} split has no labels.", word_for(kind),
+                Remedy("Give labelled images, or name the labels with --label-column."));
+    }
+    ImageSet set = part.open();
+    layout_.parts.erase(kind);
+    splits_.left_out.insert(splits_.left_out.end(), set.left_out.begin(), set.left_out.end());
+    return set;
+  }
+
+  /// Opens the leading split as the training split, and holds out --val-split of it.
+  void open_training() {
+    splits_.train = take(leading_split());
+    if (!options_.val_split) return;
+    Splits parts = hold_out(*splits_.train, *options_.val_split);
+    splits_.train = std::move(parts.train);
+    splits_.validation = std::move(parts.validation);
+    splits_.remarks.push_back(
+        fmt::format("validation is {:g}% of the training split{}", 100 * *options_.val_split,
+                    splits_.train->groups.empty() ? "" : ", in whole groups"));
+  }
+
+  void open_validation(SplitKind kind) {
+    splits_.validation = take(kind);
+    splits_.validation_is_test = kind == SplitKind::test;
+  }
+
+  void open_all() {
+    const std::optional<SplitKind> validating = validating_split();
+    if (has(SplitKind::train) || !validating) open_training();
+    if (validating && !splits_.validation) open_validation(*validating);
+    if (options_.with_test && has(SplitKind::test) && layout_.parts.at(SplitKind::test).labelled) {
+      // Competitions give test shards without labels, which shows only when they are read.
+      if (const auto error = data_error_from([&] { splits_.test = take(SplitKind::test); }))
+        options_.layout.notices.warn("the test split cannot be read: " + *error);
+    }
+    for (const auto& [kind, part] : layout_.parts) leave_out(kind, part);
+  }
+
+  void open_scored() {
+    const bool holds_out =
+        options_.val_split && has(SplitKind::train) && options_.split != SplitKind::test;
+    if (holds_out) {
+      open_training();
+      settle_first_label(splits_, options_.first_label);
+      if (options_.split == SplitKind::train) splits_.validation = std::move(splits_.train);
+      splits_.train.reset();
+    } else if (options_.split && options_.split != SplitKind::validation) {
+      splits_.validation = take(*options_.split);
+    } else if (options_.split && has(SplitKind::validation)) {
+      open_validation(SplitKind::validation);
+    } else {
+      open_validation(validating_split().value_or(options_.split.value_or(leading_split())));
+    }
+    std::vector<std::string> others;
+    for (const auto& [kind, part] : layout_.parts)
+      others.emplace_back(split_names[static_cast<std::size_t>(kind)]);
+    if (!others.empty())
+      splits_.remarks.push_back("--split chooses among its other splits: " + join(others, ", "));
+  }
+
+  Splits finish() {
+    settle_first_label(splits_, options_.first_label);
+    return std::move(splits_);
+  }
+
+ private:
+  void leave_out(SplitKind kind, const Part& part) {
+    const std::string reason =
+        !part.labelled            ? fmt::format("the {} split has no labels", word_for(kind))
+        : kind == SplitKind::test ? "the test split is kept for eval --split test"
+                                  : "--val-split replaces the validation split";
+    // Counting the images of shards would take a pass over them.
+    if (part.files.empty() && part.labelled) {
+      splits_.remarks.push_back(reason);
+      return;
+    }
+    const ImageSet set = part.open();
+    splits_.left_out.push_back({reason, set.size(), set.name(0)});
+    if (kind == SplitKind::validation && !part.labelled) {
+      options_.layout.notices.warn(
+          fmt::format("{}: has no class folders and no list, so it does not serve for validation.",
+                      set.origin));
+    }
+  }
+
+  fs::path path_;
+  const OpenOptions& options_;
+  Layout layout_;
+  Splits splits_;
+};
 
 }  // namespace
 
 Splits open_splits(const fs::path& path, const OpenOptions& options) {
-  return read_splits(find_layout(path, options), options);
+  SplitOpener opener(path, options);
+  opener.open_all();
+  return opener.finish();
 }
 
-ImageSet open_for_training(const fs::path& path, const OpenOptions& options) {
-  const Layout layout = find_layout(path, options);
-  return read_splits({layout.train ? layout.train : layout.validation, {}}, options).train.value();
+Splits open_for_training(const fs::path& path, const OpenOptions& options) {
+  SplitOpener opener(path, options);
+  opener.open_training();
+  Splits splits = opener.finish();
+  splits.validation.reset();
+  return splits;
 }
 
-ImageSet open_for_scoring(const fs::path& path, const OpenOptions& options) {
-  Layout layout = find_layout(path, options);
-  if (layout.validation && !options.val_split) layout.train = {};
-  Splits splits = read_splits(layout, options);
-  return std::move(splits.validation ? *splits.validation : splits.train.value());
+Splits open_for_scoring(const fs::path& path, const OpenOptions& options) {
+  const auto open = [&] {
+    SplitOpener opener(path, options);
+    opener.open_scored();
+    return opener.finish();
+  };
+  if (std::error_code ignored; options.layout.needs_labels || options.split || options.val_split ||
+                               options.layout.asks_for_table() || !fs::is_directory(path, ignored))
+    return open();
+  // Images can be predicted whatever their layout.
+  Splits splits;
+  const auto problem = data_problem_from([&] { splits = open(); });
+  if (!problem) return splits;
+  if (data_problem_from(
+          [&] { splits.validation = read_unlabelled({path}, options.layout.notices); }))
+    raise_problem(*problem);
+  splits.left_out = splits.validation.value().left_out;
+  return splits;
 }
 
 }  // namespace residua

@@ -1,22 +1,20 @@
 #pragma once
 
-#include <filesystem>
-
-#include "data/formats/label_list.h"
-#include "data/image_set.h"
+#include "data/layout/reading.h"
 
 namespace residua {
 
 struct OpenOptions {
-  ListOptions list = {};
-  /// This is a further folder in which to look for DALI's index files.
-  std::optional<std::filesystem::path> index_folder = {};
+  LayoutOptions layout = {};
   std::optional<Index> first_label = {};
   /// This share of the training split is held out for validation, in place of any validation split.
   std::optional<double> val_split = {};
   /// If set, a folder that holds only images is read as one class.
-  bool allow_unlabelled = false;
-  Notices notices = {};
+  bool allows_flat_folder = false;
+  /// If set, a test split is opened even if it does not serve for validation.
+  bool with_test = false;
+  /// This is the split that open_for_scoring() is to open.
+  std::optional<SplitKind> split = {};
 };
 
 /// Works out the format and the splits of what lies at `path`, which may be a pattern for shards.
@@ -24,11 +22,11 @@ struct OpenOptions {
 [[nodiscard]] Splits open_splits(const std::filesystem::path& path,
                                  const OpenOptions& options = {});
 
-/// Opens the training split at `path`, or the validation split if that is the only one.
-[[nodiscard]] ImageSet open_for_training(const std::filesystem::path& path,
-                                         const OpenOptions& options = {});
-/// Opens the validation split at `path`, or the whole set if it has no such split.
-[[nodiscard]] ImageSet open_for_scoring(const std::filesystem::path& path,
-                                        const OpenOptions& options = {});
+/// Opens as `train` the training split at `path`, or the validation split if that is the only one.
+[[nodiscard]] Splits open_for_training(const std::filesystem::path& path,
+                                       const OpenOptions& options = {});
+/// Opens as `validation` the validation split at `path`, or the whole set if it has no such split.
+[[nodiscard]] Splits open_for_scoring(const std::filesystem::path& path,
+                                      const OpenOptions& options = {});
 
 }  // namespace residua

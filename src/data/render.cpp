@@ -73,14 +73,16 @@ std::optional<Image> Renderer::decoded_for_keeping(const Bytes& encoded, Index m
       return std::nullopt;
     }
   }
-  return decode_image(encoded, target.decoding);
+  Image image = decode_image(encoded, target.decoding);
+  image.losses = {};  // The cache budgets for the pixels alone.
+  return image;
 }
 
 std::optional<EncodedImage> Renderer::for_device(const StoredImage& stored, Random random) const {
   const Bytes* encoded = std::get_if<Bytes>(&stored);
   if (encoded == nullptr || encoding_of(*encoded) != Encoding::jpeg) return std::nullopt;
   const JpegReader jpeg(*encoded, target.decoding);
-  if (!jpeg.ordinary() || jpeg.orientation().transpose || target.decoding.intensity_range) {
+  if (!jpeg.ordinary() || jpeg.orientation().transpose || target.decoding.changes_pixels()) {
     return std::nullopt;
   }
   return EncodedImage{0, *encoded, jpeg.height(), jpeg.width(),

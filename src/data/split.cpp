@@ -60,8 +60,9 @@ std::optional<SplitKind> split_named(std::string_view word) {
 }
 
 ImageSet subset_of(const ImageSet& set, std::vector<std::uint32_t> positions) {
-  ImageSet part{set.origin, set.format, {}, set.classes, set.numbering};
-  part.kind = set.kind;
+  ImageSet part = set;
+  part.labels = {};
+  part.groups = {};
   for (const std::uint32_t position : positions) {
     part.labels.push_back(set.labels[position]);
     if (!set.groups.empty()) part.groups.push_back(set.groups[position]);
@@ -71,6 +72,29 @@ ImageSet subset_of(const ImageSet& set, std::vector<std::uint32_t> positions) {
   part.name = [kept, name = set.name](Index i) { return name((*kept)[i]); };
   if (set.file) part.file = [kept, file = set.file](Index i) { return file((*kept)[i]); };
   return part;
+}
+
+ImageSet concatenated(std::vector<ImageSet> sets) {
+  ImageSet whole{sets.front().origin};
+  std::vector<Index> ends;
+  for (const ImageSet& set : sets) {
+    whole.labels.resize(whole.size() + set.size());
+    whole.left_out.insert(whole.left_out.end(), set.left_out.begin(), set.left_out.end());
+    ends.push_back(whole.size());
+  }
+  const auto kept = std::make_shared<const std::pair<std::vector<ImageSet>, std::vector<Index>>>(
+      std::move(sets), std::move(ends));
+  const auto through = [kept](auto member) {
+    return [kept, member](Index i) {
+      const auto& [parts, part_ends] = *kept;
+      const Index part = std::ranges::upper_bound(part_ends, i) - part_ends.begin();
+      return (parts[part].*member)(i - part_ends[part] + parts[part].size());
+    };
+  };
+  whole.read = through(&ImageSet::read);
+  whole.name = through(&ImageSet::name);
+  whole.file = through(&ImageSet::file);
+  return whole;
 }
 
 Splits hold_out(const ImageSet& set, double share) {

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "data/image_set.h"
+#include "data/label_checks.h"
 #include "data/notices.h"
+#include "data/pixel_audit.h"
 #include "graph/batch.h"
 
 namespace residua {
@@ -17,13 +19,14 @@ struct Survey {
   bool has_colour = false;
   PixelStatistics rgb;
   PixelStatistics grey;
-  /// These mean the same as in SplitCheck.
-  std::optional<double> deep_peak = {};
-  int deep_brightest = 0;
+  PixelAudit audit = {};
 };
 
 /// Skips damaged images, but throws the first one's error if none can be read.
 [[nodiscard]] Survey survey_images(const ImageSet& set, const DecodeOptions& options = {});
+
+/// Looks at a few images of a set that no survey has looked at, and passes over damaged ones.
+[[nodiscard]] PixelAudit audit_some_images(const ImageSet& set, const DecodeOptions& options);
 
 struct BadImage {
   std::string name;
@@ -32,8 +35,6 @@ struct BadImage {
 
 /// What decoding every image of a split showed.
 struct SplitCheck {
-  std::string format;
-  std::optional<Numbering> numbering;
   /// This count includes the bad images.
   Index images = 0;
   std::vector<BadImage> bad = {};
@@ -42,18 +43,11 @@ struct SplitCheck {
   Index grey = 0;
   Index shortest_side = 0;
   Index longest_side = 0;
-  /// Among the images with more than eight bits a sample, these are the largest stored value and
-  /// the brightest eight-bit level after decoding.
-  std::optional<double> deep_peak = {};
-  int deep_brightest = 0;
+  PixelAudit audit = {};
+  ImageKeys contents = {};
 };
 
 [[nodiscard]] SplitCheck check_images(const ImageSet& set, const DecodeOptions& options,
                                       const Notices& notices);
-
-/// Returns a warning if deep images come out nearly black for want of --intensity-range.
-[[nodiscard]] std::optional<std::string> intensity_warning(const std::string& origin,
-                                                           std::optional<double> deep_peak,
-                                                           int deep_brightest);
 
 }  // namespace residua

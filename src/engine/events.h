@@ -11,14 +11,9 @@
 #include "backend/backend.h"
 #include "data/image_set.h"
 #include "data/notices.h"
+#include "data/summary.h"
 
 namespace residua {
-
-struct DataSummary {
-  std::string origin;
-  std::string format;
-  std::optional<Numbering> numbering;
-};
 
 /// Where a rank runs.
 struct Placement {

@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "report/data_rows.h"
 #include "report/documents.h"
 #include "report/rows.h"
 
@@ -14,54 +15,49 @@ namespace {
 
 constexpr Index most_listed = 20;
 
-std::string split_rows(const std::string& name, const SplitCheck& check) {
-  std::string text = row(name, fmt::format("{} ({})", counted(check.images, "image"),
-                                           describe_format(check.format, check.numbering)));
-  if (std::ssize(check.bad) == check.images) return text;
+std::string sizes_row(const SplitCheck& check) {
+  if (std::ssize(check.bad) == check.images) return "";
   const auto [fewest, most] = std::ranges::minmax(check.per_class);
-  return text + row("", fmt::format("{} to {} a class; sides of {} to {} pixels; {} grey",
-                                    format_count(fewest), format_count(most), check.shortest_side,
-                                    check.longest_side, format_count(check.grey)));
-}
-
-std::string classes_row(const std::vector<std::string>& classes) {
-  const Index shown = std::min<Index>(std::ssize(classes), 10);
-  return row("classes", fmt::format("{}: {}{}", format_count(std::ssize(classes)),
-                                    join({classes.begin(), classes.begin() + shown}, ", "),
-                                    shown < std::ssize(classes) ? ", ..." : ""));
+  return row("", fmt::format("{} to {} a class; sides of {} to {} pixels; {} grey",
+                             format_count(fewest), format_count(most), check.shortest_side,
+                             check.longest_side, format_count(check.grey)));
 }
 
 }  // namespace
 
-Report check_report(const std::string& data, const std::vector<std::string>& classes,
-                    const std::map<std::string, SplitCheck>& splits,
+Report check_report(const std::string& data, const DataSummary& read,
+                    const std::vector<SplitCheck>& checks,
                     const std::vector<std::string>& warnings) {
   Json json = document("data check");
   json.update(Json{{"data", data},
-                   {"classes", classes},
-                   {"first_label", first_label_of(splits.begin()->second.numbering)},
+                   {"classes", read.classes},
+                   {"first_label", first_label_of(read.splits.front().numbering)},
                    {"splits", Json::object()},
                    {"bad", Json::array()},
                    {"warnings", warnings}});
-  std::string summary = classes_row(classes);
+  json.update(reading_of(read));
+  std::string summary = classes_row(read.classes);
   std::string listed;
   Index bad = 0;
-  for (const auto& [name, check] : splits) {
-    summary += split_rows(name, check);
-    json["splits"][name] = {{"format", check.format},
-                            {"images", check.images},
-                            {"bad_images", check.bad.size()},
-                            {"images_per_class", check.per_class},
-                            {"grey_images", check.grey},
-                            {"shortest_side", check.shortest_side},
-                            {"longest_side", check.longest_side}};
+  for (std::size_t i = 0; i < checks.size(); ++i) {
+    const SplitCheck& check = checks[i];
+    const std::string& name = read.splits[i].name;
+    summary += split_rows(name, read.splits[i], read) + sizes_row(check);
+    json["splits"][name] = {
+        {"format", read.splits[i].format},   {"images", check.images},
+        {"bad_images", check.bad.size()},    {"images_per_class", check.per_class},
+        {"grey_images", check.grey},         {"shortest_side", check.shortest_side},
+        {"longest_side", check.longest_side}};
     for (const BadImage& image : check.bad) {
       json["bad"].push_back({{"split", name}, {"path", image.name}, {"error", image.error}});
       if (++bad <= most_listed) listed += row("", image.error);
     }
   }
   if (bad > most_listed) listed += row("", "--json lists them all");
-  return {summary + row("bad", bad == 0 ? "none" : counted(bad, "image")) + listed, text_of(json)};
+  const char* no_bad = read.left_out.empty() ? "none" : "0 of the images that are used";
+  return {summary + left_out_rows(read) + row("bad", bad == 0 ? no_bad : counted(bad, "image")) +
+              listed,
+          text_of(json)};
 }
 
 Report input_report(const InputOutcome& outcome) {
@@ -76,7 +72,7 @@ Report input_report(const InputOutcome& outcome) {
                    {"seconds", outcome.seconds},
                    {"skipped_images", outcome.skipped_images},
                    {"peak_rss_mib", mebibytes(outcome.peak_resident_bytes)}});
-  return {data_row(run.data) +
+  return {data_rows(run.data) +
               row("work", fmt::format("{} of {} images of {}, decoded on the {} with {}",
                                       counted(outcome.steps, "batch"), run.batch.n,
                                       describe_image_shape(run.batch), decoder,

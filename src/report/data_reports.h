@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "bench/benchmark.h"
 #include "data/survey.h"
 #include "data/tools/dali_index.h"
@@ -15,9 +13,9 @@ struct Report {
   std::string json;
 };
 
-/// The keys of `splits` are "train" and "val".
-[[nodiscard]] Report check_report(const std::string& data, const std::vector<std::string>& classes,
-                                  const std::map<std::string, SplitCheck>& splits,
+/// `checks` has an entry for each split of `read`.
+[[nodiscard]] Report check_report(const std::string& data, const DataSummary& read,
+                                  const std::vector<SplitCheck>& checks,
                                   const std::vector<std::string>& warnings);
 [[nodiscard]] Report input_report(const InputOutcome& outcome);
 [[nodiscard]] Report pack_report(const std::string& out, const std::vector<PackedSplit>& splits);

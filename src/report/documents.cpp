@@ -6,6 +6,14 @@
 
 namespace residua {
 
+Json reading_of(const DataSummary& data) {
+  Json left_out = Json::array();
+  for (const LeftOut& entry : data.left_out)
+    left_out.push_back(
+        {{"reason", entry.reason}, {"count", entry.count}, {"example", entry.example}});
+  return {{"validation_is_test", data.validation_is_test}, {"left_out", left_out}};
+}
+
 Json first_label_of(const std::optional<Numbering>& numbering) {
   return numbering ? Json(numbering->first) : Json();
 }
@@ -66,17 +74,19 @@ Json document(const char* command, const DeviceInfo& device, std::optional<Preci
 
 Json document(const char* command, const RunSummary& run) {
   Json json = document(command, run.device, run.precision);
-  json.update(Json{{"model", run.model},
-                   {"parameters", run.parameters},
-                   {"classes", run.classes},
-                   {"image_shape", {run.batch.h, run.batch.w, run.batch.c}},
-                   {"batch_size", run.batch.n},
-                   {"global_batch_size", run.global_batch_size},
-                   {"ranks", run.ranks},
-                   {"placement", placement_of(run.placements)},
-                   {"data", run.data ? Json(run.data->origin) : Json()},
-                   {"data_format", run.data ? Json(run.data->format) : Json()},
-                   {"first_label", run.data ? first_label_of(run.data->numbering) : Json()}});
+  json.update(Json{
+      {"model", run.model},
+      {"parameters", run.parameters},
+      {"classes", run.classes},
+      {"image_shape", {run.batch.h, run.batch.w, run.batch.c}},
+      {"batch_size", run.batch.n},
+      {"global_batch_size", run.global_batch_size},
+      {"ranks", run.ranks},
+      {"placement", placement_of(run.placements)},
+      {"data", run.data ? Json(run.data->splits.front().origin) : Json()},
+      {"data_format", run.data ? Json(run.data->splits.front().format) : Json()},
+      {"first_label", run.data ? first_label_of(run.data->splits.front().numbering) : Json()}});
+  if (run.data) json.update(reading_of(*run.data));
   return json;
 }
 

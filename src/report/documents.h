@@ -6,6 +6,8 @@
 // The parts that several JSON documents share.
 namespace residua {
 
+/// Returns the keys validation_is_test and left_out.
+[[nodiscard]] Json reading_of(const DataSummary& data);
 [[nodiscard]] Json first_label_of(const std::optional<Numbering>& numbering);
 [[nodiscard]] Json placement_of(const std::vector<Placement>& placements);
 [[nodiscard]] Json validation_fields(const std::optional<Scores>& scores);

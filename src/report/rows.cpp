@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "report/data_rows.h"
 
 namespace residua {
 
@@ -60,19 +61,6 @@ std::string skipped_row(Index images) {
   return images > 0 ? row("skipped", counted(images, "damaged image")) : "";
 }
 
-std::string describe_format(const std::string& format, const std::optional<Numbering>& numbering) {
-  if (!numbering || numbering->basis == Numbering::Basis::format) return format;
-  const bool guessed = numbering->basis == Numbering::Basis::guess && numbering->first == 1;
-  return fmt::format("{}, labels from {}{}", format, numbering->first,
-                     guessed ? " as none is 0; --first-label overrides" : "");
-}
-
-std::string data_row(const std::optional<DataSummary>& data) {
-  if (!data) return row("data", "synthetic");
-  return row("data",
-             fmt::format("{} ({})", data->origin, describe_format(data->format, data->numbering)));
-}
-
 std::string device_row(const DeviceInfo& device, std::optional<Precision> precision,
                        bool automatic) {
   std::string text =
@@ -110,7 +98,7 @@ std::string run_heading(const RunSummary& run) {
                                          counted(run.ranks, "rank")))
               : "") +
          device_row(run.device, run.precision, run.auto_precision) +
-         placement_table(run.placements) + data_row(run.data);
+         placement_table(run.placements) + data_rows(run.data);
 }
 
 }  // namespace residua

@@ -22,13 +22,9 @@ using Cells = std::vector<std::string>;
 [[nodiscard]] std::string format_rate(double per_second);
 /// Gives the total speed, and for several ranks the speed per device too.
 [[nodiscard]] std::string format_speed(double images_per_second, Index ranks);
-/// Names a data set's format, and its first label unless the format fixes that.
-[[nodiscard]] std::string describe_format(const std::string& format,
-                                          const std::optional<Numbering>& numbering);
 
 /// Returns nothing if no image was skipped.
 [[nodiscard]] std::string skipped_row(Index images);
-[[nodiscard]] std::string data_row(const std::optional<DataSummary>& data);
 /// `automatic` says that the device chose the precision.
 [[nodiscard]] std::string device_row(const DeviceInfo& device, std::optional<Precision> precision,
                                      bool automatic = false);

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "data/classes.h"
 #include "data/fetch.h"
+#include "data/label_checks.h"
 #include "data/open.h"
 #include "data/sample.h"
 #include "data/split.h"
@@ -12,15 +13,20 @@ namespace residua {
 namespace {
 
 OpenOptions open_options(const DataSettings& settings, Command command, const Notices& notices) {
-  return {.list = {{if_set(settings.path_column), if_set(settings.label_column),
-                    if_set(settings.group_column)},
-                   if_set(settings.image_folder)},
-          .index_folder = if_set(settings.index_folder),
+  return {.layout = {.columns = {if_set(settings.path_column), if_set(settings.label_column),
+                                 if_set(settings.group_column), if_set(settings.split_column)},
+                     .image_folder = if_set(settings.image_folder),
+                     .index_folder = if_set(settings.index_folder),
+                     .labels_from = settings.labels_from,
+                     .skip_unlabelled = settings.skip_unlabelled,
+                     .needs_labels = command != Command::predict,
+                     .notices = notices},
           .first_label = if_set(settings.first_label),
           .val_split = settings.val_split > 0 ? std::optional(settings.val_split) : std::nullopt,
-          .allow_unlabelled = is_any_of(command, Command::predict | Command::data_check |
-                                                     Command::data_bench | Command::data_preview),
-          .notices = notices};
+          .allows_flat_folder = is_any_of(command, Command::bench | Command::data_check |
+                                                       Command::data_bench | Command::data_preview),
+          .with_test = command == Command::data_check,
+          .split = split_named(settings.split)};
 }
 
 bool names_noise(const std::string& given) {
@@ -29,10 +35,20 @@ bool names_noise(const std::string& given) {
 }
 
 // Synthetic splits are as large as ImageNet's.
-ImageSet open_validation(const std::string& given, Index val_images, const OpenOptions& options) {
+Splits open_validation(const std::string& given, Index val_images, const OpenOptions& options) {
   if (names_noise(given))
-    return synthetic_set(std::max<Index>(if_set(val_images).value_or(50'000), 1));
-  return open_for_scoring(locate_data(given, options.notices), options);
+    return {std::nullopt, synthetic_set(std::max<Index>(if_set(val_images).value_or(50'000), 1))};
+  return open_for_scoring(locate_data(given, options.layout.notices), options);
+}
+
+void replace_validation(Splits& data, Splits other) {
+  if (data.validation && data.validation->kind == SetKind::ordinary) {
+    data.left_out.push_back({"--val-data replaces the validation split", data.validation->size(),
+                             data.validation->name(0)});
+  }
+  data.validation = std::move(other.validation);
+  data.validation_is_test = other.validation_is_test;
+  data.left_out.insert(data.left_out.end(), other.left_out.begin(), other.left_out.end());
 }
 
 void limit_validation(const DataSettings& settings, Command command, std::optional<ImageSet>& set) {
@@ -51,10 +67,25 @@ void limit_validation(const DataSettings& settings, Command command, std::option
   }
 }
 
+void check_labels(Splits& data, Command command, const Notices& notices) {
+  if (command == Command::predict) return;
+  for (const ImageSet* set : data.sets()) check_one_label_each(*set, notices);
+  if (!data.train || is_synthetic(*data.train)) return;
+  if (command == Command::train) refuse_one_class(*data.train);
+  if (is_any_of(command, Command::train | Command::data_check | Command::data_pack))
+    warn_of_odd_classes(*data.train, notices);
+  // data check compares the images itself, as it reads them all.
+  if (data.validation && !is_synthetic(*data.validation))
+    warn_of_leaks(*data.train, *data.validation, /*with_images=*/command != Command::data_check,
+                  notices);
+}
+
 }  // namespace
 
-Splits open_data(const DataSettings& settings, Command command, const Notices& notices) {
-  const OpenOptions options = open_options(settings, command, notices);
+Splits open_data(const DataSettings& settings, Command command, const Notices& notices,
+                 const std::vector<std::string>& earlier_classes) {
+  OpenOptions options = open_options(settings, command, notices);
+  options.layout.earlier_classes = earlier_classes;
   if (options.val_split && !settings.val_path.empty())
     fail_usage("--val-split and --val-data both give the validation images.", Remedy("Keep one."));
   const std::filesystem::path path = locate_data(settings.path, notices);
@@ -63,20 +94,21 @@ Splits open_data(const DataSettings& settings, Command command, const Notices& n
     if (command == Command::train) data = bundled_sample();
     if (data.train && options.val_split) data = hold_out(*data.train, settings.val_split);
   } else if (is_any_of(command, Command::eval | Command::predict)) {
-    data.validation = open_validation(settings.path, settings.val_images, options);
+    data = open_validation(settings.path, settings.val_images, options);
   } else if (names_noise(settings.path) && is_any_of(command, Command::train | Command::bench)) {
     if (options.val_split)
       fail_usage(for_option("val-split"), "synthetic images cannot be split.",
                  Remedy("Use --val-data synthetic."));
     data.train = synthetic_set(1'281'167);
   } else if (is_any_of(command, Command::bench | Command::data_bench | Command::data_preview)) {
-    data.train = open_for_training(path, options);
+    data = open_for_training(path, options);
   } else {
     data = open_splits(path, options);
   }
   if (!settings.val_path.empty())
-    data.validation = open_validation(settings.val_path, settings.val_images, options);
+    replace_validation(data, open_validation(settings.val_path, settings.val_images, options));
   settle_first_label(data, options.first_label);
+  if (!settings.path.empty()) check_labels(data, command, notices);
   limit_validation(settings, command, data.validation);
   return data;
 }

@@ -20,13 +20,15 @@ RunSetup set_up_training(Request request, const EventSink& sink, SetupInputs inp
     const auto checkpoint =
         out ? newest_checkpoint({*out}, [](const std::string& /*text*/) {}) : std::nullopt;
     if (!checkpoint) return std::string();
-    return pack_strings(
-        {notes_as_text(checkpoint->notes), bytes_of(read_card(checkpoint->file).preprocessing)});
+    const ModelCard card = read_card(checkpoint->file);
+    return pack_strings({notes_as_text(checkpoint->notes), bytes_of(card.preprocessing),
+                         pack_strings(card.classes)});
   });
   if (found.empty()) return set_up_run(request, sink, std::move(inputs));
   const std::vector<std::string> fields = unpack_strings(found);
   const CheckpointNotes earlier = notes_from_text(fields[0]);
   inputs.earlier_preprocessing = number_at<Preprocessing>(fields[1]);
+  inputs.earlier_classes = unpack_strings(fields[2]);
   inputs.earlier_precision = earlier.precision;
   try {
     const Request completed =

@@ -9,12 +9,14 @@
 #include "comm/timeline.h"
 #include "config/specs.h"
 #include "data/classes.h"
-#include "data/formats/folders.h"
+#include "data/layout/layout.h"
+#include "data/survey.h"
 #include "engine/state.h"
 #include "models/catalog.h"
 #include "train/input.h"
 #include "train/overwriting.h"
 #include "weights/hub.h"
+#include "weights/variables.h"
 
 namespace residua {
 namespace {
@@ -32,8 +34,12 @@ Splits gather_data(const Request& request, const EventSink& sink, SetupInputs& i
     settle_first_label(*inputs.data, if_set(settings.first_label));
     return std::move(*inputs.data);
   }
-  if (!inputs.unlabelled.empty()) return {std::nullopt, read_unlabelled(inputs.unlabelled)};
-  Splits data = open_data(settings, request.command(), notices_to(sink));
+  if (!inputs.unlabelled.empty()) {
+    ImageSet images = read_unlabelled(inputs.unlabelled, notices_to(sink));
+    return {.train = {}, .validation = images, .left_out = std::move(images.left_out)};
+  }
+  Splits data = open_data(settings, request.command(), notices_to(sink), inputs.earlier_classes);
+  if (request.is_for(Command::train) && !request.has("classes")) name_classes_by_sparse_ids(data);
   if (request.is_for(Command::predict) && data.validation) forget_labels(*data.validation);
   if (request.is_for(Command::train) && !data.train) {
     fail_data(in_file(data.validation.value().origin),
@@ -65,15 +71,53 @@ void build_network(RunSetup& setup, const Architecture& own, bool new_head) {
                                 card.preprocessing.batch_shape(1), std::ssize(card.classes));
   if (model.zero_init_residual) setup.network->zero_residual_scales();
   if (!model.freeze.empty()) setup.network->freeze_through(model.freeze);
-  if (setup.weights) check_weights_fit(*setup.weights, *setup.network, card.model, new_head);
+  if (!setup.weights) return;
+  const std::optional<std::string> misfit = misfit_of(*setup.weights, *setup.network, new_head);
+  if (!misfit) return;
+  std::vector<std::string> others = models_that_fit(*setup.weights);
+  if (std::erase(others, card.model) > 0) others.clear();
+  fail_data(in_file(setup.weights->origin()), "does not fit the model {}: {}.", card.model, *misfit,
+            others.empty()
+                ? Remedy("Check --model, and that the network had no further layers.")
+                : Remedy("Give --model {}, which its tensors fit.", join(others, " or ")));
 }
 
-void adopt_card_classes(RunSetup& setup, bool new_head) {
-  ClassOwner owner{setup.request.has("classes") ? "--classes" : "the training split"};
-  if (setup.weights && !new_head) owner = {setup.weights->origin(), !setup.card.classes_are_named};
-  for (auto* split : {&setup.data.train, &setup.data.validation}) {
-    if (*split) adopt_classes(**split, setup.card.classes, owner);
+/// A run goes on with the classes that it began with, though an earlier release may have counted an
+/// empty folder or an unused number among them.
+bool keep_earlier_classes(RunSetup& setup, const std::vector<std::string>& earlier) {
+  if (earlier.empty() || !setup.data.train || earlier == setup.card.classes) return false;
+  const std::set<std::string_view> known(earlier.begin(), earlier.end());
+  if (!std::ranges::all_of(setup.data.train->classes,
+                           [&](const std::string& name) { return known.contains(name); }))
+    return false;
+  setup.card.classes = earlier;
+  return true;
+}
+
+void adopt_card_classes(RunSetup& setup, bool new_head, const std::vector<std::string>& earlier) {
+  ModelCard& card = setup.card;
+  const bool of_weights = !keep_earlier_classes(setup, earlier) && setup.weights && !new_head;
+  const ClassOwner owner =
+      of_weights ? owner_of_classes(setup.request, card, setup.weights->origin())
+                 : ClassOwner{setup.request.has("classes") ? "--classes" : "the training split"};
+  ClassMatch match{"", card.classes};
+  for (ImageSet* set : setup.data.sets()) {
+    match = adopt_classes(*set, card.classes, owner);
+    if (!setup.request.is_for(Command::predict) && (of_weights || match.method != "by name"))
+      set->remarks.push_back(fmt::format("labels are matched to {} {}", owner.name, match.method));
   }
+  if (!setup.request.is_for(Command::eval | Command::predict) || card.classes_are_named) return;
+  if (match.names == numbered_classes(1000)) match.names = imagenet_class_names();
+  card.classes = std::move(match.names);
+}
+
+/// Without weights, the survey that chooses the input has done this.
+void warn_of_ruined_pixels(const RunSetup& setup) {
+  const std::optional<ImageSet>& set = setup.data.train ? setup.data.train : setup.data.validation;
+  if (!set || is_synthetic(*set)) return;
+  const DecodeOptions& decoding = setup.card.preprocessing.decoding;
+  for (const std::string& text : audit_some_images(*set, decoding).warnings(set->origin, decoding))
+    setup.sink(event::Warning{text});
 }
 
 /// Chooses --batch-size auto without timing anything: a batch past which the device gains no more
@@ -167,7 +211,7 @@ RunSummary RunSetup::summary() const {
   run.auto_precision = device.choice.automatic;
   if (network && !settings.model.freeze.empty())
     run.trained_parameters = network->parameter_count(/*with_frozen=*/false);
-  if (set && !is_synthetic(*set)) run.data = {set->origin, set->format, set->numbering};
+  if (set && !is_synthetic(*set)) run.data = summarize_data(data, card.classes);
   return run;
 }
 
@@ -255,9 +299,11 @@ RunSetup set_up_run(const Request& request, const EventSink& sink, SetupInputs i
     inputs.earlier_preprocessing->channels = setup.card.preprocessing.channels;
     setup.card.preprocessing = with_given_options(*inputs.earlier_preprocessing, asked);
   }
-  const bool new_head =
-      setup.weights && !asked.is_for(inferring) && choose_head(asked, setup.data, setup.card);
-  adopt_card_classes(setup, new_head);
+  const bool new_head = setup.weights && !asked.is_for(inferring) &&
+                        choose_head(asked, setup.data, *setup.weights, setup.card);
+  if (setup.weights && !new_head) require_head(*setup.weights);
+  adopt_card_classes(setup, new_head, inputs.earlier_classes);
+  if (setup.weights) warn_of_ruined_pixels(setup);
   if (!asked.is_for(Command::data_bench | Command::data_preview))
     build_network(setup, inputs.architecture, new_head);
 

@@ -20,9 +20,10 @@ struct SetupInputs {
   World* world = &World::alone();
   /// Which of the host's GPUs a single process takes.
   int local_rank = 0;
-  /// These two are those of the run that is being resumed.
+  /// These three are those of the run that is being resumed.
   std::optional<Precision> earlier_precision = {};
   std::optional<Preprocessing> earlier_preprocessing = {};
+  std::vector<std::string> earlier_classes = {};
 };
 
 struct RunSetup {

@@ -1,11 +1,11 @@
-// Translates the configuration files and tensor names of timm and Transformers. A setting that
+// Translates the configuration files of timm and Transformers. A setting that
 // would change the arithmetic must have a value that Residua implements, or the model is refused:
 // otherwise its weights would load and predict wrongly without any sign.
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "data/classes.h"
+#include "data/layout/names.h"
 #include "weights/model_card.h"
 
 namespace residua {
@@ -37,10 +37,20 @@ ModelCard timm_model(const Json& config) {
   const std::vector<std::string> known{"resnet18",       "resnet34",  "resnet50",
                                        "resnet101",      "resnet152", "resnext50_32x4d",
                                        "wide_resnet50_2"};
-  ModelCard card{
-      config.at("architecture"), numbered_classes(count_in(config.at("num_classes"))), {}, false};
+  // A backbone has no classes, but a card must have one.
+  ModelCard card{config.at("architecture"),
+                 numbered_classes(std::max<Index>(count_in(config.at("num_classes")), 1)),
+                 {},
+                 false,
+                 ClassOrder::natural};
   if (std::ranges::count(known, card.model) == 0) refuse("architecture", card.model);
-  expect(config, "model_args", Json::object());
+  if (config.contains("model_args")) {
+    for (const auto& [key, value] : config.at("model_args").items()) {
+      // The tensors show the first two, and the others matter only in training.
+      if (!is_named(key, {"inchans", "numclasses", "droprate", "droppathrate"}))
+        refuse("model_args", config.at("model_args"));
+    }
+  }
   expect(config, "global_pool", "avg");
   if (config.contains("label_names") && config.at("label_names").size() == card.classes.size() &&
       config.at("label_names").is_array()) {
@@ -106,7 +116,7 @@ Preprocessing transformers_input(const Json& processor) {
 
 ModelCard transformers_model(const Json& config, const std::function<Json()>& processor) {
   ModelCard card{transformers_variant(config), {}, {}};
-  const Json& labels = config.at("id2label");
+  const Json labels = config.value("id2label", Json{{"0", "0"}});
   for (std::size_t i = 0; i < labels.size(); ++i)
     card.classes.push_back(labels.at(std::to_string(i)));
   card.preprocessing = transformers_input(processor());
@@ -145,24 +155,6 @@ ModelCard foreign_model(const std::string& origin, const std::string& config,
               Remedy("Choose a plain ResNet, such as hf:timm/resnet50.a1_in1k."));
   }
   return card;
-}
-
-std::string torchvision_name(const std::string& name) {
-  const std::vector<std::string_view> words = split(name, '.');
-  if (words.size() == 3 && name.starts_with("classifier.1.")) return fmt::format("fc.{}", words[2]);
-  if (words.size() < 5 || words[0] != "resnet") return name;
-  const bool is_norm = words[words.size() - 2] == "normalization";
-  const char* kind = is_norm ? "bn" : "conv";
-  if (words[1] == "embedder") return fmt::format("{}1.{}", kind, words.back());
-  // What remains is resnet.encoder.stages.S.layers.B, followed by shortcut or layer.N.
-  if (words.size() < 9 || words[2] != "stages") return name;
-  const auto from_one = [](std::string_view word) {
-    return std::min<Index>(parse_integer(word).value_or(-1), max_classes) + 1;
-  };
-  const std::string block = fmt::format("layer{}.{}", from_one(words[3]), words[5]);
-  if (words[6] == "shortcut")
-    return fmt::format("{}.downsample.{}.{}", block, is_norm ? 1 : 0, words.back());
-  return fmt::format("{}.{}{}.{}", block, kind, from_one(words[7]), words.back());
 }
 
 }  // namespace residua

@@ -7,8 +7,11 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "data/fetch.h"
+#include "data/layout/names.h"
 #include "weights/hub_settings.h"
 #include "weights/model_card.h"
+#include "weights/pytorch_file.h"
+#include "weights/tensor_names.h"
 
 namespace residua {
 namespace {
@@ -16,6 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* weights_file = "model.safetensors";
+constexpr const char* pickled_weights_file = "pytorch_model.bin";
 constexpr const char* config_file = "config.json";
 constexpr const char* processor_file = "preprocessor_config.json";
 
@@ -55,7 +59,26 @@ fs::path copy_snapshot(const fs::path& snapshot, const fs::path& folder) try {
   return snapshot;
 }
 
+/// A name such as timm/resnet50.a1_in1k that is no file was probably meant for the hub.
+void refuse_bare_hub_name(const std::string& given) {
+  const std::vector<std::string_view> parts = split(given, '/');
+  const std::string extension = fs::path(given).extension().string();
+  std::error_code ignored;
+  if (parts.size() > 2 || !std::ranges::all_of(parts, is_plain_word) ||
+      fs::exists(parts.front(), ignored) ||
+      is_named(extension, {".safetensors", ".pth", ".pt", ".ckpt", ".bin", ".tar"}) ||
+      (parts.size() == 1 && given.find("_in") == std::string::npos))
+    return;
+  fail_data(in_file(given), "there is no such file.",
+            Remedy("For a model on the Hugging Face hub, write hf:{}{}.",
+                   parts.size() == 1 ? "timm/" : "", given));
+}
+
 }  // namespace
+
+bool names_hub_model(std::string_view name) {
+  return name.starts_with("hf:") || name.starts_with("hf-hub:") || name.starts_with("hf_hub:");
+}
 
 std::vector<std::string> cached_hub_files() {
   std::vector<std::string> patterns;
@@ -66,7 +89,7 @@ std::vector<std::string> cached_hub_files() {
 
 fs::path fetch_hub_model(const std::string& name, const Notices& notices) {
   const std::size_t at = std::min(name.find('@'), name.size());
-  const std::string repository = name.substr(hub_prefix.size(), at - hub_prefix.size());
+  const std::string repository = name.substr(0, at).substr(name.find(':') + 1);
   const std::string revision = at < name.size() ? name.substr(at + 1) : "main";
   const std::vector<std::string_view> parts = split(repository, '/');
   const std::vector<std::string_view> revision_parts = split(revision, '/');
@@ -111,17 +134,23 @@ fs::path fetch_hub_model(const std::string& name, const Notices& notices) {
 
 SafetensorsFile open_weights(const std::string& given, const Notices& notices) {
   std::error_code ignored;
-  fs::path path = given.starts_with(hub_prefix) ? fetch_hub_model(given, notices) : fs::path(given);
-  if (fs::is_directory(path, ignored) && fs::exists(path / weights_file, ignored))
-    path /= weights_file;
-  SafetensorsFile file = SafetensorsFile::read(path);
+  refuse_bare_hub_name(given);
+  fs::path path = names_hub_model(given) ? fetch_hub_model(given, notices) : fs::path(given);
+  for (const char* name : {weights_file, pickled_weights_file}) {
+    if (fs::is_directory(path, ignored) && fs::exists(path / name, ignored)) path /= name;
+  }
+  SafetensorsFile file =
+      is_pytorch_file(path) ? read_pytorch_file(path, notices) : SafetensorsFile::read(path);
   if (has_card(file)) return file;
-  file.translate(torchvision_name, file.metadata());
+  adopt_torchvision_names(file, notices);
   const fs::path folder = path.parent_path();
   // A config.json beside a file of another name would describe some other model.
-  if (path.filename() == weights_file && fs::exists(folder / config_file, ignored)) {
-    const ModelCard card = foreign_model(given, text_at(folder / config_file),
-                                         [&] { return text_at(folder / processor_file); });
+  if ((path.filename() == weights_file || path.filename() == pickled_weights_file) &&
+      fs::exists(folder / config_file, ignored)) {
+    ModelCard card = foreign_model(given, text_at(folder / config_file),
+                                   [&] { return text_at(folder / processor_file); });
+    // timm leaves input_size as it was when a model is made with other channels.
+    card.preprocessing.channels = read_card(file).preprocessing.channels;
     file.translate(std::identity(), card_as_metadata(card));
   }
   return file;

@@ -7,7 +7,8 @@
 // itself.
 namespace residua {
 
-inline constexpr std::string_view hub_prefix = "hf:";
+/// Tells whether a name begins with hf:, or with hf-hub: or hf_hub: as in timm.
+[[nodiscard]] bool names_hub_model(std::string_view name);
 
 /// Returns patterns, relative to the cache, for the files that fetch_hub_model() puts there.
 [[nodiscard]] std::vector<std::string> cached_hub_files();

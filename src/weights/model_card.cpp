@@ -17,6 +17,7 @@ constexpr const char* version_key = "residua.format_version";
 constexpr const char* model_key = "residua.model";
 constexpr const char* classes_key = "residua.classes";
 constexpr const char* unnamed_key = "residua.unnamed_classes";
+constexpr const char* natural_key = "residua.natural_class_order";
 constexpr const char* preprocessing_key = "residua.preprocessing";
 
 std::optional<ModelCard> parse_card(const Metadata& metadata) try {
@@ -30,6 +31,10 @@ std::optional<ModelCard> parse_card(const Metadata& metadata) try {
   if (input.contains("intensity_range")) {
     decoding.intensity_range = input.at("intensity_range").get<IntensityRange>();
   }
+  decoding.bands = input.value("bands", decoding.bands);
+  const auto* background = std::ranges::find(background_names, input.value("background", "none"));
+  if (background == background_names.end()) return std::nullopt;
+  decoding.background = static_cast<Background>(background - background_names.begin());
   const bool cubic = input.value("interpolation", "") == "bicubic";
   return ModelCard{metadata.at(model_key),
                    Json::parse(metadata.at(classes_key)).get<std::vector<std::string>>(),
@@ -42,7 +47,8 @@ std::optional<ModelCard> parse_card(const Metadata& metadata) try {
                     cubic ? Interpolation::bicubic : Interpolation::bilinear,
                     decoding,
                     input.value("crop_rounds_down", false)},
-                   !metadata.contains(unnamed_key)};
+                   !metadata.contains(unnamed_key),
+                   metadata.contains(natural_key) ? ClassOrder::natural : ClassOrder::sorted};
 } catch (const Json::exception&) {
   return std::nullopt;
 } catch (const std::out_of_range&) {
@@ -53,20 +59,23 @@ ModelCard infer_card(const SafetensorsFile& file) {
   const auto dimension = [&](const std::string& name, std::size_t axis) {
     const auto entry = file.entries().find(name);
     if (entry == file.entries().end() || entry->second.dimensions.size() <= axis) {
-      fail_data(
-          in_file(file.origin()), "has no tensor {}.", name,
-          Remedy("Give weights under torchvision's names, without a prefix such as \"module.\"."));
+      fail_data(in_file(file.origin()), "has no tensor {}{}.", name,
+                file.entries().empty()
+                    ? ""
+                    : fmt::format(", but others such as {}", file.entries().begin()->first),
+                Remedy("Give a ResNet under the names of torchvision, timm or Transformers."));
     }
     return entry->second.dimensions[axis];
   };
   ModelCard card;
   card.classes_are_named = false;
   card.preprocessing.channels = dimension("conv1.weight", 1);
-  card.classes = numbered_classes(std::min(dimension("fc.weight", 0), max_classes + 1));
+  const Index classes = has_head(file) ? dimension("fc.weight", 0) : 1;
+  card.classes = numbered_classes(std::min(classes, max_classes + 1));
   if (!is_usable(card)) {
     fail_data(in_file(file.origin()),
               "has {} input channels and {} classes. Residua takes 1 or 3, and 1 to {}.",
-              card.preprocessing.channels, dimension("fc.weight", 0), max_classes);
+              card.preprocessing.channels, classes, max_classes);
   }
   return card;
 }
@@ -83,6 +92,8 @@ bool is_usable(const ModelCard& card) {
   }
   for (const double deviation : input.statistics.deviation) usable = usable && deviation > 0;
   const auto& range = input.decoding.intensity_range;
+  const auto [red, green, blue] = input.decoding.bands;
+  usable = usable && ((red >= 0 && green == 0 && blue == 0) || std::min({red, green, blue}) > 0);
   return usable && (!range || (*range)[0] < (*range)[1]);
 }
 
@@ -96,6 +107,10 @@ Metadata card_as_metadata(const ModelCard& card) {
   preprocessing["exif"] = input.decoding.exif;
   if (input.crop_rounds_down) preprocessing["crop_rounds_down"] = true;
   if (const auto& range = input.decoding.intensity_range) preprocessing["intensity_range"] = *range;
+  if (input.decoding.picks_bands()) preprocessing["bands"] = input.decoding.bands;
+  if (input.decoding.background != Background::none)
+    preprocessing["background"] =
+        background_names[static_cast<std::size_t>(input.decoding.background)];
   Metadata metadata{{"format", "pt"},
                     {version_key, std::to_string(format_version)},
                     {"residua.written_by", program_version()},
@@ -103,10 +118,24 @@ Metadata card_as_metadata(const ModelCard& card) {
                     {classes_key, Json(card.classes).dump()},
                     {preprocessing_key, preprocessing.dump()}};
   if (!card.classes_are_named) metadata[unnamed_key] = "true";
+  if (!card.classes_are_named && card.class_order == ClassOrder::natural)
+    metadata[natural_key] = "true";
   return metadata;
 }
 
 bool has_card(const SafetensorsFile& file) { return file.metadata().contains(version_key); }
+
+bool has_head(const SafetensorsFile& file) {
+  // Only ResNets come from other libraries, and our own networks may call their last layer
+  // anything.
+  return file.entries().contains("fc.weight") || !file.is_translated();
+}
+
+void require_head(const SafetensorsFile& file) {
+  if (has_head(file)) return;
+  fail_data(in_file(file.origin()), "has no head of one linear layer, so it gives no classes.",
+            Remedy("Train a new head on it with train --new-head."));
+}
 
 ModelCard read_card(const SafetensorsFile& file) {
   const auto version = file.metadata().find(version_key);

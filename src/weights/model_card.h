@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "data/class_matching.h"
 #include "data/image/preprocessing.h"
 #include "weights/safetensors.h"
 
@@ -22,11 +23,16 @@ struct ModelCard {
   Preprocessing preprocessing;
   /// This is false if the class names are only their positions.
   bool classes_are_named = true;
+  /// If the classes have no names, this is how the library that trained them orders class folders.
+  ClassOrder class_order = ClassOrder::sorted;
 };
 
 [[nodiscard]] Metadata card_as_metadata(const ModelCard& card);
 
 [[nodiscard]] bool has_card(const SafetensorsFile& file);
+/// Tells whether a file has a last layer that Residua can compute. A backbone has none.
+[[nodiscard]] bool has_head(const SafetensorsFile& file);
+void require_head(const SafetensorsFile& file);
 /// Tells whether the card's sizes and statistics are within our limits.
 [[nodiscard]] bool is_usable(const ModelCard& card);
 
@@ -39,8 +45,5 @@ struct ModelCard {
 /// as they do is a data error that names `origin`.
 [[nodiscard]] ModelCard foreign_model(const std::string& origin, const std::string& config,
                                       const std::function<std::string()>& processor);
-
-/// Translates the name of a tensor of Transformers' ResNet. Any other name is returned unchanged.
-[[nodiscard]] std::string torchvision_name(const std::string& name);
 
 }  // namespace residua

@@ -14,7 +14,6 @@ namespace {
 
 constexpr Index length_bytes = 8;
 constexpr Index max_header_bytes = 100'000'000;  // This is the format's own limit.
-constexpr Index max_file_bytes = Index{16} << 30;
 constexpr const char* metadata_key = "__metadata__";
 
 std::optional<DType> float_type(std::string_view name) {
@@ -32,19 +31,13 @@ std::optional<DType> float_type(std::string_view name) {
 
 void refuse_other_formats(std::string_view contents, const std::string& origin) {
   if (contents.size() > length_bytes && contents[length_bytes] == '{') return;
-  if (contents.starts_with("PK\x03\x04") || contents.starts_with('\x80')) {
-    fail_data(in_file(origin),
-              "is a PyTorch pickle (.pth), which Residua does not read because it can run code.",
-              Remedy("Convert it in Python: safetensors.torch.save_file(torch.load(FILE), "
-                     "\"model.safetensors\")."));
-  }
   if (contents.starts_with("version https://git-lfs")) {
     fail_data(in_file(origin), "is a Git LFS pointer, not the weights.",
               Remedy("Run git lfs pull."));
   }
-  fail_data(in_file(origin), "{}.",
-            contents.empty() ? "the file is empty" : "not a safetensors file",
-            Remedy("Give a .safetensors file, such as the one that train writes."));
+  fail_data(
+      in_file(origin), "{}.", contents.empty() ? "the file is empty" : "not a safetensors file",
+      Remedy("Give a .safetensors file, such as the one that train writes, or one of torch.save."));
 }
 
 bool size_matches(const SafetensorsFile::Entry& entry, DType type) {
@@ -64,7 +57,7 @@ SafetensorsFile::SafetensorsFile(Bytes contents, std::string origin)
 
 SafetensorsFile SafetensorsFile::read(const std::filesystem::path& path) {
   check_layout(path);
-  return {read_file(path, max_file_bytes, ErrorKind::data), path.string()};
+  return {read_file(path, max_weights_bytes, ErrorKind::data), path.string()};
 }
 
 void SafetensorsFile::check_layout(const std::filesystem::path& path) {
@@ -128,7 +121,13 @@ void SafetensorsFile::parse_header(std::string_view header, Range data) {
 void SafetensorsFile::translate(const std::function<std::string(const std::string&)>& rename,
                                 Metadata metadata) {
   std::map<std::string, Entry> renamed;
-  for (const auto& [name, entry] : entries_) renamed.emplace(rename(name), entry);
+  for (const auto& [name, entry] : entries_) {
+    const std::string new_name = rename(name);
+    if (new_name.empty() || renamed.emplace(new_name, entry).second) continue;
+    fail_data(in_file(origin_), "has two tensors that could be {}.", new_name,
+              Remedy("Save the state_dict of the network alone."));
+  }
+  is_translated_ = true;
   entries_ = std::move(renamed);
   metadata_ = std::move(metadata);
 }

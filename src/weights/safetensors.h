@@ -13,6 +13,8 @@ namespace residua {
 
 using Metadata = std::map<std::string, std::string>;
 
+inline constexpr Index max_weights_bytes = Index{16} << 30;
+
 /// A safetensors file in memory: an 8-byte length, a JSON header, then the tensors' bytes.
 class SafetensorsFile {
  public:
@@ -39,8 +41,10 @@ class SafetensorsFile {
   [[nodiscard]] std::vector<float> values(const std::string& name) const;
 
   /// Renames the tensors and replaces the metadata, so that another library's file looks like ours.
-  /// The bytes, and so the checksum, do not change.
+  /// An empty name drops a tensor. The bytes, and so the checksum, do not change.
   void translate(const std::function<std::string(const std::string&)>& rename, Metadata metadata);
+  /// Tells whether translate() was called, as it is for the files of other libraries alone.
+  [[nodiscard]] bool is_translated() const { return is_translated_; }
 
  private:
   SafetensorsFile() = default;
@@ -53,6 +57,7 @@ class SafetensorsFile {
   std::string origin_;
   Metadata metadata_;
   std::map<std::string, Entry> entries_;
+  bool is_translated_ = false;
 };
 
 /// Writes F32 tensors, atomically.

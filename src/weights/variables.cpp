@@ -34,30 +34,32 @@ std::vector<float> checked_values(const SafetensorsFile& file, const std::string
   return values;
 }
 
-void check_weights_fit(const SafetensorsFile& file, const Network& network, std::string_view model,
-                       bool but_head) {
-  const auto refuse = [&](const std::string& cause) {
-    fail_data(in_file(file.origin()), "does not fit the model {}: {}.", model, cause,
-              Remedy("Check --model."));
-  };
+std::optional<std::string> misfit_of(const SafetensorsFile& file, const Network& network,
+                                     bool but_head) {
+  const auto stage_of = [](std::string_view name) { return name.substr(0, name.find('.')); };
   std::set<std::string_view> wanted;
+  std::set<std::string_view> body;
   for (const Variable& variable : network.variables()) {
-    const auto entry = file.entries().find(variable.name);
-    if (entry == file.entries().end()) refuse("it lacks " + variable.name);
-    if (entry->second.dimensions != pytorch_dimensions(variable) &&
-        !(but_head && is_head(network, variable))) {
-      refuse(fmt::format("{} has shape {}, not {}", variable.name, entry->second.dimensions,
-                         pytorch_dimensions(variable)));
-    }
     wanted.insert(variable.name);
+    if (but_head && is_head(network, variable)) continue;
+    body.insert(stage_of(variable.name));
+    const auto entry = file.entries().find(variable.name);
+    if (entry == file.entries().end()) return "it lacks " + variable.name;
+    if (entry->second.dimensions != pytorch_dimensions(variable)) {
+      return fmt::format("{} has shape {}, not {}", variable.name, entry->second.dimensions,
+                         pytorch_dimensions(variable));
+    }
   }
   for (const auto& [name, entry] : file.entries()) {
+    // Another library's head may have any name, but a further stage is no head.
+    const bool is_replaced = but_head && file.is_translated() && !body.contains(stage_of(name)) &&
+                             !name.starts_with("layer");
     // A checkpoint serves as weights too, so its extra "state." tensors are allowed.
-    if (!wanted.contains(name) && !name.ends_with(".num_batches_tracked") &&
-        !name.starts_with("state.")) {
-      refuse("the model has no " + name);
-    }
+    if (!wanted.contains(name) && !is_replaced && !name.ends_with(".num_batches_tracked") &&
+        !name.starts_with("state."))
+      return "the model has no " + name;
   }
+  return std::nullopt;
 }
 
 }  // namespace residua

@@ -15,9 +15,9 @@ namespace residua {
                                                 const std::string& name,
                                                 const std::vector<Index>& dimensions);
 
-/// Throws a data error unless the file has exactly the network's tensors, in their shapes. With
-/// `but_head`, the last layer's shapes may differ.
-void check_weights_fit(const SafetensorsFile& file, const Network& network, std::string_view model,
-                       bool but_head = false);
+/// Says how the file differs from having exactly the network's tensors, in their shapes. With
+/// `but_head`, its last layers may be others, or absent.
+[[nodiscard]] std::optional<std::string> misfit_of(const SafetensorsFile& file,
+                                                   const Network& network, bool but_head = false);
 
 }  // namespace residua

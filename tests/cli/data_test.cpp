@@ -3,6 +3,7 @@
 #include "data/formats/tfrecord.h"
 #include "data/image/decode.h"
 #include "support/program.h"
+#include "train/setup.h"
 
 namespace residua::testing {
 namespace {
@@ -86,6 +87,77 @@ TEST_F(Data, TrainsFromAListWithEveryAugmentation) {
   EXPECT_EQ(result_of("data preview list.csv" + flags)["labels"].size(), 9U);
   EXPECT_EQ(decode_image(as_byte_view(scratch.read("preview.png"))).width, 3 * 100 + 4);
   EXPECT_EQ(result_of("data bench data/train/red --steps 3 --batch-size 4")["images"], 12);
+}
+
+TEST_F(Data, CheckAndHeadingsAccountForEveryImage) {
+  write_data();
+  fs::copy(scratch.path() / "data/train", scratch.path() / "data/test",
+           fs::copy_options::recursive);
+  scratch.write("data/cover.png", "");
+  const json check = result_of("data check data");
+  EXPECT_EQ(check["splits"]["test"]["images"], 36);
+  EXPECT_EQ(
+      check["left_out"],
+      json::parse(
+          R"([{"reason": "outside the class folders", "count": 1, "example": "data/cover.png"}])"));
+  EXPECT_THAT(check["warnings"].dump(), HasSubstr("36 of 36 test images are in training"));
+  EXPECT_THAT(run("data check data").out, ::testing::Not(HasSubstr("none")));
+
+  const std::string heading = run("train --data data --image-size 8 --steps 1 --out run").out;
+  for (const char* words : {"data/train (class folders), 36 images", "3: blue, green, red",
+                            "36 images, such as data/test/blue/", "data/cover.png"})
+    EXPECT_THAT(heading, HasSubstr(words));
+  const std::string use = " --weights run/model.safetensors --data data";
+  EXPECT_EQ(result_of("eval --split test" + use)["val_images"], 36);
+  EXPECT_EQ(result_of("predict --val-split 0.25" + use)["predictions"].size(), 9U);
+  fs::remove_all(scratch.path() / "data/val");
+  EXPECT_THAT(run("eval" + use).out, HasSubstr("this is the test split"));
+  fs::remove_all(scratch.path() / "data/test");
+  expect_error("eval --split test" + use, 3, "has no test split");
+}
+
+TEST_F(Data, BandsTravelWithTheWeightsAndPredictWarnsOfRuinedPixels) {
+  for (int i = 0; i < 4; ++i) {
+    const Image bands = noise_image(8, 8 * 6, 1, i);
+    scratch.write(fmt::format("six/{}/{}.tif", i % 2, i),
+                  encode_tiff({std::string(as_text(bands.pixels)), 8, 8, 6}));
+  }
+  expect_error("train --data six", 3, "--bands");
+  expect_error("train --data six --bands 1,2", 2, "one or three whole numbers");
+  result_of("train --data six --bands 6,2,1 --background white --steps 1 --out run");
+  EXPECT_THAT(scratch.read("run/config.yaml"), HasSubstr("bands: 6,2,1"));
+  const std::string predict = "predict six --logits --weights run/model.safetensors";
+  EXPECT_EQ(result_of(predict)["predictions"],
+            result_of(predict + " --bands 6,2,1")["predictions"]);
+  EXPECT_NE(result_of(predict)["predictions"],
+            result_of(predict + " --bands 1,2,3")["predictions"]);
+  scratch.write(
+      "radar.tif",
+      encode_tiff({std::string(bytes_in(std::vector<float>{-30, -20, -10, -5})), 2, 2, 1, 32, 3}));
+  const std::string radar = "predict radar.tif --bands 1 --weights run/model.safetensors";
+  EXPECT_THAT(run(radar).err, HasSubstr("Add --intensity-range -30,-5"));
+  EXPECT_EQ(run(radar + " --intensity-range -30,-5").err, "");
+}
+
+TEST_F(Data, SparseIdsAreNamesUnlessTheyAreSaidToBePositions) {
+  write_data();
+  scratch.write("list.csv",
+                "data/train/red/0.png,11\ndata/val/red/0.png,11\ndata/train/blue/0.png,200\n");
+  const std::string train = "train --data list.csv --image-size 8 ";
+  EXPECT_EQ(result_of(train + "--steps 1 --no-save")["classes"], 2);
+  EXPECT_EQ(result_of(train + "--steps 1 --first-label 1 --no-save")["classes"], 200);
+}
+
+TEST_F(Data, ARunKeepsAnEmptyFolderThatWasAClassWhenItBegan) {
+  write_data();
+  fs::create_directory(scratch.path() / "data/train/empty");
+  const std::vector<std::string> earlier{"blue", "empty", "green", "red"};
+  const RunSetup setup = set_up_run(
+      request_for(Command::train, "image-size 8 data " + (scratch.path() / "data").string()),
+      [](const Event& /*event*/) {}, {.earlier_classes = earlier});
+  EXPECT_EQ(setup.card.classes, earlier);
+  EXPECT_EQ(setup.data.train.value().labels.back(), 3);
+  EXPECT_EQ(setup.data.validation.value().labels.back(), 3);
 }
 
 TEST_F(Data, RefusesWhatCannotWork) {

@@ -47,6 +47,8 @@ TEST_F(Errors, BadDataExitsWith3) {
   fs::create_directories(scratch.path() / "empty/class");
   expect_error("train --data empty", 3, "found no data set");
   scratch.write("empty/class/1.jpg", "");
+  expect_error("train --data empty", 3, "all its images have the class \"class\"");
+  scratch.write("empty/other/2.jpg", "");
   expect_error("train --data empty", 3, "1.jpg: the file is empty");
   expect_error("train --data empty/class/1.jpg", 3, "not a data set");
 
@@ -78,7 +80,7 @@ TEST_F(Errors, BadWeightsExitWith3) {
   expect_error("eval --data data --weights cut.safetensors", 3, "cut short");
   expect_error("predict data --weights empty.safetensors", 3, "empty");
   expect_error("predict data --weights model.pth --model resnet50", 3,
-               "safetensors.torch.save_file");
+               "it is not a whole zip archive");
   expect_error("predict data --weights run/model.safetensors --model resnet32", 3,
                "lacks layer1.3");
   expect_error("predict missing.png --weights run/model.safetensors", 3, "missing.png");

@@ -14,7 +14,7 @@ class KeepingWork : public ProgramTest {
                          Index width = 12) const {
     for (const int level : {40, 140}) {
       for (Index i = 0; i < per_class; ++i) {
-        Image image = noise_image(8, width, 1, i);
+        Image image = noise_image(8, width, 1, 100 * per_class + i);
         for (auto& pixel : image.pixels)
           pixel = static_cast<std::uint8_t>(pixel / 8 + level + brighter);
         scratch.write(split / fmt::format("{}/{}.png", level, i), encode_png(image));

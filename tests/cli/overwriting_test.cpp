@@ -34,6 +34,7 @@ std::vector<ReadingCall> reading_calls() {
           {verify, "verify", {}},
           {eval, "eval" + weights + list, with({"w/model.safetensors"})},
           {eval, "eval --weights w --data guesses", {"guesses/all.csv", "w/model.safetensors"}},
+          {predict, "predict" + weights + list, with({"w/model.safetensors"})},
           {predict,
            "predict --data guesses/all.csv" + weights,
            {"guesses/all.csv", "w/model.safetensors"}},

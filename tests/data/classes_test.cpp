@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "data/class_matching.h"
 #include "data/split.h"
 #include "support/helpers.h"
 
@@ -49,8 +50,60 @@ TEST(Classes, AMissingFirstClassShiftsNothingUnlessTheWeightsCannotKnow) {
   EXPECT_THAT(set.labels, ElementsAre(1, 2));
   EXPECT_EQ(set.numbering.value().first, 0);
   set = settled({1, 2});
-  adopt_classes(set, numbered_classes(3), {"torchvision's", /*anonymous=*/true});
-  EXPECT_THAT(set.labels, ElementsAre(0, 1));
+  const ClassOwner anonymous{"torchvision's", /*anonymous=*/true};
+  EXPECT_THAT(
+      error_from(ErrorKind::data, [&] { adopt_classes(set, numbered_classes(3), anonymous); }),
+      HasSubstr("--first-label 0 or --first-label 1"));
+  for (const Index first : {0, 1}) {
+    set = settled({1, 2}, first);
+    adopt_classes(set, numbered_classes(3), anonymous);
+    EXPECT_THAT(set.labels, ElementsAre(1 - first, 2 - first));
+  }
+  set = settled({1, 3});
+  adopt_classes(set, numbered_classes(3), anonymous);
+  EXPECT_THAT(set.labels, ElementsAre(0, 2));
+}
+
+TEST(Classes, FoldersAreOrderedAsTheLibraryOfTheWeightsOrdersThem) {
+  const auto labels_for = [](const ClassOwner& owner) {
+    ImageSet set{"set", "", {0, 1, 2, 3}, {"Zone", "grade10", "grade2", "grade9"}};
+    adopt_classes(set, numbered_classes(4), owner);
+    return set.labels;
+  };
+  using enum ClassOrder;
+  EXPECT_THAT(labels_for({"w", true, automatic, sorted}), ElementsAre(0, 1, 2, 3));
+  EXPECT_THAT(labels_for({"w", true, automatic, natural}), ElementsAre(3, 2, 0, 1));
+  EXPECT_THAT(labels_for({"w", true, sorted, natural}), ElementsAre(0, 1, 2, 3));
+}
+
+TEST(Classes, AnEmptyFolderKeepsItsPlaceAmongClassesWithoutNames) {
+  ImageSet set{"set", "", {0, 1}, {"ant", "cow"}};
+  set.empty_folders = {"bee"};
+  EXPECT_THAT(adopt_classes(set, numbered_classes(3), {"w", true}).names,
+              ElementsAre("ant", "bee", "cow"));
+  EXPECT_THAT(set.labels, ElementsAre(0, 2));
+}
+
+TEST(Classes, SomeOfImageNetsSynsetsOrNamesFindTheirPlaces) {
+  for (const auto& names :
+       {std::vector<std::string>{"n01440764", "n03888257"}, {"tench", "parachute"}}) {
+    ImageSet set{"set", "", {0, 1}, names};
+    adopt_classes(set, numbered_classes(1000), {"w", true});
+    EXPECT_THAT(set.labels, ElementsAre(0, 701));
+  }
+  EXPECT_EQ(imagenet_class_names().at(945), "bell pepper");
+}
+
+TEST(Classes, SparseIdsBecomeNamesAndAreNeverPositions) {
+  Splits splits{settled({11, 75000, 44}), settled({44, 12})};
+  name_classes_by_sparse_ids(splits);
+  const ImageSet& train = splits.train.value();
+  EXPECT_THAT(train.classes, ElementsAre("11", "12", "44", "75000"));
+  EXPECT_THAT(train.labels, ElementsAre(0, 3, 2));
+  adopt_classes(splits.validation.value(), train.classes, {"w"});
+  EXPECT_THAT(splits.validation.value().labels, ElementsAre(2, 1));
+  ImageSet other = settled({0, 2});
+  EXPECT_THROW(adopt_classes(other, train.classes, {"w"}), Error);
 }
 
 TEST(Split, HoldsOutAShareOfEachClassOrWholeGroups) {

@@ -54,7 +54,7 @@ TEST(Idx, PairsIdxFilesUnderTheirUsualNames) {
               HasSubstr("Put t10k-labels.idx1-ubyte"));
   scratch.write("t10k-labels.idx1-ubyte", encode_idx({1}, "\x01"));
   EXPECT_EQ(open_splits(scratch.path()).train.value().size(), 2);
-  EXPECT_EQ(open_for_scoring(scratch.path()).size(), 1);
+  EXPECT_EQ(open_for_scoring(scratch.path()).validation.value().size(), 1);
 }
 
 TEST(Sample, IsFashionMnist) {

@@ -41,7 +41,7 @@ TEST(Decode, RefusesByName) {
   EXPECT_THAT(refusal_of(encode_png(image).substr(0, 900)), HasSubstr("cut short"));
   EXPECT_THAT(refusal_of(""), HasSubstr("empty"));
   EXPECT_THAT(refusal_of("<html>"), HasSubstr("not a JPEG, PNG"));
-  EXPECT_THAT(refusal_of("GIF89a"), HasSubstr("GIF is not supported"));
+  EXPECT_THAT(refusal_of("GIF89a"), HasSubstr("damaged GIF"));
   jpeg.replace(jpeg.find("\xff\xc0") + 5, 4, "\xea\x60\xea\x60");
   EXPECT_THAT(refusal_of(jpeg), HasSubstr("60000x60000 image is empty or past the limit"));
   EXPECT_THAT(refusal_of(bitmap(90000, 90000, 24, 0, "", "")), HasSubstr("past the limit"));
@@ -54,7 +54,7 @@ TEST(Decode, RefusesByName) {
 TEST(Decode, DeepSamplesAreScaledToTheirRangeOrAGivenOne) {
   const std::string twelve_bits = tiff_of<std::uint16_t>({0, 2048, 4095}, 1);
   EXPECT_THAT(decode(twelve_bits).pixels, ElementsAre(0, 8, 16));
-  EXPECT_EQ(decode(twelve_bits).deep_peak, 4095);
+  EXPECT_EQ(decode(twelve_bits).losses.deep_peak, 4095);
   EXPECT_THAT(decode(twelve_bits, {.intensity_range = {{0, 4095}}}).pixels,
               ElementsAre(0, 128, 255));
   EXPECT_THAT(

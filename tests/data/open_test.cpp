@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "data/classes.h"
+#include "data/class_matching.h"
 #include "data/formats/image_index.h"
 #include "support/helpers.h"
 
@@ -53,7 +53,7 @@ TEST_F(Open, AnIndexIsKeptUntilItsSourcesChange) {
   int builds = 0;
   const auto index = [&] {
     std::this_thread::sleep_for(30ms);
-    return cached_index(file.string(), [&] {
+    return cached_index<ImageIndex>(file.string(), [&] {
       ImageIndex built{.labels = {++builds}};
       built.sources.watch(file);
       built.files.push_back("name");

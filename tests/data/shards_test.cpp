@@ -30,7 +30,7 @@ class Shards : public ::testing::Test {
   }
 
   [[nodiscard]] std::vector<std::string> read(const char* name, const std::string& bytes) const {
-    return contents_of(open_for_scoring(scratch.write(name, bytes)));
+    return contents_of(open_for_scoring(scratch.write(name, bytes)).validation.value());
   }
 
   ScratchFolder scratch;
@@ -55,7 +55,8 @@ TEST_F(Shards, AnyDamagedByteCostsOnlyItsRecord) {
   for (std::size_t at = 0; at < second.size(); ++at) {
     std::string spoilt = second;
     spoilt[at] ^= 0x21;
-    const ImageSet set = open_for_scoring(scratch.write("a.tfrecord", first + spoilt + last));
+    const ImageSet set =
+        open_for_scoring(scratch.write("a.tfrecord", first + spoilt + last)).validation.value();
     ASSERT_THAT(
         contents_of(set),
         ElementsAre("first cat",
@@ -77,7 +78,7 @@ TEST_F(Shards, AHugeLengthAndACutAreNamed) {
 
 TEST_F(Shards, AFileCutShortAfterOpeningLosesOnlyItsEnd) {
   const fs::path file = scratch.write("a.tfrecord", first + second);
-  const ImageSet set = open_for_scoring(file);
+  const ImageSet set = open_for_scoring(file).validation.value();
   EXPECT_EQ(contents_of(set).back(), "next dog");
   fs::resize_file(file, first.size() + 20);
   EXPECT_THAT(contents_of(set), ElementsAre("first cat", HasSubstr("cut short")));
@@ -99,7 +100,8 @@ TEST_F(Shards, MoreShardsThanDescriptors) {
   getrlimit(RLIMIT_NOFILE, &before);
   const rlimit low{48, before.rlim_max};
   setrlimit(RLIMIT_NOFILE, &low);
-  EXPECT_EQ(contents_of(open_for_scoring(scratch.path())), std::vector(200, "next dog"s));
+  EXPECT_EQ(contents_of(open_for_scoring(scratch.path()).validation.value()),
+            std::vector(200, "next dog"s));
   setrlimit(RLIMIT_NOFILE, &before);
 }
 

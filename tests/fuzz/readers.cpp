@@ -3,20 +3,26 @@
 #include <sys/mman.h>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "config/config_file.h"
+#include "data/class_matching.h"
 #include "data/classes.h"
+#include "data/formats/arrays.h"
 #include "data/formats/cifar.h"
 #include "data/formats/idx.h"
-#include "data/formats/label_list.h"
 #include "data/formats/records.h"
 #include "data/formats/tfds.h"
 #include "data/formats/tfrecord.h"
 #include "data/formats/webdataset.h"
 #include "data/image/orientation.h"
+#include "data/label_checks.h"
+#include "data/layout/table_choice.h"
 #include "data/render.h"
 #include "support/samples.h"
 #include "train/checkpoint.h"
 #include "weights/model_card.h"
+#include "weights/pytorch_file.h"
+#include "weights/tensor_names.h"
 
 namespace residua::testing {
 namespace {
@@ -76,7 +82,69 @@ void read_tar_file(std::string bytes) {
     for (std::size_t at = 0; at + 512 <= bytes.size(); at += 1024) seal_tar_header(&bytes[at]);
   }
   const MemoryFile file(bytes);
-  read_every_image(read_webdataset({file.path}, {}));
+  read_every_image(read_webdataset({file.path}, {}, {}));
+}
+
+SharedTree tree_of_zip(const MemoryFile& file) {
+  return std::make_shared<const FileTree>("set", list_archive(file.path, ""));
+}
+
+void read_zip_file(const std::string& bytes) {
+  const MemoryFile file(bytes);
+  const SharedTree tree = tree_of_zip(file);
+  for (Index i = 0; i < std::min<Index>(tree->file_count(), 100); ++i)
+    std::ignore = tree->read(i, Index{1} << 26);
+  if (tree->file_count() == 0) fail_data("it is empty");
+}
+
+void read_table(const std::string& bytes) {
+  const MemoryFile file(zip_of({{"a/1.jpg", ""}, {"b/002.png", ""}, {"list.csv", bytes}}));
+  const SharedTree tree = tree_of_zip(file);
+  ImageFinder finder(tree, {}, [&] { return SharedTree(tree); });
+  const LabelTable table =
+      read_label_table(outline_table(table_in(tree, 0), finder, {}, {}), finder);
+  require(table.rows.set.size() == std::ssize(table.lines), "each row has its line");
+  if (table.fault) raise_problem(*table.fault);
+}
+
+/// Each line is a path, and after a colon the file's lines with bars between them.
+void read_tree(const std::string& bytes) {
+  std::vector<std::pair<std::string, std::string>> members;
+  for (std::string line : lines_with_text(bytes.substr(0, 4000))) {
+    std::ranges::replace(line, '|', '\n');
+    const std::size_t colon = std::min(line.find(':'), line.size() - 1);
+    members.emplace_back(line.substr(0, line.find(':')), line.substr(colon + 1));
+  }
+  const MemoryFile file(zip_of(members));
+  const SharedTree tree = tree_of_zip(file);
+  const LayoutOptions options;
+  const FolderReading folders = read_class_folders(tree, options);
+  const Reading reading =
+      weigh_tables(*tree, find_tables(tree, folders, options), folders, options);
+  if (reading.doubt) raise_problem(*reading.doubt);
+  if (!reading.is_convincing()) fail_data("there are no classes");
+  for (const auto& [kind, images] : reading.splits) {
+    ImageSet set = images.set;
+    warn_of_odd_classes(set, {});
+    adopt_classes(set, set.unlabelled ? set.classes : reading.leading_set()->classes, {});
+  }
+}
+
+void read_array_file(const std::string& bytes) {
+  std::ignore = data_error_from([&] { read_image(bytes); });
+  const MemoryFile file(bytes);
+  const MemoryFile images(npy_of("|u1", "(2, 1, 1)", "ab"));
+  std::ignore = data_error_from(
+      [&] { read_every_image(read_arrays({images.path}, StoredArray{file.path})); });
+  std::ignore = read_arrays({file.path}, {}).load(0);
+}
+
+/// A bare pickle is put into an archive, or no change to it would get past the checksum.
+void read_pytorch(const std::string& bytes) {
+  const MemoryFile file(bytes.starts_with("\x80\x02}") ? pytorch_zip(bytes) : bytes);
+  SafetensorsFile weights = read_pytorch_file(file.path, {});
+  adopt_torchvision_names(weights, {});
+  for (const auto& entry : weights.entries()) std::ignore = weights.values(entry.first);
 }
 
 void read_weights(const std::string& bytes) {
@@ -99,6 +167,8 @@ void read_config(const std::string& bytes) try {
 std::vector<Reader> all_readers() {
   const Image grey = noise_image(3, 5, 1);
   const Image colour = noise_image(18, 20, 3);
+  const std::vector<std::pair<std::string, std::string>> members{{"a/1.jpg", "one"},
+                                                                 {"b/2.jpg", std::string(99, '2')}};
   const std::string idx = encode_idx({2, 1, 3}, "abcdef");
   const std::string tar = tar_member("a/1.jpg", "image") + tar_member("a/1.cls", "cat") +
                           tar_member("pax", "14 path=2.png\n", 'x') + tar_member("2", "image") +
@@ -120,14 +190,31 @@ std::vector<Reader> all_readers() {
        }},
       {"list",
        {"Title\r\npath;label;split;patient\r\n\"a b.jpg\";cat;train;1\r\nc.png;dog;val;2\r\n",
-        "my cat.jpg 1\ndog.jpg 2\n",
+        "my cat.jpg 1\ndog.jpg 2\n", "id,a,b,is_valid\n1,0,1,True\n002,1,0,False\n",
+        R"({"file":"1.jpg","label":["a",2]})",
         "\xff\xfe"
         "a\0.\0j\0p\0g\0,\0001\0"s},
-       [](const std::string& bytes) {
-         Splits splits = parse_label_list(as_byte_view(bytes), "list.csv", {}, {});
-         settle_first_label(splits, {});
-         require(splits.train || splits.validation, "there is a split");
-       }},
+       read_table},
+      {"zip", {zip_of(members), zip_of(members, /*deflates=*/true)}, read_zip_file},
+      {"tree",
+       {"w/train/a/1.jpg\nw/train/b/2.jpg\nw/val/images/3.jpg\nw/val/labels.csv:id,label|3,a\n",
+        "train_images/1.png\ntrain_images/2.png\ntest_images/"
+        "1.png\ntrain.csv:id,x,y|1,0,1|2,1,0\n.a.jpg\n",
+        "images/a/1.jpg\nimages/b/1.jpg\nimages/b/2.jpg\nm/train.txt:a/1|b/1\nm/test.txt:b/2\n"},
+       read_tree},
+      {"npy",
+       {npy_of("|u1", "(2, 3, 4, 3)", std::string(72, 'p')),
+        npy_of("<f4", "(2, 1, 2)", std::string(16, '?'))},
+       read_array_file},
+      {"gif", {sample_gif()}, read_image},
+      {"pnm",
+       {"P6 2 1 255\nabcdef", "P2\n# grey\n2 1\n999\n0 999\n", "P4 9 1\n\xf0\x80",
+        "P5 1 1 65535 ab"},
+       read_image},
+      {"pytorch",
+       {pytorch_pickle(2, 1), pytorch_zip(pytorch_pickle(1, 2)),
+        pytorch_plain(pytorch_pickle(2, 1))},
+       read_pytorch},
       {"tfds",
        {R"({"fileFormat":"tfrecord","splits":[{"name":"train","shardLengths":["2"]}],)"
         R"("featuresDict":{"features":{"y":{"classLabel":{"numClasses":"3"}},"x":{"image":{}}}}})"},
@@ -150,7 +237,6 @@ std::vector<Reader> all_readers() {
        {R"({"architecture":"resnet18","num_classes":2,"label_names":["a","b"],"pretrained_cfg":{"input_size":[3,9,9],"crop_pct":0.9,"mean":[0,0,0],"std":[1]}})",
         R"({"model_type":"resnet","depths":[3,4,6,3],"id2label":{"0":"a"},"size":{"shortest_edge":8},"resample":3,"image_mean":[0.5],"image_std":[1,1,1]})"},
        [](const std::string& bytes) {
-         std::ignore = torchvision_name("resnet.encoder.stages." + bytes);
          std::ignore = card_as_metadata(foreign_model("hub", bytes, [&] { return bytes; }));
        }},
       {"config",

@@ -65,7 +65,7 @@ void probe_step(const std::vector<std::string>& arguments) {
   const Batch batch = batch_in(SafetensorsFile::read(arguments.at(3)));
   const Network network(model_named(arguments.at(1)).architecture, batch.shape,
                         std::ssize(read_card(weights).classes));
-  check_weights_fit(weights, network, arguments.at(1));
+  require(!misfit_of(weights, network), "the weights fit the model");
   const auto backend = make_cpu_backend();
   Engine engine(*backend, network, {{Pass::training}, Precision::fp32, batch.shape.n});
   load_weights(engine, weights);

@@ -131,6 +131,59 @@ void seal_tar_header(char* header) {
   fmt::format("{:06o}", std::accumulate(bytes.begin(), bytes.end(), 0)).copy(header + 148, 6);
 }
 
+std::string zip_of(const std::vector<std::pair<std::string, std::string>>& members, bool deflates) {
+  const auto u16 = [](std::size_t number) { return bytes_of(static_cast<std::uint16_t>(number)); };
+  const auto u32 = [](std::size_t number) { return bytes_of(static_cast<std::uint32_t>(number)); };
+  std::string body;
+  std::string directory;
+  for (const auto& [name, contents] : members) {
+    // Gzip puts ten bytes before the deflated stream, and the CRC and the length after it.
+    const std::string zipped = gzip(contents);
+    const std::string stored = deflates ? zipped.substr(10, zipped.size() - 18) : contents;
+    const std::string fields = u16(20) + u16(0) + u16(deflates ? 8 : 0) + u32(0) +
+                               zipped.substr(zipped.size() - 8, 4) + u32(stored.size()) +
+                               u32(contents.size()) + u16(name.size()) + u16(0);
+    directory += fmt::format("PK\x01\x02{}{}{}{}{}", u16(20), fields, std::string(10, '\0'),
+                             u32(body.size()), name);
+    body += fmt::format("PK\x03\x04{}{}{}", fields, name, stored);
+  }
+  return body + directory + "PK\x05\x06" + u32(0) + u16(members.size()) + u16(members.size()) +
+         u32(directory.size()) + u32(body.size()) + u16(0);
+}
+
+std::string npy_of(std::string_view type, std::string_view shape, std::string_view elements) {
+  const std::string header =
+      fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': {}, }}\n", type, shape);
+  return "\x93NUMPY\x01\0"s + bytes_of(static_cast<std::uint16_t>(header.size())) + header +
+         std::string(elements);
+}
+
+std::string sample_gif() {
+  return "GIF89a\x02\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x02\0\x01\0\0\x02\x02\x44\x0a\0;"s;
+}
+
+std::string pytorch_pickle(char row_stride, char column_stride) {
+  return "\x80\x02}U\x04hookcos\nsystem\nU\x09touch "
+         "ran\x85RsU\x0astate_dictccollections\nOrderedDict\n)RU\x01w"
+         "ctorch._utils\n_rebuild_tensor_v2\n((U\x07storagectorch\nFloatStorage\nU\x01"
+         "0U\x03"
+         "cpuK\x04tQK\0K\x02K\x02\x86K"s +
+         row_stride + 'K' + column_stride + "\x86\x89}tRss.";
+}
+
+std::string pytorch_zip(const std::string& pickle) {
+  return zip_of(
+      {{"model/data.pkl", pickle}, {"model/data/0", bytes_of(std::array<float, 4>{1, 2, 3, 4})}});
+}
+
+std::string pytorch_plain(const std::string& pickle) {
+  return "\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.\x80\x02M\xe9\x03.\x80\x02}." +
+         pickle +
+         "\x80\x02]U\x01"
+         "0a." +
+         bytes_of(Index{4}) + bytes_of(std::array<float, 4>{1, 2, 3, 4});
+}
+
 std::string cifar_pickle(const std::vector<int>& labels) {
   std::string pixels;
   std::string numbers;

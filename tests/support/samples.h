@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "data/image/encode.h"
 
@@ -35,6 +36,20 @@ struct TiffSample {
 [[nodiscard]] std::string record(std::string_view image, Index label, std::string_view name = "");
 [[nodiscard]] std::string tar_member(const std::string& name, const std::string& contents,
                                      char type = '0');
+/// Stores the members, or deflates them.
+[[nodiscard]] std::string zip_of(const std::vector<std::pair<std::string, std::string>>& members,
+                                 bool deflates = false);
+/// `shape` is as Python writes it, such as "(2, 3)".
+[[nodiscard]] std::string npy_of(std::string_view type, std::string_view shape,
+                                 std::string_view elements);
+/// Two pixels, black and white.
+[[nodiscard]] std::string sample_gif();
+/// As torch.save writes {"state_dict": {"w": tensor}}, a 2x2 view with these strides of 1, 2, 3
+/// and 4.
+[[nodiscard]] std::string pytorch_pickle(char row_stride, char column_stride);
+[[nodiscard]] std::string pytorch_zip(const std::string& pickle);
+/// The form of PyTorch before version 1.6.
+[[nodiscard]] std::string pytorch_plain(const std::string& pickle);
 /// Sets the checksum of 512 bytes.
 void seal_tar_header(char* header);
 /// As Python 2 wrote CIFAR-10. Each image's planes are 10, 20 and 30.

@@ -49,8 +49,6 @@ TEST(Safetensors, NamesWhatAFileIsInstead) {
   };
   const std::vector<std::pair<std::string, std::string>> cases{
       {"", "empty"},
-      {"PK\x03\x04 archive/data.pkl", "PyTorch pickle"},
-      {"\x80\x02 legacy pickle", "PyTorch pickle"},
       {"version https://git-lfs.github.com/spec/v1", "Git LFS"},
       {"some text, some text", "not a safetensors file"},
       {format_1_file().substr(0, 40), "cut short"},
@@ -62,7 +60,7 @@ TEST(Safetensors, NamesWhatAFileIsInstead) {
       {with_header(R"({"__metadata__":{"residua.format_version":"99"}})", ""), "newer Residua"},
       {with_header(R"({"__metadata__":{"residua.format_version":"1"}})", ""),
        "metadata is damaged"},
-      {tensor("[1]", "[0,4]"), "torchvision's names"}};
+      {tensor("[1]", "[0,4]"), "names of torchvision"}};
   for (const auto& entry : cases) {
     EXPECT_THAT(error_from(ErrorKind::data, [&] { std::ignore = read_card(parse(entry.first)); }),
                 HasSubstr(entry.second));
@@ -113,7 +111,7 @@ TEST_F(Weights, AreSavedInPytorchsLayoutAndLoadBack) {
   std::vector<float> loaded(ours.size());
   engine.read(buffer::parameters, filter, loaded);
   EXPECT_EQ(loaded, ours);
-  EXPECT_THAT(error_from(ErrorKind::data, [&] { check_weights_fit(file, network_with(2), "m"); }),
+  EXPECT_THAT(misfit_of(file, network_with(2)).value(),
               HasSubstr("conv.weight has shape [1, 3, 2, 2], not [2, 3, 2, 2]"));
 }
 

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "config/settings.h"
-#include "data/formats/tfds.h"
+#include "data/layout/containers.h"
 #include "data/open.h"
 
 namespace residua::compat::classifier {
@@ -72,8 +72,7 @@ class Translator {
         params_.reject(section + "split", fmt::format("only {} can be read here.", usual_split));
       return std::filesystem::is_directory(folder / name, ignored) ? folder / name : folder;
     }
-    const bool plain = split == usual_split &&
-                       !(std::filesystem::is_directory(folder, ignored) && find_tfds(folder));
+    const bool plain = split == usual_split && !holds_containers(folder, ContainerFormat::tfds);
     return plain ? folder : folder / (split + "*");
   }
 
@@ -151,7 +150,8 @@ class Translator {
     if (steps_per_epoch_ == 0) {
       Index images = count_or(training("num_examples"), 0);
       if (images == 0)
-        images = source_ == synthetic_name ? 1'281'167 : open_for_training(source_).size();
+        images =
+            source_ == synthetic_name ? 1'281'167 : open_for_training(source_).train.value().size();
       steps_per_epoch_ = std::max<Index>(
           intel_patch_ ? divide_up(images, global_batch_) : images / global_batch_, 1);
     }

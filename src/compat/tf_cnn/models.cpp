@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "config/settings.h"
-#include "data/formats/cifar.h"
+#include "data/layout/containers.h"
 
 namespace residua::compat::tf_cnn {
 namespace {
@@ -96,10 +96,9 @@ DataSet data_set_of(Flags& flags) {
   const auto folder = flags.text("data_dir");
   if (flags.text("data_name")) {
     name = flags.choice("data_name", {"imagenet", "cifar10"});
-  } else if (std::error_code ignored;
-             folder && folder->find("imagenet") == std::string::npos &&
+  } else if (folder && folder->find("imagenet") == std::string::npos &&
              (folder->find("cifar10") != std::string::npos ||
-              (std::filesystem::exists(*folder, ignored) && find_cifar(*folder)))) {
+              holds_containers(*folder, ContainerFormat::cifar))) {
     name = "cifar10";
   }
   return name == "cifar10" ? DataSet{name, 50'000, 10'000, 11}

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "data/classes.h"
-#include "data/formats/folders.h"
+#include "data/formats/file_kinds.h"
 #include "data/formats/gzip.h"
 #include "data/formats/pickle.h"
 #include "data/formats/tar.h"
@@ -67,6 +67,7 @@ struct Batches {
 
   void add_pickled(std::string_view file, Index classes) {
     const Pickle pickle(file);
+    pickle.require_plain_dictionary();
     const Pickle::Value* data = pickle.find("data");
     const Pickle::Value* numbers = pickle.find(classes == 10 ? "labels" : "fine_labels");
     if (data == nullptr || numbers == nullptr) fail_data("the pickle lacks its data or its labels");
@@ -101,6 +102,7 @@ std::vector<std::string> class_names(const CifarFiles& files, Index classes) {
   } else if (has(files, pickled)) {
     parse_file(files, pickled, [&](std::string_view bytes) {
       const Pickle pickle(bytes);
+      pickle.require_plain_dictionary();
       const auto* list = pickle.find(classes == 10 ? "label_names" : "fine_label_names");
       for (Index i = 0; list != nullptr && i < std::min(std::ssize(list->items), classes); ++i) {
         names.push_back(Pickle::as_string(*list->items[i]));
@@ -145,35 +147,19 @@ std::optional<CifarFiles> if_cifar(CifarFiles files) {
   return std::nullopt;
 }
 
-std::optional<CifarFiles> files_of_folder(const fs::path& folder, std::vector<std::string> names) {
+}  // namespace
+
+std::optional<CifarFiles> cifar_in_folder(const fs::path& folder, std::vector<std::string> names) {
   return if_cifar({folder.string(), std::move(names), [folder](const std::string& name) {
                      return read_file(folder / name, max_file_bytes, ErrorKind::data);
                    }});
 }
 
-}  // namespace
-
-std::optional<CifarFiles> find_cifar(const fs::path& path) {
-  if (std::error_code ignored; !fs::is_directory(path, ignored)) {
-    const std::string name = path.filename().string();
-    const bool published =
-        name.starts_with("cifar-10") && is_tar_file(name) &&
-        (name.find("-python") < name.size() || name.find("-binary") < name.size());
-    return published ? if_cifar(files_of_archive(path)) : std::nullopt;
-  }
-  const FolderListing listing = list_folder(path);
-  if (auto here = files_of_folder(path, listing.files)) return here;
-  std::optional<CifarFiles> below;
-  for (const std::string& inner : listing.folders) {
-    if (!inner.starts_with("cifar-10")) continue;
-    auto found = files_of_folder(path / inner, list_folder(path / inner).files);
-    if (found && below) {
-      fail_data(in_file(path), "holds both {} and {}.", below->origin, found->origin,
-                Remedy("Name one of them."));
-    }
-    if (found) below = std::move(found);
-  }
-  return below;
+std::optional<CifarFiles> cifar_in_archive(const fs::path& file) {
+  const std::string name = file.filename().string();
+  const bool published = name.starts_with("cifar-10") && kind_of_file(name) == FileKind::tar &&
+                         (name.find("-python") < name.size() || name.find("-binary") < name.size());
+  return published ? if_cifar(files_of_archive(file)) : std::nullopt;
 }
 
 bool has_cifar_split(const CifarFiles& files, bool training) {

@@ -14,9 +14,10 @@ struct CifarFiles {
   std::function<Bytes(const std::string& name)> read;
 };
 
-/// `path` may be the folder of the batch files, the folder above it, or the archive as it was
-/// downloaded.
-[[nodiscard]] std::optional<CifarFiles> find_cifar(const std::filesystem::path& path);
+[[nodiscard]] std::optional<CifarFiles> cifar_in_folder(const std::filesystem::path& folder,
+                                                        std::vector<std::string> names);
+/// Takes an archive only under the name with which it is published.
+[[nodiscard]] std::optional<CifarFiles> cifar_in_archive(const std::filesystem::path& file);
 
 [[nodiscard]] bool has_cifar_split(const CifarFiles& files, bool training);
 /// Reads one split. For CIFAR-100 it takes the fine labels.

@@ -131,11 +131,11 @@ Index MaybeGzipReader::inflate_into(std::uint8_t* into, Index count) {
   return count - stream.avail_out;
 }
 
-std::string first_bytes(const fs::path& file) {
-  constexpr int count = 1024;
+std::string first_bytes(const fs::path& file, Index count) {
   if (!is_gzipped(file)) return std::string(as_text(InputFile(file).read(0, count)));
   std::string start(count, '\0');
-  start.resize(std::max(gzread(open_gzip(file).get(), start.data(), count), 0));
+  start.resize(
+      std::max(gzread(open_gzip(file).get(), start.data(), static_cast<unsigned>(count)), 0));
   return start;
 }
 

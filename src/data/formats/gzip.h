@@ -27,8 +27,8 @@ class MaybeGzipReader {
   bool ended_ = false;
 };
 
-/// Returns the first kibibyte of a file, after gunzipping it if need be.
-[[nodiscard]] std::string first_bytes(const std::filesystem::path& file);
+/// Returns the start of a file, after gunzipping it if need be.
+[[nodiscard]] std::string first_bytes(const std::filesystem::path& file, Index count = 1024);
 
 /// Returns `file` itself unless it is gzipped. Then it returns a fresh, unpacked copy in the cache,
 /// or failing that in a temporary folder that is removed at exit. The copy of a damaged file ends

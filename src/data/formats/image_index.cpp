@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 
 /// Raise this number when the stored layout changes, or when a reader would index the same files
 /// differently.
-constexpr const char* topic = "indexes-1";
+constexpr const char* topic = "indexes-2";
 
 struct stat status_of(const fs::path& path) {
   struct stat status{};
@@ -40,41 +40,6 @@ bool changed_just_now(const struct stat& status) {
                    nanoseconds(status.st_ctim.tv_nsec);
   // Some file systems, such as Lustre, keep whole seconds.
   return abs(age) < (status.st_ctim.tv_nsec == 0 ? milliseconds(2000) : milliseconds(12));
-}
-
-template <class Visit>
-void for_each_array(ImageIndex& index, const Visit& visit) {
-  for (TextList* list : {&index.files, &index.names, &index.sources.paths}) {
-    visit(list->letters);
-    visit(list->ends);
-  }
-  visit(index.places);
-  visit(index.labels);
-  visit(index.sources.stamps);
-}
-
-void store(const std::string& key, ImageIndex& index) {
-  std::list<std::string> lengths;
-  std::vector<std::string_view> pieces;
-  for_each_array(index, [&](const auto& array) {
-    pieces.emplace_back(lengths.emplace_back(bytes_of(bytes_in(array).size())));
-    pieces.push_back(bytes_in(array));
-  });
-  write_cached(topic, key, pieces);
-}
-
-// The cache has checked that these are the bytes that store() wrote.
-std::optional<ImageIndex> restore(const std::string& key) {
-  const std::optional<std::string> stored = read_cached(topic, key);
-  if (!stored) return std::nullopt;
-  std::string_view rest = *stored;
-  ImageIndex index;
-  for_each_array(index, [&]<class Array>(Array& array) {
-    const auto length = number_at<std::size_t>(rest);
-    array = values_in<Array>(rest.substr(sizeof length, length));
-    rest = rest.substr(sizeof length + length);
-  });
-  return index;
 }
 
 }  // namespace
@@ -105,14 +70,15 @@ bool Sources::unchanged() const {
   return now == stamps;
 }
 
-ImageIndex cached_index(const std::string& key, const std::function<ImageIndex()>& build) {
-  if (std::optional<ImageIndex> kept = restore(key); kept && kept->sources.unchanged()) {
-    return std::move(*kept);
-  }
-  ImageIndex index = build();
-  if (!index.sources.unsettled) store(key, index);
-  return index;
+void store_index(const std::string& key, const std::vector<std::string_view>& arrays) {
+  std::list<std::string> lengths;
+  std::vector<std::string_view> pieces;
+  for (const std::string_view array : arrays)
+    pieces.insert(pieces.end(), {lengths.emplace_back(bytes_of(array.size())), array});
+  write_cached(topic, key, pieces);
 }
+
+std::optional<std::string> stored_index(const std::string& key) { return read_cached(topic, key); }
 
 std::string key_for(const std::vector<fs::path>& paths) {
   std::string key;

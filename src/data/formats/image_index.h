@@ -8,9 +8,11 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/binary.h"
 #include "base/index.h"
 
 namespace residua {
@@ -40,12 +42,17 @@ struct TextList {
     for (Index i = 0; i < size(); ++i) all.emplace_back((*this)[i]);
     return all;
   }
+
+  void for_each_array(const auto& visit) {
+    visit(letters);
+    visit(ends);
+  }
 };
 
 /// Numbers distinct texts in the order in which they are first seen.
 struct Vocabulary {
   std::int32_t number_of(const std::string& text) {
-    const auto [entry, added] = numbers.emplace(text, texts.size());
+    const auto [entry, added] = numbers.try_emplace(text, texts.size());
     if (added) texts.push_back(text);
     return entry->second;
   }
@@ -76,24 +83,58 @@ struct Sources {
   void watch_own(const std::filesystem::path& path);
   void append(const Sources& more);
   [[nodiscard]] bool unchanged() const;
+
+  void for_each_array(const auto& visit) {
+    paths.for_each_array(visit);
+    visit(stamps);
+  }
 };
 
-/// All that a pass over a data set learns.
+/// All that a pass over shards learns.
 struct ImageIndex {
-  /// These are the images' own files, or the shards that hold them.
+  /// These are the shards, or their unpacked copies.
   TextList files = {};
-  /// This is empty unless the images are in shards.
   std::vector<Place> places = {};
   std::vector<std::int32_t> labels = {};
   /// The class names are indexed by label.
   TextList names = {};
+  /// The names of the images in the shards that belong to no sample.
+  TextList unused_images = {};
   Sources sources = {};
+
+  void for_each_array(const auto& visit) {
+    for (TextList* list : {&files, &names, &unused_images}) list->for_each_array(visit);
+    visit(places);
+    visit(labels);
+    sources.for_each_array(visit);
+  }
 };
+
+/// These two store and fetch the bytes of an index's arrays, each after its length.
+void store_index(const std::string& key, const std::vector<std::string_view>& arrays);
+[[nodiscard]] std::optional<std::string> stored_index(const std::string& key);
 
 /// Returns the index cached under `key` if its sources are unchanged. Otherwise calls `build`, and
 /// caches the result.
-[[nodiscard]] ImageIndex cached_index(const std::string& key,
-                                      const std::function<ImageIndex()>& build);
+template <class Listing>
+[[nodiscard]] Listing cached_index(const std::string& key, const std::function<Listing()>& build) {
+  Listing index;
+  if (const std::optional<std::string> stored = stored_index(key)) {
+    // The cache has checked that these are the bytes that were stored.
+    std::string_view rest = *stored;
+    index.for_each_array([&]<class Array>(Array& array) {
+      const auto length = number_at<std::size_t>(rest);
+      array = values_in<Array>(rest.substr(sizeof length, length));
+      rest = rest.substr(sizeof length + length);
+    });
+    if (index.sources.unchanged()) return index;
+  }
+  index = build();
+  std::vector<std::string_view> arrays;
+  index.for_each_array([&](const auto& array) { arrays.push_back(bytes_in(array)); });
+  if (!index.sources.unsettled) store_index(key, arrays);
+  return index;
+}
 
 /// Returns the part of a cache key that identifies the files, independently of the working
 /// directory.

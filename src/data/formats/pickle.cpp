@@ -1,7 +1,6 @@
 // A pickle is a program for a stack machine, and Python's own loader lets it call any function.
-// This machine only records a call as a value, and accepts only the globals that NumPy arrays and
-// bytes need, so a hostile file cannot run code. The opcodes have the names of Python's
-// pickletools.
+// This machine only records a call as a value, so a hostile file cannot run code. The opcodes have
+// the names of Python's pickletools.
 #include "data/formats/pickle.h"
 
 #include <algorithm>
@@ -16,15 +15,18 @@ namespace {
 
 using Value = Pickle::Value;
 using Kind = Value::Kind;
+using Globals = std::vector<std::pair<std::string_view, std::string_view>>;
 
-[[noreturn]] void fail_malformed() { fail_data("the pickle is damaged, or is not CIFAR's"); }
+[[noreturn]] void fail_malformed() { fail_data("the pickle is damaged, or holds something else"); }
 
 /// Runs a pickle's opcodes. Each load_ function, and use_memo(), returns false for an opcode that
 /// is not one of its own.
 class PickleMachine {
  public:
-  PickleMachine(std::string_view bytes, std::deque<Value>& values)
-      : rest_(bytes), values_(values) {}
+  PickleMachine(std::string_view bytes, std::deque<Value>& values, Globals& globals)
+      : rest_(bytes), values_(values), globals_(globals) {}
+
+  [[nodiscard]] std::size_t unread() const { return rest_.size(); }
 
   const Value* run() {
     constexpr Index max_operations = 2'000'000;
@@ -32,7 +34,7 @@ class PickleMachine {
       const char code = take(1).front();
       if (code == '.') return pop();  // STOP
       if (!load_scalar(code) && !load_container(code) && !use_memo(code) && !load_object(code)) {
-        fail_data("the pickle's operation 0x{:02x} is not supported; is it CIFAR's?",
+        fail_data("the pickle's operation 0x{:02x} is not supported",
                   static_cast<std::uint8_t>(code));
       }
     }
@@ -104,7 +106,8 @@ class PickleMachine {
       case 'J':  // BININT
         return push({Kind::integer, number_at<std::int32_t>(take(4))});
       case '\x8a':  // LONG1
-        return push_integer(take_number(take_number(1)));
+      case '\x8b':  // LONG4
+        return push_integer(take_number(take_number(code == '\x8a' ? 1 : 4)));
       case 'U':  // SHORT_BINSTRING
       case 'C':  // SHORT_BINBYTES
         return push_string(Kind::bytes, 1);
@@ -129,23 +132,30 @@ class PickleMachine {
         return true;
       case '}':  // EMPTY_DICT
         return push({Kind::dictionary});
-      case ']':  // EMPTY_LIST
-      case ')':  // EMPTY_TUPLE
+      case ']':     // EMPTY_LIST
+      case ')':     // EMPTY_TUPLE
+      case '\x8f':  // EMPTY_SET
         return push({Kind::sequence});
-      case 't':  // TUPLE
+      case 't':     // TUPLE
+      case '\x91':  // FROZENSET
         return push({Kind::sequence, 0, {}, pop_to_mark()});
       case '\x85':  // TUPLE1
       case '\x86':  // TUPLE2
       case '\x87':  // TUPLE3
         return push({Kind::sequence, 0, {}, pop(code - '\x84')});
       case 'a':  // APPEND
-      case 'b':  // BUILD
         return extend(pop(1));
       case 's':  // SETITEM
         return extend(pop(2));
-      case 'e':  // APPENDS
-      case 'u':  // SETITEMS
+      case 'e':     // APPENDS
+      case 'u':     // SETITEMS
+      case '\x90':  // ADDITEMS
         return extend(pop_to_mark());
+      case '0':  // POP
+        return !pop(1).empty();
+      case '1':  // POP_MARK
+        pop_to_mark();
+        return true;
       default:
         return false;
     }
@@ -166,7 +176,15 @@ class PickleMachine {
   }
 
   bool load_object(char code) {
-    if (code == 'R') return push({Kind::call, 0, {}, pop(2)});  // REDUCE
+    if (code == '\x92') pop();  // NEWOBJ_EX has keyword arguments too.
+    // These are REDUCE, NEWOBJ and NEWOBJ_EX.
+    if (code == 'R' || code == '\x81' || code == '\x92') return push({Kind::call, 0, {}, pop(2)});
+    if (code == 'Q') return push({Kind::persistent_id, 0, {}, pop(1)});  // BINPERSID
+    if (code == 'b') {                                                   // BUILD
+      const Value* state = pop();
+      top()->state = state;
+      return true;
+    }
     if (code == 'c') {
       const std::string_view module = take_line();  // GLOBAL has its two names as lines.
       return push_global(module, take_line());
@@ -177,31 +195,17 @@ class PickleMachine {
   }
 
   bool push_global(std::string_view module, std::string_view name) {
-    constexpr std::array<std::string_view, 6> known{"_reconstruct", "_frombuffer", "ndarray",
-                                                    "dtype",        "scalar",      "encode"};
-    if ((!module.starts_with("numpy") && module != "_codecs") ||
-        std::ranges::count(known, name) == 0) {
-      fail_data("the pickle asks for the code {}.{}, which Residua never runs",
-                module.substr(0, 60), name.substr(0, 60));
-    }
+    globals_.emplace_back(module, name);
     return push({Kind::global, 0, name});
   }
 
   std::string_view rest_;
   std::deque<Value>& values_;
+  Globals& globals_;
   std::vector<Value*> stack_;
   std::vector<std::size_t> marks_;
   std::map<std::uint64_t, Value*> memo_;
 };
-
-const Value& item(const Value& value, std::size_t position) {
-  if (position >= value.items.size()) fail_malformed();
-  return *value.items[position];
-}
-
-bool calls(const Value& value, std::string_view name) {
-  return value.kind == Kind::call && item(value, 0).bytes == name;
-}
 
 /// Under protocol 2, Python 3 reads bytes as Latin-1 text and stores that as UTF-8. This undoes it.
 std::string from_latin1(std::string_view text) {
@@ -215,21 +219,41 @@ std::string from_latin1(std::string_view text) {
 }
 
 Index plain_integer(const Value& value) {
-  if (calls(value, "scalar")) return number_at<Index>(Pickle::as_string(item(item(value, 1), 1)));
+  if (value.calls("scalar")) return number_at<Index>(Pickle::as_string(value.item(1).item(1)));
   if (value.kind != Kind::integer) fail_malformed();
   return value.integer;
 }
 
 }  // namespace
 
-Pickle::Pickle(std::string_view bytes) : root_(PickleMachine(bytes, values_).run()) {
+const Value& Pickle::Value::item(std::size_t position) const {
+  if (position >= items.size()) fail_malformed();
+  return *items[position];
+}
+
+Pickle::Pickle(std::string_view bytes) {
+  PickleMachine machine(bytes, values_, globals_);
+  root_ = machine.run();
+  length_ = bytes.size() - machine.unread();
+}
+
+void Pickle::require_plain_dictionary() const {
+  constexpr std::array<std::string_view, 6> known{"_reconstruct", "_frombuffer", "ndarray",
+                                                  "dtype",        "scalar",      "encode"};
+  for (const auto& [module, name] : globals_) {
+    if ((!module.starts_with("numpy") && module != "_codecs") ||
+        std::ranges::count(known, name) == 0) {
+      fail_data("the pickle asks for the code {}.{}, which Residua never runs",
+                module.substr(0, 60), name.substr(0, 60));
+    }
+  }
   if (root_->kind != Kind::dictionary) fail_malformed();
 }
 
 const Value* Pickle::find(std::string_view key) const {
   for (std::size_t i = 0; i + 1 < root_->items.size(); i += 2) {
     const Value& name = *root_->items[i];
-    if ((calls(name, "encode") ? item(item(name, 1), 0) : name).bytes == key) {
+    if ((name.calls("encode") ? name.item(1).item(0) : name).bytes == key) {
       return root_->items[i + 1];
     }
   }
@@ -237,25 +261,25 @@ const Value* Pickle::find(std::string_view key) const {
 }
 
 std::string Pickle::as_string(const Value& value) {
-  if (calls(value, "encode")) return from_latin1(item(item(value, 1), 0).bytes);
+  if (value.calls("encode")) return from_latin1(value.item(1).item(0).bytes);
   if (value.kind != Kind::bytes && value.kind != Kind::text) fail_malformed();
   return std::string(value.bytes);
 }
 
 Pickle::Array Pickle::as_array(const Value& value) {
-  const bool buffered = calls(value, "_frombuffer");
-  if (!buffered && !calls(value, "_reconstruct")) fail_malformed();
+  const bool buffered = value.calls("_frombuffer");
+  if (!buffered && !value.calls("_reconstruct")) fail_malformed();
   // _frombuffer takes (bytes, dtype, shape, order). The state after _reconstruct is (version,
   // shape, dtype, is_fortran, bytes).
-  const Value& parts = item(value, buffered ? 1 : 2);
-  if (buffered ? item(parts, 3).bytes != "C" : item(parts, 3).integer != 0) {
+  if (!buffered && value.state == nullptr) fail_malformed();
+  const Value& parts = buffered ? value.item(1) : *value.state;
+  if (buffered ? parts.item(3).bytes != "C" : parts.item(3).integer != 0) {
     fail_data("an array in Fortran's order is not supported");
   }
   Array array{{},
-              as_string(item(item(item(parts, buffered ? 1 : 2), 1), 0)),
-              as_string(item(parts, buffered ? 0 : 4))};
-  for (const Value* size : item(parts, buffered ? 2 : 1).items)
-    array.shape.push_back(size->integer);
+              as_string(parts.item(buffered ? 1 : 2).item(1).item(0)),
+              as_string(parts.item(buffered ? 0 : 4))};
+  for (const Value* size : parts.item(buffered ? 2 : 1).items) array.shape.push_back(size->integer);
   return array;
 }
 

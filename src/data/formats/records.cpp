@@ -11,47 +11,49 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "data/classes.h"
+#include "data/formats/gzip.h"
 
 namespace residua {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// For a name that contains "-of-N", returns N and the text after it.
-std::optional<std::pair<Index, std::string_view>> shard_count_in(std::string_view name) {
-  const std::size_t at = name.rfind("-of-");
-  if (at == std::string_view::npos) return std::nullopt;
-  const std::string_view rest = name.substr(at + 4);
-  const std::size_t digits = std::min(rest.find_first_not_of("0123456789"), rest.size());
-  const auto count = parse_integer(rest.substr(0, digits));
-  if (!count) return std::nullopt;
-  return std::pair{*count, rest.substr(digits)};
-}
-
 /// Finds labels while reading as little as it can, and therefore without checksums.
 class LabelReader {
  public:
   LabelReader(ReadAhead& reader, const ExampleKeys& keys) : reader_(reader), keys_(keys) {}
 
+  /// Returns the label's number, or for labels that are text, its position in `texts`.
   std::int32_t label_at(const Place& place) {
     const Range payload{place.offset + tfrecord::header_bytes,
                         place.offset + place.length - tfrecord::footer_bytes};
-    std::optional<Index> label;
+    std::int32_t label = no_label;
     if (payload.size() > 4 * edge)
       std::ignore = data_error_from([&] { label = from_edges(payload); });
-    if (!label) {
-      std::ignore = data_error_from(
-          [&] { label = parse_example(reader_.view(payload.begin, payload.size()), keys_).label; });
+    if (label == no_label) {
+      std::ignore = data_error_from([&] {
+        label = label_of(parse_example(reader_.view(payload.begin, payload.size()), keys_));
+      });
     }
-    return label >= 0 && label <= max_classes ? static_cast<std::int32_t>(*label) : no_label;
+    return label;
   }
+
+  [[nodiscard]] const TextList& texts() const { return texts_.texts; }
 
  private:
   static constexpr Index edge = 2048;
 
+  std::int32_t label_of(const Example& example) {
+    if (keys_.label_is_text)
+      return example.class_name.empty() ? no_label
+                                        : texts_.number_of(std::string(example.class_name));
+    const Index label = example.label.value_or(no_label);
+    return label >= 0 && label <= max_classes ? static_cast<std::int32_t>(label) : no_label;
+  }
+
   /// Parses the record from its two ends alone, with stale bytes between them. The label is valid
   /// only if the image turns out to cover all of those bytes.
-  std::optional<Index> from_edges(Range payload) {
+  std::int32_t from_edges(Range payload) {
     if (std::ssize(sparse_) < payload.size()) sparse_.resize(payload.size());
     char* tail = &sparse_[payload.size() - edge];
     reader_.view(payload.begin, edge).copy(sparse_.data(), edge);
@@ -60,12 +62,13 @@ class LabelReader {
         parse_example(std::string_view(sparse_).substr(0, payload.size()), keys_);
     const bool exact = example.image.data() <= &sparse_[edge] &&
                        example.image.data() + example.image.size() >= tail;
-    return exact ? example.label : std::nullopt;
+    return exact ? label_of(example) : no_label;
   }
 
   ReadAhead& reader_;
   const ExampleKeys& keys_;
   std::string sparse_;
+  Vocabulary texts_;
 };
 
 std::optional<std::vector<Place>> places_from_dali(const fs::path& shard, Index file_size,
@@ -93,6 +96,8 @@ void scan_shard(const fs::path& shard, const InputFile& file, const RecordOption
   const auto add = [&](const Place& place) {
     index.places.push_back(place);
     index.labels.push_back(labels.label_at(place));
+    if (labels.texts().size() > index.names.size())
+      index.names.push_back(labels.texts()[index.names.size()]);
   };
   if (const auto places = places_from_dali(shard, file.size(), options, index.sources)) {
     // A stale index can add up to the file's size, but most of its lengths will be wrong. Damage to
@@ -126,6 +131,7 @@ void confirm_labels(ImageIndex& index, const ExampleKeys& keys) {
     });
     if (damage) label = no_label;
   }
+  if (keys.label_is_text) return;
   std::erase_if(seen, [](const auto& entry) { return entry.second.empty(); });
   for (const auto& [label, names] : seen) {
     if (names.front() != names.back()) {
@@ -137,11 +143,78 @@ void confirm_labels(ImageIndex& index, const ExampleKeys& keys) {
   }
 }
 
-void warn_of_missing_shards(const Paths& shards, const Notices& notices) {
-  const auto declared = shard_count_in(shards.front().native());
-  if (shards.size() > 1 && declared && declared->first > std::ssize(shards)) {
-    notices.warn(fmt::format("{}: only {} of its {} shards are there.", shards.front().string(),
-                             shards.size(), declared->first));
+/// Returns the payloads of the first few records that are intact.
+std::vector<std::string> first_payloads(const fs::path& shard) {
+  constexpr std::size_t enough = 4;
+  constexpr Index most_bytes = Index{64} << 20;
+  std::vector<std::string> payloads;
+  for (Index offset = 0; payloads.size() < enough;) {
+    const std::string header = first_bytes(shard, offset + tfrecord::header_bytes);
+    const auto length =
+        tfrecord::length_in(header.substr(std::min<Index>(offset, std::ssize(header))));
+    if (!length || *length > most_bytes) break;
+    const Index end =
+        offset + tfrecord::header_bytes + static_cast<Index>(*length) + tfrecord::footer_bytes;
+    const std::string start = first_bytes(shard, end);
+    if (data_error_from([&] { payloads.emplace_back(tfrecord::payload_of(start.substr(offset))); }))
+      break;
+    offset = end;
+  }
+  return payloads;
+}
+
+/// Settles which features hold the image and the label, by those of the first record.
+ExampleKeys keys_in(std::string_view payload, const RecordOptions& options) {
+  ExampleKeys keys = options.keys;
+  std::vector<ExampleFeature> features;
+  if (data_error_from([&] { features = features_of(payload); })) return keys;
+  const auto find = [&](const std::vector<std::string>& names) {
+    return std::ranges::find_first_of(features, names, {}, &ExampleFeature::key);
+  };
+  const auto encoded = std::ranges::find_if(features, [](const ExampleFeature& feature) {
+    return encoding_of(as_byte_view(feature.bytes)) != Encoding::other;
+  });
+  if (find(keys.image) == features.end() && encoded != features.end())
+    keys.image = {std::string(encoded->key)};
+  if (options.label_key) {
+    keys.label = {*options.label_key};
+  } else if (find(keys.label) == features.end()) {
+    keys.label = {"target", "labels", "category", "class_id", "class_name"};
+  }
+  const auto label = find(keys.label);
+  if (label == features.end()) {
+    std::vector<std::string> names;
+    for (const ExampleFeature& feature : features) names.emplace_back(feature.key);
+    fail_data("no record has a label under {}.", options.label_key.value_or("a usual key"),
+              Remedy("Name its key with --label-column. The records have {}.", join(names, ", ")));
+  }
+  keys.label_is_text = !label->bytes.empty();
+  return keys;
+}
+
+void refuse_raw_pixels(const std::vector<std::string>& payloads, const ExampleKeys& keys) {
+  const auto is_raw = [&](const std::string& payload) {
+    constexpr std::size_t fewest_pixels = 16;
+    ByteView image;
+    std::ignore =
+        data_error_from([&] { image = as_byte_view(parse_example(payload, keys).image); });
+    return image.size() >= fewest_pixels && encoding_of(image) == Encoding::other &&
+           !unsupported_encoding_of(image);
+  };
+  if (payloads.size() < 2 || !std::ranges::all_of(payloads, is_raw)) return;
+  fail_data("the records seem to hold raw pixels, whose shape is unknown, and no image files.",
+            Remedy("Write them again with tf.io.encode_png, or save the pixels and labels with "
+                   "numpy.savez."));
+}
+
+ExampleKeys choose_keys(const fs::path& shard, const RecordOptions& options) {
+  const std::vector<std::string> payloads = first_payloads(shard);
+  try {
+    const ExampleKeys keys = payloads.empty() ? options.keys : keys_in(payloads.front(), options);
+    refuse_raw_pixels(payloads, keys);
+    return keys;
+  } catch (const Error& error) {
+    raise_in_file(error, shard);
   }
 }
 
@@ -157,15 +230,14 @@ bool is_record_file(std::string_view name) {
 }
 
 ImageSet read_records(const Paths& shards, const RecordOptions& options, const Notices& notices) {
-  warn_of_missing_shards(shards, notices);
-  const ExampleKeys& keys = options.keys;
+  const ExampleKeys keys = choose_keys(shards.front(), options);
   const std::string key = fmt::format("records {} {} {}", join(keys.image, ","),
                                       join(keys.label, ","), key_for(shards));
-  ImageIndex index = cached_index(key, [&] {
+  auto index = cached_index<ImageIndex>(key, [&] {
     ImageIndex built = index_shards(
         shards,
         [&](const fs::path& shard, const InputFile& file, ImageIndex& part) {
-          scan_shard(shard, file, options, part);
+          scan_shard(shard, file, {keys, options.index_folder}, part);
         },
         notices);
     confirm_labels(built, keys);
@@ -185,7 +257,11 @@ ImageSet read_records(const Paths& shards, const RecordOptions& options, const N
               Remedy("Each needs one number under {}.", join(keys.label, " or ")));
   }
   set.format = "TFRecord";
-  number_classes(set, Numbering::Basis::guess, std::move(names));
+  if (keys.label_is_text) {
+    interpret_labels(set, names);
+  } else {
+    number_classes(set, Numbering::Basis::guess, std::move(names));
+  }
   return set;
 }
 

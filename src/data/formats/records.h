@@ -8,6 +8,8 @@ struct RecordOptions {
   ExampleKeys keys = {};
   /// DALI's index files are looked for here, and then in idx_files folders near the shards.
   std::optional<std::filesystem::path> index_folder = {};
+  /// The user says that this feature holds the label.
+  std::optional<std::string> label_key = {};
 };
 
 /// Recognises names such as train-00000-of-01024 and flowers.tfrecord.

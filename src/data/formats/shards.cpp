@@ -18,21 +18,23 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Reads images out of shards, from any thread. It keeps open the first shards that are asked for,
-/// and opens the others for each read: under a shuffle, evicting open ones would gain nothing.
+/// All sets of the process share one allowance of file descriptors.
+std::atomic<Index> files_kept_open = 0;
+
+Index descriptor_allowance() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<Index>(std::min<rlim_t>(limit.rlim_cur / 2, 1U << 16U)) - thread_count();
+}
+
+/// Reads images out of shards, from any thread.
 class ShardedImages {
  public:
   ShardedImages(Paths shards, TextList files, std::vector<Place> places, Unwrap unwrap)
       : shards_(std::move(shards)),
         files_(std::move(files)),
         places_(std::move(places)),
-        unwrap_(std::move(unwrap)),
-        open_(files_.size()) {}
-  ShardedImages(const ShardedImages&) = delete;
-  ShardedImages& operator=(const ShardedImages&) = delete;
-  ~ShardedImages() {
-    kept_by_all -= std::ranges::count_if(open_, [](const auto& file) { return file != nullptr; });
-  }
+        unwrap_(std::move(unwrap)) {}
 
   [[nodiscard]] std::string name(Index image) const {
     const Place& place = places_[image];
@@ -42,14 +44,14 @@ class ShardedImages {
   }
 
   [[nodiscard]] std::string file_with(Index image) const {
-    return std::string(files_[places_[image].shard]);
+    return std::string(files_.path(places_[image].shard));
   }
 
   [[nodiscard]] Bytes read(Index image) {
     const Place& place = places_[image];
     Bytes record;
     if (const auto error = data_error_from(
-            [&] { record = file_of(place.shard)->read(place.offset, place.length); })) {
+            [&] { record = files_.open(place.shard)->read(place.offset, place.length); })) {
       fail_data(in_file(name(image)), "cannot be read: {}", *error);
     }
     if (const auto error = data_error_from([&] { record = unwrap_(std::move(record), place); })) {
@@ -59,33 +61,11 @@ class ShardedImages {
   }
 
  private:
-  std::shared_ptr<const InputFile> file_of(Index shard) {
-    if (const std::scoped_lock lock(mutex_); open_[shard]) return open_[shard];
-    auto file = std::make_shared<const InputFile>(files_[shard]);
-    const std::scoped_lock lock(mutex_);
-    if (!open_[shard] && kept_by_all < allowance_) {
-      open_[shard] = file;
-      ++kept_by_all;
-    }
-    return file;
-  }
-
-  static Index allowance() {
-    rlimit limit{};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    return static_cast<Index>(std::min<rlim_t>(limit.rlim_cur / 2, 1U << 16U)) - thread_count();
-  }
-
-  /// All sets of the process share one allowance of file descriptors.
-  static inline std::atomic<Index> kept_by_all = 0;
   /// Messages name `shards_`. Reads go to `files_`, which for gzipped shards are unpacked copies.
   Paths shards_;
-  TextList files_;
+  OpenFiles files_;
   std::vector<Place> places_;
   Unwrap unwrap_;
-  std::vector<std::shared_ptr<const InputFile>> open_;
-  Index allowance_ = allowance();
-  std::mutex mutex_;
 };
 
 ImageIndex join_indexes(std::vector<ImageIndex> parts) {
@@ -106,6 +86,7 @@ ImageIndex join_indexes(std::vector<ImageIndex> parts) {
       whole.places.push_back(place);
     }
     whole.files.append(part.files);
+    whole.unused_images.append(part.unused_images);
     whole.sources.append(part.sources);
     part = {};
   }
@@ -113,24 +94,60 @@ ImageIndex join_indexes(std::vector<ImageIndex> parts) {
   return whole;
 }
 
-/// Writes {007..010} out as {007,008,009,010}, which glob() understands.
-std::string with_ranges_listed(const std::string& pattern) {
-  constexpr Index most = 100'000;
-  const std::size_t open = pattern.rfind('{');
-  const std::size_t dots = pattern.find("..", open);
-  const std::size_t close = pattern.find('}', dots);
-  if (close == std::string::npos) return pattern;
-  const auto first = parse_integer(pattern.substr(open + 1, dots - open - 1));
-  const auto last = parse_integer(pattern.substr(dots + 2, close - dots - 2));
-  if (!first || !last || *first < 0 || *last < *first || *last - *first > most) return pattern;
-  std::vector<std::string> numbers;
-  for (Index i = 0; i <= *last - *first; ++i) {
-    numbers.push_back(fmt::format("{:0{}}", *first + i, dots - open - 1));
+/// Writes out the ranges and lists between braces, as in {007..010} or {train,val}.
+std::vector<std::string> with_braces_expanded(const std::string& pattern) {
+  constexpr Index max_shards = 100'000;
+  std::vector<std::string> done;
+  for (std::vector<std::string> waiting{pattern}; !waiting.empty();) {
+    const std::string text = std::move(waiting.back());
+    waiting.pop_back();
+    const std::size_t close = text.find('}');
+    const std::size_t open = text.rfind('{', close);
+    if (close == std::string::npos || open == std::string::npos) {
+      done.push_back(text);
+      continue;
+    }
+    const std::string inner = text.substr(open + 1, close - open - 1);
+    const auto add = [&](std::string_view choice) {
+      if (std::ssize(done) + std::ssize(waiting) >= max_shards) {
+        fail_data(in_file(pattern), "names more than the limit of {} shards.",
+                  format_count(max_shards), Remedy("Check its ranges."));
+      }
+      waiting.push_back(text.substr(0, open).append(choice).append(text, close + 1));
+    };
+    const std::size_t dots = inner.find("..");
+    const auto first = parse_integer(inner.substr(0, dots));
+    const auto last =
+        dots == std::string::npos ? std::nullopt : parse_integer(inner.substr(dots + 2));
+    if (first && last) {
+      for (Index i = *last; i >= std::max<Index>(*first, 0); --i)
+        add(fmt::format("{:0{}}", i, dots));
+    } else {
+      for (const std::string_view choice : split(inner, ',')) add(choice);
+    }
   }
-  return pattern.substr(0, open + 1) + join(numbers, ",") + pattern.substr(close);
+  return done;
 }
 
 }  // namespace
+
+OpenFiles::OpenFiles(TextList paths)
+    : paths_(std::move(paths)), open_(paths_.size()), allowance_(descriptor_allowance()) {}
+
+OpenFiles::~OpenFiles() {
+  files_kept_open -= std::ranges::count_if(open_, [](const auto& file) { return file != nullptr; });
+}
+
+std::shared_ptr<const InputFile> OpenFiles::open(Index i) {
+  if (const std::scoped_lock lock(mutex_); open_[i]) return open_[i];
+  auto file = std::make_shared<const InputFile>(paths_[i]);
+  const std::scoped_lock lock(mutex_);
+  if (!open_[i] && files_kept_open < allowance_) {
+    open_[i] = file;
+    ++files_kept_open;
+  }
+  return file;
+}
 
 ImageIndex index_shards(const Paths& shards, const ShardScan& scan, const Notices& notices) {
   std::vector<ImageIndex> parts(shards.size());
@@ -172,13 +189,51 @@ std::string_view ReadAhead::view(Index offset, Index count) {
 }
 
 Paths files_matching(const std::string& pattern) {
-  glob_t found{};
-  glob(with_ranges_listed(pattern).c_str(), GLOB_BRACE | GLOB_NOSORT, nullptr, &found);
-  Paths files(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  globfree(&found);
+  Paths files;
+  std::vector<std::string> missing;
+  for (const std::string& expanded : with_braces_expanded(pattern)) {
+    glob_t found{};
+    if (glob(expanded.c_str(), GLOB_NOSORT, nullptr, &found) != 0) missing.push_back(expanded);
+    files.insert(files.end(), found.gl_pathv, found.gl_pathv + found.gl_pathc);
+    globfree(&found);
+  }
+  if (!files.empty() && !missing.empty()) {
+    fail_data(in_file(pattern), "{} of the shards that it names {} missing, such as {}.",
+              missing.size(), missing.size() == 1 ? "is" : "are", std::ranges::min(missing),
+              Remedy("Copy them, or match those that are there with a *."));
+  }
   std::erase_if(files, [](const fs::path& file) { return file.extension() == ".idx"; });
   std::ranges::sort(files);
   return files;
+}
+
+void warn_of_missing_shards(const Paths& shards, const Notices& notices) {
+  const std::string first = shards.front().filename().string();
+  const auto declared = shard_count_in(first);
+  Index expected = declared ? declared->first : 0;
+  // Numbered shards whose names do not give their count may still show a gap.
+  const std::size_t end = first.find_last_of("0123456789") + 1;
+  const std::size_t begin = first.find_last_not_of("0123456789", end - 1) + 1;
+  const std::string last = shards.back().filename().string();
+  if (expected == 0 && end > 0 && last.size() == first.size() &&
+      last.starts_with(first.substr(0, begin)) && first[begin] == '0') {
+    expected = parse_integer(last.substr(begin, end - begin)).value_or(0) -
+               parse_integer(first.substr(begin, end - begin)).value_or(0) + 1;
+  }
+  if (shards.size() > 1 && expected > std::ssize(shards)) {
+    notices.warn(fmt::format("{}: only {} of its {} shards are there.", shards.front().string(),
+                             shards.size(), expected));
+  }
+}
+
+std::optional<std::pair<Index, std::string_view>> shard_count_in(std::string_view name) {
+  const std::size_t at = name.rfind("-of-");
+  if (at == std::string_view::npos) return std::nullopt;
+  const std::string_view rest = name.substr(at + 4);
+  const std::size_t digits = std::min(rest.find_first_not_of("0123456789"), rest.size());
+  const auto count = parse_integer(rest.substr(0, digits));
+  if (!count) return std::nullopt;
+  return std::pair{*count, rest.substr(digits)};
 }
 
 }  // namespace residua

@@ -9,8 +9,33 @@ namespace residua {
 
 using Paths = std::vector<std::filesystem::path>;
 
-/// Returns the shards that a pattern such as train-* or shard-{000..127}.tar matches, sorted.
+/// Returns the shards that a pattern such as train-* or shard-{000..127}.tar matches, sorted. A
+/// shard that is missing from a range is a data error.
 [[nodiscard]] Paths files_matching(const std::string& pattern);
+
+/// For a name that contains "-of-N", returns N and the text after it.
+[[nodiscard]] std::optional<std::pair<Index, std::string_view>> shard_count_in(
+    std::string_view name);
+void warn_of_missing_shards(const Paths& shards, const Notices& notices);
+
+/// Opens files for any thread. It keeps open the first that are asked for, and opens the others
+/// anew each time: under a shuffle, evicting open ones would gain nothing.
+class OpenFiles {
+ public:
+  explicit OpenFiles(TextList paths);
+  OpenFiles(const OpenFiles&) = delete;
+  OpenFiles& operator=(const OpenFiles&) = delete;
+  ~OpenFiles();
+
+  [[nodiscard]] std::string_view path(Index i) const { return paths_[i]; }
+  [[nodiscard]] std::shared_ptr<const InputFile> open(Index i);
+
+ private:
+  TextList paths_;
+  std::vector<std::shared_ptr<const InputFile>> open_;
+  Index allowance_;
+  std::mutex mutex_;
+};
 
 /// Indexes one shard: fills in `places`, `labels` and, if labels are positions in it, `names`.
 using ShardScan =

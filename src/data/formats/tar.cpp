@@ -72,13 +72,6 @@ std::string name_in(std::string_view header) {
 
 }  // namespace
 
-bool is_tar_file(std::string_view name) {
-  const std::string lower = lowercase(name);
-  return std::ranges::any_of(
-      std::array{".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.zst", ".tar.bz2"},
-      [&](const char* ending) { return lower.ends_with(ending); });
-}
-
 bool begins_with_tar_header(std::string_view bytes) {
   if (std::ssize(bytes) < block_bytes) return false;
   Index sum = 0;
@@ -108,15 +101,17 @@ void walk_tar(const InputFile& file, const std::function<void(const TarMember&)>
     searching = false;
     const char type = header[type_field.begin];
     Index size = number_in(field_in(header, size_field)).value();
-    // L is GNU's long name, K its long link target, and x a pax header. 0, NUL and 7 are files.
+    // L is GNU's long name, K its long link target, and x a pax header. 0, NUL and 7 are files, and
+    // 1 and 2 are links.
     if (type == 'L' || type == 'x') {
       const std::string_view text = reader.view(offset, std::min(size, max_extension_bytes));
       if (type == 'L') extension.name = up_to_nul(text);
       if (type == 'x') extension.read_pax(text);
     } else if (type != 'K') {
       size = extension.size.value_or(size);
-      if (type == '0' || type == '\0' || type == '7') {
-        visit({extension.name.value_or(name_in(header)), offset, size});
+      const bool is_link = type == '1' || type == '2';
+      if (type == '0' || type == '\0' || type == '7' || is_link) {
+        visit({extension.name.value_or(name_in(header)), offset, size, is_link});
       }
       extension = {};
     }

@@ -1,7 +1,6 @@
 #include "data/formats/tfds.h"
 
 #include <algorithm>
-#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -14,8 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
-
-constexpr const char* info_name = "dataset_info.json";
 
 /// Protocol buffers write 64-bit integers to JSON as strings.
 Index count_in(const Json& value) {
@@ -50,16 +47,6 @@ std::string text_if_present(const fs::path& file) {
   return std::string(as_text(read_file(file, Index{64} << 20, ErrorKind::data)));
 }
 
-void collect_prepared(const fs::path& folder, int depth, Paths& found) {
-  if (std::error_code ignored; fs::exists(folder / info_name, ignored)) {
-    found.push_back(folder);
-  } else if (depth < 3) {
-    for (const std::string& inner : list_folder(folder).folders) {
-      if (inner != "downloads") collect_prepared(folder / inner, depth + 1, found);
-    }
-  }
-}
-
 }  // namespace
 
 TfdsInfo parse_tfds_info(std::string_view info, std::string_view features,
@@ -85,22 +72,8 @@ TfdsInfo parse_tfds_info(std::string_view info, std::string_view features,
             Remedy("Prepare the set again."));
 }
 
-std::optional<fs::path> find_tfds(const fs::path& path) {
-  Paths found;
-  collect_prepared(path, 0, found);
-  if (found.empty()) return std::nullopt;
-  std::ranges::sort(found, [](const fs::path& older, const fs::path& newer) {
-    return strverscmp(older.c_str(), newer.c_str()) < 0;
-  });
-  if (found.front().parent_path() != found.back().parent_path()) {
-    fail_data(in_file(path), "holds several data sets, such as {} and {}.", found.front().string(),
-              found.back().string(), Remedy("Name one of them."));
-  }
-  return found.back();
-}
-
 TfdsInfo read_tfds_info(const fs::path& folder) {
-  return parse_tfds_info(text_if_present(folder / info_name),
+  return parse_tfds_info(text_if_present(folder / tfds_info_name),
                          text_if_present(folder / "features.json"), folder.string());
 }
 
@@ -119,7 +92,8 @@ ImageSet read_tfds(const fs::path& folder, const TfdsInfo& info, const TfdsSplit
   ImageSet set = read_records(shards, {info.keys}, notices);
   if (split.records > 0 && set.size() != split.records) {
     notices.warn(fmt::format("{}: the split \"{}\" has {} records, but {} says {}.",
-                             folder.string(), split.name, set.size(), info_name, split.records));
+                             folder.string(), split.name, set.size(), tfds_info_name,
+                             split.records));
   }
   const std::string listed = text_if_present(folder / (info.keys.label.front() + ".labels.txt"));
   std::vector<std::string> names = lines_with_text(listed);

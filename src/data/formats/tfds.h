@@ -5,6 +5,8 @@
 // These read a folder that TensorFlow Datasets (TFDS) has prepared.
 namespace residua {
 
+inline constexpr const char* tfds_info_name = "dataset_info.json";
+
 struct TfdsSplit {
   std::string name;
   Index shards = 0;
@@ -22,9 +24,6 @@ struct TfdsInfo {
 [[nodiscard]] TfdsInfo parse_tfds_info(std::string_view info, std::string_view features,
                                        const std::string& origin);
 
-/// Finds the folder with dataset_info.json: `path`, or the newest version up to three levels below
-/// it.
-[[nodiscard]] std::optional<std::filesystem::path> find_tfds(const std::filesystem::path& path);
 [[nodiscard]] TfdsInfo read_tfds_info(const std::filesystem::path& folder);
 [[nodiscard]] ImageSet read_tfds(const std::filesystem::path& folder, const TfdsInfo& info,
                                  const TfdsSplit& split, const Notices& notices);

@@ -132,6 +132,10 @@ std::optional<Index> only_number(std::string_view feature) {
   return field->bytes.empty() ? std::optional(static_cast<Index>(value)) : std::nullopt;
 }
 
+std::string_view first_of_bytes_list(std::string_view feature) {
+  return field_bytes(field_bytes(feature, FeatureProto::bytes_list), ListProto::value);
+}
+
 std::string feature_entry(std::string_view key, int kind, std::string_view packed) {
   using protobuf::bytes;
   const std::string feature = bytes(kind, bytes(ListProto::value, packed));
@@ -141,21 +145,29 @@ std::string feature_entry(std::string_view key, int kind, std::string_view packe
 
 }  // namespace
 
+std::vector<ExampleFeature> features_of(std::string_view payload) {
+  std::vector<ExampleFeature> features;
+  std::string_view entries = field_bytes(payload, ExampleProto::features);
+  while (const auto field = protobuf::take_field(entries)) {
+    features.push_back({field_bytes(field->bytes, MapEntryProto::key),
+                        first_of_bytes_list(field_bytes(field->bytes, MapEntryProto::value))});
+  }
+  return features;
+}
+
 Example parse_example(std::string_view payload, const ExampleKeys& keys) {
   Example example;
   std::string_view entries = field_bytes(payload, ExampleProto::features);
   while (const auto field = protobuf::take_field(entries)) {
     const std::string_view key = field_bytes(field->bytes, MapEntryProto::key);
     const std::string_view feature = field_bytes(field->bytes, MapEntryProto::value);
-    const auto text = [&] {
-      return field_bytes(field_bytes(feature, FeatureProto::bytes_list), ListProto::value);
-    };
+    const auto text = [&] { return first_of_bytes_list(feature); };
     if (std::ranges::count(keys.image, key) > 0) example.image = text();
-    if (std::ranges::count(keys.label, key) > 0 && !example.label) {
-      example.label = only_number(feature);
-    }
-    if ((key == "image/class/synset" && !text().empty()) ||
-        (key == "image/class/text" && example.class_name.empty())) {
+    const bool is_label = std::ranges::count(keys.label, key) > 0;
+    if (is_label && !example.label) example.label = only_number(feature);
+    if (keys.label_is_text ? is_label
+                           : (key == "image/class/synset" && !text().empty()) ||
+                                 (key == "image/class/text" && example.class_name.empty())) {
       example.class_name = text();
     }
   }

@@ -36,7 +36,18 @@ namespace residua {
 struct ExampleKeys {
   std::vector<std::string> image{"image/encoded", "image"};
   std::vector<std::string> label{"image/class/label", "label", "class"};
+  /// The label is then the Example's class name, and it has no number.
+  bool label_is_text = false;
 };
+
+struct ExampleFeature {
+  std::string_view key;
+  /// This is empty unless the feature is a list of bytes.
+  std::string_view bytes;
+};
+
+/// The views point into the payload. A malformed one is a data error that names no file.
+[[nodiscard]] std::vector<ExampleFeature> features_of(std::string_view payload);
 
 /// The features of a tf.train.Example that we use. The views point into the payload.
 struct Example {

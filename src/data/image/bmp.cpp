@@ -6,7 +6,7 @@
 
 #include "base/binary.h"
 #include "base/error.h"
-#include "data/image/decode.h"
+#include "data/image/samples.h"
 
 namespace residua {
 namespace {
@@ -161,7 +161,7 @@ class Bitmap {
 }  // namespace
 
 Image decode_bmp(ByteView encoded, const DecodeOptions& options) {
-  return stretched(Bitmap(as_text(encoded)).decode(), options.intensity_range);
+  return adjusted(Bitmap(as_text(encoded)).decode(), options);
 }
 
 }  // namespace residua

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
-#include <limits>
 #include <optional>
 
 #include "data/image/image.h"
@@ -12,46 +10,37 @@ namespace residua {
 /// The stored values that become black and white.
 using IntensityRange = std::array<double, 2>;
 
-/// Maps a file's samples linearly to eight bits, and remembers the largest sample.
-class Levels {
- public:
-  /// `natural` is the whole range of the samples' type.
-  Levels(const std::optional<IntensityRange>& wanted, const IntensityRange& natural)
-      : low_(wanted.value_or(natural)[0]), gain_(255 / (wanted.value_or(natural)[1] - low_)) {}
-
-  std::uint8_t operator()(double sample) {
-    peak_ = std::max(peak_, sample);
-    const double level = (sample - low_) * gain_ + 0.5;
-    return level > 0 ? static_cast<std::uint8_t>(std::min(level, 255.0)) : 0;  // NaN is black.
-  }
-
-  [[nodiscard]] double peak() const { return peak_; }
-
- private:
-  double low_;
-  double gain_;
-  double peak_ = std::numeric_limits<double>::lowest();
-};
-
-/// Applies an intensity range, if there is one, to an image whose file has eight bits a sample.
-inline Image stretched(Image image, const std::optional<IntensityRange>& wanted) {
-  if (wanted) std::ranges::transform(image.pixels, image.pixels.begin(), Levels(wanted, {}));
-  return image;
-}
+/// What shows through transparent pixels. With `none`, alpha is dropped, as torchvision drops it.
+enum class Background { none, white, black };
+inline constexpr std::array<std::string_view, 3> background_names{"none", "white", "black"};
 
 struct DecodeOptions {
   /// If set, an image is turned upright as its EXIF or TIFF orientation says.
   bool exif = true;
   /// The default is the whole range of the file's sample type, or 0 to 1 for floats.
   std::optional<IntensityRange> intensity_range = {};
+  /// The file's bands, counted from 1, that become grey or red, green and blue. Zeros fill the
+  /// rest.
+  std::array<Index, 3> bands = {};
+  Background background = Background::none;
+
+  [[nodiscard]] bool picks_bands() const { return bands[0] > 0; }
+  [[nodiscard]] bool changes_pixels() const {
+    return intensity_range || picks_bands() || background != Background::none;
+  }
 };
 
-enum class Encoding { jpeg, png, webp, bmp, tiff, other };
+enum class Encoding { jpeg, png, webp, bmp, tiff, gif, pnm, npy, other };
 
 [[nodiscard]] Encoding encoding_of(ByteView encoded);
+/// Names a format that Residua knows by its signature but cannot decode.
+[[nodiscard]] std::optional<std::string_view> unsupported_encoding_of(ByteView encoded);
 
-/// Recognises the format by content, and drops alpha. Its data errors name no file, because only
-/// the caller knows where the bytes came from.
+inline constexpr const char* dicom_conversion =
+    "Convert each file to a 16-bit PNG, as with dcmtk's dcmj2pnm +on2 +Wm IN.dcm OUT.png.";
+
+/// Recognises the format by content. Its data errors name no file, because only the caller knows
+/// where the bytes came from.
 [[nodiscard]] Image decode_image(ByteView encoded, const DecodeOptions& options = {});
 
 [[nodiscard]] Image decode_jpeg(ByteView encoded, const DecodeOptions& options);
@@ -59,5 +48,9 @@ enum class Encoding { jpeg, png, webp, bmp, tiff, other };
 [[nodiscard]] Image decode_webp(ByteView encoded, const DecodeOptions& options);
 [[nodiscard]] Image decode_bmp(ByteView encoded, const DecodeOptions& options);
 [[nodiscard]] Image decode_tiff(ByteView encoded, const DecodeOptions& options);
+/// Takes the first frame of an animation, as Pillow does.
+[[nodiscard]] Image decode_gif(ByteView encoded, const DecodeOptions& options);
+[[nodiscard]] Image decode_pnm(ByteView encoded, const DecodeOptions& options);
+[[nodiscard]] Image decode_npy(ByteView encoded, const DecodeOptions& options);
 
 }  // namespace residua

@@ -22,14 +22,25 @@ struct Canvas {
   }
 };
 
+/// What a file held that eight-bit grey or RGB may not show.
+struct DecodingLosses {
+  /// If the file has more than eight bits a sample, these are its largest value as stored, and
+  /// about a thousand values from all over it.
+  std::optional<double> deep_peak = {};
+  std::vector<double> deep_samples = {};
+  /// This band, counted from 1, was dropped though no option asked for it. It is 0 if none was.
+  Index dropped_band = 0;
+  /// Alpha was dropped, and some pixel was not opaque.
+  bool transparency = false;
+};
+
 /// Eight-bit pixels, row by row, grey or RGB.
 struct Image {
   Index height = 0;
   Index width = 0;
   Index channels = 0;
   Bytes pixels;
-  /// If the file has more than eight bits a sample, this is its largest value as stored.
-  std::optional<double> deep_peak = {};
+  DecodingLosses losses = {};
 
   [[nodiscard]] Canvas canvas() { return {height, width, channels, pixels.data()}; }
   [[nodiscard]] const std::uint8_t* at(Index y, Index x) const {

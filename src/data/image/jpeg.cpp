@@ -10,6 +10,7 @@
 #include <jerror.h>
 
 #include "base/error.h"
+#include "data/image/samples.h"
 
 namespace residua {
 namespace {
@@ -150,22 +151,25 @@ Image JpegReader::read_rows(Index count) {
     done += read;
   }
   if (image.channels == 4) image = cmyk_to_rgb(image);
-  return stretched(std::move(image), options_.intensity_range);
+  return adjusted(std::move(image), options_);
 }
 
 Image JpegReader::read_twelve_bit_rows() {
 #if LIBJPEG_TURBO_VERSION_NUMBER >= 3000000
   if (state_->data_precision == 12 && state_->num_components != 4) {
     jpeg_start_decompress(state_.get());
-    Image image = blank_image(height(), width(), state_->output_components);
-    Levels levels(options_.intensity_range, {0, 4095});
-    std::vector<J12SAMPLE> samples(image.width * image.channels);
-    for (Index y = 0; y < image.height; ++y) {
+    const Index bands = state_->output_components;
+    SampleReducer reducer({height(), width(), bands, false, {0, 4095}}, options_);
+    std::vector<J12SAMPLE> samples(width() * bands);
+    for (Index y = 0; y < height(); ++y) {
       J12SAMPROW row = samples.data();
       jpeg12_read_scanlines(state_.get(), &row, 1);
-      std::ranges::transform(samples, image.canvas().at(y, 0), std::ref(levels));
+      for (Index x = 0; x < width(); ++x) {
+        for (Index c = 0; c < std::ssize(reducer.bands()); ++c)
+          reducer.put(y * width() + x, c, samples[x * bands + reducer.bands()[c]]);
+      }
     }
-    return image;
+    return reducer.finish();
   }
 #endif
   fail_data("{}-bit JPEG is not supported by the installed libjpeg", state_->data_precision);

@@ -43,7 +43,7 @@ Orientation orientation_in(std::string_view exif) {
 Image oriented(Image image, Orientation orientation) {
   if (orientation.upright()) return image;
   Image result = blank_image(image.height, image.width, image.channels);
-  result.deep_peak = image.deep_peak;
+  result.losses = std::move(image.losses);
   if (orientation.transpose) std::swap(result.height, result.width);
   const Canvas canvas = result.canvas();
   for (Index y = 0; y < image.height; ++y) {

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "data/image/decode.h"
 #include "data/image/orientation.h"
+#include "data/image/samples.h"
 
 namespace residua {
 namespace {
@@ -35,15 +35,15 @@ struct Decoder {
   png_infop header = png_create_info_struct(state);
 };
 
-/// Reduces the big-endian 16-bit samples in `image.pixels` to eight bits.
-void narrow_in_place(Image& image, const std::optional<IntensityRange>& range) {
-  Levels levels(range, {0, 65535});
-  Bytes& values = image.pixels;
-  for (std::size_t i = 0; i < values.size() / 2; ++i) {
-    values[i] = levels(256 * values[2 * i] + values[2 * i + 1]);
-  }
-  values.resize(values.size() / 2);
-  image.deep_peak = levels.peak();
+/// Reduces the big-endian 16-bit samples in `wide.pixels` to eight bits.
+Image narrowed(const Image& wide, const DecodeOptions& options) {
+  SampleReducer reducer(
+      {wide.height, wide.width, wide.channels, wide.channels % 2 == 0, {0, 65535}}, options);
+  reducer.put_all([&](Index pixel, Index band) {
+    const std::uint8_t* sample = &wide.pixels[2 * (pixel * wide.channels + band)];
+    return 256 * sample[0] + sample[1];
+  });
+  return reducer.finish();
 }
 
 }  // namespace
@@ -53,29 +53,24 @@ Image decode_png(ByteView encoded, const DecodeOptions& options) {
   require(decoder.header != nullptr, "libpng starts");
   png_set_read_fn(decoder.state, &encoded, read_bytes);
   png_read_info(decoder.state, decoder.header);
-  const bool colour =
-      (png_get_color_type(decoder.state, decoder.header) & PNG_COLOR_MASK_COLOR) != 0;
   const bool deep = png_get_bit_depth(decoder.state, decoder.header) == 16;
-  Image image = blank_image(png_get_image_height(decoder.state, decoder.header),
-                            png_get_image_width(decoder.state, decoder.header), colour ? 3 : 1);
-  if (deep) image.pixels.resize(2 * image.pixels.size());
+  const Index height = png_get_image_height(decoder.state, decoder.header);
+  const Index width = png_get_image_width(decoder.state, decoder.header);
+  check_image_size(height, width);
   png_set_expand(decoder.state);
-  png_set_strip_alpha(decoder.state);
   const int passes = png_set_interlace_handling(decoder.state);
   png_read_update_info(decoder.state, decoder.header);
+  Image image = blank_image(height, width, png_get_channels(decoder.state, decoder.header));
+  if (deep) image.pixels.resize(2 * image.pixels.size());
   const Index row_bytes = std::ssize(image.pixels) / image.height;
   require(std::cmp_equal(png_get_rowbytes(decoder.state, decoder.header), row_bytes),
-          "libpng delivers grey or RGB");
+          "libpng delivers whole bytes");
   for (int pass = 0; pass < passes; ++pass) {
     for (Index row = 0; row < image.height; ++row) {
       png_read_row(decoder.state, &image.pixels[row * row_bytes], nullptr);
     }
   }
-  if (deep) {
-    narrow_in_place(image, options.intensity_range);
-  } else {
-    image = stretched(std::move(image), options.intensity_range);
-  }
+  image = deep ? narrowed(image, options) : adjusted(std::move(image), options);
   png_uint_32 exif_size = 0;
   png_bytep exif = nullptr;
   if (options.exif) png_get_eXIf_1(decoder.state, decoder.header, &exif_size, &exif);

@@ -6,8 +6,8 @@
 #include <memory>
 
 #include "base/error.h"
-#include "data/image/decode.h"
 #include "data/image/orientation.h"
+#include "data/image/samples.h"
 #include "graph/elements.h"
 
 namespace residua {
@@ -136,16 +136,17 @@ struct SampleType {
   }
 };
 
-/// Reads grey and RGB samples, in strips or tiles, interleaved or in planes.
+/// Reads samples as they are stored, in strips or tiles, interleaved or in planes.
 class SampleReader {
  public:
-  SampleReader(const TiffFile& file, SampleType type, Index samples, Canvas canvas, Levels& levels)
-      : file_(file), type_(type), canvas_(canvas), levels_(levels) {
+  SampleReader(const TiffFile& file, SampleType type, const SampleLayout& layout,
+               SampleReducer& reducer)
+      : file_(file), type_(type), layout_(layout), reducer_(reducer) {
     planar_ = file.field<std::uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
-    stride_ = planar_ ? 1 : samples;
+    stride_ = planar_ ? 1 : layout.bands;
     block_height_ = tiled() ? file.field<std::uint32_t>(TIFFTAG_TILELENGTH)
-                            : std::min<Index>(file.field(TIFFTAG_ROWSPERSTRIP, ~0U), canvas.height);
-    block_width_ = tiled() ? file.field<std::uint32_t>(TIFFTAG_TILEWIDTH) : canvas.width;
+                            : std::min<Index>(file.field(TIFFTAG_ROWSPERSTRIP, ~0U), layout.height);
+    block_width_ = tiled() ? file.field<std::uint32_t>(TIFFTAG_TILEWIDTH) : layout.width;
     check_image_size(block_height_, block_width_);
     row_bytes_ = divide_up(block_width_ * stride_ * type.bits, 8);
     if (block_height_ * row_bytes_ > max_image_file_bytes) {
@@ -155,9 +156,11 @@ class SampleReader {
   }
 
   void read_all() {
-    for (Index plane = 0; plane < (planar_ ? canvas_.channels : 1); ++plane) {
-      for (Index top = 0; top < canvas_.height; top += block_height_) {
-        for (Index left = 0; left < canvas_.width; left += block_width_) read(plane, top, left);
+    const Index channels = std::ssize(reducer_.bands());
+    for (Index first = 0; first < (planar_ ? channels : 1); ++first) {
+      for (Index top = 0; top < layout_.height; top += block_height_) {
+        for (Index left = 0; left < layout_.width; left += block_width_)
+          read({first, planar_ ? first + 1 : channels}, top, left);
       }
     }
   }
@@ -165,23 +168,25 @@ class SampleReader {
  private:
   [[nodiscard]] bool tiled() const { return TIFFIsTiled(file_.get()) != 0; }
 
-  void read(Index plane, Index top, Index left) {
+  void read(Range channels, Index top, Index left) {
     TIFF* tiff = file_.get();
+    const std::vector<Index>& bands = reducer_.bands();
     const auto y = static_cast<std::uint32_t>(top);
-    const auto sample = static_cast<std::uint16_t>(plane);
+    const auto sample = static_cast<std::uint16_t>(planar_ ? bands[channels.begin] : 0);
     const Index filled =
         tiled() ? TIFFReadEncodedTile(
                       tiff, TIFFComputeTile(tiff, static_cast<std::uint32_t>(left), y, 0, sample),
                       block_.data(), std::ssize(block_))
                 : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, y, sample), block_.data(),
                                        std::ssize(block_));
-    const Index rows = std::min(block_height_, canvas_.height - top);
+    const Index rows = std::min(block_height_, layout_.height - top);
     if (filled < rows * row_bytes_) file_.fail_damaged();
     for (Index row = 0; row < rows; ++row) {
-      for (Index x = 0; x < std::min(block_width_, canvas_.width - left); ++x) {
-        for (Index c = 0; c < (planar_ ? 1 : canvas_.channels); ++c) {
-          canvas_.at(top + row, left + x)[plane + c] =
-              levels_(type_.load(&block_[row * row_bytes_], x * stride_ + c));
+      for (Index x = 0; x < std::min(block_width_, layout_.width - left); ++x) {
+        for (Index c = channels.begin; c < channels.end; ++c) {
+          reducer_.put(
+              (top + row) * layout_.width + left + x, c,
+              type_.load(&block_[row * row_bytes_], x * stride_ + (planar_ ? 0 : bands[c])));
         }
       }
     }
@@ -189,8 +194,8 @@ class SampleReader {
 
   const TiffFile& file_;
   SampleType type_;
-  Canvas canvas_;
-  Levels& levels_;
+  SampleLayout layout_;
+  SampleReducer& reducer_;
   bool planar_ = false;
   Index stride_ = 0;
   Index block_height_ = 0;
@@ -199,17 +204,28 @@ class SampleReader {
   Bytes block_;
 };
 
-Image read_samples(const TiffFile& file, Image image, const DecodeOptions& options) {
+bool ends_in_alpha(const TiffFile& file) {
+  std::uint16_t count = 0;
+  const std::uint16_t* kinds = nullptr;
+  return TIFFGetField(file.get(), TIFFTAG_EXTRASAMPLES, &count, &kinds) != 0 && count == 1 &&
+         kinds[0] != EXTRASAMPLE_UNSPECIFIED;
+}
+
+Image read_samples(const TiffFile& file, Index height, Index width, const DecodeOptions& options) {
   const SampleType type{file.field<std::uint16_t>(TIFFTAG_BITSPERSAMPLE, 1),
                         file.field<std::uint16_t>(TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_UINT)};
   if (!type.supported() || type.format > SAMPLEFORMAT_IEEEFP) {
     fail_data("TIFF with {}-bit samples of format {} is not supported", type.bits, type.format);
   }
-  Levels levels(options.intensity_range, type.range());
-  SampleReader(file, type, file.field<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL, 1), image.canvas(),
-               levels)
-      .read_all();
-  if (type.bits > 8) image.deep_peak = levels.peak();
+  const Index bands = file.field<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL, 1);
+  const bool has_alpha = (bands == 2 || bands == 4) && ends_in_alpha(file);
+  const SampleLayout layout{height,    width,        bands,
+                            has_alpha, type.range(), type.format == SAMPLEFORMAT_IEEEFP};
+  SampleReducer reducer(layout, options);
+  SampleReader(file, type, layout, reducer).read_all();
+  Image image = reducer.finish();
+  // GDAL and tifffile mark a fourth band as alpha whatever it holds, such as near infrared.
+  if (image.losses.transparency) image.losses.dropped_band = bands;
   return image;
 }
 
@@ -233,9 +249,6 @@ Image read_converted(const TiffFile& file, Image image, std::uint16_t orientatio
 Image decode_tiff(ByteView encoded, const DecodeOptions& options) {
   const TiffFile file(encoded);
   refuse_further_pages(file);
-  const Index samples = file.field<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL, 1);
-  if (samples > 4)
-    fail_data("a TIFF with {} channels is not supported; four are the most", samples);
   const auto compression = file.field<std::uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE);
   if (TIFFIsCODECConfigured(compression) == 0) {
     const TIFFCodec* codec = TIFFFindCODEC(compression);
@@ -244,15 +257,12 @@ Image decode_tiff(ByteView encoded, const DecodeOptions& options) {
   }
   const auto colours = file.field<std::uint16_t>(TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK);
   const auto orientation = file.field<std::uint16_t>(TIFFTAG_ORIENTATION, ORIENTATION_TOPLEFT);
-  const bool plain = colours <= PHOTOMETRIC_RGB;
-  // Three or more samples count as RGB, because scientific software tags three bands as "grey with
-  // extra samples".
+  const Index height = file.field<std::uint32_t>(TIFFTAG_IMAGELENGTH);
+  const Index width = file.field<std::uint32_t>(TIFFTAG_IMAGEWIDTH);
   Image image =
-      blank_image(file.field<std::uint32_t>(TIFFTAG_IMAGELENGTH),
-                  file.field<std::uint32_t>(TIFFTAG_IMAGEWIDTH), plain && samples < 3 ? 1 : 3);
-  image = plain ? read_samples(file, std::move(image), options)
-                : stretched(read_converted(file, std::move(image), orientation),
-                            options.intensity_range);
+      colours <= PHOTOMETRIC_RGB
+          ? read_samples(file, height, width, options)
+          : adjusted(read_converted(file, blank_image(height, width, 3), orientation), options);
   if (colours == PHOTOMETRIC_MINISWHITE) {
     for (std::uint8_t& value : image.pixels) value = 255 - value;
   }

@@ -2,8 +2,8 @@
 
 #include "base/binary.h"
 #include "base/error.h"
-#include "data/image/decode.h"
 #include "data/image/orientation.h"
+#include "data/image/samples.h"
 
 namespace residua {
 namespace {
@@ -25,12 +25,13 @@ Image decode_webp(ByteView encoded, const DecodeOptions& options) {
     fail_data("damaged WebP (the header is wrong)");
   }
   if (features.has_animation != 0) fail_data("an animated WebP has several pages, not one image");
-  Image image = blank_image(features.height, features.width, 3);
-  if (WebPDecodeRGBInto(encoded.data(), encoded.size(), image.pixels.data(), image.pixels.size(),
-                        3 * features.width) == nullptr) {
+  Image image = blank_image(features.height, features.width, features.has_alpha != 0 ? 4 : 3);
+  const auto decode = features.has_alpha != 0 ? WebPDecodeRGBAInto : WebPDecodeRGBInto;
+  if (decode(encoded.data(), encoded.size(), image.pixels.data(), image.pixels.size(),
+             static_cast<int>(image.channels * image.width)) == nullptr) {
     fail_data("damaged WebP (the pixels are wrong or cut short)");
   }
-  return oriented(stretched(std::move(image), options.intensity_range),
+  return oriented(adjusted(std::move(image), options),
                   options.exif ? orientation_in(exif_chunk(as_text(encoded))) : Orientation{});
 }
 

@@ -9,6 +9,7 @@
 #include "data/formats/records.h"
 #include "data/image/encode.h"
 #include "data/image/resample.h"
+#include "data/image/samples.h"
 #include "data/sampler.h"
 
 namespace residua {
@@ -24,22 +25,23 @@ Image shrunk(const Image& image, Index side) {
                   std::llround(width * scale));
 }
 
-/// Returns the bytes to store for an image. Unless it is shrunk or stretched, a file is kept as it
-/// is if TensorFlow can read it or if encoding it again would lose bit depth.
+/// Returns the bytes to store for an image. Unless it is shrunk or otherwise changed, a file is
+/// kept as it is if TensorFlow can read it or if encoding it again would lose bit depth.
 std::string packed_image(const StoredImage& stored, const PackOptions& options) {
   const Bytes* encoded = std::get_if<Bytes>(&stored);
   const Encoding encoding = encoded != nullptr ? encoding_of(*encoded) : Encoding::other;
-  Image image = encoded != nullptr
-                    ? decode_image(*encoded, options.decoding)
-                    : stretched(std::get<Image>(stored), options.decoding.intensity_range);
+  Image image = encoded != nullptr ? decode_image(*encoded, options.decoding)
+                                   : adjusted(std::get<Image>(stored), options.decoding);
   const bool shrinks = options.shrink && std::min(image.height, image.width) > *options.shrink;
-  if (encoded != nullptr && !shrinks && !options.decoding.intensity_range &&
-      (encoding == Encoding::jpeg || encoding == Encoding::png || image.deep_peak)) {
+  if (encoded != nullptr && !shrinks && !options.decoding.changes_pixels() &&
+      (encoding == Encoding::jpeg || encoding == Encoding::png || image.losses.deep_peak)) {
     return std::string(as_text(*encoded));
   }
-  if (image.deep_peak && !options.decoding.intensity_range) {
-    fail_usage("--shrink would cut images of more than eight bits down to eight.",
-               Remedy("Say which values to keep with --intensity-range, such as 0,65535."));
+  if (image.losses.deep_peak && !options.decoding.intensity_range) {
+    fail_usage(
+        "--shrink, --bands and --background would cut images of more than eight bits down to "
+        "eight.",
+        Remedy("Say which values to keep with --intensity-range, such as 0,65535."));
   }
   if (shrinks) image = shrunk(image, *options.shrink);
   const bool lossy = encoding == Encoding::jpeg || encoding == Encoding::webp;

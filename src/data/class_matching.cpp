@@ -1,0 +1,217 @@
+#include "data/class_matching.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+#include "data/classes.h"
+
+namespace residua {
+namespace {
+
+using Positions = std::vector<std::int32_t>;
+using Names = std::vector<std::string>;
+
+constexpr std::size_t imagenet_classes = 1000;
+
+/// Each line has a synset, a blank and a name.
+constexpr std::pair<std::string_view, std::string_view> imagenet_table[] = {
+// NOLINT(*-c-arrays)
+#include "imagenet_classes.inc"
+};
+
+Names imagenet_column(bool synsets) {
+  Names column;
+  for (const std::string& line : lines_with_text(imagenet_table[0].second))
+    column.push_back(synsets ? line.substr(0, line.find(' ')) : line.substr(line.find(' ') + 1));
+  return column;
+}
+
+bool is_synset(const std::string& name) {
+  return name.size() == 9 && name[0] == 'n' &&
+         name.find_first_not_of("0123456789", 1) == std::string::npos;
+}
+
+/// Orders as timm does: by lower-case text, and by the value of each run of digits.
+bool naturally_before(const std::string& first, const std::string& second) {
+  const auto key = [](const std::string& name) {
+    std::vector<std::pair<std::size_t, std::string>> pieces;
+    const std::string text = lowercase(name);
+    for (std::size_t at = 0; at <= text.size();) {
+      const std::size_t digits = std::min(text.find_first_of("0123456789", at), text.size());
+      const std::size_t end = std::min(text.find_first_not_of("0123456789", digits), text.size());
+      pieces.emplace_back(0, text.substr(at, digits - at));
+      if (digits == end) break;
+      const std::size_t lead = std::min(text.find_first_not_of('0', digits), end);
+      pieces.emplace_back(end - lead, text.substr(lead, end - lead));
+      at = end;
+    }
+    return pieces;
+  };
+  return key(first) < key(second);
+}
+
+class ClassMatcher {
+ public:
+  ClassMatcher(ImageSet& set, const Names& classes, const ClassOwner& owner)
+      : set_(set),
+        classes_(classes),
+        owner_(owner),
+        used_(classes_in_use(set)),
+        match_{"", classes} {}
+
+  ClassMatch match() {
+    const bool matched = set_.numbering ? match_numbers() : match_names();
+    if (!matched) {
+      const std::set<std::string_view> known(classes_.begin(), classes_.end());
+      const auto unknown = std::ranges::find_if(
+          used_, [&](const std::string& name) { return !known.contains(name); });
+      fail_data(in_file(set_.origin), "the class \"{}\" is not among the {} classes of {}.",
+                unknown == used_.end() ? used_.front() : *unknown, classes_.size(), owner_.name,
+                owner_.anonymous ? Remedy("The weights name no classes, so give a folder for each, "
+                                          "even an empty one, or numbers as labels.")
+                                 : Remedy("Rename or remove it."));
+    }
+    set_.classes = classes_;
+    return std::move(match_);
+  }
+
+ private:
+  /// Relabels the set if each class that it uses is among `names`.
+  bool match_to(const Names& names, std::string method) {
+    std::map<std::string_view, std::int32_t> position_of;
+    for (std::int32_t i = 0; i < std::ssize(names); ++i) position_of.emplace(names[i], i);
+    if (!std::ranges::all_of(used_,
+                             [&](const std::string& name) { return position_of.contains(name); }))
+      return false;
+    Positions positions;
+    for (const std::string& name : set_.classes)
+      positions.push_back(position_of.contains(name) ? position_of.at(name) : no_label);
+    relabel(set_, positions);
+    match_.method = std::move(method);
+    return true;
+  }
+
+  bool match_imagenet() {
+    if (classes_.size() != imagenet_classes || std::ranges::any_of(classes_, is_synset))
+      return false;
+    const Names synsets = imagenet_column(/*synsets=*/true);
+    if (!match_to(synsets, "as ImageNet's synsets"))
+      return owner_.anonymous && match_to(imagenet_class_names(), "as ImageNet's names");
+    if (owner_.anonymous && set_.classes.size() == synsets.size()) match_.names = synsets;
+    return true;
+  }
+
+  bool match_in_order() {
+    Names own = set_.classes;
+    if (own.size() < classes_.size())
+      own.insert(own.end(), set_.empty_folders.begin(), set_.empty_folders.end());
+    const Index count = std::ssize(own);
+    const bool are_positions =
+        classes_ == numbered_classes(count) || classes_ == numbered_classes(count, 1);
+    const bool are_synsets = own.size() == imagenet_classes &&
+                             std::ranges::all_of(own, is_synset) && classes_.size() == own.size() &&
+                             std::ranges::none_of(classes_, is_synset);
+    if (!are_positions && !are_synsets) return false;
+    std::ranges::sort(own);
+    Names natural = own;
+    std::ranges::stable_sort(natural, naturally_before);
+    const bool is_natural =
+        (owner_.given_order == ClassOrder::automatic ? owner_.usual_order : owner_.given_order) ==
+        ClassOrder::natural;
+    std::string method = "in the order of their names";
+    if (natural != own) {
+      method += is_natural
+                    ? ", 2 before 10 as timm has it; --class-order sorted gives torchvision's"
+                    : ", 10 before 2 as torchvision has it; --class-order natural gives timm's";
+    }
+    if (are_positions) match_.names = is_natural ? natural : own;
+    return match_to(is_natural ? natural : own, method);
+  }
+
+  bool match_names() {
+    if (owner_.anonymous && owner_.given_order != ClassOrder::automatic) return match_in_order();
+    const bool are_numbers = std::ranges::all_of(
+        used_, [](const std::string& name) { return parse_integer(name) >= 0; });
+    if (!(are_numbers && owner_.first_label && owner_.takes_numbered_folders)) {
+      const bool orders_differ =
+          owner_.anonymous && set_.classes.size() > 10 && set_.classes.size() == classes_.size();
+      if (match_to(classes_, !owner_.anonymous ? "by name"
+                             : orders_differ   ? "by the folders' numbers; --class-order sorted "
+                                                 "gives torchvision's order, 10 before 2"
+                                               : "by the folders' numbers"))
+        return true;
+      if (match_imagenet() || match_in_order()) return true;
+    }
+    if (!are_numbers || !owner_.takes_numbered_folders) return false;
+    interpret_labels(set_, Names(set_.classes));
+    if (!set_.numbering) return false;
+    Splits alone{std::move(set_), std::nullopt};
+    settle_first_label(alone, owner_.first_label);
+    set_ = std::move(alone.train.value());
+    used_ = classes_in_use(set_);
+    return match_numbers();
+  }
+
+  /// Classes such as 11, 44 and 75000 are ids, and no label can be a position among them.
+  [[nodiscard]] bool owner_has_ids() const {
+    return std::ranges::all_of(
+               classes_, [](const std::string& name) { return parse_integer(name).has_value(); }) &&
+           std::ranges::any_of(classes_, [&](const std::string& name) {
+             return parse_integer(name) > std::ssize(classes_);
+           });
+  }
+
+  bool match_numbers() {
+    using enum Numbering::Basis;
+    Numbering& numbering = set_.numbering.value();
+    if (numbering.basis != flag) {
+      // The owner has a class "0", so the guess that this set's labels count from 1 was wrong.
+      const bool has_zero = classes_.front() == "0" && set_.classes.front() == "1";
+      if (!owner_.anonymous && match_to(classes_, "by name")) {
+        if (has_zero) numbering.first = 0;
+        return true;
+      }
+      if (match_imagenet()) return true;
+      if (owner_has_ids()) return false;
+    }
+    const Index count = std::ssize(classes_);
+    const Index largest = std::ranges::max(set_.labels) + numbering.first;
+    if (numbering.first == 1 && largest < count && numbering.basis == guess_from_zero)
+      count_from(set_, 0);
+    if (numbering.first == 1 && largest < count && numbering.basis == guess) {
+      fail_data(in_file(set_.origin),
+                "no label is 0 and none is {}, so they could count from 0 or from 1 among the {} "
+                "classes of {}.",
+                count, count, owner_.name, Remedy("Add --first-label 0 or --first-label 1."));
+    }
+    const auto past =
+        std::ranges::find_if(set_.labels, [&](Index label) { return label >= count; });
+    if (past != set_.labels.end()) {
+      fail_data(in_file(set_.name(past - set_.labels.begin())),
+                "label {} is past the {} classes of {}.", *past + numbering.first, count,
+                owner_.name,
+                Remedy("Labels were taken to count from {}; check --first-label, and that the data "
+                       "and the model belong together.",
+                       numbering.first));
+    }
+    match_.method = fmt::format("as positions, counted from {}", numbering.first);
+    return true;
+  }
+
+  ImageSet& set_;
+  const Names& classes_;
+  const ClassOwner& owner_;
+  Names used_;
+  ClassMatch match_;
+};
+
+}  // namespace
+
+ClassMatch adopt_classes(ImageSet& set, const Names& classes, const ClassOwner& owner) {
+  return ClassMatcher(set, classes, owner).match();
+}
+
+Names imagenet_class_names() { return imagenet_column(/*synsets=*/false); }
+
+}  // namespace residua

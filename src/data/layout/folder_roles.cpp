@@ -1,0 +1,188 @@
+#include "data/layout/folder_roles.h"
+
+#include <algorithm>
+#include <set>
+
+#include "data/classes.h"
+#include "data/layout/names.h"
+
+namespace residua {
+namespace {
+
+bool has_inner_images(const FileTree& tree, Index folder) {
+  return !folders_with_images(tree, folder).empty();
+}
+
+class RoleFinder {
+ public:
+  RoleFinder(const FileTree& tree, bool take_all) : tree_(tree), take_all_(take_all) {}
+
+  FolderRoles find() {
+    Index home = 0;
+    while (!is_split_level(home)) {
+      const std::optional<Index> inner = wrapped_by(home);
+      if (!inner) break;
+      home = *inner;
+    }
+    roles_.home = home;
+    if (is_split_level(home)) {
+      add_splits(home);
+    } else if (!add_splits_within_classes(home)) {
+      std::vector<Index> classes = main_folders(home);
+      if (!take_all_ && classes.size() == 1 && names_storage(tree_.folder_name(classes.front())))
+        classes.clear();
+      roles_.splits[SplitKind::train] = {home, as_classes(classes)};
+    }
+    return std::move(roles_);
+  }
+
+ private:
+  [[nodiscard]] bool is_split_level(Index folder) const {
+    if (!holds_splits(tree_, folder)) return false;
+    // The user has said that there are class folders, so flat folders are those and not splits.
+    return !take_all_ || std::ranges::any_of(folders_with_images(tree_, folder), [&](Index child) {
+      return has_inner_images(tree_, child);
+    });
+  }
+
+  /// Returns the folders with images, less the asides, which it notes.
+  std::vector<Index> main_folders(Index parent) {
+    std::vector<Index> folders = folders_with_images(tree_, parent);
+    const Index others = std::ssize(folders) - 1;
+    std::erase_if(folders, [&](Index folder) {
+      const Index own = tree_.folder(folder).images;
+      if (take_all_ || others == 0 || !names_an_aside(tree_.folder_name(folder)) ||
+          own * others >= tree_.folder(parent).images - own)
+        return false;
+      if (std::ranges::count(roles_.asides, folder) == 0) roles_.asides.push_back(folder);
+      return true;
+    });
+    return folders;
+  }
+
+  /// Returns the one folder that has most of this one's images, if it holds further folders.
+  std::optional<Index> wrapped_by(Index folder) {
+    const std::vector<Index> inner = main_folders(folder);
+    if (inner.size() != 1 || !has_inner_images(tree_, inner.front()) ||
+        2 * tree_.folder(inner.front()).images < tree_.folder(folder).images)
+      return std::nullopt;
+    return inner.front();
+  }
+
+  [[nodiscard]] std::vector<ClassFolder> as_classes(const std::vector<Index>& folders) const {
+    std::vector<ClassFolder> classes;
+    classes.reserve(folders.size());
+    for (const Index folder : folders)
+      classes.push_back({class_name_of(tree_.folder_name(folder)), folder});
+    return classes;
+  }
+
+  [[nodiscard]] bool are_training_classes(const std::vector<Index>& folders) const {
+    const auto train = roles_.splits.find(SplitKind::train);
+    if (train == roles_.splits.end()) return false;
+    std::set<std::string_view> known;
+    for (const ClassFolder& entry : train->second.classes) known.insert(entry.name);
+    return std::ranges::all_of(folders, [&](Index folder) {
+      return known.contains(class_name_of(tree_.folder_name(folder)));
+    });
+  }
+
+  SplitFolder contents_of_split(Index folder) {
+    std::vector<Index> inner = main_folders(folder);
+    for (std::optional<Index> next; !are_training_classes(inner) && (next = wrapped_by(folder));) {
+      folder = *next;
+      inner = main_folders(folder);
+    }
+    if (!take_all_ && !are_training_classes(inner)) {
+      // Keras wants a folder round unlabelled images too, as in test/unknown.
+      const auto holds_no_class = [&](Index child) {
+        const std::string_view name = tree_.folder_name(child);
+        return names_storage(name) || split_named(name) ||
+               (inner.size() == 1 && roles_.splits.contains(SplitKind::train));
+      };
+      const auto images = std::ranges::count_if(inner, holds_no_class);
+      const auto masks = std::ranges::count_if(
+          inner, [&](Index child) { return names_masks(tree_.folder_name(child)); });
+      if (images == 1 && images + masks >= std::ssize(inner)) inner.clear();
+    }
+    return {folder, as_classes(inner)};
+  }
+
+  void add_splits(Index home) {
+    std::map<SplitKind, std::vector<Index>> candidates;
+    for (const Index folder : folders_with_images(tree_, home)) {
+      const std::string_view name = tree_.folder_name(folder);
+      const auto kind = split_in_name(name);
+      if (!kind || names_masks(name)) continue;
+      candidates[*kind].push_back(folder);
+      roles_.named_splits.emplace_back(folder, *kind);
+    }
+    for (const auto& [kind, folders] : candidates) {
+      roles_.splits[kind] = contents_of_split(std::ranges::max(folders, {}, [&](Index folder) {
+        return std::pair(has_inner_images(tree_, folder),
+                         split_named(tree_.folder_name(folder)).has_value());
+      }));
+    }
+  }
+
+  /// Recognises cat/train, cat/test, dog/train and dog/test.
+  bool add_splits_within_classes(Index home) {
+    std::map<SplitKind, SplitFolder> splits;
+    std::vector<std::pair<Index, SplitKind>> named;
+    const std::vector<ClassFolder> classes = as_classes(main_folders(home));
+    for (const auto& [name, folder] : classes) {
+      std::set<SplitKind> seen;
+      for (const Index inner : folders_with_images(tree_, folder)) {
+        const auto kind = split_in_name(tree_.folder_name(inner));
+        if (!kind || has_inner_images(tree_, inner) || !seen.insert(*kind).second) return false;
+        splits.try_emplace(*kind, SplitFolder{home}).first->second.classes.push_back({name, inner});
+        named.emplace_back(inner, *kind);
+      }
+      if (!seen.contains(SplitKind::train)) return false;
+    }
+    if (classes.size() < 2 || splits.size() < 2) return false;
+    roles_.splits = std::move(splits);
+    roles_.named_splits = std::move(named);
+    return true;
+  }
+
+  const FileTree& tree_;
+  bool take_all_;
+  FolderRoles roles_;
+};
+
+}  // namespace
+
+std::vector<Index> folders_with_images(const FileTree& tree, Index parent) {
+  std::vector<Index> folders = tree.children(parent);
+  std::erase_if(folders, [&](Index folder) { return tree.folder(folder).images == 0; });
+  return folders;
+}
+
+bool holds_splits(const FileTree& tree, Index folder) {
+  const std::vector<Index> inner = folders_with_images(tree, folder);
+  std::set<SplitKind> kinds;
+  Index named = 0;
+  for (const Index child : inner) {
+    const std::string_view name = tree.folder_name(child);
+    // A class may be called "train" too, but its folder holds images and it has other classes
+    // beside it.
+    if (split_named(name) && (inner.size() == 1 || has_inner_images(tree, child))) return true;
+    const auto kind = split_in_name(name);
+    if (kind) kinds.insert(*kind);
+    named += kind ? 1 : 0;
+  }
+  return kinds.size() >= 2 && 2 * named >= std::ssize(inner);
+}
+
+bool names_an_aside(std::string_view name) {
+  return is_named(
+      name, {"doc", "docs", "src", "scripts", "assets", "results", "runs", "examples", "outputs",
+             "checkpoints", "wandb", "lightninglogs", "previews", "thumbnails"});
+}
+
+FolderRoles find_folder_roles(const FileTree& tree, bool take_all) {
+  return RoleFinder(tree, take_all).find();
+}
+
+}  // namespace residua
