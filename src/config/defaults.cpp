@@ -364,12 +364,12 @@ std::vector<std::string> models_that_fit(const SafetensorsFile& weights) {
 ClassOwner owner_of_classes(const Request& request, const ModelCard& card,
                             const std::string& name) {
   const DataSettings asked = settings_of(request).data;
-  return {name,
-          !card.classes_are_named,
-          asked.class_order,
-          card.class_order,
-          request.is_for(Command::eval),
-          if_set(asked.first_label)};
+  return {.name = name,
+          .anonymous = !card.classes_are_named,
+          .given_order = asked.class_order,
+          .usual_order = card.class_order,
+          .takes_numbered_folders = request.is_for(Command::eval),
+          .first_label = if_set(asked.first_label)};
 }
 
 bool choose_head(const Request& request, const Splits& data, const SafetensorsFile& weights,
@@ -377,10 +377,10 @@ bool choose_head(const Request& request, const Splits& data, const SafetensorsFi
   const ModelSettings asked = settings_of(request).model;
   const bool labelled = data.train && !is_synthetic(*data.train);
   const std::vector<std::string> wanted =
-      labelled
-          ? choose_classes(asked, *data.train)
-          : numbered_classes(if_set(asked.classes)
-                                 .value_or(has_head(weights) ? std::ssize(card.classes) : 1000));
+      labelled ? choose_classes(asked, *data.train)
+               : numbered_classes(if_set(asked.classes)
+                                      .value_or(has_head(weights) ? std::ssize(card.classes)
+                                                                  : Index{imagenet_classes}));
   bool fits = wanted.size() == card.classes.size() && has_head(weights);
   ClassMatch match;
   if (fits && labelled) {

@@ -81,8 +81,8 @@ class OptionTable {
         "that of --weights; else resnet20 to train on images of up to 64 pixels, and resnet50");
     add("weights", text(s.model.weights, "FILE|hf:NAME"), running | export_model,
         inherited | input_path | popular,
-        "Trained weights as safetensors: Residua's, timm's, Transformers', or with --model a "
-        "torchvision state_dict");
+        "Trained weights: Residua's, timm's, Transformers', or with --model a torchvision "
+        "state_dict as safetensors, .pth or .ckpt");
     add("classes", integer(s.model.classes, 1, max_classes), learning, result,
         "The number of the network's outputs", "the data's classes");
     add("new-head", toggle(s.model.new_head), learning, result,
@@ -118,8 +118,8 @@ class OptionTable {
         "The number of the first class, where labels are numbers", "1 if no label is 0");
     add("labels-from", choice(s.data.labels_from = LabelSource::automatic, label_source_names),
         opening, locates_data,
-        "Take every folder as a class and read no table, or take the labels from names such as "
-        "cat.1.jpg");
+        "Read no table, and take as classes all outer folders, the folders that hold the images, "
+        "or the starts of names such as cat.1.jpg");
     add("class-order", choice(s.data.class_order = ClassOrder::automatic, class_order_names),
         running, locates_data,
         "The order of class folders for --weights that name no classes: sorted as torchvision "

@@ -12,17 +12,13 @@ namespace {
 using Positions = std::vector<std::int32_t>;
 using Names = std::vector<std::string>;
 
-constexpr std::size_t imagenet_classes = 1000;
-
-/// Each line has a synset, a blank and a name.
-constexpr std::pair<std::string_view, std::string_view> imagenet_table[] = {
-// NOLINT(*-c-arrays)
-#include "imagenet_classes.inc"
-};
-
 Names imagenet_column(bool synsets) {
+  // The embedded file is the only entry. Each of its lines has a synset, a blank and a name.
+  const std::vector<std::pair<std::string_view, std::string_view>> files{
+#include "imagenet_classes.inc"
+  };
   Names column;
-  for (const std::string& line : lines_with_text(imagenet_table[0].second))
+  for (const std::string& line : lines_with_text(files.front().second))
     column.push_back(synsets ? line.substr(0, line.find(' ')) : line.substr(line.find(' ') + 1));
   return column;
 }
@@ -134,14 +130,10 @@ class ClassMatcher {
     const bool are_numbers = std::ranges::all_of(
         used_, [](const std::string& name) { return parse_integer(name) >= 0; });
     if (!(are_numbers && owner_.first_label && owner_.takes_numbered_folders)) {
-      const bool orders_differ =
-          owner_.anonymous && set_.classes.size() > 10 && set_.classes.size() == classes_.size();
-      if (match_to(classes_, !owner_.anonymous ? "by name"
-                             : orders_differ   ? "by the folders' numbers; --class-order sorted "
-                                                 "gives torchvision's order, 10 before 2"
-                                               : "by the folders' numbers"))
-        return true;
-      if (match_imagenet() || match_in_order()) return true;
+      std::string method = owner_.anonymous ? "by the folders' numbers" : "by name";
+      if (owner_.anonymous && set_.classes.size() > 10 && set_.classes.size() == classes_.size())
+        method += "; --class-order sorted gives torchvision's order, 10 before 2";
+      if (match_to(classes_, method) || match_imagenet() || match_in_order()) return true;
     }
     if (!are_numbers || !owner_.takes_numbered_folders) return false;
     interpret_labels(set_, Names(set_.classes));

@@ -5,6 +5,8 @@
 
 namespace residua {
 
+inline constexpr std::size_t imagenet_classes = 1000;
+
 /// How class folders were sorted when weights that do not name their classes were trained.
 /// torchvision puts 10 before 2, and timm after it.
 enum class ClassOrder { automatic, sorted, natural };

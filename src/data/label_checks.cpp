@@ -13,7 +13,8 @@
 namespace residua {
 namespace {
 
-/// Folds letter case, Latin accents, and the blanks and dashes that look the same or do not show.
+/// Folds letter case, Latin accents, a last full stop, and the blanks and dashes that look the same
+/// or do not show.
 std::string appearance_of(std::string_view name) {
   // These are the letters from U+00C0 to U+00FF without their accents.
   constexpr std::string_view unaccented =
@@ -31,6 +32,9 @@ std::string appearance_of(std::string_view name) {
       add_blank();
     } else if (name.starts_with("\xe2\x80\x8b") || name.starts_with("\xef\xbb\xbf")) {
       length = 3;
+    } else if (name.size() >= 3 && (name.starts_with("\xef\xbc") || name.starts_with("\xef\xbd"))) {
+      length = 3;  // East Asian keyboards type these full-width forms of ASCII.
+      text += static_cast<char>(' ' + (bytes[1] & 1U) * 64 + (bytes[2] & 0x3fU));
     } else if (name.size() >= 2 && (bytes[0] == 0xc3 || bytes[0] == 0xcc)) {
       length = 2;  // The second lead byte is that of combining accents.
       if (bytes[0] == 0xc3) text += unaccented[bytes[1] & 0x3fU];
@@ -42,6 +46,7 @@ std::string appearance_of(std::string_view name) {
     }
     name.remove_prefix(length);
   }
+  if (text.ends_with('.')) text.pop_back();
   return lowercase(trim(text));
 }
 
@@ -52,9 +57,8 @@ std::optional<std::string> look_alikes(const std::vector<std::string>& classes) 
     if (appearance_of(name).size() < 2) continue;
     const auto [earlier, added] = spelling.emplace(appearance_of(name), name);
     if (!added) {
-      return fmt::format(
-          R"("{}" and "{}" are taken as two classes, though they differ only in case, blanks or accents.)",
-          earlier->second, name);
+      return fmt::format(R"("{}" and "{}" are taken as two classes, though they look alike.)",
+                         earlier->second, name);
     }
   }
   return std::nullopt;
@@ -98,6 +102,18 @@ std::optional<std::string> combinations(const std::vector<std::string>& classes)
         format_count(std::ssize(classes)), combined.front(), format_count(std::ssize(labels)));
   }
   return std::nullopt;
+}
+
+/// Whole numbers in a table may be ages or scores, which begin anywhere and have few images each.
+std::optional<std::string> counts_or_scores(const ImageSet& set,
+                                            const std::vector<std::string>& classes) {
+  const Index count = std::ssize(classes);
+  if (!set.from_table || count < 20 ||
+      (set.size() >= 5 * count && parse_integer(classes.front()) <= 2))
+    return std::nullopt;
+  return fmt::format(
+      "labels from {} to {} may be measurements, but each of the {} values is taken as a class.",
+      classes.front(), classes.back(), format_count(count));
 }
 
 ImageKeys name_keys(const ImageSet& set) {
@@ -154,8 +170,25 @@ void warn_of_odd_classes(const ImageSet& set, const Notices& notices) {
     warn(fmt::format("has {} classes for {} images, so its labels may be ids or names.",
                      format_count(std::ssize(classes)), format_count(set.size())));
   }
-  if (set.numbering) return;
+  if (set.numbering) {
+    warn(counts_or_scores(set, classes));
+    return;
+  }
   for (const auto check : {look_alikes, odd_numbers, combinations}) warn(check(classes));
+}
+
+void warn_of_splits_in_names(const ImageSet& set, const Notices& notices) {
+  const Index samples = std::min<Index>(set.size(), 64);
+  std::set<std::optional<SplitKind>> kinds;
+  for (Index i = 0; i < samples; ++i) {
+    const std::string path = set.name(samples == 1 ? 0 : i * (set.size() - 1) / (samples - 1));
+    kinds.insert(split_in_name(path.substr(path.rfind('/') + 1)));
+  }
+  if (kinds.size() < 2 || kinds.contains(std::nullopt)) return;
+  notices.warn(
+      fmt::format("{}: its files are named after several splits, but all are used for training. "
+                  "Put them in folders, or add a split column.",
+                  set.origin));
 }
 
 void refuse_one_class(const ImageSet& set) {

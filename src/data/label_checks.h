@@ -10,6 +10,9 @@ namespace residua {
 /// that are measurements or combinations.
 void warn_of_odd_classes(const ImageSet& set, const Notices& notices);
 
+/// Warns of a training split that has both train_1.jpg and test_1.jpg.
+void warn_of_splits_in_names(const ImageSet& set, const Notices& notices);
+
 void refuse_one_class(const ImageSet& set);
 
 /// What identifies each image of a set: a hash of its name, or of its bytes. It is 0 if unknown.

@@ -85,6 +85,7 @@ class SplitOpener {
   }
 
   void open_scored() {
+    const bool had_training = has(SplitKind::train);
     const bool holds_out =
         options_.val_split && has(SplitKind::train) && options_.split != SplitKind::test;
     if (holds_out) {
@@ -102,8 +103,14 @@ class SplitOpener {
     std::vector<std::string> others;
     for (const auto& [kind, part] : layout_.parts)
       others.emplace_back(split_names[static_cast<std::size_t>(kind)]);
-    if (!others.empty())
-      splits_.remarks.push_back("--split chooses among its other splits: " + join(others, ", "));
+    if (others.empty()) return;
+    splits_.remarks.push_back("--split chooses among its other splits: " + join(others, ", "));
+    if (!options_.split && !holds_out && !has(SplitKind::train) && had_training) {
+      options_.layout.notices.warn(
+          fmt::format("{}: the training split is used, as no other has labels. With predict, "
+                      "--split {} chooses another.",
+                      path_.string(), others.back()));
+    }
   }
 
   Splits finish() {
@@ -113,10 +120,9 @@ class SplitOpener {
 
  private:
   void leave_out(SplitKind kind, const Part& part) {
-    const std::string reason =
-        !part.labelled            ? fmt::format("the {} split has no labels", word_for(kind))
-        : kind == SplitKind::test ? "the test split is kept for eval --split test"
-                                  : "--val-split replaces the validation split";
+    std::string reason = kind == SplitKind::test ? "the test split is kept for eval --split test"
+                                                 : "--val-split replaces the validation split";
+    if (!part.labelled) reason = fmt::format("the {} split has no labels", word_for(kind));
     // Counting the images of shards would take a pass over them.
     if (part.files.empty() && part.labelled) {
       splits_.remarks.push_back(reason);

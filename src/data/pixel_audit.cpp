@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "base/text.h"
+#include "data/image/samples.h"
 
 namespace residua {
 namespace {
@@ -22,6 +22,36 @@ IntensityRange rounded_outwards(double low, double high) {
   return {std::floor(low / step) * step + 0.0, std::ceil(high / step) * step + 0.0};
 }
 
+/// Removes a mark for missing data, such as -9999: one value at an end, far from all the others.
+std::span<const double> without_no_data(std::span<const double> sorted) {
+  constexpr double gap_in_spans = 3;
+  for (const bool at_top : {false, true}) {
+    const auto mark = std::ranges::equal_range(sorted, at_top ? sorted.back() : sorted.front());
+    const auto rest =
+        at_top ? sorted.first(sorted.size() - mark.size()) : sorted.subspan(mark.size());
+    if (rest.empty() || rest.front() == rest.back()) continue;
+    const double gap = at_top ? mark.front() - rest.back() : rest.front() - mark.front();
+    if (gap > gap_in_spans * (rest.back() - rest.front())) sorted = rest;
+  }
+  return sorted;
+}
+
+/// Returns the range of the values but for hot pixels.
+IntensityRange bulk_of(std::span<const double> sorted) {
+  const std::size_t tail = sorted.size() / 500;
+  const IntensityRange bulk{sorted[tail], sorted[sorted.size() - 1 - tail]};
+  return bulk[0] < bulk[1] ? bulk : IntensityRange{sorted.front(), sorted.back()};
+}
+
+/// A camera's whole range suits the images that were not sampled, too.
+std::optional<IntensityRange> camera_range_for(const IntensityRange& bulk, double peak) {
+  for (const double full : {255, 1023, 4095, 16383}) {
+    if (bulk[0] >= 0 && peak > 1 && peak <= full && 4 * (bulk[1] - bulk[0]) > full)
+      return {{0, full}};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 PixelAudit::PixelAudit(const Image& image)
@@ -31,10 +61,8 @@ PixelAudit::PixelAudit(const Image& image)
       blank_(image.losses.transparency && has_one_colour(image) ? 1 : 0),
       blank_and_dark_(image.pixels.front() < 128 ? blank_ : 0),
       deep_peak_(image.losses.deep_peak),
-      samples_(image.losses.deep_samples) {
-  if (!deep_peak_) return;
-  for (const std::uint8_t level : image.pixels) ++levels_[level];
-}
+      range_(image.losses.deep_range),
+      samples_(image.losses.deep_samples) {}
 
 void PixelAudit::add(const PixelAudit& other) {
   constexpr std::size_t most_samples = 1 << 19;
@@ -44,12 +72,12 @@ void PixelAudit::add(const PixelAudit& other) {
   blank_ += other.blank_;
   blank_and_dark_ += other.blank_and_dark_;
   deep_peak_ = std::max(deep_peak_, other.deep_peak_);
-  std::ranges::transform(levels_, other.levels_, levels_.begin(), std::plus());
+  if (other.deep_peak_) range_ = other.range_;
   for (const double sample : other.samples_) {
     if (seen_++ % interval_ == 0) samples_.push_back(sample);
   }
   if (samples_.size() < most_samples) return;
-  // Five shares no factor with the number of channels.
+  // Keeping every fifth sample cycles through all channels, as there are at most four.
   interval_ *= 5;
   std::erase_if(samples_,
                 [position = 0](double /*sample*/) mutable { return position++ % 5 != 0; });
@@ -57,48 +85,27 @@ void PixelAudit::add(const PixelAudit& other) {
 
 std::optional<std::string> PixelAudit::depth_warning(const DecodeOptions& options) const {
   if (!deep_peak_ || samples_.empty()) return std::nullopt;
-  std::vector<double> sorted = samples_;
-  std::ranges::sort(sorted);
-  // Hot pixels and marks for missing data must not set the range.
-  const std::size_t tail = sorted.size() / 500;
-  double low = sorted[tail];
-  double high = sorted[sorted.size() - 1 - tail];
-  if (low == high) std::tie(low, high) = std::pair(sorted.front(), sorted.back());
+  std::vector<double> all = samples_;
+  std::ranges::sort(all);
+  const std::span<const double> sorted = without_no_data(all);
+  const auto [low, high] = bulk_of(sorted);
   if (low == high) return std::nullopt;
-
-  std::array<Index, 256> below{};
-  std::partial_sum(levels_.begin(), levels_.end(), below.begin());
-  const auto level_at = [&](Index count) {
-    return std::ranges::upper_bound(below, count) - below.begin();
-  };
-  const Index darkest = level_at(below.back() / 500);
-  const Index brightest = level_at(below.back() - 1 - below.back() / 500);
-  const IntensityRange kept = options.intensity_range.value_or(IntensityRange{0, 1});
-  const auto share = [&](const auto& test) {
-    return 100 * std::ranges::count_if(sorted, test) / std::ssize(sorted);
-  };
-  // A value is cut off if it lies outside the range and its pixel shows that, as it does not for
-  // integers.
-  const Index too_low = std::min(levels_.front() * 100 / below.back(),
-                                 share([&](double value) { return value < kept[0]; }));
-  const Index too_high = std::min(levels_.back() * 100 / below.back(),
-                                  share([&](double value) { return value > kept[1]; }));
+  const Index too_low = std::ranges::lower_bound(sorted, range_[0]) - sorted.begin();
+  const Index too_high = sorted.end() - std::ranges::upper_bound(sorted, range_[1]);
   // Whoever gives a range may mean to cut off much, as a window for CT does.
-  const bool is_clipped = too_low + too_high > (options.intensity_range ? 95 : 10);
-  // This is the span of 14-bit data in a 16-bit file.
-  const bool is_flat = brightest - darkest <= (options.intensity_range ? 8 : 64);
+  const bool is_clipped =
+      100 * (too_low + too_high) > (options.intensity_range ? 95 : 10) * std::ssize(sorted);
+  const Levels level_of(range_);
+  const int brightest = level_of(high);
+  // 14-bit data in a 16-bit file spans only 64 of the 256 levels.
+  const bool is_flat = brightest - level_of(low) <= (options.intensity_range ? 8 : 64);
   if (!is_clipped && !is_flat) return std::nullopt;
 
-  IntensityRange advised = rounded_outwards(low, high);
-  // A camera's whole range suits images that were not sampled, too.
-  for (const double full : {16383, 4095, 1023, 255}) {
-    if (!is_clipped && low >= 0 && *deep_peak_ > 1 && *deep_peak_ <= full &&
-        4 * (high - low) > full)
-      advised = {0, full};
-  }
+  const auto of_camera = is_clipped ? std::nullopt : camera_range_for({low, high}, *deep_peak_);
+  const IntensityRange advised = of_camera.value_or(rounded_outwards(low, high));
   if (options.intensity_range == advised) return std::nullopt;
-  const char* look = is_clipped ? (too_high > too_low ? "largely white" : "largely black")
-                                : (brightest <= 64 ? "nearly black" : "nearly flat");
+  const char* look = brightest <= 64 ? "nearly black" : "nearly flat";
+  if (is_clipped) look = too_high > too_low ? "largely white" : "largely black";
   return fmt::format(
       "values lie between {:g} and {:g}, so the images come out {}. Add "
       "--intensity-range {:g},{:g}.",

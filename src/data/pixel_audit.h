@@ -30,11 +30,11 @@ class PixelAudit {
   Index blank_and_dark_ = 0;
   /// The members from here on cover the images of more than eight bits a sample.
   std::optional<double> deep_peak_;
+  IntensityRange range_ = {};
   /// Every `interval_`th sample is kept, so that memory stays bounded.
   std::vector<double> samples_;
   Index interval_ = 1;
   Index seen_ = 0;
-  std::array<Index, 256> levels_{};
 };
 
 }  // namespace residua

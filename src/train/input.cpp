@@ -74,6 +74,7 @@ void check_labels(Splits& data, Command command, const Notices& notices) {
   if (command == Command::train) refuse_one_class(*data.train);
   if (is_any_of(command, Command::train | Command::data_check | Command::data_pack))
     warn_of_odd_classes(*data.train, notices);
+  if (!data.validation) warn_of_splits_in_names(*data.train, notices);
   // data check compares the images itself, as it reads them all.
   if (data.validation && !is_synthetic(*data.validation))
     warn_of_leaks(*data.train, *data.validation, /*with_images=*/command != Command::data_check,

@@ -39,7 +39,9 @@ Splits gather_data(const Request& request, const EventSink& sink, SetupInputs& i
     return {.train = {}, .validation = images, .left_out = std::move(images.left_out)};
   }
   Splits data = open_data(settings, request.command(), notices_to(sink), inputs.earlier_classes);
-  if (request.is_for(Command::train) && !request.has("classes")) name_classes_by_sparse_ids(data);
+  const bool had_all_numbers = data.train && inputs.earlier_classes == data.train->classes;
+  if (request.is_for(Command::train) && !request.has("classes") && !had_all_numbers)
+    name_classes_by_sparse_ids(data);
   if (request.is_for(Command::predict) && data.validation) forget_labels(*data.validation);
   if (request.is_for(Command::train) && !data.train) {
     fail_data(in_file(data.validation.value().origin),
@@ -96,7 +98,8 @@ bool keep_earlier_classes(RunSetup& setup, const std::vector<std::string>& earli
 
 void adopt_card_classes(RunSetup& setup, bool new_head, const std::vector<std::string>& earlier) {
   ModelCard& card = setup.card;
-  const bool of_weights = !keep_earlier_classes(setup, earlier) && setup.weights && !new_head;
+  const bool keeps_earlier = keep_earlier_classes(setup, earlier);
+  const bool of_weights = !keeps_earlier && setup.weights && !new_head;
   const ClassOwner owner =
       of_weights ? owner_of_classes(setup.request, card, setup.weights->origin())
                  : ClassOwner{setup.request.has("classes") ? "--classes" : "the training split"};
@@ -107,11 +110,11 @@ void adopt_card_classes(RunSetup& setup, bool new_head, const std::vector<std::s
       set->remarks.push_back(fmt::format("labels are matched to {} {}", owner.name, match.method));
   }
   if (!setup.request.is_for(Command::eval | Command::predict) || card.classes_are_named) return;
-  if (match.names == numbered_classes(1000)) match.names = imagenet_class_names();
+  if (match.names == numbered_classes(imagenet_classes)) match.names = imagenet_class_names();
   card.classes = std::move(match.names);
 }
 
-/// Without weights, the survey that chooses the input has done this.
+/// Warns of images that the weights' preprocessing would ruin. Without weights, choose_card() does.
 void warn_of_ruined_pixels(const RunSetup& setup) {
   const std::optional<ImageSet>& set = setup.data.train ? setup.data.train : setup.data.validation;
   if (!set || is_synthetic(*set)) return;

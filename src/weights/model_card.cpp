@@ -72,6 +72,12 @@ ModelCard infer_card(const SafetensorsFile& file) {
   card.preprocessing.channels = dimension("conv1.weight", 1);
   const Index classes = has_head(file) ? dimension("fc.weight", 0) : 1;
   card.classes = numbered_classes(std::min(classes, max_classes + 1));
+  if (const auto saved = file.metadata().find(saved_classes_key); saved != file.metadata().end()) {
+    const Json names = Json::parse(saved->second, nullptr, /*allow_exceptions=*/false);
+    card.classes_are_named = names.is_array() && names.size() == card.classes.size() &&
+                             std::ranges::all_of(names, &Json::is_string);
+    if (card.classes_are_named) names.get_to(card.classes);
+  }
   if (!is_usable(card)) {
     fail_data(in_file(file.origin()),
               "has {} input channels and {} classes. Residua takes 1 or 3, and 1 to {}.",

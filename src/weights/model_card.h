@@ -14,6 +14,9 @@ namespace residua {
 /// A network that a program defined through the library has this model name.
 inline constexpr std::string_view custom_model = "custom";
 
+/// Under this key, a file without a card may have a JSON list of its classes.
+inline constexpr const char* saved_classes_key = "residua.saved_classes";
+
 inline constexpr Index max_image_side = 8192;
 
 /// All that is needed, besides the tensors, to use weights again.

@@ -1,5 +1,6 @@
 #include "weights/pickled_tensors.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/error.h"
@@ -11,6 +12,7 @@ using Object = Pickle::Value;
 using Kind = Pickle::Value::Kind;
 
 constexpr std::size_t max_name_bytes = 1024;
+constexpr std::size_t max_saved_classes = 100'000;
 constexpr std::size_t max_axes = 8;
 
 std::vector<Index> sizes_in(const Object& tuple) {
@@ -109,8 +111,9 @@ class TensorSearch {
       } else if (place.in_module) {
         waiting_.push_back({&value, name + ".", place.group, true});
       } else if (value.kind == Kind::dictionary || value.kind == Kind::call) {
-        waiting_.push_back(
-            {&value, "", new_group(outer + (outer.empty() ? "" : ".") + name), false});
+        waiting_.push_back({&value, "",
+                            new_group(outer.empty() ? name : fmt::format("{}.{}", outer, name)),
+                            false});
       }
     }
   }
@@ -124,6 +127,31 @@ class TensorSearch {
 
 std::vector<TensorGroup> find_tensor_groups(const Pickle& pickle) {
   return TensorSearch().run(pickle.root());
+}
+
+std::vector<std::string> class_names_in(const Pickle& pickle) {
+  const auto name_of = [](const Object* text) {
+    return std::string(text->bytes.substr(0, max_name_bytes));
+  };
+  std::vector<std::string> names;
+  if (const Object* numbers =
+          pickle.root().kind == Kind::dictionary ? pickle.find("class_to_idx") : nullptr) {
+    const std::vector<const Object*> entries = entries_of(*numbers);
+    names.resize(std::min(entries.size() / 2, max_saved_classes));
+    for (std::size_t i = 0; i + 1 < entries.size(); i += 2) {
+      const Index position = entries[i + 1]->integer;
+      if (position >= 0 && position < std::ssize(names)) names[position] = name_of(entries[i]);
+    }
+  }
+  for (const char* key : {"classes", "class_names"}) {
+    const Object* list =
+        names.empty() && pickle.root().kind == Kind::dictionary ? pickle.find(key) : nullptr;
+    if (list != nullptr && list->kind == Kind::sequence && list->items.size() <= max_saved_classes)
+      std::ranges::transform(list->items, std::back_inserter(names), name_of);
+  }
+  const std::set<std::string_view> distinct(names.begin(), names.end());
+  return distinct.size() == names.size() && !distinct.contains("") ? names
+                                                                   : std::vector<std::string>();
 }
 
 std::map<std::string, std::string> storage_types_in(const Pickle& pickle) {

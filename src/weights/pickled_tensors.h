@@ -28,6 +28,9 @@ struct TensorGroup {
 
 [[nodiscard]] std::vector<TensorGroup> find_tensor_groups(const Pickle& pickle);
 
+/// Returns the classes that a checkpoint keeps as class_to_idx, classes or class_names, if it does.
+[[nodiscard]] std::vector<std::string> class_names_in(const Pickle& pickle);
+
 /// Returns the name of each storage's class by its key, for all storages wherever they are used.
 [[nodiscard]] std::map<std::string, std::string> storage_types_in(const Pickle& pickle);
 

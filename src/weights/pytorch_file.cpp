@@ -8,6 +8,8 @@
 #include "base/text.h"
 #include "data/formats/tar.h"
 #include "data/formats/zip.h"
+#include "data/layout/names.h"
+#include "weights/model_card.h"
 #include "weights/pickled_tensors.h"
 #include "weights/tensor_names.h"
 
@@ -41,6 +43,7 @@ const StorageType& storage_type_named(std::string_view name) {
 /// A file's tensors, and a reader for the bytes of each storage.
 struct SavedObject {
   std::vector<TensorGroup> groups;
+  std::vector<std::string> classes;
   std::function<Bytes(const std::string& storage)> read_storage;
 };
 
@@ -50,15 +53,19 @@ SavedObject open_zip_form(const InputFile& file) {
   walk_zip(file, [&](std::string_view name, const ZipMember& member) {
     members.emplace(name.substr(name.find('/') + 1), member);
   });
+  const bool is_script = members.contains("constants.pkl");
   const auto extract = [&file, members = std::move(members)](const std::string& name, Index limit) {
     if (!members.contains(name)) fail_data("the archive has no {}", name);
     return extract_zip_member(file, members.at(name), limit);
   };
+  if (is_script) fail_data("it is a TorchScript program");
   Bytes order;
   std::ignore = data_error_from([&] { order = extract("byteorder", 16); });
   if (as_text(order) == "big") fail_data("big-endian tensors are not supported");
   const Bytes pickled = extract("data.pkl", max_pickle_bytes);
-  return {find_tensor_groups(Pickle(as_text(pickled))), [extract](const std::string& storage) {
+  const Pickle object(as_text(pickled));
+  return {find_tensor_groups(object), class_names_in(object),
+          [extract](const std::string& storage) {
             return extract("data/" + storage, max_weights_bytes);
           }};
 }
@@ -88,7 +95,8 @@ SavedObject open_plain_form(const InputFile& file) {
     const Index end = offset + count * storage_type_named(type->second).bytes;
     places[type->first] = {std::exchange(offset, end), end};
   }
-  return {find_tensor_groups(object), [&file, places](const std::string& storage) {
+  return {find_tensor_groups(object), class_names_in(object),
+          [&file, places](const std::string& storage) {
             if (!places.contains(storage)) fail_data("a storage is missing");
             return file.read(places.at(storage).begin, places.at(storage).size());
           }};
@@ -128,12 +136,37 @@ void append_elements(const PickledTensor& tensor, Index count, std::string_view 
   }
 }
 
+/// Takes the largest network that is not an average of another, and warns of what is passed over.
+const TensorGroup& choose_group(const std::vector<TensorGroup>& groups,
+                                const std::filesystem::path& path, const Notices& notices) {
+  const auto is_network = [](const TensorGroup& group) { return group.tensors.size() >= 20; };
+  const TensorGroup& chosen = *std::ranges::max_element(groups, {}, [&](const TensorGroup& group) {
+    return std::tuple(is_network(group), !names_an_averaged_copy(group.name), group.tensors.size());
+  });
+  std::vector<std::string> others;
+  for (const TensorGroup& group : groups) {
+    const auto is_weight = [](const PickledTensor& tensor) {
+      return tensor.name.ends_with("weight") && tensor.dimensions.size() >= 2;
+    };
+    if (&group != &chosen && std::ranges::any_of(group.tensors, is_weight))
+      others.push_back('"' + group.name + '"');
+  }
+  if (!others.empty())
+    notices.warn(fmt::format(R"({}: the weights under "{}" are used, and not those under {}.)",
+                             path.string(), chosen.name, some_of(others)));
+  return chosen;
+}
+
 Bytes as_safetensors(std::vector<PickledTensor> tensors, const SavedObject& saved,
                      Index file_bytes) {
   // Tensors may share a storage or repeat its elements, but real weights do little of either.
   const Index most_bytes = std::min(max_weights_bytes, 4 * file_bytes + (Index{64} << 20));
   std::ranges::stable_sort(tensors, {}, &PickledTensor::storage);
   nlohmann::json header = nlohmann::json::object();
+  if (!saved.classes.empty())
+    header["__metadata__"][saved_classes_key] =
+        nlohmann::json(saved.classes)
+            .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   std::string elements;
   Bytes storage;
   Index unpacked_bytes = 0;
@@ -178,16 +211,7 @@ SafetensorsFile read_pytorch_file(const std::filesystem::path& path, const Notic
     const SavedObject saved =
         as_text(start).starts_with(zip_signature) ? open_zip_form(file) : open_plain_form(file);
     if (saved.groups.empty()) fail_data("it holds no tensors under names");
-    const TensorGroup& chosen =
-        *std::ranges::max_element(saved.groups, {}, [](const TensorGroup& group) {
-          return std::pair(group.tensors.size(), !names_an_averaged_copy(group.name));
-        });
-    for (const TensorGroup& other : saved.groups) {
-      if (&other != &chosen && other.tensors.size() == chosen.tensors.size())
-        notices.warn(
-            fmt::format(R"({}: the weights under "{}" are used, and not those under "{}".)",
-                        path.string(), chosen.name, other.name));
-    }
+    const TensorGroup& chosen = choose_group(saved.groups, path, notices);
     converted = as_safetensors(chosen.tensors, saved, file.size());
   });
   if (!problem) return {std::move(converted), path.string()};

@@ -11,7 +11,7 @@ namespace residua {
 [[nodiscard]] bool is_pytorch_file(const std::filesystem::path& path);
 
 /// Takes a state_dict, a whole module, or a checkpoint that holds one of them, and of several the
-/// one with the most tensors.
+/// largest that is no average.
 [[nodiscard]] SafetensorsFile read_pytorch_file(const std::filesystem::path& path,
                                                 const Notices& notices);
 

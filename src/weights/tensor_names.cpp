@@ -57,7 +57,8 @@ void remove_prefix(SafetensorsFile& file, const Notices& notices) {
       [&](const std::string& name) -> std::string {
         const bool is_of_copy = std::ranges::any_of(
             copies, [&](const std::string& copy) { return name.starts_with(copy); });
-        if (is_of_copy || has_word(name.substr(0, name.find('.')), {"loss", "criterion"}))
+        if (is_of_copy || name == "n_averaged" ||
+            has_word(name.substr(0, name.find('.')), {"loss", "criterion"}))
           return "";
         // A head may lie beside the backbone, and share only the start of its prefix.
         const std::size_t shared = std::ranges::mismatch(prefix, name).in1 - prefix.begin();
@@ -81,7 +82,7 @@ void rename_linear_head(SafetensorsFile& file) {
   if (names[1] != layer + ".weight") return;
   file.translate(
       [&](const std::string& name) {
-        return name == names[0] ? "fc.bias" : name == names[1] ? "fc.weight" : name;
+        return std::ranges::count(names, name) > 0 ? "fc" + name.substr(layer.size()) : name;
       },
       file.metadata());
 }

@@ -118,7 +118,7 @@ TEST_F(Data, CheckAndHeadingsAccountForEveryImage) {
 
 TEST_F(Data, BandsTravelWithTheWeightsAndPredictWarnsOfRuinedPixels) {
   for (int i = 0; i < 4; ++i) {
-    const Image bands = noise_image(8, 8 * 6, 1, i);
+    const Image bands = noise_image(8, 48, 1, i);
     scratch.write(fmt::format("six/{}/{}.tif", i % 2, i),
                   encode_tiff({std::string(as_text(bands.pixels)), 8, 8, 6}));
   }

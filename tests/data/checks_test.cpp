@@ -25,10 +25,9 @@ TEST(LabelChecks, NameEachKindOfNonsense) {
   EXPECT_THAT(warnings_of({"1", "2", "n/a"}), HasSubstr("not a number"));
   EXPECT_THAT(warnings_of({"fern", "moss", "fern moss"}), HasSubstr("combine 2 labels"));
   EXPECT_THAT(warnings_of({"a|b", "b|c"}), HasSubstr("combine 3 labels"));
-  for (const char* twin : {"Tall Fern", "tall_fern", "tall  fern",
-                           "tall\xc2\xa0"
-                           "fern",
-                           "tall fe\xcc\x81rn", "tall f\xc3\xa9rn", "tall fern\xe2\x80\x8b"})
+  for (const char* twin :
+       {"Tall Fern", "tall_fern", "tall fern.", "\uff54all fern", "tall  fern", "tall\u00a0fern",
+        "tall fe\xcc\x81rn", "tall f\xc3\xa9rn", "tall fern\xe2\x80\x8b"})
     EXPECT_THAT(warnings_of({"tall fern", twin}), HasSubstr("are taken as two classes")) << twin;
   EXPECT_EQ(warnings_of({"a", "A", "lion", "sea lion", "A+", "A-", "-1", "1"}), "");
 }
@@ -62,6 +61,15 @@ TEST(PixelAudit, AdvisesARangeThatEndsItsWarning) {
   EXPECT_EQ(audit_of(ramp<float>(0, 1, 3)), "");
   EXPECT_EQ(audit_of(ramp<std::uint16_t>(0, 65535, 1)), "");
   EXPECT_EQ(audit_of(ramp<std::uint16_t>(0, 4000, 1), {.intensity_range = {{1000, 2000}}}), "");
+}
+
+TEST(PixelAudit, PassesOverAMarkForMissingData) {
+  const auto with_border = [](float border, float low, float high) {
+    return encode_tiff(
+        {std::string(bytes_in(std::vector{border, border, low, high})), 2, 2, 1, 32, 3});
+  };
+  EXPECT_EQ(audit_of(with_border(-9999, 0, 1)), "");
+  EXPECT_THAT(audit_of(with_border(-9999, 100, 900)), HasSubstr("--intensity-range 100,900."));
 }
 
 TEST(PixelAudit, NamesADroppedBand) {

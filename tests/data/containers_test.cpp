@@ -14,13 +14,17 @@ class Containers : public TreeTest {
   }
 };
 
-std::string example_of(const std::string& image, const std::string& label_key, char label) {
+std::string example_of(const std::string& image, const std::string& label_key, char label,
+                       const std::string& class_text = "") {
   const auto field = [](char number, const std::string& bytes) {
     return fmt::format("{}{}{}", static_cast<char>(number << 3 | 2),
                        static_cast<char>(bytes.size()), bytes);
   };
+  const std::string text =
+      class_text.empty() ? ""
+                         : field(1, field(1, "class") + field(2, field(1, field(1, class_text))));
   return tfrecord::framed(
-      field(1, field(1, field(1, "image") + field(2, field(1, field(1, image)))) +
+      field(1, text + field(1, field(1, "image") + field(2, field(1, field(1, image)))) +
                    field(1, field(1, label_key) + field(2, field(3, field(1, {label}))))));
 }
 
@@ -90,6 +94,9 @@ TEST_F(Containers, ArraysArePairedByTheirNames) {
   scratch.write("k/y_train.npy", npy_of("|u1", "(2, 3)", "\0\0\1\1\0\0"s));
   EXPECT_EQ(reading("k"), "train 0=1 2=1; left out 2");
   EXPECT_EQ(reading("k/x_train.npy"), "train 0=1 2=1");
+  scratch.write("two/a_images.npy", images);
+  scratch.write("two/b_labels.npy", labels);
+  EXPECT_THAT(refusal("two/a_images.npy"), HasSubstr("has no labels"));
   scratch.write("odd.npz",
                 zip_of({{"scans.npy", images}, {"grade.npy", npy_of("|S2", "(2,)", "hilo")}}));
   EXPECT_THAT(refusal("odd.npz"), HasSubstr("It has scans, grade. Name it with --path-column"));
@@ -104,15 +111,18 @@ TEST_F(Containers, ARecordsLabelMayHaveAnyKeyButItsImageMustBeAFile) {
   scratch.write("a.tfrec", example_of(jpeg, "grade", 0) + example_of(jpeg, "grade", 1));
   EXPECT_THAT(refusal("a.tfrec"), HasSubstr("The records have image, grade"));
   EXPECT_EQ(reading("a.tfrec", {{.columns = {.label = "grade"}}}), "train 0=1 1=1");
+  const std::string both =
+      example_of(jpeg, "label", 0, "cat") + example_of(jpeg, "label", 1, "dog");
+  EXPECT_EQ(reading(scratch.write("c.tfrec", both)), "train 0=1 1=1");
   const std::string raw = example_of(std::string(48, 'p'), "label", 0);
   scratch.write("b.tfrec", raw + raw);
   EXPECT_THAT(refusal("b.tfrec"), HasSubstr("seem to hold raw pixels"));
 }
 
 TEST_F(Containers, WebDatasetsMayHaveDottedKeysAnyOrderAndGaps) {
-  const std::string shard = tar_member("cat.2.cls", "1") + tar_member("cat.1.jpg", "one") +
-                            tar_member("cat.2.jpg", "two") + tar_member("cat.1.cls", "0") +
-                            tar_member("cat.1.seg.png", "mask");
+  const std::string shard = tar_member("cat.2.cls", "1") + tar_member("cat.1.seg.png", "mask") +
+                            tar_member("cat.1.jpg", "one") + tar_member("cat.2.jpg", "two") +
+                            tar_member("cat.1.cls", "0");
   for (const char* name : {"s-000.tar", "s-002.tar"}) scratch.write(name, shard);
   EXPECT_EQ(reading(), "train 0=2 1=2; left out 2");
   EXPECT_EQ(stored(0), "two");
@@ -124,6 +134,9 @@ TEST_F(Containers, WebDatasetsMayHaveDottedKeysAnyOrderAndGaps) {
 TEST_F(Containers, OneSplitMayBeShardsAndAnotherFolders) {
   scratch.write("train/part-0.tfrecord", record("a", 0, "cat") + record("b", 1, "dog"));
   touch("val/{cat,dog}/1.jpg");
+  EXPECT_EQ(reading(), "train cat=1 dog=1; val cat=1 dog=1");
+  fs::rename(scratch.path() / "val", scratch.path() / "images");
+  fs::rename(scratch.path() / "train", scratch.path() / "val");
   EXPECT_EQ(reading(), "train cat=1 dog=1; val cat=1 dog=1");
 }
 

@@ -8,7 +8,8 @@ using namespace std::string_literals;
 
 Splits parse_text(const std::string& text, const ColumnChoice& columns = {}) {
   const ScratchFolder scratch;
-  return open_splits(scratch.write("list.csv", text), {{.columns = columns}});
+  return open_splits(scratch.write(text.starts_with('{') ? "list.jsonl" : "list.csv", text),
+                     {{.columns = columns}});
 }
 
 std::vector<std::string> rows_of(const ImageSet& set) {
@@ -29,8 +30,9 @@ TEST(List, ReadsTheSameHoweverItWasSaved) {
           "Bild\tArt\rx/a b.jpg\t été \rc.png\tdog\r",
           "# made by hand\nx/a b.jpg   été\n# more\nc.png\tdog\n",
           ",image,y\n0,x/a b.jpg,été\n,image,y\n1,c.png,dog\n",
-          "{\"label\": \"\\u00e9t\\u00e9\", \"file_name\": \"x/a "
-          "b.jpg\"}\n\n{\"file_name\":\"c.png\",\"label\":\"dog\"}",
+          R"({"label": "été", "file_name": "x/a b.jpg"}
+
+{"file_name":"c.png","label":"dog"})",
           "file,dog,été\nx/a b.jpg,0.0,1.0\nc.png,True,False\n",
           "Set, 2024\npath,label,note\nx/a b.jpg,été,\"a \"\"b\"\"\nc\"\nc.png,dog,\n",
           "\xff\xfex\0/\0a\0 \0b\0.\0j\0p\0g\0\t\0\xe9\0t\0\xe9\0\n\0c\0.\0p\0n\0g\0\t\0d\0o\0g\0"s}) {
@@ -79,6 +81,9 @@ TEST(List, NamesWhatIsWrong) {
       {"file,a,b\na.jpg,1,1\nb.jpg,0,0\n", "--label-column"},
       {"{\"file\": \"a.jpg\", \"label\": 1}\n[2]\n", "line 2: is not a JSON object"},
       {"file,label,split\na.jpg,cat,0\nb.jpg,dog,1\n", "\"0\" is not a split"},
+      {"file,a,b\n1.jpg,1,0\n2.jpg,,1\n3.jpg,1,0\n4.jpg,n/a,1\n5.jpg,1,0\n",
+       "line 5: \"n/a\" is neither 0 nor 1"},
+      {"file,grade,left,right\n1.jpg,A,1,0\n2.jpg,B,0,1\n", "--label-column"},
       {"a.jpg,cat,7\n", "--label-column"},
       {"path,label,split\na.jpg,cat,dev\n", "\"dev\" is not a split"}};
   for (const auto& entry : cases) {

@@ -11,53 +11,30 @@ namespace {
 
 using Files = std::map<std::string, std::string>;
 
+enum class Form { class_folders, table_a_split, table_in_folder, split_column, path_lists };
+
 class RandomDownload {
  public:
   explicit RandomDownload(unsigned seed) : random_(seed) {
-    wrapper_ = pick({"", "", "plants/", "archive/Plant Set v2/", "data/"});
-    const std::string style = pick({"{}", "{}", "{}_images", "seg_{}", "{}_set"});
-    const Index splits = 1 + below(3);
-    const Index form = below(5);
+    std::vector<std::string> splits{"train", "val", "test"};
+    splits.resize(1 + below(3));
+    if (splits.size() == 2 && below(2) == 0) splits.back() = "test";
+    const std::string style = pick({"{}/", "{}/", "{}_images/", "seg_{}/", "{}_set/"});
     const Index classes = 2 + below(3);
-    const std::string extension = pick({".jpg", ".JPEG", ".png"});
-    const bool has_extensions = below(2) == 0;
-    const bool ids_recur = form == 1 && below(2) == 0;
-    const std::string header = pick({"image_id,label", "file,class", "id,breed"});
-    const std::string test_name = pick({"test", "val"});
-    for (Index split = 0; split < splits; ++split) {
-      const std::string name = split == 0    ? "train"
-                               : split == 2  ? "test"
-                               : splits == 3 ? "val"
-                                             : test_name;
-      const std::string folder = fmt::format(fmt::runtime(style), name) + "/";
+    const bool ids_recur = form_ == Form::table_a_split && below(2) == 0;
+    for (Index split = 0; split < std::ssize(splits); ++split) {
+      const bool needs_no_folder = splits.size() == 1 && form_ == Form::class_folders;
+      const std::string folder =
+          needs_no_folder ? "" : fmt::format(fmt::runtime(style), splits[split]);
       if (ids_recur) next_id_ = 100;
       for (Index i = 0, count = classes * (2 + below(2)); i < count; ++i) {
         const std::string label = std::array{
             "fern", "moss", "reed", "tall grass"}[i < 2 * classes ? i / 2 : below(classes)];
-        const std::string id = std::to_string(next_id_++);
-        const std::string cell = has_extensions ? id + extension : id;
-        std::string path;
-        if (form == 0) {
-          path = (splits > 1 ? folder : "") + label + "/" + id;
-        } else if (form == 1) {
-          path = folder + id;
-          add_row(name + ".csv", header, fmt::format("{},{}", cell, label));
-        } else if (form == 2) {
-          path = folder + id;
-          add_row(folder + "metadata.csv", header, fmt::format("{},{}", cell, label));
-        } else if (form == 3) {
-          path = fmt::format("images_part_{}/{}", 1 + below(2), id);
-          add_row("labels.csv", header + ",split", fmt::format("{},{},{}", cell, label, name));
-        } else {
-          path = fmt::format("images/{}/{}", label, id);
-          add_row(fmt::format("meta/{}.txt", name), "", fmt::format("{}/{}", label, cell));
-        }
-        truth[files[wrapper_ + path + extension] = fmt::format("image {}", files.size())] = {split,
-                                                                                             label};
+        const std::string path = wrapper_ + place_image(splits[split], folder, label);
+        truth[files[path] = fmt::format("image {}", truth.size())] = {split, label};
       }
     }
-    if (splits == 2 && test_name == "val" && form != 3 && below(2) == 0)
-      files[wrapper_ + "test/900.jpg"] = "stray";
+    if (splits.back() == "val" && below(2) == 0) files[wrapper_ + "test/900.jpg"] = "stray";
     add_strays();
   }
 
@@ -69,6 +46,30 @@ class RandomDownload {
   Index below(Index count) { return static_cast<Index>(random_() % count); }
   std::string pick(std::initializer_list<const char*> choices) {
     return choices.begin()[below(std::ssize(choices))];
+  }
+
+  /// Returns a new image's path, and adds its row to the table that the form has.
+  std::string place_image(const std::string& split, const std::string& folder,
+                          const std::string& label) {
+    const std::string name = std::to_string(next_id_++) + extension_;
+    const std::string cell = has_extensions_ ? name : fs::path(name).stem().string();
+    const std::string row = fmt::format("{},{}", cell, label);
+    switch (form_) {
+      case Form::class_folders:
+        return fmt::format("{}{}/{}", folder, label, name);
+      case Form::table_a_split:
+        add_row(split + ".csv", header_, row);
+        return folder + name;
+      case Form::table_in_folder:
+        add_row(folder + "metadata.csv", header_, row);
+        return folder + name;
+      case Form::split_column:
+        add_row("labels.csv", header_ + ",split", fmt::format("{},{}", row, split));
+        return fmt::format("images_part_{}/{}", 1 + below(2), name);
+      default:
+        add_row(fmt::format("meta/{}.txt", split), "", fmt::format("{}/{}", label, cell));
+        return fmt::format("images/{}/{}", label, name);
+    }
   }
 
   void add_row(const std::string& table, const std::string& header, const std::string& row) {
@@ -91,7 +92,11 @@ class RandomDownload {
   }
 
   std::mt19937 random_;
-  std::string wrapper_;
+  Form form_ = static_cast<Form>(below(5));
+  std::string wrapper_ = pick({"", "", "plants/", "archive/Plant Set v2/", "data/"});
+  std::string extension_ = pick({".jpg", ".JPEG", ".png"});
+  bool has_extensions_ = below(2) == 0;
+  std::string header_ = pick({"image_id,label", "file,class", "id,breed"});
   Index next_id_ = 100;
 };
 

@@ -56,12 +56,59 @@ TEST_F(Tables, ANamesakeInAnotherSplitDoesNotStandInForAMissingImage) {
               HasSubstr("No such file"));
 }
 
+TEST_F(Tables, TheirRowsNeverLabelTheImagesOfAnotherSplit) {
+  touch("packed/test/{0,1}.jpg both/{train,test}/{0,1}.jpg");
+  scratch.write("packed/train.csv", "file,label\ntrain/0.jpg,a\ntrain/1.jpg,b\n");
+  EXPECT_THAT(refusal("packed"), HasSubstr("names images that are not there"));
+  scratch.write("both/labels.csv",
+                "file,label,split\n0.jpg,a,train\n1.jpg,b,train\n0.jpg,b,test\n");
+  EXPECT_EQ(reading("both"), "train a=1 b=1; val b=1; left out 1");
+  EXPECT_THAT(splits.validation.value().name(0), ::testing::EndsWith("test/0.jpg"));
+}
+
+TEST_F(Tables, IdsLeadToPhotosAndNotToTheirMasks) {
+  touch("images/{cat_1,dog_1}.jpg annotations/trimaps/{cat_1,dog_1}.png");
+  scratch.write("annotations/trainval.txt", "cat_1 1\ndog_1 2\n");
+  for (const char* path : {"", "annotations/trainval.txt"}) {
+    std::ignore = reading(path);
+    EXPECT_EQ(first_trained(), "images/cat_1.jpg");
+  }
+}
+
+TEST_F(Tables, BlanksSeparateCellsOnlyWhereThePathAndTheLabelEnd) {
+  touch("images/{1,2}.png");
+  scratch.write("a.txt", "1 Cessna 172\n2 707-320\n");
+  EXPECT_EQ(reading("a.txt"), "train 707-320=1 Cessna 172=1");
+  scratch.write("b.txt", "p7 1.png negative rsna\np8 2.png positive rsna\n");
+  EXPECT_EQ(reading("b.txt", {{.columns = {.label = "3"}}}), "train negative=1 positive=1");
+}
+
+TEST_F(Tables, ASplitColumnThatIsNotUnderstoodIsNeverTrainedOn) {
+  touch("{1,2,3}.jpg");
+  for (const char* text : {"file,label,set\n1.jpg,a,train\n2.jpg,b,train\n3.jpg,a,holdout\n",
+                           "file,label,partition\n1.jpg,a,0\n2.jpg,b,0\n3.jpg,a,1\n"}) {
+    scratch.write("labels.csv", text);
+    EXPECT_THAT(refusal(), HasSubstr("is not a split"));
+    EXPECT_EQ(reading("", {{.columns = {.split = "3"}}}), "train a=1 b=1; val a=1");
+  }
+  scratch.write("labels.csv", "file,label,valid\n1.jpg,a,1\n2.jpg,b,1\n3.jpg,a,0\n");
+  EXPECT_THAT(refusal(), HasSubstr("would keep most rows out of training"));
+}
+
+TEST_F(Tables, NotesOnAFewImagesLeaveClassFoldersAlone) {
+  touch("{a,b}/{1,2,3,4,5}.jpg");
+  scratch.write("val_errors.csv", "path,predicted\na/1.jpg,b\nb/1.jpg,a\n");
+  scratch.write("test_failures.txt", "a/2.jpg\nb/2.jpg\n");
+  scratch.write("boxes.csv", "file,class,x\na/1.jpg,plant,5\nb/1.jpg,plant,6\n");
+  EXPECT_EQ(reading(), "train a=5 b=5");
+}
+
 TEST_F(Tables, CellsFindTheirFilesHoweverTheyAreShortened) {
   touch("scans/images_1/007.jpg scans/images_2/IMG.8.png");
   for (const auto& [first, second] : {std::pair{"007", "IMG.8"},
                                       {"7", "img.8"},
                                       {"/scans/images_1/007.jpg", "/scans/images_2/IMG.8.png"},
-                                      {"C:\\me\\images_1\\007.jpg", "C:\\me\\images_2\\IMG.8.png"},
+                                      {R"(C:\me\images_1\007.jpg)", R"(C:\me\images_2\IMG.8.png)"},
                                       {"/old/all/007.jpg", "/old/all/IMG.8.png"}}) {
     scratch.write("labels.csv", fmt::format("specimen,kind\n{},a\n{},b\n", first, second));
     for (const char* path : {"", "labels.csv"}) {

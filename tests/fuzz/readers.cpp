@@ -98,7 +98,9 @@ void read_zip_file(const std::string& bytes) {
 }
 
 void read_table(const std::string& bytes) {
-  const MemoryFile file(zip_of({{"a/1.jpg", ""}, {"b/002.png", ""}, {"list.csv", bytes}}));
+  const MemoryFile file(zip_of({{"a/1.jpg", ""},
+                                {"b/002.png", ""},
+                                {bytes.starts_with('{') ? "list.jsonl" : "list.csv", bytes}}));
   const SharedTree tree = tree_of_zip(file);
   ImageFinder finder(tree, {}, [&] { return SharedTree(tree); });
   const LabelTable table =

@@ -1,7 +1,6 @@
 """Files that torch.save and Lightning write, against the logits of the networks that they hold."""
 
 import argparse
-import collections
 import os
 
 import numpy as np
@@ -60,7 +59,7 @@ def save_training_checkpoint(model, file):
     optimizer = torch.optim.Adam(model.parameters())
     for parameter in model.parameters():
         optimizer.state[parameter]["exp_avg"] = torch.ones(1)
-    average = collections.OrderedDict((k, 0 * v) for k, v in model.state_dict().items())
+    average = torch.optim.swa_utils.AveragedModel(torchvision.models.resnet18()).state_dict()
     checkpoint = {
         "model_ema": average,
         "best_acc1": torch.tensor(0.5),
@@ -123,6 +122,16 @@ def test_a_file_gives_the_logits_of_its_network(save, residua, tmp_path):
     save(model, tmp_path / "weights.pth")
     expect_same_logits(model, 3, residua, tmp_path)
     assert not (tmp_path / "sprung").exists()
+
+
+def test_a_checkpoints_own_classes_are_used(residua, tmp_path):
+    positions = {name: 4 - number for number, name in enumerate("abcde")}
+    torch.save({"class_to_idx": positions, "model": network().state_dict()}, tmp_path / "w.pth")
+    Image.new("RGB", (32, 32)).save(tmp_path / "image.png")
+    result = residua("predict", "--model=resnet18", "--weights=w.pth", "--top-k=5", "image.png")
+    assert {
+        guess["label"]: guess["index"] for guess in result["predictions"][0]["top"]
+    } == positions
 
 
 def test_a_stem_may_have_one_channel(residua, tmp_path):

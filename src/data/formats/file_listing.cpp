@@ -40,8 +40,8 @@ bool is_history(std::string_view name) {
 }
 
 void list_node(const fs::path& root, FolderNode& node) {
-  const fs::path folder = node.path.empty() ? (root.empty() ? "." : root)
-                                            : root / node.path.substr(0, node.path.size() - 1);
+  fs::path folder = node.path.empty() ? root : root / node.path.substr(0, node.path.size() - 1);
+  if (folder.empty()) folder = ".";
   if (struct stat status{}; stat(folder.c_str(), &status) == 0)
     node.identity = {status.st_dev, status.st_ino};
   Index depth = 0;

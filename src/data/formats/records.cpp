@@ -184,11 +184,16 @@ ExampleKeys keys_in(std::string_view payload, const RecordOptions& options) {
   const auto label = find(keys.label);
   if (label == features.end()) {
     std::vector<std::string> names;
+    names.reserve(features.size());
     for (const ExampleFeature& feature : features) names.emplace_back(feature.key);
     fail_data("no record has a label under {}.", options.label_key.value_or("a usual key"),
               Remedy("Name its key with --label-column. The records have {}.", join(names, ", ")));
   }
-  keys.label_is_text = !label->bytes.empty();
+  // A number under any of the keys beats a text, which is then only the class's name.
+  keys.label_is_text = std::ranges::none_of(features, [&](const ExampleFeature& feature) {
+    return feature.bytes.empty() && std::ranges::count(keys.label, feature.key) > 0;
+  });
+  if (keys.label_is_text) keys.label = {std::string(label->key)};
   return keys;
 }
 

@@ -103,7 +103,11 @@ class TarScanner {
       const auto [entry, is_new] = latest.emplace(key, samples_.size());
       const TarMember* earlier = is_new ? nullptr : samples_[entry->second].*role;
       if (earlier != nullptr && earlier->name != member.name) {
-        index_.unused_images.push_back(member.name);
+        // 0.jpg is the image of 0.cls, even if 0.depth.png comes before it.
+        const bool replaces = image && without_last_ending(member.name) == key &&
+                              without_last_ending(earlier->name) != key;
+        index_.unused_images.push_back(replaces ? earlier->name : member.name);
+        if (replaces) samples_[entry->second].image = &member;
         continue;
       }
       // Tars that were concatenated may use a key again.
@@ -209,7 +213,7 @@ ImageSet read_webdataset(const Paths& shards, const std::optional<std::string>& 
   }
   set.format = "WebDataset";
   if (unused.size() > 0) {
-    set.left_out.push_back({"hidden, a link, or not the first image of its sample", unused.size(),
+    set.left_out.push_back({"hidden, a link, or a further image of its sample", unused.size(),
                             std::string(unused[0])});
   }
   interpret_labels(set, texts, Numbering::Basis::guess_from_zero);

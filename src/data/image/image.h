@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "base/files.h"
@@ -28,6 +29,8 @@ struct DecodingLosses {
   /// about a thousand values from all over it.
   std::optional<double> deep_peak = {};
   std::vector<double> deep_samples = {};
+  /// These stored values became black and white.
+  std::array<double, 2> deep_range = {};
   /// This band, counted from 1, was dropped though no option asked for it. It is 0 if none was.
   Index dropped_band = 0;
   /// Alpha was dropped, and some pixel was not opaque.

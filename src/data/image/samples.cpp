@@ -62,6 +62,7 @@ SampleReducer::SampleReducer(const SampleLayout& layout, const DecodeOptions& op
   if (!options.picks_bands() && std::ssize(bands_) < layout.bands)
     image_.losses.dropped_band = layout.bands;
   if (!layout.is_deep()) return;
+  image_.losses.deep_range = options.intensity_range.value_or(layout.range);
   // An interval that neither two nor three divides visits every channel.
   constexpr Index kept_samples = 1024;
   keeping_interval_ = layout.height * layout.width * colours_ / kept_samples / 6 * 6 + 1;

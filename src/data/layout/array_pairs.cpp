@@ -33,6 +33,14 @@ ArrayRole role_in(const std::string& name, const ColumnChoice& choice) {
   return ArrayRole::none;
 }
 
+/// Returns the words in which a_images.npy and a_labels.npy agree.
+std::vector<std::string> words_besides_role(const fs::path& file) {
+  std::vector<std::string> words = words_in(file.stem().string());
+  std::erase_if(words,
+                [](const std::string& word) { return role_in(word, {}) != ArrayRole::none; });
+  return words;
+}
+
 struct ArrayPair {
   std::vector<StoredArray> images;
   std::vector<StoredArray> labels;
@@ -110,13 +118,12 @@ Parts pair_named_array(const fs::path& file, const LayoutOptions& options) {
   ArraySorter sorter(options.columns);
   sorter.add(file, std::nullopt, ArrayRole::images);
   const fs::path folder = file.parent_path();
-  const auto own_split = split_in_shard_name(file.filename().string());
   for (const std::string& name : sorter.has_labels()
                                      ? std::vector<std::string>()
                                      : list_folder(folder.empty() ? "." : folder).files) {
     const FileKind kind = kind_of_file(name);
     if ((kind == FileKind::npy || kind == FileKind::npz) &&
-        split_in_shard_name(name) == own_split &&
+        words_besides_role(name) == words_besides_role(file) &&
         role_in(fs::path(name).stem().string(), options.columns) == ArrayRole::labels)
       sorter.add(folder / name, std::nullopt);
   }

@@ -43,7 +43,7 @@ TreeImages read_split(const SharedTree& tree, const SplitFolder& split, FileIds*
 }
 
 void explain_unused_folders(const FileTree& tree, FolderReading& reading) {
-  for (const Index folder : reading.roles.asides) {
+  for (const Index folder : reading.roles.auxiliary_folders) {
     reading.exclusions.push_back({"in a folder that holds no class", images_below(tree, folder)});
     reading.warnings.push_back(
         fmt::format("{}: is left out. Add --labels-from folders if it is a class.",
@@ -55,6 +55,17 @@ void explain_unused_folders(const FileTree& tree, FolderReading& reading) {
   reading.warnings.push_back(fmt::format("{}: {} {} no images, and {}.", set.origin,
                                          some_of(set.empty_folders), one ? "holds" : "hold",
                                          one ? "is not a class" : "are not classes"));
+}
+
+FileIds images_of_split(const FileTree& tree, const SplitFolder& split, Index home) {
+  // Splits that lie within the classes all have the same folder.
+  if (split.folder != home || split.classes.empty() ||
+      tree.folder(split.classes.front().folder).parent == home)
+    return images_below(tree, split.folder);
+  FileIds files;
+  for (const ClassFolder& entry : split.classes)
+    std::ranges::copy(images_below(tree, entry.folder), std::back_inserter(files));
+  return files;
 }
 
 /// Returns cat for cat.17.jpg and for cat17.jpg, s1 for s1_17.jpg, and nothing for 17.jpg.
@@ -87,21 +98,24 @@ FolderReading read_class_folders(const SharedTree& tree, const LayoutOptions& op
   explain_unused_folders(*tree, reading);
   if (!take_all)
     reading.doubt =
-        data_problem_from([&] { question_roles(*tree, reading.roles, reading.warnings); });
+        data_problem_from([&] { check_folder_roles(*tree, reading.roles, reading.warnings); });
   return reading;
 }
 
-Reading read_file_names(const SharedTree& tree, const FolderRoles& roles) {
+Reading read_labels_in_paths(const SharedTree& tree, const FolderRoles& roles, LabelSource source) {
+  const bool by_name = source == LabelSource::names;
   Reading reading{.other_images = "outside the splits"};
-  Exclusion nameless{"no label in the name", {}};
+  Exclusion nameless{by_name ? "no label in the name" : "outside the class folders", {}};
   for (const auto& [kind, split] : roles.splits) {
     const std::string origin = tree->folder_path(split.folder).string();
     FileIds files;
     std::vector<std::int32_t> labels;
     Vocabulary names;
     FileIds others;
-    for (const std::int32_t file : images_below(*tree, split.folder)) {
-      const std::string label = label_in_name(tree->name(file));
+    for (const std::int32_t file : images_of_split(*tree, split, roles.home)) {
+      const Index folder = tree->folder_of(file);
+      const std::string_view of_folder = folder == split.folder ? "" : tree->folder_name(folder);
+      const std::string label = by_name ? label_in_name(tree->name(file)) : std::string(of_folder);
       (label.empty() ? others : files).push_back(file);
       if (!label.empty()) labels.push_back(names.number_of(label));
     }
@@ -112,9 +126,9 @@ Reading read_file_names(const SharedTree& tree, const FolderRoles& roles) {
     nameless.files.insert(nameless.files.end(), others.begin(), others.end());
     ImageSet& set =
         reading.splits.emplace(kind, images_of(tree, std::move(files), origin)).first->second.set;
-    set.format = "file names";
+    set.format = by_name ? "file names" : "class folders";
     set.labels = std::move(labels);
-    interpret_labels(set, names.texts.strings());
+    name_classes(set, names.texts.strings());
   }
   reading.exclusions.push_back(std::move(nameless));
   return reading;

@@ -13,8 +13,9 @@ struct FolderReading : Reading {
 [[nodiscard]] FolderReading read_class_folders(const SharedTree& tree,
                                                const LayoutOptions& options);
 
-/// Labels each image by what precedes the number in its name, as in cat.17.jpg. A split in which no
-/// name has such a label stays unlabelled.
-[[nodiscard]] Reading read_file_names(const SharedTree& tree, const FolderRoles& roles);
+/// Labels each image by the folder that it lies in directly, or by what precedes the number in its
+/// name, as in cat.17.jpg. A split in which no image has such a label stays unlabelled.
+[[nodiscard]] Reading read_labels_in_paths(const SharedTree& tree, const FolderRoles& roles,
+                                           LabelSource source);
 
 }  // namespace residua

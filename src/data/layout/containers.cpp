@@ -157,13 +157,15 @@ Parts tfds_parts(const fs::path& folder, const LayoutOptions& options) {
 
 /// TFDS keeps a folder for each version of a data set, and its archives in downloads.
 void keep_newest_tfds(const FileTree& tree, std::vector<ContainerGroup>& groups) {
-  const std::vector<ContainerGroup> all = groups;
+  std::vector<ContainerGroup> prepared;
+  std::ranges::copy_if(groups, std::back_inserter(prepared), [](const ContainerGroup& group) {
+    return group.format == ContainerFormat::tfds;
+  });
   const auto path = [&](const ContainerGroup& group) {
     return tree.folder_path(group.home).string();
   };
   std::erase_if(groups, [&](const ContainerGroup& group) {
-    return std::ranges::any_of(all, [&](const ContainerGroup& other) {
-      if (other.format != ContainerFormat::tfds) return false;
+    return std::ranges::any_of(prepared, [&](const ContainerGroup& other) {
       if (group.format != ContainerFormat::tfds)
         return group.home == other.home ||
                has_word(tree.listing().folder_paths[group.home], {"downloads"});

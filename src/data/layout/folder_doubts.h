@@ -6,7 +6,7 @@ namespace residua {
 
 /// Throws a data error, with the flags for each reading, if the folders that were taken for classes
 /// are as likely to be something else. A lesser suspicion is added to `warnings`.
-void question_roles(const FileTree& tree, const FolderRoles& roles,
-                    std::vector<std::string>& warnings);
+void check_folder_roles(const FileTree& tree, const FolderRoles& roles,
+                        std::vector<std::string>& warnings);
 
 }  // namespace residua

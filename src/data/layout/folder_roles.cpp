@@ -9,8 +9,12 @@
 namespace residua {
 namespace {
 
-bool has_inner_images(const FileTree& tree, Index folder) {
-  return !folders_with_images(tree, folder).empty();
+/// Tells whether two names have a word in common besides that of a split, as seg_train and seg_test
+/// do.
+bool share_a_word(std::string_view first, std::string_view second) {
+  return std::ranges::any_of(words_in(first), [&](const std::string& word) {
+    return !split_in_name(word) && has_word(second, {word});
+  });
 }
 
 class RoleFinder {
@@ -19,11 +23,8 @@ class RoleFinder {
 
   FolderRoles find() {
     Index home = 0;
-    while (!is_split_level(home)) {
-      const std::optional<Index> inner = wrapped_by(home);
-      if (!inner) break;
+    while (const auto inner = is_split_level(home) ? holder_of_training(home) : wrapped_by(home))
       home = *inner;
-    }
     roles_.home = home;
     if (is_split_level(home)) {
       add_splits(home);
@@ -39,22 +40,52 @@ class RoleFinder {
  private:
   [[nodiscard]] bool is_split_level(Index folder) const {
     if (!holds_splits(tree_, folder)) return false;
-    // The user has said that there are class folders, so flat folders are those and not splits.
-    return !take_all_ || std::ranges::any_of(folders_with_images(tree_, folder), [&](Index child) {
-      return has_inner_images(tree_, child);
-    });
+    if (!take_all_) return true;
+    // The user has said that there are class folders, so splits must hold them, and be most
+    // folders.
+    const std::vector<Index> inner = folders_with_images(tree_, folder);
+    const auto is_split = [&](Index child) {
+      return split_in_name(tree_.folder_name(child)).has_value();
+    };
+    return 2 * std::ranges::count_if(inner, is_split) >= std::ssize(inner) &&
+           std::ranges::any_of(inner, [&](Index child) {
+             return is_split(child) && has_inner_images(tree_, child);
+           });
   }
 
-  /// Returns the folders with images, less the asides, which it notes.
+  /// Looks past a lone test folder for the folder beside it that holds the other splits.
+  [[nodiscard]] std::optional<Index> holder_of_training(Index folder) const {
+    std::vector<Index> inner = folders_with_images(tree_, folder);
+    std::erase_if(inner, [&](Index child) {
+      return split_in_name(tree_.folder_name(child)) == SplitKind::test;
+    });
+    if (inner.size() != 1 || split_in_name(tree_.folder_name(inner.front()))) return std::nullopt;
+    const Index holder = unwrapped(tree_, inner.front());
+    return is_split_level(holder) ? std::optional(holder) : std::nullopt;
+  }
+
+  /// Some downloads hold all their class folders a second time, in a folder among them.
+  [[nodiscard]] bool repeats_its_neighbours(Index folder, std::vector<Index> neighbours) const {
+    const std::vector<Index> inner = folders_with_images(tree_, unwrapped(tree_, folder));
+    if (inner.size() < 2 || inner.size() + 1 != neighbours.size()) return false;
+    std::erase(neighbours, folder);
+    const auto name = [&](Index id) { return tree_.folder_name(id); };
+    return std::ranges::equal(inner, neighbours, {}, name, name);
+  }
+
+  /// Returns the folders with images, less the auxiliary ones, which it notes.
   std::vector<Index> main_folders(Index parent) {
     std::vector<Index> folders = folders_with_images(tree_, parent);
-    const Index others = std::ssize(folders) - 1;
+    if (take_all_ || folders.size() < 2) return folders;
+    const std::vector<Index> all = folders;
     std::erase_if(folders, [&](Index folder) {
       const Index own = tree_.folder(folder).images;
-      if (take_all_ || others == 0 || !names_an_aside(tree_.folder_name(folder)) ||
-          own * others >= tree_.folder(parent).images - own)
-        return false;
-      if (std::ranges::count(roles_.asides, folder) == 0) roles_.asides.push_back(folder);
+      const bool is_small = 2 * own * (std::ssize(all) - 1) <= tree_.folder(parent).images - own;
+      const bool is_copy = tree_.folder(folder).end_folder - folder >= std::ssize(all) &&
+                           repeats_its_neighbours(folder, all);
+      if (!is_copy && !(is_small && names_auxiliary(tree_.folder_name(folder)))) return false;
+      if (std::ranges::count(roles_.auxiliary_folders, folder) == 0)
+        roles_.auxiliary_folders.push_back(folder);
       return true;
     });
     return folders;
@@ -93,12 +124,12 @@ class RoleFinder {
       folder = *next;
       inner = main_folders(folder);
     }
-    if (!take_all_ && !are_training_classes(inner)) {
+    if (!are_training_classes(inner)) {
       // Keras wants a folder round unlabelled images too, as in test/unknown.
       const auto holds_no_class = [&](Index child) {
         const std::string_view name = tree_.folder_name(child);
         return names_storage(name) || split_named(name) ||
-               (inner.size() == 1 && roles_.splits.contains(SplitKind::train));
+               (!take_all_ && inner.size() == 1 && roles_.splits.contains(SplitKind::train));
       };
       const auto images = std::ranges::count_if(inner, holds_no_class);
       const auto masks = std::ranges::count_if(
@@ -159,8 +190,20 @@ std::vector<Index> folders_with_images(const FileTree& tree, Index parent) {
   return folders;
 }
 
+bool has_inner_images(const FileTree& tree, Index folder) {
+  return tree.folder(folder).images > tree.folder(folder).own_images;
+}
+
+Index unwrapped(const FileTree& tree, Index folder) {
+  for (std::vector<Index> inner; tree.folder(folder).own_images == 0 &&
+                                 (inner = folders_with_images(tree, folder)).size() == 1;)
+    folder = inner.front();
+  return folder;
+}
+
 bool holds_splits(const FileTree& tree, Index folder) {
   const std::vector<Index> inner = folders_with_images(tree, folder);
+  constexpr std::size_t most_splits = 12;
   std::set<SplitKind> kinds;
   Index named = 0;
   for (const Index child : inner) {
@@ -169,13 +212,22 @@ bool holds_splits(const FileTree& tree, Index folder) {
     // beside it.
     if (split_named(name) && (inner.size() == 1 || has_inner_images(tree, child))) return true;
     const auto kind = split_in_name(name);
-    if (kind) kinds.insert(*kind);
-    named += kind ? 1 : 0;
+    if (!kind || names_masks(name)) continue;
+    // The flat folders bullet_train and test_tube are classes.
+    const auto is_its_twin = [&](Index other) {
+      return split_in_name(tree.folder_name(other)).value_or(*kind) != kind &&
+             share_a_word(name, tree.folder_name(other));
+    };
+    if (!split_named(name) && !names_storage(name) && !has_inner_images(tree, child) &&
+        (inner.size() > most_splits || std::ranges::none_of(inner, is_its_twin)))
+      continue;
+    kinds.insert(*kind);
+    ++named;
   }
   return kinds.size() >= 2 && 2 * named >= std::ssize(inner);
 }
 
-bool names_an_aside(std::string_view name) {
+bool names_auxiliary(std::string_view name) {
   return is_named(
       name, {"doc", "docs", "src", "scripts", "assets", "results", "runs", "examples", "outputs",
              "checkpoints", "wandb", "lightninglogs", "previews", "thumbnails"});

@@ -41,44 +41,89 @@ bool same_but_for_case(std::string_view first, std::string_view second) {
   return std::ranges::equal(first, second, {}, small_letter, small_letter);
 }
 
-/// Ranks the files that match a table's cell.
+/// Of the files that match a cell, the one of the greatest rank is taken.
+struct FolderRank {
+  /// So many of the cell's own folders end the folder's path.
+  Index shared_folders = 0;
+  bool holds_no_masks = false;
+  bool is_below_table = false;
+  /// Best is the folder of the row's split, then one of no split, and then the training split's.
+  Index fit_of_split = 0;
+
+  auto operator<=>(const FolderRank&) const = default;
+};
+
+struct FileRank {
+  FolderRank folder;
+  bool has_same_name = false;
+  bool has_same_stem = false;
+  /// Of two files with one stem, the PNG is nearly always the other's mask.
+  bool is_no_png = false;
+
+  auto operator<=>(const FileRank&) const = default;
+};
+
+/// Judges the files that match the cells of one table.
 class Preference {
  public:
-  /// The first element is the rank of the file's folder, and the second that of its name.
-  using Rank = std::pair<int, int>;
-
   Preference(const FileTree& tree, const fs::path& table) : tree_(tree) {
     std::error_code ignored;
     const fs::path root = fs::absolute(tree.root().empty() ? "." : tree.root(), ignored);
     const fs::path inside =
         fs::absolute(table, ignored).lexically_normal().lexically_relative(root.lexically_normal());
     const std::string beside = (inside.parent_path() / "").string();
-    const SplitKind own = split_in_path(inside.string()).value_or(SplitKind::train);
+    table_split_ = split_in_path(inside.string());
     for (Index folder = 0; folder < tree.folder_count(); ++folder) {
       const std::string_view path = tree.listing().folder_paths[folder];
-      const std::optional<SplitKind> kind = split_in_path(path);
-      const int fit = !kind ? 1 : (kind == own ? 2 : 0);
-      folder_ranks_.push_back((names_masks(path) ? 0 : 8) + (path.starts_with(beside) ? 4 : 0) +
-                              fit);
+      folders_.push_back(
+          {split_in_path(path), split_in_path(path, /*certain=*/true),
+           names_masks(path) || has_word(path, {"trimaps", "annotations", "labels", "gt"}),
+           path.starts_with(beside)});
     }
   }
 
-  [[nodiscard]] Rank of(Index file, std::string_view cell) const {
+  /// A namesake in another split's folder is another image. But validation rows are often drawn
+  /// from the training folder. `row_split` is that of a split column.
+  [[nodiscard]] bool allows(Index file, std::string_view cell,
+                            std::optional<SplitKind> row_split) const {
+    const std::optional<SplitKind> there = folders_[tree_.folder_of(file)].certain_split;
+    if (!there) return true;
+    if (const auto of_cell = split_in_path(folders_and_name(cell).first, /*certain=*/true))
+      return of_cell == there;
+    return there == SplitKind::train || (row_split ? row_split : table_split_) != SplitKind::train;
+  }
+
+  [[nodiscard]] FileRank rank_of(Index file, std::string_view cell,
+                                 std::optional<SplitKind> row_split) const {
     const auto [folders, name] = folders_and_name(cell);
-    const Index folder = tree_.folder_of(file);
-    const std::string_view path = folders_and_name(tree_.listing().folder_paths[folder]).first;
-    const auto shared = std::mismatch(folders.rbegin(), folders.rend(), path.rbegin(), path.rend());
-    const auto shared_folders = static_cast<int>(std::count(folders.rbegin(), shared.first, '/'));
+    const Index id = tree_.folder_of(file);
+    const Folder& folder = folders_[id];
+    const std::string_view path = folders_and_name(tree_.listing().folder_paths[id]).first;
+    const std::array<std::optional<SplitKind>, 3> best_first{
+        row_split.value_or(table_split_.value_or(SplitKind::train)), std::nullopt,
+        SplitKind::train};
     const std::string_view own = tree_.name(file);
-    // Of two files with one stem, the PNG is nearly always the other's mask.
-    return {16 * shared_folders + folder_ranks_[folder],
-            (own == name ? 4 : 0) + (without_extension(own) == without_extension(name) ? 2 : 0) +
-                (own.ends_with(".png") ? 0 : 1)};
+    return {
+        .folder = {.shared_folders = std::ranges::count(shared_ending(folders, path), '/'),
+                   .holds_no_masks = !folder.holds_masks,
+                   .is_below_table = folder.is_below_table,
+                   .fit_of_split = best_first.end() - std::ranges::find(best_first, folder.split)},
+        .has_same_name = own == name,
+        .has_same_stem = without_extension(own) == without_extension(name),
+        .is_no_png = !own.ends_with(".png")};
   }
 
  private:
+  struct Folder {
+    std::optional<SplitKind> split;
+    std::optional<SplitKind> certain_split;
+    bool holds_masks;
+    bool is_below_table;
+  };
+
   const FileTree& tree_;
-  std::vector<int> folder_ranks_;
+  std::optional<SplitKind> table_split_;
+  std::vector<Folder> folders_;
 };
 
 Bytes read_listed_file(const std::string& path) {
@@ -113,6 +158,7 @@ StemIndex::StemIndex(const FileTree& tree, bool by_folder)
       by_folder_(by_folder),
       first_(std::bit_ceil(static_cast<std::size_t>(tree.folder(0).images) + 1), no_file),
       next_(tree.file_count(), no_file) {
+  // `next_` holds each image's bucket at first, and becomes the links when all are known.
   parallel_for(tree.folder_count(), [&](Range folders) {
     for (Index folder = folders.begin; folder < folders.end; ++folder) {
       const std::string_view folder_name = tree.folder_name(folder);
@@ -195,56 +241,75 @@ CellRoute ImageFinder::route_for(const fs::path& table, const TextList& some_cel
     if (found > best.found) best = {CellRoute::Kind::path, folder, found};
   }
   if (2 * best.found >= some_cells.size()) return best;
+  const Preference preference(*searched(), table);
   const bool has_folders =
       count([](std::string_view cell) { return !folders_and_name(cell).first.empty(); }) > 0;
   for (const auto kind : {CellRoute::Kind::folder_and_stem, CellRoute::Kind::stem}) {
     if (kind == CellRoute::Kind::folder_and_stem && !has_folders) continue;
-    const Index found =
-        count([&](std::string_view cell) { return !index(kind).matches(cell).empty(); });
+    const Index found = count([&](std::string_view cell) {
+      return std::ranges::any_of(index(kind).matches(cell), [&](Index file) {
+        return preference.allows(file, cell, std::nullopt);
+      });
+    });
     if (found > best.found) return {kind, best.folder, found};
   }
   return best;
 }
 
-FileIds ImageFinder::look_up(const fs::path& table, CellRoute::Kind kind, const TextList& cells) {
+FileIds ImageFinder::look_up(const fs::path& table, CellRoute::Kind kind, const TextList& cells,
+                             const std::vector<SplitKind>& splits) {
   const FileTree& tree = *searched();
   const StemIndex& stems = index(kind);
   const Preference preference(tree, table);
+  const auto split_of = [&](Index row) {
+    return splits.empty() ? std::nullopt : std::optional(splits[row]);
+  };
+  const auto rank_of = [&](Index file, Index row) {
+    return preference.rank_of(file, cells[row], split_of(row));
+  };
   FileIds files(cells.size(), no_file);
-  // This is the rank of the folder for each cell that matches in several, and otherwise 0.
-  std::vector<int> contested(cells.size());
+  // For each split, this is the least rank by which a folder has won against another.
+  std::map<std::optional<SplitKind>, FolderRank> least_winner;
+  std::mutex mutex;
   parallel_for(cells.size(), [&](Range rows) {
     for (Index row = rows.begin; row < rows.end; ++row) {
       FileIds found = stems.matches(cells[row]);
       if (found.size() >= 2) {
-        const auto rank = [&](Index file) { return preference.of(file, cells[row]); };
-        std::ranges::stable_sort(found, std::greater(), rank);
-        if (rank(found[0]) == rank(found[1]) || found.size() == StemIndex::max_matches) {
+        std::ranges::stable_sort(found, std::greater(),
+                                 [&](Index file) { return rank_of(file, row); });
+        const FileRank best = rank_of(found[0], row);
+        const FileRank second = rank_of(found[1], row);
+        if (best == second || found.size() == StemIndex::max_matches) {
           fail_data("\"{}\" could be {} or {}.", cells[row], tree.path(found[0]),
                     tree.path(found[1]),
                     Remedy("Say where its images are with --image-folder, or write whole paths."));
         }
-        if (rank(found[0]).first > rank(found[1]).first) contested[row] = rank(found[0]).first;
+        if (best.folder != second.folder) {
+          const std::scoped_lock lock(mutex);
+          FolderRank& least = least_winner.try_emplace(split_of(row), best.folder).first->second;
+          least = std::min(least, best.folder);
+        }
       }
-      if (!found.empty()) files[row] = found.front();
+      if (!found.empty() && preference.allows(found.front(), cells[row], split_of(row)))
+        files[row] = found.front();
     }
   });
   // Where names recur in other folders, a namesake there must not stand in for a missing image.
-  std::erase(contested, 0);
-  if (contested.empty()) return files;
-  const int least = std::ranges::min(contested);
-  for (Index row = 0; row < cells.size(); ++row) {
-    if (files[row] != no_file && preference.of(files[row], cells[row]).first < least)
+  for (Index row = 0; row < cells.size() && !least_winner.empty(); ++row) {
+    const auto least = least_winner.find(split_of(row));
+    if (files[row] != no_file && least != least_winner.end() &&
+        rank_of(files[row], row).folder < least->second)
       files[row] = no_file;
   }
   return files;
 }
 
-TreeImages ImageFinder::images_for(const fs::path& table, const CellRoute& route, TextList cells) {
+TreeImages ImageFinder::images_for(const fs::path& table, const CellRoute& route, TextList cells,
+                                   const std::vector<SplitKind>& splits) {
   const bool looks_up = route.kind != CellRoute::Kind::path;
   ListedFiles listed{looks_up ? searched() : tree_, FileIds(cells.size(), no_file), looks_up,
                      route.folder, std::move(cells)};
-  if (looks_up) listed.files = look_up(table, route.kind, listed.cells);
+  if (looks_up) listed.files = look_up(table, route.kind, listed.cells, splits);
   TreeImages images{{table.string(), "list", std::vector<std::int32_t>(listed.files.size())},
                     listed.files};
   if (tree_ && (!looks_up || listed.tree != tree_)) {

@@ -53,16 +53,17 @@ class ImageFinder {
   [[nodiscard]] CellRoute route_for(const std::filesystem::path& table, const TextList& some_cells);
 
   /// Returns a set without labels. A cell that leads nowhere gives an image that cannot be read.
-  /// One that could be any of several files is a data error that names no file.
+  /// One that could be any of several files is a data error that names no file. `splits` is empty,
+  /// or has each row's split.
   [[nodiscard]] TreeImages images_for(const std::filesystem::path& table, const CellRoute& route,
-                                      TextList cells);
+                                      TextList cells, const std::vector<SplitKind>& splits = {});
 
  private:
   [[nodiscard]] bool exists(const std::filesystem::path& file) const;
   [[nodiscard]] const SharedTree& searched();
   [[nodiscard]] const StemIndex& index(CellRoute::Kind kind);
   [[nodiscard]] FileIds look_up(const std::filesystem::path& table, CellRoute::Kind kind,
-                                const TextList& cells);
+                                const TextList& cells, const std::vector<SplitKind>& splits);
 
   SharedTree tree_;
   std::optional<std::filesystem::path> image_folder_;

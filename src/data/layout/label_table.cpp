@@ -85,8 +85,10 @@ class RowCollector {
     if (columns_.split) {
       const std::optional<SplitKind> kind = columns_.split_of(row);
       if (!kind) {
-        fail_data(line, "\"{}\" is not a split.", cell_of(row, *columns_.split),
-                  Remedy("Write train, val or test, or add --split-column none."));
+        fail_data(
+            line, "\"{}\" is not a split.", cell_of(row, *columns_.split),
+            Remedy("Write train, val or test. Name the column with --split-column to take 0, 1 and "
+                   "2 for those, and dev or holdout for val; or add --split-column none."));
       }
       table_.splits.push_back(*kind);
     }
@@ -98,8 +100,8 @@ class RowCollector {
   }
 
   void finish(ImageFinder& finder) {
-    table_.rows =
-        finder.images_for(table_.outline.file.path, table_.outline.route, std::move(paths_));
+    table_.rows = finder.images_for(table_.outline.file.path, table_.outline.route,
+                                    std::move(paths_), table_.splits);
     ImageSet& set = table_.rows.set;
     set.labels = std::move(labels_);
     set.groups = std::move(groups_);
@@ -127,7 +129,7 @@ std::string describe_columns(const TableOutline& outline) {
                                        : '"' + outline.head.header[column] + '"';
   };
   std::vector<std::string> label;
-  for (const std::size_t column : columns.label) label.push_back(heading(column));
+  std::ranges::transform(columns.label, std::back_inserter(label), heading);
   std::string text =
       label.empty() ? "labels from the folders of its paths"
                     : fmt::format("labels from {} {}",
@@ -135,6 +137,22 @@ std::string describe_columns(const TableOutline& outline) {
   if (columns.split) text += ", splits from column " + heading(*columns.split);
   if (columns.group) text += ", groups from column " + heading(*columns.group);
   return text;
+}
+
+/// A column such as "valid" may mark the images of good quality, and not the validation split.
+void refuse_flag_of_most_rows(LabelTable& table) {
+  const TableColumns& columns = table.outline.columns;
+  if (!columns.split_is_flag || columns.split_is_chosen || table.fault ||
+      columns.flagged_split == SplitKind::train ||
+      2 * std::ranges::count(table.splits, SplitKind::train) >= std::ssize(table.splits))
+    return;
+  table.fault = data_problem_from([&] {
+    const std::string& heading = table.outline.head.header[columns.split.value()];
+    fail_data(in_file(table.outline.file.path),
+              "its column \"{}\" would keep most rows out of training.", heading,
+              Remedy("Add --split-column {} if that is meant, or --split-column none.",
+                     shell_word(heading)));
+  });
 }
 
 template <class Work>
@@ -174,7 +192,9 @@ TableOutline outline_table(TableFile file, ImageFinder& finder, const ColumnChoi
     return finder.has_image_named(cell) || finder.is_file(path, cell);
   };
   const auto problem = problem_in_table(outline.file, [&] {
-    outline.head = find_table_head(start_of(outline.file), is_path, is_id);
+    outline.head =
+        find_table_head(start_of(outline.file),
+                        is_named(path.extension().string(), {".jsonl", ".ndjson"}), is_path, is_id);
     outline.columns.path = find_path_column(outline.head, choice, is_id);
     for (const TableRow& row : outline.head.rows)
       outline.some_paths.push_back(path_in(row, outline.columns.path));
@@ -204,11 +224,15 @@ LabelTable read_label_table(TableOutline outline, ImageFinder& finder) {
     collector.finish(finder);
   });
   if (problem) raise_problem(*problem);
-  table.rows.set.remarks.push_back(describe_columns(table.outline));
+  refuse_flag_of_most_rows(table);
+  ImageSet& set = table.rows.set;
+  set.remarks.push_back(describe_columns(table.outline));
+  if (table.outline.route.kind != CellRoute::Kind::path)
+    set.remarks.push_back("images are found by name, such as " + set.name(0));
   return table;
 }
 
-bool label_by_folders(ImageSet& set) {
+void label_by_folders(ImageSet& set) {
   Vocabulary folders;
   std::vector<std::int32_t> labels;
   labels.reserve(set.size());
@@ -221,20 +245,18 @@ bool label_by_folders(ImageSet& set) {
   std::string_view end = start;
   for (const std::string& name : names) {
     start = start.substr(0, std::ranges::mismatch(start, name).in1 - start.begin());
-    end.remove_prefix(end.rend() -
-                      std::mismatch(end.rbegin(), end.rend(), name.rbegin(), name.rend()).first);
+    end = shared_ending(end, name);
   }
   const std::size_t before = start.rfind('/') + 1;
   const std::size_t after = end.size() - std::min(end.find('/'), end.size());
   for (std::string& name : names) {
-    if (name.size() <= before + after) return false;
+    if (name.size() <= before + after) return;
     name = name.substr(before, name.size() - before - after);
-    if (names_storage(name.substr(0, name.find('/')))) return false;
+    if (names_storage(name.substr(0, name.find('/')))) return;
   }
   set.labels = std::move(labels);
   set.numbering.reset();
   name_classes(set, names);
-  return true;
 }
 
 TreeImages take_rows(const LabelTable& table, std::vector<std::uint32_t> rows, SplitKind kind,

@@ -49,9 +49,9 @@ struct LabelTable {
 
 [[nodiscard]] LabelTable read_label_table(TableOutline outline, ImageFinder& finder);
 
-/// Labels the rows of a table of paths by the folders in which their files differ. Returns false if
-/// those cannot be classes.
-bool label_by_folders(ImageSet& set);
+/// Labels the rows of a table of paths by the folders in which their files differ. The set stays
+/// without labels if those cannot be classes.
+void label_by_folders(ImageSet& set);
 
 /// Returns the given rows as a split. Rows without a label are an error, or are moved to `skipped`
 /// if the options allow it, unless the split is a test split in which no row has one.

@@ -1,7 +1,6 @@
 #include "data/layout/layout.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/text.h"
 #include "data/classes.h"
@@ -32,7 +31,12 @@ void refuse_other_table(const TableOutline& outline) {
 }
 
 Layout table_layout(TableFile file, const SharedTree& around, const LayoutOptions& options) {
-  const fs::path folder = options.image_folder.value_or(file.path.parent_path());
+  fs::path folder = options.image_folder.value_or(file.path.parent_path());
+  // The images of meta/train.txt lie beside meta.
+  if (!options.image_folder &&
+      is_named(folder.filename().string(),
+               {"meta", "metadata", "labels", "lists", "splits", "annotations"}))
+    folder = folder.parent_path();
   const bool in_archive = options.image_folder && archive_on(folder);
   ImageFinder finder(in_archive ? list_tree(folder, options.notices) : around, options.image_folder,
                      [&] { return list_tree(folder, options.notices); });
@@ -56,21 +60,27 @@ Layout table_layout(TableFile file, const SharedTree& around, const LayoutOption
 
 /// Tells whether a reading has the classes of the run that is being resumed.
 bool continues_earlier_run(const Reading& reading, const LayoutOptions& options) {
-  const std::set<std::string_view> earlier(options.earlier_classes.begin(),
-                                           options.earlier_classes.end());
   const ImageSet* set = reading.leading_set();
-  return set != nullptr && !set->unlabelled &&
-         std::ranges::all_of(set->classes,
-                             [&](const std::string& name) { return earlier.contains(name); });
+  if (set == nullptr || set->unlabelled) return false;
+  std::set<std::string_view> others(options.earlier_classes.begin(), options.earlier_classes.end());
+  for (const std::string& name : set->empty_folders) others.erase(name);
+  return std::ranges::equal(others,
+                            std::set<std::string_view>(set->classes.begin(), set->classes.end()));
 }
 
 Reading read_image_files(const SharedTree& tree, const LayoutOptions& options) {
   FolderReading folders = read_class_folders(tree, options);
   if (options.labels_from == LabelSource::folders) return folders;
-  if (options.labels_from == LabelSource::names) return read_file_names(tree, folders.roles);
+  if (options.labels_from != LabelSource::automatic)
+    return read_labels_in_paths(tree, folders.roles, options.labels_from);
   FoundTables tables = find_tables(tree, folders, options);
   Reading reading = weigh_tables(*tree, std::move(tables), std::move(folders), options);
-  if (continues_earlier_run(reading, options)) reading.doubt.reset();
+  if (options.earlier_classes.empty() ||
+      (!reading.doubt && continues_earlier_run(reading, options)))
+    return reading;
+  // An earlier release took every folder as a class.
+  FolderReading all = read_class_folders(tree, {.labels_from = LabelSource::folders});
+  if (continues_earlier_run(all, options)) return all;
   return reading;
 }
 
@@ -81,22 +91,30 @@ class TreeReader {
 
   Layout read() {
     if (options_.labels_from == LabelSource::automatic) choose_containers();
-    if (containers_.empty() && !reading_.is_convincing() && has_only_archives()) {
+    if (containers_.empty() && !reading_.is_convincing() && images_may_be_in_archives()) {
       tree_ = with_archives_opened(*tree_, options_.notices);
       reading_ = read_image_files(tree_, options_);
     }
-    return containers_.empty() ? layout_of_files() : layout_of_containers();
+    const bool add_to_files =
+        reading_.is_convincing() && std::ranges::none_of(containers_, [&](const auto& part) {
+          return reading_.splits.contains(part.first);
+        });
+    if (!containers_.empty() && !add_to_files) return layout_of_containers();
+    Layout layout = layout_of_files();
+    layout.parts.merge(containers_);
+    return layout;
   }
 
  private:
-  [[nodiscard]] bool has_only_archives() const {
+  [[nodiscard]] bool images_may_be_in_archives() const {
     constexpr Index most_stray_images = 100;
     return !tree_->has_archives() && tree_->folder(0).images < most_stray_images &&
            !(tree_->files_of_kind(FileKind::zip).empty() &&
              tree_->files_of_kind(FileKind::tar).empty());
   }
 
-  /// Class folders win over shards beside them, which are often packed from them.
+  /// Tells whether containers should be read although there are image files. Convincing class
+  /// folders win, because shards beside them are often packed from them.
   [[nodiscard]] bool could_be_read(const ContainerGroup& group) const {
     using enum ContainerFormat;
     if (!reading_.is_convincing() || (group.format == idx && group.home == 0) ||
@@ -159,12 +177,6 @@ class TreeReader {
 
   [[nodiscard]] Layout layout_of_containers() {
     Layout layout{std::move(containers_)};
-    for (auto& [kind, images] : reading_.splits) {
-      const bool is_split_folder =
-          split_named(fs::path(images.set.origin).filename().string()).has_value();
-      if (reading_.is_convincing() && is_split_folder)
-        layout.parts.try_emplace(kind, part_of(std::move(images)));
-    }
     check_all_was_listed(*tree_, layout.parts, options_.notices);
     reading_ = {.other_images = "beside the data set's own files"};
     return accounted(std::move(layout));

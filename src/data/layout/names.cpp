@@ -1,6 +1,7 @@
 #include "data/layout/names.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "base/text.h"
@@ -53,6 +54,7 @@ bool is_named(std::string_view name, Words folded_names) {
 }
 
 std::optional<SplitKind> split_in_name(std::string_view name) {
+  if (const auto whole = split_named(name)) return whole;
   std::set<SplitKind> kinds;
   for (const std::string& word : words_in(name)) {
     if (const auto kind = split_in_word(word)) kinds.insert(*kind);
@@ -70,38 +72,43 @@ std::optional<SplitKind> split_in_shard_name(std::string_view name) {
   return last;
 }
 
-std::optional<SplitKind> split_in_path(std::string_view folders) {
+std::optional<SplitKind> split_in_path(std::string_view folders, bool certain) {
   std::optional<SplitKind> innermost;
   for (const std::string_view folder : split(folders, '/')) {
-    if (const auto kind = split_in_name(folder)) innermost = kind;
+    const auto kind = split_in_name(folder);
+    if (kind && (!certain || split_named(folder) || names_storage(folder))) innermost = kind;
   }
   return innermost;
 }
 
 bool names_storage(std::string_view name) {
   const std::vector<std::string> words = words_in(name);
-  const auto is_part = [](const std::string& word) {
-    return is_among(word, {"part", "fold", "batch", "shard", "chunk", "split", "subset"});
+  // These are classes too: a vehicle, and acute lymphoblastic leukaemia.
+  if (words.empty() || is_named(name, {"train", "all", "set"})) return false;
+  const auto is_storage = [](const std::string& word) {
+    return split_in_word(word) ||
+           is_among(word, {"images",    "image",      "imgs", "img",         "pics",
+                           "jpeg",      "jpg",        "png",  "jpegimages",  "data",
+                           "dataset",   "set",        "all",  "annotations", "groundtruth",
+                           "unlabeled", "unlabelled", "pred", "predict",     "prediction"});
   };
-  const auto is_storage = [&](const std::string& word) {
-    // "train" is a class of many sets.
-    return (split_in_word(word) && (words.size() > 1 || lowercase(name) != "train")) ||
-           is_among(word, {"images", "image", "imgs", "img", "pics", "jpeg", "jpg", "png",
-                           "jpegimages", "data", "dataset", "set", "all", "annotations", "labels",
-                           "groundtruth", "unlabeled", "unlabelled"});
-  };
-  // "all" and "set" count only beside other words, as the first is also a leukaemia.
-  if (words.empty() || (words.size() == 1 && is_among(words.front(), {"all", "set"}))) return false;
-  const bool numbered = name.find_first_of("0123456789") != std::string_view::npos;
-  return std::ranges::all_of(words, is_storage) ||
-         (numbered && is_part(words.back()) &&
-          is_storage(words[words.size() > 1 ? words.size() - 2 : 0])) ||
-         (numbered && words.size() == 1 &&
-          is_among(words.front(), {"fold", "shard", "chunk", "split", "subset"}));
+  if (std::ranges::all_of(words, is_storage)) return true;
+  if (name.find_first_of("0123456789") == std::string_view::npos) return false;
+  const bool is_fold = is_among(words.back(), {"fold", "shard", "chunk", "split", "subset"});
+  if (words.size() == 1) return is_fold;
+  // images_part_1 is storage, but part_1 alone may be a class of a factory's.
+  return (is_fold || is_among(words.back(), {"part", "batch"})) &&
+         is_storage(words[words.size() - 2]);
 }
 
 bool names_masks(std::string_view name) {
   return has_word(name, {"mask", "masks", "segmentation", "segmentations"});
+}
+
+std::string_view shared_ending(std::string_view first, std::string_view second) {
+  const auto differing =
+      std::ranges::mismatch(first | std::views::reverse, second | std::views::reverse);
+  return first.substr(first.rend() - differing.in1);
 }
 
 std::string some_of(const std::vector<std::string>& names, Index most) {

@@ -18,6 +18,7 @@ struct FileLabels {
 
   void add(const TreeImages& images, SplitKind kind) {
     std::vector<std::int32_t> numbers;
+    numbers.reserve(images.set.classes.size());
     for (const std::string& name : images.set.classes) numbers.push_back(names.number_of(name));
     for (Index i = 0; i < images.set.size(); ++i) {
       if (images.files[i] == no_file || images.set.labels[i] == no_label) continue;
@@ -47,11 +48,15 @@ struct Comparison {
 Comparison compare(const TablePart& part, const FileLabels& other) {
   const TreeImages& all = part.table->rows;
   // The table may have numbers or other names for the same classes.
-  std::vector<std::int32_t> theirs(all.set.classes.size(), no_label);
-  std::vector<std::int32_t> ours(other.names.texts.size(), no_label);
-  for (std::int32_t label = 0; label < std::ssize(theirs) && !all.set.numbering; ++label) {
+  std::vector<std::int32_t> other_label_of(all.set.classes.size(), no_label);
+  std::vector<std::int32_t> table_label_of(other.names.texts.size(), no_label);
+  const auto pair_up = [&](std::int32_t in_table, std::int32_t in_other) {
+    other_label_of[in_table] = in_other;
+    table_label_of[in_other] = in_table;
+  };
+  for (std::int32_t label = 0; label < std::ssize(other_label_of) && !all.set.numbering; ++label) {
     const auto same = other.names.numbers.find(all.set.classes[label]);
-    if (same != other.names.numbers.end()) ours[theirs[label] = same->second] = label;
+    if (same != other.names.numbers.end()) pair_up(label, same->second);
   }
   Comparison result;
   for (const std::uint32_t row : part.rows) {
@@ -62,8 +67,8 @@ Comparison compare(const TablePart& part, const FileLabels& other) {
     ++result.shared;
     result.moved += other.kinds[all.files[row]] != part.kind ? 1 : 0;
     if (own == no_label) continue;
-    if (theirs[own] == no_label && ours[label] == no_label) ours[theirs[own] = label] = own;
-    if (theirs[own] != label && !result.conflict) result.conflict = row;
+    if (other_label_of[own] == no_label && table_label_of[label] == no_label) pair_up(own, label);
+    if (other_label_of[own] != label && !result.conflict) result.conflict = row;
   }
   return result;
 }
@@ -77,6 +82,28 @@ bool is_meant_to_label(const TablePart& part) {
                   {"label", "labels", "classes", "truth", "groundtruth", "gt", "annotations",
                    "solution"});
 }
+
+/// Tells train.csv and test_list.txt from val_errors.csv.
+bool is_named_only_for_its_split(const TablePart& part) {
+  const fs::path& path = (part.list != nullptr ? part.list : part.table)->outline.file.path;
+  return std::ranges::all_of(words_in(path.stem().string()), [](const std::string& word) {
+    return split_in_name(word) || names_storage(word) ||
+           is_named(word, {"list", "labels", "split", "files", "metadata"});
+  });
+}
+
+/// Of the parts of one split, the one of the greatest rank is taken.
+struct PartRank {
+  bool does_not_count_up;
+  bool split_is_stated;
+  bool shares_a_class;
+  bool is_meant_to_label;
+  /// trainval.txt often lies beside train.txt.
+  bool is_not_trainval;
+  bool is_not_plain_text;
+
+  auto operator<=>(const PartRank&) const = default;
+};
 
 bool shares_a_class(const TablePart& part, const ImageSet& other) {
   const ImageSet& set = part.table->rows.set;
@@ -105,7 +132,11 @@ void label_lists_from_tables(const FileTree& tree, FoundTables& found) {
         if (file != no_file && row_of[file] != no_file) rows.push_back(row_of[file]);
       }
       if (rows.size() == list.rows.size())
-        list = {&master, list.kind, true, std::move(rows), false, list.table};
+        list = {.table = &master,
+                .kind = list.kind,
+                .split_is_stated = true,
+                .rows = std::move(rows),
+                .list = list.table};
     }
   }
 }
@@ -144,7 +175,7 @@ class TableChoice {
       drop_tables_about_other_things();
       for (const SplitKind kind : {SplitKind::train, SplitKind::validation, SplitKind::test})
         choose_for(kind);
-      if (used_.empty()) question_folders();
+      if (used_.empty()) check_unread_tables();
     });
     if (doubt) folders_.doubt = doubt;
     if (doubt || used_.empty()) {
@@ -170,14 +201,26 @@ class TableChoice {
   /// as their photographers.
   void drop_tables_about_other_things() {
     if (options_.asks_for_table()) return;
+    Index in_stated_splits = 0;
+    for (const TablePart& part : found_.parts)
+      in_stated_splits += part.split_is_stated ? compare(part, by_folders_).shared : 0;
+    const bool splits_cover_most =
+        2 * in_stated_splits >=
+        std::ranges::count_if(by_folders_.labels, [](Index label) { return label != no_label; });
     std::erase_if(found_.parts, [&](const TablePart& part) {
       const Comparison found = compare(part, by_folders_);
+      if (!found.conflict && found.moved == 0) return false;
+      if (part.split_is_stated && part.table->splits.empty() && !splits_cover_most &&
+          !is_named_only_for_its_split(part))
+        return true;
       if (!found.conflict) return false;
       const TreeImages* split = folder_split(part.kind);
-      const bool covers_most =
-          split == nullptr || found.moved > 0 || 2 * found.shared >= split->set.size();
-      if (part.counts_up || (!covers_most && !is_meant_to_label(part))) return true;
-      if (is_meant_to_label(part) && (covers_most || part.split_is_stated)) return false;
+      const bool covers_most = split == nullptr || 2 * found.shared >= split->set.size() ||
+                               (part.split_is_stated && splits_cover_most);
+      if (part.counts_up || classes_in_use(part.table->rows.set).size() < 2 ||
+          (!covers_most && !is_meant_to_label(part)))
+        return true;
+      if (is_meant_to_label(part) && covers_most) return false;
       fail_data(in_file(tree_.root()),
                 "{} and the class folders label the images differently, as with {}.",
                 path_of(part).string(), part.table->rows.set.name(*found.conflict),
@@ -197,12 +240,13 @@ class TableChoice {
   [[nodiscard]] const TablePart* best_part(SplitKind kind) const {
     const auto rank = [&](const TablePart* part) {
       const std::string name = path_of(*part).filename().string();
-      return std::tuple(
-          !part->counts_up, part->split_is_stated,
+      return PartRank{
+          !part->counts_up,
+          part->split_is_stated,
           reading_.leading_set() != nullptr && shares_a_class(*part, *reading_.leading_set()),
           is_meant_to_label(*part),
           kind != SplitKind::train || !has_word(name, {"val", "trainval"}),
-          !name.ends_with(".txt"));
+          !name.ends_with(".txt")};
     };
     std::vector<const TablePart*> parts;
     for (const TablePart& part : found_.parts) {
@@ -253,7 +297,8 @@ class TableChoice {
           repeats_folders(other))
         return false;
       return compare(other, by_folders_).moved > 0 ||
-             (shares_a_class(other, part.table->rows.set) &&
+             (std::ssize(part.rows) >= folders_.leading_set()->size() &&
+              shares_a_class(other, part.table->rows.set) &&
               !shares_a_class(other, *folders_.leading_set()));
     });
   }
@@ -296,8 +341,8 @@ class TableChoice {
     used_.push_back(&part);
   }
 
-  /// No table is used, so this asks whether one should have been.
-  void question_folders() {
+  /// Raises an unread table's error if the class folders cannot stand in for that table.
+  void check_unread_tables() {
     for (const UnreadTable& table : found_.unread) {
       const bool is_joined = table.numbers_the_images && folders_.roles.home != 0;
       const bool has_no_classes = !trusts_folders_ && (table.leads_to_files || !folders_.doubt);

@@ -10,7 +10,8 @@ namespace residua {
 namespace {
 
 std::optional<bool> truth_of(std::string_view cell) {
-  const std::string word = lowercase(cell);
+  std::string word = lowercase(cell);
+  std::ranges::replace(word, ',', '.');
   if (word == "true" || word == "yes" || parse_real(word) == 1) return true;
   if (word == "false" || word == "no" || parse_real(word) == 0) return false;
   return std::nullopt;
@@ -76,10 +77,11 @@ class ColumnFinder {
   [[nodiscard]] std::vector<std::size_t> free_columns() const {
     std::vector<std::size_t> free;
     for (std::size_t column = 0; column < head_.width; ++column) {
-      // A data frame's index has no heading.
+      // A data frame's index has no heading, and neither it nor a fold's number is a label.
       const bool blank = all_cells(column, [](std::string_view cell) { return cell.empty(); }) ||
                          (!head_.header.empty() &&
-                          (head_.header[column].empty() || head_.header[column] == "Unnamed: 0"));
+                          (head_.header[column].empty() ||
+                           is_named(head_.header[column], {"unnamed:0", "fold", "kfold"})));
       if (!blank && column != columns_.path && column != columns_.split &&
           column != columns_.group && std::ranges::count(columns_.label, column) == 0)
         free.push_back(column);
@@ -112,6 +114,16 @@ class ColumnFinder {
     return heading.starts_with("is") && split_in_name(heading.substr(2));
   }
 
+  /// Finds a column of splits in which some cells are not understood, so that those raise errors.
+  [[nodiscard]] std::optional<std::size_t> headed_split_column() const {
+    if (const auto certain = column_headed(head_.header, {"split", "partition"})) return certain;
+    const auto likely =
+        column_headed(head_.header, {"set", "subset", "usage", "datasplit", "dataset"});
+    const bool names_none =
+        !likely || all_cells(*likely, [](std::string_view cell) { return !split_named(cell); });
+    return names_none ? std::nullopt : likely;
+  }
+
   void find_split() {
     if (choice_.split) {
       if (!is_none(*choice_.split))
@@ -120,17 +132,17 @@ class ColumnFinder {
       const std::vector<std::size_t> free = free_columns();
       const auto found = std::ranges::find_if(
           free, [&](std::size_t column) { return names_splits(column) || flags_a_split(column); });
-      columns_.split =
-          found != free.end() ? std::optional(*found) : column_headed(head_.header, {"split"});
+      columns_.split = found != free.end() ? std::optional(*found) : headed_split_column();
       if (std::ranges::count(columns_.label, columns_.split) > 0) columns_.split.reset();
     }
+    columns_.split_is_chosen = choice_.split.has_value();
     if (!columns_.split || head_.header.empty()) return;
     const std::string heading = folded_name(head_.header[*columns_.split]);
     columns_.flagged_split = split_in_name(heading.substr(heading.starts_with("is") ? 2 : 0))
                                  .value_or(SplitKind::validation);
     // The 0 and 1 of a column headed "split" could mean either.
     columns_.split_is_flag =
-        all_cells(*columns_.split, truth_of) && (choice_.split || heading != "split");
+        all_cells(*columns_.split, truth_of) && (choice_.split || flags_a_split(*columns_.split));
   }
 
   void find_group() {
@@ -148,16 +160,20 @@ class ColumnFinder {
     return choice == "none" && !column_named(head_, choice);
   }
 
-  [[nodiscard]] std::vector<std::size_t> one_hot_columns(std::vector<std::size_t> free) const {
-    std::erase_if(free, [&](std::size_t column) { return !all_cells(column, truth_of); });
-    const Index single = std::ranges::count_if(head_.rows, [&](const TableRow& row) {
-      return std::ranges::count_if(free, [&](std::size_t column) {
-               return truth_of(cell_of(row, column)) == true;
-             }) == 1;
-    });
-    const bool one_hot =
-        !head_.header.empty() && free.size() >= 2 && 10 * single >= 9 * std::ssize(head_.rows);
-    return one_hot ? free : std::vector<std::size_t>();
+  /// A few rows may be faulty, so that their own errors are raised when the table is read.
+  [[nodiscard]] bool are_one_hot(const std::vector<std::size_t>& columns) const {
+    const auto is_faulty = [&](const TableRow& row) {
+      Index ones = 0;
+      for (const std::size_t column : columns) {
+        const std::optional<bool> truth = truth_of(cell_of(row, column));
+        if (!truth && !cell_of(row, column).empty()) return true;
+        ones += truth == true ? 1 : 0;
+      }
+      return ones != 1;
+    };
+    const Index rows = std::ssize(head_.rows);
+    return !head_.header.empty() && columns.size() >= 2 &&
+           std::ranges::count_if(head_.rows, is_faulty) <= (rows + 5) / 10;
   }
 
   /// Returns the column of a heading such as "Finding Labels", if there is only one.
@@ -180,8 +196,11 @@ class ColumnFinder {
         return known_classes.contains(cell) && !parse_real(cell);
       });
     });
-    columns_.label = known != free.end() ? std::vector{*known} : one_hot_columns(free);
-    if (columns_.label.empty()) columns_.label = columns_ending_in_label(free);
+    if (known != free.end()) {
+      columns_.label = {*known};
+    } else {
+      columns_.label = are_one_hot(free) ? free : columns_ending_in_label(free);
+    }
     if (!columns_.label.empty()) {
       columns_.labels = declared;
     } else if (free.size() != 1) {
@@ -226,9 +245,10 @@ std::string TableColumns::label_of(const TableRow& row, const TableHead& head) c
 
 std::optional<SplitKind> TableColumns::split_of(const TableRow& row) const {
   const std::string_view cell = cell_of(row, split.value());
-  if (!split_is_flag) return split_in_name(cell);
+  if (split_is_chosen && is_named(cell, {"dev", "eval", "holdout"})) return SplitKind::validation;
+  if (split_is_chosen && cell == "2") return SplitKind::test;
   const std::optional<bool> flagged = truth_of(cell);
-  if (!flagged) return std::nullopt;
+  if (!flagged || !(split_is_flag || split_is_chosen)) return split_in_name(cell);
   if (*flagged) return flagged_split;
   return flagged_split == SplitKind::train ? SplitKind::test : SplitKind::train;
 }

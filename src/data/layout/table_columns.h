@@ -29,6 +29,8 @@ struct TableColumns {
   /// The label is the first word of a cell that lists boxes, as in "n01440764 85 1 499 272".
   bool label_has_boxes = false;
   std::optional<std::size_t> split = {};
+  /// The user has named the split column, so its cells may be numbers or less certain words.
+  bool split_is_chosen = false;
   /// If set, the split column holds true for the rows of `flagged_split`, and false for the others.
   bool split_is_flag = false;
   SplitKind flagged_split = SplitKind::validation;

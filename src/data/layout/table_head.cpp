@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <ranges>
 #include <tuple>
 
 #include "base/error.h"
@@ -14,6 +15,7 @@ namespace {
 
 using Rows = std::vector<TableRow>;
 
+constexpr std::size_t max_json_line_bytes = std::size_t{1} << 20U;
 constexpr std::array separators{' ', '\t', ';', ',', '|'};
 
 /// Reads JSON Lines as rows, whose columns are the keys of the first object.
@@ -29,9 +31,16 @@ class JsonLinesReader {
       rest_.remove_prefix(end);
     }
     if (line.empty()) return std::nullopt;
-    const auto object = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
+    // Deep nesting is dropped, since it would exhaust the stack when it is copied.
+    const auto object = line.size() > max_json_line_bytes
+                            ? nlohmann::ordered_json()
+                            : nlohmann::ordered_json::parse(
+                                  line,
+                                  [](int depth, nlohmann::json::parse_event_t,
+                                     const nlohmann::ordered_json&) { return depth < 4; },
+                                  /*allow_exceptions=*/false);
     if (!object.is_object() || object.size() > max_table_columns) {
-      fail_data(Subject{.line = line_}, "is not a JSON object.",
+      fail_data(Subject{.line = line_}, "is not a JSON object of up to 1 MiB.",
                 Remedy("Write one on each line, with the keys file_name and label."));
     }
     if (keys_.empty()) {
@@ -46,16 +55,16 @@ class JsonLinesReader {
   [[nodiscard]] const Cells& keys() const { return keys_; }
 
  private:
-  static std::string scalar_of(const nlohmann::json& value) {
+  static std::string scalar_of(const nlohmann::ordered_json& value) {
     if (value.is_null() || value.is_structured()) return "";
     return value.is_string() ? std::string(trim(value.get_ref<const std::string&>()))
                              : value.dump();
   }
 
-  static std::string cell_of(const nlohmann::json& value) {
+  static std::string cell_of(const nlohmann::ordered_json& value) {
     if (!value.is_array()) return scalar_of(value);
     std::vector<std::string> items;
-    for (const nlohmann::json& item : value) items.push_back(scalar_of(item));
+    for (const nlohmann::ordered_json& item : value) items.push_back(scalar_of(item));
     return join(items, "|");
   }
 
@@ -162,7 +171,7 @@ class HeadFinder {
     return filled(row) >= least_cells && std::ranges::any_of(row.cells, names_image_);
   }
 
-  [[nodiscard]] bool is_known_header(const TableRow& row, std::size_t least_cells) const {
+  [[nodiscard]] static bool is_known_header(const TableRow& row, std::size_t least_cells) {
     return filled(row) >= least_cells && std::ranges::none_of(row.cells, looks_like_image) &&
            (path_column_in(row.cells) || label_column_in(row.cells) ||
             column_headed(row.cells, {"id", "imageid"}));
@@ -194,6 +203,30 @@ TableHead json_lines_head(std::string_view text) {
   return head;
 }
 
+void regroup_words(const TableHead& head, Cells& cells) {
+  if (head.paths_lack_blanks) {
+    const std::vector<std::string_view> words = split(cells.front(), ' ');
+    const Cells front(words.begin(), words.end());
+    cells.insert(cells.erase(cells.begin()), front.begin(), front.end());
+  }
+  if (head.labels_have_blanks && cells.size() > 2)
+    cells = {cells.front(), join({cells.begin() + 1, cells.end()}, " ")};
+}
+
+/// Decides which blanks separate cells, in rows such as "7 a.png negative" and "b.png Cessna 172".
+TableHead with_blanks_settled(TableHead head, const CellTest& is_path) {
+  if (head.separator != ' ' || head.rows.empty()) return head;
+  const std::string first = head.rows.front().cells.front();
+  head.paths_lack_blanks = first.find(' ') != std::string::npos && !is_path(first) &&
+                           is_path(first.substr(first.rfind(' ') + 1));
+  const auto [fewest, most] = std::ranges::minmax(head.rows | std::views::transform(filled));
+  head.labels_have_blanks =
+      head.header.empty() && !head.paths_lack_blanks && fewest == 2 && most > 2;
+  for (TableRow& row : head.rows) regroup_words(head, row.cells);
+  if (head.header.empty()) head.width = head.rows.front().cells.size();
+  return head;
+}
+
 TableHead delimited_head(std::string_view text, const CellTest& is_path, const CellTest& is_id) {
   for (const CellTest& names_image : {CellTest(looks_like_image), is_id}) {
     const HeadFinder finder(text, names_image);
@@ -204,7 +237,8 @@ TableHead delimited_head(std::string_view text, const CellTest& is_path, const C
     };
     const bool are_paths =
         separator == ' ' && HeadFinder(text, is_whole_path).rows_with_images(whole_lines, 1) > 0;
-    if (!are_paths && finder.rows_with_images(separator, 2) > 0) return finder.head(separator, 2);
+    if (!are_paths && finder.rows_with_images(separator, 2) > 0)
+      return with_blanks_settled(finder.head(separator, 2), is_path);
     if (finder.rows_with_images(whole_lines, 1) > 0) return finder.head(whole_lines, 1);
     if (finder.rows_with_images(separator, 1) > 0) return finder.head(separator, 1);
   }
@@ -237,7 +271,8 @@ std::optional<std::size_t> label_column_in(const Cells& header) {
                                 "target", "species", "diagnosis", "dx"});
 }
 
-TableHead find_table_head(std::string_view text, const CellTest& is_path, const CellTest& is_id) {
+TableHead find_table_head(std::string_view text, bool is_json, const CellTest& is_path,
+                          const CellTest& is_id) {
   if (text.size() > table_head_bytes) {
     text = text.substr(0, text.find_last_of("\r\n", table_head_bytes));
     if (text.size() > table_head_bytes) {
@@ -245,8 +280,6 @@ TableHead find_table_head(std::string_view text, const CellTest& is_path, const 
                 Remedy("Write one image a line, as in \"cat/1.jpg,cat\"."));
     }
   }
-  const std::string_view start = trim(text);
-  const bool is_json = start.starts_with('{') && trim(start.substr(1)).starts_with('"');
   TableHead head = is_json ? json_lines_head(text) : delimited_head(text, is_path, is_id);
   if (head.rows.empty()) {
     fail_data("has no rows of a path and a label.",
@@ -262,10 +295,11 @@ void for_each_image_row(std::string_view text, const TableHead& head,
       visit(*row);
     return;
   }
-  for (TableReader reader(text, head.separator);
-       const auto row = next_row(reader, head.separator);) {
+  for (TableReader reader(text, head.separator); auto row = next_row(reader, head.separator);) {
     // Tables that were concatenated repeat their header.
-    if (row->line >= head.first_line && !is_comment(*row) && row->cells != head.header) visit(*row);
+    if (row->line < head.first_line || is_comment(*row) || row->cells == head.header) continue;
+    regroup_words(head, row->cells);
+    visit(*row);
   }
 }
 

@@ -27,14 +27,18 @@ struct TableHead {
   /// The images begin on this line, after any titles and the header.
   Index first_line = 0;
   std::size_t width = 0;
+  /// Where blanks separate the cells, a path may have blanks and a label none, unless these are
+  /// set.
+  bool paths_lack_blanks = false;
+  bool labels_have_blanks = false;
   /// These are the first rows of images. There is at least one.
   std::vector<TableRow> rows = {};
 };
 
 /// `is_path` tells whether a cell leads to a file with its last folder. `is_id` tells whether it
 /// does so at least without, and is asked only if no cell ends in an image's extension.
-[[nodiscard]] TableHead find_table_head(std::string_view text, const CellTest& is_path,
-                                        const CellTest& is_id);
+[[nodiscard]] TableHead find_table_head(std::string_view text, bool is_json,
+                                        const CellTest& is_path, const CellTest& is_id);
 
 /// Visits each row of an image, and passes over titles, comments and headers.
 void for_each_image_row(std::string_view text, const TableHead& head,

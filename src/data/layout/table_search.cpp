@@ -28,8 +28,8 @@ FileIds likely_tables(const FileTree& tree) {
   }
   std::erase_if(tables, [&](Index file) {
     return has_word(tree.name(file),
-                    {"submission", "submissions", "predictions", "license", "licence", "readme",
-                     "credits", "attribution", "requirements"});
+                    {"submission", "submissions", "predictions", "preds", "results", "license",
+                     "licence", "readme", "credits", "attribution", "requirements"});
   });
   std::ranges::stable_sort(tables, {},
                            [&](Index file) { return tree.depth(tree.folder_of(file)); });
@@ -64,15 +64,16 @@ bool is_about_images(const TableOutline& outline, ImageFinder& finder) {
 /// Tells whether presumed labels are rather captions, checksums or measurements.
 bool cannot_be_classes(const TableOutline& outline) {
   std::set<std::string_view> distinct;
-  Index fractions = 0;
+  constexpr double largest_usual_class = 100;
+  Index measurements = 0;
   for (const TableRow& row : outline.head.rows) {
     const std::string_view cell = cell_of(row, outline.columns.label.front());
     distinct.insert(cell);
     const double number = parse_real(cell).value_or(0);
-    fractions += number != std::floor(number) ? 1 : 0;
+    measurements += number != std::floor(number) || number > largest_usual_class ? 1 : 0;
   }
   const Index rows = std::ssize(outline.head.rows);
-  return 2 * fractions > rows || (rows > 3 && std::ssize(distinct) == rows);
+  return 2 * measurements > rows || (rows > 3 && std::ssize(distinct) == rows);
 }
 
 class TableSearch {
@@ -130,12 +131,14 @@ class TableSearch {
                   : labels == Labels::presumed && !named && cannot_be_classes(outline);
     if (is_useless && folders_.is_convincing()) return;
     if (outline.no_labels && labels != Labels::absent && named != SplitKind::test)
-      found_.unread.push_back({*outline.no_labels, true, labels == Labels::row_numbers});
+      found_.unread.push_back({.problem = *outline.no_labels,
+                               .leads_to_files = true,
+                               .numbers_the_images = labels == Labels::row_numbers});
     if (outline.no_labels && !named && !outline.columns.split) return;
     const auto problem = data_problem_from(
         [&] { found_.tables.push_back(read_label_table(std::move(outline), finder_)); });
     if (problem) {
-      found_.unread.push_back({*problem, true});
+      found_.unread.push_back({.problem = *problem, .leads_to_files = true});
     } else {
       add_parts(found_.tables.back(), named,
                 split_in_path(tree_->listing().folder_paths[tree_->folder_of(file)]), counts_up);
@@ -143,11 +146,11 @@ class TableSearch {
   }
 
   [[nodiscard]] std::optional<SplitKind> split_of_file(Index file) const {
-    for (const auto& [folder, kind] : folders_.roles.named_splits) {
-      const Range files = tree_->folder(folder).files;
-      if (file >= files.begin && file < files.end) return kind;
-    }
-    return std::nullopt;
+    const auto& named = folders_.roles.named_splits;
+    const auto next = std::ranges::upper_bound(
+        named, file, {}, [&](const auto& entry) { return tree_->folder(entry.first).files.end; });
+    if (next == named.end() || file < tree_->folder(next->first).files.begin) return std::nullopt;
+    return next->second;
   }
 
   void add_parts(const LabelTable& table, std::optional<SplitKind> named,
