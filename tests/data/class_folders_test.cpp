@@ -37,6 +37,8 @@ TEST_F(ClassFolders, AreFoundInEachUsualArrangement) {
       {"big/big/{train,valid}/{a,b}/1.jpg test/test/1.jpg",
        "train a=1 b=1; val a=1 b=1; left out 1"},
       {"tRain/{a,b}/1.jpg", "train a=1 b=1"},
+      {"train/{docs,memes}/{1,2}.jpg val/docs/1.jpg val/memes/{1,2}.jpg",
+       "train docs=2 memes=2; val docs=1 memes=2"},
       {"val/a/1.jpg", "val a=1"}};
   for (std::size_t i = 0; i < cases.size(); ++i) {
     for (const std::string_view paths : split(cases[i].first, ' '))

@@ -99,6 +99,7 @@ TEST_F(Tables, NotesOnAFewImagesLeaveClassFoldersAlone) {
   touch("{a,b}/{1,2,3,4,5}.jpg");
   scratch.write("val_errors.csv", "path,predicted\na/1.jpg,b\nb/1.jpg,a\n");
   scratch.write("test_failures.txt", "a/2.jpg\nb/2.jpg\n");
+  scratch.write("mislabelled.csv", "path,label\na/3.jpg,b\nb/3.jpg,a\n");
   scratch.write("boxes.csv", "file,class,x\na/1.jpg,plant,5\nb/1.jpg,plant,6\n");
   EXPECT_EQ(reading(), "train a=5 b=5");
 }

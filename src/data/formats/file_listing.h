@@ -15,7 +15,7 @@ struct ArchiveMember {
   std::uint32_t archive = 0;
   Storage storage = Storage::loose;
 
-  /// Its data errors name no file.
+  /// Returns the member's bytes. A data error names no file, so the caller must add it.
   [[nodiscard]] Bytes extract(const InputFile& file, Index max_bytes) const;
 };
 

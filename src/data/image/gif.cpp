@@ -28,7 +28,7 @@ class GifFile {
   GifFile& operator=(const GifFile&) = delete;
 
   /// Reads up to the first frame's pixels, and returns the index of its transparent colour.
-  int seek_frame() const {
+  [[nodiscard]] int seek_frame() const {
     GraphicsControlBlock control{};
     control.TransparentColor = NO_TRANSPARENT_COLOR;
     for (GifRecordType record{}; record != IMAGE_DESC_RECORD_TYPE;) {

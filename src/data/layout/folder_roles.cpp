@@ -65,9 +65,10 @@ class RoleFinder {
   }
 
   /// Some downloads hold all their class folders a second time, in a folder among them.
-  [[nodiscard]] bool repeats_its_neighbours(Index folder, std::vector<Index> neighbours) const {
+  [[nodiscard]] bool repeats_its_neighbours(Index folder, const std::vector<Index>& all) const {
     const std::vector<Index> inner = folders_with_images(tree_, unwrapped(tree_, folder));
-    if (inner.size() < 2 || inner.size() + 1 != neighbours.size()) return false;
+    if (inner.size() < 2 || inner.size() + 1 != all.size()) return false;
+    std::vector<Index> neighbours = all;
     std::erase(neighbours, folder);
     const auto name = [&](Index id) { return tree_.folder_name(id); };
     return std::ranges::equal(inner, neighbours, {}, name, name);
@@ -76,14 +77,14 @@ class RoleFinder {
   /// Returns the folders with images, less the auxiliary ones, which it notes.
   std::vector<Index> main_folders(Index parent) {
     std::vector<Index> folders = folders_with_images(tree_, parent);
-    if (take_all_ || folders.size() < 2) return folders;
+    if (take_all_ || folders.size() < 2 || are_training_classes(folders)) return folders;
     const std::vector<Index> all = folders;
     std::erase_if(folders, [&](Index folder) {
       const Index own = tree_.folder(folder).images;
       const bool is_small = 2 * own * (std::ssize(all) - 1) <= tree_.folder(parent).images - own;
-      const bool is_copy = tree_.folder(folder).end_folder - folder >= std::ssize(all) &&
-                           repeats_its_neighbours(folder, all);
-      if (!is_copy && !(is_small && names_auxiliary(tree_.folder_name(folder)))) return false;
+      if (!(is_small && names_auxiliary(tree_.folder_name(folder))) &&
+          !repeats_its_neighbours(folder, all))
+        return false;
       if (std::ranges::count(roles_.auxiliary_folders, folder) == 0)
         roles_.auxiliary_folders.push_back(folder);
       return true;
@@ -131,10 +132,10 @@ class RoleFinder {
         return names_storage(name) || split_named(name) ||
                (!take_all_ && inner.size() == 1 && roles_.splits.contains(SplitKind::train));
       };
-      const auto images = std::ranges::count_if(inner, holds_no_class);
+      const auto plain = std::ranges::count_if(inner, holds_no_class);
       const auto masks = std::ranges::count_if(
           inner, [&](Index child) { return names_masks(tree_.folder_name(child)); });
-      if (images == 1 && images + masks >= std::ssize(inner)) inner.clear();
+      if (plain == 1 && plain + masks >= std::ssize(inner)) inner.clear();
     }
     return {folder, as_classes(inner)};
   }
@@ -203,6 +204,7 @@ Index unwrapped(const FileTree& tree, Index folder) {
 
 bool holds_splits(const FileTree& tree, Index folder) {
   const std::vector<Index> inner = folders_with_images(tree, folder);
+  // Among more folders than this, comparing all their names with each other would take too long.
   constexpr std::size_t most_splits = 12;
   std::set<SplitKind> kinds;
   Index named = 0;

@@ -5,73 +5,12 @@
 #include "base/text.h"
 #include "data/classes.h"
 #include "data/layout/names.h"
+#include "data/layout/table_comparison.h"
 
 namespace residua {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// The label and the split that one reading gives each file of the tree.
-struct FileLabels {
-  explicit FileLabels(const FileTree& tree)
-      : labels(tree.file_count(), no_label), kinds(tree.file_count()) {}
-
-  void add(const TreeImages& images, SplitKind kind) {
-    std::vector<std::int32_t> numbers;
-    numbers.reserve(images.set.classes.size());
-    for (const std::string& name : images.set.classes) numbers.push_back(names.number_of(name));
-    for (Index i = 0; i < images.set.size(); ++i) {
-      if (images.files[i] == no_file || images.set.labels[i] == no_label) continue;
-      labels[images.files[i]] = numbers[images.set.labels[i]];
-      kinds[images.files[i]] = kind;
-    }
-  }
-  [[nodiscard]] std::int32_t label_of(Index file) const {
-    return file == no_file ? no_label : labels[file];
-  }
-
-  std::vector<std::int32_t> labels;
-  std::vector<SplitKind> kinds;
-  Vocabulary names;
-};
-
-/// How a table's part compares with another reading.
-struct Comparison {
-  /// So many of its rows have a label in both, and so many of those are in another split there.
-  Index shared = 0;
-  Index moved = 0;
-  Index missing = 0;
-  /// This row is the first whose label does not correspond.
-  std::optional<std::uint32_t> conflict = {};
-};
-
-Comparison compare(const TablePart& part, const FileLabels& other) {
-  const TreeImages& all = part.table->rows;
-  // The table may have numbers or other names for the same classes.
-  std::vector<std::int32_t> other_label_of(all.set.classes.size(), no_label);
-  std::vector<std::int32_t> table_label_of(other.names.texts.size(), no_label);
-  const auto pair_up = [&](std::int32_t in_table, std::int32_t in_other) {
-    other_label_of[in_table] = in_other;
-    table_label_of[in_other] = in_table;
-  };
-  for (std::int32_t label = 0; label < std::ssize(other_label_of) && !all.set.numbering; ++label) {
-    const auto same = other.names.numbers.find(all.set.classes[label]);
-    if (same != other.names.numbers.end()) pair_up(label, same->second);
-  }
-  Comparison result;
-  for (const std::uint32_t row : part.rows) {
-    const std::int32_t own = all.set.labels[row];
-    const std::int32_t label = other.label_of(all.files[row]);
-    result.missing += all.files[row] == no_file ? 1 : 0;
-    if (label == no_label) continue;
-    ++result.shared;
-    result.moved += other.kinds[all.files[row]] != part.kind ? 1 : 0;
-    if (own == no_label) continue;
-    if (other_label_of[own] == no_label && table_label_of[label] == no_label) pair_up(own, label);
-    if (other_label_of[own] != label && !result.conflict) result.conflict = row;
-  }
-  return result;
-}
 
 const fs::path& path_of(const TablePart& part) { return part.table->outline.file.path; }
 
@@ -83,8 +22,8 @@ bool is_meant_to_label(const TablePart& part) {
                    "solution"});
 }
 
-/// Tells train.csv and test_list.txt from val_errors.csv.
-bool is_named_only_for_its_split(const TablePart& part) {
+/// Tells a data set's own train.csv, labels.csv or test_list.txt from notes such as val_errors.csv.
+bool has_plain_name(const TablePart& part) {
   const fs::path& path = (part.list != nullptr ? part.list : part.table)->outline.file.path;
   return std::ranges::all_of(words_in(path.stem().string()), [](const std::string& word) {
     return split_in_name(word) || names_storage(word) ||
@@ -111,46 +50,6 @@ bool shares_a_class(const TablePart& part, const ImageSet& other) {
   return std::ranges::any_of(part.rows, [&](std::uint32_t row) {
     return set.labels[row] != no_label && known.contains(set.classes[set.labels[row]]);
   });
-}
-
-/// Makes each list of paths alone, such as test_list.txt, a part of a table that labels its files.
-void label_lists_from_tables(const FileTree& tree, FoundTables& found) {
-  for (const LabelTable& master : found.tables) {
-    const auto is_whole = [&](const TablePart& part) {
-      return part.table == &master && !part.split_is_stated;
-    };
-    if (master.rows.set.classes.empty() || std::ranges::none_of(found.parts, is_whole)) continue;
-    FileIds row_of(tree.file_count(), no_file);
-    for (std::int32_t row = 0; row < master.rows.set.size(); ++row) {
-      if (master.rows.files[row] != no_file) row_of[master.rows.files[row]] = row;
-    }
-    for (TablePart& list : found.parts) {
-      if (!list.table->rows.set.classes.empty()) continue;
-      std::vector<std::uint32_t> rows;
-      for (const std::uint32_t row : list.rows) {
-        const Index file = list.table->rows.files[row];
-        if (file != no_file && row_of[file] != no_file) rows.push_back(row_of[file]);
-      }
-      if (rows.size() == list.rows.size())
-        list = {.table = &master,
-                .kind = list.kind,
-                .split_is_stated = true,
-                .rows = std::move(rows),
-                .list = list.table};
-    }
-  }
-}
-
-void label_lists_from_folders(const FileLabels& folders, FoundTables& found) {
-  for (LabelTable& list : found.tables) {
-    ImageSet& set = list.rows.set;
-    const auto has_label = [&](Index file) { return folders.label_of(file) != no_label; };
-    if (!set.classes.empty() || 2 * std::ranges::count_if(list.rows.files, has_label) < set.size())
-      continue;
-    std::ranges::transform(list.rows.files, set.labels.begin(),
-                           [&](Index file) { return folders.label_of(file); });
-    name_classes(set, folders.names.texts.strings());
-  }
 }
 
 class TableChoice {
@@ -211,14 +110,14 @@ class TableChoice {
       const Comparison found = compare(part, by_folders_);
       if (!found.conflict && found.moved == 0) return false;
       if (part.split_is_stated && part.table->splits.empty() && !splits_cover_most &&
-          !is_named_only_for_its_split(part))
+          !has_plain_name(part))
         return true;
       if (!found.conflict) return false;
       const TreeImages* split = folder_split(part.kind);
       const bool covers_most = split == nullptr || 2 * found.shared >= split->set.size() ||
                                (part.split_is_stated && splits_cover_most);
       if (part.counts_up || classes_in_use(part.table->rows.set).size() < 2 ||
-          (!covers_most && !is_meant_to_label(part)))
+          (!covers_most && !has_plain_name(part)))
         return true;
       if (is_meant_to_label(part) && covers_most) return false;
       fail_data(in_file(tree_.root()),
@@ -258,7 +157,7 @@ class TableChoice {
     std::erase_if(parts, [best = rank(parts.front()), &rank](const TablePart* part) {
       return rank(part) != best;
     });
-    if (trusts_folders_ &&
+    if (trusts_folders_ && !needs_table(*parts.front()) &&
         std::ranges::all_of(parts, [&](const TablePart* part) { return repeats_folders(*part); }))
       return parts.front();
     for (const TablePart* rival : std::span(parts).subspan(1))
@@ -280,7 +179,7 @@ class TableChoice {
                      trusts_folders_ ? ", or add --labels-from folders" : ""));
   }
 
-  /// Tells whether the training table must be read even where it repeats the folders.
+  /// Tells whether a table must be read even where it repeats the folders.
   [[nodiscard]] bool needs_table(const TablePart& part) const {
     if (options_.asks_for_table()) return true;
     if (part.kind != SplitKind::train) return !used_.empty();
