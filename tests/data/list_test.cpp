@@ -84,6 +84,7 @@ TEST(List, NamesWhatIsWrong) {
       {"file,a,b\n1.jpg,1,0\n2.jpg,,1\n3.jpg,1,0\n4.jpg,n/a,1\n5.jpg,1,0\n",
        "line 5: \"n/a\" is neither 0 nor 1"},
       {"file,grade,left,right\n1.jpg,A,1,0\n2.jpg,B,0,1\n", "--label-column"},
+      {"id,label\n#1,cat\n", "lists no images"},
       {"a.jpg,cat,7\n", "--label-column"},
       {"path,label,split\na.jpg,cat,dev\n", "\"dev\" is not a split"}};
   for (const auto& entry : cases) {

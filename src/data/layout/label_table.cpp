@@ -221,6 +221,8 @@ LabelTable read_label_table(TableOutline outline, ImageFinder& finder) {
       if (!table.fault) table.fault = std::move(fault);
     });
     if (table.lines.empty() && table.fault) raise_problem(*table.fault);
+    if (table.lines.empty())
+      fail_data("lists no images.", Remedy("Write one a line, with its label."));
     collector.finish(finder);
   });
   if (problem) raise_problem(*problem);
