@@ -140,18 +140,19 @@ void settle_first_label(Splits& splits, std::optional<Index> given) {
   std::erase_if(numbered, [](const ImageSet* set) {
     return !set->numbering || is_synthetic(*set) || set->unlabelled;
   });
+  const auto has_zero = [](const ImageSet* set) {
+    return set->numbering->first == 0 && std::ranges::count(set->labels, 0) > 0;
+  };
   // Only some commands open the test split, so it must not sway the guess.
   const bool zero_seen = std::ranges::any_of(numbered, [&](const ImageSet* set) {
-    return (!splits.test || set != &*splits.test) && set->numbering->first == 0 &&
-           std::ranges::count(set->labels, 0) > 0;
+    return (!splits.test || set != &*splits.test) && has_zero(set);
   });
   for (ImageSet* set : numbered) {
     if (given) {
       set->numbering->basis = Numbering::Basis::flag;
       count_from(*set, *given);
     } else if (set->numbering->is_guessed()) {
-      const bool has_zero = set->numbering->first == 0 && std::ranges::count(set->labels, 0) > 0;
-      count_from(*set, zero_seen || has_zero ? 0 : 1);
+      count_from(*set, zero_seen || has_zero(set) ? 0 : 1);
     }
   }
 }

@@ -53,9 +53,10 @@ std::string appearance_of(std::string_view name) {
 std::optional<std::string> look_alikes(const std::vector<std::string>& classes) {
   std::map<std::string, std::string> spelling;
   for (const std::string& name : classes) {
+    const std::string appearance = appearance_of(name);
     // Sets of handwriting have the classes a and A.
-    if (appearance_of(name).size() < 2) continue;
-    const auto [earlier, added] = spelling.emplace(appearance_of(name), name);
+    if (appearance.size() < 2) continue;
+    const auto [earlier, added] = spelling.emplace(appearance, name);
     if (!added) {
       return fmt::format(R"("{}" and "{}" are taken as two classes, though they look alike.)",
                          earlier->second, name);

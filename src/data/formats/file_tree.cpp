@@ -128,14 +128,12 @@ std::int32_t FileTree::file_at(std::string_view path) const {
 }
 
 std::string FileTree::holder(Index file) const {
-  if (!has_archives() || listing_.members[file].storage == ArchiveMember::Storage::loose)
-    return path(file);
+  if (!is_in_archive(file)) return path(file);
   return std::string(listing_.archives[listing_.members[file].archive]);
 }
 
 Bytes FileTree::read(Index file, Index max_bytes) const {
-  if (!has_archives() || listing_.members[file].storage == ArchiveMember::Storage::loose)
-    return read_file(path(file), max_bytes, ErrorKind::data);
+  if (!is_in_archive(file)) return read_file(path(file), max_bytes, ErrorKind::data);
   const ArchiveMember& member = listing_.members[file];
   try {
     return member.extract(*archives_.open(member.archive), max_bytes);

@@ -57,6 +57,9 @@ class FileTree {
   /// Finds the file at a path that is absolute or starts from the working directory.
   [[nodiscard]] std::int32_t file_at(std::string_view path) const;
 
+  [[nodiscard]] bool is_in_archive(Index file) const {
+    return has_archives() && listing_.members[file].storage != ArchiveMember::Storage::loose;
+  }
   /// Returns the file on disk that holds this one: itself, or its archive.
   [[nodiscard]] std::string holder(Index file) const;
   /// Any thread may call this. Its data errors name the file.

@@ -96,7 +96,7 @@ void refuse_tree(const FileTree& tree) {
   for (const FileKind kind : {FileKind::records, FileKind::idx_images, FileKind::npz, FileKind::npy,
                               FileKind::tar, FileKind::zip}) {
     for (const Index file : tree.files_of_kind(kind)) {
-      if (tree.holder(file) == tree.path(file)) continue;
+      if (!tree.is_in_archive(file)) continue;
       fail_data(in_file(tree.path(file)), "cannot be read inside an archive.",
                 Remedy("Unpack {} first.", tree.holder(file)));
     }

@@ -29,8 +29,7 @@ std::vector<std::string> own_names(const FileTree& tree, Index folder) {
 Index split_folder_of(const FileTree& tree, Index file) {
   Index found = 0;
   for (Index folder = tree.folder_of(file); folder != 0; folder = tree.folder(folder).parent) {
-    const std::string_view name = tree.folder_name(folder);
-    if (split_in_name(name) && (split_named(name) || names_storage(name))) found = folder;
+    if (split_in_path(tree.folder_name(folder), /*certain=*/true)) found = folder;
   }
   return found;
 }
@@ -181,7 +180,7 @@ std::vector<ContainerGroup> find_containers(const FileTree& tree) {
   std::map<std::tuple<Index, Index, ContainerFormat>, FileIds> grouped;
   for (std::int32_t file = 0; file < tree.file_count(); ++file) {
     const std::optional<ContainerFormat> format = format_of(tree, file);
-    if (!format || tree.holder(file) != tree.path(file)) continue;
+    if (!format || tree.is_in_archive(file)) continue;
     Index home = tree.folder_of(file);
     // The datasets library writes a file of TFDS's name beside its Arrow files.
     if (format == ContainerFormat::tfds &&

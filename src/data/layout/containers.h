@@ -6,7 +6,8 @@
 
 namespace residua {
 
-/// Of two formats in one folder, the earlier is read.
+/// These are the formats of files that hold many images. If a folder has files of two, the format
+/// that is listed first here is read.
 enum class ContainerFormat { idx, cifar, tfds, records, tars, arrays };
 
 /// The containers of one format that make up one data set.

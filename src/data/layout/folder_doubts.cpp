@@ -166,7 +166,7 @@ void check_most_images_are_used(const FileTree& tree, const FolderRoles& roles) 
   // Unlabelled images, such as STL-10's, may well be the most.
   Index rest = tree.folder(roles.home).images - used;
   std::erase_if(others, [&](Index folder) {
-    const bool flat = folders_with_images(tree, folder).empty();
+    const bool flat = !has_inner_images(tree, folder);
     if (flat) rest -= tree.folder(folder).images;
     return flat;
   });
@@ -188,7 +188,7 @@ void check_most_images_are_used(const FileTree& tree, const FolderRoles& roles) 
 void check_one_training_folder(const FileTree& tree, const FolderRoles& roles) {
   std::vector<Index> folders;
   for (const auto& [folder, kind] : roles.named_splits) {
-    if (kind != SplitKind::train || folders_with_images(tree, folder).empty()) continue;
+    if (kind != SplitKind::train || !has_inner_images(tree, folder)) continue;
     if (split_named(tree.folder_name(folder))) return;
     folders.push_back(folder);
   }

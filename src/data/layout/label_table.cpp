@@ -32,7 +32,7 @@ std::string start_of(const TableFile& file) {
   return decode_text(as_text(bytes), file.path.string(), ErrorKind::data, is_cut);
 }
 
-/// Returns the folder that holds the folders of these files, if the files are in several.
+/// Returns the one folder that holds the folders of all the set's files, if there is one.
 std::optional<std::string> folder_of_classes(const ImageSet& set) {
   std::set<std::filesystem::path> parents;
   for (Index i = 0; i < set.size(); ++i)
@@ -170,7 +170,7 @@ TableFile table_on_disk(const std::filesystem::path& path) {
 }
 
 TableFile table_in(const SharedTree& tree, Index file) {
-  if (tree->holder(file) == tree->path(file)) return table_on_disk(tree->path(file));
+  if (!tree->is_in_archive(file)) return table_on_disk(tree->path(file));
   const auto read = [tree, file](Index limit) { return tree->read(file, limit); };
   return {tree->path(file),
           [read](Index count) {

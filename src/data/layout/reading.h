@@ -77,7 +77,7 @@ struct Reading {
 /// One split, which is read only if a command wants it.
 struct Part {
   std::function<ImageSet()> open;
-  /// These are its image files, or its shards.
+  /// These are the split's image files in the tree. A split in shards or arrays has none.
   FileIds files = {};
   /// This is false for images that are known to have no labels.
   bool labelled = true;

@@ -31,7 +31,8 @@ bool has_plain_name(const TablePart& part) {
   });
 }
 
-/// Of the parts of one split, the one of the greatest rank is taken.
+/// When several tables could label one split, the one of the greatest rank is read. The members are
+/// compared in order, and true beats false.
 struct PartRank {
   bool does_not_count_up;
   bool split_is_stated;
