@@ -8,7 +8,8 @@ if(NOT (OpenCL_FOUND AND CLBLAST_INCLUDE_DIR AND CLBLAST_LIBRARY))
 endif()
 
 set(folder "${PROJECT_SOURCE_DIR}/src/backend/opencl")
-residua_embed(backend/opencl_kernels.inc STEM "${folder}/kernels/*.cl" "${folder}/../update_formulas.h")
+residua_embed(backend/opencl_kernels.inc STEM "${folder}/kernels/*.cl" "${folder}/../update_formulas.h"
+              "${PROJECT_SOURCE_DIR}/src/graph/*_formula*.h")
 
 file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
 add_library(residua_opencl MODULE ${sources})

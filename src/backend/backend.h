@@ -24,7 +24,8 @@ namespace residua {
 /// The address in device memory of each tensor of a graph.
 class Addresses {
  public:
-  explicit Addresses(std::vector<std::byte*> tensors) : tensors_(std::move(tensors)) {}
+  explicit Addresses(std::vector<std::byte*> tensors, std::vector<Index> gaps = {})
+      : tensors_(std::move(tensors)), gaps_(std::move(gaps)) {}
 
   /// Returns null for an absent operand.
   [[nodiscard]] std::byte* operator[](TensorId id) const {
@@ -36,8 +37,13 @@ class Addresses {
     return reinterpret_cast<T*>((*this)[id]);
   }
 
+  /// Returns how many elements of other tensors follow each pixel. That is 0 unless the tensor lies
+  /// inside a concatenation; see Launch::may_have_gaps.
+  [[nodiscard]] Index gap(TensorId id) const { return id && !gaps_.empty() ? gaps_[id.index] : 0; }
+
  private:
   std::vector<std::byte*> tensors_;
+  std::vector<Index> gaps_;
 };
 
 /// Starts work on the device, in order after what was started before. It may return before the work
@@ -67,6 +73,9 @@ struct Launch {
   /// This says why the launch will run far below the device's speed. It is empty unless the library
   /// has no better kernel.
   std::string weakness = {};
+  /// The kernel heeds Addresses::gap() for these operands. If every launch does so for a part of a
+  /// concatenation, the memory plan puts the part in its place there, and it is never copied.
+  std::vector<TensorId> may_have_gaps = {};
 };
 
 /// Returns the bytes that a launch reads plus those that it writes.

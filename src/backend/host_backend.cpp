@@ -30,15 +30,11 @@ Index HostBackend::available_bytes() const {
   return available_memory_bytes() / std::ssize(world().neighbours());
 }
 
-std::vector<Launch> HostBackend::lower_with_collectives(
-    const Graph& graph, const std::function<Launch(const Op&)>& lower_other) const {
-  return lower_each(graph, [&](const Op& operation) -> Launch {
-    if (!is_collective(operation)) return lower_other(operation);
-    return {
-        {}, {}, 0, "MPI", [&ranks = world(), &graph, &operation](const Addresses& at, std::byte*) {
-          return collective_kernel(ranks, graph, operation, at);
-        }};
-  });
+Launch HostBackend::lower_collective(const Graph& graph, const Op& operation) const {
+  return {
+      {}, {}, 0, "MPI", [&ranks = world(), &graph, &operation](const Addresses& at, std::byte*) {
+        return collective_kernel(ranks, graph, operation, at);
+      }};
 }
 
 DeviceMemory HostBackend::allocate(Index bytes) {

@@ -18,9 +18,8 @@ class HostBackend : public Backend {
   [[nodiscard]] Kernel seal(std::vector<Kernel> kernels, bool with_collectives) override;
 
  protected:
-  /// Does as lower_each(), but lowers the collectives itself, to MPI.
-  [[nodiscard]] std::vector<Launch> lower_with_collectives(
-      const Graph& graph, const std::function<Launch(const Op&)>& lower_other) const;
+  /// Lowers a collective to MPI. Both arguments must outlive the launch.
+  [[nodiscard]] Launch lower_collective(const Graph& graph, const Op& operation) const;
 };
 
 }  // namespace residua

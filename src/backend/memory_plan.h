@@ -19,6 +19,8 @@ namespace residua {
 struct ProgramLayout {
   /// Each tensor has an entry, which is 0 if the tensor is persistent or never stored.
   std::vector<Index> tensor_offsets;
+  /// These are the values of Addresses::gap().
+  std::vector<Index> tensor_gaps;
   /// Each launch has an entry.
   std::vector<Index> scratch_offsets;
   Index arena_bytes = 0;
@@ -26,7 +28,8 @@ struct ProgramLayout {
 
 /// Places a program in the arena. A tensor lives from the launch that writes it to the last that
 /// reads it. A launch's first output reuses the memory of an overwritable input of the same size,
-/// if no later launch reads that input.
+/// if no later launch reads that input. A part of a concatenation lies inside it, if its launches
+/// allow that.
 [[nodiscard]] ProgramLayout lay_out_program(const Graph& graph, std::span<const Launch> launches);
 
 /// The memory of several programs that take turns in one arena over the same persistent buffers.

@@ -52,7 +52,8 @@ Program Runtime::bind(const Graph& graph, std::vector<Launch> launches,
     tensors.push_back(tensor.persistent() ? locate(tensor.buffer, tensor.offset, tensor.bytes())
                                           : arena_.get() + layout.tensor_offsets[tensors.size()]);
   }
-  Program program{&graph, Addresses(std::move(tensors)), std::move(launches), {}, {}};
+  Program program{
+      &graph, Addresses(std::move(tensors), layout.tensor_gaps), std::move(launches), {}, {}};
   for (const Launch& launch : program.launches) {
     std::byte* scratch = arena_.get() + layout.scratch_offsets[program.kernels.size()];
     program.kernels.push_back(launch.bind(program.addresses, scratch));

@@ -32,6 +32,7 @@ int predict_command(const Invocation& invocation);
 int export_command(const Invocation& invocation);
 int fetch_command(const Invocation& invocation);
 int cache_command(const Invocation& invocation);
+int models_command(const Invocation& invocation);
 
 int monitor_command(const Invocation& invocation);
 /// This one starts MPI itself, after each rank has checked its own device.

@@ -22,6 +22,8 @@ std::vector<Subcommand> all_commands() {
       {"predict", Command::predict, "Classify images", predict_command,
        "Every other argument is an image or a folder of images."},
       {"export", Command::export_model, "Write weights as an ONNX model", export_command},
+      {"models", Command::models, "List the built-in networks, with their parameters and GFLOPs",
+       models_command},
       {"fetch", Command::fetch, "Download weights or a data set into the cache, for offline nodes",
        fetch_command,
        "Every other argument is cifar10, fashion-mnist, or weights such as "
@@ -57,7 +59,7 @@ std::vector<Subcommand> all_commands() {
 
 std::string overview() {
   std::string text =
-      "Residua trains and benchmarks ResNet-family networks.\n\n"
+      "Residua trains and benchmarks ResNets and other convolutional networks.\n\n"
       "Usage: residua COMMAND [FLAGS]\n\n";
   for (const Subcommand& command : all_commands()) {
     text += fmt::format("  {:<14}{}\n", command.name, command.summary);

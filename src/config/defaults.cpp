@@ -64,6 +64,14 @@ Augment usual_augment(const ImageSet& set, const Preprocessing& input) {
   return like_mnist ? Augment::none : Augment::crop_flip;
 }
 
+/// Sets the size, the crop and the interpolation that the model was designed for.
+void take_geometry_of(const Model& model, Preprocessing& input) {
+  input.height = input.width = model.image_size;
+  if (!model.timm) return;
+  input.crop_ratio = model.timm->crop_ratio;
+  input.interpolation = model.timm->bicubic ? Interpolation::bicubic : Interpolation::bilinear;
+}
+
 ModelCard card_from_weights(const RunSettings& asked, const SafetensorsFile& weights) {
   ModelCard card = read_card(weights);
   Preprocessing& input = card.preprocessing;
@@ -80,7 +88,8 @@ ModelCard card_from_weights(const RunSettings& asked, const SafetensorsFile& wei
               Remedy("Load it through the library, with the definition that trained it."));
   }
   if (const Model* model = find_model(asked.model.name); model != nullptr && card.model.empty()) {
-    input.height = input.width = model->image_size;
+    take_geometry_of(*model, input);
+    if (model->timm) input.statistics = model->timm->statistics;
     if (is_small(input)) input.crop_ratio = 1;
   }
   if (if_set(asked.images.channels).value_or(input.channels) != input.channels) {
@@ -116,7 +125,7 @@ ModelCard card_from_data(const Request& request, const ImageSet& set, const Warn
       if_set(asked.model.name).value_or(usual_model), choose_classes(asked.model, set), {}};
   Preprocessing& input = card.preprocessing;
   input.height = input.width = small ? 32 : 224;
-  if (const Model* model = find_model(card.model)) input.height = input.width = model->image_size;
+  if (const Model* model = find_model(card.model)) take_geometry_of(*model, input);
   if (small && survey.common_height > 0) {
     input.height = survey.common_height;
     input.width = survey.common_width;
@@ -134,7 +143,7 @@ ModelCard card_for_synthetic_images(const RunSettings& asked) {
   const Model& model = model_named(if_set(asked.model.name).value_or("resnet50"));
   ModelCard card{
       model.name, numbered_classes(if_set(asked.model.classes).value_or(model.classes)), {}};
-  card.preprocessing.height = card.preprocessing.width = model.image_size;
+  take_geometry_of(model, card.preprocessing);
   card.preprocessing.channels = if_set(asked.images.channels).value_or(3);
   return card;
 }

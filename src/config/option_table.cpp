@@ -6,9 +6,11 @@
 // A default that depends on the command, the data or other options is chosen in defaults.cpp. The
 // entry then assigns none, and ends with a description of the rule.
 #include "backend/registry.h"
+#include "base/text.h"
 #include "config/value_types.h"
 #include "data/image_set.h"
 #include "data/split.h"
+#include "models/catalog.h"
 #include "optim/optimizer.h"
 #include "weights/model_card.h"
 
@@ -30,6 +32,15 @@ constexpr Command loading = augmenting | eval | predict;
 constexpr Command decoding = loading | data_check | data_pack;
 constexpr Command opening = augmenting | eval | predict | data_check | data_pack;
 constexpr Command working = opening | verify | data_index;
+
+const char* model_help() {
+  static const std::string help = [] {
+    std::vector<std::string> examples;
+    for (const Family& family : model_families()) examples.push_back(family.example);
+    return fmt::format("The network, such as {}; residua models lists all", join(examples, ", "));
+  }();
+  return help.c_str();
+}
 
 class OptionTable {
  public:
@@ -75,13 +86,11 @@ class OptionTable {
   void add_model() {
     heading_ = "Model";
     add("model", text(s.model.name, "NAME"), running | export_model | diagnose,
-        result | sweepable | popular,
-        "The network: resnet18, 34, 50, 101 or 152 (also with _v1 or _v2), resnext50_32x4d, "
-        "wide_resnet50_2, vgg16, or for small images resnet20, 32, 44, 56 or 110",
+        result | sweepable | popular, model_help(),
         "that of --weights; else resnet20 to train on images of up to 64 pixels, and resnet50");
     add("weights", text(s.model.weights, "FILE|hf:NAME"), running | export_model,
         inherited | input_path | popular,
-        "Trained weights: Residua's, timm's, Transformers', or with --model a torchvision "
+        "Trained weights: Residua's, timm's, Transformers', or with --model a timm or torchvision "
         "state_dict as safetensors, .pth or .ckpt");
     add("classes", integer(s.model.classes, 1, max_classes), learning, result,
         "The number of the network's outputs", "the data's classes");
@@ -91,6 +100,11 @@ class OptionTable {
         "Train only what follows this layer, such as layer3; body trains only the last layer");
     add("zero-init-residual", toggle(s.model.zero_init_residual), learning, result,
         "Start the scale of each residual branch's last batch norm at zero");
+    add("dropout", real(s.model.dropout = 0, 0, 0.99), learning, result,
+        "In training, drop this share of the last layer's inputs");
+    add("drop-path", real(s.model.drop_path = 0, 0, 0.99), learning, result,
+        "Stochastic depth: skip an image's residual branches, with a chance that grows from 0 in "
+        "the first block to this");
   }
 
   void add_data() {
@@ -528,7 +542,7 @@ class OptionTable {
     add("onnx", text(s.output.onnx, "FILE"), export_model, unsaved, "The ONNX file to write");
     writes(OutputKind::onnx);
     add("json", text(s.output.json, "FILE|-"),
-        working | export_model | fetch | cache | monitor | diagnose | compare, of_program,
+        working | export_model | fetch | cache | models | monitor | diagnose | compare, of_program,
         "Also write the result as JSON to this file, or with - to standard output");
     writes(OutputKind::comparison, compare);
     writes(OutputKind::result);

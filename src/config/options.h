@@ -28,6 +28,7 @@ enum class Command : std::uint32_t {
   compare = 1 << 14,
   report = 1 << 15,
   cache = 1 << 16,
+  models = 1 << 17,
 };
 
 constexpr Command operator|(Command a, Command b) {

@@ -40,6 +40,7 @@ inline constexpr Index max_scored_images = 100'000'000;
 struct ModelSettings {
   std::string name, weights, freeze;
   Index classes = unset;
+  double dropout = 0, drop_path = 0;
   bool new_head = false, zero_init_residual = false;
 };
 

@@ -1,8 +1,6 @@
 #include "engine/engine.h"
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
 #include <numeric>
 
 #include "base/random.h"
@@ -31,19 +29,6 @@ const std::byte* load_floats(DType type, const std::byte* bytes, std::span<float
   return bytes + std::ssize(values) * size_of(type);
 }
 
-/// Sets each bit with the given probability, rounded to 16 binary digits. Going through the digits
-/// from the last, a 1 ors in fresh random bits and a 0 ands them in, which halves the chance so far
-/// and adds the digit's half. So 64 bits cost at most 16 draws.
-void draw_bits(Random random, double probability, std::span<std::byte> bits) {
-  const auto digits = static_cast<std::uint32_t>(std::min(probability * 65536 + 0.5, 65535.0));
-  for (std::size_t at = 0; at < bits.size(); at += sizeof(std::uint64_t)) {
-    std::uint64_t word = 0;
-    for (int digit = std::countr_zero(digits); digit < 16; ++digit)
-      word = (digits >> digit & 1U) != 0 ? word | random.bits() : word & random.bits();
-    std::memcpy(&bits[at], &word, std::min(sizeof word, bits.size() - at));
-  }
-}
-
 bool learns(Pass pass) { return pass != Pass::inference && pass != Pass::calibration; }
 
 }  // namespace
@@ -59,10 +44,12 @@ Engine::Engine(Backend& backend, const Network& network, ProgramSpec spec)
       passes_(spec_.all_passes(network)),
       optimizer_(spec_.optimizer(network)),
       runtime_(compile(backend, network, spec_)),
-      per_sample_(spec_.batch_size),
+      head_weights_(network.head_weights()),
+      per_sample_(spec_.batch_size * head_weights_.size()),
       per_logit_(spec_.batch_size * network.classes()),
       losses_(per_sample_.size()),
-      logits_(per_logit_.size()) {
+      logits_(per_logit_.size()),
+      dropout_keys_(has(buffer::dropout_keys) ? spec_.batch_size : 0) {
   if (spec_.trains()) set_constants();
   make_readbacks();
 }
@@ -85,16 +72,11 @@ void Engine::make_readbacks() {
 }
 
 void Engine::set_constants() {
-  static_assert(op::LossScaleField::scale == 0 && op::NormRow::scale == 0);
+  static_assert(op::LossScaleField::scale == 0);
   const std::vector<double> segments = optimizer_->segment_table();
   runtime_.upload(buffer::segments, 0, segments.data(), std::ssize(segments) * size_of(DType::f64));
   if (has(buffer::loss_scale)) write_scalar(buffer::loss_scale, spec_.update.loss_scale);
   if (spec_.update.measures_parameters) decay_in_loss_ = optimizer_->decay_in_loss();
-  for (const Node& node : network_->nodes()) {
-    if (const auto* dropout = std::get_if<layer::Dropout>(&node.layer))
-      write(dropout->table_buffer(), 0,
-            std::vector(node.shape.c, static_cast<float>(1 / (1 - dropout->rate))));
-  }
   optimizer_->initialize(*this);
 }
 
@@ -137,7 +119,10 @@ void Engine::feed_labels(const Batch& batch) {
   std::ranges::fill(per_logit_,
                     static_cast<float>(spec_.targets.smoothing / static_cast<double>(classes)));
   for (Index n = 0; n < spec_.batch_size; ++n) {
-    per_sample_[n] = batch.weights[n] / total;
+    for (std::size_t head = 0; head < head_weights_.size(); ++head) {
+      per_sample_[head * spec_.batch_size + n] =
+          static_cast<float>(head_weights_[head]) * batch.weights[n] / total;
+    }
     float* target = &per_logit_[n * classes];
     target[batch.labels[n]] += kept * (1 - batch.partners[n].share);
     target[batch.partners[n].label] += kept * batch.partners[n].share;
@@ -168,24 +153,18 @@ void Engine::prepare_step(Index step, double learning_rate) {
   write_scalar(buffer::learning_rate, learning_rate);
   if (spec_.update.average_decay)
     write_scalar(buffer::average_share, spec_.update.average_share(step));
-  draw_dropout_masks(step, 0);
+  draw_dropout_keys(step, 0);
 }
 
-void Engine::draw_dropout_masks(Index step, Index micro_batch) {
+void Engine::draw_dropout_keys(Index step, Index micro_batch) {
+  if (dropout_keys_.empty()) return;
   const BatchSharding sharding{spec_.batch_size, spec_.parallel.rank, spec_.parallel.ranks};
-  const Index first_place = sharding.positions(micro_batch).begin;
-  for (const Node& node : network_->nodes()) {
-    const auto* dropout = std::get_if<layer::Dropout>(&node.layer);
-    if (dropout == nullptr) continue;
-    const Index bytes = mask_shape(node.shape).elements();
-    converted_.resize(std::max<std::size_t>(converted_.size(), spec_.batch_size * bytes));
-    for (Index slot = 0; slot < spec_.batch_size; ++slot) {
-      const Index stream = (first_place + slot) * std::ssize(network_->nodes()) + dropout->number;
-      draw_bits(Random(spec_.seed, Purpose::dropout, step, stream), 1 - dropout->rate,
-                std::span(converted_).subspan(slot * bytes, bytes));
-    }
-    runtime_.upload(dropout->mask_buffer(), 0, converted_.data(), spec_.batch_size * bytes);
-  }
+  Index place = sharding.positions(micro_batch).begin;
+  for (std::uint64_t& key : dropout_keys_)
+    key = Random(spec_.seed, Purpose::dropout, step, place++).bits();
+  static_assert(sizeof(formula::ImageKey) == sizeof(std::uint64_t));
+  runtime_.upload(buffer::dropout_keys, 0, dropout_keys_.data(),
+                  std::ssize(std::as_bytes(std::span(dropout_keys_))));
 }
 
 void Engine::write_scalar(std::string_view buffer, double value) {
@@ -204,7 +183,11 @@ StepResults Engine::await_results(Pass pass) {
   StepResults results;
   if (learns(pass)) {
     next = load_floats(master_type(spec_.precision), next, losses_);
-    results.losses = losses_;
+    for (Index i = spec_.batch_size; i < std::ssize(losses_); ++i) {
+      losses_[i % spec_.batch_size] +=
+          static_cast<float>(head_weights_[i / spec_.batch_size]) * losses_[i];
+    }
+    results.losses = std::span(losses_).first(spec_.batch_size);
   }
   if (!learns(pass) || spec_.counts_hits) {
     next = load_floats(activation_type(spec_.precision), next, logits_);

@@ -10,7 +10,8 @@ namespace residua {
 
 /// What the host reads after a batch. It stays valid until the next results are awaited.
 struct StepResults {
-  /// Each image's loss. It is empty unless the pass trains.
+  /// Each image's loss, with its auxiliary heads' weighted losses. It is empty unless the pass
+  /// trains.
   std::span<const float> losses = {};
   /// A row of logits for each image. A training pass has them only if the spec counts hits.
   std::span<const float> logits = {};
@@ -48,11 +49,11 @@ class Engine final : public OptimizerHost {
   /// Uploads only the targets and the images' weights, for a batch whose pixels have not changed.
   void feed_labels(const Batch& batch);
   /// Sets what a training step takes from its number, which counts from 0: the learning rate, the
-  /// moving average's share, and the dropout masks of its first micro-batch.
+  /// moving average's share, and the dropout keys of its first micro-batch.
   void prepare_step(Index step, double learning_rate);
-  /// Draws the dropout masks for one of a step's micro-batches. An image's mask is a function of
+  /// Draws the keys from which the device makes one micro-batch's masks. An image's key depends on
   /// the seed, the step and its place in the global batch, however that batch is divided.
-  void draw_dropout_masks(Index step, Index micro_batch);
+  void draw_dropout_keys(Index step, Index micro_batch);
   void start(Pass pass) override { program(pass).replay(); }
 
   /// Asks for the results of the pass that was started last. The next batch may be fed meanwhile.
@@ -87,6 +88,7 @@ class Engine final : public OptimizerHost {
   std::vector<Pass> passes_;
   std::unique_ptr<Optimizer> optimizer_;
   Runtime runtime_;
+  std::vector<double> head_weights_;
   std::vector<float> per_sample_;
   std::vector<float> per_logit_;
   std::vector<std::byte> converted_;
@@ -94,6 +96,7 @@ class Engine final : public OptimizerHost {
   std::vector<double> decay_in_loss_;
   std::unique_ptr<Readback> learning_results_, inference_results_;
   std::vector<float> losses_, logits_;
+  std::vector<std::uint64_t> dropout_keys_;
 };
 
 }  // namespace residua

@@ -33,7 +33,7 @@ class Loop {
     }
     const double waited_before = world_.waited_seconds();
     for (Index part = 0; part < per_step_; ++part) {
-      if (part > 0) engine_.draw_dropout_masks(step, part);
+      if (part > 0) engine_.draw_dropout_keys(step, part);
       const Index next_batch = step * per_step_ + part + 1;
       run_batch(part + 1 < per_step_ ? Pass::accumulation : pass_, next_batch, outcome);
     }

@@ -68,7 +68,7 @@ void initialize_weights(Engine& engine, std::uint64_t seed) {
 
 void load_weights(Engine& engine, const SafetensorsFile& file, bool but_head) {
   for (const Variable& variable : engine.network().variables()) {
-    if (but_head && is_head(engine.network(), variable)) continue;
+    if (but_head && variable.in_head) continue;
     import_variable(engine, file, variable.name, variable, buffer_of(variable));
   }
 }

@@ -36,7 +36,10 @@ inline constexpr std::string_view segments = "segments";
 // The host writes these before a step.
 inline constexpr std::string_view pixels = "pixels";
 inline constexpr std::string_view targets = "targets";
+/// This and `losses` have a value for each image, and then as many for each auxiliary head.
 inline constexpr std::string_view sample_weights = "sample_weights";
+/// This holds a formula::ImageKey for each image.
+inline constexpr std::string_view dropout_keys = "dropout_keys";
 inline constexpr std::string_view learning_rate = "learning_rate";
 inline constexpr std::string_view average_share = "average_share";
 

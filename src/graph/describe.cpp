@@ -37,6 +37,10 @@ std::string part(const Present& present, std::string_view name) {
   return present ? fmt::format(" {}", name) : "";
 }
 
+std::string part(Nonlinearity function) {
+  return part(function != Nonlinearity::none, name_of(function));
+}
+
 std::string describe_rule(const op::UpdateRule& rule) {
   constexpr std::array kinds{" momentum", " rmsprop", " adam"};
   return kinds.at(static_cast<std::size_t>(rule.kind)) + part(rule.nesterov, "nesterov") +
@@ -44,18 +48,41 @@ std::string describe_rule(const op::UpdateRule& rule) {
          part(rule.clip_value > 0, "clipped");
 }
 
-std::string describe_parts(const Op& operation) {
+std::string describe_parts(const Graph& graph, const Op& operation) {
+  const auto channels = [&](TensorId id) { return graph[id].shape.c; };
   return std::visit(
       Overloaded{[](const op::NormCoefficients& op) { return part(!op.sums, "running"); },
                  [](const op::Activate& op) {
-                   return part(op.norm, "norm") + part(op.residual, "add") +
-                          part(op.residual_norm, "norm") + part(op.relu, "relu") +
-                          part(op.mask, "mask");
+                   return part(op.norm, "norm") + part(op.scale, "scale") + part(op.bias, "bias") +
+                          part(op.residual, "add") + part(op.residual_norm, "norm") +
+                          part(op.function) + part(op.mask, "mask");
                  },
                  [](const op::GateGradient& op) {
                    return part(op.other_dy, "add") + part(op.mask, "mask") +
+                          part(op.scale, "scale") + part(op.bias, "bias") + part(op.function) +
                           part(op.gated, "store") + part(op.sums, "sums");
                  },
+                 [](const op::LayerNorm& op) { return part(op.inverse_deviation, "deviation"); },
+                 [&](const op::MultiplyAdd& op) {
+                   const auto input = [&](TensorId id, std::string_view role) {
+                     return part(id, role) +
+                            part(id && graph[id].shape != graph[op.y].shape, "broadcast");
+                   };
+                   return input(op.x, "of") + input(op.factor, "times") + input(op.addend, "plus");
+                 },
+                 [](const op::ImageSum& op) { return part(op.factor, "of products"); },
+                 [](const op::ChannelSum& op) { return part(op.factor, "of products"); },
+                 [](const op::Dropout& op) { return part(op.rule.whole_images, "of images"); },
+                 [&](const op::Concatenate& op) {
+                   std::string text;
+                   for (const TensorId id : op.parts) text += fmt::format(" {}", channels(id));
+                   return text + " to";
+                 },
+                 [&](const op::Slice& op) {
+                   return fmt::format(" {} from {} of", channels(op.y), op.first_channel);
+                 },
+                 [](const op::AveragePool& op) { return " " + describe_window(op.window); },
+                 [](const op::AveragePoolGradient& op) { return " " + describe_window(op.window); },
                  [](const op::NormDataGradient& op) { return part(op.mask, "mask"); },
                  [](const op::MaxPool& op) {
                    return " " + describe_window(op.window) + part(op.argmax, "argmax");
@@ -91,13 +118,13 @@ std::string describe(const Graph& graph, const Op& operation) {
     const auto table = [&](TensorId id, bool transposed) {
       return fmt::format("{}x{}{}", graph[id].shape.w, graph[id].shape.c, transposed ? "'" : "");
     };
-    return fmt::format("{}{} {} by {}", op::MatrixProduct::name, describe_parts(operation),
+    return fmt::format("{}{} {} by {}", op::MatrixProduct::name, describe_parts(graph, operation),
                        table(product->a, product->transpose_a),
                        table(product->b, product->transpose_b));
   }
-  const Shape shape = graph[operands_of(operation).reads.front()].shape;
+  const Shape shape = graph[main_operand(operation)].shape;
   const bool per_channel = shape.n == 1 && shape.h == 1;
-  return fmt::format("{}{} {}", name_of(operation), describe_parts(operation),
+  return fmt::format("{}{} {}", name_of(operation), describe_parts(graph, operation),
                      per_channel ? std::to_string(shape.c) : describe_image_shape(shape));
 }
 

@@ -29,10 +29,9 @@ enum class Pass {
 /// The tensors of one node that the backward pass may read.
 struct NodeTensors {
   TensorId value;
-  /// A ReLU or a dropout saves a mask, and a max pooling its argmax.
-  TensorId mask;
-  TensorId argmax;
-  /// These are tables of op::NormRow. A dropout keeps its scale in `norm`.
+  /// A ReLU saves its mask, a max pooling its argmax, and a layer norm its inverse deviations.
+  TensorId saved;
+  /// These are tables of op::NormRow.
   TensorId norm;
   TensorId residual_norm;
   /// The node's output depends on a variable that learns, so the backward pass must visit it.
@@ -47,7 +46,7 @@ struct ForwardOptions {
   bool averaged = false;
 };
 
-/// What the forward pass hands to the backward pass: the nodes after fusion, and each one's
+/// What the forward pass hands to the backward pass: the joined nodes, and each one's
 /// tensors.
 struct ForwardPass {
   std::vector<Node> nodes;
@@ -55,14 +54,29 @@ struct ForwardPass {
   Index norm_ranks = 1;
 };
 
+/// What a layer works with while it appends its forward operations.
+struct ForwardNode {
+  Graph& graph;
+  const Network& network;
+  const ForwardOptions& options;
+  /// This is training, inference or calibration.
+  Pass pass;
+  std::vector<TensorId> inputs;
+  /// The output's tensor has been declared already.
+  NodeTensors& tensors;
+
+  [[nodiscard]] Shape output_shape() const { return graph[tensors.value].shape; }
+  /// Declares a variable's tensor. If the variable learns, the node then wants a gradient.
+  [[nodiscard]] TensorId variable(std::optional<int> position) const;
+  /// Declares NodeTensors::saved, unless the backward pass will not reach this node. Call it after
+  /// variable().
+  [[nodiscard]] TensorId save(Shape shape, DType type) const;
+};
+
 /// Appends the operations that take buffer::pixels to buffer::logits. A frozen batch norm always
 /// uses its running statistics.
 ForwardPass append_forward(Graph& graph, const Network& network, Index batch_size, Pass pass,
                            const ForwardOptions& options);
-
-/// Appends a dropout's masking and scaling, which are the same forward and backward. Outside
-/// training the node has neither mask nor scale, and this is a copy.
-void append_dropout(Graph& graph, const NodeTensors& node, TensorId from, TensorId to);
 
 /// Returns the name of the buffer that holds a variable or, if `averaged`, its moving average.
 [[nodiscard]] std::string_view buffer_of(const Variable& variable, bool averaged = false);

@@ -43,6 +43,16 @@ bool is_collective(const Op& operation) {
   return std::visit([]<class T>(const T&) { return op::Collective<T>; }, operation);
 }
 
+bool is_pointwise(const Op& operation) {
+  return std::visit([]<class T>(const T&) { return op::Pointwise<T>; }, operation);
+}
+
+TensorId main_operand(const Op& operation) {
+  if (const auto* product = std::get_if<op::MultiplyAdd>(&operation)) return product->y;
+  if (const auto* joined = std::get_if<op::Concatenate>(&operation)) return joined->y;
+  return operands_of(operation).reads.front();
+}
+
 op::Operands operands_of(const Op& operation) {
   op::Operands operands = std::visit([](const auto& typed) { return typed.operands(); }, operation);
   if (!operands.writes.front()) operands.overwritable.clear();

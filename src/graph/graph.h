@@ -2,12 +2,13 @@
 // memory. build_graphs() in engine/programs.cpp builds a training step in this order:
 //
 // 1. network.h records the model's layers and lays its variables out in flat buffers.
-// 2. fusion.cpp joins batch norms, additions and ReLUs into single nodes.
-// 3. forward.h appends each node's operations (ops.h).
+// 2. join_activations.cpp joins norms, biases, additions and activations into single nodes.
+// 3. forward.h has each node's layer (layers/) append its operations (ops.h).
 // 4. backward.h appends the loss and the gradients, and exchange.h their all-reduces.
 // 5. optim/optimizer.h appends the update (update_ops.h).
 //
-// backend/runtime.h then chooses kernels, plans the memory and replays the result.
+// backend/runtime.h then chooses kernels, which may fuse regions (fusion/), plans the memory and
+// replays the result.
 //
 // A transient tensor is written exactly once, before it is read. The memory plan relies on that: it
 // gives a tensor's bytes to others outside the span from that write to the last read.
@@ -72,6 +73,10 @@ void check_shapes(const Graph& graph, const Op& operation);
 [[nodiscard]] op::Operands operands_of(const Op& operation);
 [[nodiscard]] std::string_view name_of(const Op& operation);
 [[nodiscard]] bool is_collective(const Op& operation);
+[[nodiscard]] bool is_pointwise(const Op& operation);
+/// Returns the operand whose size is the size of the work. For an op::Pointwise, it has the pixels
+/// that the operation visits.
+[[nodiscard]] TensorId main_operand(const Op& operation);
 
 /// Calls a visitor that has no overloads for the collectives. It throws if given a collective.
 template <class Visitor>

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <ranges>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -12,9 +13,17 @@
 
 namespace residua {
 
-Network::Network(const Architecture& architecture, Shape image, Index classes) {
+Network::Network(const Architecture& architecture, Shape image, Index classes, DropRates rates)
+    : rates_(rates), unclaimed_rates_(rates) {
   const Value images = add_node({layer::Input{}, {}, {1, image.h, image.w, image.c}});
   check_output(architecture(images, static_cast<int>(classes)), classes);
+  if (unclaimed_rates_.dropout > 0)
+    fail_usage(for_option("dropout"), "this model's dropout is fixed.", Remedy("Leave it out."));
+  if (unclaimed_rates_.drop_path > 0) {
+    fail_usage(for_option("drop-path"), "this model has no residual branches to drop.",
+               Remedy("Leave it out."));
+  }
+  mark_heads();
   lay_out_variables();
 }
 
@@ -32,8 +41,27 @@ int Network::add_variable(Variable variable) {
   return static_cast<int>(variables_.size()) - 1;
 }
 
+double Network::dropout_rate() {
+  unclaimed_rates_.dropout = 0;
+  return rates_.dropout;
+}
+
+double Network::drop_path_rate() {
+  unclaimed_rates_.drop_path = 0;
+  return rates_.drop_path;
+}
+
 void Network::set_initializer(void (*initializer)(Variable&)) {
   std::ranges::for_each(variables_, initializer);
+}
+
+std::vector<double> Network::head_weights() const {
+  std::vector<double> weights{1};
+  for (const Node& node : nodes_) {
+    if (const auto* head = std::get_if<layer::AuxiliaryHead>(&node.layer))
+      weights.push_back(head->weight);
+  }
+  return weights;
 }
 
 Index Network::parameter_count(bool with_frozen) const {
@@ -70,8 +98,13 @@ void Network::freeze_through(std::string_view layer) {
 void Network::zero_residual_scales() {
   bool found = false;
   for (const Node& node : nodes_) {
-    if (node.inputs.size() != 2) continue;
-    const auto* branch = std::get_if<layer::Activation>(&nodes_[node.inputs[0]].layer);
+    if (!std::holds_alternative<layer::Activation>(node.layer) || node.inputs.size() != 2) continue;
+    // A gate or a random mask after the batch norm leaves a zero as it is.
+    const Node* last = &nodes_[node.inputs[0]];
+    while (std::holds_alternative<layer::Multiply>(last->layer) ||
+           std::holds_alternative<layer::Dropout>(last->layer))
+      last = &nodes_[last->inputs[0]];
+    const auto* branch = std::get_if<layer::Activation>(&last->layer);
     if (branch == nullptr || !branch->norm) continue;
     variables_[branch->norm->gamma].magnitude = 0;
     found = true;
@@ -91,8 +124,12 @@ Index Network::unfrozen_size(bool of_parameters) const {
 
 void Network::check_output(Value output, Index classes) const {
   const int last = static_cast<int>(nodes_.size()) - 1;
+  if (std::holds_alternative<layer::AuxiliaryHead>(nodes_.back().layer)) {
+    fail_usage("auxiliary_head() comes after the network's last layer.",
+               Remedy("Call it before that layer."));
+  }
   if (&output.network() != this || output.node() != last ||
-      std::ranges::count(count_uses(nodes_), 0) > 1) {
+      std::ranges::count(count_uses(nodes_), 0) > std::ssize(head_weights())) {
     fail_usage("the network has a layer that does not lead to its output.",
                Remedy("Use or remove it."));
   }
@@ -100,8 +137,28 @@ void Network::check_output(Value output, Index classes) const {
     fail_usage("the network's output is {}, but {} logits are needed.",
                describe_image_shape(nodes_.back().shape), classes, Remedy("End it with linear()."));
   }
+  for (const Node& node : nodes_) {
+    if (std::holds_alternative<layer::AuxiliaryHead>(node.layer) &&
+        node.shape != vector_shape(classes)) {
+      fail_usage("an auxiliary head's output is {}, but {} logits are needed.",
+                 describe_image_shape(node.shape), classes, Remedy("End it with linear()."));
+    }
+  }
   if (variables_.empty())
     fail_usage("the network has no weights.", Remedy("Add conv() or linear()."));
+}
+
+void Network::mark_heads() {
+  std::set<std::string> heads{layer_of(variables_.back())};
+  for (const Node& node : nodes_) {
+    if (!std::holds_alternative<layer::AuxiliaryHead>(node.layer)) continue;
+    const Node* last = &node;
+    while (!last->inputs.empty() && !std::holds_alternative<layer::Conv>(last->layer))
+      last = &nodes_[last->inputs[0]];
+    if (const auto* conv = std::get_if<layer::Conv>(&last->layer))
+      heads.insert(layer_of(variables_[conv->weight]));
+  }
+  for (Variable& variable : variables_) variable.in_head = heads.contains(layer_of(variable));
 }
 
 void Network::lay_out_variables() {
@@ -151,6 +208,15 @@ std::vector<int> count_uses(const std::vector<Node>& nodes) {
     for (const int input : node.inputs) ++uses[input];
   }
   return uses;
+}
+
+std::vector<bool> leads_to_logits(const std::vector<Node>& nodes) {
+  std::vector<bool> leads(nodes.size());
+  leads.back() = true;
+  for (std::size_t i = nodes.size(); i-- > 0;) {
+    for (const int input : nodes[i].inputs) leads[input] = leads[input] || leads[i];
+  }
+  return leads;
 }
 
 }  // namespace residua

@@ -7,13 +7,11 @@
 // frozen variables, which belong to the first layers, form a tail that the update leaves out.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
-#include <variant>
 #include <vector>
 
-#include "graph/window.h"
+#include "graph/layers/kinds.h"
 #include "residua/layers.h"
 
 namespace residua {
@@ -36,68 +34,14 @@ struct Variable {
 
   /// Training does not change a frozen variable.
   bool frozen = false;
+  /// The variable belongs to the last layer of the network or of an auxiliary head, so it must be
+  /// replaced when the classes change.
+  bool in_head = false;
 
   [[nodiscard]] bool is_parameter() const { return kind != Kind::statistic; }
   [[nodiscard]] bool learns() const { return is_parameter() && !frozen; }
   [[nodiscard]] double fan_in() const { return static_cast<double>(shape.h * shape.w * shape.c); }
 };
-
-// A layer refers to its variables by their positions in Network::variables().
-namespace layer {
-
-struct Input {};
-
-struct Conv {
-  Window window;
-  Index groups = 1;
-  int weight = 0;
-};
-
-struct Bias {
-  int bias = 0;
-};
-
-struct Norm {
-  int gamma = 0, beta = 0, running_mean = 0, running_variance = 0;
-  BatchNormOptions options;
-};
-
-/// Computes relu(norm(first input) + residual_norm(second input)), where every part is optional.
-/// batch_norm(), add() and relu() each record a node with one part, and fusion joins them.
-struct Activation {
-  std::optional<Norm> norm = {};
-  std::optional<Norm> residual_norm = {};
-  bool relu = false;
-};
-
-struct MaxPool {
-  Window window;
-};
-
-struct GlobalAveragePool {};
-
-struct Subsample {
-  Index stride = 1;
-};
-
-struct Dropout {
-  double rate = 0;
-  /// This number is unique among the network's dropouts.
-  int number = 0;
-
-  // The host fills both buffers: once with a table of op::NormRow whose scale is 1 / (1 - rate),
-  // and before each step with a new mask.
-  [[nodiscard]] std::string table_buffer() const {
-    return "dropout_table_" + std::to_string(number);
-  }
-  [[nodiscard]] std::string mask_buffer() const { return "dropout_mask_" + std::to_string(number); }
-};
-
-}  // namespace layer
-
-using Layer =
-    std::variant<layer::Input, layer::Conv, layer::Bias, layer::Activation, layer::MaxPool,
-                 layer::GlobalAveragePool, layer::Subsample, layer::Dropout>;
 
 struct Node {
   Layer layer;
@@ -107,17 +51,27 @@ struct Node {
   Shape shape;
 };
 
+/// The values of --dropout and --drop-path.
+struct DropRates {
+  double dropout = 0;
+  double drop_path = 0;
+};
+
 /// The layers and variables of an architecture at one image size, for any batch size.
 class Network {
  public:
-  /// Records `architecture`, checks it and lays out its variables.
-  Network(const Architecture& architecture, Shape image, Index classes);
+  /// Records `architecture`, checks it and lays out its variables. A rate that the architecture
+  /// does not ask for is a usage error.
+  Network(const Architecture& architecture, Shape image, Index classes, DropRates rates = {});
 
   /// Inputs come before their users; the first node is the image and the last the logits.
   [[nodiscard]] const std::vector<Node>& nodes() const { return nodes_; }
   [[nodiscard]] const std::vector<Variable>& variables() const { return variables_; }
   [[nodiscard]] Shape image() const { return nodes_.front().shape; }
   [[nodiscard]] Index classes() const { return nodes_.back().shape.c; }
+
+  /// Returns the weight of each head in the loss: 1 for the logits, and then the auxiliary heads'.
+  [[nodiscard]] std::vector<double> head_weights() const;
 
   /// Counts the parameters' elements without padding, as other frameworks do.
   [[nodiscard]] Index parameter_count(bool with_frozen = true) const;
@@ -138,14 +92,21 @@ class Network {
   // Models and the functions of residua/layers.h call these while the architecture is recorded.
   Value add_node(Node node);
   int add_variable(Variable variable);
+  /// These return the rate of dropout before the last layer, and of stochastic depth at the last
+  /// block.
+  double dropout_rate();
+  double drop_path_rate();
   /// Calls `initializer` on each variable recorded so far, to change its `draw` and `magnitude`.
   void set_initializer(void (*initializer)(Variable&));
 
  private:
   void check_output(Value output, Index classes) const;
+  void mark_heads();
   void lay_out_variables();
   [[nodiscard]] Index unfrozen_size(bool of_parameters) const;
 
+  DropRates rates_;
+  DropRates unclaimed_rates_;
   std::vector<Node> nodes_;
   std::vector<Variable> variables_;
   Index parameter_buffer_size_ = 0;
@@ -164,9 +125,12 @@ class Network {
 /// Returns how many times each node's output is an input of another node.
 [[nodiscard]] std::vector<int> count_uses(const std::vector<Node>& nodes);
 
-/// Joins the pattern relu(norm(a) + norm(b)), or any part of it, into one node wherever nothing
+/// Tells for each node whether the logits depend on it, and not only an auxiliary head.
+[[nodiscard]] std::vector<bool> leads_to_logits(const std::vector<Node>& nodes);
+
+/// Joins the pattern function(norm(a) + norm(b)), or any part of it, into one node wherever nothing
 /// else uses the values within it. That node is applied in one pass over memory, after another for
 /// each batch norm's statistics. The result computes the same function.
-[[nodiscard]] std::vector<Node> fuse_activations(std::vector<Node> nodes);
+[[nodiscard]] std::vector<Node> join_activations(std::vector<Node> nodes);
 
 }  // namespace residua

@@ -13,6 +13,8 @@
 #include <variant>
 #include <vector>
 
+#include "graph/mask_formula.h"
+#include "graph/nonlinearity.h"
 #include "graph/update_ops.h"
 #include "graph/window.h"
 
@@ -45,18 +47,6 @@ struct Convolution {
   }
 };
 
-struct AddBias {
-  static constexpr std::string_view name = "add_bias";
-  TensorId x, bias, y;
-  [[nodiscard]] Operands operands() const { return {{x, bias}, {y}, {x}}; }
-};
-
-struct BiasGradient {
-  static constexpr std::string_view name = "bias_gradient";
-  TensorId dy, dbias;
-  [[nodiscard]] Operands operands() const { return {{dy}, {dbias}}; }
-};
-
 /// Writes each channel's sum of x and sum of x^2, as two rows of f64. Plain sums, unlike a mean and
 /// a variance, can be added across ranks.
 struct ChannelMoments {
@@ -85,28 +75,32 @@ struct NormCoefficients {
   }
 };
 
-/// Computes y = relu(norm(x) + residual_norm(residual)), where each part but `x` is optional and
-/// the norms are tables of NormRow. The optional `mask` records where the sum was positive. NaN
-/// passes through the ReLU. With fewer parts it also serves as a plain addition, scaling or copy.
+/// Computes y = function(affine(x) + residual_norm(residual)), where each part but `x` is optional.
+/// The norms are tables of NormRow. affine(x) is either norm(x), or x * scale + bias with a value
+/// per channel. For a ReLU, the optional `mask` records where the sum was positive. NaN passes
+/// through every function. With fewer parts it also serves as a plain addition, scaling or copy.
 struct Activate {
   static constexpr std::string_view name = "activate";
   TensorId x, norm = {}, residual = {}, residual_norm = {}, y, mask = {};
-  bool relu = false;
+  Nonlinearity function = Nonlinearity::none;
+  TensorId scale = {}, bias = {};
   [[nodiscard]] Operands operands() const {
-    return {{x, norm, residual, residual_norm}, {y, mask}, {x, residual}};
+    return {{x, norm, residual, residual_norm, scale, bias}, {y, mask}, {x, residual}};
   }
 };
 
-/// Makes the first backward pass through Activate. It gates the gradient by the ReLU's mask:
-///   g = dy + other_dy where `mask` is set, else 0.
-/// It stores g in `gated`, or writes each channel's f64 `sums` of g and of g * (x - mean), or both.
-/// Only `dy` is required; `sums` needs `x` and `norm`.
-/// Dropout applies its mask with it in both directions.
+/// Makes the first backward pass through Activate. It gates the gradient by the function's slope:
+///   g = (dy + other_dy) * slope.
+/// The slope is a ReLU's `mask`, or that of another `function` at affine(x), or else 1. It stores g
+/// in `gated`, or writes each channel's f64 `sums` of g and of g * (x - mean), or both. Only `dy`
+/// is required; `sums` needs `x` and `norm`, and `function` needs `x` and `gated`.
 struct GateGradient {
   static constexpr std::string_view name = "gate_gradient";
   TensorId dy, other_dy = {}, mask = {}, x = {}, norm = {}, gated = {}, sums = {};
+  Nonlinearity function = Nonlinearity::none;
+  TensorId scale = {}, bias = {};
   [[nodiscard]] Operands operands() const {
-    return {{dy, other_dy, mask, x, norm}, {gated, sums}, {dy, other_dy}};
+    return {{dy, other_dy, mask, x, norm, scale, bias}, {gated, sums}, {dy, other_dy}};
   }
 };
 
@@ -133,6 +127,74 @@ struct NormDataGradient {
   [[nodiscard]] Operands operands() const { return {{dy, mask, x, dx_coeffs}, {dx}, {dy, x}}; }
 };
 
+/// Gives each pixel's channels a mean of 0 and a variance of 1. The optional `inverse_deviation`
+/// gets one value of the master type for each pixel.
+struct LayerNorm {
+  static constexpr std::string_view name = "layer_norm";
+  TensorId x, y, inverse_deviation;
+  double epsilon = 0;
+  [[nodiscard]] Operands operands() const { return {{x}, {y, inverse_deviation}, {x}}; }
+};
+
+/// Computes dx = inverse_deviation * (dy - mean(dy) - y * mean(dy * y)), with means over channels.
+struct LayerNormGradient {
+  static constexpr std::string_view name = "layer_norm_gradient";
+  TensorId dy, y, inverse_deviation, dx;
+  [[nodiscard]] Operands operands() const { return {{dy, y, inverse_deviation}, {dx}, {dy}}; }
+};
+
+/// Computes y = scale * x * factor + addend, where `factor` and `addend` are optional. An input
+/// with one pixel per image is broadcast over y's pixels.
+struct MultiplyAdd {
+  static constexpr std::string_view name = "multiply_add";
+  TensorId x, factor = {}, addend = {}, y;
+  double scale = 1;
+  [[nodiscard]] Operands operands() const {
+    return {{x, factor, addend}, {y}, {x, factor, addend}};
+  }
+};
+
+/// Writes `scale` times the sum of x * factor over each image's pixels. `factor` is optional.
+struct ImageSum {
+  static constexpr std::string_view name = "image_sum";
+  TensorId x, factor = {}, y;
+  double scale = 1;
+  [[nodiscard]] Operands operands() const { return {{x, factor}, {y}}; }
+};
+
+/// Writes the sum of x * factor over all pixels of the batch, as a vector of the master type.
+/// `factor` is optional.
+struct ChannelSum {
+  static constexpr std::string_view name = "channel_sum";
+  TensorId x, factor = {}, y;
+  [[nodiscard]] Operands operands() const { return {{x, factor}, {y}}; }
+};
+
+/// Multiplies x by the random mask of mask_formula.h. `keys` holds the bytes of a formula::ImageKey
+/// for each image. The same operation passes the gradient back.
+struct Dropout {
+  static constexpr std::string_view name = "dropout";
+  TensorId x, keys, y;
+  formula::MaskRule rule{};
+  [[nodiscard]] Operands operands() const { return {{x, keys}, {y}, {x}}; }
+};
+
+/// Joins the channels of `parts`. The memory plan may have put a part in its place in y already.
+struct Concatenate {
+  static constexpr std::string_view name = "concatenate";
+  std::vector<TensorId> parts;
+  TensorId y;
+  [[nodiscard]] Operands operands() const { return {parts, {y}}; }
+};
+
+/// Copies as many of x's channels as y has, from `first_channel` on.
+struct Slice {
+  static constexpr std::string_view name = "slice";
+  TensorId x, y;
+  Index first_channel = 0;
+  [[nodiscard]] Operands operands() const { return {{x}, {y}}; }
+};
+
 /// The optional `argmax` holds, as a byte, the first tap (counted row by row) that has the maximum.
 /// NaN beats every number.
 struct MaxPool {
@@ -149,14 +211,17 @@ struct MaxPoolGradient {
   [[nodiscard]] Operands operands() const { return {{dy, argmax}, {dx}}; }
 };
 
-struct GlobalAveragePool {
-  static constexpr std::string_view name = "global_average_pool";
+/// Averages over the taps that lie inside x.
+struct AveragePool {
+  static constexpr std::string_view name = "average_pool";
+  Window window;
   TensorId x, y;
   [[nodiscard]] Operands operands() const { return {{x}, {y}}; }
 };
 
-struct GlobalAveragePoolGradient {
-  static constexpr std::string_view name = "global_average_pool_gradient";
+struct AveragePoolGradient {
+  static constexpr std::string_view name = "average_pool_gradient";
+  Window window;
   TensorId dy, dx;
   [[nodiscard]] Operands operands() const { return {{dy}, {dx}}; }
 };
@@ -232,17 +297,29 @@ struct AwaitAllReduces {
 template <class T>
 concept Collective = std::is_same_v<T, StartAllReduce> || std::is_same_v<T, AwaitAllReduces>;
 
+/// These operations compute each pixel from the same pixel of their inputs, and at most add it to a
+/// sum. So several of them can run in turn on a block of pixels.
+template <class T>
+concept Pointwise =
+    std::is_same_v<T, ChannelMoments> || std::is_same_v<T, Activate> ||
+    std::is_same_v<T, GateGradient> || std::is_same_v<T, NormDataGradient> ||
+    std::is_same_v<T, LayerNorm> || std::is_same_v<T, LayerNormGradient> ||
+    std::is_same_v<T, MultiplyAdd> || std::is_same_v<T, ChannelSum> || std::is_same_v<T, Dropout> ||
+    std::is_same_v<T, Concatenate> || std::is_same_v<T, Slice>;
+
 }  // namespace residua::op
 
 namespace residua {
 
-using Op = std::variant<op::NormalizePixels, op::Convolution, op::AddBias, op::BiasGradient,
-                        op::ChannelMoments, op::NormCoefficients, op::Activate, op::GateGradient,
-                        op::NormGradientCoefficients, op::NormDataGradient, op::MaxPool,
-                        op::MaxPoolGradient, op::GlobalAveragePool, op::GlobalAveragePoolGradient,
-                        op::Subsample, op::SubsampleGradient, op::SoftmaxCrossEntropy, op::Convert,
-                        op::Accumulate, op::StartAllReduce, op::AwaitAllReduces, op::FindOverflow,
-                        op::SegmentProducts, op::PlanUpdate, op::ApplyUpdate, op::Blend,
-                        op::AdjustLossScale, op::Gram, op::MatrixProduct>;
+using Op =
+    std::variant<op::NormalizePixels, op::Convolution, op::ChannelMoments, op::NormCoefficients,
+                 op::Activate, op::GateGradient, op::NormGradientCoefficients, op::NormDataGradient,
+                 op::LayerNorm, op::LayerNormGradient, op::MultiplyAdd, op::ImageSum,
+                 op::ChannelSum, op::Dropout, op::Concatenate, op::Slice, op::MaxPool,
+                 op::MaxPoolGradient, op::AveragePool, op::AveragePoolGradient, op::Subsample,
+                 op::SubsampleGradient, op::SoftmaxCrossEntropy, op::Convert, op::Accumulate,
+                 op::StartAllReduce, op::AwaitAllReduces, op::FindOverflow, op::SegmentProducts,
+                 op::PlanUpdate, op::ApplyUpdate, op::Blend, op::AdjustLossScale, op::Gram,
+                 op::MatrixProduct>;
 
 }  // namespace residua

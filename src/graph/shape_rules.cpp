@@ -28,16 +28,6 @@ class ShapeRules {
     expect(op.w, op.window.filter_shape(outputs, x.c / op.groups), master_);
   }
 
-  void operator()(const op::AddBias& op) const {
-    const Shape x = activation(op.x);
-    expect(op.bias, vector_shape(x.c), master_);
-    expect(op.y, x, activation_);
-  }
-
-  void operator()(const op::BiasGradient& op) const {
-    expect(op.dbias, vector_shape(activation(op.dy).c), master_);
-  }
-
   void operator()(const op::ChannelMoments& op) const {
     expect(op.sums, table_shape(2, activation(op.x).c), DType::f64);
   }
@@ -56,19 +46,24 @@ class ShapeRules {
     const Shape x = activation(op.x);
     expect(op.y, x, activation_);
     optional(op.residual, x, activation_);
-    optional(op.norm, table_shape(op::NormRow::count, x.c), master_);
+    affine(x.c, op.norm, op.scale, op.bias);
     optional(op.residual_norm, table_shape(op::NormRow::count, x.c), master_);
     optional(op.mask, mask_shape(x), DType::u8);
-    check((op.residual || !op.residual_norm) && (op.relu || !op.mask));
+    check((op.residual || !op.residual_norm) && (op.function == Nonlinearity::relu || !op.mask));
   }
 
   void operator()(const op::GateGradient& op) const {
     const Shape dy = activation(op.dy);
     for (const TensorId id : {op.other_dy, op.x, op.gated}) optional(id, dy, activation_);
     optional(op.mask, mask_shape(dy), DType::u8);
-    optional(op.norm, table_shape(op::NormRow::count, dy.c), master_);
+    affine(dy.c, op.norm, op.scale, op.bias);
     optional(op.sums, table_shape(2, dy.c), DType::f64);
-    check(op.sums ? op.x && op.norm : op.gated && !op.x);
+    check(op.sums ? op.x && op.norm : static_cast<bool>(op.gated));
+    if (op.function == Nonlinearity::none) {
+      check(!op.scale && !op.bias && (op.sums || !op.x));
+    } else {
+      check(slope_needs_input(op.function) && op.x && op.gated && !op.mask);
+    }
   }
 
   void operator()(const op::NormGradientCoefficients& op) const {
@@ -87,6 +82,56 @@ class ShapeRules {
     expect(op.dx_coeffs, table_shape(op::DxRow::count, x.c), master_);
   }
 
+  void operator()(const op::LayerNorm& op) const {
+    const Shape x = activation(op.x);
+    expect(op.y, x, activation_);
+    optional(op.inverse_deviation, x.with_channels(1), master_);
+  }
+
+  void operator()(const op::LayerNormGradient& op) const {
+    const Shape y = activation(op.y);
+    for (const TensorId id : {op.dy, op.dx}) expect(id, y, activation_);
+    expect(op.inverse_deviation, y.with_channels(1), master_);
+  }
+
+  void operator()(const op::MultiplyAdd& op) const {
+    const Shape y = activation(op.y);
+    check(static_cast<bool>(op.x));
+    for (const TensorId id : {op.x, op.factor, op.addend})
+      check(!id || activation(id) == y || shape(id) == y.one_pixel_each());
+  }
+
+  void operator()(const op::ImageSum& op) const {
+    optional(op.factor, activation(op.x), activation_);
+    expect(op.y, shape(op.x).one_pixel_each(), activation_);
+  }
+
+  void operator()(const op::ChannelSum& op) const {
+    optional(op.factor, activation(op.x), activation_);
+    expect(op.y, vector_shape(shape(op.x).c), master_);
+  }
+
+  void operator()(const op::Dropout& op) const {
+    expect(op.y, activation(op.x), activation_);
+    expect(op.keys, {shape(op.x).n, 1, 1, sizeof(formula::ImageKey)}, DType::u8);
+  }
+
+  void operator()(const op::Concatenate& op) const {
+    const Shape y = activation(op.y);
+    Index channels = 0;
+    for (const TensorId part : op.parts) {
+      check(activation(part).with_channels(y.c) == y);
+      channels += shape(part).c;
+    }
+    check(channels == y.c);
+  }
+
+  void operator()(const op::Slice& op) const {
+    const Shape x = activation(op.x);
+    check(activation(op.y).with_channels(x.c) == x);
+    check(op.first_channel >= 0 && op.first_channel + shape(op.y).c <= x.c);
+  }
+
   void operator()(const op::MaxPool& op) const { pooling(op.window, op.x, op.y, op.argmax); }
 
   void operator()(const op::MaxPoolGradient& op) const {
@@ -94,8 +139,8 @@ class ShapeRules {
     pooling(op.window, op.dx, op.dy, op.argmax);
   }
 
-  void operator()(const op::GlobalAveragePool& op) const { averaging(op.x, op.y); }
-  void operator()(const op::GlobalAveragePoolGradient& op) const { averaging(op.dx, op.dy); }
+  void operator()(const op::AveragePool& op) const { pooling(op.window, op.x, op.y, {}); }
+  void operator()(const op::AveragePoolGradient& op) const { pooling(op.window, op.dx, op.dy, {}); }
   void operator()(const op::Subsample& op) const { subsampling(op.stride, op.x, op.y); }
   void operator()(const op::SubsampleGradient& op) const { subsampling(op.stride, op.dx, op.dy); }
 
@@ -225,12 +270,13 @@ class ShapeRules {
     const Shape pooled = window.output_shape(activation(large), shape(large).c);
     expect(small, pooled, activation_);
     optional(argmax, pooled, DType::u8);
-    check(window.vertical.kernel * window.horizontal.kernel <= 256);
+    check(!argmax || window.vertical.kernel * window.horizontal.kernel <= 256);
   }
 
-  void averaging(TensorId large, TensorId small) const {
-    const Shape x = activation(large);
-    expect(small, {x.n, 1, 1, x.c}, activation_);
+  void affine(Index channels, TensorId norm, TensorId scale, TensorId bias) const {
+    optional(norm, table_shape(op::NormRow::count, channels), master_);
+    for (const TensorId id : {scale, bias}) optional(id, vector_shape(channels), master_);
+    check(!norm || (!scale && !bias));
   }
 
   void subsampling(Index stride, TensorId large, TensorId small) const {

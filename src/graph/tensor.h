@@ -33,6 +33,9 @@ struct Shape {
   Index c = 1;
 
   [[nodiscard]] constexpr Index rows() const { return n * h * w; }
+  [[nodiscard]] constexpr Index area() const { return h * w; }
+  [[nodiscard]] constexpr Shape with_channels(Index channels) const { return {n, h, w, channels}; }
+  [[nodiscard]] constexpr Shape one_pixel_each() const { return {n, 1, 1, c}; }
   [[nodiscard]] constexpr Index elements() const { return rows() * c; }
   bool operator==(const Shape&) const = default;
 };

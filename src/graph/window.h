@@ -26,6 +26,11 @@ struct Axis {
     const Index span = input + pad_before - tap;
     return span >= 0 && span % stride == 0 && span / stride < outputs ? span / stride : -1;
   }
+  /// Returns the taps of an output position that lie inside an input of `size`.
+  [[nodiscard]] constexpr Range taps_inside(Index output, Index size) const {
+    const Index origin = source(output, 0);
+    return {origin < 0 ? -origin : 0, origin + kernel > size ? size - origin : kernel};
+  }
   bool operator==(const Axis&) const = default;
 };
 

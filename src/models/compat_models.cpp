@@ -1,11 +1,12 @@
-// The networks of the tools that Residua replaces (src/compat/). Each copies its original's
-// padding, batch-norm settings and weight initialization.
+// The networks of the tools that Residua replaces (src/compat/), but for those of inception.cpp.
+// Each copies its original's padding, batch-norm settings and weight initialization.
 #include <fmt/format.h>
 
 #include <cmath>
 
 #include "models/catalog.h"
 #include "models/resnet.h"
+#include "models/tf_cnn.h"
 
 namespace residua {
 namespace {
@@ -47,10 +48,22 @@ void draw_as_keras(Variable& variable) {
   draw_as(variable, Kind::matrix, Draw::normal, 0.01);
 }
 
-Value tf_cnn_head(Value x, int classes) {
-  x = linear(x, "fc", {.outputs = classes});
-  x.network().set_initializer(draw_as_tf_cnn);
-  return x;
+Value two_wide_layers(Value x, int classes) {
+  for (const char* name : {"fc6", "fc7"})
+    x = dropout(relu(linear(x, name, {.outputs = 4096})), 0.5);
+  return tf_cnn_head(x, classes);
+}
+
+/// Krizhevsky 2014, without local response norm.
+Value alexnet(Value x, int classes) {
+  constexpr PoolOptions pool{.kernel = 3, .stride = 2};
+  x = relu(
+      conv(x, "conv1", {.channels = 64, .kernel = 11, .stride = 4, .padding = 0, .bias = true}));
+  x = relu(conv(max_pool(x, pool), "conv2", {.channels = 192, .kernel = 5, .bias = true}));
+  x = relu(conv(max_pool(x, pool), "conv3", {.channels = 384, .bias = true}));
+  x = relu(conv(x, "conv4", {.channels = 384, .bias = true}));
+  x = relu(conv(x, "conv5", {.channels = 256, .bias = true}));
+  return two_wide_layers(max_pool(x, pool), classes);
 }
 
 /// Simonyan and Zisserman 2015, Table 1.
@@ -65,9 +78,7 @@ struct Vgg {
       }
       x = max_pool(x, {.kernel = 2, .stride = 2});
     }
-    for (const char* name : {"fc6", "fc7"})
-      x = dropout(relu(linear(x, name, {.outputs = 4096})), 0.5);
-    return tf_cnn_head(x, classes);
+    return two_wide_layers(x, classes);
   }
 };
 
@@ -80,12 +91,11 @@ Value trivial(Value x, int classes) {
 }
 
 void add_tf_cnn_benchmarks(std::vector<Model>& models) {
-  const Conventions imagenet{
-      .initializer = draw_as_tf_cnn,
-      .pool_padding = same_padding,
-      .trunk_norm = {.epsilon = 1e-3, .momentum = 0.001, .learn_scale = false},
-      .v2_strides_early = true,
-      .damp_branches = false};
+  const Conventions imagenet{.initializer = draw_as_tf_cnn,
+                             .pool_padding = same_padding,
+                             .trunk_norm = tf_cnn_norm,
+                             .v2_strides_early = true,
+                             .damp_branches = false};
   models.push_back({"tf_resnet50", imagenet_resnet(50, Version::v1_5, imagenet), 224, 1001});
   for (const int layers : {50, 101, 152}) {
     const std::string name = fmt::format("tf_resnet{}", layers);
@@ -104,6 +114,7 @@ void add_tf_cnn_benchmarks(std::vector<Model>& models) {
   models.push_back({"vgg11", Vgg{{1, 1, 2, 2, 2}}, 224, 1001});
   models.push_back({"vgg16", Vgg{{2, 2, 3, 3, 3}}, 224, 1001});
   models.push_back({"vgg19", Vgg{{2, 2, 4, 4, 4}}, 224, 1001});
+  models.push_back({"alexnet", alexnet, 227, 1001});
   models.push_back({"trivial", trivial, 227, 1001});
 }
 
@@ -125,7 +136,13 @@ void add_official(std::vector<Model>& models) {
 
 }  // namespace
 
-std::vector<Model> compat_models() {
+Value tf_cnn_head(Value x, int classes) {
+  x = linear(x, "fc", {.outputs = classes});
+  x.network().set_initializer(draw_as_tf_cnn);
+  return x;
+}
+
+Family replaced_tools_models() {
   std::vector<Model> models;
   add_tf_cnn_benchmarks(models);
   add_official(models);
@@ -136,7 +153,7 @@ std::vector<Model> compat_models() {
     models.push_back({fmt::format("kfac_resnet{}", 6 * blocks + 2),
                       CifarResNet{blocks, Version::v1_5, {.damp_branches = false}}, 32, 10});
   }
-  return models;
+  return {"replaced tools", "vgg16", models};
 }
 
 }  // namespace residua

@@ -37,7 +37,7 @@ struct Conventions {
   bool damp_branches = true;
 };
 
-/// An ImageNet network. Its tensors have torchvision's names.
+/// An ImageNet network. Its tensors have the names of torchvision and timm.
 struct ResNet {
   Block block = Block::basic;
   /// These count the blocks in conv2_x to conv5_x.
@@ -47,11 +47,14 @@ struct ResNet {
   int group_width = 64;
   Version version = Version::v1_5;
   Conventions conventions = {};
+  /// The stem is three 3x3 convolutions, and a shortcut strides by average pooling: He et al. 2019.
+  bool resnet_d = false;
+  bool squeeze_excite = false;
 
   Value operator()(Value images, int classes) const;
 };
 
-/// Returns the papers' network of 18, 34, 50, 101, 152 or 200 layers.
+/// Returns the network of 18, 26, 34, 50, 101, 152 or 200 layers.
 [[nodiscard]] ResNet imagenet_resnet(int layers, Version version,
                                      const Conventions& conventions = {});
 

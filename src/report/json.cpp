@@ -190,6 +190,20 @@ std::string cache_json(const std::filesystem::path& folder, const std::vector<Ca
   return text_of(json);
 }
 
+std::string models_json(const std::vector<ListedModel>& models) {
+  Json json = document("models");
+  for (const auto& [family, model, parameters, gigaflops] : models) {
+    json["models"].push_back({{"name", model->name},
+                              {"family", family},
+                              {"image_size", model->image_size},
+                              {"classes", model->classes},
+                              {"parameters", parameters},
+                              {"gflops", gigaflops},
+                              {"in_timm", model->timm.has_value()}});
+  }
+  return text_of(json);
+}
+
 std::string predict_json(const RunSummary& run, const std::vector<Prediction>& predictions,
                          Index skipped_images) {
   Json json = document("predict", run);

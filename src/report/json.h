@@ -5,6 +5,7 @@
 
 #include "bench/allreduce.h"
 #include "bench/benchmark.h"
+#include "bench/model_list.h"
 #include "bench/step_plan.h"
 #include "residua/prediction.h"
 #include "train/outcome.h"
@@ -26,6 +27,7 @@ namespace residua {
 /// `fetched` pairs the name of each download with its path.
 [[nodiscard]] std::string fetch_json(
     const std::vector<std::pair<std::string, std::filesystem::path>>& fetched);
+[[nodiscard]] std::string models_json(const std::vector<ListedModel>& models);
 [[nodiscard]] std::string predict_json(const RunSummary& run,
                                        const std::vector<Prediction>& predictions,
                                        Index skipped_images);

@@ -254,6 +254,18 @@ std::string cache_summary(const std::filesystem::path& folder, const std::vector
          text_table(rows, "<>><");
 }
 
+std::string models_summary(const std::vector<ListedModel>& models) {
+  std::vector<Cells> rows{
+      {"model", "family", "pixels", "classes", "parameters", "GFLOPs", "weights"}};
+  for (const auto& [family, model, parameters, gigaflops] : models) {
+    rows.push_back({model->name, family, std::to_string(model->image_size),
+                    std::to_string(model->classes), format_count(parameters),
+                    fmt::format("{:.2f}", gigaflops), model->timm ? "timm's" : ""});
+  }
+  return text_table(rows, "<<>>>><") +
+         "\nGFLOPs are those of one image's inference, at two for each multiply-add.\n";
+}
+
 std::string predict_summary(const std::vector<Prediction>& predictions) {
   std::string text;
   for (const Prediction& prediction : predictions) {

@@ -68,9 +68,9 @@ std::vector<std::filesystem::path> opened_files(const RunSetup& setup) {
 void build_network(RunSetup& setup, const Architecture& own, bool new_head) {
   const ModelCard& card = setup.card;
   const ModelSettings model = settings_of(setup.request).model;
-  setup.network =
-      std::make_unique<Network>(own ? own : model_named(card.model).architecture,
-                                card.preprocessing.batch_shape(1), std::ssize(card.classes));
+  setup.network = std::make_unique<Network>(
+      own ? own : model_named(card.model).architecture, card.preprocessing.batch_shape(1),
+      std::ssize(card.classes), DropRates{model.dropout, model.drop_path});
   if (model.zero_init_residual) setup.network->zero_residual_scales();
   if (!model.freeze.empty()) setup.network->freeze_through(model.freeze);
   if (!setup.weights) return;

@@ -66,6 +66,12 @@ void add_convolutions(Cases& cases) {
                                       {{2, 11, 35, 3}, 32, square_window(7, 2, 3)},
                                       {{6, 15, 16, 32}, 16, square_window(3, 2, 1)},
                                       {{2, 28, 28, 16}, 16, {{3, 2, 0, 1}, {3, 2, 0, 1}}},
+                                      {{2, 9, 16, 24}, 24, square_window(3, 1, 1), 24},
+                                      {{3, 11, 9, 40}, 40, square_window(5, 2, 2), 40},
+                                      {{2, 6, 8, 16}, 16, square_window(7, 1, 3), 16},
+                                      {{2, 8, 8, 8}, 8, {{3, 2, 0, 1}, {3, 2, 0, 1}}, 8},
+                                      {{2, 9, 9, 32}, 48, {{1, 1, 0, 0}, {7, 1, 3, 3}}},
+                                      {{2, 9, 9, 32}, 48, {{7, 1, 3, 3}, {1, 1, 0, 0}}},
                                       {{3, 2, 2, 170}, 150, square_window(2, 1, 0)},
                                       {{5, 1, 1, 64}, 10, square_window(1, 1, 0)},
                                       {{3, 2, 3, 8}, 7, {{.kernel = 2}, {.kernel = 3}}}};
@@ -87,15 +93,6 @@ void add_convolutions(Cases& cases) {
       });
     }
   }
-}
-
-void add_biases(Cases& cases, Shape shape) {
-  cases.emplace_back([=](CaseBuilder& make) {
-    return op::AddBias{image(make, shape), table(make, 1, shape.c), image_result(make, shape)};
-  });
-  cases.emplace_back([=](CaseBuilder& make) {
-    return op::BiasGradient{image(make, shape), table_result(make, 1, shape.c)};
-  });
 }
 
 void add_norm_statistics(Cases& cases, Shape shape) {
@@ -149,7 +146,7 @@ void add_activations(Cases& cases, Shape shape) {
       op::Activate op;
       op.x = image(make, shape, fill);
       op.y = image_result(make, shape);
-      op.relu = parts.relu;
+      if (parts.relu) op.function = Nonlinearity::relu;
       if (parts.norm) op.norm = table(make, op::NormRow::count, shape.c, fill);
       if (parts.residual) op.residual = image(make, shape, fill);
       if (parts.residual_norm) op.residual_norm = table(make, op::NormRow::count, shape.c, fill);
@@ -192,6 +189,51 @@ void add_activation_gradients(Cases& cases, Shape shape) {
   }
 }
 
+/// Tries every function in both directions, after a norm or after a scale and a bias.
+void add_functions(Cases& cases, Shape shape) {
+  // The inputs reach both flat ends of each function, and some lie exactly on its kinks.
+  const Filler wide = [](Index index, Random& random) { return 4 * eighths(index, random); };
+  for (std::size_t position = 0; position < nonlinearity_names.size(); ++position) {
+    const auto function = static_cast<Nonlinearity>(position);
+    const bool normed = (position + shape.c) % 2 == 0;
+    const auto with_map = [=](CaseBuilder& make, auto op) {
+      op.x = image(make, shape, wide);
+      op.function = function;
+      if (normed) op.norm = table(make, op::NormRow::count, shape.c, eighths);
+      if (!normed) op.bias = table(make, 1, shape.c, eighths);
+      if (!normed && shape.n % 2 == 0) op.scale = table(make, 1, shape.c, eighths);
+      return op;
+    };
+    cases.emplace_back([=](CaseBuilder& make) {
+      return with_map(make, op::Activate{.x = {}, .y = image_result(make, shape)});
+    });
+    if (!slope_needs_input(function)) continue;
+    cases.emplace_back([=](CaseBuilder& make) {
+      op::GateGradient op{.dy = image(make, shape), .gated = image_result(make, shape)};
+      if (normed) op.sums = make.output(table_shape(2, shape.c), DType::f64);
+      if (shape.n % 2 == 0) op.other_dy = image(make, shape);
+      return with_map(make, op);
+    });
+  }
+}
+
+void add_layer_norms(Cases& cases, Shape shape) {
+  const Shape per_pixel = shape.with_channels(1);
+  for (const bool training : {true, false}) {
+    cases.emplace_back([=](CaseBuilder& make) {
+      return op::LayerNorm{
+          image(make, shape, [](Index, Random& random) { return 3 + random.normal(); }),
+          image_result(make, shape), training ? make.output(per_pixel, make.master()) : TensorId{},
+          0.01};
+    });
+  }
+  cases.emplace_back([=](CaseBuilder& make) {
+    return op::LayerNormGradient{image(make, shape), image(make, shape),
+                                 make.input(per_pixel, make.master(), positive),
+                                 image_result(make, shape)};
+  });
+}
+
 void add_pooling(Cases& cases, Shape shape) {
   for (const Window window :
        {square_window(3, 2, 1), square_window(2, 2, 0), Window{{3, 1, 0, 2}, {2, 3, 1, 0}}}) {
@@ -209,14 +251,13 @@ void add_pooling(Cases& cases, Shape shape) {
                                  make.input(pooled, DType::u8, integers_below(taps)),
                                  image_result(make, shape)};
     });
+    cases.emplace_back([=](CaseBuilder& make) {
+      return op::AveragePool{window, image(make, shape), image_result(make, pooled)};
+    });
+    cases.emplace_back([=](CaseBuilder& make) {
+      return op::AveragePoolGradient{window, image(make, pooled), image_result(make, shape)};
+    });
   }
-  const Shape averaged{shape.n, 1, 1, shape.c};
-  cases.emplace_back([=](CaseBuilder& make) {
-    return op::GlobalAveragePool{image(make, shape), image_result(make, averaged)};
-  });
-  cases.emplace_back([=](CaseBuilder& make) {
-    return op::GlobalAveragePoolGradient{image(make, averaged), image_result(make, shape)};
-  });
   const Shape shortcut = square_window(1, 2, 0).output_shape(shape, 2 * shape.c);
   cases.emplace_back([=](CaseBuilder& make) {
     return op::Subsample{2, image(make, shape), image_result(make, shortcut)};
@@ -314,10 +355,12 @@ Check CaseBuilder::run(Backend& backend, const Op& operation) {
 std::vector<OpCase> operation_cases() {
   Cases cases;
   add_convolutions(cases);
-  for (const auto add :
-       {add_biases, add_norm_statistics, add_activations, add_activation_gradients, add_pooling}) {
+  for (const auto add : {add_norm_statistics, add_activations, add_activation_gradients,
+                         add_layer_norms, add_combining_cases, add_pooling}) {
     for (const Shape shape : image_shapes) add(cases, shape);
   }
+  for (const Shape shape : {Shape{2, 9, 9, 16}, Shape{1, 7, 5, 37}, Shape{3, 5, 4, 72}})
+    add_functions(cases, shape);
   add_input_and_loss(cases);
   add_exchange(cases);
   add_update_cases(cases);

@@ -38,8 +38,11 @@ using OpCase = std::function<Op(CaseBuilder&)>;
 /// optional operands, at sizes that fill whole vectors and at sizes that do not.
 [[nodiscard]] std::vector<OpCase> operation_cases();
 
-/// Adds the cases for the operations of graph/update_ops.h. operation_cases() includes them.
+// operation_cases() includes the cases that these add.
+/// These are the operations of graph/update_ops.h.
 void add_update_cases(std::vector<OpCase>& cases);
+/// These are products, sums over pixels, random masks, and joining and slicing channels.
+void add_combining_cases(std::vector<OpCase>& cases, Shape shape);
 
 // The cases make their operands with these. An image has the activation type, and a table the
 // master type.

@@ -12,12 +12,13 @@
 #include "engine/state.h"
 #include "graph/buffers.h"
 #include "models/catalog.h"
+#include "models/squeeze_excite.h"
 #include "verify/cases.h"
 
 namespace residua {
 namespace {
 
-Value every_kind_of_block(Value x, int classes) {
+Value resnet_blocks(Value x, int classes) {
   int layers = 0;
   const auto conv_bn = [&](Value input, const ConvOptions& options) {
     const std::string number = std::to_string(++layers);
@@ -37,11 +38,28 @@ Value every_kind_of_block(Value x, int classes) {
   return linear(global_average_pool(x), "fc", {.outputs = classes});
 }
 
+/// Has the blocks of the families other than ResNet.
+Value other_blocks(Value x, int classes) {
+  x = hardswish(batch_norm(conv(x, "stem", {.channels = 16, .stride = 2}), "stem_norm"));
+  for (const std::string name : {"dense1", "dense2"})
+    x = concatenate({x, conv(relu(batch_norm(x, name + "_norm")), name, {1, 3}, {.channels = 8})});
+  x = average_pool(x, {.kernel = 3, .stride = 2, .padding = same_padding});
+  auxiliary_head(linear(x, "auxiliary", {.outputs = classes}), 0.4);
+
+  Value branch = silu(batch_norm(conv(x, "depthwise", {.channels = 32, .groups = 32}), "norm"));
+  branch = SqueezeExcite{"reduce", "expand", 8}(branch);
+  x = add(stochastic_depth(branch, 0.3), x);
+
+  branch = gelu(pointwise_linear(layer_norm(x, "layer_norm"), "fc1", {.outputs = 48}));
+  x = add(layer_scale(pointwise_linear(branch, "fc2", {.outputs = 32}), "gamma", 0.5), x);
+  return linear(dropout(global_average_pool(x), 0.2), "fc", {.outputs = classes});
+}
+
 using Results = std::map<std::string, std::vector<float>>;
 
-Results run_small_network(Backend& backend, Precision precision) {
+Results run_small_network(Backend& backend, Precision precision, const Architecture& blocks) {
   constexpr Shape images{4, 20, 20, 3};
-  const Network network(every_kind_of_block, images, 7);
+  const Network network(blocks, images, 7);
   const Batch batch = synthetic_batch(images, network.classes(), 1);
   Engine engine(
       backend, network,
@@ -162,13 +180,17 @@ std::vector<Check> verify_operations(Backend& backend, Precision precision) {
 
 std::vector<Check> verify_whole_step(Backend& backend, Precision precision) {
   const bool narrow = size_of(activation_type(precision)) == 2;
-  const Results expected =
-      run_small_network(*make_reference_backend(), narrow ? precision : Precision::fp64);
   std::vector<Check> checks;
-  for (const auto& [name, values] : run_small_network(backend, precision)) {
-    checks.push_back({"whole step: " + name, relative_distance(values, expected.at(name)),
-                      step_tolerance(precision, name == buffer::gradients)});
-  }
+  const auto compare = [&](const std::string& title, const Architecture& blocks) {
+    const Results expected =
+        run_small_network(*make_reference_backend(), narrow ? precision : Precision::fp64, blocks);
+    for (const auto& [name, values] : run_small_network(backend, precision, blocks)) {
+      checks.push_back({title + name, relative_distance(values, expected.at(name)),
+                        step_tolerance(precision, name == buffer::gradients)});
+    }
+  };
+  compare("whole step: ", resnet_blocks);
+  compare("whole step of other families: ", other_blocks);
   return checks;
 }
 

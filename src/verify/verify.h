@@ -12,9 +12,9 @@ namespace residua {
 /// Checks every case of operation_cases(), element by element.
 [[nodiscard]] std::vector<Check> verify_operations(Backend& backend, Precision precision);
 
-/// Compares a training step and an inference with the reference back end's, on a small ResNet that
-/// has every kind of block. It covers what single operations cannot: the arena and the order of
-/// work.
+/// Compares a training step and an inference with the reference back end's, on two small networks
+/// that have every kind of block. It covers what single operations cannot: the arena and the order
+/// of work.
 [[nodiscard]] std::vector<Check> verify_whole_step(Backend& backend, Precision precision);
 
 struct VerifyOutcome {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "data/classes.h"
 #include "data/layout/names.h"
+#include "models/catalog.h"
 #include "weights/model_card.h"
 
 namespace residua {
@@ -34,16 +35,15 @@ std::array<double, 3> per_channel(const Json& values) {
 }
 
 ModelCard timm_model(const Json& config) {
-  const std::vector<std::string> known{"resnet18",       "resnet34",  "resnet50",
-                                       "resnet101",      "resnet152", "resnext50_32x4d",
-                                       "wide_resnet50_2"};
   // A backbone has no classes, but a card must have one.
   ModelCard card{config.at("architecture"),
                  numbered_classes(std::max<Index>(count_in(config.at("num_classes")), 1)),
                  {},
                  false,
                  ClassOrder::natural};
-  if (std::ranges::count(known, card.model) == 0) refuse("architecture", card.model);
+  const Model* model = find_model(card.model);
+  if (model == nullptr || model->name != card.model || !model->timm)
+    refuse("architecture", card.model);
   if (config.contains("model_args")) {
     for (const auto& [key, value] : config.at("model_args").items()) {
       // The tensors show the first two, and the others matter only in training.
@@ -151,8 +151,10 @@ ModelCard foreign_model(const std::string& origin, const std::string& config,
         Remedy("Choose such a model, or give the weights without config.json and with --model."));
   } catch (const Error& cause) {
     if (reading_processor) throw;
-    fail_data(in_file(origin), "is a variant that Residua does not have: {}.", cause.what(),
-              Remedy("Choose a plain ResNet, such as hf:timm/resnet50.a1_in1k."));
+    fail_data(
+        in_file(origin), "is a variant that Residua does not have: {}.", cause.what(),
+        Remedy(
+            "Choose one that residua models marks as timm's, such as hf:timm/resnet50.a1_in1k."));
   }
   return card;
 }

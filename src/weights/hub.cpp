@@ -142,7 +142,7 @@ SafetensorsFile open_weights(const std::string& given, const Notices& notices) {
   SafetensorsFile file =
       is_pytorch_file(path) ? read_pytorch_file(path, notices) : SafetensorsFile::read(path);
   if (has_card(file)) return file;
-  adopt_torchvision_names(file, notices);
+  adopt_our_names(file, notices);
   const fs::path folder = path.parent_path();
   // A config.json beside a file of another name would describe some other model.
   if ((path.filename() == weights_file || path.filename() == pickled_weights_file) &&

@@ -18,7 +18,7 @@ namespace residua {
 [[nodiscard]] std::filesystem::path fetch_hub_model(const std::string& name,
                                                     const Notices& notices);
 
-/// Opens a file, a folder or an hf: name. Tensors get torchvision's names whichever library wrote
+/// Opens a file, a folder or an hf: name. Tensors get the catalogue's names whichever library wrote
 /// them, and the hub's JSON files, if they lie beside the weights, become the model card.
 [[nodiscard]] SafetensorsFile open_weights(const std::string& given, const Notices& notices);
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "data/classes.h"
+#include "weights/tensor_names.h"
 
 namespace residua {
 namespace {
@@ -63,14 +64,19 @@ ModelCard infer_card(const SafetensorsFile& file) {
                 file.entries().empty()
                     ? ""
                     : fmt::format(", but others such as {}", file.entries().begin()->first),
-                Remedy("Give a ResNet under the names of torchvision, timm or Transformers."));
+                Remedy("Give a model that residua models lists, under timm's names, or a ResNet "
+                       "under those of torchvision or Transformers."));
     }
     return entry->second.dimensions[axis];
   };
   ModelCard card;
   card.classes_are_named = false;
-  card.preprocessing.channels = dimension("conv1.weight", 1);
-  const Index classes = has_head(file) ? dimension("fc.weight", 0) : 1;
+  const TensorLandmarks& landmarks = landmarks_in(file);
+  const auto stem = std::ranges::find_if(
+      landmarks.stems, [&](const std::string& name) { return file.entries().contains(name); });
+  card.preprocessing.channels =
+      dimension(stem == landmarks.stems.end() ? landmarks.stems.front() : *stem, 1);
+  const Index classes = has_head(file) ? dimension(landmarks.head + ".weight", 0) : 1;
   card.classes = numbered_classes(std::min(classes, max_classes + 1));
   if (const auto saved = file.metadata().find(saved_classes_key); saved != file.metadata().end()) {
     const Json names = Json::parse(saved->second, nullptr, /*allow_exceptions=*/false);
@@ -132,9 +138,8 @@ Metadata card_as_metadata(const ModelCard& card) {
 bool has_card(const SafetensorsFile& file) { return file.metadata().contains(version_key); }
 
 bool has_head(const SafetensorsFile& file) {
-  // Only ResNets come from other libraries, and our own networks may call their last layer
-  // anything.
-  return file.entries().contains("fc.weight") || !file.is_translated();
+  // Our own networks may call their last layer anything.
+  return !file.is_translated() || file.entries().contains(landmarks_in(file).head + ".weight");
 }
 
 void require_head(const SafetensorsFile& file) {

@@ -39,7 +39,7 @@ void require_head(const SafetensorsFile& file);
 /// Tells whether the card's sizes and statistics are within our limits.
 [[nodiscard]] bool is_usable(const ModelCard& card);
 
-/// Returns the card in a file's metadata. A plain torchvision state_dict gets a card with no model
+/// Returns the card in a file's metadata. A plain state_dict gets a card with no model
 /// name, numbered classes and ImageNet's preprocessing.
 [[nodiscard]] ModelCard read_card(const SafetensorsFile& file);
 

@@ -2,8 +2,10 @@
 
 #include "base/binary.h"
 #include "base/error.h"
+#include "base/overloaded.h"
 #include "base/protobuf.h"
 #include "base/version.h"
+#include "graph/layers/onnx_node.h"
 #include "weights/variables.h"
 
 namespace residua {
@@ -49,28 +51,21 @@ struct TensorShapeProto {
 enum AttributeType { attribute_float = 1, attribute_int = 2, attribute_ints = 7 };
 enum TensorDataType { tensor_float = 1, tensor_int64 = 7 };
 
-/// Encodes a NodeProto's attribute field, given the AttributeProto field that holds its value.
-std::string attribute(const char* name, AttributeType type, const std::string& value) {
-  return pb::bytes(NodeProto::attribute, pb::bytes(AttributeProto::name, name) + value +
-                                             pb::integer(AttributeProto::type, type));
-}
-
-std::string int_attribute(const char* name, Index value) {
-  return attribute(name, attribute_int, pb::integer(AttributeProto::i, value));
-}
-
-std::string ints_attribute(const char* name, const std::vector<Index>& values) {
-  std::string list;
-  for (const Index value : values) list += pb::integer(AttributeProto::ints, value);
-  return attribute(name, attribute_ints, list);
-}
-
-std::string window_attributes(const Window& window) {
-  const auto& [down, across] = window;
-  return ints_attribute("kernel_shape", {down.kernel, across.kernel}) +
-         ints_attribute("strides", {down.stride, across.stride}) +
-         ints_attribute("pads",
-                        {down.pad_before, across.pad_before, down.pad_after, across.pad_after});
+/// Encodes a NodeProto's attribute field.
+std::string attribute(const std::string& name, const OnnxNode::Attributes::mapped_type& value) {
+  const auto type = [](AttributeType which) { return pb::integer(AttributeProto::type, which); };
+  const auto integers = [&](const OnnxNode::Integers& values) {
+    std::string list;
+    for (const Index each : values) list += pb::integer(AttributeProto::ints, each);
+    return list + type(attribute_ints);
+  };
+  const std::string typed = std::visit(
+      Overloaded{
+          [&](Index one) { return pb::integer(AttributeProto::i, one) + type(attribute_int); },
+          [&](float one) { return pb::real(AttributeProto::f, one) + type(attribute_float); },
+          integers},
+      value);
+  return pb::bytes(NodeProto::attribute, pb::bytes(AttributeProto::name, name) + typed);
 }
 
 /// Encodes the ValueInfoProto of a float tensor with a free batch dimension before `dimensions`.
@@ -85,17 +80,19 @@ std::string batch_of(const char* name, const std::vector<Index>& dimensions) {
          pb::bytes(ValueInfoProto::type, pb::bytes(TypeProto::tensor_type, tensor));
 }
 
-class GraphWriter {
+/// Encodes a GraphProto, by letting each layer write itself in turn.
+class GraphWriter final : public OnnxNode {
  public:
   GraphWriter(const Network& network, const SafetensorsFile& weights)
       : network_(network), weights_(weights) {}
 
   std::string write(const std::string& name) {
-    for (const Node& node : network_.nodes()) {
-      values_.push_back(
-          std::visit([&](const auto& layer) { return emit(node, layer); }, node.layer));
+    const std::vector<bool> needed = leads_to_logits(network_.nodes());
+    for (const Node& each : network_.nodes()) {
+      const auto emit = [&](const auto& layer) { return layer.onnx(*this); };
+      values_.push_back(needed[values_.size()] ? std::visit(emit, each.layer) : "");
     }
-    add_node("Identity", {values_.back()}, "", "logits");
+    add_node("Flatten", {values_.back()}, {}, "logits");
     const Shape image = network_.image();
     graph_ += pb::bytes(GraphProto::name, name) +
               pb::bytes(GraphProto::input, batch_of("images", {image.c, image.h, image.w})) +
@@ -103,67 +100,36 @@ class GraphWriter {
     return std::move(graph_);
   }
 
- private:
-  // Each emit() adds the ONNX nodes for one layer, and returns the name of their output.
-  static std::string emit(const Node& /*node*/, const layer::Input& /*input*/) { return "images"; }
+  [[nodiscard]] const Network& network() const override { return network_; }
+  [[nodiscard]] const Node& node() const override { return network_.nodes()[values_.size()]; }
 
-  std::string emit(const Node& node, const layer::Conv& conv) {
-    Names inputs{input_of(node), variable(conv.weight)};
-    // The layer functions put a bias right after its convolution.
-    const Node* next = &node == &network_.nodes().back() ? &node : &node + 1;
-    if (const auto* bias = std::get_if<layer::Bias>(&next->layer))
-      inputs.push_back(variable(bias->bias));
-    if (network_.variables()[conv.weight].kind == Variable::Kind::filter) {
-      return add_node("Conv", inputs,
-                      window_attributes(conv.window) + int_attribute("group", conv.groups));
-    }
-    inputs[0] = add_node("Flatten", {inputs[0]});
-    return add_node("Gemm", inputs, int_attribute("transB", 1));
+  [[nodiscard]] Names inputs() const override {
+    Names names;
+    for (const int input : node().inputs) names.push_back(values_[input]);
+    return names;
   }
 
-  std::string emit(const Node& node, const layer::Bias& /*bias*/) { return input_of(node); }
-
-  std::string emit(const Node& node, const layer::Activation& activation) {
-    if (activation.relu) return add_node("Relu", {input_of(node)});
-    if (!activation.norm) return add_node("Add", {input_of(node), input_of(node, 1)});
-    const layer::Norm& norm = *activation.norm;
-    return add_node(
-        "BatchNormalization",
-        {input_of(node), variable(norm.gamma), variable(norm.beta), variable(norm.running_mean),
-         variable(norm.running_variance)},
-        attribute("epsilon", attribute_float,
-                  pb::real(AttributeProto::f, static_cast<float>(norm.options.epsilon))));
+  std::string add(const char* type, const Names& inputs, const Attributes& attributes) override {
+    return add_node(type, inputs, attributes, new_name(type));
   }
 
-  std::string emit(const Node& node, const layer::MaxPool& pool) {
-    return add_node("MaxPool", {input_of(node)}, window_attributes(pool.window));
-  }
-
-  std::string emit(const Node& node, const layer::GlobalAveragePool& /*pool*/) {
-    return add_node("GlobalAveragePool", {input_of(node)});
-  }
-
-  std::string emit(const Node& node, const layer::Subsample& subsample) {
-    const std::string picked = add_node("MaxPool", {input_of(node)},
-                                        window_attributes(square_window(1, subsample.stride, 0)));
-    const Index added = node.shape.c - network_.nodes()[node.inputs[0]].shape.c;
-    const std::vector<Index> pads{0, added / 2, 0, 0, 0, added - added / 2, 0, 0};
-    return add_node("Pad", {picked, add_constant(picked + "_pads", {std::ssize(pads)}, tensor_int64,
-                                                 bytes_in(pads))});
-  }
-
-  std::string emit(const Node& node, const layer::Dropout& /*dropout*/) { return input_of(node); }
-
-  [[nodiscard]] std::string input_of(const Node& node, int position = 0) const {
-    return values_[node.inputs[position]];
-  }
-
-  std::string variable(int position) {
+  std::string variable(int position, Integers dimensions) override {
     const Variable& wanted = network_.variables()[position];
-    const std::vector<Index> dimensions = pytorch_dimensions(wanted);
-    return add_constant(wanted.name, dimensions, tensor_float,
-                        bytes_in(checked_values(weights_, wanted.name, dimensions)));
+    const Integers stored = pytorch_dimensions(wanted);
+    return add_constant(wanted.name, dimensions.empty() ? stored : dimensions, tensor_float,
+                        bytes_in(checked_values(weights_, wanted.name, stored)));
   }
+
+  std::string constant(float value) override {
+    return add_constant(new_name("constant"), {}, tensor_float, bytes_of(value));
+  }
+
+  std::string constant(const Integers& values) override {
+    return add_constant(new_name("constant"), {std::ssize(values)}, tensor_int64, bytes_in(values));
+  }
+
+ private:
+  std::string new_name(const char* kind) { return fmt::format("{}_{}", kind, ++names_made_); }
 
   std::string add_constant(const std::string& name, const std::vector<Index>& dimensions,
                            TensorDataType type, std::string_view data) {
@@ -176,20 +142,22 @@ class GraphWriter {
     return name;
   }
 
-  std::string add_node(const char* type, const Names& inputs, const std::string& attributes = "",
-                       std::string output = "") {
-    if (output.empty()) output = fmt::format("{}_{}", type, values_.size());
-    std::string node;
-    for (const std::string& input : inputs) node += pb::bytes(NodeProto::input, input);
-    graph_ += pb::bytes(GraphProto::node, node + pb::bytes(NodeProto::output, output) +
-                                              pb::bytes(NodeProto::name, output) +
-                                              pb::bytes(NodeProto::op_type, type) + attributes);
+  std::string add_node(const char* type, const Names& inputs, const Attributes& attributes,
+                       const std::string& output) {
+    std::string fields;
+    for (const std::string& input : inputs) fields += pb::bytes(NodeProto::input, input);
+    fields += pb::bytes(NodeProto::output, output) + pb::bytes(NodeProto::name, output) +
+              pb::bytes(NodeProto::op_type, type);
+    for (const auto& [name, value] : attributes) fields += attribute(name, value);
+    graph_ += pb::bytes(GraphProto::node, fields);
     return output;
   }
 
   const Network& network_;
   const SafetensorsFile& weights_;
+  /// These are the outputs of the layers that have been written.
   Names values_;
+  Index names_made_ = 0;
   std::string graph_;
 };
 

@@ -1,6 +1,7 @@
 #include "weights/tensor_names.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -30,10 +31,13 @@ std::string from_transformers(const std::string& name) {
 
 /// Returns what stands before the name of each network's first block.
 std::vector<std::string> network_prefixes(const SafetensorsFile& file) {
+  std::set<std::string_view> first_blocks{"embedder.embedder.convolution.weight"};
+  for (const Family& family : model_families()) {
+    if (family.landmarks) first_blocks.insert(family.landmarks->first_block);
+  }
   std::vector<std::string> prefixes;
   for (const auto& [name, entry] : file.entries()) {
-    for (const std::string_view first :
-         {"layer1.0.conv1.weight", "embedder.embedder.convolution.weight"}) {
+    for (const std::string_view first : first_blocks) {
       if (name.ends_with(first)) prefixes.push_back(name.substr(0, name.size() - first.size()));
     }
   }
@@ -70,8 +74,10 @@ void remove_prefix(SafetensorsFile& file, const Notices& notices) {
 
 /// A head such as Sequential(Dropout, Linear) computes what the linear layer alone does.
 void rename_linear_head(SafetensorsFile& file) {
+  const TensorLandmarks& landmarks = landmarks_in(file);
   std::vector<std::string> names;
   for (const auto& [name, entry] : file.entries()) {
+    if (name.starts_with(landmarks.last_norm + ".")) continue;
     if (is_named(name.substr(0, name.find('.')), {"fc", "classifier", "head", "linear"}))
       names.push_back(name);
   }
@@ -82,7 +88,8 @@ void rename_linear_head(SafetensorsFile& file) {
   if (names[1] != layer + ".weight") return;
   file.translate(
       [&](const std::string& name) {
-        return std::ranges::count(names, name) > 0 ? "fc" + name.substr(layer.size()) : name;
+        return std::ranges::count(names, name) > 0 ? landmarks.head + name.substr(layer.size())
+                                                   : name;
       },
       file.metadata());
 }
@@ -94,7 +101,15 @@ bool names_an_averaged_copy(std::string_view name) {
   return has_word(name, {"ema", "swa", "momentum", "teacher", "k"});
 }
 
-void adopt_torchvision_names(SafetensorsFile& file, const Notices& notices) {
+const TensorLandmarks& landmarks_in(const SafetensorsFile& file) {
+  for (const Family& family : model_families()) {
+    if (family.landmarks && file.entries().contains(family.landmarks->first_block))
+      return *family.landmarks;
+  }
+  return model_families().front().landmarks.value();
+}
+
+void adopt_our_names(SafetensorsFile& file, const Notices& notices) {
   remove_prefix(file, notices);
   rename_linear_head(file);
 }

@@ -8,10 +8,6 @@
 
 namespace residua {
 
-bool is_head(const Network& network, const Variable& variable) {
-  return layer_of(variable) == layer_of(network.variables().back());
-}
-
 std::vector<Index> pytorch_dimensions(const Variable& variable) {
   const Shape shape = variable.shape;
   if (variable.kind == Variable::Kind::filter) return {shape.n, shape.c, shape.h, shape.w};
@@ -37,11 +33,12 @@ std::vector<float> checked_values(const SafetensorsFile& file, const std::string
 std::optional<std::string> misfit_of(const SafetensorsFile& file, const Network& network,
                                      bool but_head) {
   const auto stage_of = [](std::string_view name) { return name.substr(0, name.find('.')); };
+  const std::string head = layer_of(network.variables().back()) + ".";
   std::set<std::string_view> wanted;
   std::set<std::string_view> body;
   for (const Variable& variable : network.variables()) {
     wanted.insert(variable.name);
-    if (but_head && is_head(network, variable)) continue;
+    if (but_head && variable.in_head) continue;
     body.insert(stage_of(variable.name));
     const auto entry = file.entries().find(variable.name);
     if (entry == file.entries().end()) return "it lacks " + variable.name;
@@ -52,8 +49,9 @@ std::optional<std::string> misfit_of(const SafetensorsFile& file, const Network&
   }
   for (const auto& [name, entry] : file.entries()) {
     // Another library's head may have any name, but a further stage is no head.
-    const bool is_replaced = but_head && file.is_translated() && !body.contains(stage_of(name)) &&
-                             !name.starts_with("layer");
+    const bool is_outside_body = !body.contains(stage_of(name)) && !name.starts_with("layer");
+    const bool is_replaced =
+        but_head && file.is_translated() && (is_outside_body || name.starts_with(head));
     // A checkpoint serves as weights too, so its extra "state." tensors are allowed.
     if (!wanted.contains(name) && !is_replaced && !name.ends_with(".num_batches_tracked") &&
         !name.starts_with("state."))

@@ -7,8 +7,6 @@
 namespace residua {
 
 [[nodiscard]] std::vector<Index> pytorch_dimensions(const Variable& variable);
-/// Tells whether the variable belongs to the network's last layer.
-[[nodiscard]] bool is_head(const Network& network, const Variable& variable);
 
 /// Returns a tensor of the file. It is a data error unless it is there, of that shape, and finite.
 [[nodiscard]] std::vector<float> checked_values(const SafetensorsFile& file,

@@ -196,7 +196,10 @@ std::vector<Check> audit_program(Backend& backend, const Program& program,
     const bool fused = launch.ops.size() > 1;
     TensorReader inputs(backend, program, samples.has_value());
     if (fused) {
-      for (const TensorId id : launch.operands.overwritable) inputs.copy(id);
+      for (const TensorId id : launch.operands.overwritable) {
+        // A tensor inside a concatenation is never overwritten.
+        if (program.addresses.gap(id) == 0) inputs.copy(id);
+      }
       program.kernels[i]();
     }
     const std::vector<Expectation> expectations =

@@ -77,7 +77,8 @@ reference::Source TensorReader::locate(TensorId id) {
   constexpr Index cheap_to_copy = Index{64} << 10;
   const Tensor& tensor = (*program_.graph)[id];
   if (copies_.contains(id)) return {copy(id)};
-  if (backend_.shares_host_memory()) return {program_.addresses[id]};
+  if (backend_.shares_host_memory())
+    return {program_.addresses[id], nullptr, program_.addresses.gap(id)};
   if (!sampling_ || tensor.bytes() <= cheap_to_copy) return {copy(id)};
   std::unique_ptr<Pieces>& pieces = pieces_[id];
   if (!pieces) pieces = std::make_unique<Pieces>(*this, tensor, program_.addresses[id]);

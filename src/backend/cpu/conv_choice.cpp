@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <cstring>
-#include <limits>
 
 #include "backend/cpu/product.h"
 #include "backend/onednn.h"
+#include "backend/tuner.h"
 #include "base/parallel.h"
 #include "base/stopwatch.h"
 
@@ -14,8 +14,8 @@ namespace residua::cpu {
 namespace {
 
 Method method_by_rule(const ConvProblem& problem) {
-  if (problem.type != DType::f32 || problem.groups != 1 || !has_wide_x86_vectors())
-    return Method::onednn;
+  if (problem.type != DType::f32 || !has_wide_x86_vectors()) return Method::onednn;
+  if (problem.groups != 1) return suits_depthwise(problem) ? Method::depthwise : Method::onednn;
   if (suits_winograd(problem)) return Method::winograd;
   if (suits_strips(problem)) return Method::strips;
   return suits_direct(problem) ? Method::direct : Method::onednn;
@@ -82,18 +82,16 @@ bool onednn_is_clearly_faster(Backend& backend, const ConvProblem& problem, Meth
   const auto tensor = [&](Shape shape) { return filled(shape.elements() * size_of(DType::f32)); };
   const ConvBuffers at{tensor(problem.x), tensor(problem.w), tensor(problem.y),
                        filled(std::max(own.scratch_bytes, theirs->scratch_bytes))};
-  const std::array kernels{own.bind(at), theirs->bind(at)};
-  std::array best{std::numeric_limits<double>::max(), std::numeric_limits<double>::max()};
-  // oneDNN's first call may be slow, so the first round ends the timing only if ours wins outright.
-  for (int round = 0; round < max_rounds; ++round) {
-    for (std::size_t i = 0; i < kernels.size(); ++i) {
+  const auto timing = [](const Kernel& kernel) {
+    return [kernel] {
       const Stopwatch clock;
-      kernels.at(i)();
-      best.at(i) = std::min(best.at(i), clock.seconds());
-    }
-    if (best[0] < (round == 0 ? 1 : margin) * best[1]) return false;
-  }
-  return true;
+      kernel();
+      return std::optional(clock.seconds());
+    };
+  };
+  const std::array<Contender, 2> contenders{
+      {{timing(own.bind(at))}, {.time = timing(theirs->bind(at)), .handicap = margin}}};
+  return fastest_correct(contenders, max_rounds) == 1;
 }
 
 /// The text is a key in the autotune cache and in checkpoints, so it must not change.
@@ -132,7 +130,8 @@ Method ConvChooser::method_for(const ConvProblem& problem) const {
   // With fewer multiply-adds for each thread than this, a timing is mostly noise.
   constexpr Index min_timed_work = 20'000'000;
   const Method ours = method_by_rule(problem);
-  if (ours == Method::onednn || contest == Contest::ours_wins ||
+  // A depthwise layer is bound by memory, so what it fuses matters more than its own time.
+  if (ours == Method::onednn || ours == Method::depthwise || contest == Contest::ours_wins ||
       problem.y.rows() * problem.w.elements() < min_timed_work * thread_count())
     return ours;
   if (contest == Contest::onednn_wins) return Method::onednn;
@@ -153,6 +152,7 @@ std::optional<PreparedConvolution> ConvChooser::prepare(const ConvProblem& probl
 
 OwnConvolution own_convolution(const ConvProblem& problem, Method method, bool both_gradients) {
   if (method == Method::strips) return strip_convolution(problem);
+  if (method == Method::depthwise) return depthwise_convolution(problem, both_gradients);
   return method == Method::winograd ? winograd_convolution(problem, both_gradients)
                                     : direct_convolution(problem, both_gradients);
 }

@@ -4,7 +4,7 @@
 
 namespace residua::cpu {
 
-enum class Method { onednn, strips, direct, winograd };
+enum class Method { onednn, strips, direct, winograd, depthwise };
 
 /// How a contest is settled, that is, a large convolution for which both we and oneDNN have a
 /// kernel.

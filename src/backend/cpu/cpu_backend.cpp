@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/parallel.h"
+#include "graph/fusion/matcher.h"
 
 namespace residua {
 namespace {
@@ -57,11 +58,13 @@ class CpuBackend final : public HostBackend {
       Launch& launch = bound[i];
       launch.scratch_bytes = std::max(
           {launch.scratch_bytes, ours[i].scratch_bytes, own_scratch_bytes(graph, graph.ops()[i])});
+      std::vector<TensorId>& gaps = launch.may_have_gaps;
       // A tensor that exists by now is kept alive, and any other counts as scratch.
       for (const auto* operands : {&ours[i].operands.reads, &ours[i].operands.writes}) {
         for (const TensorId id : *operands) {
           if (stored.contains(id)) {
             launch.operands.reads.push_back(id);
+            if (std::ranges::count(ours[i].may_have_gaps, id) > 0) gaps.push_back(id);
           } else if (!graph[id].persistent() &&
                      std::ranges::count(launch.operands.writes, id) == 0) {
             launch.scratch_bytes += graph[id].bytes();
@@ -77,13 +80,29 @@ class CpuBackend final : public HostBackend {
   /// Returns a slot for each operation. Fusion leaves some of them empty.
   [[nodiscard]] std::vector<Launch> lower_with(const Graph& graph, cpu::Contest contest) {
     const cpu::ConvChooser chooser{*this, filters_, contest};
-    std::vector<Launch> launches = lower_with_collectives(graph, [&](const Op& operation) {
-      return visit_local(cpu::Lowering{graph, chooser}, operation);
+    FusionPlan plan(graph);
+    match_regions(plan, [&](const Region& region) {
+      // What a chain keeps alive depends on what the convolutions have left to it, so the upper
+      // bound on memory does without chains.
+      const bool is_chain = is_pointwise(graph.ops()[region.core.front()]);
+      return (!is_chain || contest != cpu::Contest::onednn_wins) &&
+             cpu::accepts(plan, chooser, region);
     });
-    if (graph.precision() != Precision::fp32) return launches;
-    cpu::fuse_own_convolutions(graph, chooser, launches);
-    cpu::fuse_onednn_epilogues(graph, chooser, launches);
-    cpu::fuse_pooling(graph, launches);
+    std::vector<Launch> launches(graph.ops().size());
+    for (std::size_t i = 0; i < launches.size(); ++i) {
+      const Region* region = plan.at(i);
+      if (region == nullptr) continue;
+      const Op& operation = graph.ops()[i];
+      if (!region->is_single()) {
+        launches[i] = cpu::lower_region(plan, chooser, *region);
+      } else if (is_collective(operation)) {
+        launches[i] = with_operation(operation, lower_collective(graph, operation));
+      } else {
+        launches[i] =
+            with_operation(operation, visit_local(cpu::Lowering{graph, chooser}, operation));
+      }
+      launches[i].may_have_gaps = cpu::operands_that_may_have_gaps(launches[i].ops);
+    }
     return launches;
   }
 
@@ -95,7 +114,7 @@ class CpuBackend final : public HostBackend {
     if (conv == nullptr ||
         chooser.method_for(chooser.problem_of(graph, *conv)) == cpu::Method::onednn)
       return 0;
-    return cpu::fused_launch(graph, chooser, {{*conv}}).scratch_bytes;
+    return cpu::convolution_launch(graph, chooser, {{*conv}}, {}).scratch_bytes;
   }
 
   bool deterministic_;

@@ -1,11 +1,11 @@
 // The vector kernels that run on any processor. Each does one thread's share of an operation, with
 // the best instruction set that it finds at run time. A `void*` holds activations of `type`, and a
-// null pointer is an absent operand.
+// null pointer is an absent operand. An operand's gap counts the elements that follow each pixel.
 #pragma once
 
 #include <cstdint>
 
-#include "graph/ops.h"
+#include "backend/affine.h"
 
 namespace residua {
 struct ApplyArithmetic;
@@ -30,42 +30,37 @@ struct MomentsArgs {
   /// The kernel subtracts this from x before summing, so that a large mean does not swamp the
   /// variance.
   const float* pivot;
+  Index x_gap = 0;
 };
 void channel_moments(const MomentsArgs& args, Range rows, PartialSums sums);
-
-/// Turns the sums of `pixels` values around a pivot into their sums around zero.
-inline void remove_pivot(double* sums, const float* pivot, Index channels, Index pixels) {
-  const auto count = static_cast<double>(pixels);
-  for (Index c = 0; c < channels; ++c) {
-    sums[channels + c] += pivot[c] * (2 * sums[c] + count * pivot[c]);
-    sums[c] += count * pivot[c];
-  }
-}
 
 struct ActivateArgs {
   DType type;
   Index channels;
   const void* x;
-  const float* norm;
+  Affine of_x;
   const void* residual;
-  const float* residual_norm;
-  bool relu;
+  Affine of_residual;
+  Nonlinearity function;
   void* y;
   std::uint8_t* mask;
-  /// This many elements of padding follow each pixel of y.
-  Index gap = 0;
+  Index x_gap = 0, y_gap = 0;
 };
 void activate(const ActivateArgs& args, Range rows);
 
+/// The kernel takes its sums if `sums` has room for them. Without `x`, the second is meaningless.
 struct GateArgs {
   DType type;
   Index channels;
   const void* dy;
-  const void* other_dy;
-  const std::uint8_t* mask;
-  const void* x;
-  const float* norm;
-  void* gated;
+  const void* other_dy = nullptr;
+  const std::uint8_t* mask = nullptr;
+  const void* x = nullptr;
+  const float* mean = nullptr;
+  void* gated = nullptr;
+  Nonlinearity function = Nonlinearity::none;
+  Affine of_x = {};
+  Index x_gap = 0;
 };
 void gate_gradient(const GateArgs& args, Range rows, PartialSums sums);
 
@@ -77,10 +72,22 @@ struct NormGradientArgs {
   const void* x;
   const float* coefficients;
   void* dx;
-  /// This many elements of padding follow each pixel of dx.
-  Index gap = 0;
+  Index x_gap = 0, dx_gap = 0;
 };
 void norm_data_gradient(const NormGradientArgs& args, Range rows);
+
+// These are in kernels/layer_norm-inl.h. The forward kernel has no `dy`.
+struct LayerNormArgs {
+  DType type;
+  Index channels;
+  const void* x_or_y;
+  const void* dy;
+  float* inverse_deviation;
+  void* result;
+  float epsilon = 0;
+};
+void layer_norm(const LayerNormArgs& args, Range rows);
+void layer_norm_gradient(const LayerNormArgs& args, Range rows);
 
 // These are in kernels/pooling-inl.h. `lines` are those of the written tensor, numbered through the
 // batch.
@@ -95,23 +102,38 @@ struct PoolArgs {
 };
 void max_pool(const PoolArgs& args, Range lines);
 void max_pool_gradient(const PoolArgs& args, Range lines);
-void global_average_pool(const PoolArgs& args, Range images);
-void global_average_pool_gradient(const PoolArgs& args, Range images);
+void average_pool(const PoolArgs& args, Range lines);
+void average_pool_gradient(const PoolArgs& args, Range lines);
 
 // These are in kernels/elementwise-inl.h.
 /// Converts the elements in `range` to the same positions of `to`. One of the two types must be
 /// f32.
 void convert(DType from_type, const void* from, DType to_type, void* to, Range range);
 
-struct BiasArgs {
+struct MultiplyAddArgs {
+  /// A broadcast input has a `pitch` of 0. Any other has one of `channels`.
+  struct Input {
+    const void* values;
+    Index pitch;
+  };
+
   DType type;
   Index channels;
-  const void* x;
-  const float* bias;
+  Input x, factor, addend;
+  float scale;
   void* y;
 };
-void add_bias(const BiasArgs& args, Range rows);
-void column_sums(DType type, const void* x, Shape shape, float* sums, Range channels);
+void multiply_add(const MultiplyAddArgs& args, Range rows);
+
+/// The elements belong to one image, and x and y point at the first of them.
+struct DropoutArgs {
+  DType type;
+  formula::MaskRule rule;
+  formula::ImageKey key;
+  const void* x;
+  void* y;
+};
+void apply_mask(const DropoutArgs& args, Range elements);
 
 // This is in kernels/loss-inl.h.
 struct LossArgs {

@@ -73,19 +73,4 @@ Launch Lowering::operator()(const op::Convolution& op) const {
   return emulate_in_fp32(*wide, problem, op, activations());
 }
 
-Launch Lowering::operator()(const op::AddBias& op) const {
-  return own_launch([op, x = graph[op.x]](const Addresses& at, std::byte*) {
-    return in_parallel(add_bias, {x.type, x.shape.c, at[op.x], at.as<float>(op.bias), at[op.y]},
-                       x.shape.rows());
-  });
-}
-
-Launch Lowering::operator()(const op::BiasGradient& op) const {
-  return own_launch([op, dy = graph[op.dy]](const Addresses& at, std::byte*) -> Kernel {
-    return [type = dy.type, size = dy.shape, from = at[op.dy], sums = at.as<float>(op.dbias)] {
-      parallel_for(size.c, [&](Range channels) { column_sums(type, from, size, sums, channels); });
-    };
-  });
-}
-
 }  // namespace residua::cpu

@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "backend/cpu/lowering.h"
+#include "graph/elements.h"
 
 namespace residua::cpu {
 namespace {
@@ -55,13 +56,35 @@ Launch Lowering::operator()(const op::MaxPoolGradient& op) const {
                      shape(op.dx).n * shape(op.dx).h);
 }
 
-Launch Lowering::operator()(const op::GlobalAveragePool& op) const {
-  return pool_launch(graph, global_average_pool, {}, {op.x, op.y, {}, false}, shape(op.x).n);
+Launch Lowering::operator()(const op::AveragePool& op) const {
+  return pool_launch(graph, average_pool, op.window, {op.x, op.y, {}, false},
+                     shape(op.y).n * shape(op.y).h);
 }
 
-Launch Lowering::operator()(const op::GlobalAveragePoolGradient& op) const {
-  return pool_launch(graph, global_average_pool_gradient, {}, {op.dy, op.dx, {}, true},
-                     shape(op.dx).n);
+Launch Lowering::operator()(const op::AveragePoolGradient& op) const {
+  return pool_launch(graph, average_pool_gradient, op.window, {op.dy, op.dx, {}, true},
+                     shape(op.dx).n * shape(op.dx).h);
+}
+
+// The gate's kernel sums its input, and the input's products with x.
+Launch Lowering::operator()(const op::ImageSum& op) const {
+  const Shape x = shape(op.x);
+  const Index parts = std::min<Index>(thread_count(), x.n);
+  const auto bind = [=, type = activations()](const Addresses& at, std::byte* scratch) -> Kernel {
+    return [=, args = GateArgs{.type = type, .channels = x.c, .dy = at[op.x], .x = at[op.factor]},
+            sums = ChannelSums{x.c, scratch}, y = at[op.y]] {
+      parallel_parts(parts, [&](Index part) {
+        const Range images = share_of(x.n, part, parts);
+        const double* totals = sums.of(part).totals + (op.factor ? x.c : 0);
+        for (Index n = images.begin; n < images.end; ++n) {
+          sums.clear({part, part + 1});
+          gate_gradient(args, {n * x.area(), (n + 1) * x.area()}, sums.of(part));
+          for (Index c = 0; c < x.c; ++c) store_element(type, y, n * x.c + c, op.scale * totals[c]);
+        }
+      });
+    };
+  };
+  return own_launch(bind, ChannelSums::scratch_bytes(x.c, parts));
 }
 
 Launch Lowering::operator()(const op::Subsample& op) const {

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "backend/cpu/conv_choice.h"
-#include "backend/cpu/kernels.h"
+#include "backend/cpu/pointwise.h"
 #include "base/parallel.h"
 
 namespace residua::cpu {
 
-/// Turns one operation into a launch of its own, before fusion: it picks the kernel and divides the
+/// Turns one operation into a launch of its own: it picks the kernel and divides the
 /// work between the threads.
 struct Lowering {
   const Graph& graph;
@@ -15,23 +15,22 @@ struct Lowering {
   [[nodiscard]] Shape shape(TensorId id) const { return graph[id].shape; }
   [[nodiscard]] DType activations() const { return activation_type(graph.precision()); }
 
+  template <op::Pointwise Operation>
+  Launch operator()(const Operation& op) const {
+    return chain_launch(graph, {op}, operands_of(op));
+  }
   // lower_convolution.cpp
   Launch operator()(const op::Convolution& op) const;
-  Launch operator()(const op::AddBias& op) const;
-  Launch operator()(const op::BiasGradient& op) const;
   // lower_normalization.cpp
   Launch operator()(const op::NormalizePixels& op) const;
-  Launch operator()(const op::ChannelMoments& op) const;
   Launch operator()(const op::NormCoefficients& op) const;
-  Launch operator()(const op::Activate& op) const;
-  Launch operator()(const op::GateGradient& op) const;
   Launch operator()(const op::NormGradientCoefficients& op) const;
-  Launch operator()(const op::NormDataGradient& op) const;
   // lower_pooling.cpp
+  Launch operator()(const op::ImageSum& op) const;
   Launch operator()(const op::MaxPool& op) const;
   Launch operator()(const op::MaxPoolGradient& op) const;
-  Launch operator()(const op::GlobalAveragePool& op) const;
-  Launch operator()(const op::GlobalAveragePoolGradient& op) const;
+  Launch operator()(const op::AveragePool& op) const;
+  Launch operator()(const op::AveragePoolGradient& op) const;
   Launch operator()(const op::Subsample& op) const;
   Launch operator()(const op::SubsampleGradient& op) const;
   // lower_learning.cpp
@@ -48,14 +47,6 @@ struct Lowering {
   Launch operator()(const op::Gram& op) const;
   Launch operator()(const op::MatrixProduct& op) const;
 };
-
-// These bind an operation's operands for its kernel, whether it runs alone or fused.
-[[nodiscard]] ActivateArgs activate_args(const op::Activate& op, DType type, Index channels,
-                                         const Addresses& at);
-[[nodiscard]] GateArgs gate_args(const op::GateGradient& op, DType type, Index channels,
-                                 const Addresses& at);
-[[nodiscard]] NormGradientArgs norm_gradient_args(const op::NormDataGradient& op, DType type,
-                                                  Index channels, const Addresses& at);
 
 /// Returns a Kernel that gives each thread its share of [0, count).
 template <class Args>

@@ -1,4 +1,4 @@
-// Our own convolutions, which need fp32, AVX2 and a single group. Each serves only the problems
+// Our own convolutions, which need fp32 and AVX2. Each serves only the problems
 // that its `suits` function accepts.
 #pragma once
 
@@ -21,7 +21,7 @@ struct ConvStreams {
 
 struct OwnConvolution {
   std::string implementation;
-  /// This leaves out RowSink::scratch, which needs a part for each thread.
+  /// This leaves out RowSink::partial, which needs a part for each thread.
   Index scratch_bytes = 0;
   std::function<Kernel(const ConvStreams&)> bind;
   /// This becomes Launch::tolerance.
@@ -44,6 +44,11 @@ inline constexpr Index most_strip_channels = 4;
 /// Returns false if the filters alone fit the cache, but not together with their gradients.
 [[nodiscard]] bool suits_winograd_for_both_gradients(const ConvProblem& problem);
 [[nodiscard]] OwnConvolution winograd_convolution(const ConvProblem& problem, bool both_gradients);
+
+/// The depthwise convolution serves layers with one channel in each group, and the others only
+/// layers with one group. Operations can be fused into all of its streams.
+[[nodiscard]] bool suits_depthwise(const ConvProblem& problem);
+[[nodiscard]] OwnConvolution depthwise_convolution(const ConvProblem& problem, bool both_gradients);
 
 /// Divides a launch's scratch into buffers. Offsets count floats from its start.
 class ScratchPlan {

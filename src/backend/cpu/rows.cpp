@@ -23,23 +23,15 @@ void queue_rows(ReadAhead& ahead, std::initializer_list<const void*> tensors,
     ahead.add(from_row(tensor, pixels.begin, channels), pixels.size() * channels * float_bytes);
 }
 
-/// One part's scratch: the count of its rows in a cache line of its own, its sums, and the pivot of
-/// its moments, which is the middle pixel of its first block.
-struct PartSums {
-  PartSums(std::byte* scratch, Index channels, Index part)
-      : rows(reinterpret_cast<Index*>(scratch + part * bytes(channels))),
-        sums{reinterpret_cast<double*>(rows + 8),
-             reinterpret_cast<float*>(rows + 8 + 2 * channels)},
-        pivot(sums.recent + 2 * channels) {}
-
-  static Index bytes(Index channels) {
-    return round_up(64 + channels * (2 * Index{sizeof(double)} + 3 * float_bytes), 256);
+/// Queues an input that may lie inside a concatenation.
+void queue_input(ReadAhead& ahead, const void* x, Index gap, Range pixels, Index channels) {
+  if (gap == 0) {
+    queue_rows(ahead, {x}, nullptr, pixels, channels);
+  } else {
+    ahead.add(from_row(x, pixels.begin, channels + gap), channels * float_bytes, pixels.size(),
+              (channels + gap) * float_bytes);
   }
-
-  Index* rows;
-  PartialSums sums;
-  float* pivot;
-};
+}
 
 }  // namespace
 
@@ -47,19 +39,19 @@ void RowSource::compute(Range pixels, bool with_mask, float* to, Index gap) cons
   const Index first = pixels.begin;
   if (activation) {
     ActivateArgs args = *activation;
-    args.x = from_row(args.x, first, channels);
+    args.x = from_row(args.x, first, channels + args.x_gap);
     args.residual = from_row(args.residual, first, channels);
     args.mask = with_mask ? mask_from_row(args.mask, first, channels) : nullptr;
     args.y = to;
-    args.gap = gap;
+    args.y_gap = gap;
     activate(args, {0, pixels.size()});
   } else if (gradient) {
     NormGradientArgs args = *gradient;
     args.dy = from_row(args.dy, first, channels);
-    args.x = from_row(args.x, first, channels);
+    args.x = from_row(args.x, first, channels + args.x_gap);
     args.mask = mask_from_row(args.mask, first, channels);
     args.dx = to;
-    args.gap = gap;
+    args.dx_gap = gap;
     norm_data_gradient(args, {0, pixels.size()});
   }
 }
@@ -86,47 +78,39 @@ Matrix RowSource::matrix(Range pixels, float* buffer, Index gap) const {
 }
 
 void RowSource::read_ahead(Range pixels, ReadAhead& ahead) const {
-  if (activation)
-    queue_rows(ahead, {activation->x, activation->residual}, activation->mask, pixels, channels);
-  if (gradient) queue_rows(ahead, {gradient->dy, gradient->x}, gradient->mask, pixels, channels);
+  if (activation) {
+    queue_input(ahead, activation->x, activation->x_gap, pixels, channels);
+    queue_rows(ahead, {activation->residual}, activation->mask, pixels, channels);
+  }
+  if (gradient) {
+    queue_rows(ahead, {gradient->dy}, gradient->mask, pixels, channels);
+    queue_input(ahead, gradient->x, gradient->x_gap, pixels, channels);
+  }
   queue_rows(ahead, {stored}, nullptr, pixels, channels);
 }
 
-Index RowSink::scratch_bytes(Index channels, Index parts) {
-  return parts * PartSums::bytes(channels);
-}
-
 void RowSink::begin(Index parts) const {
-  if (gate || sums != nullptr) std::memset(scratch, 0, scratch_bytes(channels, parts));
+  if (sums != nullptr) partial.clear({0, parts});
 }
 
 void RowSink::finish(Range pixels, Index part) const {
   if (activation) activate(*activation, pixels);
-  if (!gate && sums == nullptr) return;
-  const PartSums own(scratch, channels, part);
   if (gate) {
-    gate_gradient(*gate, pixels, own.sums);
-    return;
+    gate_gradient(*gate, pixels, sums == nullptr ? PartialSums{} : partial.of(part));
+  } else if (sums != nullptr) {
+    partial.add_moments({DType::f32, channels, values, nullptr}, pixels, part);
   }
-  if (*own.rows == 0)
-    std::copy_n(values + (pixels.begin + pixels.size() / 2) * channels, channels, own.pivot);
-  *own.rows += pixels.size();
-  channel_moments({DType::f32, channels, values, own.pivot}, pixels, own.sums);
 }
 
 void RowSink::end(Index parts) const {
-  if (sums == nullptr) return;
-  std::fill_n(sums, 2 * channels, 0.0);
-  for (Index part = 0; part < parts; ++part) {
-    const PartSums own(scratch, channels, part);
-    if (!gate) remove_pivot(own.sums.totals, own.pivot, channels, *own.rows);
-    for (Index i = 0; i < 2 * channels; ++i) sums[i] += own.sums.totals[i];
-  }
+  if (sums != nullptr) std::copy_n(partial.total(parts), 2 * channels, sums);
 }
 
 void RowSink::read_ahead(Range pixels, ReadAhead& ahead) const {
   if (activation) queue_rows(ahead, {activation->residual}, nullptr, pixels, channels);
-  if (gate) queue_rows(ahead, {gate->x, gate->other_dy}, gate->mask, pixels, channels);
+  if (!gate) return;
+  queue_rows(ahead, {gate->other_dy}, gate->mask, pixels, channels);
+  queue_input(ahead, gate->x, gate->x_gap, pixels, channels);
 }
 
 }  // namespace residua::cpu

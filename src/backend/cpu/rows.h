@@ -6,7 +6,7 @@
 
 #include <optional>
 
-#include "backend/cpu/kernels.h"
+#include "backend/cpu/channel_sums.h"
 #include "backend/cpu/read_ahead.h"
 #include "backend/onednn.h"
 
@@ -43,11 +43,9 @@ struct RowSink {
   std::optional<GateArgs> gate = {};
   /// This receives the gate's sums, or without a gate the channels' moments. It may be null.
   double* sums = nullptr;
-  std::byte* scratch = nullptr;
+  ChannelSums partial = {};
   /// The convolution must add its result to `values`, which already hold the gate's other gradient.
   bool adds = false;
-
-  [[nodiscard]] static Index scratch_bytes(Index channels, Index parts);
 
   /// One thread calls these, before the first block and after the last. end() adds up the parts'
   /// sums.

@@ -10,6 +10,7 @@
 
 #include "backend/audit/audit.h"
 #include "backend/cuda/adapters.h"
+#include "backend/tuner.h"
 #include "graph/elements.h"
 
 namespace residua::cuda {
@@ -53,25 +54,32 @@ class PlanTrials {
     for (const auto& [role, tensor] : tensors_) at_[role] = memory_.noise(tensor);
   }
 
-  [[nodiscard]] std::optional<ConvPlan> fastest_correct(const std::vector<ConvPlan>& plans) {
-    std::multimap<double, const ConvPlan*> by_seconds;
-    for (const ConvPlan& plan : plans) {
-      with_kernel(
-          plan, [&](const Kernel& kernel) { by_seconds.emplace(gpu_.seconds_of(kernel), &plan); });
-    }
-    for (const auto& [seconds, plan] : by_seconds) {
-      bool correct = false;
-      with_kernel(*plan, [&, &traits = plan->traits](const Kernel& kernel) {
-        for (const Role role : spec_.results()) memory_.fill_with_nan(tensors_.at(role), at_[role]);
-        correct =
-            spec_.is_fused() ? gives_finite_results(kernel) : matches_reference(kernel, traits);
-      });
-      if (correct) return *plan;
-    }
-    return std::nullopt;
+  [[nodiscard]] std::optional<ConvPlan> best_of(const std::vector<ConvPlan>& plans) {
+    std::vector<Contender> contenders;
+    contenders.reserve(plans.size());
+    for (const ConvPlan& plan : plans)
+      contenders.push_back({[&] { return time(plan); }, [&] { return is_correct(plan); }});
+    const std::optional<std::size_t> winner = fastest_correct(contenders);
+    return winner ? std::optional(plans[*winner]) : std::nullopt;
   }
 
  private:
+  std::optional<double> time(const ConvPlan& plan) {
+    std::optional<double> seconds;
+    with_kernel(plan, [&](const Kernel& kernel) { seconds = gpu_.seconds_of(kernel); });
+    return seconds;
+  }
+
+  bool is_correct(const ConvPlan& plan) {
+    bool correct = false;
+    with_kernel(plan, [&](const Kernel& kernel) {
+      for (const Role role : spec_.results()) memory_.fill_with_nan(tensors_.at(role), at_[role]);
+      correct =
+          spec_.is_fused() ? gives_finite_results(kernel) : matches_reference(kernel, plan.traits);
+    });
+    return correct;
+  }
+
   /// Gives each plan a workspace of its own, so that a plan which does not fit fails alone.
   void with_kernel(const ConvPlan& plan, const std::function<void(const Kernel&)>& use) {
     gpu_.run_trial([&] {
@@ -121,7 +129,7 @@ std::optional<ConvPlan> choose_by_trial(GpuBackend& gpu, const ConvSpec& spec) {
         PlanQuery{.max_plans = 3 * plans_to_time, .checked = true, .with_fallbacks = true}}) {
     const std::vector<ConvPlan> plans = candidates(gpu, spec, query);
     if (plans.empty()) break;
-    gpu.run_trial([&] { chosen = PlanTrials(gpu, spec).fastest_correct(plans); });
+    gpu.run_trial([&] { chosen = PlanTrials(gpu, spec).best_of(plans); });
     if (chosen) break;
   }
   return chosen;

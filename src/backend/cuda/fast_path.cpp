@@ -12,7 +12,8 @@
 
 #include "backend/cuda/autotune.h"
 #include "backend/cuda/conv_library.h"
-#include "graph/uses.h"
+#include "backend/tuner.h"
+#include "graph/fusion/matcher.h"
 
 namespace residua::cuda {
 namespace {
@@ -22,39 +23,60 @@ const Operation& op_at(const Graph& graph, std::size_t position) {
   return std::get<Operation>(graph.ops()[position]);
 }
 
-/// Returns the batch norm and ReLU that produce a convolution's `input`, if they can be fused.
-std::optional<FusionSite::Prologue> find_prologue(const Graph& graph, const Uses& uses,
-                                                  TensorId input) {
-  const auto activate = uses.writer(input);
-  const auto* relu = activate ? uses.get<op::Activate>(*activate) : nullptr;
-  if (relu == nullptr || !relu->norm || relu->residual || !relu->mask ||
-      uses.readers(input).size() != 2) {
+/// The parts of a ConvolutionSite that cuDNN has patterns for.
+struct FusionSite {
+  /// A batch norm and ReLU that feed only this convolution, and the backward operations of both.
+  struct Prologue {
+    std::size_t activate, weight_gradient, data_gradient, gate, norm_gradient;
+  };
+
+  std::size_t forward;
+  std::optional<std::size_t> moments;
+  std::optional<Prologue> prologue;
+};
+
+std::optional<FusionSite::Prologue> accepted_prologue(const Uses& uses,
+                                                      const ConvolutionSite& site) {
+  if (!site.activation_before || !site.gate) return std::nullopt;
+  const op::Activate& relu = *uses.get<op::Activate>(*site.activation_before);
+  if (!relu.norm || relu.residual || !relu.mask || uses.readers(relu.y).size() != 2)
     return std::nullopt;
-  }
-  const std::size_t weight_gradient = uses.readers(input).back();
-  const auto gate = uses.only<op::GateGradient>(uses.readers(relu->mask));
-  const auto norm_gradient = uses.only<op::NormDataGradient>(uses.readers(relu->mask));
-  if (!uses.is_convolution(weight_gradient, op::ConvDirection::weight_gradient) || !gate ||
-      !norm_gradient) {
-    return std::nullopt;
-  }
-  // The data gradient will be stored gated, so nothing else may read it.
-  const TensorId gradient = op_at<op::GateGradient>(graph, *gate).dy;
-  const std::size_t data_gradient = uses.writer(gradient).value();
-  if (!uses.is_convolution(data_gradient, op::ConvDirection::data_gradient) ||
-      uses.readers(gradient) != Uses::Positions{*gate, *norm_gradient}) {
-    return std::nullopt;
-  }
-  return FusionSite::Prologue{*activate, weight_gradient, data_gradient, *gate, *norm_gradient};
+  // The data gradient will be stored gated, so only what gates it by the same mask may read it.
+  const Uses::Positions& readers = uses.readers(uses.get<op::Convolution>(*site.data_gradient)->x);
+  if (readers != uses.readers(relu.mask) || readers.size() != 2) return std::nullopt;
+  return FusionSite::Prologue{*site.activation_before, *site.weight_gradient, *site.data_gradient,
+                              *site.gate, readers.back()};
 }
 
-/// Maps positions in the graph to new launches. An empty entry means that another launch has taken
-/// over that operation.
-using Rewrite = std::map<std::size_t, std::optional<Launch>>;
+std::vector<FusionSite> accepted_sites(const FusionPlan& plan) {
+  std::vector<FusionSite> sites;
+  // cuDNN has precompiled engines for the fused patterns only in fp16.
+  if (plan.graph().precision() != Precision::fp16) return sites;
+  for (const ConvolutionSite& site : find_convolution_sites(plan)) {
+    const auto prologue = accepted_prologue(plan.uses(), site);
+    if (site.moments || prologue) sites.push_back({*site.forward, site.moments, prologue});
+  }
+  return sites;
+}
+
+struct FusedLaunch {
+  Region region;
+  Launch launch;
+};
+
+using Rewrite = std::vector<FusedLaunch>;
 
 Rewrite joined(Rewrite a, const Rewrite& b) {
-  a.insert(b.begin(), b.end());
+  a.insert(a.end(), b.begin(), b.end());
   return a;
+}
+
+/// Puts the rewrite's launches at their positions, and removes the launches that they replace.
+void apply_rewrite(const Rewrite& rewrite, std::map<std::size_t, Launch>& launches) {
+  for (const auto& [region, launch] : rewrite) {
+    for (const std::size_t member : region.members()) launches.erase(member);
+    launches[region.position()] = launch;
+  }
 }
 
 /// Builds the rewrites of one site for which cuDNN has plans. Their names go into the autotune
@@ -75,10 +97,7 @@ class Rewriter {
     // Once the ReLU's output and mask are no longer stored, all three directions must do without.
     const auto normed = forward(Pattern::normed_forward_with_sums);
     const auto weights = normed_weight_gradient();
-    if (normed && weights) {
-      rewrites["normed"] = joined(joined(*normed, *weights), *gated);
-      rewrites["normed"][site_.prologue->activate] = std::nullopt;
-    }
+    if (normed && weights) rewrites["normed"] = joined(joined(*normed, *weights), *gated);
     return rewrites;
   }
 
@@ -91,9 +110,14 @@ class Rewriter {
     if (!launch) return std::nullopt;
     launch->ops.insert(launch->ops.end(), {conv, moments});
     launch->operands.reads.push_back(conv.w);
-    if (pattern == Pattern::forward_with_sums) launch->operands.reads.push_back(conv.x);
+    Region region{.core = {site_.forward}, .after = site_.moments};
+    if (pattern == Pattern::forward_with_sums) {
+      launch->operands.reads.push_back(conv.x);
+    } else {
+      region.before = {site_.prologue->activate};
+    }
     launch->operands.writes = {conv.y, moments.sums};
-    return Rewrite{{site_.forward, launch}, {*site_.moments, std::nullopt}};
+    return Rewrite{{region, *launch}};
   }
 
   [[nodiscard]] std::optional<Rewrite> normed_weight_gradient() const {
@@ -103,7 +127,9 @@ class Rewriter {
     launch->ops.emplace_back(conv);
     launch->operands.reads.push_back(conv.y);
     launch->operands.writes = {conv.w};
-    return Rewrite{{site_.prologue->weight_gradient, launch}};
+    return Rewrite{
+        {{.core = {site_.prologue->weight_gradient}, .recomputed = site_.prologue->activate},
+         *launch}};
   }
 
   [[nodiscard]] std::optional<Rewrite> gated_data_gradient() const {
@@ -122,9 +148,11 @@ class Rewriter {
     op::NormDataGradient unmasked =
         op_at<op::NormDataGradient>(graph_, site_.prologue->norm_gradient);
     unmasked.mask = {};
-    return Rewrite{{site_.prologue->data_gradient, launch},
-                   {site_.prologue->gate, std::nullopt},
-                   {site_.prologue->norm_gradient,
+    const Region region{.core = {site_.prologue->data_gradient},
+                        .after = site_.prologue->gate,
+                        .recomputed = site_.prologue->activate};
+    return Rewrite{{region, *launch},
+                   {{.core = {site_.prologue->norm_gradient}},
                     with_operation(unmasked, KernelLowering{graph_, gpu_.stream()}(unmasked))}};
   }
 
@@ -172,10 +200,10 @@ class Trial {
       for (const std::size_t i : *positions) base_[i] = launches[i];
     }
     for (const auto& [position, launch] : base_) {
-      for (const TensorId id : launch->operands.reads) {
+      for (const TensorId id : launch.operands.reads) {
         if (addresses_[id.index] == nullptr) addresses_[id.index] = memory_.noise(graph[id]);
       }
-      for (const TensorId id : launch->operands.writes)
+      for (const TensorId id : launch.operands.writes)
         addresses_[id.index] = memory_.zeros(graph[id].bytes());
     }
   }
@@ -183,16 +211,19 @@ class Trial {
   /// Returns the name of the fastest rewrite that matches and beats the base path, or "base".
   std::string fastest(const std::map<std::string, Rewrite>& rewrites) {
     const Outcome base = run({});
-    std::pair<double, std::string> best{base.seconds, "base"};
-    for (const auto& [name, rewrite] : rewrites) {
-      Outcome outcome;
-      if (!gpu_.run_trial([&, &fused = rewrite] { outcome = run(fused); })) continue;
-      if (outcome.seconds < best.first &&
-          std::ranges::equal(base.results, outcome.results, agree)) {
-        best = {outcome.seconds, name};
-      }
+    std::vector<Contender> contenders{{[&] { return base.seconds; }}};
+    std::map<std::string, Outcome> outcomes;
+    for (const auto& entry : rewrites) {
+      Outcome& outcome = outcomes[entry.first];
+      const auto time = [&] {
+        const bool ran = gpu_.run_trial([&] { outcome = run(entry.second); });
+        return ran ? std::optional(outcome.seconds) : std::nullopt;
+      };
+      contenders.push_back(
+          {time, [&] { return std::ranges::equal(base.results, outcome.results, agree); }});
     }
-    return best.second;
+    const auto winner = static_cast<Index>(fastest_correct(contenders).value());
+    return winner == 0 ? "base" : std::next(rewrites.begin(), winner - 1)->first;
   }
 
  private:
@@ -202,16 +233,16 @@ class Trial {
   };
 
   Outcome run(const Rewrite& rewrite) {
-    Rewrite launches = joined(rewrite, base_);
-    std::erase_if(launches, [](const auto& entry) { return !entry.second; });
+    std::map<std::size_t, Launch> launches = base_;
+    apply_rewrite(rewrite, launches);
     Index scratch_bytes = 0;
     for (const auto& [position, launch] : launches)
-      scratch_bytes = std::max(scratch_bytes, launch->scratch_bytes);
+      scratch_bytes = std::max(scratch_bytes, launch.scratch_bytes);
     const DeviceMemory scratch = gpu_.allocate(scratch_bytes);
     const Addresses at(addresses_);
     std::vector<Kernel> kernels;
     for (const auto& [position, launch] : launches)
-      kernels.push_back(launch->bind(at, scratch.get()));
+      kernels.push_back(launch.bind(at, scratch.get()));
 
     for (const TensorId id : results_) memory_.fill_with_nan(graph_[id], at[id]);
     // The kernels are captured as in a real step. Otherwise the host's launch overhead would decide
@@ -226,7 +257,7 @@ class Trial {
   const Graph& graph_;
   TrialMemory memory_;
   std::vector<std::byte*> addresses_;
-  Rewrite base_;
+  std::map<std::size_t, Launch> base_;
   std::vector<TensorId> results_;
 };
 
@@ -234,7 +265,7 @@ class Trial {
 std::string choose_rewrite(GpuBackend& gpu, const Graph& graph, const FusionSite& site,
                            const std::vector<Launch>& launches,
                            const std::map<std::string, Rewrite>& rewrites) {
-  // Without a device to try them on, the rewrite that covers the most operations is taken.
+  // Without a device to try them on, the rewrite with the most fused launches is taken.
   const auto size = [](const auto& entry) { return entry.second.size(); };
   if (!gpu.can_run()) return std::ranges::max_element(rewrites, {}, size)->first;
   // The cache key lists the candidates, since one that is missing today may exist next time.
@@ -251,37 +282,43 @@ std::string choose_rewrite(GpuBackend& gpu, const Graph& graph, const FusionSite
 
 }  // namespace
 
-std::vector<FusionSite> find_fusion_sites(const Graph& graph) {
-  const Uses uses(graph);
-  std::vector<FusionSite> sites;
-  for (std::size_t i = 0; i < graph.ops().size(); ++i) {
-    if (!uses.is_convolution(i, op::ConvDirection::forward)) continue;
-    const auto& conv = op_at<op::Convolution>(graph, i);
-    const FusionSite site{i, uses.only<op::ChannelMoments>(uses.readers(conv.y)),
-                          find_prologue(graph, uses, conv.x)};
-    if (site.moments || site.prologue) sites.push_back(site);
+std::vector<ConvSpec> possible_fusions(const Graph& graph) {
+  std::vector<ConvSpec> specs;
+  for (const FusionSite& site : accepted_sites(FusionPlan(graph))) {
+    const ConvSpec spec = ConvSpec::of(graph, op_at<op::Convolution>(graph, site.forward));
+    if (site.moments) specs.push_back(spec.as(Pattern::forward_with_sums));
+    if (!site.prologue) continue;
+    for (const Pattern pattern : {Pattern::normed_forward_with_sums,
+                                  Pattern::normed_weight_gradient, Pattern::gated_data_gradient})
+      specs.push_back(spec.as(pattern));
   }
-  return sites;
+  return specs;
 }
 
 void take_fast_path(GpuBackend& gpu, const Graph& graph, std::vector<Launch>& launches) {
-  Rewrite chosen;
-  for (const FusionSite& site : find_fusion_sites(graph)) {
-    const std::map<std::string, Rewrite> rewrites = Rewriter(gpu, graph, site).all();
+  FusionPlan plan(graph);
+  std::map<std::size_t, Launch> fused;
+  for (const FusionSite& site : accepted_sites(plan)) {
+    std::map<std::string, Rewrite> rewrites = Rewriter(gpu, graph, site).all();
+    std::erase_if(rewrites, [&](const auto& entry) {
+      return !std::ranges::all_of(entry.second,
+                                  [&](const FusedLaunch& one) { return plan.allows(one.region); });
+    });
     if (rewrites.empty()) continue;
     const auto winner = rewrites.find(choose_rewrite(gpu, graph, site, launches, rewrites));
-    if (winner != rewrites.end()) chosen.insert(winner->second.begin(), winner->second.end());
+    if (winner == rewrites.end()) continue;
+    for (const FusedLaunch& one : winner->second) plan.add(one.region);
+    apply_rewrite(winner->second, fused);
   }
 
   std::vector<Launch> kept;
   for (std::size_t position = 0; position < launches.size(); ++position) {
-    const auto replaced = chosen.find(position);
-    if (replaced == chosen.end()) {
-      kept.push_back(std::move(launches[position]));
-    } else if (replaced->second) {
-      kept.push_back(*replaced->second);
+    if (fused.contains(position)) {
+      kept.push_back(fused.at(position));
       // An untried fusion may lose on the real chip, and leave the layer to its base plan.
       if (!gpu.can_run()) kept.back().weakness = launches[position].weakness;
+    } else if (plan.at(position) != nullptr) {
+      kept.push_back(std::move(launches[position]));
     }
   }
   launches = std::move(kept);

@@ -67,8 +67,7 @@ std::vector<Launch> GpuBackend::lower(const Graph& graph) {
     if (is_collective(operation))
       launch = with_operation(operation, lower_collective(graph, operation));
   }
-  if (graph.precision() == Precision::fp16 && !deterministic())
-    take_fast_path(*this, graph, launches);
+  if (!deterministic()) take_fast_path(*this, graph, launches);
   if (can_run()) warn_of_weak_plans(graph, launches);
   return launches;
 }

@@ -18,20 +18,28 @@ struct KernelLowering {
 
   // normalization.cu
   Launch operator()(const op::NormalizePixels& op) const;
-  Launch operator()(const op::AddBias& op) const;
   Launch operator()(const op::NormCoefficients& op) const;
   Launch operator()(const op::Activate& op) const;
   Launch operator()(const op::NormGradientCoefficients& op) const;
   Launch operator()(const op::NormDataGradient& op) const;
+  // layer_norm.cu
+  Launch operator()(const op::LayerNorm& op) const;
+  Launch operator()(const op::LayerNormGradient& op) const;
+  // combining.cu
+  Launch operator()(const op::MultiplyAdd& op) const;
+  Launch operator()(const op::Dropout& op) const;
+  Launch operator()(const op::Concatenate& op) const;
+  Launch operator()(const op::Slice& op) const;
   // reductions.cu
-  Launch operator()(const op::BiasGradient& op) const;
+  Launch operator()(const op::ImageSum& op) const;
+  Launch operator()(const op::ChannelSum& op) const;
   Launch operator()(const op::ChannelMoments& op) const;
   Launch operator()(const op::GateGradient& op) const;
   // pooling.cu
   Launch operator()(const op::MaxPool& op) const;
   Launch operator()(const op::MaxPoolGradient& op) const;
-  Launch operator()(const op::GlobalAveragePool& op) const;
-  Launch operator()(const op::GlobalAveragePoolGradient& op) const;
+  Launch operator()(const op::AveragePool& op) const;
+  Launch operator()(const op::AveragePoolGradient& op) const;
   Launch operator()(const op::Subsample& op) const;
   Launch operator()(const op::SubsampleGradient& op) const;
   // learning.cu

@@ -1,7 +1,8 @@
-// Lowers batch norm, addition, ReLU and biases.
+// Lowers batch norm, layer norm, activations and the sums over pixels.
 #include <algorithm>
 #include <bit>
 
+#include "backend/affine.h"
 #include "backend/opencl/lowering.h"
 
 namespace residua::opencl {
@@ -28,18 +29,26 @@ struct Tiling {
   cl_int rows, channels, across, band_rows, bands;
 };
 
-/// Computes batch norm's `moments` or a bias's gradient `dbias`, whichever is given.
-Launch sum_channels(const Lowering& on, TensorId x, TensorId moments, TensorId dbias) {
-  const Shape size = on.shape(x);
-  const Tiling tiling(size, on.queue.hardware().group_size);
+const std::byte* address_of(const float* values) {
+  return reinterpret_cast<const std::byte*>(values);
+}
+
+/// Runs the gate's kernel. Its sums go to `op.sums`, or else one of them to `one_sum`: that of the
+/// products with `op.x` if there is one, and otherwise the plain one.
+Launch gate_launch(const Lowering& on, const op::GateGradient& op, TensorId one_sum) {
+  const Tiling tiling(on.shape(op.dy), on.queue.hardware().group_size);
   const auto bind = [=](const Addresses& at, std::byte* partials) {
-    const KernelFile file = on.kernels("reductions", x);
-    const Index middle = (size.h / 2 * size.w + size.w / 2) * size.c;
-    const std::byte* pivot = moments ? at[x] + middle * size_of(file.stored) : nullptr;
-    return in_sequence(
-        {file.on_groups("gather_moments", tiling.groups(), {tiling, at[x], pivot, partials}),
-         file.on_groups("finish_sums", size.c,
-                        {tiling, wide(tiling.rows), partials, pivot, at[moments], at[dbias]})});
+    const KernelFile file = on.kernels("reductions", op.dy);
+    const Affine of_x = affine_of(on.graph, at, op.norm, op.scale, op.bias);
+    Kernel gate =
+        file.on_groups("gate", tiling.groups(),
+                       {tiling, at[op.dy], at[op.other_dy], at[op.mask], at[op.x], at[op.norm],
+                        static_cast<int>(op.function), address_of(of_x.scale),
+                        address_of(of_x.shift), at[op.gated], partials});
+    if (!op.sums && !one_sum) return gate;
+    return in_sequence({gate, file.on_groups("finish_sums", tiling.channels,
+                                             {tiling, wide(tiling.rows), partials, nullptr,
+                                              at[op.sums], at[one_sum], static_cast<bool>(op.x)})});
   };
   return own_launch(bind, tiling.partials_bytes());
 }
@@ -57,19 +66,35 @@ Launch Lowering::operator()(const op::NormalizePixels& op) const {
   });
 }
 
-Launch Lowering::operator()(const op::AddBias& op) const {
-  return own_launch([op, *this](const Addresses& at, std::byte*) {
-    return kernels("normalization", op.x)
-        .on_octets("add_bias", shape(op.x), {at[op.x], at[op.bias], at[op.y]});
+Launch Lowering::operator()(const op::ImageSum& op) const {
+  Tiling tiling(shape(op.x), queue.hardware().group_size);
+  tiling.band_rows = checked_int(shape(op.x).area());
+  tiling.bands = checked_int(shape(op.x).n);
+  return own_launch([op, tiling, *this](const Addresses& at, std::byte*) {
+    return kernels("reductions", op.x)
+        .on_groups("sum_images", tiling.groups(),
+                   {tiling, op.scale, at[op.x], at[op.factor], at[op.y]});
   });
 }
 
-Launch Lowering::operator()(const op::BiasGradient& op) const {
-  return sum_channels(*this, op.dy, {}, op.dbias);
+Launch Lowering::operator()(const op::ChannelSum& op) const {
+  return gate_launch(*this, {.dy = op.x, .x = op.factor}, op.y);
 }
 
 Launch Lowering::operator()(const op::ChannelMoments& op) const {
-  return sum_channels(*this, op.x, op.sums, {});
+  const Shape size = shape(op.x);
+  const Tiling tiling(size, queue.hardware().group_size);
+  const auto bind = [=, *this](const Addresses& at, std::byte* partials) {
+    const KernelFile file = kernels("reductions", op.x);
+    const Index middle = (size.h / 2 * size.w + size.w / 2) * size.c;
+    const std::byte* pivot = at[op.x] + middle * size_of(file.stored);
+    return in_sequence(
+        {file.on_groups("gather_moments", tiling.groups(), {tiling, at[op.x], pivot, partials}),
+         file.on_groups(
+             "finish_sums", size.c,
+             {tiling, wide(tiling.rows), partials, pivot, at[op.sums], nullptr, false})});
+  };
+  return own_launch(bind, tiling.partials_bytes());
 }
 
 Launch Lowering::operator()(const op::NormCoefficients& op) const {
@@ -86,27 +111,17 @@ Launch Lowering::operator()(const op::NormCoefficients& op) const {
 
 Launch Lowering::operator()(const op::Activate& op) const {
   return own_launch([op, *this](const Addresses& at, std::byte*) {
+    const Affine of_x = affine_of(graph, at, op.norm, op.scale, op.bias);
+    const Affine of_residual = affine_of(graph, at, op.residual_norm);
     return kernels("normalization", op.x)
         .on_octets("activate", shape(op.x),
-                   {op.relu, at[op.x], at[op.norm], at[op.residual], at[op.residual_norm], at[op.y],
-                    at[op.mask]});
+                   {static_cast<int>(op.function), at[op.x], address_of(of_x.scale),
+                    address_of(of_x.shift), at[op.residual], address_of(of_residual.scale),
+                    address_of(of_residual.shift), at[op.y], at[op.mask]});
   });
 }
 
-Launch Lowering::operator()(const op::GateGradient& op) const {
-  const Tiling tiling(shape(op.dy), queue.hardware().group_size);
-  const auto bind = [op, tiling, *this](const Addresses& at, std::byte* partials) {
-    const KernelFile file = kernels("reductions", op.dy);
-    Kernel gate = file.on_groups("gate", tiling.groups(),
-                                 {tiling, at[op.dy], at[op.other_dy], at[op.mask], at[op.x],
-                                  at[op.norm], at[op.gated], partials});
-    if (!op.sums) return gate;
-    return in_sequence({gate, file.on_groups("finish_sums", tiling.channels,
-                                             {tiling, wide(tiling.rows), partials, nullptr,
-                                              at[op.sums], nullptr})});
-  };
-  return own_launch(bind, tiling.partials_bytes());
-}
+Launch Lowering::operator()(const op::GateGradient& op) const { return gate_launch(*this, op, {}); }
 
 Launch Lowering::operator()(const op::NormGradientCoefficients& op) const {
   return own_launch([op, *this](const Addresses& at, std::byte*) {
@@ -123,6 +138,24 @@ Launch Lowering::operator()(const op::NormDataGradient& op) const {
     return kernels("normalization", op.x)
         .on_octets("norm_data_gradient", shape(op.x),
                    {at[op.dy], at[op.mask], at[op.x], at[op.dx_coeffs], at[op.dx]});
+  });
+}
+
+Launch Lowering::operator()(const op::LayerNorm& op) const {
+  return own_launch([op, *this](const Addresses& at, std::byte*) {
+    const Shape x = shape(op.x);
+    return kernels("normalization", op.x)
+        .on_items("layer_norm", x.rows(),
+                  {x.rows(), x.c, op.epsilon, at[op.x], at[op.y], at[op.inverse_deviation]});
+  });
+}
+
+Launch Lowering::operator()(const op::LayerNormGradient& op) const {
+  return own_launch([op, *this](const Addresses& at, std::byte*) {
+    const Shape y = shape(op.y);
+    return kernels("normalization", op.y)
+        .on_items("layer_norm_gradient", y.rows(),
+                  {y.rows(), y.c, at[op.dy], at[op.y], at[op.inverse_deviation], at[op.dx]});
   });
 }
 

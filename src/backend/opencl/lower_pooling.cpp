@@ -18,20 +18,19 @@ Launch Lowering::operator()(const op::MaxPoolGradient& op) const {
   });
 }
 
-Launch Lowering::operator()(const op::GlobalAveragePool& op) const {
+Launch Lowering::operator()(const op::AveragePool& op) const {
   return own_launch([op, *this](const Addresses& at, std::byte*) {
-    const Shape x = shape(op.x);
-    std::ignore = checked_int(x.rows());
     return kernels("pooling", op.x)
-        .on_octets("global_average_pool", shape(op.y), {x.h * x.w, at[op.x], at[op.y]});
+        .on_octets("average_pool", shape(op.y),
+                   {SlidingWindow(op.window, shape(op.x)), at[op.x], at[op.y]});
   });
 }
 
-Launch Lowering::operator()(const op::GlobalAveragePoolGradient& op) const {
+Launch Lowering::operator()(const op::AveragePoolGradient& op) const {
   return own_launch([op, *this](const Addresses& at, std::byte*) {
-    const Shape dx = shape(op.dx);
     return kernels("pooling", op.dx)
-        .on_octets("global_average_pool_gradient", dx, {dx.h * dx.w, at[op.dy], at[op.dx]});
+        .on_octets("average_pool_gradient", shape(op.dx),
+                   {SlidingWindow(op.window, shape(op.dx)), at[op.dy], at[op.dx]});
   });
 }
 

@@ -18,7 +18,13 @@ std::string source_of(std::string_view file) {
 #include "opencl_kernels.inc"
   };
   std::string source;
-  for (const std::string_view part : {{"update_formulas"}, {"common"}, {"wide"}, file})
+  for (const std::string_view part : {{"update_formulas"},
+                                      {"mask_formula"},
+                                      {"nonlinearity"},
+                                      {"activation_formulas"},
+                                      {"common"},
+                                      {"wide"},
+                                      file})
     source += fmt::format("#line 1 \"{}\"\n{}\n", part, files.at(part));
   return source;
 }

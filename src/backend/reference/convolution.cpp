@@ -1,6 +1,4 @@
-// Convolution with its two gradients, and the bias. `r` and `s` are a tap's row and column.
-#include <cmath>
-
+// Convolution with its two gradients. `r` and `s` are a tap's row and column.
 #include "backend/reference/definer.h"
 
 namespace residua::reference {
@@ -59,24 +57,6 @@ Definitions Definer::operator()(const op::Convolution& op) const {
                     out = shape(output)](Index i) {
              return formula(op, first, second, Position::of(out, i));
            }}};
-}
-
-Definitions Definer::operator()(const op::AddBias& op) const {
-  const View x = view(op.x);
-  const View bias = view(op.bias);
-  return {{op.y, [=](Index i) { return x[i] + bias[i % x.shape.c]; }}};
-}
-
-Definitions Definer::operator()(const op::BiasGradient& op) const {
-  const View dy = view(op.dy);
-  const auto sum = [=](Index c) {
-    return sum_over(dy.shape.rows(), [&](Index row) { return dy(row, c); });
-  };
-  // If a batch norm follows the bias, the terms cancel to zero.
-  const auto magnitude = [=](Index c) {
-    return sum_over(dy.shape.rows(), [&](Index row) { return std::abs(dy(row, c)); });
-  };
-  return {{op.dbias, sum, magnitude}};
 }
 
 }  // namespace residua::reference

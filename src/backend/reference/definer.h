@@ -18,8 +18,6 @@ struct Definer {
 
   // convolution.cpp
   Definitions operator()(const op::Convolution& op) const;
-  Definitions operator()(const op::AddBias& op) const;
-  Definitions operator()(const op::BiasGradient& op) const;
   // normalization.cpp
   Definitions operator()(const op::NormalizePixels& op) const;
   Definitions operator()(const op::ChannelMoments& op) const;
@@ -28,11 +26,20 @@ struct Definer {
   Definitions operator()(const op::GateGradient& op) const;
   Definitions operator()(const op::NormGradientCoefficients& op) const;
   Definitions operator()(const op::NormDataGradient& op) const;
+  Definitions operator()(const op::LayerNorm& op) const;
+  Definitions operator()(const op::LayerNormGradient& op) const;
+  // combining.cpp
+  Definitions operator()(const op::MultiplyAdd& op) const;
+  Definitions operator()(const op::ImageSum& op) const;
+  Definitions operator()(const op::ChannelSum& op) const;
+  Definitions operator()(const op::Dropout& op) const;
+  Definitions operator()(const op::Concatenate& op) const;
+  Definitions operator()(const op::Slice& op) const;
   // pooling.cpp
   Definitions operator()(const op::MaxPool& op) const;
   Definitions operator()(const op::MaxPoolGradient& op) const;
-  Definitions operator()(const op::GlobalAveragePool& op) const;
-  Definitions operator()(const op::GlobalAveragePoolGradient& op) const;
+  Definitions operator()(const op::AveragePool& op) const;
+  Definitions operator()(const op::AveragePoolGradient& op) const;
   Definitions operator()(const op::Subsample& op) const;
   Definitions operator()(const op::SubsampleGradient& op) const;
   // learning.cpp

@@ -28,6 +28,8 @@ using Element = std::function<double(Index index)>;
 struct Source {
   const void* data = nullptr;
   const Element* computed = nullptr;
+  /// In `data`, this many other elements follow each pixel.
+  Index gap = 0;
 };
 
 /// Reads a tensor as doubles. The view of an absent operand converts to false.
@@ -38,7 +40,9 @@ struct View {
 
   explicit operator bool() const { return source.data != nullptr || source.computed != nullptr; }
   double operator[](Index index) const {
-    return source.data != nullptr ? load_element(type, source.data, index) : compute(index);
+    if (source.data == nullptr) return compute(index);
+    return load_element(type, source.data,
+                        source.gap == 0 ? index : index + index / shape.c * source.gap);
   }
   /// Treats the tensor as rows of channels.
   double operator()(Index row, Index c) const { return (*this)[row * shape.c + c]; }

@@ -1,5 +1,5 @@
-// Batch norm (Ioffe and Szegedy 2015) with the addition and ReLU that follow it, in both
-// directions.
+// Batch norm (Ioffe and Szegedy 2015) with the addition and the activation that follow it, and
+// layer norm, in both directions.
 #include <algorithm>
 #include <cmath>
 
@@ -11,8 +11,19 @@ namespace {
 using op::DxRow;
 using op::NormRow;
 
-double normalized(View x, View norm, Index row, Index c) {
-  return norm ? x(row, c) * norm(NormRow::scale, c) + norm(NormRow::shift, c) : x(row, c);
+/// A value after a batch norm's table, or after a scale and a bias. Each is optional.
+struct Mapped {
+  View x, norm, scale = {}, bias = {};
+
+  double operator()(Index row, Index c) const {
+    if (norm) return x(row, c) * norm(NormRow::scale, c) + norm(NormRow::shift, c);
+    return x(row, c) * (scale ? scale[c] : 1) + (bias ? bias[c] : 0);
+  }
+};
+
+template <class Term>
+double mean_over_channels(Shape shape, const Term& term) {
+  return sum_over(shape.c, term) / static_cast<double>(shape.c);
 }
 
 bool passes(View mask, Index row, Index c) {
@@ -66,15 +77,12 @@ Definitions Definer::operator()(const op::NormCoefficients& op) const {
 
 Definitions Definer::operator()(const op::Activate& op) const {
   const Index channels = shape(op.x).c;
-  const auto sum = [x = view(op.x), norm = view(op.norm), residual = view(op.residual),
-                    residual_norm = view(op.residual_norm)](Index row, Index c) {
-    return normalized(x, norm, row, c) +
-           (residual ? normalized(residual, residual_norm, row, c) : 0);
+  const auto sum = [x = Mapped{view(op.x), view(op.norm), view(op.scale), view(op.bias)},
+                    residual = Mapped{view(op.residual), view(op.residual_norm)}](Index row,
+                                                                                  Index c) {
+    return x(row, c) + (residual.x ? residual(row, c) : 0);
   };
-  const auto y = [=](Index i) {
-    const double value = sum(i / channels, i % channels);
-    return op.relu && value < 0 ? 0 : value;
-  };
+  const auto y = [=](Index i) { return value_at(op.function, sum(i / channels, i % channels)); };
   if (!op.mask) return {{op.y, y}};
   const auto mask = [=, bytes = shape(op.mask).c](Index i) {
     return sum_over(8, [&](Index bit) {
@@ -87,9 +95,15 @@ Definitions Definer::operator()(const op::Activate& op) const {
 
 Definitions Definer::operator()(const op::GateGradient& op) const {
   const Shape size = shape(op.dy);
-  const auto g = [dy = view(op.dy), other = view(op.other_dy), mask = view(op.mask)](Index row,
-                                                                                     Index c) {
-    return passes(mask, row, c) ? dy(row, c) + (other ? other(row, c) : 0) : 0;
+  // The input is rounded as a device rounds it, so that both find it on the same side of a kink.
+  const auto slope = [function = op.function, type = master_type(graph.precision()),
+                      x = Mapped{view(op.x), view(op.norm), view(op.scale), view(op.bias)}](
+                         Index row, Index c) {
+    return function == Nonlinearity::none ? 1 : slope_at(function, round_to(type, x(row, c)));
+  };
+  const auto g = [=, dy = view(op.dy), other = view(op.other_dy), mask = view(op.mask)](Index row,
+                                                                                        Index c) {
+    return passes(mask, row, c) ? (dy(row, c) + (other ? other(row, c) : 0)) * slope(row, c) : 0;
   };
   const auto sums = [=, x = view(op.x), norm = view(op.norm)](Index i) {
     const Index c = i % size.c;
@@ -130,6 +144,31 @@ Definitions Definer::operator()(const op::NormDataGradient& op) const {
              return dx_coeffs(DxRow::of_gradient, c) * g +
                     dx_coeffs(DxRow::of_centered, c) * (x[i] - dx_coeffs(DxRow::mean, c)) +
                     dx_coeffs(DxRow::constant, c);
+           }}};
+}
+
+Definitions Definer::operator()(const op::LayerNorm& op) const {
+  const View x = view(op.x);
+  const auto mean = [=](Index row) {
+    return mean_over_channels(x.shape, [&](Index c) { return x(row, c); });
+  };
+  const auto inverse_deviation = [=](Index row) {
+    const double center = mean(row);
+    const auto square = [&](Index c) { return (x(row, c) - center) * (x(row, c) - center); };
+    return 1 / std::sqrt(mean_over_channels(x.shape, square) + op.epsilon);
+  };
+  const auto y = [=](Index i) {
+    return (x[i] - mean(i / x.shape.c)) * inverse_deviation(i / x.shape.c);
+  };
+  if (!op.inverse_deviation) return {{op.y, y}};
+  return {{op.y, y}, {op.inverse_deviation, inverse_deviation}};
+}
+
+Definitions Definer::operator()(const op::LayerNormGradient& op) const {
+  return {{op.dx, [dy = view(op.dy), y = view(op.y), scale = view(op.inverse_deviation)](Index i) {
+             const Index row = i / y.shape.c;
+             const auto shared = [&](Index c) { return dy(row, c) * (1 + y[i] * y(row, c)); };
+             return scale[row] * (dy[i] - mean_over_channels(y.shape, shared));
            }}};
 }
 

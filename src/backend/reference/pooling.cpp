@@ -1,4 +1,4 @@
-// Max pooling, global average pooling and subsampling, each with its gradient.
+// Max pooling, average pooling and subsampling, each with its gradient.
 #include <cmath>
 
 #include "backend/reference/definer.h"
@@ -25,6 +25,12 @@ Maximum find_maximum(const Window& window, View x, Position out) {
     }
   }
   return best;
+}
+
+/// Counts the taps of an output pixel's window that lie inside an input of shape `x`.
+double taps_inside(const Window& window, Shape x, Index h, Index w) {
+  return static_cast<double>(window.vertical.taps_inside(h, x.h).size() *
+                             window.horizontal.taps_inside(w, x.w).size());
 }
 
 }  // namespace
@@ -54,20 +60,27 @@ Definitions Definer::operator()(const op::MaxPoolGradient& op) const {
            }}};
 }
 
-Definitions Definer::operator()(const op::GlobalAveragePool& op) const {
-  const View x = view(op.x);
-  const Index area = x.shape.h * x.shape.w;
-  return {{op.y, [=](Index i) {
-             const Index first = i / x.shape.c * area;
-             return sum_over(area, [&](Index pixel) { return x(first + pixel, i % x.shape.c); }) /
-                    static_cast<double>(area);
+Definitions Definer::operator()(const op::AveragePool& op) const {
+  return {{op.y, [op, x = view(op.x), size = shape(op.y)](Index i) {
+             const Position out = Position::of(size, i);
+             const double sum = sum_over(op.window, [&](Index r, Index s) {
+               const Index row = op.window.vertical.source(out.h, r);
+               const Index column = op.window.horizontal.source(out.w, s);
+               return x.contains(row, column) ? x(out.n, row, column, out.c) : 0;
+             });
+             return sum / taps_inside(op.window, x.shape, out.h, out.w);
            }}};
 }
 
-Definitions Definer::operator()(const op::GlobalAveragePoolGradient& op) const {
-  return {{op.dx, [dy = view(op.dy), size = shape(op.dx)](Index i) {
+Definitions Definer::operator()(const op::AveragePoolGradient& op) const {
+  return {{op.dx, [op, dy = view(op.dy), size = shape(op.dx)](Index i) {
              const Position in = Position::of(size, i);
-             return dy(in.n, in.c) / static_cast<double>(size.h * size.w);
+             return sum_over(op.window, [&](Index r, Index s) {
+               const Index row = op.window.vertical.target(in.h, r, dy.shape.h);
+               const Index column = op.window.horizontal.target(in.w, s, dy.shape.w);
+               if (!dy.contains(row, column)) return 0.0;
+               return dy(in.n, row, column, in.c) / taps_inside(op.window, size, row, column);
+             });
            }}};
 }
 

@@ -45,7 +45,8 @@ class ReferenceBackend final : public HostBackend {
   [[nodiscard]] bool supports(Precision /*precision*/) const override { return true; }
 
   [[nodiscard]] std::vector<Launch> lower(const Graph& graph) override {
-    return lower_with_collectives(graph, [&graph](const Op& operation) {
+    return lower_each(graph, [&](const Op& operation) {
+      if (is_collective(operation)) return lower_collective(graph, operation);
       Launch launch;
       launch.implementation = "reference";
       launch.bind = [&graph, &operation](const Addresses& addresses, std::byte* /*scratch*/) {

@@ -37,6 +37,10 @@ std::map<std::string, ModelChoice> models_for(const DataSet& data) {
   }
   for (const char* name : {"vgg11", "vgg16", "vgg19"})
     models[name] = {name, Family::other, 224, 64};
+  models["alexnet"] = {"alexnet", Family::other, 227, 512};
+  models["googlenet"] = {"googlenet", Family::other, 224, 32};
+  for (const char* name : {"inception3", "inception4"})
+    models[name] = {name, Family::inception, 299, 32};
   return models;
 }
 

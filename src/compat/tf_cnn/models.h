@@ -19,7 +19,7 @@ struct DataSet {
 
 /// What the tool means by a model's name.
 struct ModelChoice {
-  enum class Family { resnet, official_resnet, cifar_resnet, other };
+  enum class Family { resnet, official_resnet, cifar_resnet, inception, other };
 
   std::string native_name;
   Family family;

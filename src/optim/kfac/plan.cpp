@@ -18,18 +18,15 @@ bool is_due(Index interval, const Milestones& changes, Index step) {
 
 std::vector<KfacLayer> covered_layers(const Network& network, std::string_view skip_list) {
   const std::vector<bool> skipped = select_variables(network, skip_list, "kfac-skip");
-  const std::vector<Node>& nodes = network.nodes();
   std::vector<KfacLayer> layers;
-  for (std::size_t i = 0; i < nodes.size(); ++i) {
-    const auto* conv = std::get_if<layer::Conv>(&nodes[i].layer);
+  for (const Node& node : network.nodes()) {
+    const auto* conv = std::get_if<layer::Conv>(&node.layer);
     if (conv == nullptr || conv->groups > 1 || skipped[conv->weight]) continue;
     const Variable& weight = network.variables()[conv->weight];
     if (weight.frozen) continue;
     KfacLayer& layer = layers.emplace_back();
     layer.weight = conv->weight;
-    const auto* bias =
-        i + 1 < nodes.size() ? std::get_if<layer::Bias>(&nodes[i + 1].layer) : nullptr;
-    if (bias != nullptr) layer.bias = bias->bias;
+    layer.bias = conv->bias;
     layer.window = conv->window;
     layer.outputs = weight.shape.n;
     layer.inputs = weight.shape.elements() / layer.outputs + (layer.bias ? 1 : 0);

@@ -1,9 +1,10 @@
-// Compiles the kernels of product.h and winograd.h for AVX2 and AVX-512, in the way that
-// portable.cpp explains. On any other instruction set oneDNN gets every convolution, so a copy of
-// these kernels, which are slow to compile, would never run.
+// Compiles the kernels of product.h, winograd.h and depthwise.h for AVX2 and AVX-512, in the way
+// that portable.cpp explains. On any other instruction set oneDNN gets every convolution, so a copy
+// of these kernels, which are slow to compile, would never run.
 #include <numeric>
 #include <utility>
 
+#include "backend/cpu/depthwise.h"
 #include "backend/cpu/product.h"
 #include "backend/cpu/winograd.h"
 #include "base/machine.h"
@@ -16,6 +17,7 @@
 
 // Highway gives a better instruction set a lower number.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+#include "backend/cpu/kernels/depthwise-inl.h"
 #include "backend/cpu/kernels/product-inl.h"
 #include "backend/cpu/kernels/small_product-inl.h"
 #include "backend/cpu/kernels/winograd_filters-inl.h"
@@ -37,6 +39,10 @@ void transform_as_outputs(const winograd::Band& /*band*/) { never_chosen(); }
 void restore_outputs(const winograd::Band& /*band*/) { never_chosen(); }
 void transform_filters(const winograd::FilterArgs& /*a*/, Range /*pieces*/) { never_chosen(); }
 void restore_filter_gradients(winograd::FilterGradientArgs /*a*/, Range /*all*/) { never_chosen(); }
+void convolve(const depthwise::Line& /*line*/, const float* /*w*/, float* /*y*/) { never_chosen(); }
+void correlate(const depthwise::Line& /*line*/, const float* /*x*/, float* /*dw*/) {
+  never_chosen();
+}
 
 }  // namespace residua::cpu::HWY_NAMESPACE
 #endif
@@ -66,6 +72,13 @@ RESIDUA_DISPATCH(void, transform_filters, (const FilterArgs& args, Range pieces)
 RESIDUA_DISPATCH(void, restore_filter_gradients, (const FilterGradientArgs& args, Range outputs),
                  (args, outputs))
 }  // namespace winograd
+
+namespace depthwise {
+RESIDUA_DISPATCH(void, convolve, (const Line& line, const float* filter, float* result),
+                 (line, filter, result))
+RESIDUA_DISPATCH(void, correlate, (const Line& line, const float* values, float* sums),
+                 (line, values, sums))
+}  // namespace depthwise
 
 }  // namespace residua::cpu
 #endif

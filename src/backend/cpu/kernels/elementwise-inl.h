@@ -1,4 +1,4 @@
-// The kernels for type conversion and biases.
+// The kernels for type conversion, products and random masks.
 #include "backend/cpu/kernels/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -18,33 +18,38 @@ static void convert(DType from_type, const void* from, DType to_type, void* to, 
   }
 }
 
-static void add_bias(BiasArgs a, Range rows) {
+static void multiply_add(MultiplyAddArgs a, Range rows) {
   with_storage(a.type, [=](auto storage) HWY_ATTR {
     for (Index row = rows.begin; row < rows.end; ++row) {
-      for_lanes({0, a.channels}, [=](auto d, Index c) HWY_ATTR {
-        const Index i = row * a.channels + c;
-        store(storage, d, hn::Add(load(storage, d, a.x, i), load(f32, d, a.bias, c)), a.y, i);
+      for_lanes({0, a.channels}, [&](auto d, Index c) RESIDUA_LAMBDA {
+        const auto read = [&](MultiplyAddArgs::Input input) RESIDUA_LAMBDA {
+          return load(storage, d, input.values, row * input.pitch + c);
+        };
+        auto y = hn::Mul(read(a.x), hn::Set(d, a.scale));
+        if (a.factor.values != nullptr) y = hn::Mul(y, read(a.factor));
+        if (a.addend.values != nullptr) y = hn::Add(y, read(a.addend));
+        store(storage, d, y, a.y, row * a.channels + c);
       });
     }
   });
 }
 
-static void column_sums(DType type, const void* x, Shape shape, float* sums, Range channels) {
-  with_storage(type, [=](auto storage) HWY_ATTR {
-    for_lanes(channels, [=](auto d, Index c) HWY_ATTR {
-      // This is Kahan's summation, because a convolution's bias gradient has a term for every
-      // pixel.
-      auto sum = hn::Zero(d);
-      auto lost = hn::Zero(d);
-      for (Index row = 0; row < shape.rows(); ++row) {
-        const auto term = hn::Sub(load(storage, d, x, row * shape.c + c), lost);
-        const auto next = hn::Add(sum, term);
-        lost = hn::Sub(hn::Sub(next, sum), term);
-        sum = next;
-      }
-      store(f32, d, sum, sums, c);
+static void apply_mask(DropoutArgs a, Range elements) {
+  std::array<float, 1024> factors{};
+  for (Index done = 0; done < elements.size(); done += std::ssize(factors)) {
+    const Index count = std::min(std::ssize(factors), elements.size() - done);
+    if (done == 0 || a.rule.whole_images == 0) {
+#pragma omp simd
+      for (Index i = 0; i < count; ++i)
+        factors[i] = mask_factor(a.rule, a.key, static_cast<unsigned>(elements.begin + done + i));
+    }
+    with_storage(a.type, [&](auto storage) RESIDUA_LAMBDA {
+      for_lanes({0, count}, [&](auto d, Index i) RESIDUA_LAMBDA {
+        const auto x = load(storage, d, a.x, done + i);
+        store(storage, d, hn::Mul(x, load(f32, d, factors.data(), i)), a.y, done + i);
+      });
     });
-  });
+  }
 }
 
 }  // namespace residua::cpu::HWY_NAMESPACE

@@ -36,6 +36,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 // A vector has at most 16 lanes, so that its mask is two bytes and 16 channels fill it.
 using Wide = hn::CappedTag<float, 16>;
+using Half = hn::CappedTag<float, 8>;
 using Single = hn::CappedTag<float, 1>;
 
 template <class D>
@@ -43,11 +44,15 @@ HWY_INLINE Index lanes(D d) {
   return static_cast<Index>(hn::Lanes(d));
 }
 
-/// Calls `body(d, i)` over a range, with whole vectors and then lane by lane for the rest.
+/// Calls `body(d, i)` over a range, with whole vectors and then lane by lane for the rest. Many
+/// networks have channels in multiples of eight, so eight lanes of the rest go together.
 template <class Body>
 HWY_INLINE void for_lanes(Range range, const Body& body) {
-  const Index rest = range.end - range.size() % lanes(Wide());
+  Index rest = range.end - range.size() % lanes(Wide());
   for (Index i = range.begin; i < rest; i += lanes(Wide())) body(Wide(), i);
+  if constexpr (hn::MaxLanes(Wide()) == 16) {
+    if (range.end - rest >= 8) body(Half(), std::exchange(rest, rest + 8));
+  }
   for (Index i = rest; i < range.end; ++i) body(Single(), i);
 }
 

@@ -5,12 +5,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace residua::cpu::HWY_NAMESPACE {
 
-/// Returns the taps of one output position that lie inside an input of `size`.
-HWY_INLINE Range taps_inside(const Axis& axis, Index output, Index size) {
-  const Index origin = axis.source(output, 0);
-  return {std::max<Index>(0, -origin), std::min(axis.kernel, size - origin)};
-}
-
 /// Returns the output positions whose windows cover one input position.
 HWY_INLINE Range windows_over(const Axis& axis, Index input, Index outputs) {
   const Index padded = input + axis.pad_before;
@@ -23,8 +17,8 @@ HWY_INLINE void max_pool_pixel(S storage, const PoolArgs& a, Index line, Index w
   const Axis& down = a.window.vertical;
   const Axis& across = a.window.horizontal;
   const Index h = line % a.small.h;
-  const Range rows = taps_inside(down, h, a.large.h);
-  const Range columns = taps_inside(across, w, a.large.w);
+  const Range rows = down.taps_inside(h, a.large.h);
+  const Range columns = across.taps_inside(w, a.large.w);
   const Index corner =
       (line / a.small.h * a.large.h + down.source(h, 0)) * a.large.w + across.source(w, 0);
   for_lanes({0, a.large.c}, [&](auto d, Index c) HWY_ATTR {
@@ -91,32 +85,67 @@ static void max_pool_gradient(PoolArgs a, Range lines) {
   });
 }
 
-static void global_average_pool(PoolArgs a, Range images) {
-  const Index area = a.large.h * a.large.w;
+/// Writes one pixel as a weighted sum of a rectangle of `source`, whose image has `width` columns
+/// and begins at the line `first_line`.
+template <class S, class Weight>
+HWY_INLINE void sum_rectangle(S storage, const PoolArgs& a, Index pixel, Index first_line,
+                              Index width, Range rows, Range columns, const Weight& weight) {
+  for_lanes({0, a.large.c}, [&](auto d, Index c) RESIDUA_LAMBDA {
+    auto sum = hn::Zero(d);
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      for (Index column = columns.begin; column < columns.end; ++column) {
+        const Index i = ((first_line + row) * width + column) * a.large.c + c;
+        sum = hn::MulAdd(load(storage, d, a.source, i), hn::Set(d, weight(row, column)), sum);
+      }
+    }
+    store(storage, d, sum, a.result, pixel * a.large.c + c);
+  });
+}
+
+/// Returns the inputs under the window of one output position.
+HWY_INLINE Range inputs_under(const Axis& axis, Index output, Index size) {
+  const Range taps = axis.taps_inside(output, size);
+  return {axis.source(output, taps.begin), axis.source(output, taps.end)};
+}
+
+static void average_pool(PoolArgs a, Range lines) {
   with_storage(a.type, [=](auto storage) HWY_ATTR {
-    for (Index n = images.begin; n < images.end; ++n) {
-      for_lanes({0, a.large.c}, [=](auto d, Index c) HWY_ATTR {
-        auto sum = hn::Zero(d);
-        for (Index pixel = n * area; pixel < (n + 1) * area; ++pixel) {
-          sum = hn::Add(sum, load(storage, d, a.source, pixel * a.large.c + c));
-        }
-        const auto mean = hn::Div(sum, hn::Set(d, static_cast<float>(area)));
-        store(storage, d, mean, a.result, n * a.large.c + c);
-      });
+    for (Index line = lines.begin; line < lines.end; ++line) {
+      const Range rows = inputs_under(a.window.vertical, line % a.small.h, a.large.h);
+      for (Index w = 0; w < a.small.w; ++w) {
+        const Range columns = inputs_under(a.window.horizontal, w, a.large.w);
+        const float share = 1 / static_cast<float>(rows.size() * columns.size());
+        sum_rectangle(storage, a, line * a.small.w + w, line / a.small.h * a.large.h, a.large.w,
+                      rows, columns, [=](Index, Index) { return share; });
+      }
     }
   });
 }
 
-static void global_average_pool_gradient(PoolArgs a, Range images) {
-  const Index area = a.large.h * a.large.w;
-  const float share = 1 / static_cast<float>(area);
+static void average_pool_gradient(PoolArgs a, Range lines) {
+  const auto share = [window = a.window, x = a.large](Index row, Index column) {
+    return 1 / static_cast<float>(window.vertical.taps_inside(row, x.h).size() *
+                                  window.horizontal.taps_inside(column, x.w).size());
+  };
   with_storage(a.type, [=](auto storage) HWY_ATTR {
-    for (Index pixel = images.begin * area; pixel < images.end * area; ++pixel) {
-      const Index image = pixel / area;
-      for_lanes({0, a.large.c}, [=](auto d, Index c) HWY_ATTR {
-        const auto dy = load(storage, d, a.source, image * a.large.c + c);
-        store(storage, d, hn::Mul(dy, hn::Set(d, share)), a.result, pixel * a.large.c + c);
-      });
+    for (Index line = lines.begin; line < lines.end; ++line) {
+      const Range rows = windows_over(a.window.vertical, line % a.large.h, a.small.h);
+      for (Index w = 0; w < a.large.w; ++w) {
+        const Range columns = windows_over(a.window.horizontal, w, a.small.w);
+        const auto sum = [&](const auto& weight) RESIDUA_LAMBDA {
+          sum_rectangle(storage, a, line * a.large.w + w, line / a.large.h * a.small.h, a.small.w,
+                        rows, columns, weight);
+        };
+        // If the corner windows lie wholly inside the image, then so do all between them.
+        const float whole =
+            1 / static_cast<float>(a.window.vertical.kernel * a.window.horizontal.kernel);
+        if (share(rows.begin, columns.begin) == whole &&
+            share(rows.end - 1, columns.end - 1) == whole) {
+          sum([=](Index, Index) { return whole; });
+        } else {
+          sum(share);
+        }
+      }
     }
   });
 }

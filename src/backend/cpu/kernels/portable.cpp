@@ -16,6 +16,7 @@
 #include <hwy/contrib/math/math-inl.h>
 
 #include "backend/cpu/kernels/elementwise-inl.h"
+#include "backend/cpu/kernels/layer_norm-inl.h"
 #include "backend/cpu/kernels/loss-inl.h"
 #include "backend/cpu/kernels/normalization-inl.h"
 #include "backend/cpu/kernels/pooling-inl.h"
@@ -28,10 +29,10 @@ RESIDUA_DISPATCH(const char*, vector_instruction_set, (), ())
 RESIDUA_DISPATCH(void, convert,
                  (DType from_type, const void* from, DType to_type, void* to, Range range),
                  (from_type, from, to_type, to, range))
-RESIDUA_DISPATCH(void, add_bias, (const BiasArgs& args, Range rows), (args, rows))
-RESIDUA_DISPATCH(void, column_sums,
-                 (DType type, const void* x, Shape shape, float* sums, Range channels),
-                 (type, x, shape, sums, channels))
+RESIDUA_DISPATCH(void, multiply_add, (const MultiplyAddArgs& args, Range rows), (args, rows))
+RESIDUA_DISPATCH(void, apply_mask, (const DropoutArgs& args, Range elements), (args, elements))
+RESIDUA_DISPATCH(void, layer_norm, (const LayerNormArgs& args, Range rows), (args, rows))
+RESIDUA_DISPATCH(void, layer_norm_gradient, (const LayerNormArgs& args, Range rows), (args, rows))
 RESIDUA_DISPATCH(void, softmax_cross_entropy, (const LossArgs& args, Range samples),
                  (args, samples))
 RESIDUA_DISPATCH(void, channel_moments, (const MomentsArgs& args, Range rows, PartialSums sums),
@@ -42,9 +43,8 @@ RESIDUA_DISPATCH(void, gate_gradient, (const GateArgs& args, Range rows, Partial
 RESIDUA_DISPATCH(void, norm_data_gradient, (const NormGradientArgs& args, Range rows), (args, rows))
 RESIDUA_DISPATCH(void, max_pool, (const PoolArgs& args, Range lines), (args, lines))
 RESIDUA_DISPATCH(void, max_pool_gradient, (const PoolArgs& args, Range lines), (args, lines))
-RESIDUA_DISPATCH(void, global_average_pool, (const PoolArgs& args, Range images), (args, images))
-RESIDUA_DISPATCH(void, global_average_pool_gradient, (const PoolArgs& args, Range images),
-                 (args, images))
+RESIDUA_DISPATCH(void, average_pool, (const PoolArgs& args, Range lines), (args, lines))
+RESIDUA_DISPATCH(void, average_pool_gradient, (const PoolArgs& args, Range lines), (args, lines))
 RESIDUA_DISPATCH(bool, all_finite, (const float* values, Range range), (values, range))
 RESIDUA_DISPATCH(double, dot_product, (const float* a, const float* b, Range range), (a, b, range))
 RESIDUA_DISPATCH(void, apply_update, (const ApplyArithmetic& update, Index segment, Range range),

@@ -1,4 +1,5 @@
-// The element-wise passes of batch norm, addition, ReLU and biases, and their coefficients.
+// The element-wise passes of batch norm, addition, activations and biases, and their coefficients.
+#include "backend/affine.h"
 #include "backend/cuda/kernels/octets.cuh"
 #include "backend/norm_arithmetic.h"
 
@@ -6,7 +7,6 @@ namespace residua::cuda {
 namespace {
 
 using op::DxRow;
-using op::NormRow;
 
 struct PixelScaling {
   float scale0, scale1, scale2, shift0, shift1, shift2;
@@ -37,48 +37,34 @@ RESIDUA_KERNEL normalize_pixels(Index count, int channels, PixelScaling by,
   });
 }
 
-template <class T, bool whole>
-RESIDUA_KERNEL add_bias(Tiling tiling, const T* x, const float* bias, T* y) {
-  const Lane<whole> me(tiling);
-  if (me.idle()) return;
-  const Octet<float> shift = me.load(bias, 0);
-  me.for_each_row([&](int row) {
-    const Octet<T> values = me.load(x, row);
-    me.store(y, row, [&](int lane) { return values[lane] + shift[lane]; });
-  });
-}
-
 template <class T>
 struct Addends {
   Octet<T> main, side;
 };
 
-template <class T, bool whole>
+template <class T, bool whole, bool by_formula>
 RESIDUA_KERNEL activate(
-    Tiling tiling, const T* x, const float* norm, const T* residual, const float* residual_norm,
-    bool relu, T* y,
+    Tiling tiling, const T* x, Affine of_x, const T* residual, Affine of_residual,
+    Nonlinearity function, T* y,
     std::uint8_t* mask) {  // NOLINT(*-non-const-parameter): the lambda writes it.
   const Lane<whole> me(tiling);
   if (me.idle()) return;
-  Octet<float> scale = me.load_optional(norm, NormRow::scale);
-  Octet<float> residual_scale = me.load_optional(residual_norm, NormRow::scale);
-  Octet<float> shift = me.load_optional(norm, NormRow::shift);
-  const Octet<float> residual_shift = me.load_optional(residual_norm, NormRow::shift);
-  for (int lane = 0; lane < octet; ++lane) {
-    if (norm == nullptr) scale.at[lane] = 1;
-    if (residual_norm == nullptr) residual_scale.at[lane] = 1;
-    shift.at[lane] += residual_shift[lane];
-  }
+  const Octet<float> scale = me.load_or(of_x.scale, 1);
+  const Octet<float> residual_scale = me.load_or(of_residual.scale, 1);
+  Octet<float> shift = me.load_optional(of_x.shift, 0);
+  const Octet<float> residual_shift = me.load_optional(of_residual.shift, 0);
+  for (int lane = 0; lane < octet; ++lane) shift.at[lane] += residual_shift[lane];
   const auto fetch = [&](int row) {
     return Addends<T>{me.load(x, row), me.load_optional(residual, row)};
   };
-  me.template for_each_row_fetched<2>(fetch, [&](int row, const Addends<T>& in) {
+  me.template for_each_row_fetched<by_formula ? 1 : 2>(fetch, [&](int row, const Addends<T>& in) {
     unsigned bits = 0;
     me.store(y, row, [&](int lane) {
       const float sum =
           in.main[lane] * scale[lane] + (in.side[lane] * residual_scale[lane] + shift[lane]);
+      if constexpr (by_formula) return value_at(function, sum);
       bits |= (sum > 0 ? 1U : 0U) << lane;
-      return relu && sum < 0 ? 0.0F : sum;
+      return function == Nonlinearity::relu ? value_at(Nonlinearity::relu, sum) : sum;
     });
     if (mask != nullptr) mask[me.mask_offset(row)] = static_cast<std::uint8_t>(bits);
   });
@@ -134,24 +120,17 @@ Launch KernelLowering::operator()(const op::NormalizePixels& op) const {
   });
 }
 
-Launch KernelLowering::operator()(const op::AddBias& op) const {
-  return own_launch([op, on = stream, x = graph[op.x]](const Addresses& at, std::byte*) {
-    return with_layout(x, [&](auto element, auto whole) {
-      using T = decltype(element);
-      return bound(on, add_bias<T, decltype(whole)::value>, tiling_of(x).grid(), tiling_of(x),
-                   at.as<T>(op.x), at.as<float>(op.bias), at.as<T>(op.y));
-    });
-  });
-}
-
 Launch KernelLowering::operator()(const op::Activate& op) const {
-  return own_launch([op, on = stream, x = graph[op.x]](const Addresses& at, std::byte*) {
+  return own_launch([op, *this, x = graph[op.x]](const Addresses& at, std::byte*) {
     return with_layout(x, [&](auto element, auto whole) {
-      using T = decltype(element);
-      return bound(on, activate<T, decltype(whole)::value>, tiling_of(x).grid(), tiling_of(x),
-                   at.as<T>(op.x), at.as<float>(op.norm), at.as<T>(op.residual),
-                   at.as<float>(op.residual_norm), op.relu, at.as<T>(op.y),
-                   at.as<std::uint8_t>(op.mask));
+      return with_function(op.function, [&](auto by_formula) {
+        using T = decltype(element);
+        return bound(stream, activate<T, decltype(whole)::value, decltype(by_formula)::value>,
+                     tiling_of(x).grid(), tiling_of(x), at.as<T>(op.x),
+                     affine_of(graph, at, op.norm, op.scale, op.bias), at.as<T>(op.residual),
+                     affine_of(graph, at, op.residual_norm), op.function, at.as<T>(op.y),
+                     at.as<std::uint8_t>(op.mask));
+      });
     });
   });
 }

@@ -51,6 +51,8 @@ class Lane {
 
   [[nodiscard]] __device__ bool idle() const { return octet_ >= tiling_.octets; }
 
+  [[nodiscard]] __device__ int first_channel() const { return octet_ * octet; }
+
   template <class Body>
   __device__ __forceinline__ void for_each_row(const Body& body) const {
     for (int row = first_row(); row < tiling_.rows; row += row_step()) body(row);
@@ -86,10 +88,18 @@ class Lane {
     return data == nullptr ? Octet<T>{} : load(data, row);
   }
 
+  /// Loads a value for each channel, or returns `absent` for each if there is no such vector.
+  __device__ __forceinline__ Octet<float> load_or(const float* vector, float absent) const {
+    Octet<float> values = load_optional(vector, 0);
+    for (int lane = 0; vector == nullptr && lane < octet; ++lane) values.at[lane] = absent;
+    return values;
+  }
+
   /// Stores `value_of(lane)` for each lane.
   template <class T, class Value>
   __device__ __forceinline__ void store(T* data, int row, const Value& value_of) const {
     Octet<T> values;
+    RESIDUA_UNROLL
     for (int lane = 0; lane < octet; ++lane) values.at[lane] = narrow<T>(value_of(lane));
     T* start = data + offset(row);
     if constexpr (whole) {
@@ -121,6 +131,13 @@ class Lane {
   Tiling tiling_;
   int octet_;
 };
+
+/// Calls `body` with a std::bool_constant that tells whether a kernel must evaluate the function's
+/// formula. The kernels for ReLU are then free of the registers that the other formulas take.
+template <class Body>
+Kernel with_function(Nonlinearity function, const Body& body) {
+  return slope_needs_input(function) ? body(std::true_type()) : body(std::false_type());
+}
 
 /// Calls `body(element, whole)` with the tensor's element type and a std::bool_constant.
 template <class Body>

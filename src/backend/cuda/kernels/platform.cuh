@@ -25,6 +25,13 @@ inline constexpr Index max_blocks = 1024;
 // Asking for only two blocks per multiprocessor keeps ptxas from spilling registers to fit more.
 #define RESIDUA_KERNEL __global__ void __launch_bounds__(block_threads, 2)
 
+// A long loop over an array must be unrolled, or the array would lie in local memory.
+#ifdef __CUDACC__
+#define RESIDUA_UNROLL _Pragma("unroll")
+#else
+#define RESIDUA_UNROLL
+#endif
+
 /// Binds a kernel to its stream, grid and arguments. Each call of the result launches it.
 template <class... Parameters>
 Kernel bound(Stream stream, void (*kernel)(Parameters...), dim3 grid,

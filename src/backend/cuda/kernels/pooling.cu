@@ -23,6 +23,9 @@ struct PoolAxis {
   [[nodiscard]] __device__ int end_tap(int output) const {
     return min(kernel, inputs - origin(output));
   }
+  [[nodiscard]] __device__ int taps_inside(int output) const {
+    return end_tap(output) - first_tap(output);
+  }
   /// These two bound the outputs whose windows cover an input.
   [[nodiscard]] __device__ int first_window(int input) const {
     return (max(0, input + pad - kernel + 1) + stride - 1) / stride;
@@ -91,27 +94,44 @@ RESIDUA_KERNEL max_pool_gradient(Tiling tiling, PoolAxis down, PoolAxis across, 
 }
 
 template <class T, bool whole>
-RESIDUA_KERNEL average(Tiling tiling, int area, const T* x, T* y) {
+RESIDUA_KERNEL average_pool(Tiling tiling, PoolAxis down, PoolAxis across, const T* x, T* y) {
   const Lane<whole> me(tiling);
   if (me.idle()) return;
-  me.for_each_row([&](int image) {
+  me.for_each_row([&](int row) {
+    const int w = row % across.outputs;
+    const int h = row / across.outputs % down.outputs;
+    const int n = row / across.outputs / down.outputs;
+    const int corner = (n * down.inputs + down.origin(h)) * across.inputs + across.origin(w);
     Octet<float> sum{};
-    for (int pixel = image * area; pixel < (image + 1) * area; ++pixel) {
-      const Octet<T> values = me.load(x, pixel);
-      for (int lane = 0; lane < octet; ++lane) sum.at[lane] += values[lane];
+    for (int r = down.first_tap(h); r < down.end_tap(h); ++r) {
+      for (int s = across.first_tap(w); s < across.end_tap(w); ++s) {
+        const Octet<T> values = me.load(x, corner + r * across.inputs + s);
+        for (int lane = 0; lane < octet; ++lane) sum.at[lane] += values[lane];
+      }
     }
-    me.store(y, image, [&](int lane) { return sum[lane] / static_cast<float>(area); });
+    const float share = 1 / static_cast<float>(down.taps_inside(h) * across.taps_inside(w));
+    me.store(y, row, [&](int lane) { return sum[lane] * share; });
   });
 }
 
 template <class T, bool whole>
-RESIDUA_KERNEL average_gradient(Tiling tiling, int area, const T* dy, T* dx) {
+RESIDUA_KERNEL average_pool_gradient(Tiling tiling, PoolAxis down, PoolAxis across, const T* dy,
+                                     T* dx) {
   const Lane<whole> me(tiling);
   if (me.idle()) return;
-  const float share = 1 / static_cast<float>(area);
-  me.for_each_row([&](int pixel) {
-    const Octet<T> gradient = me.load(dy, pixel / area);
-    me.store(dx, pixel, [&](int lane) { return gradient[lane] * share; });
+  me.for_each_row([&](int row) {
+    const int w = row % across.inputs;
+    const int h = row / across.inputs % down.inputs;
+    const int n = row / across.inputs / down.inputs;
+    Octet<float> sum{};
+    for (int i = down.first_window(h); i < down.end_window(h); ++i) {
+      for (int j = across.first_window(w); j < across.end_window(w); ++j) {
+        const Octet<T> gradient = me.load(dy, (n * down.outputs + i) * across.outputs + j);
+        const float share = 1 / static_cast<float>(down.taps_inside(i) * across.taps_inside(j));
+        for (int lane = 0; lane < octet; ++lane) sum.at[lane] += gradient[lane] * share;
+      }
+    }
+    me.store(dx, row, [&](int lane) { return sum[lane]; });
   });
 }
 
@@ -134,17 +154,19 @@ RESIDUA_KERNEL subsample(Shape from, Shape to, Index stride, bool backward, cons
 
 Tiling tiling_of(Shape result) { return {result.rows(), result.c, 1}; }
 
-Launch averaging_launch(const KernelLowering& lowering, TensorId source, TensorId result,
-                        bool backward) {
+Launch averaging_launch(const KernelLowering& lowering, const Window& window, TensorId source,
+                        TensorId result, bool backward) {
   const Tensor written = lowering.graph[result];
   const Shape input = backward ? written.shape : lowering.graph[source].shape;
+  const Shape output = window.output_shape(input, input.c);
   return own_launch([=, on = lowering.stream](const Addresses& at, std::byte*) {
     return with_layout(written, [&](auto element, auto whole) {
       using T = decltype(element);
       constexpr bool aligned = decltype(whole)::value;
       const Tiling tiling = tiling_of(written.shape);
-      return bound(on, backward ? average_gradient<T, aligned> : average<T, aligned>, tiling.grid(),
-                   tiling, static_cast<int>(input.h * input.w), at.as<T>(source), at.as<T>(result));
+      return bound(on, backward ? average_pool_gradient<T, aligned> : average_pool<T, aligned>,
+                   tiling.grid(), tiling, {window.vertical, input.h, output.h},
+                   {window.horizontal, input.w, output.w}, at.as<T>(source), at.as<T>(result));
     });
   });
 }
@@ -188,12 +210,12 @@ Launch KernelLowering::operator()(const op::MaxPoolGradient& op) const {
       });
 }
 
-Launch KernelLowering::operator()(const op::GlobalAveragePool& op) const {
-  return averaging_launch(*this, op.x, op.y, /*backward=*/false);
+Launch KernelLowering::operator()(const op::AveragePool& op) const {
+  return averaging_launch(*this, op.window, op.x, op.y, /*backward=*/false);
 }
 
-Launch KernelLowering::operator()(const op::GlobalAveragePoolGradient& op) const {
-  return averaging_launch(*this, op.dy, op.dx, /*backward=*/true);
+Launch KernelLowering::operator()(const op::AveragePoolGradient& op) const {
+  return averaging_launch(*this, op.window, op.dy, op.dx, /*backward=*/true);
 }
 
 Launch KernelLowering::operator()(const op::Subsample& op) const {

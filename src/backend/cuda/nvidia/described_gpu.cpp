@@ -60,16 +60,7 @@ std::vector<std::pair<ConvSpec, bool>> specs_of(const Graph& graph) {
       specs.emplace_back(ConvSpec::of(graph, *conv), true);
     }
   }
-  if (graph.precision() != Precision::fp16) return specs;
-  for (const FusionSite& site : find_fusion_sites(graph)) {
-    const ConvSpec spec = ConvSpec::of(graph, std::get<op::Convolution>(graph.ops()[site.forward]));
-    if (site.moments) specs.emplace_back(spec.as(Pattern::forward_with_sums), false);
-    if (!site.prologue) continue;
-    for (const Pattern pattern : {Pattern::normed_forward_with_sums,
-                                  Pattern::normed_weight_gradient, Pattern::gated_data_gradient}) {
-      specs.emplace_back(spec.as(pattern), false);
-    }
-  }
+  for (const ConvSpec& spec : possible_fusions(graph)) specs.emplace_back(spec, false);
   return specs;
 }
 

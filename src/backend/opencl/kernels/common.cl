@@ -1,6 +1,8 @@
 // The host puts this file before every other kernel file. It defines GROUP_SIZE, the activations'
 // type and the row numbers of the tables in graph/ops.h as compiler options (programs.cpp).
 
+#undef Real
+
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
 
 // TENSOR declares a kernel's parameter as a buffer and an offset, since a sub-buffer would have to
@@ -113,6 +115,12 @@ static inline void store(global Stored* tensor, Octet at, float8 values) {
 DEFINE_UNALIGNED_ACCESS(float)
 DEFINE_UNALIGNED_ACCESS(uchar)
 
+/// Applies a scale and a shift for each channel, both of which are optional TENSORs. With one
+/// rounding, a result lies on the same side of a kink as the reference's.
+#define MAPPED(values, scale, shift, at)                                            \
+  fma(values, HAS(scale) ? load_float(AT(float, scale), in_row(at, 0)) : (float8)1, \
+      HAS(shift) ? load_float(AT(float, shift), in_row(at, 0)) : (float8)0)
+
 #define LANE_BITS ((int8)(1, 2, 4, 8, 16, 32, 64, 128))
 
 static inline long mask_offset(Octet at) {
@@ -140,6 +148,15 @@ static inline int pixel_under(SlidingWindow s, uint output, int tap_down, int ta
   const int w = (int)(output % s.across.outputs) * s.across.stride + tap_across - s.across.padding;
   if (h < 0 || h >= s.down.size || w < 0 || w >= s.across.size) return -1;
   return ((int)(line / s.down.outputs) * s.down.size + h) * s.across.size + w;
+}
+
+/// Counts the taps of the pixel `output`'s window that lie inside the image.
+static inline int taps_inside(SlidingWindow s, uint output) {
+  const int top =
+      (int)(output / s.across.outputs % s.down.outputs) * s.down.stride - s.down.padding;
+  const int left = (int)(output % s.across.outputs) * s.across.stride - s.across.padding;
+  return (min(top + s.down.taps, s.down.size) - max(top, 0)) *
+         (min(left + s.across.taps, s.across.size) - max(left, 0));
 }
 
 /// Returns the first and last outputs along an axis whose windows cover `input`.

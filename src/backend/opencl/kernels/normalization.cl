@@ -1,4 +1,4 @@
-// The element-wise passes of batch norm, addition, ReLU and biases.
+// The element-wise passes of batch norm, addition, activations, biases and layer norm.
 
 /// Treats the batch as one long row of values.
 KERNEL normalize_pixels(int count, int channels, float4 scale, float4 shift, TENSOR(pixels),
@@ -10,28 +10,16 @@ KERNEL normalize_pixels(int count, int channels, float4 scale, float4 shift, TEN
   store(AT(Stored, y), at, values * shuffle(scale, channel) + shuffle(shift, channel));
 }
 
-KERNEL add_bias(int items, int channels, TENSOR(x), TENSOR(bias), TENSOR(y)) {
+KERNEL activate(int items, int channels, int function, TENSOR(x), TENSOR(scale), TENSOR(shift),
+                TENSOR(residual), TENSOR(residual_scale), TENSOR(residual_shift), TENSOR(y),
+                TENSOR(mask)) {
   ITEM_BELOW(items);
   const Octet at = octet_of(item, channels);
-  store(AT(Stored, y), at, load(AT(Stored, x), at) + load_float(AT(float, bias), in_row(at, 0)));
-}
-
-static inline float8 normalized(float8 values, global const float* norm, Octet at) {
-  return values * load_float(norm, in_row(at, NORM_SCALE)) +
-         load_float(norm, in_row(at, NORM_SHIFT));
-}
-
-KERNEL activate(int items, int channels, int relu, TENSOR(x), TENSOR(norm), TENSOR(residual),
-                TENSOR(residual_norm), TENSOR(y), TENSOR(mask)) {
-  ITEM_BELOW(items);
-  const Octet at = octet_of(item, channels);
-  float8 sum = load(AT(Stored, x), at);
-  if (HAS(norm)) sum = normalized(sum, AT(float, norm), at);
-  if (HAS(residual)) {
-    const float8 side = load(AT(Stored, residual), at);
-    sum += HAS(residual_norm) ? normalized(side, AT(float, residual_norm), at) : side;
-  }
-  store(AT(Stored, y), at, relu ? select(sum, (float8)0, sum < 0) : sum);
+  float8 sum = MAPPED(load(AT(Stored, x), at), scale, shift, at);
+  if (HAS(residual))
+    sum += MAPPED(load(AT(Stored, residual), at), residual_scale, residual_shift, at);
+  float8 slope;
+  store(AT(Stored, y), at, activated(function, sum, &slope));
   if (!HAS(mask)) return;
   const int8 bits = (sum > 0) & LANE_BITS;
   const int4 halves = bits.lo | bits.hi;
@@ -50,6 +38,51 @@ KERNEL norm_data_gradient(int items, int channels, TENSOR(dy), TENSOR(mask), TEN
         load_float(table, in_row(at, DX_OF_GRADIENT)) * g +
             (load_float(table, in_row(at, DX_OF_CENTERED)) * centered +
              load_float(table, in_row(at, DX_CONSTANT))));
+}
+
+static inline float sum_of_lanes(float8 values) {
+  const float4 halves = values.lo + values.hi;
+  return halves.x + halves.y + halves.z + halves.w;
+}
+
+/// Runs a statement for each octet `at` of the pixel `item`.
+#define FOR_EACH_OCTET(statement) \
+  for (Octet at = {item, 0, channels}; at.channel < channels; at.channel += 8) statement
+
+// In the next two kernels a work-item handles a whole pixel. A load gives zeros past its end.
+
+KERNEL layer_norm(int pixels, int channels, float epsilon, TENSOR(x), TENSOR(y),
+                  TENSOR(inverse_deviation)) {
+  ITEM_BELOW(pixels);
+  float8 sums = 0;
+  FOR_EACH_OCTET(sums += load(AT(Stored, x), at));
+  const float mean = sum_of_lanes(sums) / channels;
+  sums = 0;
+  FOR_EACH_OCTET({
+    const float8 centered = load(AT(Stored, x), at) - mean;
+    sums += select((float8)0, centered * centered, (int8)(0, 1, 2, 3, 4, 5, 6, 7) < lanes_of(at));
+  });
+  const float scale = 1 / sqrt(sum_of_lanes(sums) / channels + epsilon);
+  FOR_EACH_OCTET(store(AT(Stored, y), at, (load(AT(Stored, x), at) - mean) * scale));
+  if (HAS(inverse_deviation)) AT(float, inverse_deviation)[item] = scale;
+}
+
+KERNEL layer_norm_gradient(int pixels, int channels, TENSOR(dy), TENSOR(y),
+                           TENSOR(inverse_deviation), TENSOR(dx)) {
+  ITEM_BELOW(pixels);
+  float8 sums = 0;
+  float8 products = 0;
+  FOR_EACH_OCTET({
+    const float8 gradient = load(AT(Stored, dy), at);
+    sums += gradient;
+    products += gradient * load(AT(Stored, y), at);
+  });
+  const float mean = sum_of_lanes(sums) / channels;
+  const float along_y = sum_of_lanes(products) / channels;
+  const float scale = AT(float, inverse_deviation)[item];
+  FOR_EACH_OCTET(
+      store(AT(Stored, dx), at,
+            scale * (load(AT(Stored, dy), at) - mean - load(AT(Stored, y), at) * along_y)));
 }
 
 /// `share` is one over the number of values in a sum, and `unbias` Bessel's correction.

@@ -30,18 +30,28 @@ KERNEL max_pool_gradient(int items, int channels, SlidingWindow window, TENSOR(d
   store(AT(Stored, dx), at, sum);
 }
 
-KERNEL global_average_pool(int items, int channels, int area, TENSOR(x), TENSOR(y)) {
+KERNEL average_pool(int items, int channels, SlidingWindow window, TENSOR(x), TENSOR(y)) {
   ITEM_BELOW(items);
   const Octet at = octet_of(item, channels);
   float8 sum = 0;
-  for (int i = 0; i < area; ++i) sum += load(AT(Stored, x), in_row(at, at.row * area + i));
-  store(AT(Stored, y), at, sum / area);
+  for (int r = 0; r < window.down.taps; ++r) {
+    for (int s = 0; s < window.across.taps; ++s) {
+      const int pixel = pixel_under(window, at.row, r, s);
+      if (pixel >= 0) sum += load(AT(Stored, x), in_row(at, pixel));
+    }
+  }
+  store(AT(Stored, y), at, sum / taps_inside(window, at.row));
 }
 
-KERNEL global_average_pool_gradient(int items, int channels, int area, TENSOR(dy), TENSOR(dx)) {
+KERNEL average_pool_gradient(int items, int channels, SlidingWindow window, TENSOR(dy),
+                             TENSOR(dx)) {
   ITEM_BELOW(items);
   const Octet at = octet_of(item, channels);
-  store(AT(Stored, dx), at, load(AT(Stored, dy), in_row(at, at.row / area)) / area);
+  float8 sum = 0;
+  FOR_EACH_WINDOW_OVER(
+      window, at.row,
+      sum += load(AT(Stored, dy), in_row(at, output)) / taps_inside(window, output));
+  store(AT(Stored, dx), at, sum);
 }
 
 // In the next two kernels the window has one tap. A work-item handles one element rather than an

@@ -1,5 +1,6 @@
-// Per-channel sums over all pixels. Each work-group writes partial sums, and a second kernel adds
-// those as Wides. There are no atomics, so the order of the additions is the same in every run.
+// Per-channel sums over pixels. For the whole batch, each work-group writes partial sums, and a
+// second kernel adds those as Wides. There are no atomics, so the order of the additions is the
+// same in every run.
 
 /// A work-group covers `across` octets of a band of `band_rows` rows. There are `bands` bands.
 typedef struct {
@@ -44,12 +45,12 @@ static inline void write_partials(Tiling tiling, float8 first, float8 second, lo
   }
 }
 
-/// Sums around the optional `pivot` pixel, so that a large mean does not swamp the variance.
+/// Sums around the `pivot` pixel, so that a large mean does not swamp the variance.
 KERNEL gather_moments(Tiling tiling, TENSOR(x), TENSOR(pivot), TENSOR(partials)) {
   local float shared[GROUP_SIZE * 16];
   const Walk walk = walk_of(tiling);
   float8 center = 0;
-  if (HAS(pivot) && walk.end > 0) center = load(AT(Stored, pivot), in_row(walk.at, 0));
+  if (walk.end > 0) center = load(AT(Stored, pivot), in_row(walk.at, 0));
   float8 first = 0;
   float8 second = 0;
   for (Octet at = walk.at; at.row < walk.end; at.row += walk.step) {
@@ -61,7 +62,7 @@ KERNEL gather_moments(Tiling tiling, TENSOR(x), TENSOR(pivot), TENSOR(partials))
 }
 
 KERNEL gate(Tiling tiling, TENSOR(dy), TENSOR(other_dy), TENSOR(mask), TENSOR(x), TENSOR(norm),
-            TENSOR(gated), TENSOR(partials)) {
+            int function, TENSOR(scale), TENSOR(shift), TENSOR(gated), TENSOR(partials)) {
   local float shared[GROUP_SIZE * 16];
   const Walk walk = walk_of(tiling);
   float8 mean = 0;
@@ -72,17 +73,23 @@ KERNEL gate(Tiling tiling, TENSOR(dy), TENSOR(other_dy), TENSOR(mask), TENSOR(x)
     float8 g = load(AT(Stored, dy), at);
     if (HAS(other_dy)) g += load(AT(Stored, other_dy), at);
     if (HAS(mask)) g = masked(g, AT(uchar, mask), at);
+    const float8 input = HAS(x) ? load(AT(Stored, x), at) : (float8)0;
+    if (function != 0) {
+      float8 slope;
+      activated(function, MAPPED(input, scale, shift, at), &slope);
+      g *= slope;
+    }
     first += g;
-    if (HAS(x)) second += g * (load(AT(Stored, x), at) - mean);
+    second += g * (input - mean);
     if (HAS(gated)) store(AT(Stored, gated), at, g);
   }
   write_partials(tiling, first, second, shared, AT(float, partials));
 }
 
 /// Each work-group adds up one channel's partial sums. It writes `both` sums in f64, with the pivot
-/// added back, or `only_first` in fp32.
+/// added back, or else `one` of them in fp32.
 KERNEL finish_sums(Tiling tiling, Wide rows, TENSOR(partials), TENSOR(pivot), TENSOR(both),
-                   TENSOR(only_first)) {
+                   TENSOR(one), int one_is_second) {
   local Wide shared[GROUP_SIZE];
   const int channel = get_group_id(0);
   global const float* parts = AT(float, partials) + channel * tiling.bands;
@@ -95,8 +102,8 @@ KERNEL finish_sums(Tiling tiling, Wide rows, TENSOR(partials), TENSOR(pivot), TE
   first = group_sum(first, shared);
   second = group_sum(second, shared);
   if (get_local_id(0) != 0) return;
-  if (HAS(only_first)) {
-    AT(float, only_first)[channel] = first.x;
+  if (HAS(one)) {
+    AT(float, one)[channel] = one_is_second ? second.x : first.x;
     return;
   }
   const Wide center = (Wide)(HAS(pivot) ? WIDEN_ONE(AT(Stored, pivot) + channel) : 0, 0);
@@ -105,4 +112,22 @@ KERNEL finish_sums(Tiling tiling, Wide rows, TENSOR(partials), TENSOR(pivot), TE
   AT(ulong, both)
   [tiling.channels + channel] =
       to_f64(wide_add(second, wide_multiply(center, wide_add(first, total))));
+}
+
+/// A work-group takes `across` octets of one image, which is one band, and its items share the
+/// pixels.
+KERNEL sum_images(Tiling tiling, float scale, TENSOR(x), TENSOR(factor), TENSOR(y)) {
+  local float8 shared[GROUP_SIZE];
+  const Walk walk = walk_of(tiling);
+  const int me = get_local_id(0);
+  float8 sum = 0;
+  for (Octet at = walk.at; at.row < walk.end; at.row += walk.step)
+    sum += load(AT(Stored, x), at) * (HAS(factor) ? load(AT(Stored, factor), at) : (float8)1);
+  shared[me] = sum;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  if (me < tiling.across && walk.end > 0) {
+    for (int other = me + tiling.across; other < GROUP_SIZE; other += tiling.across)
+      sum += shared[other];
+    store(AT(Stored, y), in_row(walk.at, band_of(tiling)), scale * sum);
+  }
 }

@@ -1,8 +1,7 @@
 #include "backend/cpu/fusion.h"
-#include "backend/cpu/lowering.h"
+#include "backend/cpu/pointwise.h"
 #include "base/machine.h"
 #include "base/parallel.h"
-#include "graph/uses.h"
 
 namespace residua::cpu {
 namespace {
@@ -72,35 +71,18 @@ class ActivatedPool {
   Index buffer_floats_, parts_;
 };
 
-Launch pooling_launch(const Graph& graph, const op::Activate& activate, const op::MaxPool& pool) {
-  const ActivatedPool work(graph, pool);
-  const auto bind = [=, channels = graph[pool.x].shape.c](const Addresses& at,
-                                                          std::byte* scratch) -> Kernel {
-    return
-        [work,
-         source = RowSource{channels, nullptr, activate_args(activate, DType::f32, channels, at)},
-         y = at.as<float>(pool.y), argmax = at.as<std::uint8_t>(pool.argmax),
-         buffers = reinterpret_cast<float*>(scratch)] { work.run(source, y, argmax, buffers); };
-  };
-  op::Operands touched{operands_of(activate).reads, operands_of(pool).writes};
-  if (activate.mask) touched.writes.push_back(activate.mask);
-  return {{activate, pool}, touched, work.scratch_bytes(), "residua", bind};
-}
-
 }  // namespace
 
-void fuse_pooling(const Graph& graph, std::vector<Launch>& launches) {
-  const Uses uses(graph);
-  for (std::size_t i = 1; i < launches.size(); ++i) {
-    const auto* activate = uses.get<op::Activate>(i - 1);
-    const auto* pool = uses.get<op::MaxPool>(i);
-    if (activate == nullptr || pool == nullptr || pool->x != activate->y ||
-        launches[i - 1].ops.size() != 1 || uses.readers(pool->x).size() != 1 ||
-        graph[pool->x].persistent())
-      continue;
-    launches[i] = pooling_launch(graph, *activate, *pool);
-    launches[i - 1] = {};
-  }
+Launch pooling_launch(const Graph& graph, const op::Activate& activate, const op::MaxPool& pool,
+                      const op::Operands& operands) {
+  const ActivatedPool work(graph, pool);
+  const auto bind = [=, &graph](const Addresses& at, std::byte* scratch) -> Kernel {
+    return [work,
+            source = RowSource{graph[pool.x].shape.c, nullptr, activate_args(graph, activate, at)},
+            y = at.as<float>(pool.y), argmax = at.as<std::uint8_t>(pool.argmax),
+            buffers = reinterpret_cast<float*>(scratch)] { work.run(source, y, argmax, buffers); };
+  };
+  return {{activate, pool}, operands, work.scratch_bytes(), "residua", bind};
 }
 
 }  // namespace residua::cpu

@@ -2,7 +2,7 @@
 // really reads and writes, and the streams (rows.h) through which its kernel runs the absorbed
 // operations.
 #include "backend/cpu/fusion.h"
-#include "backend/cpu/lowering.h"
+#include "backend/cpu/pointwise.h"
 #include "base/parallel.h"
 
 namespace residua::cpu {
@@ -20,6 +20,10 @@ TensorId result_of(const FusedConvolution& fused) {
 TensorId destination_of(const FusedConvolution& fused) {
   if (fused.activation) return fused.activation->y;
   return fused.gate && fused.gate->gated ? fused.gate->gated : result_of(fused);
+}
+
+bool is_stored(const op::Operands& operands, TensorId id) {
+  return std::ranges::count(operands.writes, id) > 0;
 }
 
 /// Returns the gradient that the gate adds to the convolution's result, if there is one.
@@ -41,8 +45,11 @@ std::vector<Op> operations_of(const FusedConvolution& fused) {
   if (gate.gated && gate.sums) {
     // The gate is listed as two operations, so that an audit can take the sums of the stored
     // gradient. Otherwise it would have to convolve every pixel to check them.
-    all.emplace_back(op::GateGradient{gate.dy, gate.other_dy, gate.mask, {}, {}, gate.gated, {}});
-    all.emplace_back(op::GateGradient{gate.gated, {}, {}, gate.x, gate.norm, {}, gate.sums});
+    op::GateGradient storing = gate;
+    storing.sums = {};
+    all.emplace_back(storing);
+    all.emplace_back(
+        op::GateGradient{.dy = gate.gated, .x = gate.x, .norm = gate.norm, .sums = gate.sums});
   } else {
     all.emplace_back(gate);
   }
@@ -61,7 +68,7 @@ void allow_overwriting(const FusedConvolution& fused, const std::vector<Op>& ope
   if (fused.gate && fused.gate->gated) {
     sum = fused.gate->gated;
     addend = other_gradient(fused);
-  } else if (fused.x_producer && fused.stores_x) {
+  } else if (fused.x_producer && is_stored(operands, fused.x_producer->y)) {
     sum = fused.x_producer->y;
     addend = fused.x_producer->residual;
   }
@@ -74,37 +81,18 @@ void allow_overwriting(const FusedConvolution& fused, const std::vector<Op>& ope
   operands.overwritable = {addend};
 }
 
-/// Returns the operations' operands, without the tensors that stay inside the launch.
-op::Operands memory_operands(const FusedConvolution& fused, const std::vector<Op>& operations) {
-  op::Operands operands;
-  for (const Op& operation : operations) {
-    const op::Operands own = operands_of(operation);
-    for (const TensorId id : own.reads) {
-      if (std::ranges::count(operands.writes, id) + std::ranges::count(operands.reads, id) == 0)
-        operands.reads.push_back(id);
-    }
-    operands.writes.insert(operands.writes.end(), own.writes.begin(), own.writes.end());
-  }
-  if (fused.x_producer && !fused.stores_x) std::erase(operands.writes, fused.x_producer->y);
-  if (fused.dy_producer && !fused.stores_dy) std::erase(operands.writes, fused.dy_producer->dx);
-  if (destination_of(fused) != result_of(fused)) std::erase(operands.writes, result_of(fused));
-  allow_overwriting(fused, operations, operands);
-  return operands;
-}
-
-RowSink sink_of(const FusedConvolution& fused, Index channels, const Addresses& at,
-                std::byte* scratch) {
-  RowSink sink{channels, at.as<float>(destination_of(fused))};
-  sink.scratch = scratch;
+RowSink sink_of(const Graph& graph, const FusedConvolution& fused, ChannelSums partial,
+                const Addresses& at) {
+  RowSink sink{partial.channels, at.as<float>(destination_of(fused))};
+  sink.partial = partial;
   if (fused.moments) sink.sums = at.as<double>(fused.moments->sums);
   if (fused.activation)
-    sink.activation.emplace(activate_args(*fused.activation, DType::f32, channels, at)).x =
-        sink.values;
+    sink.activation.emplace(activate_args(graph, *fused.activation, at)).x = sink.values;
   if (const auto& gate = fused.gate) {
     const std::byte* other = at[other_gradient(fused)];
     // If the memory plan has put the sum over the other gradient, the product accumulates onto it.
     sink.adds = other == at[destination_of(fused)];
-    sink.gate = gate_args(*gate, DType::f32, channels, at);
+    sink.gate = gate_args(graph, *gate, at);
     sink.gate->dy = sink.values;
     sink.gate->other_dy = sink.adds ? nullptr : other;
     sink.sums = at.as<double>(gate->sums);
@@ -112,45 +100,48 @@ RowSink sink_of(const FusedConvolution& fused, Index channels, const Addresses& 
   return sink;
 }
 
-ConvStreams streams_of(const FusedConvolution& fused, const ConvProblem& problem,
+ConvStreams streams_of(const Graph& graph, const FusedConvolution& fused,
+                       const ConvProblem& problem, const op::Operands& operands,
                        const Addresses& at) {
   const op::Convolution& first = fused.convolutions.front();
   ConvStreams streams{{problem.x.c, at.as<float>(first.x)}, {problem.y.c, at.as<float>(first.y)}};
   streams.w = at.as<float>(fused.convolutions.back().w);
   streams.dw = at.as<float>(first.w);
   if (fused.x_producer) {
-    streams.x.activation = activate_args(*fused.x_producer, DType::f32, problem.x.c, at);
-    if (!fused.stores_x) streams.x.stored = nullptr;
+    streams.x.activation = activate_args(graph, *fused.x_producer, at);
+    if (!is_stored(operands, first.x)) streams.x.stored = nullptr;
   }
   if (fused.dy_producer) {
-    streams.dy.gradient = norm_gradient_args(*fused.dy_producer, DType::f32, problem.y.c, at);
-    if (!fused.stores_dy) streams.dy.stored = nullptr;
+    streams.dy.gradient = norm_gradient_args(graph, *fused.dy_producer, at);
+    if (!is_stored(operands, first.y)) streams.dy.stored = nullptr;
   }
   return streams;
 }
 
 }  // namespace
 
-Launch fused_launch(const Graph& graph, const ConvChooser& chooser, const FusedConvolution& fused) {
+Launch convolution_launch(const Graph& graph, const ConvChooser& chooser,
+                          const FusedConvolution& fused, op::Operands operands) {
   const ConvProblem problem = chooser.problem_of(graph, fused.convolutions.front());
   const OwnConvolution own =
       own_convolution(problem, chooser.method_for(problem), fused.convolutions.size() == 2);
   const Index channels =
       problem.direction == op::ConvDirection::forward ? problem.y.c : problem.x.c;
-  const Index sums_bytes = RowSink::scratch_bytes(channels, thread_count());
+  const Index sums_bytes = ChannelSums::scratch_bytes(channels, thread_count());
   const std::vector<Op> operations = operations_of(fused);
-  const auto bind = [=, bind_streams = own.bind](const Addresses& at, std::byte* scratch) {
-    ConvStreams streams = streams_of(fused, problem, at);
-    streams.result = sink_of(fused, channels, at, scratch);
+  // The convolution needs a place for its result even if only the epilogue reads that.
+  if (const TensorId destination = destination_of(fused);
+      destination && !is_stored(operands, destination))
+    operands.writes.push_back(destination);
+  allow_overwriting(fused, operations, operands);
+  const auto bind = [=, &graph, bind_streams = own.bind](const Addresses& at, std::byte* scratch) {
+    ConvStreams streams = streams_of(graph, fused, problem, operands, at);
+    streams.result = sink_of(graph, fused, {channels, scratch}, at);
     streams.scratch = scratch + sums_bytes;
     return bind_streams(streams);
   };
-  return {operations,
-          memory_operands(fused, operations),
-          sums_bytes + own.scratch_bytes,
-          own.implementation,
-          bind,
-          own.tolerance};
+  return {operations,         operands, sums_bytes + own.scratch_bytes,
+          own.implementation, bind,     own.tolerance};
 }
 
 }  // namespace residua::cpu

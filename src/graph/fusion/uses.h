@@ -6,7 +6,7 @@
 
 namespace residua {
 
-/// Finds the operations that read and write each tensor, for back ends that look for fusions. An
+/// Finds the operations that read and write each tensor, for finding fusions. An
 /// operation is identified by its position in Graph::ops().
 class Uses {
  public:

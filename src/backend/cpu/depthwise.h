@@ -1,0 +1,34 @@
+// The kernels of the depthwise convolution, each for one line of an image. Nothing here may be
+// called unless has_wide_x86_vectors() is true.
+#pragma once
+
+#include <array>
+
+#include "base/index.h"
+
+namespace residua::cpu::depthwise {
+
+inline constexpr Index max_kernel = 7;
+/// The kernels take this many pixels at a time, which divides the widths of ImageNet's networks.
+inline constexpr Index tile = 7;
+inline constexpr Index channel_unit = 8;
+
+/// One line of `width` pixels, and the padded lines under its windows. The tap s of the pixel w
+/// meets the pixel w * stride + s of a padded line. That line must be readable, and finite, as far
+/// as a whole last tile would reach.
+struct Line {
+  /// The kernel is 3, 5 or 7 wide, and the stride is 1 or 2.
+  Index width, channels, kernel, stride;
+  /// Only so many rows of taps have a padded line inside the image.
+  Index rows = 0;
+  std::array<const float*, max_kernel> padded{};
+  /// For each padded line, this is the offset of its taps in a filter of [row][tap][channel].
+  std::array<Index, max_kernel> taps_at{};
+};
+
+void convolve(const Line& line, const float* filter, float* result);
+/// Adds the products of each tap's pixels with `values` to `sums`, which is laid out as a filter.
+/// The stride must be 1.
+void correlate(const Line& line, const float* values, float* sums);
+
+}  // namespace residua::cpu::depthwise

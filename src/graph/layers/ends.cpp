@@ -1,0 +1,45 @@
+// The layers at a network's ends: the image, and the auxiliary heads.
+#include <cmath>
+
+#include "graph/buffers.h"
+#include "graph/layers/recording.h"
+
+// NOLINTBEGIN(*-convert-member-functions-to-static): every layer has the same methods.
+namespace residua {
+
+void layer::Input::forward(const ForwardNode& node) const {
+  const PixelStatistics& statistics = node.options.statistics;
+  op::NormalizePixels normalize{
+      .pixels = node.graph.persistent(buffer::pixels, node.output_shape(), DType::u8),
+      .y = node.tensors.value};
+  for (std::size_t c = 0; c < normalize.scale.size(); ++c) {
+    normalize.scale[c] = static_cast<float>(1 / (255 * statistics.deviation[c]));
+    normalize.shift[c] = static_cast<float>(-statistics.mean[c] / statistics.deviation[c]);
+  }
+  node.graph.add(normalize);
+}
+
+void layer::Input::backward(BackwardNode& /*node*/) const {}
+
+std::string layer::Input::onnx(OnnxNode& /*node*/) const { return "images"; }
+
+void auxiliary_head(Value logits, double weight) {
+  if (!std::isfinite(weight) || weight < 0)
+    fail_usage("auxiliary_head: weight {}. It must be 0 or more.", weight);
+  record(logits, layer::AuxiliaryHead{weight, std::ssize(logits.network().head_weights())},
+         shape_of(logits));
+}
+
+// The loss counts even if all that comes before the head is frozen.
+void layer::AuxiliaryHead::forward(const ForwardNode& node) const {
+  node.tensors.wants_gradient = true;
+}
+
+void layer::AuxiliaryHead::backward(BackwardNode& node) const {
+  node.send(0, node.append_loss(node.value_of(0), number));
+}
+
+std::string layer::AuxiliaryHead::onnx(OnnxNode& node) const { return node.inputs()[0]; }
+
+}  // namespace residua
+// NOLINTEND(*-convert-member-functions-to-static)
