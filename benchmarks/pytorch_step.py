@@ -11,6 +11,14 @@ import torch
 import torchvision
 
 
+def make_model(name: str) -> torch.nn.Module:
+    if "res" in name and name in torchvision.models.list_models():
+        return torchvision.models.get_model(name)
+    import timm  # noqa: PLC0415 - timing a ResNet must work where timm is not installed.
+
+    return timm.create_model(name)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mode", choices=["eager", "channels-last", "compile"], required=True)
@@ -23,9 +31,9 @@ def main() -> None:
     gpu = flags.device == "cuda"
     torch.backends.cudnn.benchmark = True
 
-    network = torchvision.models.get_model(flags.model).to(flags.device)
+    network = make_model(flags.model).to(flags.device)
     batch = torch.randn(flags.batch_size, 3, flags.image_size, flags.image_size).to(flags.device)
-    answers = torch.randint(0, network.fc.out_features, (flags.batch_size,)).to(flags.device)
+    answers = torch.randint(0, 1000, (flags.batch_size,)).to(flags.device)
     if flags.mode != "eager":
         network = network.to(memory_format=torch.channels_last)
         batch = batch.to(memory_format=torch.channels_last)

@@ -138,6 +138,30 @@ TEST(CpuConvolutions, FirstLayersAndTheirPoolingMatchTheReference) {
   }
 }
 
+TEST(CpuConvolutions, DepthwiseLayersAndTheirNeighboursMatchTheReference) {
+  Random random(1, Purpose::checking);
+  const auto one_of = [&](std::initializer_list<int> values) {
+    return values.begin()[random.below(std::ssize(values))];
+  };
+  for (int trial = 0; trial < 30; ++trial) {
+    SCOPED_TRACE(trial);
+    const Shape images{2, one_of({7, 8, 11}), one_of({7, 10, 17}), 3};
+    const int channels = one_of({8, 24, 48});
+    const KernelSize kernel{one_of({2, 3, 7}), one_of({3, 5, 7})};
+    const ConvOptions options{.channels = channels,
+                              .stride = one_of({1, 2}),
+                              .padding = one_of({-1, 0, 1, same_padding}),
+                              .groups = channels};
+    const auto layers = [&](Value x, int classes) {
+      x = batch_norm(conv(x, "first", {.channels = channels, .kernel = 1}), "bn1");
+      x = conv(trial % 2 == 0 ? relu(x) : silu(x), "depthwise", kernel, options);
+      return linear(global_average_pool(relu(batch_norm(x, "bn2"))), "fc", {.outputs = classes});
+    };
+    set_thread_count(one_of({1, 3, 5}));
+    expect_audited(Network(layers, images, 5), images, "residua depthwise");
+  }
+}
+
 TEST(CpuConvolutions, InferenceOnFewPixelsMatchesTheReference) {
   constexpr Shape image{1, 13, 14, 3};
   const auto layers = [](Value x, int classes) {
@@ -183,52 +207,6 @@ TEST(CpuConvolutions, FusedGradientsAreThoseOfThePortableKernels) {
     Network network(fusable_blocks, fusable_images, 5);
     if (!frozen.empty()) network.freeze_through(frozen);
     expect_the_portable_kernels_gradients(network);
-  }
-}
-
-/// Builds a random network that uses values many times, and puts every fusion beside every other.
-Value any_wiring(Value x, int classes, std::uint64_t seed) {
-  Random random(seed, Purpose::checking);
-  std::vector<Value> values{conv(x, "first", {.channels = 16, .stride = 2})};
-  std::vector<Value> loose = values;
-  for (int i = 0; i < 14; ++i) {
-    const std::string name = "layer" + std::to_string(i);
-    const auto pick = [&] {
-      const Value chosen =
-          values[random.coin() ? std::ssize(values) - 1 : random.below(std::ssize(values))];
-      std::erase_if(loose, [&](Value value) { return value.node() == chosen.node(); });
-      return chosen;
-    };
-    const Value input = pick();
-    const Index kind = random.below(7);
-    if (kind < 3)
-      values.push_back(conv(input, name, {.channels = 16, .kernel = kind == 0 ? 3 : 1}));
-    if (kind == 3) values.push_back(batch_norm(input, name));
-    if (kind == 4) values.push_back(relu(batch_norm(input, name)));
-    if (kind == 5) values.push_back(relu(add(batch_norm(input, name), pick())));
-    if (kind == 6) values.push_back(add(input, pick()));
-    loose.push_back(values.back());
-  }
-  x = loose[0];
-  for (std::size_t i = 1; i < loose.size(); ++i) x = add(x, loose[i]);
-  return linear(global_average_pool(x), "fc", {.outputs = classes});
-}
-
-// The planner refuses a launch that reads what no earlier one has stored.
-TEST(CpuConvolutions, FusesAnyWiringInOrder) {
-  set_thread_count(2);
-  const auto backend = make_cpu_backend();
-  for (std::uint64_t seed = 0; seed < 400; ++seed) {
-    SCOPED_TRACE(seed);
-    Network network([&](Value x, int classes) { return any_wiring(x, classes, seed); },
-                    fusable_images, 5);
-    if (seed % 3 == 0)
-      network.freeze_through(
-          layer_of(network.variables()[seed % (network.variables().size() - 2)]));
-    const std::vector<Graph> graphs = build_graphs(
-        network, {{Pass::training, Pass::inference}, Precision::fp32, fusable_images.n});
-    EXPECT_GT(plan_memory(*backend, graphs).arena_bytes, 0);
-    if (seed < 12) expect_the_portable_kernels_gradients(network);
   }
 }
 

@@ -39,14 +39,17 @@ TEST(CpuBackend, MatchesTheReferenceOnAnyNumberOfThreads) {
   }
 }
 
-TEST(CpuBackend, ReluAndPoolingPassNanOn) {
+TEST(CpuBackend, ActivationsAndPoolingPassNanOn) {
   for_each_instruction_set([] {
     std::vector<float> x(38, 1);
     x[3] = x[18] = NAN;
     std::vector<float> y(38);
-    cpu::activate({DType::f32, 19, x.data(), nullptr, nullptr, nullptr, true, y.data(), nullptr},
-                  {0, 2});
-    EXPECT_TRUE(std::isnan(y[3]) && std::isnan(y[18]));
+    for (std::size_t position = 0; position < nonlinearity_names.size(); ++position) {
+      const auto function = static_cast<Nonlinearity>(position);
+      cpu::activate({DType::f32, 19, x.data(), {}, nullptr, {}, function, y.data(), nullptr},
+                    {0, 2});
+      EXPECT_TRUE(std::isnan(y[3]) && std::isnan(y[18])) << name_of(function);
+    }
     cpu::max_pool({DType::f32,
                    {{}, {.kernel = 2}},
                    {1, 1, 2, 19},

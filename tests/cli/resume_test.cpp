@@ -53,6 +53,13 @@ TEST_F(Resume, AfterEveryStepAsIfUnbroken) {
   expect_as_unbroken("parts", flags);
 }
 
+TEST_F(Resume, AnotherFamilyWithRandomMasksAsIfUnbroken) {
+  const std::string flags = " --model mobilenetv3_small_050 --dropout 0.2 --drop-path 0.3";
+  ASSERT_EQ(run(into("parts") + flags + " --time-limit 0").exit_code, 75);
+  ASSERT_EQ(run(into("parts") + " --time-limit 0").exit_code, 75);
+  expect_as_unbroken("parts", flags);
+}
+
 class ResumeWith : public Resume, public ::testing::WithParamInterface<const char*> {};
 
 INSTANTIATE_TEST_SUITE_P(Every, ResumeWith,

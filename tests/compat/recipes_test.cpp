@@ -52,7 +52,8 @@ TEST(ToolRecipes, TfCnnBenchmarksRates) {
       "tf_cnn_benchmarks --model=resnet50 --batch_size=256 --num_gpus=8 --resnet_base_lr=0.05", 8,
       {{4000, 0.4}});
   expect_rates("tf_cnn_benchmarks --model=official_resnet50", 1, {{0, 0.05}, {300'274, 0.005}});
-  expect_rates("tf_cnn_benchmarks --model=vgg16", 1, {{0, 0.005}, {9'000'000, 0.005}});
+  for (const std::string model : {"vgg16", "alexnet", "googlenet", "inception3", "inception4"})
+    expect_rates("tf_cnn_benchmarks --model=" + model, 1, {{0, 0.005}, {9'000'000, 0.005}});
   expect_rates("tf_cnn_benchmarks --model=resnet56 --data_name=cifar10", 1,
                {{0, 0.1},
                 {82 * 390, 0.1},
@@ -169,7 +170,7 @@ TEST(ToolRecipes, AGpuThatIsPresentIsAskedForByName) {
 TEST(ToolRecipes, RefuseWhatWouldChangeTheResult) {
   const std::string with = std::string(classifier) + "--params_override=";
   const std::map<std::string, std::string> refusals{
-      {"tf_cnn_benchmarks --model=inception3", "--model=inception3"},
+      {"tf_cnn_benchmarks --model=overfeat", "--model=overfeat"},
       {"tf_cnn_benchmarks --model=resnet20", "--data_name=imagenet"},
       {"tf_cnn_benchmarks --job_name=worker", "gRPC"},
       {"tf_cnn_benchmarks --variable_update=distributed_replicated", "gRPC"},

@@ -63,9 +63,14 @@ TEST(Dropout, AnImagesMaskDoesNotDependOnHowTheBatchIsDivided) {
     Engine engine(*backend, network,
                   {.passes = {Pass::training}, .batch_size = batch_size, .parallel = parallel});
     const Batch batch = synthetic_batch({batch_size, 1, 1, 1}, width, 1);
-    const std::string buffer = std::get<layer::Dropout>(network.nodes().back().layer).mask_buffer();
-    const Index bytes = mask_shape({batch_size, 1, 1, width}).elements();
-    const auto mask = [&] { return engine.runtime().contents(buffer).substr(0, bytes); };
+    initialize_weights(engine, 1);
+    // The logits are zero where the last micro-batch's mask dropped them.
+    const auto mask = [&] {
+      std::string dropped;
+      for (const float logit : engine.results(Pass::inference).logits)
+        dropped += logit == 0 ? '0' : '1';
+      return dropped;
+    };
     std::vector<std::string> drawn;
     // The loop asks for a batch just after it has started the one before.
     run_steps(
@@ -106,6 +111,49 @@ TEST(Dropout, KeepsTheMeanAndDrawsEachStepsMaskFromItsNumber) {
   EXPECT_NE(outputs(Pass::training, 2), first);
   EXPECT_EQ(outputs(Pass::training, 1), first);
   EXPECT_EQ(outputs(Pass::inference, 1), std::vector(2 * width, 1.0F));
+}
+
+TEST(Dropout, StochasticDepthDropsWholeImagesAndEachLayerByItself) {
+  constexpr Index images = 4000;
+  const Network network(
+      [](Value x, int classes) {
+        return stochastic_depth(stochastic_depth(linear(x, "fc", {.outputs = classes}), 0.5), 0.5);
+      },
+      {1, 1, 1, 1}, 2);
+  const auto backend = make_cpu_backend();
+  Engine engine(*backend, network, {{Pass::training}, Precision::fp32, images});
+  engine.write(buffer::parameters, network.variables()[1].offset, std::vector(2, 1.0F));
+  engine.feed(synthetic_batch({images, 1, 1, 1}, 2, 1));
+  engine.prepare_step(0, 0);
+  engine.start(Pass::training);
+  const std::span<const float> logits = engine.results(Pass::inference).logits;
+  for (Index n = 0; n < images; ++n) ASSERT_EQ(logits[2 * n], logits[2 * n + 1]);
+  EXPECT_NEAR(static_cast<double>(std::ranges::count(logits, 4.0F)) / (2 * images), 0.25, 0.03);
+}
+
+TEST(AuxiliaryHead, AddsItsWeightedLossInTrainingAndIsSkippedInInference) {
+  const Network network(
+      [](Value x, int classes) {
+        auxiliary_head(linear(x, "side", {.outputs = classes}), 0.4);
+        return linear(x, "fc", {.outputs = classes});
+      },
+      {1, 1, 1, 1}, 5);
+  for (const Variable& variable : network.variables()) EXPECT_TRUE(variable.in_head);
+  const auto backend = make_cpu_backend();
+  Engine engine(*backend, network, {{Pass::training, Pass::inference}, Precision::fp32, 2});
+  Batch batch = synthetic_batch({2, 1, 1, 1}, 5, 1);
+  batch.labels = {3, 3};
+  engine.feed(batch);
+  // With weights of zero, both heads give each class a fifth.
+  engine.start(Pass::training);
+  EXPECT_NEAR(engine.results(Pass::training).loss(batch), 1.4 * std::log(5), 1e-6);
+  std::array<float, 1> gradient{};
+  engine.read(buffer::gradients, network.variables()[1].offset + 3, gradient);
+  EXPECT_NEAR(gradient[0], 0.4 * (0.2 - 1), 1e-6);
+  const std::vector<Op>& inference = engine.program(Pass::inference).graph->ops();
+  EXPECT_EQ(std::ranges::count(inference, op::Convolution::name,
+                               [](const Op& op) { return name_of(op); }),
+            1);
 }
 
 TEST_F(SmallResNet, LearnsABatchByHeartInEveryPrecision) {

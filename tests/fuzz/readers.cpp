@@ -145,7 +145,7 @@ void read_array_file(const std::string& bytes) {
 void read_pytorch(const std::string& bytes) {
   const MemoryFile file(bytes.starts_with("\x80\x02}") ? pytorch_zip(bytes) : bytes);
   SafetensorsFile weights = read_pytorch_file(file.path, {});
-  adopt_torchvision_names(weights, {});
+  adopt_our_names(weights, {});
   for (const auto& entry : weights.entries()) std::ignore = weights.values(entry.first);
 }
 

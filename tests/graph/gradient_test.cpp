@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include <numeric>
 #include <set>
 
 #include "backend/reference/reference_backend.h"
@@ -12,6 +13,7 @@
 #include "data/loader.h"
 #include "graph/backward.h"
 #include "graph/buffers.h"
+#include "support/wirings.h"
 
 namespace residua {
 namespace {
@@ -60,12 +62,14 @@ void expect_true_gradients(const Body& body, std::size_t frozen = 0) {
     runtime.download(name, 0, values.data(), 8 * count);
     return values;
   };
-  const Doubles weights{0.7, 0, 0.3};
+  Doubles weights;
+  for (const double head : network.head_weights())
+    weights.insert(weights.end(), {0.7 * head, 0, 0.3 * head});
   const auto loss_at = [&](const Doubles& parameters) {
     put(buffer::parameters, parameters);
     runtime.program(0).replay();
-    const Doubles losses = get(buffer::losses, images.n);
-    return losses[0] * weights[0] + losses[2] * weights[2];
+    const Doubles losses = get(buffer::losses, std::ssize(weights));
+    return std::inner_product(losses.begin(), losses.end(), weights.begin(), 0.0);
   };
   runtime.upload(buffer::pixels, 0, synthetic_batch(images, classes, 1).pixels.data(),
                  images.elements());
@@ -73,13 +77,8 @@ void expect_true_gradients(const Body& body, std::size_t frozen = 0) {
   put(buffer::sample_weights, weights);
   if (const Index count = network.statistics_buffer_size(); count > 0)
     put(buffer::statistics, draw(count - 12, 0.1, 0.4));
-  for (const Node& node : network.nodes()) {
-    if (const auto* dropped = std::get_if<layer::Dropout>(&node.layer)) {
-      put(dropped->table_buffer(), {2, 2, 2, 2});
-      runtime.upload(dropped->mask_buffer(), 0, synthetic_batch(images, classes, 2).pixels.data(),
-                     images.rows());
-    }
-  }
+  if (runtime.memory().buffer_bytes.contains(buffer::dropout_keys))
+    put(buffer::dropout_keys, draw(images.n, 0, 1));
   const Doubles parameters = draw(network.parameter_buffer_size(), -0.6, 0.6);
   loss_at(parameters);
   const Doubles gradients = get(buffer::gradients, network.unfrozen_parameter_size());
@@ -122,7 +121,23 @@ std::map<std::string, Body> bodies() {
          return relu(add(batch_norm(widen(x, "a"), "b"), batch_norm(widen(x, "c"), "d")));
        }},
       {"max pool", [](Value x) { return max_pool(x, {.kernel = 3, .stride = 2, .padding = 1}); }},
-      {"average pool", [](Value x) { return global_average_pool(x); }},
+      {"global pool", [](Value x) { return global_average_pool(x); }},
+      {"average pool", [](Value x) { return average_pool(x, {3, 2, same_padding}); }},
+      {"rectangle", [](Value x) { return conv(x, "a", {1, 3}, {.channels = 3}); }},
+      {"pointwise linear", [](Value x) { return pointwise_linear(x, "a", {.outputs = 5}); }},
+      {"layer norm", [](Value x) { return layer_norm(x, "a"); }},
+      {"layer norm gelu", [](Value x) { return gelu(layer_norm(x, "a")); }},
+      {"layer scale", [](Value x) { return add(x, layer_scale(widen(x, "a"), "b.gamma", 1)); }},
+      {"squared", [](Value x) { return multiply(x, x); }},
+      {"gated", [](Value x) { return multiply(global_average_pool(widen(x, "a")), x); }},
+      {"broadcast sum", [](Value x) { return add(x, global_average_pool(widen(x, "a"))); }},
+      {"concatenated", [](Value x) { return concatenate({x, conv(x, "a", {.channels = 3}), x}); }},
+      {"stochastic depth", [](Value x) { return add(stochastic_depth(widen(x, "a"), 0.3), x); }},
+      {"auxiliary head",
+       [](Value x) {
+         auxiliary_head(linear(silu(x), "a", {.outputs = classes}), 0.4);
+         return widen(x, "b");
+       }},
       {"subsample", [](Value x) { return subsample(x, 2, 7); }},
       {"added to itself", [](Value x) { return add(x, x); }}};
 }
@@ -131,6 +146,16 @@ TEST(Gradients, MatchFiniteDifferences) {
   for (const auto& [name, body] : bodies()) {
     SCOPED_TRACE(name);
     expect_true_gradients(body);
+  }
+}
+
+TEST(Gradients, EveryFunctionsSlopeIsThatOfItsValues) {
+  for (std::size_t position = 0; position < nonlinearity_names.size(); ++position) {
+    const auto function = static_cast<Nonlinearity>(position);
+    for (const double x : draw(200, -8, 8)) {
+      const double slope = (value_at(function, x + 1e-6) - value_at(function, x - 1e-6)) / 2e-6;
+      ASSERT_NEAR(slope_at(function, x), slope, 1e-8) << name_of(function) << " at " << x;
+    }
   }
 }
 
@@ -143,39 +168,12 @@ TEST(Gradients, TheCasesAboveReachEveryOperationBeforeTheUpdate) {
   EXPECT_EQ(reached.size(), Op(op::Convert{}).index());
 }
 
-// Any wiring: values used many times, and every fusion beside every other.
-Value random_wiring(Value x, std::uint64_t seed) {
-  Random random(seed, Purpose::checking);
-  std::vector<Value> values{x};
-  for (int i = 0; i < 9; ++i) {
-    const std::string name = fmt::format("layer{}", i);
-    const Value last = values.back();
-    const Value earlier = values[random.below(std::ssize(values))];
-    switch (random.below(6)) {
-      case 0:
-        values.push_back(conv(last, name, {.channels = 4, .kernel = 1}));
-        break;
-      case 1:
-        values.push_back(batch_norm(last, name));
-        break;
-      case 2:
-        values.push_back(relu(last));
-        break;
-      case 3:
-        values.push_back(add(last, batch_norm(earlier, name)));
-        break;
-      default:
-        values.push_back(add(earlier, last));
-    }
-  }
-  return values.back();
-}
-
 TEST(Gradients, MatchFiniteDifferencesInRandomNetworks) {
   for (std::uint64_t seed = 0; seed < 25; ++seed) {
     SCOPED_TRACE(seed);
-    expect_true_gradients([&](Value x) { return random_wiring(x, seed); });
-    expect_true_gradients([&](Value x) { return random_wiring(x, seed); }, 1 + seed % 9);
+    expect_true_gradients([&](Value x) { return testing::random_wiring(x, 7, seed); });
+    expect_true_gradients([&](Value x) { return testing::random_wiring(x, 7, seed); },
+                          1 + seed % 9);
   }
 }
 

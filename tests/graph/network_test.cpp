@@ -38,6 +38,24 @@ TEST(Network, RefusesMistakesByName) {
               HasSubstr("2 logits are needed"));
 }
 
+TEST(Network, RefusesValuesThatCannotBeCombined) {
+  EXPECT_THAT(refusal_of([](Value x) { return multiply(x, max_pool(x, {})); }),
+              HasSubstr("multiply: the shapes 8x8x3 and 4x4x3"));
+  EXPECT_THAT(refusal_of([](Value x) { return concatenate({x, max_pool(x, {})}); }),
+              HasSubstr("differ in height or width"));
+  EXPECT_THAT(refusal_of([](Value) { return concatenate({}); }), HasSubstr("no values"));
+  EXPECT_THAT(
+      refusal_of([](Value x) { return conv(x, "a", {1, 7}, {.channels = 4, .padding = 3}); }),
+      HasSubstr("kernel 1x7, stride 1, padding 3"));
+  EXPECT_THAT(refusal_of([](Value x) {
+                auxiliary_head(x, 0.4);
+                return x;
+              }),
+              HasSubstr("an auxiliary head's output is 8x8x3"));
+  EXPECT_THAT(error_from(ErrorKind::usage, [] { Network(classify, {}, 2, {.drop_path = 0.1}); }),
+              HasSubstr("--drop-path"));
+}
+
 TEST(Network, LaysVariablesOutInTheOrderOfTheBackwardPass) {
   const Network network = network_of([](Value x) { return conv(x, "a", {.channels = 4}); });
   std::vector<Index> offsets;
@@ -46,22 +64,22 @@ TEST(Network, LaysVariablesOutInTheOrderOfTheBackwardPass) {
   EXPECT_EQ(network.parameter_count(), 108 + 512 + 2);
 }
 
-TEST(Fusion, JoinsTwoNormsAnAdditionAndARelu) {
-  const auto nodes = fuse_activations(network_of([](Value x) {
+TEST(JoiningActivations, JoinsTwoNormsAnAdditionAndARelu) {
+  const auto nodes = join_activations(network_of([](Value x) {
                                         return relu(add(batch_norm(x, "a"), batch_norm(x, "b")));
                                       }).nodes());
   ASSERT_EQ(nodes.size(), 4U);
   const auto& fused = std::get<layer::Activation>(nodes[1].layer);
-  EXPECT_TRUE(fused.norm && fused.residual_norm && fused.relu);
+  EXPECT_TRUE(fused.norm && fused.residual_norm && fused.function == Nonlinearity::relu);
   EXPECT_THAT(nodes[1].inputs, ElementsAre(0, 0));
 }
 
-TEST(Fusion, KeepsAValueThatIsUsedTwice) {
+TEST(JoiningActivations, KeepsAValueThatIsUsedTwice) {
   const Network network = network_of([](Value x) {
     const Value shared = batch_norm(x, "a");
     return add(relu(shared), shared);
   });
-  EXPECT_EQ(fuse_activations(network.nodes()).size(), network.nodes().size());
+  EXPECT_EQ(join_activations(network.nodes()).size(), network.nodes().size());
 }
 
 TEST(Graph, RefusesOperationsThatDoNotFit) {
@@ -70,7 +88,7 @@ TEST(Graph, RefusesOperationsThatDoNotFit) {
   const TensorId unwritten = graph.transient({2, 4, 4, 3}, DType::f32);
   const auto averaging = [&](TensorId input, Shape shape, DType type) {
     return error_from(ErrorKind::failure, [&] {
-      graph.add(op::GlobalAveragePool{input, graph.transient(shape, type)});
+      graph.add(op::ImageSum{.x = input, .y = graph.transient(shape, type)});
     });
   };
   EXPECT_THAT(averaging(x, {2, 1, 1, 4}, DType::f32), HasSubstr("do not fit"));

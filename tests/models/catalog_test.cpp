@@ -20,12 +20,13 @@ double gigaflops(std::string_view name, Pass pass) {
 
 TEST(Models, HaveThePublishedParameterCounts) {
   const std::map<std::string, Index> counts{
-      {"resnet18", 11689512},      {"resnet34", 21797672},      {"resnet50", 25557032},
-      {"resnet101", 44549160},     {"resnet152", 60192808},     {"resnext50", 25028904},
-      {"wide_resnet50", 68883240}, {"resnet50_v1", 25557032},   {"resnet20", 269722},
-      {"resnet32", 464154},        {"resnet44", 658586},        {"resnet56", 853018},
-      {"resnet110", 1727962},      {"vgg11", 132863336 + 4097}, {"vgg16", 138357544 + 4097},
-      {"vgg19", 143667240 + 4097}, {"keras_resnet50", 25557032}};
+      {"resnet18", 11689512},      {"resnet34", 21797672},       {"resnet50", 25557032},
+      {"resnet101", 44549160},     {"resnet152", 60192808},      {"resnext50", 25028904},
+      {"wide_resnet50", 68883240}, {"resnet50_v1", 25557032},    {"resnet20", 269722},
+      {"resnet32", 464154},        {"resnet44", 658586},         {"resnet56", 853018},
+      {"resnet110", 1727962},      {"vgg11", 132863336 + 4097},  {"vgg16", 138357544 + 4097},
+      {"vgg19", 143667240 + 4097}, {"keras_resnet50", 25557032}, {"inception3", 23819401},
+      {"inception4", 42649769},    {"googlenet", 6999577},       {"alexnet", 61842345}};
   for (const auto& [name, count] : counts)
     EXPECT_EQ(standard(name).parameter_count(), count) << name;
 }
@@ -38,9 +39,13 @@ TEST(Models, DoThePublishedArithmetic) {
 
 TEST(Models, AllCompileAtOddSizes) {
   for (const Model& model : built_in_models()) {
-    for (const Shape image : {Shape{1, 1, 1, 1}, Shape{1, 37, 51, 3}}) {
-      if (image.h < 32 && model.name.starts_with("vgg"))
-        continue;  // It halves the size five times.
+    // These have windows without padding, so they need larger images.
+    const std::map<std::string, Index> least_sides{
+        {"vgg", 32}, {"convnext", 32}, {"densenet", 29}, {"alexnet", 67}, {"inception", 75}};
+    Index side = 1;
+    for (const auto& [prefix, least] : least_sides)
+      side = model.name.starts_with(prefix) ? least : side;
+    for (const Shape image : {Shape{1, side, side, 1}, Shape{1, side + 36, side + 50, 3}}) {
       const Network network(model.architecture, image, 7);
       EXPECT_EQ(
           build_graphs(network, {{Pass::training, Pass::inference}, Precision::fp32, 2}).size(),
@@ -72,10 +77,26 @@ TEST(Models, TensorFlowsPadAfterAndNotBefore) {
   EXPECT_EQ(strided_pads("tf_resnet20"), (Pads{{0, 0, 1}}));
 }
 
+TEST(Models, DropRatesRiseWithDepthAsTimmsDo) {
+  const auto rates_in = [](const char* name) {
+    const Network network(model_named(name).architecture, {1, 64, 64, 3}, 5, {0.5, 0.2});
+    std::vector<double> rates;
+    for (const Node& node : network.nodes()) {
+      if (const auto* dropout = std::get_if<layer::Dropout>(&node.layer))
+        rates.push_back(dropout->rate);
+    }
+    EXPECT_EQ(rates.back(), 0.5) << name;
+    return std::pair(rates.front(), rates.end()[-2]);
+  };
+  EXPECT_EQ(rates_in("resnet50d"), std::pair(0.2 / 15, 0.2 * 15 / 15));
+  EXPECT_EQ(rates_in("convnext_atto"), std::pair(0.2 / 11, 0.2 * 11 / 11));
+  EXPECT_EQ(rates_in("efficientnet_b0"), std::pair(0.2 * 2 / 16, 0.2 * 14 / 16));
+}
+
 TEST(Models, AreFoundByAliasOrSuggested) {
   EXPECT_EQ(model_named("ResNet50-v1.5").name, "resnet50");
   EXPECT_THAT(error_from(ErrorKind::usage, [] { std::ignore = model_named("resnte18"); }),
-              HasSubstr("Did you mean resnet18?"));
+              HasSubstr("Did you mean resnet18? Run residua models"));
 }
 
 }  // namespace

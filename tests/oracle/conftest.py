@@ -11,7 +11,9 @@ PROGRAMS = pathlib.Path(os.environ["RESIDUA_PROGRAMS"])
 @pytest.fixture
 def residua(tmp_path):
     def run(*arguments):
-        device = [] if arguments[0] in ("data", "export", "fetch") else ["--device", "cpu"]
+        device = (
+            [] if arguments[0] in ("data", "export", "fetch", "models") else ["--device", "cpu"]
+        )
         done = subprocess.run(
             [PROGRAMS / "residua", *map(str, arguments), *device, "--json", "-"],
             cwd=tmp_path,

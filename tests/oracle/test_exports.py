@@ -27,6 +27,8 @@ def pixels(tmp_path):
 
 
 MODELS = "resnet20 resnet20_v2 resnet18 resnet50 resnext50 tf_resnet20_v2 keras_resnet50 vgg11"
+MODELS += " seresnext26d_32x4d densenet121 efficientnet_b0 mobilenetv2_050 mobilenetv3_small_100"
+MODELS += " convnext_atto convnext_tiny googlenet"
 
 
 @pytest.mark.parametrize("model", MODELS.split())

@@ -272,7 +272,7 @@ def test_fashion_mnist_is_four_files(server):
 @pytest.mark.parametrize(
     ("config", "words"),
     [
-        ({"architecture": "resnet50d", "num_classes": 2}, 'architecture is "resnet50d"'),
+        ({"architecture": "resnet50t", "num_classes": 2}, 'architecture is "resnet50t"'),
         ({"architecture": "resnet50", "num_classes": 2, "model_args": {"a": 1}}, "model_args"),
         ({"model_type": "vit"}, 'model_type is "vit"'),
         ({"model_type": "resnet", "hidden_act": "gelu"}, "hidden_act"),

@@ -45,7 +45,18 @@ def need_hub(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "microsoft/resnet-50"]
+    "name",
+    [
+        "timm/resnet18.a1_in1k",
+        "timm/resnet50.a1_in1k",
+        "microsoft/resnet-50",
+        "timm/resnet50d.ra2_in1k",
+        "timm/densenet121.tv_in1k",
+        "timm/efficientnet_b0.ra_in1k",
+        "timm/mobilenetv3_small_100.lamb_in1k",
+        "timm/convnext_atto.d2_in1k",
+        "timm/convnext_tiny.fb_in1k",
+    ],
 )
 @torch.no_grad()
 def test_we_predict_what_its_library_does(name, photos, residua):

@@ -203,6 +203,6 @@ def test_torch_launch_elsewhere_gives_the_line_that_replaces_it(cluster, cifar):
 
 
 def test_bad_flags_are_reported_once(cluster):
-    job = cluster.launch("-np 2", "python3 old/tf_cnn_benchmarks.py --model=inception3")
+    job = cluster.launch("-np 2", "python3 old/tf_cnn_benchmarks.py --model=overfeat")
     assert job.finish() == 2
     assert len(job.errors()) == 1

@@ -37,6 +37,13 @@ def test_ranks_with_sync_bn_give_the_weights_of_one(cluster):
             assert results[ranks][key] == pytest.approx(results[1][key], rel=1e-3)
 
 
+def test_ranks_draw_the_masks_of_one(cluster):
+    model = "--model convnext_atto --image-size 32 --dropout 0.3 --drop-path 0.5 --lr 0.1"
+    for ranks in [1, 2]:
+        cluster.train(ranks, f"{model} --batch-size {8 // ranks} --steps 3 --out {ranks}").result()
+    assert distance(*(flat_weights(cluster.folder / name) for name in "12")) < 1e-5
+
+
 def test_scores_are_exact_with_more_ranks_than_images(cluster):
     cluster.train(1, "--steps 2 --out run").result()
     scoring = f"eval {cluster.small} --weights run/model.safetensors"

@@ -60,7 +60,7 @@ TEST(Safetensors, NamesWhatAFileIsInstead) {
       {with_header(R"({"__metadata__":{"residua.format_version":"99"}})", ""), "newer Residua"},
       {with_header(R"({"__metadata__":{"residua.format_version":"1"}})", ""),
        "metadata is damaged"},
-      {tensor("[1]", "[0,4]"), "names of torchvision"}};
+      {tensor("[1]", "[0,4]"), "under timm's names"}};
   for (const auto& entry : cases) {
     EXPECT_THAT(error_from(ErrorKind::data, [&] { std::ignore = read_card(parse(entry.first)); }),
                 HasSubstr(entry.second));

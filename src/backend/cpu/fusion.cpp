@@ -38,17 +38,27 @@ std::optional<PreparedConvolution> with_onednn_epilogue(ConvProblem problem,
   return prepare_onednn_convolution(problem);
 }
 
+/// Tells whether the epilogue reads what the prologue computes, as a shortcut around one layer
+/// does. The prologue's blocks go only to the convolution, so they would not be there.
+bool epilogue_reads_prologue(const FusedConvolution& fused) {
+  const op::Convolution& conv = fused.convolutions.front();
+  if (fused.activation) return fused.x_producer && fused.activation->residual == conv.x;
+  return fused.gate && fused.dy_producer &&
+         (fused.gate->dy == conv.y || fused.gate->other_dy == conv.y);
+}
+
 bool accepts_convolution(const Graph& graph, const ConvChooser& chooser,
                          const FusedConvolution& fused) {
   const op::Convolution& first = fused.convolutions.front();
   const ConvProblem problem = chooser.problem_of(graph, first);
   const Method method = chooser.method_for(problem);
   if (method == Method::onednn) return with_onednn_epilogue(problem, fused).has_value();
-  // problem_of() has flattened a linear layer's input, so its pixels are not those of the graph.
-  // Nor can a kernel that gathers patches run an operation on x or dx.
+  // A kernel can run an operation on x or dx only if it visits them in runs of consecutive pixels.
+  // One that gathers patches does not, and neither does a linear layer, whose input is flattened.
   const bool streams_x = method == Method::winograd || method == Method::depthwise ||
                          (method == Method::direct && first.window == Window{});
-  if ((fused.x_producer || fused.gate) && !streams_x) return false;
+  if (((fused.x_producer || fused.gate) && !streams_x) || epilogue_reads_prologue(fused))
+    return false;
   if (fused.convolutions.size() == 1) return true;
   return chooser.method_for(chooser.problem_of(graph, fused.convolutions.back())) == method &&
          (method != Method::winograd || suits_winograd_for_both_gradients(problem));
