@@ -44,6 +44,7 @@ std::vector<ReadingCall> reading_calls() {
           {export_model, "export --onnx new.onnx --weights w", {"w/model.safetensors"}},
           {fetch, "fetch cifar10", {}},
           {cache, "cache", {}},
+          {models, "models", {}},
           {data_check, "data check --val-data data/val" + list, of_list},
           {data_bench, "data bench" + list, of_list},
           {data_pack, "data pack --out new-records --val-data data/val" + list, of_list},

@@ -1,6 +1,7 @@
 """The catalogue against timm, on random weights."""
 
 import json
+import statistics
 import subprocess
 
 import pytest
@@ -17,23 +18,15 @@ LISTED = json.loads(
     )
 )["models"]
 SHARED = {model["name"]: model for model in LISTED if model["in_timm"]}
-FAMILIES = [
-    "seresnext26d_32x4d",
-    "densenet121",
-    "efficientnet_b0",
-    "mobilenetv2_100",
-    "mobilenetv3_small_100",
-    "convnext_atto",
-]
 # These keep torchvision's preprocessing, as the first release gave it to them.
 AS_TORCHVISION = [f"resnet{depth}" for depth in (18, 34, 50, 101, 152)]
 AS_TORCHVISION += ["resnext50_32x4d", "wide_resnet50_2"]
 
 
-def lively_model(name, side, **options):
+def lively_model(name):
     """Returns a model in which every tensor matters. timm starts some scales at or near zero."""
     torch.manual_seed(1)
-    model = timm.create_model(name, **options)
+    model = timm.create_model(name)
     with torch.no_grad():
         for key, value in model.named_parameters():
             if value.dim() == 1 and key.endswith("bias"):
@@ -41,10 +34,6 @@ def lively_model(name, side, **options):
             elif value.dim() == 1:
                 # A small scale at the end of a branch keeps a deep network from being chaotic.
                 value.uniform_(0.5, 1.5).mul_(0.2 if ends_a_branch(key) else 1)
-        for layer in model.modules():
-            if isinstance(layer, torch.nn.BatchNorm2d):
-                layer.momentum = 0.9
-        model(torch.randn(4, 3, side, side))
     return model
 
 
@@ -58,57 +47,73 @@ def save_noise(file, height, width):
 
 @pytest.mark.parametrize("name", [name for name in SHARED if name not in AS_TORCHVISION])
 def test_a_plain_state_dict_predicts_what_timm_does(name, residua, tmp_path):
-    model = lively_model(name, 64).eval()
-    save_file(model.state_dict(), tmp_path / "weights")
+    model = lively_model(name)
     config = timm.data.resolve_model_data_config(model)
     # At the size that evaluation scales to, so that only the crop is left to do.
     side = int(config["input_size"][1] / config["crop_pct"])
     save_noise(tmp_path / "image.png", side, side)
+    image = timm.data.create_transform(**config)(Image.open(tmp_path / "image.png"))[None]
+    # With the running statistics of other images, a deep network's values would grow without bound.
+    torch.optim.swa_utils.update_bn([image], model)
+    save_file(model.state_dict(), tmp_path / "weights")
 
     result = residua("predict", "--model", name, "--weights", "weights", "--logits", "image.png")
     with torch.no_grad():
-        expected = model(
-            timm.data.create_transform(**config)(Image.open(tmp_path / "image.png"))[None]
-        )
+        expected = model.eval()(image)
     (tmp_path / "weights").unlink()
     assert SHARED[name]["parameters"] == sum(value.numel() for value in model.parameters())
     assert distance(torch.tensor(result["predictions"][0]["logits"]), expected[0]) < 1e-4
 
 
-@pytest.mark.parametrize("name", [*FAMILIES, "resnet50d", "convnext_tiny"])
-def test_a_training_step_is_as_exact_as_pytorchs(name, probe, tmp_path):
-    model = lively_model(name, 64)
-    pixels, labels = torch.randint(256, (8, 99, 99, 3)), torch.randint(1000, (8,))
+# Most of a float32 gradient's error comes from the few values that rounding moves across a kink, and
+# which those are is luck. So the images are large enough for many of them, or small enough for none.
+@pytest.mark.parametrize(
+    ("name", "side"),
+    [
+        ("resnet50d", 224),
+        ("seresnext50_32x4d", 224),
+        ("densenet121", 224),
+        ("mobilenetv2_100", 224),
+        ("mobilenetv3_small_100", 65),
+        ("efficientnet_b0", 99),
+        ("convnext_atto", 99),
+        ("convnext_tiny", 99),
+    ],
+)
+def test_a_training_step_is_as_exact_as_pytorchs(name, side, probe, tmp_path):
+    model = lively_model(name)
     save_file(model.state_dict(), tmp_path / "weights")
-    save_file({"pixels": pixels.float(), "labels": labels.float()}, tmp_path / "batch")
 
-    ours = probe("step", name, tmp_path / "weights", tmp_path / "batch")
-    single = step_of(model, pixels, labels, torch.float32)
-    double = step_of(model, pixels, labels, torch.float64)
+    def gradients(step):
+        return torch.cat([step[key].flatten() for key, _ in model.named_parameters()])
 
-    def gradient_error(step):
-        keys = [key for key, _ in model.named_parameters()]
-        return distance(
-            *(torch.cat([each[key].flatten() for key in keys]) for each in (step, double))
-        )
-
-    print(f"\n{name}: gradients against float64 {gradient_error(ours):.2e}", end=" ")
-    print(f"(PyTorch float32: {gradient_error(single):.2e})")
-    assert distance(ours["logits"], double["logits"]) < 1e-4
-    assert gradient_error(ours) <= 3 * gradient_error(single)
+    ratios = []
+    for _ in range(3):
+        pixels, labels = torch.randint(256, (8, side, side, 3)), torch.randint(1000, (8,))
+        save_file({"pixels": pixels.float(), "labels": labels.float()}, tmp_path / "batch")
+        ours = probe("step", name, tmp_path / "weights", tmp_path / "batch")
+        single = step_of(model, pixels, labels, torch.float32)
+        double = step_of(model, pixels, labels, torch.float64)
+        assert distance(ours["logits"], double["logits"]) < 1e-4
+        exact = gradients(double)
+        ratios.append(distance(gradients(ours), exact) / distance(gradients(single), exact))
+    print(f"\n{name}: gradient errors of {[round(each, 2) for each in ratios]} times PyTorch's")
+    assert statistics.median(ratios) <= 3
 
 
 @pytest.mark.parametrize(
     ("name", "frozen", "optimizer"),
-    zip(
-        FAMILIES,
-        ["layer2", "features.denseblock3", "blocks.3", "blocks.2", "body", "stages.1"],
-        ["lars", "sgd", "adamw", "rmsprop", "adam", "kfac"],
-        strict=True,
-    ),
+    [
+        ("seresnext26d_32x4d", "layer2", "lars"),
+        ("densenet121", "features.denseblock3", "sgd"),
+        ("efficientnet_b0", "blocks.3", "adamw"),
+        ("mobilenetv2_100", "blocks.2", "rmsprop"),
+        ("mobilenetv3_small_100", "body", "adam"),
+        ("convnext_atto", "stages.1", "kfac"),
+    ],
 )
 def test_timm_loads_what_we_fine_tune(name, frozen, optimizer, residua, tmp_path):
-    start = lively_model(name, 32).state_dict()
+    start = lively_model(name).state_dict()
     torch.save({f"module.{key}": value for key, value in start.items()}, tmp_path / "start.pth")
     for number in range(6):
         (tmp_path / f"data/{number % 3}").mkdir(parents=True, exist_ok=True)

@@ -43,7 +43,8 @@ Window checked_window(Value x, const std::string& name, KernelSize kernel, int s
                       padded_axis(x.width(), kernel.width, stride, padding)};
   if (!window.vertical.fits(x.height()) || !window.horizontal.fits(x.width())) {
     fail_usage("{}: a {}x{} window does not fit its {} input.", name, kernel.height, kernel.width,
-               describe_image_shape(shape_of(x)), Remedy("Raise --image-size, or give the layer more padding."));
+               describe_image_shape(shape_of(x)),
+               Remedy("Raise --image-size, or give the layer more padding."));
   }
   return window;
 }
