@@ -119,7 +119,8 @@ struct LinearOptions {
 [[nodiscard]] Value subsample(Value x, int stride, int channels);
 
 /// Adds `weight` times the loss of these further `logits` to the training loss. Inference skips the
-/// layers that lead only to them. Call it before the network's last layer.
+/// layers that lead only to them, and a frozen head adds no loss. Call it before the network's last
+/// layer.
 void auxiliary_head(Value logits, double weight);
 
 }  // namespace residua

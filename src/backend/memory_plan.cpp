@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "graph/arena.h"
+#include "graph/fusion/matcher.h"
 
 namespace residua {
 namespace {
@@ -19,6 +20,10 @@ std::vector<Index> find_last_uses(const Graph& graph, std::span<const Launch> la
     for (const TensorId id : launches[now].operands.writes) last_use[id.index] = now;
   }
   return last_use;
+}
+
+bool is_concatenation(const Op& operation) {
+  return std::holds_alternative<op::Concatenate>(operation);
 }
 
 /// A tensor's place among the channels of its `host`, which is the outermost concatenation around
@@ -139,16 +144,20 @@ MemoryPlan plan_memory(Backend& backend, std::span<const Graph> graphs) {
   return plan;
 }
 
-MemoryPlan plan_memory_without_scratch(std::span<const Graph> graphs) {
+MemoryPlan plan_least_memory(std::span<const Graph> graphs) {
   MemoryPlan plan;
   for (const Graph& graph : graphs) {
-    std::vector<Launch> launches = lower_each(graph, [](const Op&) { return Launch{}; });
-    // This must not exceed a back end's plan by much, and the CPU never copies a dense block.
-    for (Launch& launch : launches) {
-      if (!is_pointwise(launch.ops.front())) continue;
-      launch.may_have_gaps = launch.operands.reads;
-      if (std::holds_alternative<op::Concatenate>(launch.ops.front()))
-        launch.may_have_gaps.push_back(launch.operands.writes.front());
+    FusionPlan fusion(graph);
+    match_regions(fusion, [](const Region&) { return true; });
+    std::vector<Launch> launches;
+    for (std::size_t i = 0; i < graph.ops().size(); ++i) {
+      if (fusion.at(i) == nullptr) continue;
+      Launch& launch = launches.emplace_back();
+      op::Operands& operands = launch.operands = fusion.memory_operands(*fusion.at(i));
+      operands.overwritable = launch.may_have_gaps = operands.reads;
+      if (std::ranges::any_of(fusion.operations(*fusion.at(i)), is_concatenation))
+        launch.may_have_gaps.insert(launch.may_have_gaps.end(), operands.writes.begin(),
+                                    operands.writes.end());
     }
     plan.include(graph, lay_out_program(graph, launches));
   }

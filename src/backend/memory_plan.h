@@ -44,8 +44,8 @@ struct MemoryPlan {
 
 /// Returns the memory that the graphs would take on `backend`, and allocates none of it.
 [[nodiscard]] MemoryPlan plan_memory(Backend& backend, std::span<const Graph> graphs);
-/// Estimates that memory with no back end, and so without scratch or fused launches. It works even
-/// for sizes that a library would refuse.
-[[nodiscard]] MemoryPlan plan_memory_without_scratch(std::span<const Graph> graphs);
+/// Estimates the least that any back end could take: with no scratch, every region fused, and every
+/// output written in place. It works even for sizes that a library would refuse.
+[[nodiscard]] MemoryPlan plan_least_memory(std::span<const Graph> graphs);
 
 }  // namespace residua

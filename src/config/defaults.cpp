@@ -1,5 +1,7 @@
 #include "config/defaults.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -11,6 +13,7 @@
 #include "data/survey.h"
 #include "data/synthetic.h"
 #include "models/catalog.h"
+#include "weights/tensor_names.h"
 #include "weights/variables.h"
 
 namespace residua {
@@ -70,6 +73,18 @@ void take_geometry_of(const Model& model, Preprocessing& input) {
   if (!model.timm) return;
   input.crop_ratio = model.timm->crop_ratio;
   input.interpolation = model.timm->bicubic ? Interpolation::bicubic : Interpolation::bilinear;
+}
+
+/// Says what was assumed of a bare state_dict, if its tensors leave room for a mistake.
+void warn_of_lookalikes(const SafetensorsFile& weights, const ModelCard& card, const Warn& warn) {
+  const std::string& lookalikes = landmarks_in(weights).lookalikes;
+  if (has_card(weights) || lookalikes.empty()) return;
+  const PixelStatistics& statistics = card.preprocessing.statistics;
+  warn(fmt::format(
+      "{} does not say what it is, so it is taken for {}, with --mean {} and --std {}. Check "
+      "those, and that it is none of {}, which have the same tensors and would predict wrongly.",
+      weights.origin(), card.model, fmt::join(statistics.mean, ","),
+      fmt::join(statistics.deviation, ","), lookalikes));
 }
 
 ModelCard card_from_weights(const RunSettings& asked, const SafetensorsFile& weights) {
@@ -357,6 +372,7 @@ ModelCard choose_card(const Request& request, const Splits& data,
     card = card_for_synthetic_images(settings_of(request));
   }
   card.preprocessing = with_given_options(card.preprocessing, request);
+  if (weights) warn_of_lookalikes(*weights, card, warn);
   return card;
 }
 

@@ -56,7 +56,7 @@ Index bytes_needed(Backend& backend, const Network& network, const ProgramSpec& 
         std::ssize(spec.passes) * Loader::ring_size * spec.batch_size * network.image().elements() +
         (spec.trains() ? 1 : 3) * network.parameter_buffer_size() * size_of(DType::f32);
   }
-  const Index at_least = plan_memory_without_scratch(graphs).total_bytes() + overhead;
+  const Index at_least = plan_least_memory(graphs).total_bytes() + overhead;
   if (at_least > available_bytes) return at_least;
   return plan_memory(backend, graphs).total_bytes() + overhead;
 }

@@ -17,11 +17,9 @@ Network::Network(const Architecture& architecture, Shape image, Index classes, D
     : rates_(rates), unclaimed_rates_(rates) {
   const Value images = add_node({layer::Input{}, {}, {1, image.h, image.w, image.c}});
   check_output(architecture(images, static_cast<int>(classes)), classes);
-  if (unclaimed_rates_.dropout > 0)
-    fail_usage(for_option("dropout"), "this model's dropout is fixed.", Remedy("Leave it out."));
-  if (unclaimed_rates_.drop_path > 0) {
-    fail_usage(for_option("drop-path"), "this model has no residual branches to drop.",
-               Remedy("Leave it out."));
+  if (unclaimed_rates_.dropout > 0 || unclaimed_rates_.drop_path > 0) {
+    fail_usage(for_option(unclaimed_rates_.dropout > 0 ? "dropout" : "drop-path"),
+               "this model has no layer that takes its rate.", Remedy("Leave it out."));
   }
   mark_heads();
   lay_out_variables();

@@ -38,6 +38,8 @@ struct TensorLandmarks {
   std::string head;
   /// This layer is part of the body, though its name looks like a head's.
   std::string last_norm = {};
+  /// These other networks have the same tensors, but compute something else with them.
+  std::string lookalikes = {};
 };
 
 struct Family {

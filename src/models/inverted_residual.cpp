@@ -101,7 +101,8 @@ Value InvertedResidualNet::operator()(Value images, int classes) const {
 }
 
 TensorLandmarks inverted_residual_landmarks() {
-  return {"blocks.0.0.conv_dw.weight", {"conv_stem.weight"}, "classifier"};
+  return {
+      "blocks.0.0.conv_dw.weight", {"conv_stem.weight"}, "classifier", "", "timm's tf_ variants"};
 }
 
 }  // namespace residua

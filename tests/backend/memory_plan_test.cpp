@@ -18,7 +18,8 @@ Network resnet50() { return {model_named("resnet50").architecture, {1, 224, 224,
 
 double arena_values_per_image(Pass pass) {
   const auto graphs = build_graphs(resnet50(), {{pass}, Precision::fp32, 8});
-  return static_cast<double>(plan_memory_without_scratch(graphs).arena_bytes) / (8 * 4);
+  const auto unfused = lower_each(graphs[0], [](const Op&) { return Launch{}; });
+  return static_cast<double>(lay_out_program(graphs[0], unfused).arena_bytes) / (8 * 4);
 }
 
 // The backward pass needs the convolutions' 11.1 million outputs and 9.7 million inputs.
@@ -28,6 +29,18 @@ TEST(MemoryPlan, TrainingKeepsLittleMoreThanTheBackwardPassReads) {
 
 TEST(MemoryPlan, InferenceNeedsRoomForThreeActivations) {
   EXPECT_LE(arena_values_per_image(Pass::inference), 3 * 56 * 56 * 256);
+}
+
+// A batch is refused at once if even that estimate does not fit.
+TEST(MemoryPlan, TheLeastMemoryIsNoMoreThanTheCpuTakes) {
+  const auto backend = make_cpu_backend(/*deterministic=*/true);
+  for (const char* model :
+       {"resnet50", "densenet121", "efficientnet_b0", "convnext_atto", "googlenet"}) {
+    const Network network(model_named(model).architecture, {1, 224, 224, 3}, 10);
+    const auto graphs = build_graphs(network, {{Pass::training}, Precision::fp32, 16});
+    EXPECT_LE(plan_least_memory(graphs).arena_bytes, plan_memory(*backend, graphs).arena_bytes)
+        << model;
+  }
 }
 
 /// Returns the largest arena that lower() needs as its timed choices vary: all ours, all oneDNN's,

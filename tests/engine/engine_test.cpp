@@ -131,13 +131,13 @@ TEST(Dropout, StochasticDepthDropsWholeImagesAndEachLayerByItself) {
   EXPECT_NEAR(static_cast<double>(std::ranges::count(logits, 4.0F)) / (2 * images), 0.25, 0.03);
 }
 
+Value with_side_head(Value x, int classes) {
+  auxiliary_head(linear(x, "side", {.outputs = classes}), 0.4);
+  return linear(x, "fc", {.outputs = classes});
+}
+
 TEST(AuxiliaryHead, AddsItsWeightedLossInTrainingAndIsSkippedInInference) {
-  const Network network(
-      [](Value x, int classes) {
-        auxiliary_head(linear(x, "side", {.outputs = classes}), 0.4);
-        return linear(x, "fc", {.outputs = classes});
-      },
-      {1, 1, 1, 1}, 5);
+  const Network network(with_side_head, {1, 1, 1, 1}, 5);
   for (const Variable& variable : network.variables()) EXPECT_TRUE(variable.in_head);
   const auto backend = make_cpu_backend();
   Engine engine(*backend, network, {{Pass::training, Pass::inference}, Precision::fp32, 2});
@@ -154,6 +154,17 @@ TEST(AuxiliaryHead, AddsItsWeightedLossInTrainingAndIsSkippedInInference) {
   EXPECT_EQ(std::ranges::count(inference, op::Convolution::name,
                                [](const Op& op) { return name_of(op); }),
             1);
+}
+
+TEST(AuxiliaryHead, AddsNoLossOnceItIsFrozen) {
+  Network network(with_side_head, {1, 1, 1, 1}, 5);
+  network.freeze_through("body");
+  const auto backend = make_cpu_backend();
+  Engine engine(*backend, network, {{Pass::training}, Precision::fp32, 2});
+  const Batch batch = synthetic_batch({2, 1, 1, 1}, 5, 1);
+  engine.feed(batch);
+  engine.start(Pass::training);
+  EXPECT_NEAR(engine.results(Pass::training).loss(batch), std::log(5), 1e-6);
 }
 
 TEST_F(SmallResNet, LearnsABatchByHeartInEveryPrecision) {

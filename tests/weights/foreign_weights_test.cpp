@@ -70,5 +70,19 @@ TEST_F(ForeignWeights, PrefixesAndOtherHeadsAreUnderstood) {
                "write hf:timm/resnet18.a1_in1k");
 }
 
+TEST_F(ForeignWeights, OtherFamiliesKeepTheirHeadsAndALookalikeIsWarnedOf) {
+  write_data();
+  for (const std::string model : {"convnext_atto", "mobilenetv3_small_050"}) {
+    fs::remove_all(scratch.path() / "run");
+    const std::string flags = " --data data --image-size 32 --model " + model;
+    result_of("train --steps 1 --lr 1e-4 --out run" + flags);
+    write_renamed("wrapped.safetensors", [](const std::string& name) { return "module." + name; });
+    const ProgramRun scored = run("eval --weights wrapped.safetensors" + flags);
+    EXPECT_EQ(scored.exit_code, 0) << scored.err;
+    EXPECT_EQ(scored.err.find("tf_ variants") != std::string::npos, model != "convnext_atto");
+    expect_error("eval --data data --weights wrapped.safetensors", 2, "Add --model " + model);
+  }
+}
+
 }  // namespace
 }  // namespace residua::testing

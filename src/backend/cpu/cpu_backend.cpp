@@ -47,8 +47,9 @@ class CpuBackend final : public HostBackend {
   }
 
   // Timing, the cache or a checkpoint may give any of the contested layers to oneDNN. Giving it all
-  // of them keeps the most activations, since it recomputes none. A layer that stays ours may need
-  // more while it runs, though, so each slot also gets room for what our kernel would use there.
+  // of them keeps the most activations, since its kernels recompute none. A layer that stays ours
+  // may need more while it runs, though, so each slot also gets room for what our kernel would use
+  // there.
   [[nodiscard]] std::vector<Launch> lower_for_sizing(const Graph& graph) override {
     if (deterministic_) return lower(graph);
     std::vector<Launch> bound = lower_with(graph, cpu::Contest::onednn_wins);

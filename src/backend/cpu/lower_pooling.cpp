@@ -66,7 +66,8 @@ Launch Lowering::operator()(const op::AveragePoolGradient& op) const {
                      shape(op.dx).n * shape(op.dx).h);
 }
 
-// The gate's kernel sums its input, and the input's products with x.
+// This borrows op::GateGradient's kernel for its two sums, as op::ChannelSum does, an image at a
+// time.
 Launch Lowering::operator()(const op::ImageSum& op) const {
   const Shape x = shape(op.x);
   const Index parts = std::min<Index>(thread_count(), x.n);

@@ -105,7 +105,8 @@ class StepBinder {
     }};
   }
 
-  // The gate's kernel sums its input, and the input's products with x.
+  // With no mask and no output, op::GateGradient's kernel only sums its input and the products with
+  // x.
   PointwiseStep operator()(const op::ChannelSum& op) const {
     const Index channels = channels_of(op.x);
     return {

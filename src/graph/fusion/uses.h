@@ -43,11 +43,6 @@ class Uses {
     return positions.size() == 1 ? std::optional(positions.front()) : std::nullopt;
   }
 
-  [[nodiscard]] bool is_convolution(std::size_t position, op::ConvDirection direction) const {
-    const auto* conv = get<op::Convolution>(position);
-    return conv != nullptr && conv->direction == direction;
-  }
-
  private:
   const Graph& graph_;
   std::vector<Positions> readers_;

@@ -30,9 +30,12 @@ void auxiliary_head(Value logits, double weight) {
          shape_of(logits));
 }
 
-// The loss counts even if all that comes before the head is frozen.
+// A frozen head gets no backward pass, and so adds nothing to the loss. The host still writes its
+// sample weights and reads its losses, so both buffers need room for them.
 void layer::AuxiliaryHead::forward(const ForwardNode& node) const {
-  node.tensors.wants_gradient = true;
+  const Index images = node.output_shape().n;
+  for (const std::string_view name : {buffer::sample_weights, buffer::losses})
+    node.graph.flat(name, images, number * images);
 }
 
 void layer::AuxiliaryHead::backward(BackwardNode& node) const {

@@ -50,8 +50,6 @@ RESIDUA_KERNEL copy_channels(Tiling tiling, const T* from, int from_pitch, T* to
   });
 }
 
-Tiling tiling_over(Shape shape) { return {shape.rows(), shape.c, 2}; }
-
 /// Copies all of `part`'s channels to or from those of `joined` that begin at `first_channel`.
 Kernel copying(const KernelLowering& on, const Addresses& at, TensorId part, TensorId joined,
                Index first_channel, bool joins) {
@@ -63,7 +61,7 @@ Kernel copying(const KernelLowering& on, const Addresses& at, TensorId part, Ten
   return with_element(on.graph[part].type, [&](auto element) {
     using T = decltype(element);
     const auto kernel = whole ? copy_channels<T, true> : copy_channels<T, false>;
-    const Tiling tiling = tiling_over(shape);
+    const Tiling tiling = pointwise_tiling(shape);
     T* place = at.as<T>(joined) + first_channel;
     return joins ? bound(on.stream, kernel, tiling.grid(), tiling, at.as<T>(part), narrow_pitch,
                          place, wide_pitch)
@@ -82,7 +80,7 @@ Launch KernelLowering::operator()(const op::MultiplyAdd& op) const {
         return Repeated<T>{at.as<T>(id),
                            id ? static_cast<int>(y.shape.rows() / graph[id].shape.rows()) : 1};
       };
-      const Tiling tiling = tiling_over(y.shape);
+      const Tiling tiling = pointwise_tiling(y.shape);
       return bound(stream, multiply_add<T, decltype(whole)::value>, tiling.grid(), tiling,
                    static_cast<float>(op.scale), input(op.x), input(op.factor), input(op.addend),
                    at.as<T>(op.y));
@@ -94,7 +92,7 @@ Launch KernelLowering::operator()(const op::Dropout& op) const {
   return own_launch([op, on = stream, x = graph[op.x]](const Addresses& at, std::byte*) {
     return with_layout(x, [&](auto element, auto whole) {
       using T = decltype(element);
-      const Tiling tiling = tiling_over(x.shape);
+      const Tiling tiling = pointwise_tiling(x.shape);
       return bound(on, apply_mask<T, decltype(whole)::value>, tiling.grid(), tiling,
                    static_cast<int>(x.shape.area()), op.rule, at.as<formula::ImageKey>(op.keys),
                    at.as<T>(op.x), at.as<T>(op.y));

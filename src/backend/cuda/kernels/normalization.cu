@@ -103,8 +103,6 @@ Launch coefficients_launch(Stream stream, const Operation& op, Index channels) {
   });
 }
 
-Tiling tiling_of(const Tensor& tensor) { return {tensor.shape.rows(), tensor.shape.c, 2}; }
-
 }  // namespace
 
 Launch KernelLowering::operator()(const op::NormalizePixels& op) const {
@@ -126,7 +124,7 @@ Launch KernelLowering::operator()(const op::Activate& op) const {
       return with_function(op.function, [&](auto by_formula) {
         using T = decltype(element);
         return bound(stream, activate<T, decltype(whole)::value, decltype(by_formula)::value>,
-                     tiling_of(x).grid(), tiling_of(x), at.as<T>(op.x),
+                     pointwise_tiling(x.shape).grid(), pointwise_tiling(x.shape), at.as<T>(op.x),
                      affine_of(graph, at, op.norm, op.scale, op.bias), at.as<T>(op.residual),
                      affine_of(graph, at, op.residual_norm), op.function, at.as<T>(op.y),
                      at.as<std::uint8_t>(op.mask));
@@ -139,9 +137,10 @@ Launch KernelLowering::operator()(const op::NormDataGradient& op) const {
   return own_launch([op, on = stream, x = graph[op.x]](const Addresses& at, std::byte*) {
     return with_layout(x, [&](auto element, auto whole) {
       using T = decltype(element);
-      return bound(on, norm_data_gradient<T, decltype(whole)::value>, tiling_of(x).grid(),
-                   tiling_of(x), at.as<T>(op.dy), at.as<std::uint8_t>(op.mask), at.as<T>(op.x),
-                   at.as<float>(op.dx_coeffs), at.as<T>(op.dx));
+      return bound(on, norm_data_gradient<T, decltype(whole)::value>,
+                   pointwise_tiling(x.shape).grid(), pointwise_tiling(x.shape), at.as<T>(op.dy),
+                   at.as<std::uint8_t>(op.mask), at.as<T>(op.x), at.as<float>(op.dx_coeffs),
+                   at.as<T>(op.dx));
     });
   });
 }

@@ -40,6 +40,9 @@ struct Tiling {
   }
 };
 
+/// Returns the tiling of a kernel that computes each pixel by itself.
+inline Tiling pointwise_tiling(Shape shape) { return {shape.rows(), shape.c, 2}; }
+
 /// One thread's part of a Tiling. `whole` says that the channels are a multiple of eight, so that
 /// every octet is complete and aligned.
 template <bool whole>

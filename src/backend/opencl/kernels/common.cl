@@ -1,6 +1,8 @@
-// The host puts this file before every other kernel file. It defines GROUP_SIZE, the activations'
-// type and the row numbers of the tables in graph/ops.h as compiler options (programs.cpp).
+// The host puts the shared formulas and then this file before every kernel file. It defines
+// GROUP_SIZE, the activations' type and the row numbers of the tables in graph/ops.h as compiler
+// options (programs.cpp).
 
+// The activations' formulas have ended, so Real is again the float of update_formulas.h.
 #undef Real
 
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
