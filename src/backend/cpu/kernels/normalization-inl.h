@@ -125,12 +125,15 @@ HWY_NOINLINE void activate_columns(ActivateArgs a, Range rows) {
     }
     if constexpr (by_formula) {
       y.at[0] = value_of(d, a.function, y.at[0]);
-    } else if (a.function == Nonlinearity::relu) {
-      y.set([&](Index i) RESIDUA_LAMBDA {
-        if (a.mask != nullptr)
+    } else {
+      if (a.mask != nullptr) {
+        y.set([&](Index i) RESIDUA_LAMBDA {
           store_mask(d, hn::Gt(y.at[i], hn::Zero(d)), a.mask + y.mask_at(i), y.c);
-        return value_of(d, Nonlinearity::relu, y.at[i]);
-      });
+          return y.at[i];
+        });
+      }
+      if (a.function == Nonlinearity::relu)
+        y.set([&](Index i) RESIDUA_LAMBDA { return value_of(d, Nonlinearity::relu, y.at[i]); });
     }
     y.write(a.y, a.y_gap);
   });
