@@ -98,6 +98,7 @@ struct LinearOptions {
 [[nodiscard]] Value gelu(Value x);
 [[nodiscard]] Value hardsigmoid(Value x);
 [[nodiscard]] Value hardswish(Value x);
+[[nodiscard]] Value mish(Value x);
 
 // The two values have the same channels. If one has a single pixel, it is broadcast to the other.
 [[nodiscard]] Value add(Value x, Value y);

@@ -14,8 +14,9 @@
 
 #ifndef RESIDUA_ACTIVATIONS
 /// Calls `each` with the name of every function.
-#define RESIDUA_ACTIVATIONS(each) \
-  each(relu) each(relu6) each(sigmoid) each(silu) each(gelu) each(hardsigmoid) each(hardswish)
+#define RESIDUA_ACTIVATIONS(each)                                                              \
+  each(relu) each(relu6) each(sigmoid) each(silu) each(gelu) each(hardsigmoid) each(hardswish) \
+      each(mish)
 #endif
 
 RESIDUA_OVER_REALS Real relu_formula(Real x, Real* slope) {
@@ -56,6 +57,14 @@ RESIDUA_OVER_REALS Real hardsigmoid_formula(Real x, Real* slope) {
 RESIDUA_OVER_REALS Real hardswish_formula(Real x, Real* slope) {
   const Real gate = hardsigmoid_formula(x, slope);
   *slope = gate + x * *slope;
+  return x * gate;
+}
+
+// The gate is tanh(softplus(x)), written in terms of the logistic function.
+RESIDUA_OVER_REALS Real mish_formula(Real x, Real* slope) {
+  const Real s = logistic(x);
+  const Real gate = s * (2 - s) / (2 - s * (2 - s));
+  *slope = gate + x * s * (1 - gate * gate);
   return x * gate;
 }
 

@@ -15,7 +15,8 @@ TEST(Activations, HavePyTorchsValues) {
       {Nonlinearity::silu, {-0.0719448398, -0.1887703344, 1.761594156, 6.9936226416}},
       {Nonlinearity::gelu, {-0.000126685, -0.1542687694, 1.9544997361, 7}},
       {Nonlinearity::hardsigmoid, {0, 0.4166666667, 0.8333333333, 1}},
-      {Nonlinearity::hardswish, {0, -0.2083333333, 1.6666666667, 7}}};
+      {Nonlinearity::hardswish, {0, -0.2083333333, 1.6666666667, 7}},
+      {Nonlinearity::mish, {-0.0725917408, -0.2207437747, 1.9439589595, 6.9999883798}}};
   EXPECT_EQ(expected.size() + 1, nonlinearity_names.size());
   for (const auto& [function, values] : expected) {
     for (std::size_t i = 0; i < inputs.size(); ++i)
