@@ -14,7 +14,8 @@ import torchvision
 def make_model(name: str) -> torch.nn.Module:
     if "res" in name and name in torchvision.models.list_models():
         return torchvision.models.get_model(name)
-    import timm  # noqa: PLC0415 - timing a ResNet must work where timm is not installed.
+    # Timing a ResNet must work where timm is not installed.
+    import timm
 
     return timm.create_model(name)
 

@@ -27,7 +27,10 @@ namespace {
       fail_usage("{}: does not apply to {}.", flag, command.name, Remedy("{}", help));
     }
   }
-  const auto close = nearest(name, names);
+  // By spelling alone, timm's names for these two rates would lead to the wrong one, or to none.
+  const std::map<std::string, std::string> timm_names{{"drop-rate", "dropout"},
+                                                      {"drop-path-rate", "drop-path"}};
+  const auto close = nearest(timm_names.contains(name) ? timm_names.at(name) : name, names);
   fail_usage("{}: no such flag.", flag,
              Remedy("{}", close ? fmt::format("Did you mean --{}?", *close) : help));
 }

@@ -12,14 +12,33 @@
 #include "graph/update_ops.h"
 
 namespace residua {
+namespace {
+
+/// Returns the names to offer for --freeze. Some models keep all their stages under one name, such
+/// as features or blocks, so two levels are offered.
+std::vector<std::string> outer_layers(const std::vector<Variable>& variables) {
+  std::vector<std::string> names{"body"};
+  for (const Variable& variable : variables) {
+    const std::size_t first_dot = variable.name.find('.');
+    for (const std::size_t dot : {first_dot, variable.name.find('.', first_dot + 1)}) {
+      const std::string name = variable.name.substr(0, dot);
+      if (dot != std::string::npos && std::ranges::count(names, name) == 0) names.push_back(name);
+    }
+  }
+  return names;
+}
+
+}  // namespace
 
 Network::Network(const Architecture& architecture, Shape image, Index classes, DropRates rates)
     : rates_(rates), unclaimed_rates_(rates) {
   const Value images = add_node({layer::Input{}, {}, {1, image.h, image.w, image.c}});
   check_output(architecture(images, static_cast<int>(classes)), classes);
   if (unclaimed_rates_.dropout > 0 || unclaimed_rates_.drop_path > 0) {
-    fail_usage(for_option(unclaimed_rates_.dropout > 0 ? "dropout" : "drop-path"),
-               "this model has no layer that takes its rate.", Remedy("Leave it out."));
+    const bool is_dropout = unclaimed_rates_.dropout > 0;
+    fail_usage(for_option(is_dropout ? "dropout" : "drop-path"), "this model has no {}.",
+               is_dropout ? "dropout whose rate can be chosen" : "stochastic depth",
+               Remedy("Leave it out."));
   }
   mark_heads();
   lay_out_variables();
@@ -73,17 +92,14 @@ Index Network::parameter_count(bool with_frozen) const {
 
 void Network::freeze_through(std::string_view layer) {
   auto first_unfrozen = variables_.begin();
-  std::vector<std::string> names{"body"};
   for (auto variable = variables_.begin(); variable != variables_.end(); ++variable) {
     const bool named = layer == "body" ? layer_of(*variable) != layer_of(variables_.back())
                                        : variable->name.starts_with(fmt::format("{}.", layer));
     if (named) first_unfrozen = variable + 1;
-    const std::string outermost = variable->name.substr(0, variable->name.find('.'));
-    if (outermost != names.back()) names.push_back(outermost);
   }
   if (first_unfrozen == variables_.begin()) {
     fail_usage(for_option("freeze", layer), "the model has no such layer.",
-               Remedy("{}", suggest(layer, names)));
+               Remedy("{}", suggest(layer, outer_layers(variables_))));
   }
   if (first_unfrozen == variables_.end()) {
     fail_usage(for_option("freeze", layer), "would leave nothing to train.",

@@ -18,6 +18,25 @@ std::string canonical_name(std::string_view given) {
   return name;
 }
 
+/// Returns the sizes of a name that lacks one, such as torchvision's mobilenet_v2, or else the
+/// nearest spelling. A tag of timm's, as in convnext_atto.d2_in1k, is passed over.
+std::vector<std::string> models_like(std::string_view given) {
+  const auto without_underscores = [](std::string name) {
+    std::erase(name, '_');
+    return name;
+  };
+  const std::string untagged = canonical_name(given.substr(0, given.find('.')));
+  std::vector<std::string> names;
+  std::vector<std::string> sizes;
+  for (const Model& model : built_in_models()) {
+    names.push_back(model.name);
+    const std::string unsized = model.name.substr(0, model.name.rfind('_'));
+    if (without_underscores(unsized) == without_underscores(untagged)) sizes.push_back(model.name);
+  }
+  const auto close = nearest(untagged, names);
+  return close && (sizes.empty() || *close == untagged) ? std::vector{*close} : sizes;
+}
+
 }  // namespace
 
 const std::vector<Family>& model_families() {
@@ -44,9 +63,9 @@ const Model* find_model(std::string_view name) {
 
 const Model& model_named(std::string_view name) {
   if (const Model* model = find_model(name)) return *model;
-  std::vector<std::string> names;
-  for (const Model& model : built_in_models()) names.push_back(model.name);
-  const std::string guess = nearest(name, names) ? suggest(name, names) + " " : "";
+  const std::vector<std::string> meant = models_like(name);
+  const std::string guess =
+      meant.empty() ? "" : fmt::format("Did you mean {}? ", join(meant, " or "));
   fail_usage(for_option("model", name), "no such model.",
              Remedy("{}Run residua models to list them.", guess));
 }

@@ -56,16 +56,22 @@ std::optional<ModelCard> parse_card(const Metadata& metadata) try {
   return std::nullopt;
 }
 
+/// A head may have been renamed by now, so a filter is what the file's owner will recognise.
+std::string name_a_filter(const SafetensorsFile& file) {
+  const auto filter = std::ranges::find_if(
+      file.entries(), [](const auto& entry) { return entry.second.dimensions.size() == 4; });
+  return filter == file.entries().end() ? "" : fmt::format(": one is named {}", filter->first);
+}
+
 ModelCard infer_card(const SafetensorsFile& file) {
   const auto dimension = [&](const std::string& name, std::size_t axis) {
     const auto entry = file.entries().find(name);
     if (entry == file.entries().end() || entry->second.dimensions.size() <= axis) {
-      fail_data(in_file(file.origin()), "has no tensor {}{}.", name,
-                file.entries().empty()
-                    ? ""
-                    : fmt::format(", but others such as {}", file.entries().begin()->first),
-                Remedy("Give a model that residua models lists, under timm's names, or a ResNet "
-                       "under those of torchvision or Transformers."));
+      fail_data(
+          in_file(file.origin()), "its tensors are not those of a known model{}.",
+          name_a_filter(file),
+          Remedy("Give a model that residua models lists, under timm's names. torchvision's "
+                 "names work only for ResNets and DenseNets, and Transformers' for ResNets."));
     }
     return entry->second.dimensions[axis];
   };

@@ -8,6 +8,7 @@ using Errors = ProgramTest;
 TEST_F(Errors, BadFlagsExitWith2AndSuggestTheNearest) {
   expect_error("trian", 2, "Did you mean train?");
   expect_error("train --epocs 3", 2, "Did you mean --epochs?");
+  expect_error("train --drop-rate 0.2", 2, "Did you mean --dropout?");
   expect_error("train --batch_size=3", 2, "Did you mean --batch-size?");
   expect_error("predict --wieghts w a.png", 2, "Did you mean --weights?");
   expect_error("train --model resnet5O", 2, "Did you mean resnet50?");

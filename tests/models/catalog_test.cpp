@@ -95,8 +95,19 @@ TEST(Models, DropRatesRiseWithDepthAsTimmsDo) {
 
 TEST(Models, AreFoundByAliasOrSuggested) {
   EXPECT_EQ(model_named("ResNet50-v1.5").name, "resnet50");
-  EXPECT_THAT(error_from(ErrorKind::usage, [] { std::ignore = model_named("resnte18"); }),
-              HasSubstr("Did you mean resnet18? Run residua models"));
+  const auto refusal_of = [](const char* name) {
+    return error_from(ErrorKind::usage, [&] { std::ignore = model_named(name); });
+  };
+  EXPECT_THAT(refusal_of("resnte18"), HasSubstr("Did you mean resnet18? Run residua models"));
+  EXPECT_THAT(refusal_of("resnet50.a1_in1k"), HasSubstr("Did you mean resnet50?"));
+  EXPECT_THAT(refusal_of("mobilenet_v3_large"),
+              HasSubstr("Did you mean mobilenetv3_large_075 or mobilenetv3_large_100?"));
+}
+
+TEST(Models, OfferTheirStagesToFreeze) {
+  Network network(model_named("densenet121").architecture, {1, 32, 32, 3}, 10);
+  EXPECT_THAT(error_from(ErrorKind::usage, [&] { network.freeze_through("denseblock2"); }),
+              HasSubstr("features.denseblock2"));
 }
 
 }  // namespace

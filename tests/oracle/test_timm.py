@@ -65,8 +65,8 @@ def test_a_plain_state_dict_predicts_what_timm_does(name, residua, tmp_path):
     assert distance(torch.tensor(result["predictions"][0]["logits"]), expected[0]) < 1e-4
 
 
-# Most of a float32 gradient's error comes from the few values that rounding moves across a kink, and
-# which those are is luck. So the images are large enough for many of them, or small enough for none.
+# Most of a float32 gradient's error comes from the few values that rounding moves across a kink,
+# and which those are is luck. So an image is large enough for many, or small enough for none.
 @pytest.mark.parametrize(
     ("name", "side"),
     [

@@ -44,7 +44,7 @@ Window checked_window(Value x, const std::string& name, KernelSize kernel, int s
   if (!window.vertical.fits(x.height()) || !window.horizontal.fits(x.width())) {
     fail_usage("{}: a {}x{} window does not fit its {} input.", name, kernel.height, kernel.width,
                describe_image_shape(shape_of(x)),
-               Remedy("Raise --image-size, or give the layer more padding."));
+               Remedy("Raise --image-size. In a network of your own, padding helps too."));
   }
   return window;
 }
