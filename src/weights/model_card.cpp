@@ -56,11 +56,12 @@ std::optional<ModelCard> parse_card(const Metadata& metadata) try {
   return std::nullopt;
 }
 
-/// A head may have been renamed by now, so a filter is what the file's owner will recognise.
-std::string name_a_filter(const SafetensorsFile& file) {
-  const auto filter = std::ranges::find_if(
-      file.entries(), [](const auto& entry) { return entry.second.dimensions.size() == 4; });
-  return filter == file.entries().end() ? "" : fmt::format(": one is named {}", filter->first);
+/// A head may have been renamed by now, so a filter, which has the most dimensions, is what the
+/// file's owner will recognise.
+std::string name_a_tensor(const SafetensorsFile& file) {
+  const auto tensor = std::ranges::max_element(
+      file.entries(), {}, [](const auto& entry) { return entry.second.dimensions.size(); });
+  return tensor == file.entries().end() ? "" : fmt::format(": one is named {}", tensor->first);
 }
 
 ModelCard infer_card(const SafetensorsFile& file) {
@@ -69,7 +70,7 @@ ModelCard infer_card(const SafetensorsFile& file) {
     if (entry == file.entries().end() || entry->second.dimensions.size() <= axis) {
       fail_data(
           in_file(file.origin()), "its tensors are not those of a known model{}.",
-          name_a_filter(file),
+          name_a_tensor(file),
           Remedy("Give a model that residua models lists, under timm's names. torchvision's "
                  "names work only for ResNets and DenseNets, and Transformers' for ResNets."));
     }

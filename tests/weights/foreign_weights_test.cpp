@@ -35,7 +35,7 @@ TEST_F(ForeignWeights, APicklesTensorsAreReadAndItsCallsAreNot) {
   write_data();
   expect_error("predict data --model resnet20 --weights " +
                    scratch.write("w.pth", pytorch_zip(pytorch_pickle(2, 1))).string(),
-               3, "but others such as w");
+               3, "one is named w");
   EXPECT_FALSE(fs::exists(scratch.path() / "ran"));
 }
 
