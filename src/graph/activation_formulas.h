@@ -19,6 +19,7 @@
       each(mish)
 #endif
 
+// NOLINTBEGIN(*-c-style-cast,*-value-param): OpenCL C has neither static_cast nor references.
 RESIDUA_OVER_REALS Real relu_formula(Real x, Real* slope) {
   *slope = within(x, 0, INFINITY);
   return rectified(x);
@@ -79,5 +80,6 @@ RESIDUA_OVER_REALS Real activated(int position, Real x, Real* slope) {
   *slope = 1;
   return x;
 }
+// NOLINTEND(*-c-style-cast,*-value-param)
 
 #undef RESIDUA_OVER_REALS

@@ -68,13 +68,13 @@ constexpr bool slope_needs_input(Nonlinearity function) {
 }
 
 template <class Real>
-RESIDUA_HOST_AND_DEVICE Real value_at(Nonlinearity function, Real x) {
+RESIDUA_HOST_AND_DEVICE Real value_at(Nonlinearity function, const Real& x) {
   Real slope = x;
   return activation::activated(static_cast<int>(function), x, &slope);
 }
 
 template <class Real>
-RESIDUA_HOST_AND_DEVICE Real slope_at(Nonlinearity function, Real x) {
+RESIDUA_HOST_AND_DEVICE Real slope_at(Nonlinearity function, const Real& x) {
   Real slope = x;
   activation::activated(static_cast<int>(function), x, &slope);
   return slope;

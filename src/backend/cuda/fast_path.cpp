@@ -241,6 +241,7 @@ class Trial {
     const DeviceMemory scratch = gpu_.allocate(scratch_bytes);
     const Addresses at(addresses_);
     std::vector<Kernel> kernels;
+    kernels.reserve(launches.size());
     for (const auto& [position, launch] : launches)
       kernels.push_back(launch.bind(at, scratch.get()));
 
