@@ -17,7 +17,7 @@ std::string heading(std::string_view key, std::uint32_t checksum) {
 
 }  // namespace
 
-std::optional<fs::path> cache_folder() {
+CacheFolder cache_folder() {
   for (const auto& [name, below] : {std::pair{"RESIDUA_CACHE", ""},
                                     {"XDG_CACHE_HOME", "residua"},
                                     {"HOME", ".cache/residua"}}) {
@@ -26,8 +26,8 @@ std::optional<fs::path> cache_folder() {
   return std::nullopt;
 }
 
-std::optional<fs::path> cache_file(std::string_view topic, std::string_view key) {
-  const auto folder = cache_folder();
+std::optional<fs::path> cache_file(std::string_view topic, std::string_view key,
+                                   const CacheFolder& folder) {
   if (!folder) return std::nullopt;
   return *folder / topic / fmt::format("{:016x}", fingerprint(key));
 }
@@ -37,8 +37,9 @@ bool is_cache_entry(const fs::path& file) {
   return name.find_first_not_of("0123456789abcdef") == 16 && name[16] == '.';
 }
 
-std::optional<std::string> read_cached(std::string_view topic, std::string_view key) try {
-  const auto path = cache_file(topic, key);
+std::optional<std::string> read_cached(std::string_view topic, std::string_view key,
+                                       const CacheFolder& folder) try {
+  const auto path = cache_file(topic, key, folder);
   if (!path) return std::nullopt;
   const InputFile file(*path);
   const Index start = std::ssize(heading(key, 0));
@@ -51,8 +52,8 @@ std::optional<std::string> read_cached(std::string_view topic, std::string_view 
 }
 
 void write_cached(std::string_view topic, std::string_view key,
-                  const std::vector<std::string_view>& pieces) try {
-  const auto path = cache_file(topic, key);
+                  const std::vector<std::string_view>& pieces, const CacheFolder& folder) try {
+  const auto path = cache_file(topic, key, folder);
   if (!path) return;
   std::error_code ignored;
   fs::create_directories(path->parent_path(), ignored);

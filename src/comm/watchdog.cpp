@@ -4,14 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <ctime>
-#include <fstream>
 #include <numeric>
 #include <utility>
 
-#include "base/cache.h"
-#include "base/environment.h"
-#include "base/machine.h"
 #include "base/stopwatch.h"
 #include "base/text.h"
 
@@ -36,66 +31,13 @@ void print_error(const std::string& text) {
   std::ignore = write(STDERR_FILENO, line.data(), line.size());
 }
 
-/// Returns " on HOST" if `residua launch` has listed the hosts or all ranks are on this one, and
-/// otherwise an empty text.
-std::string host_suffix(int rank, int size) {
-  const std::string listed = variable("RESIDUA_HOSTS").value_or("");
-  Index first = 0;
-  for (const std::string_view entry : split(listed, ',')) {
-    const std::size_t colon = entry.find(':');
-    first += parse_integer(entry.substr(colon + 1)).value_or(0);
-    if (rank < first) return " on " + std::string(entry.substr(0, colon));
-  }
-  const bool all_here = number_variable("OMPI_COMM_WORLD_LOCAL_SIZE") == size ||
-                        number_variable("MPI_LOCALNRANKS") == size ||
-                        number_variable("SLURM_JOB_NUM_NODES") == 1;
-  return all_here ? " on " + host_name() : "";
-}
-
-/// Finds the missing ranks when MPI does not start, and so cannot be asked. A rank that has waited
-/// long leaves a time stamp in the cache, which the nodes of most clusters share.
-class StartupMarkers {
- public:
-  explicit StartupMarkers(const LaunchEnvironment& launch) : launch_(launch) {
-    std::getline(std::ifstream("/proc/self/cmdline"), job_);
-    job_ += job_identity();
-  }
-
-  void mark_own_rank() const {
-    write_cached(topic, key_of(launch_.rank), {std::to_string(std::time(nullptr))});
-  }
-
-  /// Returns a sentence about the ranks that have left no marker in the last `seconds`.
-  [[nodiscard]] std::string describe_missing(double seconds) const {
-    constexpr std::size_t max_named = 8;
-    const double since = static_cast<double>(std::time(nullptr)) - seconds;
-    std::vector<std::string> missing;
-    const int size = launch_.size.value_or(0);
-    for (int rank = 0; rank < size && missing.size() < max_named; ++rank) {
-      const auto when = parse_real(read_cached(topic, key_of(rank)).value_or(""));
-      if (rank != launch_.rank && when.value_or(0) < since)
-        missing.push_back(fmt::format("rank {}{}", rank, host_suffix(rank, size)));
-    }
-    if (missing.empty())
-      return "The ranks are running, but MPI cannot connect them; check the network.";
-    return fmt::format("There is no sign of {}.", join(missing, ", "));
-  }
-
- private:
-  static constexpr const char* topic = "starts";
-
-  [[nodiscard]] std::string key_of(int rank) const { return fmt::format("{} {}", job_, rank); }
-
-  const LaunchEnvironment& launch_;
-  std::string job_;
-};
-
 }  // namespace
 
 Watchdog::Watchdog(const ResiduaMpi& mpi, LaunchEnvironment launch, double timeout,
                    Mailbox& mailbox)
     : mpi_(mpi),
       launch_(std::move(launch)),
+      markers_(launch_),
       timeout_(timeout),
       parent_(getppid()),
       mailbox_(mailbox),
@@ -216,7 +158,6 @@ void Watchdog::set_job_status(ExitStatus status) {
 }
 
 void Watchdog::monitor() {
-  const StartupMarkers markers(launch_);
   bool marked = false;
   Stopwatch clock;
   std::unique_lock lock(mutex_);
@@ -234,11 +175,11 @@ void Watchdog::monitor() {
     } else if (seconds_ > start_timeout + 0.2 * std::min(launch_.rank, 10)) {
       print_error(fmt::format("{}: MPI did not start within {:g} s (--stall-timeout). {}",
                               lost_contact, start_timeout,
-                              markers.describe_missing(start_timeout + 5)));
+                              markers_.describe_missing(start_timeout + 5)));
       _exit(1);
     } else if (seconds_ > start_timeout / 2 && !std::exchange(marked, true)) {
       lock.unlock();
-      markers.mark_own_rank();
+      markers_.mark_own_rank();
       lock.lock();
     }
   }

@@ -10,7 +10,8 @@
 //    print it once. No rank sends after its final heartbeat, so MPI_Finalize finds nothing unread.
 //
 // One thread exchanges the heartbeats, and another monitors the clocks. The monitor never waits for
-// an MPI call, so it can still end the process when MPI itself hangs.
+// an MPI call, so it can still end the process when MPI itself hangs. Neither thread may read the
+// environment: MPI changes it while it starts, and getenv can crash beside setenv.
 #pragma once
 
 #include <condition_variable>
@@ -21,6 +22,7 @@
 #include "comm/heartbeat.h"
 #include "comm/launch_environment.h"
 #include "comm/mailbox.h"
+#include "comm/startup_markers.h"
 
 namespace residua {
 
@@ -63,6 +65,7 @@ class Watchdog {
 
   const ResiduaMpi& mpi_;
   LaunchEnvironment launch_;
+  StartupMarkers markers_;
   double timeout_;
   int parent_;
   Mailbox& mailbox_;

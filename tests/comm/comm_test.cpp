@@ -4,6 +4,7 @@
 #include "comm/cores.h"
 #include "comm/launch/plan.h"
 #include "comm/launch_environment.h"
+#include "comm/startup_markers.h"
 #include "engine/device.h"
 #include "support/helpers.h"
 
@@ -167,6 +168,20 @@ TEST_F(Plans, InsideABatchJobNeedNoHosts) {
   EXPECT_THAT(slurm, Not(HasSubstr(" -H ")));
   const std::string nodes = scratch.write("nodes", "a\na\na\nb\nb\nb\n").string();
   EXPECT_THAT(plan_with("HYDRA", {}, {{"PBS_NODEFILE", nodes}}), HasSubstr("-np 6 -hosts a:3,b:3"));
+}
+
+// The watchdog's thread uses the markers while MPI sets variables, when getenv may crash.
+TEST(StartupMarkers, ReadTheEnvironmentOnlyWhenTheyAreMade) {
+  const ScratchFolder scratch;
+  const Variables at_launch({{"RESIDUA_CACHE", scratch.path()}, {"RESIDUA_HOSTS", "a:2,b:1"}});
+  const StartupMarkers first({"test", 0, 3, {}});
+  const StartupMarkers second({"test", 1, 3, {}});
+  const Variables later({{"RESIDUA_CACHE", scratch.path() / "later"},
+                         {"RESIDUA_HOSTS", "c:3"},
+                         {"PMIX_NAMESPACE", "later"}});
+  second.mark_own_rank();
+  EXPECT_EQ(first.describe_missing(3600), "There is no sign of rank 2 on b.");
+  EXPECT_FALSE(fs::exists(scratch.path() / "later"));
 }
 
 }  // namespace
