@@ -33,14 +33,14 @@ void print_error(const std::string& text) {
 
 }  // namespace
 
-Watchdog::Watchdog(const ResiduaMpi& mpi, LaunchEnvironment launch, double timeout,
+Watchdog::Watchdog(const ResiduaMpi& mpi, const LaunchEnvironment& launch, double timeout,
                    Mailbox& mailbox)
     : mpi_(mpi),
-      launch_(std::move(launch)),
-      markers_(launch_),
+      markers_(launch),
       timeout_(timeout),
       parent_(getppid()),
       mailbox_(mailbox),
+      rank_(launch.rank),
       monitor_thread_([this] { monitor(); }) {}
 
 Watchdog::~Watchdog() {
@@ -172,7 +172,7 @@ void Watchdog::monitor() {
     } else if (!peers_.empty()) {
       // The timeouts are staggered, so that only one rank reports the loss of rank 0.
       if (const auto found = find_failure(timeout_ + 0.2 * std::min(rank_, 10))) abort_job(*found);
-    } else if (seconds_ > start_timeout + 0.2 * std::min(launch_.rank, 10)) {
+    } else if (seconds_ > start_timeout + 0.2 * std::min(rank_, 10)) {
       print_error(fmt::format("{}: MPI did not start within {:g} s (--stall-timeout). {}",
                               lost_contact, start_timeout,
                               markers_.describe_missing(start_timeout + 5)));

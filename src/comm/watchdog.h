@@ -29,7 +29,8 @@ namespace residua {
 class Watchdog {
  public:
   /// Construct the watchdog before starting MPI, so that it also catches a start that hangs.
-  Watchdog(const ResiduaMpi& mpi, LaunchEnvironment launch, double timeout, Mailbox& mailbox);
+  Watchdog(const ResiduaMpi& mpi, const LaunchEnvironment& launch, double timeout,
+           Mailbox& mailbox);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
@@ -64,7 +65,6 @@ class Watchdog {
   [[noreturn]] void abort_job(const ExitStatus& status) const;
 
   const ResiduaMpi& mpi_;
-  LaunchEnvironment launch_;
   StartupMarkers markers_;
   double timeout_;
   int parent_;
@@ -72,7 +72,8 @@ class Watchdog {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  int rank_ = 0;
+  /// This is the launcher's number for the rank until MPI has started, and then MPI's.
+  int rank_;
   /// This has an entry for every rank, this one included. It is empty until MPI has started.
   std::vector<Peer> peers_;
   /// The monitor's clock, which stands still while the whole job is suspended.
