@@ -91,8 +91,7 @@ class OptionTable {
     add("weights", text(s.model.weights, "FILE|hf:NAME"), running | export_model,
         inherited | input_path | popular,
         "Trained weights: Residua's, timm's, Transformers', or with --model a state_dict under "
-        "timm's "
-        "names, as safetensors, .pth or .ckpt");
+        "timm's names, as safetensors, .pth or .ckpt");
     add("classes", integer(s.model.classes, 1, max_classes), learning, result,
         "The number of the network's outputs", "the data's classes");
     add("new-head", toggle(s.model.new_head), learning, result,
