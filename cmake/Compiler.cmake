@@ -19,6 +19,13 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
 if(RESIDUA_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
+  # In AVX-512 code, GCC copies and clears a struct with stores that need 64-byte alignment, although
+  # AddressSanitizer's fake stack gives it only 32. Narrower stores avoid that crash.
+  include(CheckCXXCompilerFlag)
+  check_cxx_compiler_flag(-mmove-max=256 RESIDUA_HAS_MOVE_MAX)
+  if(RESIDUA_HAS_MOVE_MAX)
+    add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-mmove-max=256;-mstore-max=256>")
+  endif()
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
 elseif(NOT CMAKE_BUILD_TYPE)
