@@ -36,13 +36,11 @@ struct ConvBuffers {
   std::byte* residual = nullptr;
 };
 
-/// One way to compute a ConvProblem, whoever wrote the kernel.
+/// A library's way to compute a ConvProblem.
 struct PreparedConvolution {
   std::string implementation;
   Index scratch_bytes = 0;
   std::function<Kernel(const ConvBuffers&)> bind;
-  /// As Launch::tolerance.
-  double tolerance = 0;
 };
 
 }  // namespace residua

@@ -5,6 +5,9 @@
 
 #include <oneapi/dnnl/dnnl.hpp>
 
+#include "base/error.h"
+#include "base/parallel.h"
+
 #define CAN_BE_DETERMINISTIC (DNNL_VERSION_MAJOR * 100 + DNNL_VERSION_MINOR >= 304)
 
 namespace residua {
@@ -140,6 +143,8 @@ class BoundPrimitive {
   }
 
   void operator()() const {
+    // Some of oneDNN's kernels count on getting all threads, and would leave work undone.
+    require(!threads_are_held(), "oneDNN runs while the threads are free");
     dnnl::error::wrap_c_api(
         dnnl_primitive_execute(primitive_.get(), stream_.get(), static_cast<int>(arguments_.size()),
                                arguments_.data()),
@@ -253,6 +258,19 @@ std::optional<PreparedConvolution> prepare_onednn_convolution(const ConvProblem&
                              [work = *work](const ConvBuffers& at) {
                                return work.bind(at, at.scratch + work.scratch_bytes);
                              }};
+}
+
+InstructionSets onednn_instruction_sets() {
+  // Each instruction set's bits include those of the sets that it extends.
+  const auto has = [bits = static_cast<unsigned>(dnnl_get_effective_cpu_isa())](unsigned set) {
+    return (bits & set) == set;
+  };
+  InstructionSets sets{has(dnnl_cpu_isa_avx512_core), has(dnnl_cpu_isa_avx512_core_bf16),
+                       has(dnnl_cpu_isa_avx512_core_amx), false};
+#if DNNL_VERSION_MAJOR >= 3
+  sets.amx_fp16 = has(dnnl_cpu_isa_avx512_core_amx_fp16);
+#endif
+  return sets;
 }
 
 bool onednn_can_be_deterministic() { return CAN_BE_DETERMINISTIC; }

@@ -70,6 +70,12 @@ struct Matrix {
 /// Computes y = a b, or y += a b, on the CPU. Inside a parallel part it uses only that thread.
 void multiply(ProductSize size, Matrix a, Matrix b, bool add, float* y, Index y_stride);
 
+/// The instructions that oneDNN uses on the CPU, which ONEDNN_MAX_CPU_ISA can limit.
+struct InstructionSets {
+  bool avx512, avx512_bf16, amx_bf16, amx_fp16;
+};
+[[nodiscard]] InstructionSets onednn_instruction_sets();
+
 /// Before version 3.4, oneDNN's GPU kernels cannot be told to add in a fixed order.
 [[nodiscard]] bool onednn_can_be_deterministic();
 [[nodiscard]] std::string onednn_version();

@@ -13,17 +13,10 @@ struct Contender {
   std::function<std::optional<double>()> time;
   /// Checks the kernel's results. It is called only if every faster contender has failed its own.
   std::function<bool()> is_correct = [] { return true; };
-  /// The kernel's time counts this many times.
-  double handicap = 1;
 };
 
 /// Returns the position of the fastest contender that runs and is correct. A tie goes to the
 /// earlier one.
-///
-/// Each is timed in up to `rounds` alternating rounds, and its best time counts. The first is the
-/// favourite, and the rounds end as soon as it leads. A kernel's first call may be slow, so after
-/// one round the favourite must lead even without the handicaps.
-[[nodiscard]] std::optional<std::size_t> fastest_correct(std::span<const Contender> contenders,
-                                                         int rounds = 1);
+[[nodiscard]] std::optional<std::size_t> fastest_correct(std::span<const Contender> contenders);
 
 }  // namespace residua

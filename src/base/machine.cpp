@@ -110,6 +110,8 @@ int allowed_cores() {
   return static_cast<int>(std::clamp(std::floor(quota), 1.0, cores));
 }
 
+bool openmp_binds_threads() { return omp_get_proc_bind() != omp_proc_bind_false; }
+
 Index available_memory_bytes() {
   std::optional<Index> bytes = read_cgroup_limits().free_bytes;
   const Index unused = kibibytes_field("/proc/meminfo", "MemAvailable:");

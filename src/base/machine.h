@@ -26,6 +26,7 @@ struct CgroupLimits {
 [[nodiscard]] int online_processors();
 /// Counts the cores that the affinity mask and the control group's quota allow.
 [[nodiscard]] int allowed_cores();
+[[nodiscard]] bool openmp_binds_threads();
 /// Returns the least of the free memory and what the control group's limit and `ulimit -v` leave.
 [[nodiscard]] Index available_memory_bytes();
 

@@ -1,11 +1,9 @@
 #include "comm/cores.h"
 
 #include <fmt/format.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 #include <set>
 
 #include "base/binary.h"
@@ -14,37 +12,6 @@
 
 namespace residua {
 namespace {
-
-/// An affinity mask with room for 8,192 processors.
-using Mask = std::array<cpu_set_t, 8>;
-
-int topology_of(int processor, const char* field) {
-  int value = 0;
-  std::ifstream(fmt::format("/sys/devices/system/cpu/cpu{}/topology/{}", processor, field)) >>
-      value;
-  return value;
-}
-
-CoreList own_mask() {
-  Mask mask{};
-  sched_getaffinity(0, sizeof mask, mask.data());
-  std::set<std::array<int, 3>> ordered;
-  constexpr int processors = 8 * sizeof mask;
-  for (int i = 0; i < processors; ++i) {
-    if (CPU_ISSET_S(i, sizeof mask, mask.data())) {
-      ordered.insert({topology_of(i, "physical_package_id"), topology_of(i, "core_id"), i});
-    }
-  }
-  CoreList cores;
-  for (const auto& entry : ordered) cores.push_back(entry.back());
-  return cores;
-}
-
-void bind_to(const CoreList& cores) {
-  Mask mask{};
-  for (const int core : cores) CPU_SET_S(core, sizeof mask, mask.data());
-  sched_setaffinity(0, sizeof mask, mask.data());
-}
 
 std::optional<std::string> confinement_warning(const std::vector<CoreList>& masks) {
   std::set<int> used;
@@ -84,8 +51,14 @@ CoreShare share_cores(const std::vector<CoreList>& masks, std::size_t own) {
   return {{first, first + each}, static_cast<int>(each)};
 }
 
+CoreShare without_sibling_threads(const CoreShare& share, const Topology& topology) {
+  const CoreList cores = topology.one_for_each_core(share.cores);
+  const int threads = std::min(share.threads, static_cast<int>(cores.size()));
+  return {share.threads == std::ssize(share.cores) ? cores : CoreList(), threads};
+}
+
 CoreAssignment assign_cores(World& world, bool bind) {
-  const std::vector<std::string> all = world.gather(std::string(bytes_in(own_mask())));
+  const std::vector<std::string> all = world.gather(std::string(bytes_in(own_processors())));
   const std::vector<int> neighbours = world.neighbours();
   std::vector<CoreList> masks;
   masks.reserve(neighbours.size());

@@ -5,12 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "base/affinity.h"
 #include "comm/world.h"
 
 namespace residua {
-
-/// Processor numbers, ordered so that those of one core, and of one socket, are adjacent.
-using CoreList = std::vector<int>;
 
 struct CoreShare {
   CoreList cores;
@@ -21,6 +19,11 @@ struct CoreShare {
 /// Ranks with the same mask divide it. Where masks only overlap, each rank keeps its mask and runs
 /// fewer threads.
 [[nodiscard]] CoreShare share_cores(const std::vector<CoreList>& masks, std::size_t own);
+
+/// Returns at most one thread for each physical core, with the processors to pin them to. There are
+/// none if the share has not as many threads as processors, since others may then use those too.
+[[nodiscard]] CoreShare without_sibling_threads(const CoreShare& share,
+                                                const Topology& topology = Topology());
 
 struct CoreAssignment {
   CoreShare share;

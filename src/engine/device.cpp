@@ -68,6 +68,16 @@ RankDevice open_rank_device(const Request& request, World& world, const EventSin
                         ? open_backend(needs_no_gpu ? "cpu" : asked.kind, wanted)
                         : planning_backend(asked.kind).open_described(asked.plan_for, wanted),
                     {}};
+  // A core's hardware threads share its vector units and its caches, so a second one only helps to
+  // decode images. Whoever sets OMP_PROC_BIND or OMP_PLACES has chosen a placement already.
+  if (asked.threads == unset && device.backend->synchronous() && !needs_no_gpu &&
+      !openmp_binds_threads()) {
+    const bool alone = world.size() == 1;
+    const CoreShare own = without_sibling_threads(
+        alone ? CoreShare{own_processors(), allowed_cores()} : assignment.share);
+    set_thread_count(alone ? own.threads : static_cast<int>(computing_threads(own.threads)),
+                     own.cores);
+  }
   device.choice = choose_precision(request, *device.backend, earlier_precision);
   device.backend->connect(world);
   if (world.size() > 1)

@@ -237,7 +237,7 @@ TEST(CpuConvolutions, KeepsToAChoiceThatWasTimed) {
   graph.add(op::Convolution{op::ConvDirection::forward, square_window(3, 1, 1), 1,
                             tensor("x", {4, 16, 16, 64}), tensor("w", {64, 3, 3, 64}),
                             tensor("y", {4, 16, 16, 64})});
-  const auto backend = make_cpu_backend(/*deterministic=*/false);
+  const auto backend = make_cpu_backend();
   std::ignore = backend->lower(graph);
   ASSERT_EQ(backend->choices().size(), 1U);
   const std::string question = backend->choices().begin()->first;
@@ -245,7 +245,7 @@ TEST(CpuConvolutions, KeepsToAChoiceThatWasTimed) {
   EXPECT_FALSE(backend->lower(graph)[0].implementation.starts_with("residua"));
   backend->adopt_choices({{question, "ours"}});
   EXPECT_EQ(backend->lower(graph)[0].implementation, "residua winograd");
-  const auto by_rule = make_cpu_backend(/*deterministic=*/true);
+  const auto by_rule = make_cpu_backend();
   EXPECT_EQ(by_rule->lower(graph)[0].implementation, "residua winograd");
   EXPECT_TRUE(by_rule->choices().empty());
 }

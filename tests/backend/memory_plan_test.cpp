@@ -33,7 +33,7 @@ TEST(MemoryPlan, InferenceNeedsRoomForThreeActivations) {
 
 // A batch is refused at once if even that estimate does not fit.
 TEST(MemoryPlan, TheLeastMemoryIsNoMoreThanTheCpuTakes) {
-  const auto backend = make_cpu_backend(/*deterministic=*/true);
+  const auto backend = make_cpu_backend();
   for (const char* model :
        {"resnet50", "densenet121", "efficientnet_b0", "convnext_atto", "googlenet"}) {
     const Network network(model_named(model).architecture, {1, 224, 224, 3}, 10);
@@ -68,7 +68,7 @@ TEST(MemoryPlan, TheCpusEstimateCoversWhateverTimingChooses) {
     const Network network(model_named(model).architecture, {1, 64, 64, 3}, 10);
     for (const Pass pass : {Pass::training, Pass::inference}) {
       SCOPED_TRACE(fmt::format("{}, pass {}", model, static_cast<int>(pass)));
-      const auto backend = make_cpu_backend(/*deterministic=*/false);
+      const auto backend = make_cpu_backend();
       const std::vector<Graph> graphs = build_graphs(network, {{pass}, Precision::fp32, 16});
       const Index estimate = plan_memory(*backend, graphs).arena_bytes;
       EXPECT_TRUE(backend->choices().empty());

@@ -1,5 +1,5 @@
-// Runs pointwise operations over the same pixels. Each thread takes a run of the pixels in blocks
-// that fit its L2 cache, and runs every operation on a block before it goes on to the next. A
+// Runs pointwise operations over the same pixels. Each part takes a run of the pixels in blocks
+// that fit the L2 cache, and runs every operation on a block before it goes on to the next. A
 // tensor that only passes between the operations lives in a buffer of one block for each thread.
 #include <ranges>
 
@@ -49,7 +49,7 @@ class Chain {
       : graph_(graph),
         operations_(operations),
         shape_(graph[main_operand(operations.front())].shape),
-        parts_(std::min<Index>(thread_count(), shape_.rows())) {
+        parts_(parts_for(shape_.rows(), divide_up(least_elements_in_part, shape_.c))) {
     Index widest = 1;
     for (const Op& operation : operations) {
       widest = std::max(widest, pixel_bytes(graph[main_operand(operation)]));
@@ -67,7 +67,7 @@ class Chain {
           take(has_sums(operation) ? ChannelSums::scratch_bytes(channels, parts_) : 0));
       for (const TensorId id : operands_of(operation).writes) {
         if (std::ranges::count(in_memory.writes, id) == 0)
-          buffers_at_[id] = take(parts_ * buffer_bytes(id));
+          buffers_at_[id] = take(thread_count() * buffer_bytes(id));
       }
     }
   }
@@ -78,7 +78,7 @@ class Chain {
     const auto rows = [&](TensorId id) -> BlockOperand {
       if (!id) return {};
       if (buffers_at_.contains(id))
-        return {.start = scratch + buffers_at_.at(id), .per_part = buffer_bytes(id)};
+        return {.start = scratch + buffers_at_.at(id), .per_thread = buffer_bytes(id)};
       const Tensor& tensor = graph_[id];
       if (tensor.shape.rows() != shape_.rows())
         return {.start = at[id], .per_image = pixel_bytes(tensor)};
@@ -96,6 +96,8 @@ class Chain {
   }
 
  private:
+  static constexpr Index least_elements_in_part = 1 << 18;
+
   struct BoundStep {
     PointwiseStep step;
     ChannelSums sums;
@@ -110,14 +112,15 @@ class Chain {
   void run(const std::vector<BoundStep>& steps) const {
     parallel_parts(parts_, [&](Index part) {
       for (const auto& [step, sums] : steps) {
-        if (step.store_sums) sums.clear({part, part + 1});
+        if (step.store_sums) sums.clear(part);
       }
       const Range own = share_of(shape_.rows(), part, parts_);
+      const Index thread = thread_index();
       for (Index first = own.begin; first < own.end;) {
         const Index image = first / shape_.area();
         const Index end =
             std::min({own.end, first + block_, by_image_ ? (image + 1) * shape_.area() : own.end});
-        for (const BoundStep& bound : steps) bound.step.run({{first, end}, image, part});
+        for (const BoundStep& bound : steps) bound.step.run({{first, end}, image, part, thread});
         first = end;
       }
     });

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "base/parallel.h"
+
 namespace residua::cpu {
 namespace {
 
@@ -19,9 +21,9 @@ struct PartSums {
   }
 
   /// Turns the sums around the pivot into the sums around zero.
-  void remove_pivot(Index channels) const {
+  void remove_pivot(Range some, Index channels) const {
     const auto count = static_cast<double>(*rows);
-    for (Index c = 0; count > 0 && c < channels; ++c) {
+    for (Index c = some.begin; count > 0 && c < some.end; ++c) {
       sums.totals[channels + c] += pivot[c] * (2 * sums.totals[c] + count * pivot[c]);
       sums.totals[c] += count * pivot[c];
     }
@@ -38,9 +40,8 @@ Index ChannelSums::scratch_bytes(Index channels, Index parts) {
   return parts * PartSums::bytes(channels);
 }
 
-void ChannelSums::clear(Range parts) const {
-  std::memset(scratch + scratch_bytes(channels, parts.begin), 0,
-              scratch_bytes(channels, parts.size()));
+void ChannelSums::clear(Index part) const {
+  std::memset(scratch + scratch_bytes(channels, part), 0, PartSums::bytes(channels));
 }
 
 PartialSums ChannelSums::of(Index part) const { return PartSums(*this, part).sums; }
@@ -59,11 +60,22 @@ void ChannelSums::add_moments(MomentsArgs args, Range pixels, Index part) const 
 
 const double* ChannelSums::total(Index parts) const {
   double* totals = of(0).totals;
-  for (Index part = 0; part < parts; ++part) {
-    const PartSums own(*this, part);
-    own.remove_pivot(channels);
-    for (Index i = 0; part > 0 && i < 2 * channels; ++i) totals[i] += own.sums.totals[i];
-  }
+  // A thread takes whole cache lines, and enough of them to pay for a parallel loop.
+  constexpr Index line = 8;
+  const Index lines = divide_up(channels, line);
+  const Index shares = std::min<Index>({divide_up(parts * lines, 256), lines, thread_count()});
+  parallel_parts(shares, [&](Index share) {
+    const Range own_lines = share_of(lines, share, shares);
+    const Range some{own_lines.begin * line, std::min(own_lines.end * line, channels)};
+    for (Index part = 0; part < parts; ++part) {
+      const PartSums own(*this, part);
+      own.remove_pivot(some, channels);
+      for (Index c = some.begin; part > 0 && c < some.end; ++c) {
+        totals[c] += own.sums.totals[c];
+        totals[channels + c] += own.sums.totals[channels + c];
+      }
+    }
+  });
   return totals;
 }
 

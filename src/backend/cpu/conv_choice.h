@@ -1,30 +1,32 @@
+// Chooses each convolution's kernel by rules, so that the same problem on the same kind of machine
+// always gets the same kernel, however busy the machine is.
 #pragma once
 
 #include "backend/cpu/own_convolution.h"
 
 namespace residua::cpu {
 
-enum class Method { onednn, strips, direct, winograd, depthwise };
+enum class Method { onednn, strips, direct, winograd, grouped };
 
-/// How a contest is settled, that is, a large convolution for which both we and oneDNN have a
-/// kernel.
-enum class Contest { timed, ours_wins, onednn_wins };
+/// Marks a kernel that calls oneDNN, which must not run within hold_threads().
+struct CallsOnednn {
+  Kernel kernel;
 
-/// Chooses each convolution's kernel. A rule names the one of ours that suits the problem. Without
-/// one, oneDNN gets the problem. With one, a small problem is ours, and a large one is a contest.
+  void operator()() const { kernel(); }
+};
+
 struct ConvChooser {
-  Backend& backend;
   FilterCache& filters;
-  Contest contest;
 
   [[nodiscard]] ConvProblem problem_of(const Graph& graph, const op::Convolution& op) const;
-  [[nodiscard]] Method method_for(const ConvProblem& problem) const;
-  /// Returns the chosen kernel with nothing fused, or nothing if there is no kernel.
-  [[nodiscard]] std::optional<PreparedConvolution> prepare(const ConvProblem& problem) const;
 };
+
+[[nodiscard]] Method method_for(const ConvProblem& problem);
 
 /// `method` must be one of ours. With `both_gradients`, one pass computes dw and dx.
 [[nodiscard]] OwnConvolution own_convolution(const ConvProblem& problem, Method method,
-                                             bool both_gradients = false);
+                                             bool both_gradients);
+/// Returns nothing if oneDNN has no fast kernel. The result's kernels must be marked CallsOnednn.
+[[nodiscard]] std::optional<PreparedConvolution> library_convolution(const ConvProblem& problem);
 
 }  // namespace residua::cpu

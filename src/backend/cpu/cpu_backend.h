@@ -6,8 +6,8 @@
 
 namespace residua {
 
-/// Makes the back end that runs oneDNN's kernels and ours on the threads of base/parallel.h. Unless
-/// it is `deterministic`, it chooses between the two by timing them.
-[[nodiscard]] std::unique_ptr<Backend> make_cpu_backend(bool deterministic = true);
+/// Makes the back end that runs oneDNN's kernels and ours on the threads of base/parallel.h. It
+/// chooses between them by rules, and times nothing.
+[[nodiscard]] std::unique_ptr<Backend> make_cpu_backend();
 
 }  // namespace residua

@@ -3,7 +3,6 @@
 // operations.
 #include "backend/cpu/fusion.h"
 #include "backend/cpu/pointwise.h"
-#include "base/parallel.h"
 
 namespace residua::cpu {
 namespace {
@@ -81,19 +80,19 @@ void allow_overwriting(const FusedConvolution& fused, const std::vector<Op>& ope
   operands.overwritable = {addend};
 }
 
-RowSink sink_of(const Graph& graph, const FusedConvolution& fused, ChannelSums partial,
+RowSink sink_of(const Graph& graph, const FusedConvolution& fused, const ConvProblem& problem,
                 const Addresses& at) {
-  RowSink sink{partial.channels, at.as<float>(destination_of(fused))};
-  sink.partial = partial;
+  const Shape shape = problem.direction == op::ConvDirection::forward ? problem.y : problem.x;
+  RowSink sink{{problem.type, shape.c, at[destination_of(fused)]}};
   if (fused.moments) sink.sums = at.as<double>(fused.moments->sums);
   if (fused.activation)
-    sink.activation.emplace(activate_args(graph, *fused.activation, at)).x = sink.values;
+    sink.activation.emplace(activate_args(graph, *fused.activation, at)).x = sink.result.start;
   if (const auto& gate = fused.gate) {
     const std::byte* other = at[other_gradient(fused)];
     // If the memory plan has put the sum over the other gradient, the product accumulates onto it.
     sink.adds = other == at[destination_of(fused)];
     sink.gate = gate_args(graph, *gate, at);
-    sink.gate->dy = sink.values;
+    sink.gate->dy = sink.result.start;
     sink.gate->other_dy = sink.adds ? nullptr : other;
     sink.sums = at.as<double>(gate->sums);
   }
@@ -104,16 +103,17 @@ ConvStreams streams_of(const Graph& graph, const FusedConvolution& fused,
                        const ConvProblem& problem, const op::Operands& operands,
                        const Addresses& at) {
   const op::Convolution& first = fused.convolutions.front();
-  ConvStreams streams{{problem.x.c, at.as<float>(first.x)}, {problem.y.c, at.as<float>(first.y)}};
+  ConvStreams streams{{{problem.type, problem.x.c, at[first.x]}},
+{{problem.type, problem.y.c, at[first.y]}}, sink_of(graph, fused, problem, at)};
   streams.w = at.as<float>(fused.convolutions.back().w);
   streams.dw = at.as<float>(first.w);
   if (fused.x_producer) {
     streams.x.activation = activate_args(graph, *fused.x_producer, at);
-    if (!is_stored(operands, first.x)) streams.x.stored = nullptr;
+    if (!is_stored(operands, first.x)) streams.x.stored.start = nullptr;
   }
   if (fused.dy_producer) {
     streams.dy.gradient = norm_gradient_args(graph, *fused.dy_producer, at);
-    if (!is_stored(operands, first.y)) streams.dy.stored = nullptr;
+    if (!is_stored(operands, first.y)) streams.dy.stored.start = nullptr;
   }
   return streams;
 }
@@ -124,10 +124,7 @@ Launch convolution_launch(const Graph& graph, const ConvChooser& chooser,
                           const FusedConvolution& fused, op::Operands operands) {
   const ConvProblem problem = chooser.problem_of(graph, fused.convolutions.front());
   const OwnConvolution own =
-      own_convolution(problem, chooser.method_for(problem), fused.convolutions.size() == 2);
-  const Index channels =
-      problem.direction == op::ConvDirection::forward ? problem.y.c : problem.x.c;
-  const Index sums_bytes = ChannelSums::scratch_bytes(channels, thread_count());
+      own_convolution(problem, method_for(problem), fused.convolutions.size() == 2);
   const std::vector<Op> operations = operations_of(fused);
   // The convolution needs a place for its result even if only the epilogue reads that.
   if (const TensorId destination = destination_of(fused);
@@ -136,11 +133,10 @@ Launch convolution_launch(const Graph& graph, const ConvChooser& chooser,
   allow_overwriting(fused, operations, operands);
   const auto bind = [=, &graph, bind_streams = own.bind](const Addresses& at, std::byte* scratch) {
     ConvStreams streams = streams_of(graph, fused, problem, operands, at);
-    streams.result = sink_of(graph, fused, {channels, scratch}, at);
-    streams.scratch = scratch + sums_bytes;
+    streams.scratch = scratch;
     return bind_streams(streams);
   };
-  return {operations,         operands, sums_bytes + own.scratch_bytes,
+  return {operations,         operands, own.scratch_bytes,
           own.implementation, bind,     own.tolerance};
 }
 

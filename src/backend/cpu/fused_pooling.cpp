@@ -16,24 +16,28 @@ class ActivatedPool {
         line_floats_(pool_.large.w * pool_.large.c),
         block_lines_(std::max<Index>(
             l2_cache_bytes() / 4 / (down_.stride * line_floats_ * size_of(DType::f32)), 1)),
-        buffer_floats_(
+        x_floats_(
             ScratchPlan::padded((block_lines_ * down_.stride + 2 * down_.kernel) * line_floats_)),
-        parts_(thread_count()) {}
+        buffer_floats_(x_floats_ + round_up(block_lines_ * pool_.small.w * pool_.small.c, 16)),
+        parts_(parts_for(pool_.small.n * pool_.small.h, 4 * block_lines_)) {}
 
   [[nodiscard]] Index scratch_bytes() const {
-    return parts_ * buffer_floats_ * size_of(DType::f32);
+    return thread_count() * buffer_floats_ * size_of(DType::f32);
   }
 
-  void run(const RowSource& source, float* y, std::uint8_t* argmax, float* buffers) const {
+  void run(const RowSource& source, const RowSink& y, std::uint8_t* argmax, float* buffers) const {
     const Index height = pool_.small.h;
     parallel_parts(parts_, [&](Index part) {
       const Range own = share_of(pool_.small.n * height, part, parts_);
       for (Index first = own.begin; first < own.end;) {
         const Index end = std::min({own.end, first + block_lines_, round_up(first + 1, height)});
         const Index image = first / height;
-        const Index before = first * pool_.small.w * pool_.small.c;
-        pool_lines(source, image, {first - image * height, end - image * height}, y + before,
-                   argmax == nullptr ? nullptr : argmax + before, buffers + part * buffer_floats_);
+        const Range pixels{first * pool_.small.w, end * pool_.small.w};
+        float* buffer = buffers + thread_index() * buffer_floats_;
+        float* pooled = y.place_for(pixels.begin, buffer + x_floats_);
+        pool_lines(source, image, {first - image * height, end - image * height}, pooled,
+                   argmax == nullptr ? nullptr : argmax + pixels.begin * pool_.small.c, buffer);
+        y.store(pixels, {pooled, pool_.small.c});
         first = end;
       }
     });
@@ -68,7 +72,9 @@ class ActivatedPool {
   Index line_floats_;
   /// A block has this many lines of the pooled result.
   Index block_lines_;
-  Index buffer_floats_, parts_;
+  /// A thread's buffer holds a block of x, and then one of the result.
+  Index x_floats_, buffer_floats_;
+  Index parts_;
 };
 
 }  // namespace
@@ -77,9 +83,10 @@ Launch pooling_launch(const Graph& graph, const op::Activate& activate, const op
                       const op::Operands& operands) {
   const ActivatedPool work(graph, pool);
   const auto bind = [=, &graph](const Addresses& at, std::byte* scratch) -> Kernel {
-    return [work,
-            source = RowSource{graph[pool.x].shape.c, nullptr, activate_args(graph, activate, at)},
-            y = at.as<float>(pool.y), argmax = at.as<std::uint8_t>(pool.argmax),
+    const DType type = graph[pool.x].type;
+    const Index channels = graph[pool.x].shape.c;
+    return [work, source = RowSource{{type, channels}, activate_args(graph, activate, at)},
+            y = RowSink{{type, channels, at[pool.y]}}, argmax = at.as<std::uint8_t>(pool.argmax),
             buffers = reinterpret_cast<float*>(scratch)] { work.run(source, y, argmax, buffers); };
   };
   return {{activate, pool}, operands, work.scratch_bytes(), "residua", bind};

@@ -51,16 +51,18 @@ bool accepts_convolution(const Graph& graph, const ConvChooser& chooser,
                          const FusedConvolution& fused) {
   const op::Convolution& first = fused.convolutions.front();
   const ConvProblem problem = chooser.problem_of(graph, first);
-  const Method method = chooser.method_for(problem);
+  const Method method = method_for(problem);
   if (method == Method::onednn) return with_onednn_epilogue(problem, fused).has_value();
   // A kernel can run an operation on x or dx only if it visits them in runs of consecutive pixels.
-  // One that gathers patches does not, and neither does a linear layer, whose input is flattened.
-  const bool streams_x = method == Method::winograd || method == Method::depthwise ||
+  // One that gathers patches does not do so for x, and a linear layer flattens both.
+  const bool flattened = problem.window != first.window;
+  const bool streams_x = method == Method::winograd || method == Method::grouped ||
                          (method == Method::direct && first.window == Window{});
-  if (((fused.x_producer || fused.gate) && !streams_x) || epilogue_reads_prologue(fused))
+  if ((fused.x_producer && !streams_x) || (fused.gate && flattened) ||
+      epilogue_reads_prologue(fused))
     return false;
   if (fused.convolutions.size() == 1) return true;
-  return chooser.method_for(chooser.problem_of(graph, fused.convolutions.back())) == method &&
+  return method_for(chooser.problem_of(graph, fused.convolutions.back())) == method &&
          (method != Method::winograd || suits_winograd_for_both_gradients(problem));
 }
 
@@ -71,7 +73,7 @@ bool accepts(const FusionPlan& plan, const ConvChooser& chooser, const Region& r
   const Op& core = graph.ops()[region.core.front()];
   if (std::holds_alternative<op::Convolution>(core))
     return accepts_convolution(graph, chooser, roles_in(plan.operations(region)));
-  return is_pointwise(core) || activation_type(graph.precision()) == DType::f32;
+  return is_pointwise(core) || graph[std::get<op::MaxPool>(core).x].shape.c <= most_row_channels;
 }
 
 Launch lower_region(const FusionPlan& plan, const ConvChooser& chooser, const Region& region) {
@@ -86,14 +88,14 @@ Launch lower_region(const FusionPlan& plan, const ConvChooser& chooser, const Re
   const FusedConvolution fused = roles_in(operations);
   const op::Convolution conv = fused.convolutions.front();
   const ConvProblem problem = chooser.problem_of(graph, conv);
-  if (chooser.method_for(problem) != Method::onednn)
+  if (method_for(problem) != Method::onednn)
     return convolution_launch(graph, chooser, fused, operands);
   const PreparedConvolution prepared = with_onednn_epilogue(problem, fused).value();
   return {operations, operands, prepared.scratch_bytes, prepared.implementation,
           [conv, activate = *fused.activation, bind = prepared.bind](const Addresses& at,
-                                                                     std::byte* scratch) {
-            return bind({at[conv.x], at[conv.w], at[activate.y], scratch, at[activate.norm],
-                         at[activate.residual]});
+                                                                     std::byte* scratch) -> Kernel {
+            return CallsOnednn{bind({at[conv.x], at[conv.w], at[activate.y], scratch, at[activate.norm],
+                         at[activate.residual]})};
           }};
 }
 

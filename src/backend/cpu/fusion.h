@@ -1,9 +1,9 @@
 // The fusion regions (graph/fusion/matcher.h) for which the CPU has kernels:
 //
-//   - Our own convolutions, which are fp32, run their neighbours on each block of pixels (rows.h).
-//   - oneDNN's forward convolutions apply an op::Activate as an epilogue, in any precision.
-//   - Max pooling computes the op::Activate before it a few lines at a time, in fp32.
-//   - Any chain of pointwise operations runs block by block, in any precision (chain.cpp).
+//   - Our own convolutions run their neighbours on each block of pixels (rows.h).
+//   - oneDNN's forward convolutions apply an op::Activate as an epilogue.
+//   - Max pooling computes the op::Activate before it a few lines at a time.
+//   - Any chain of pointwise operations runs block by block (chain.cpp).
 #pragma once
 
 #include "backend/cpu/conv_choice.h"

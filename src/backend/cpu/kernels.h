@@ -110,6 +110,20 @@ void average_pool_gradient(const PoolArgs& args, Range lines);
 /// f32.
 void convert(DType from_type, const void* from, DType to_type, void* to, Range range);
 
+/// Describes a copy between rows that begin a stride apart. One of the two types must be f32.
+struct CopyArgs {
+  DType from_type;
+  const void* from;
+  Index from_stride;
+  DType to_type;
+  void* to;
+  Index to_stride;
+  Index columns;
+  /// The copy is added to what is there.
+  bool adds = false;
+};
+void copy_rows(const CopyArgs& args, Index rows);
+
 struct MultiplyAddArgs {
   /// A broadcast input has a `pitch` of 0. Any other has one of `channels`.
   struct Input {

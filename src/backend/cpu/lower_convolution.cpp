@@ -1,4 +1,5 @@
 #include "backend/convolution.h"
+#include "backend/cpu/fusion.h"
 #include "backend/cpu/lowering.h"
 #include "base/error.h"
 #include "graph/describe.h"
@@ -32,7 +33,7 @@ Launch emulate_in_fp32(const PreparedConvolution& wide, const ConvProblem& probl
     const ConvBuffers widened{scratch + x_at,
                               op.direction == weight_gradient ? stored.w : scratch + w_at,
                               scratch + y_at, scratch};
-    return [=, convolve = wide.bind(widened)] {
+    return CallsOnednn{[=, convolve = wide.bind(widened)] {
       constexpr DType f32 = DType::f32;
       const Index x_count = problem.x.elements();
       const Index y_count = problem.y.elements();
@@ -45,7 +46,7 @@ Launch emulate_in_fp32(const PreparedConvolution& wide, const ConvProblem& probl
       convolve();
       if (op.direction == forward) convert_all(f32, widened.y, narrow, stored.y, y_count);
       if (op.direction == data_gradient) convert_all(f32, widened.x, narrow, stored.x, x_count);
-    };
+    }};
   };
   return launch;
 }
@@ -54,18 +55,21 @@ Launch emulate_in_fp32(const PreparedConvolution& wide, const ConvProblem& probl
 
 Launch Lowering::operator()(const op::Convolution& op) const {
   ConvProblem problem = chooser.problem_of(graph, op);
-  if (const auto native = chooser.prepare(problem)) {
+  if (method_for(problem) != Method::onednn)
+    return convolution_launch(graph, chooser, {{op}}, operands_of(op));
+  if (const auto native = library_convolution(problem)) {
     Launch launch;
     launch.implementation = native->implementation;
     launch.scratch_bytes = native->scratch_bytes;
-    launch.tolerance = native->tolerance;
-    launch.bind = [op, bind = native->bind](const Addresses& at, std::byte* scratch) {
-      return bind({at[op.x], at[op.w], at[op.y], scratch});
+    launch.bind = [op, bind = native->bind](const Addresses& at, std::byte* scratch) -> Kernel {
+      return CallsOnednn{bind({at[op.x], at[op.w], at[op.y], scratch})};
     };
     return launch;
   }
   problem.type = DType::f32;
-  const auto wide = chooser.prepare(problem);
+  // The cache knows a filter by its address, and this one is rounded into the scratch.
+  problem.cache = nullptr;
+  const auto wide = library_convolution(problem);
   if (!wide) {
     fail("oneDNN has no kernel for {}.", describe(graph, op),
          Remedy("Try a smaller --batch-size."));

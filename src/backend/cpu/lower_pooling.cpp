@@ -78,7 +78,7 @@ Launch Lowering::operator()(const op::ImageSum& op) const {
         const Range images = share_of(x.n, part, parts);
         const double* totals = sums.of(part).totals + (op.factor ? x.c : 0);
         for (Index n = images.begin; n < images.end; ++n) {
-          sums.clear({part, part + 1});
+          sums.clear(part);
           gate_gradient(args, {n * x.area(), (n + 1) * x.area()}, sums.of(part));
           for (Index c = 0; c < x.c; ++c) store_element(type, y, n * x.c + c, op.scale * totals[c]);
         }

@@ -95,10 +95,10 @@ struct GramKernel {
 Launch Lowering::operator()(const op::Gram& op) const {
   const GramKernel kernel(op, graph[op.x], shape(op.gram).c);
   const auto bind = [op, kernel](const Addresses& at, std::byte* scratch) -> Kernel {
-    return [=, x = at[op.x], loss_scale = at.as<const float>(op.loss_scale),
+    return CallsOnednn{[=, x = at[op.x], loss_scale = at.as<const float>(op.loss_scale),
             gram = at.as<float>(op.gram)] {
       kernel(x, loss_scale, reinterpret_cast<float*>(scratch), gram);
-    };
+    }};
   };
   return own_launch(bind, kernel.parts * kernel.floats_per_part() * size_of(DType::f32));
 }
@@ -106,7 +106,7 @@ Launch Lowering::operator()(const op::Gram& op) const {
 Launch Lowering::operator()(const op::MatrixProduct& op) const {
   return own_launch([op, a = shape(op.a), b = shape(op.b), y = shape(op.y)](const Addresses& at,
                                                                             std::byte*) -> Kernel {
-    return [=, left = Matrix{at.as<float>(op.a), a.c, op.transpose_a},
+    return CallsOnednn{[=, left = Matrix{at.as<float>(op.a), a.c, op.transpose_a},
             right = Matrix{at.as<float>(op.b), b.c, op.transpose_b},
             addend = at.as<const float>(op.addend), factors = at.as<const float>(op.factors),
             result = at.as<float>(op.y)] {
@@ -117,7 +117,7 @@ Launch Lowering::operator()(const op::MatrixProduct& op) const {
 #pragma omp simd
         for (Index i = range.begin; i < range.end; ++i) result[i] *= factors[i];
       });
-    };
+    }};
   });
 }
 

@@ -10,20 +10,22 @@ namespace residua::cpu {
 struct Block {
   Range pixels;
   /// This is the image of the first pixel. A block lies in one image if some step asks for that.
-  Index image, part;
+  Index image;
+  /// Sums belong to the part, and buffers to the thread that runs it.
+  Index part, thread;
 };
 
 /// Finds the start of a block in one operand, which is null for an absent one.
 struct BlockOperand {
   std::byte* start = nullptr;
-  /// An operand in memory moves with the pixels or the images, and one in a buffer with the part.
-  Index per_pixel = 0, per_image = 0, per_part = 0;
+  /// An operand in memory moves with the pixels or the images, and one in a buffer with the thread.
+  Index per_pixel = 0, per_image = 0, per_thread = 0;
   Index gap = 0;
 
   template <class T = std::byte>
   [[nodiscard]] T* in(const Block& block) const {
     return reinterpret_cast<T*>(start + block.pixels.begin * per_pixel + block.image * per_image +
-                                block.part * per_part);
+                                block.thread * per_thread);
   }
 };
 

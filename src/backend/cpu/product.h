@@ -10,6 +10,9 @@ namespace residua::cpu {
 /// A result's columns come in multiples of this.
 inline constexpr Index column_unit = 16;
 
+/// Fewer multiply-adds than this take less time than dividing them between threads does.
+inline constexpr Index least_shared_work = 200'000;
+
 /// Describes c = a b, or with `add` c += a b. `depth` is K, the length of each dot product. The
 /// elements are a[row * a_row + k * a_k], b[k * b_k + column] and c[row * c_row + column].
 struct Product {
@@ -40,7 +43,7 @@ struct PackArgs {
   Index k_stride, column_stride;
   float* packed;
 };
-/// Packs some of a matrix. A piece is `column_unit` of its columns.
+/// Packs some of a matrix. A piece is `column_unit` of its columns, and zeros fill up the last.
 void pack_panels(const PackArgs& args, Range pieces);
 
 /// Where a piece begins in a packed matrix, and the stride of its rows.
@@ -53,15 +56,19 @@ struct PackedPiece {
 };
 
 struct PatchArgs {
+  DType type;
   Window window;
   Shape x_shape, y_shape;
-  const float* x;
+  void* x;
   /// A patch is followed by zeros up to a multiple of `column_unit`.
   Index stride;
 };
 /// Writes a row for each of y's `pixels`, with the values under its window in a filter's order
 /// (im2col).
 void gather_patches(const PatchArgs& args, Range pixels, float* patches);
+/// Applies the transpose of gather_patches() (col2im), and writes `lines` of x, which are numbered
+/// through the batch. `patches` begins with y's pixel `first`, and has all that touch those lines.
+void sum_patches_into_x(const PatchArgs& args, Range lines, const float* patches, Index first);
 
 /// Tells whether the processor has AVX2 or AVX-512, the only instruction sets for which our
 /// convolutions are tuned and compiled.

@@ -22,34 +22,36 @@ class Strips {
         column_floats_(problem.window.vertical.kernel * problem.x.c),
         columns_((problem.y.w - 1) * problem.window.horizontal.stride +
                  problem.window.horizontal.kernel),
-        parts_(thread_count()) {
-    ScratchPlan each;
-    strip_at_ = each.take(columns_ * column_floats_ + most_strip_channels);
-    dy_at_ = each.take(makes_dw_ ? problem.y.w * outputs_ : 0);
-    filters_at_ = each.take(patch_size_ * outputs_);
-    part_floats_ = each.take(0);
+        parts_(parts_for(problem.y.n * problem.y.h, divide_up(4096, problem.y.w))),
+        common_(problem, parts_, plan_) {
+    const Index threads = thread_count();
+    strip_at_ = plan_.take(threads, columns_ * column_floats_ + most_strip_channels);
+    x_at_ = plan_.take(threads, column_floats_ * problem.x.w);
+    line_at_ = plan_.take(threads, problem.y.w * outputs_);
+    filters_at_ = plan_.take(makes_dw_ ? parts_ : 1, patch_size_ * outputs_);
   }
 
-  [[nodiscard]] Index scratch_bytes() const { return parts_ * part_floats_ * size_of(DType::f32); }
+  [[nodiscard]] Index scratch_bytes() const { return plan_.bytes(); }
 
   [[nodiscard]] Kernel bind(const ConvStreams& streams) const {
     Strips bound = *this;
-    bound.at_ = streams;
+    bound.at_ = common_.complete(streams);
     return [bound] { bound.run(); };
   }
 
  private:
-  [[nodiscard]] float* buffer(Index part, Index which) const {
-    return reinterpret_cast<float*>(at_.scratch) + part * part_floats_ + which;
+  [[nodiscard]] float* buffer(ScratchBuffers buffers) const {
+    return at_.scratch_at(buffers[thread_index()]);
   }
+  [[nodiscard]] float* filters(Index copy) const { return at_.scratch_at(filters_at_[copy]); }
 
   void run() const {
-    at_.result.begin(parts_);
+    if (!makes_dw_) pack_filters(common_.rounded_filter(at_));
     parallel_parts(parts_, [&](Index part) {
-      if (!makes_dw_) pack_filters(buffer(part, filters_at_));
+      at_.sink.begin(part);
       const Range own = share_of(problem_.y.n * problem_.y.h, part, parts_);
       for (Index line = own.begin; line < own.end; ++line) {
-        fill_strip(line, buffer(part, strip_at_));
+        fill_strip(line, buffer(strip_at_));
         const Range pixels{line * problem_.y.w, (line + 1) * problem_.y.w};
         const Range next{pixels.end, std::min(line + 2, own.end) * problem_.y.w};
         if (makes_dw_) {
@@ -59,8 +61,8 @@ class Strips {
         }
       }
     });
-    at_.result.end(parts_);
-    if (makes_dw_) parallel_for(outputs_, [&](Range filters) { add_copies(filters); });
+    at_.sink.end(parts_);
+    if (makes_dw_) parallel_for(outputs_, [&](Range outputs) { add_copies(outputs); });
   }
 
   /// Calls `work` for each of a filter's weights, with its index in a strip's patch and in the
@@ -76,22 +78,23 @@ class Strips {
     }
   }
 
-  void pack_filters(float* packed) const {
+  void pack_filters(const float* w) const {
+    float* packed = filters(0);
     for (Index output = 0; output < outputs_; ++output) {
       const PackedPiece place(patch_size_, outputs_, output / column_unit, panel_width());
       for_each_weight([&](Index k, Index in_filter) {
         packed[place.start + k * place.stride + output % column_unit] =
-            at_.w[output * patch_size_ + in_filter];
+            w[output * patch_size_ + in_filter];
       });
     }
   }
 
-  void add_copies(Range filters) const {
-    for (Index output = filters.begin; output < filters.end; ++output) {
+  void add_copies(Range outputs) const {
+    for (Index output = outputs.begin; output < outputs.end; ++output) {
       for_each_weight([&](Index k, Index in_filter) {
         float sum = 0;
         for (Index part = 0; part < parts_; ++part)
-          sum += buffer(part, filters_at_)[k * outputs_ + output];
+          sum += filters(part)[k * outputs_ + output];
         at_.dw[output * patch_size_ + in_filter] = sum;
       });
     }
@@ -103,8 +106,9 @@ class Strips {
     const Index top = down.source(line % problem_.y.h, 0);
     const Range rows{std::max<Index>(-top, 0), std::min(down.kernel, x.h - top)};
     const Index line_floats = x.w * x.c;
-    const float* first =
-        at_.x.stored + (line / problem_.y.h * x.h + top + rows.begin) * line_floats;
+    const Index top_pixel = (line / problem_.y.h * x.h + top) * x.w;
+    const Range under{top_pixel + rows.begin * x.w, top_pixel + rows.end * x.w};
+    const float* first = rows.size() > 0 ? at_.x.rows(under, under, buffer(x_at_)) : nullptr;
     // A copy of a fixed size is one instruction. With fewer channels it writes too much, but the
     // next copy overwrites the excess. Near the end of a line it would also read too far.
     const Index last_quick =
@@ -137,21 +141,21 @@ class Strips {
 
   void convolve(Range pixels, Range next, Index part) const {
     ReadAhead ahead;
-    at_.result.read_ahead(pixels, ahead);
-    ahead.add(at_.result.values + next.begin * outputs_,
-              next.size() * outputs_ * size_of(DType::f32));
-    multiply({pixels.size(), outputs_, patch_size_, buffer(part, strip_at_), patch_step(), 1,
-              buffer(part, filters_at_), 0, at_.result.values + pixels.begin * outputs_, outputs_},
+    at_.sink.read_all_ahead(next, ahead);
+    float* y = at_.sink.place_for(pixels.begin, buffer(line_at_));
+    multiply({pixels.size(), outputs_, patch_size_, buffer(strip_at_), patch_step(), 1, filters(0),
+              0, y, outputs_},
              ahead);
-    at_.result.finish(pixels, part);
+    at_.sink.store(pixels, {y, outputs_});
+    at_.sink.finish(pixels, part);
   }
 
   void add_to_gradient(Range pixels, Range next, Index part, bool first) const {
-    const float* dy = at_.dy.rows(pixels, pixels, buffer(part, dy_at_));
+    const float* dy = at_.dy.rows(pixels, pixels, buffer(line_at_));
     ReadAhead ahead;
     at_.dy.read_ahead(next, ahead);
-    multiply({patch_size_, outputs_, pixels.size(), buffer(part, strip_at_), 1, patch_step(), dy,
-              outputs_, buffer(part, filters_at_), outputs_, !first},
+    multiply({patch_size_, outputs_, pixels.size(), buffer(strip_at_), 1, patch_step(), dy,
+              outputs_, filters(part), outputs_, !first},
              ahead);
   }
 
@@ -161,9 +165,12 @@ class Strips {
   /// These are the length of a strip's column, and the number of its columns.
   Index column_floats_, columns_;
   Index parts_;
-  /// These are offsets in a thread's scratch. Each has its own copy of the filters, or of their
-  /// gradients.
-  Index strip_at_ = 0, dy_at_ = 0, filters_at_ = 0, part_floats_ = 0;
+  ScratchPlan plan_;
+  CommonScratch common_;
+  /// Each thread has a strip, the lines of x under it, and a line of y or dy.
+  ScratchBuffers strip_at_, x_at_, line_at_;
+  /// This holds the packed filters, or each part's copy of their gradients.
+  ScratchBuffers filters_at_;
   ConvStreams at_;
 };
 
@@ -174,7 +181,7 @@ bool suits_strips(const ConvProblem& problem) {
   // Larger filters and lines would not stay in the cache.
   return problem.direction != op::ConvDirection::data_gradient &&
          problem.x.c <= most_strip_channels && problem.window != Window{} &&
-         y.c % column_unit == 0 && y.w >= 16 && y.n * y.h >= thread_count() &&
+         y.c % column_unit == 0 && y.w >= 16 &&
          problem.w.elements() <= 1 << 15 && y.w * y.c <= 1 << 17;
 }
 

@@ -52,7 +52,9 @@ struct Band {
   /// This is the first pixel of the band's first line. The lines around the band need not exist.
   float* pixels;
   Index first_line, height, width;
+  /// The band's tiles follow each other, except for the last.
   float* tiles;
+  float* last_tile;
   TileLayout layout;
   /// The tiles are not in this core's cache.
   bool cold;
@@ -74,8 +76,9 @@ struct FilterArgs {
   float* packed;
   Index point_stride;
 };
-/// A piece is 16 of the channels that the filters produce.
-void transform_filters(const FilterArgs& args, Range pieces);
+/// Transforms the filters from some of the channels that they consume to some that they produce. A
+/// piece is 16 of the latter.
+void transform_filters(const FilterArgs& args, Range consumed, Range pieces);
 
 struct FilterGradientArgs {
   /// This holds the gradients of the data gradient's transformed filters, laid out as one tile of x

@@ -1,10 +1,10 @@
-// Compiles the kernels of product.h, winograd.h and depthwise.h for AVX2 and AVX-512, in the way
+// Compiles the kernels of product.h, winograd.h and grouped.h for AVX2 and AVX-512, in the way
 // that portable.cpp explains. On any other instruction set oneDNN gets every convolution, so a copy
 // of these kernels, which are slow to compile, would never run.
 #include <numeric>
 #include <utility>
 
-#include "backend/cpu/depthwise.h"
+#include "backend/cpu/grouped.h"
 #include "backend/cpu/product.h"
 #include "backend/cpu/winograd.h"
 #include "base/machine.h"
@@ -17,7 +17,8 @@
 
 // Highway gives a better instruction set a lower number.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-#include "backend/cpu/kernels/depthwise-inl.h"
+#include "backend/cpu/kernels/grouped-inl.h"
+#include "backend/cpu/kernels/patches-inl.h"
 #include "backend/cpu/kernels/product-inl.h"
 #include "backend/cpu/kernels/small_product-inl.h"
 #include "backend/cpu/kernels/winograd_filters-inl.h"
@@ -34,13 +35,14 @@ bool multiply_if_small(const Product& /*p*/, ReadAhead& /*ahead*/) { never_chose
 void multiply_blocks(const Product& /*p*/, ReadAhead& /*ahead*/) { never_chosen(); }
 void pack_panels(PackArgs /*a*/, Range /*pieces*/) { never_chosen(); }
 void gather_patches(PatchArgs /*a*/, Range /*pixels*/, float* /*patches*/) { never_chosen(); }
+void sum_patches_into_x(PatchArgs /*a*/, Range /*lines*/, const float* /*patches*/, Index /*first*/) { never_chosen(); }
 void transform_inputs(const winograd::Band& /*band*/) { never_chosen(); }
 void transform_as_outputs(const winograd::Band& /*band*/) { never_chosen(); }
 void restore_outputs(const winograd::Band& /*band*/) { never_chosen(); }
-void transform_filters(const winograd::FilterArgs& /*a*/, Range /*pieces*/) { never_chosen(); }
+void transform_filters(const winograd::FilterArgs& /*a*/, Range /*consumed*/, Range /*pieces*/) { never_chosen(); }
 void restore_filter_gradients(winograd::FilterGradientArgs /*a*/, Range /*all*/) { never_chosen(); }
-void convolve(const depthwise::Line& /*line*/, const float* /*w*/, float* /*y*/) { never_chosen(); }
-void correlate(const depthwise::Line& /*line*/, const float* /*x*/, float* /*dw*/) {
+void convolve(const grouped::Line& /*line*/, const float* /*w*/, float* /*y*/) { never_chosen(); }
+void correlate(const grouped::Line& /*line*/, const float* /*x*/, float* /*dw*/) {
   never_chosen();
 }
 
@@ -63,22 +65,23 @@ void multiply_blocks(const Product& product, ReadAhead& ahead) {
 RESIDUA_DISPATCH(void, pack_panels, (const PackArgs& args, Range pieces), (args, pieces))
 RESIDUA_DISPATCH(void, gather_patches, (const PatchArgs& args, Range pixels, float* patches),
                  (args, pixels, patches))
+RESIDUA_DISPATCH(void, sum_patches_into_x, (const PatchArgs& args, Range lines, const float* patches, Index first), (args, lines, patches, first))
 
 namespace winograd {
 RESIDUA_DISPATCH(void, transform_inputs, (const Band& band), (band))
 RESIDUA_DISPATCH(void, transform_as_outputs, (const Band& band), (band))
 RESIDUA_DISPATCH(void, restore_outputs, (const Band& band), (band))
-RESIDUA_DISPATCH(void, transform_filters, (const FilterArgs& args, Range pieces), (args, pieces))
+RESIDUA_DISPATCH(void, transform_filters, (const FilterArgs& args, Range consumed, Range pieces), (args, consumed, pieces))
 RESIDUA_DISPATCH(void, restore_filter_gradients, (const FilterGradientArgs& args, Range outputs),
                  (args, outputs))
 }  // namespace winograd
 
-namespace depthwise {
+namespace grouped {
 RESIDUA_DISPATCH(void, convolve, (const Line& line, const float* filter, float* result),
                  (line, filter, result))
 RESIDUA_DISPATCH(void, correlate, (const Line& line, const float* values, float* sums),
                  (line, values, sums))
-}  // namespace depthwise
+}  // namespace grouped
 
 }  // namespace residua::cpu
 #endif

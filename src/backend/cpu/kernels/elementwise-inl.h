@@ -6,15 +6,20 @@ namespace residua::cpu::HWY_NAMESPACE {
 
 static const char* vector_instruction_set() { return hwy::TargetName(HWY_TARGET); }
 
-static void convert(DType from_type, const void* from, DType to_type, void* to, Range range) {
+static void copy_rows(CopyArgs a, Index rows) {
   const auto copy = [=](auto source, auto target) HWY_ATTR {
-    for_lanes(range,
-              [=](auto d, Index i) HWY_ATTR { store(target, d, load(source, d, from, i), to, i); });
+    for (Index row = 0; row < rows; ++row) {
+      for_lanes({0, a.columns}, [&](auto d, Index c) RESIDUA_LAMBDA {
+        auto value = load(source, d, a.from, row * a.from_stride + c);
+        if (a.adds) value = hn::Add(value, load(target, d, a.to, row * a.to_stride + c));
+        store(target, d, value, a.to, row * a.to_stride + c);
+      });
+    }
   };
-  if (from_type == DType::f32) {
-    with_storage(to_type, [=](auto storage) HWY_ATTR { copy(f32, storage); });
+  if (a.from_type == DType::f32) {
+    with_storage(a.to_type, [=](auto storage) HWY_ATTR { copy(f32, storage); });
   } else {
-    with_storage(from_type, [=](auto storage) HWY_ATTR { copy(storage, f32); });
+    with_storage(a.from_type, [=](auto storage) HWY_ATTR { copy(storage, f32); });
   }
 }
 

@@ -103,15 +103,17 @@ struct Slab {
   Index b_k;
 };
 
-HWY_INLINE void copy_floats(const float* from, Index count, float* to) {
+/// Copies `rows` of `count` floats, which must fill a vector, and returns where they now lie.
+HWY_INLINE const float* copy_together(const float* from, Index from_stride, Index rows, Index count,
+                                      float* to, Index to_stride) {
   const Wide d;
-  if (count < vector_floats) {
-    for (Index i = 0; i < count; ++i) hn::StoreU(hn::LoadU(Single(), from + i), Single(), to + i);
-    return;
+  for (Index row = 0; row < rows; ++row, from += from_stride) {
+    float* line = to + row * to_stride;
+    for (Index i = 0; i < count - vector_floats; i += vector_floats)
+      hn::StoreU(hn::LoadU(d, from + i), d, line + i);
+    hn::StoreU(hn::LoadU(d, from + count - vector_floats), d, line + count - vector_floats);
   }
-  for (Index i = 0; i < count - vector_floats; i += vector_floats)
-    hn::StoreU(hn::LoadU(d, from + i), d, to + i);
-  hn::StoreU(hn::LoadU(d, from + count - vector_floats), d, to + count - vector_floats);
+  return to;
 }
 
 /// Each tile prefetches the next tile of c if that is cold, its share of the next slab if b is
@@ -168,12 +170,24 @@ HWY_INLINE void multiply_slab(const Product& p, const Slab& slab, ReadAhead& ahe
   }
 }
 
-static void multiply_blocks(const Product& p, ReadAhead& ahead) {
-  // A slab takes up to two thirds of the L1 cache.
-  static const Index slab_depth = std::clamp<Index>(
+/// Tells whether a tile would be slow to walk down `depth` rows that lie `stride` apart. Rows that
+/// are a power of two apart share a few cache sets, and rows on many pages miss the TLB.
+constexpr bool is_scattered(Index stride, Index depth) {
+  constexpr Index page_floats = 1024;
+  constexpr Index most_pages = 40;
+  return stride % 32 == 0 || std::min(stride, page_floats) * depth > most_pages * page_floats;
+}
+
+/// Returns the depth of a slab, which takes up to two thirds of the L1 cache.
+inline Index slab_depth() {
+  static const Index depth = std::clamp<Index>(
       l1_cache_bytes() * 2 / 3 / (panel_floats * Index{sizeof(float)}), 32, max_depth);
+  return depth;
+}
+
+HWY_NOINLINE static void multiply_panels(const Product& p, ReadAhead& ahead) {
   HWY_ALIGN std::array<float, max_depth * panel_floats> copy;  // NOLINT(*-member-init)
-  const Index slabs = divide_up(p.depth, slab_depth);
+  const Index slabs = divide_up(p.depth, slab_depth());
   for (Index column = 0; column < p.columns; column += panel_floats) {
     const Index width = std::min(panel_floats, p.columns - column);
     for (Index number = 0; number < slabs; ++number) {
@@ -183,12 +197,8 @@ static void multiply_blocks(const Product& p, ReadAhead& ahead) {
         slab.b = p.b + ks.begin * p.b_k + column;
         slab.b_k = p.b_k;
       }
-      // Rows that are a power of two apart would share a few cache sets, so they are copied
-      // together.
-      if (slab.b_k > width && slab.b_k % 32 == 0) {
-        for (Index k = 0; k < ks.size(); ++k)
-          copy_floats(slab.b + k * slab.b_k, width, copy.data() + k * width);
-        slab.b = copy.data();
+      if (slab.b_k > width && is_scattered(slab.b_k, ks.size())) {
+        slab.b = copy_together(slab.b, slab.b_k, ks.size(), width, copy.data(), width);
         slab.b_k = width;
       }
       multiply_slab(p, slab, ahead);
@@ -196,40 +206,59 @@ static void multiply_blocks(const Product& p, ReadAhead& ahead) {
   }
 }
 
-static void pack_panels(PackArgs a, Range pieces) {
-  const Wide d;
-  const auto apart = lanes_apart(a.column_stride);
-  for (Index piece = pieces.begin; piece < pieces.end; ++piece) {
-    const PackedPiece place(a.depth, a.columns, piece, panel_floats);
-    for (Index k = 0; k < a.depth; ++k) {
-      for (Index i = 0; i < column_unit; i += vector_floats) {
-        const float* from = a.from + k * a.k_stride + (piece * column_unit + i) * a.column_stride;
-        hn::StoreU(a.column_stride == 1 ? hn::LoadU(d, from) : hn::GatherIndex(d, from, apart), d,
-                   a.packed + place.start + k * place.stride + i);
+/// Multiplies by a transposed a, as in a weight gradient. It takes a slab's depth and only so many
+/// rows at a time that they stay in the L2 cache, copied together, while the panels pass.
+HWY_NOINLINE static void multiply_transposed(const Product& p, ReadAhead& ahead) {
+  // Both heights of a tile divide this, and it is an odd number of cache lines.
+  constexpr Index most_rows = 240;
+  HWY_ALIGN std::array<float, most_rows * 128> copy;  // NOLINT(*-member-init)
+  const Index slabs = divide_up(p.depth, std::min<Index>(slab_depth(), 128));
+  const Index rows = round_up(divide_up(p.rows, divide_up(p.rows, most_rows)), 48);
+  for (Index number = 0; number < slabs; ++number) {
+    const Range ks = share_of(p.depth, number, slabs);
+    for (Index row = 0; row < p.rows; row += rows) {
+      Product part = p;
+      part.rows = std::min(rows, p.rows - row);
+      part.depth = ks.size();
+      part.a += ks.begin * p.a_k + row;
+      part.b += ks.begin * p.b_k;
+      part.c += row * p.c_row;
+      part.add = p.add || number > 0;
+      if (part.rows >= vector_floats) {
+        part.a_k = rows | column_unit;
+        part.a = copy_together(part.a, p.a_k, part.depth, part.rows, copy.data(), part.a_k);
       }
+      multiply_panels(part, ahead);
     }
   }
 }
 
-static void gather_patches(PatchArgs a, Range pixels, float* patches) {
-  const auto [down, across] = a.window;
-  const Shape x = a.x_shape;
-  const Index run = across.kernel * x.c;
-  const Index padded = round_up(down.kernel * run, column_unit);
-  Index line = pixels.begin / a.y_shape.w;
-  for (Index pixel = pixels.begin; pixel < pixels.end; ++line) {
-    const float* image = a.x + line / a.y_shape.h * x.h * x.w * x.c;
-    const Index top = down.source(line % a.y_shape.h, 0);
-    const bool rows_inside = top >= 0 && top + down.kernel <= x.h;
-    for (; pixel < std::min(pixels.end, (line + 1) * a.y_shape.w); ++pixel, patches += a.stride) {
-      const Index left = across.source(pixel - line * a.y_shape.w, 0);
-      const Range inside{std::max<Index>(left, 0), std::min(left + across.kernel, x.w)};
-      const bool whole = rows_inside && inside.size() == across.kernel;
-      for (Index i = whole ? padded - column_unit : 0; i < padded; i += vector_floats)
-        hn::StoreU(hn::Zero(Wide()), Wide(), patches + i);
-      for (Index row = std::max<Index>(top, 0); row < std::min(top + down.kernel, x.h); ++row) {
-        copy_floats(image + (row * x.w + inside.begin) * x.c, inside.size() * x.c,
-                    patches + (row - top) * run + (inside.begin - left) * x.c);
+static void multiply_blocks(const Product& p, ReadAhead& ahead) {
+  if (p.a_row == 1 && p.b_k != 0 && p.a_k > 64 && p.columns > 32 &&
+      is_scattered(p.a_k, std::min(p.depth, slab_depth()))) {
+    multiply_transposed(p, ahead);
+  } else {
+    multiply_panels(p, ahead);
+  }
+}
+
+static void pack_panels(PackArgs a, Range pieces) {
+  const Wide d;
+  const auto apart = lanes_apart(a.column_stride);
+  for (Index piece = pieces.begin; piece < pieces.end; ++piece) {
+    const PackedPiece place(a.depth, round_up(a.columns, column_unit), piece, panel_floats);
+    const Index columns = std::min(column_unit, a.columns - piece * column_unit);
+    for (Index k = 0; k < a.depth; ++k) {
+      const float* from = a.from + k * a.k_stride + piece * column_unit * a.column_stride;
+      float* to = a.packed + place.start + k * place.stride;
+      if (columns < column_unit) {
+        for (Index i = 0; i < column_unit; ++i) to[i] = i < columns ? from[i * a.column_stride] : 0;
+        continue;
+      }
+      for (Index i = 0; i < column_unit; i += vector_floats) {
+        hn::StoreU(a.column_stride == 1 ? hn::LoadU(d, from + i)
+                                        : hn::GatherIndex(d, from + i * a.column_stride, apart),
+                   d, to + i);
       }
     }
   }

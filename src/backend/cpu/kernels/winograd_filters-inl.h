@@ -27,14 +27,14 @@ inline PackedPiece place_in_matrix(const winograd::FilterArgs& a, Index piece, I
 
 /// The pieces must lie in one panel, so that each point's matrix is written in order.
 template <Index stride, Index phase>
-HWY_NOINLINE void transform_phase(winograd::FilterArgs a, Range pieces) {
+HWY_NOINLINE void transform_phase(winograd::FilterArgs a, Range consumed, Range pieces) {
   const Wide d;
   const Index filter = 9 * a.inputs;
   const auto apart = lanes_apart(filter);
   const std::array places{place_in_matrix(a, pieces.begin, 1, 0),
                           place_in_matrix(a, pieces.begin, 2, std::min<Index>(phase, 1)),
                           place_in_matrix(a, pieces.begin, 4, phase)};
-  for (Index k = 0; k < (a.backward ? a.outputs : a.inputs); ++k) {
+  for (Index k = consumed.begin; k < consumed.end; ++k) {
     for (Index i = 0; i < pieces.size() * column_unit; i += lanes(d)) {
       const Index channel = pieces.begin * column_unit + i;
       float* matrix = a.packed + i;
@@ -59,14 +59,14 @@ HWY_NOINLINE void transform_phase(winograd::FilterArgs a, Range pieces) {
   }
 }
 
-static void transform_filters(const winograd::FilterArgs& a, Range pieces) {
+static void transform_filters(const winograd::FilterArgs& a, Range consumed, Range pieces) {
   const Index run = std::gcd(panel_width(), a.backward ? a.inputs : a.outputs) / column_unit;
   for (Index first = pieces.begin; first < pieces.end;) {
     const Range some{first, std::min(pieces.end, round_up(first + 1, run))};
     if (a.stride == 1) {
-      transform_phase<1, 0>(a, some);
+      transform_phase<1, 0>(a, consumed, some);
     } else {
-      unrolled<4>([&](auto phase) RESIDUA_LAMBDA { transform_phase<2, phase>(a, some); });
+      unrolled<4>([&](auto phase) RESIDUA_LAMBDA { transform_phase<2, phase>(a, consumed, some); });
     }
     first = some.end;
   }

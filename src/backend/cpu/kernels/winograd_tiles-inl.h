@@ -52,6 +52,7 @@ HWY_INLINE void for_each_square(const Band& band, const Body& body) {
   float* tile = band.tiles;
   for (Index left = -before; left + before < band.width;
        left += step * tile_side, tile += band.layout.tile) {
+    if (left + before + step * tile_side >= band.width) tile = band.last_tile;
     const unsigned columns = bits_inside(left, band.width);
     const auto run = [&](auto whole) RESIDUA_LAMBDA {
       for (Index c = 0; c < channels; c += lanes(Wide())) {

@@ -1,0 +1,179 @@
+#include "backend/cpu/direct.h"
+
+#include "base/machine.h"
+#include "base/parallel.h"
+
+namespace residua::cpu {
+namespace {
+
+bool lines_overlap(const Window& window) { return window.vertical.kernel > window.vertical.stride; }
+
+/// Tells whether the threads had better divide the filters between them too.
+bool needs_stages(const Direct& direct) {
+  const Index threads = thread_count();
+  const Index filter_size = direct.outputs * direct.patch_size;
+  if (threads == 1 || direct.pixels * filter_size < least_shared_work) return false;
+  const Index own_pixels = divide_up(direct.pixels / direct.grain, threads) * direct.grain;
+  // Each thread would read all filters from memory for a few pixels, or some would stand idle.
+  if (own_pixels < (direct.cold_filters ? 64 : 12) || own_pixels * threads > direct.pixels * 5 / 4)
+    return true;
+  // Adding up a copy of dw for each thread would move more memory than sharing the operands does.
+  return direct.makes_dw &&
+         2 * filter_size > 5 * own_pixels * (direct.outputs + direct.patch_size);
+}
+
+}  // namespace
+
+Direct::Direct(const ConvProblem& conv, bool both_gradients)
+    : problem(conv),
+      forward(conv.direction == op::ConvDirection::forward),
+      makes_result(conv.direction != op::ConvDirection::weight_gradient || both_gradients),
+      makes_dw(conv.direction == op::ConvDirection::weight_gradient || both_gradients),
+      pointwise(conv.window == Window{}),
+      sums_patches(makes_result && !forward && !pointwise),
+      pixels(conv.y.rows()),
+      outputs(conv.y.c),
+      patch_size(conv.w.elements() / outputs),
+      padded_patch_size(round_up(patch_size, column_unit)),
+      result_columns(forward ? round_up(outputs, column_unit) : padded_patch_size),
+      result_depth(forward ? patch_size : outputs),
+      patch_stride(ScratchPlan::padded(patch_size)),
+      output_stride(ScratchPlan::padded(outputs)),
+      cold_filters(conv.w.elements() * size_of(DType::f32) > l2_cache_bytes() / 8),
+      first_in_scratch_(patch_size == padded_patch_size ? 1 : 0) {
+  if (sums_patches) grain = lines_overlap(conv.window) ? conv.y.area() : conv.y.w;
+}
+
+void Direct::plan_scratch(Index parts, Index copies) {
+  common_ = CommonScratch(problem, parts, scratch);
+  copies_ = makes_dw ? copies : 0;
+  if (makes_dw) copies_at_ = scratch.take(copies - first_in_scratch_, outputs * padded_patch_size);
+  if (makes_result && problem.cache == nullptr)
+    packed_at_ = scratch.take(result_columns * result_depth);
+}
+
+void Direct::bind(const ConvStreams& streams) {
+  at = common_.complete(streams);
+  packed_ = PackedFilter(problem, at.w, result_columns * result_depth * size_of(DType::f32),
+                         at.scratch_at(packed_at_));
+}
+
+void Direct::pack_filters() const {
+  if (!makes_result || !packed_.needs_packing()) return;
+  const float* w = common_.rounded_filter(at);
+  const PackArgs args = forward ? PackArgs{patch_size, outputs, w, 1, patch_size, packed_.floats()}
+                                : PackArgs{outputs, patch_size, w, patch_size, 1, packed_.floats()};
+  const Index pieces = result_columns / column_unit;
+  const Index parts = std::min<Index>(divide_up(pieces * result_depth, 1024), thread_count());
+  parallel_parts(parts, [&](Index part) { pack_panels(args, share_of(pieces, part, parts)); });
+}
+
+PatchArgs Direct::patch_args(std::byte* x) const {
+  return {problem.type, problem.window, problem.x, problem.y, x, patch_stride};
+}
+
+void Direct::write_patches(Range block, float* buffer) const {
+  if (!pointwise) {
+    gather_patches(patch_args(at.x.stored.start), block, buffer);
+    return;
+  }
+  at.x.write_into(block, buffer, patch_stride);
+  // The product for dw reads the padding, where a subnormal number would slow it down.
+  for (Index row = 0; makes_dw && patch_size < padded_patch_size && row < block.size(); ++row)
+    std::fill_n(buffer + row * patch_stride + patch_size, padded_patch_size - patch_size, 0.0F);
+}
+
+FloatRows Direct::patches_of(Range block, float* buffer) const {
+  if (pointwise && (!makes_dw || patch_size == padded_patch_size))
+    return at.x.matrix(block, buffer, patch_stride);
+  write_patches(block, buffer);
+  return {buffer, patch_stride};
+}
+
+Product Direct::result_product(FloatRows from, Index rows, Range columns, float* to,
+                               Index to_stride) const {
+  return {.rows = rows,
+          .columns = columns.size(),
+          .depth = result_depth,
+          .a = from.values,
+          .a_row = from.stride,
+          .a_k = 1,
+          .b = packed_.floats() + columns.begin * result_depth,
+          .b_k = 0,
+          .c = to + columns.begin,
+          .c_row = to_stride,
+          .add = writes_in_place() && at.sink.adds,
+          .b_is_cold = cold_filters,
+          .c_is_cold = writes_in_place()};
+}
+
+float* Direct::dw_copy(Index copy) const {
+  return copy < first_in_scratch_ ? at.dw : at.scratch_at(copies_at_[copy - first_in_scratch_]);
+}
+
+Product Direct::dw_product(FloatRows dy, FloatRows patches, Index count, Range filters,
+                           Range columns, Index copy, bool first) const {
+  return {.rows = filters.size(),
+          .columns = columns.size(),
+          .depth = count,
+          .a = dy.values + filters.begin,
+          .a_row = 1,
+          .a_k = dy.stride,
+          .b = patches.values + columns.begin,
+          .b_k = patches.stride,
+          .c = dw_copy(copy) + filters.begin * padded_patch_size + columns.begin,
+          .c_row = padded_patch_size,
+          .add = !first,
+          .c_is_cold = cold_filters};
+}
+
+void Direct::add_copies() const {
+  if (copies_ <= first_in_scratch_) return;
+  parallel_for(outputs, [&](Range filters) {
+    for (Index copy = first_in_scratch_; copy < copies_; ++copy) {
+      copy_rows({DType::f32, dw_copy(copy) + filters.begin * padded_patch_size, padded_patch_size,
+                 DType::f32, at.dw + filters.begin * patch_size, patch_size, patch_size, copy > 0},
+                filters.size());
+    }
+  });
+}
+
+bool Direct::writes_in_place() const {
+  return problem.type == DType::f32 && !sums_patches &&
+         result_columns == (forward ? outputs : patch_size);
+}
+
+Range Direct::dx_lines_of(Range block) const {
+  const auto first_line = [x = problem.x, y = problem.y, this](Index pixel) {
+    const Index line = pixel / y.w % y.h;
+    const Index top = problem.window.vertical.source(line, 0);
+    return pixel / y.area() * x.h + (line == 0 ? 0 : std::clamp<Index>(top, 0, x.h));
+  };
+  return {first_line(block.begin), first_line(block.end)};
+}
+
+void Direct::write_dx(Range lines, const float* gradients, Index first) const {
+  sum_patches_into_x(patch_args(at.sink.result.start), lines, gradients, first);
+}
+
+bool suits_direct(const ConvProblem& problem) {
+  const Index patch_size = problem.w.elements() / problem.y.c;
+  // A thread's block of patches must be a few MiB at most.
+  if (patch_size > most_row_channels) return false;
+  if (problem.window == Window{}) return true;
+  // Gathering the patches of a few channels costs more than oneDNN's kernels lose, and so does
+  // gathering them for a few filters.
+  if (problem.y.c < column_unit || patch_size < column_unit) return false;
+  if (problem.direction == op::ConvDirection::weight_gradient) return true;
+  if (problem.x.c < column_unit) return false;
+  // Where windows overlap, a block for dx is a whole image.
+  return problem.direction == op::ConvDirection::forward ||
+         (lines_overlap(problem.window) ? problem.y.area() : problem.y.w) <= 128;
+}
+
+OwnConvolution direct_convolution(const ConvProblem& problem, bool both_gradients) {
+  const Direct direct(problem, both_gradients);
+  return needs_stages(direct) ? direct_in_stages(direct) : direct_by_pixels(direct);
+}
+
+}  // namespace residua::cpu

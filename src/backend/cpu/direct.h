@@ -1,0 +1,80 @@
+// Convolution as matrix products. A patch is the values of x under the window of one of y's pixels,
+// so for a 1x1 window at stride 1 the patches are x itself. The three products are
+//
+//   y = patches w',   the patches' gradients = dy w,   dw = dy' patches.
+//
+// There are two schedules. In direct_by_pixels.cpp each thread does everything for a run of pixels.
+// Where a thread would get too few pixels for that, direct_in_stages.cpp divides the filters too.
+#pragma once
+
+#include "backend/cpu/own_convolution.h"
+#include "backend/cpu/product.h"
+
+namespace residua::cpu {
+
+/// A direct convolution's sizes, and the steps that both schedules are made of.
+struct Direct {
+  Direct(const ConvProblem& conv, bool both_gradients);
+
+  /// Makes room for what every schedule needs, with `parts` for the sink and `copies` of dw.
+  void plan_scratch(Index parts, Index copies);
+  void bind(const ConvStreams& streams);
+
+  void pack_filters() const;
+  /// Returns a block's patches. If they are not x itself, they go to `buffer`, `patch_stride`
+  /// apart.
+  [[nodiscard]] FloatRows patches_of(Range block, float* buffer) const;
+  /// Does as patches_of(), but always writes into `buffer`.
+  void write_patches(Range block, float* buffer) const;
+  /// Returns the product that makes `columns` of y or of the patches' gradients, from the patches
+  /// or from dy. `to` is the first of all columns. The first of `columns` must begin a panel.
+  [[nodiscard]] Product result_product(FloatRows from, Index rows, Range columns, float* to,
+                                       Index to_stride) const;
+  /// Returns the product that adds `pixels` rows of dy and of the patches to a rectangle of one
+  /// copy of dw, or for the `first` block writes it.
+  [[nodiscard]] Product dw_product(FloatRows dy, FloatRows patches, Index pixels, Range filters,
+                                   Range columns, Index copy, bool first) const;
+  /// Makes dw of its copies, in a fixed order.
+  void add_copies() const;
+
+  /// Tells whether the result's product can write straight into the tensor.
+  [[nodiscard]] bool writes_in_place() const;
+  /// Returns the lines of dx that belong to a block of whole `grain`s.
+  [[nodiscard]] Range dx_lines_of(Range block) const;
+  /// Writes lines of dx from the patches' gradients, which begin with y's pixel `first`.
+  void write_dx(Range lines, const float* gradients, Index first) const;
+
+  ConvProblem problem;
+  bool forward, makes_result, makes_dw, pointwise;
+  /// The result is dx, and must be put together from the patches' gradients.
+  bool sums_patches;
+  /// A patch has as many values as a filter. Padded, it has a multiple of `column_unit`.
+  Index pixels, outputs, patch_size, padded_patch_size;
+  /// These are the padded columns of the result's product, and the length of its dot products.
+  Index result_columns, result_depth;
+  /// The rows of the buffers lie this far apart.
+  Index patch_stride, output_stride;
+  /// Blocks of so many pixels, a line or an image, have no line of dx in common.
+  Index grain = 1;
+  /// The filters do not stay in the L2 cache beside a block, so the products prefetch them.
+  bool cold_filters;
+
+  ScratchPlan scratch;
+  ConvStreams at;
+
+ private:
+  [[nodiscard]] float* dw_copy(Index copy) const;
+  [[nodiscard]] PatchArgs patch_args(std::byte* x) const;
+
+  CommonScratch common_;
+  /// The first copy is dw itself, unless its rows need padding.
+  Index copies_ = 0, first_in_scratch_;
+  ScratchBuffers copies_at_;
+  Index packed_at_ = 0;
+  PackedFilter packed_;
+};
+
+[[nodiscard]] OwnConvolution direct_by_pixels(const Direct& direct);
+[[nodiscard]] OwnConvolution direct_in_stages(const Direct& direct);
+
+}  // namespace residua::cpu
