@@ -51,7 +51,7 @@ double thread_processor_seconds() {
 void lead_team(PartWork work, bool pinned) {
   PoolState& leader = pool_state();
   const Override holding(leader.holds_threads, true);
-  leader.team.open(thread_count());
+  leader.team.open(thread_count(), pinned);
   std::exception_ptr failure;
 #pragma omp parallel
   {
@@ -101,7 +101,7 @@ int thread_index() { return pool_state().index; }
 bool threads_are_held() { return pool_state().holds_threads; }
 
 Index parts_for(Index count, Index least) {
-  static const Index most_for_each_thread = getenv("PARTS") ? atoi(getenv("PARTS")) : 4;
+  constexpr Index most_for_each_thread = 4;
   const Index threads = thread_count();
   if (threads == 1) return 1;
   return std::min(count,
@@ -113,7 +113,7 @@ void detail::hold_threads(PartWork work) {
   if (thread_count() == 1 || state.holds_threads || state.in_part || state.model != nullptr) {
     work(0);
   } else {
-    lead_team(work, std::ssize(state.processors) >= thread_count() && !getenv("NOPIN"));
+    lead_team(work, std::ssize(state.processors) >= thread_count());
   }
 }
 

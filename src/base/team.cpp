@@ -1,6 +1,7 @@
 #include "base/team.h"
 
 #include <linux/futex.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -12,6 +13,15 @@
 
 namespace residua {
 namespace {
+
+// Waking takes tens of microseconds, and most waits within a step are shorter than this.
+constexpr double brief_spin_seconds = 200e-6;
+// A pinned leader that slept would draw another process to its core, and then hold up every loop.
+// So it outwaits a helper that has lost its own core for a time slice.
+constexpr double pinned_spin_seconds = 5e-3;
+// A helper that loses its core within a part holds up the loop. So it offers the core between
+// parts, before its time slice ends, and the others then take its share.
+constexpr double helper_turn_seconds = 1.2e-3;
 
 /// Tells the processor that this thread is spinning, so that it favours the core's other thread.
 void relax() {
@@ -26,9 +36,7 @@ void relax() {
 
 // This calls futex itself because std::atomic::wait first yields, which beside a busy process gives
 // away a whole time slice.
-void Signal::await_change_from(int value) {
-  // Waking takes tens of microseconds, and most waits within a step are shorter than this.
-  static const double spin_seconds = getenv("SPIN") ? atof(getenv("SPIN")) * 1e-6 : 200e-6;
+void Signal::await_change_from(int value, double spin_seconds) {
   for (const Stopwatch clock; value_ == value && clock.seconds() < spin_seconds;) relax();
   while (value_ == value) {
     ++sleepers_;
@@ -43,7 +51,8 @@ void Signal::advance() {
     syscall(SYS_futex, &value_, FUTEX_WAKE_PRIVATE, std::numeric_limits<int>::max());
 }
 
-void Team::open(int threads) {
+void Team::open(int threads, bool pinned) {
+  leader_spin_seconds_ = pinned ? pinned_spin_seconds : brief_spin_seconds;
   if (std::ssize(queues_) != threads) queues_ = std::vector<Queue>(threads);
   closed_ = false;
 }
@@ -59,7 +68,7 @@ void Team::run(Index parts, PartWork work) {
                                std::memory_order_release);
   posted_.advance();
   run_unbegun_parts(0);
-  finished_.await_change_from(finished_before);
+  finished_.await_change_from(finished_before, leader_spin_seconds_);
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
@@ -68,24 +77,29 @@ void Team::close(int helpers) {
   outstanding_ = helpers;
   closed_ = true;
   posted_.advance();
-  if (helpers > 0) finished_.await_change_from(finished_before);
+  if (helpers > 0) finished_.await_change_from(finished_before, leader_spin_seconds_);
 }
 
 void Team::help(int thread) {
   for (int seen = posted_.value(); !closed_; seen = posted_.value()) {
     run_unbegun_parts(thread);
-    posted_.await_change_from(seen);
+    posted_.await_change_from(seen, brief_spin_seconds);
   }
   if (--outstanding_ == 0) finished_.advance();
 }
 
 void Team::run_unbegun_parts(int thread) {
+  thread_local Stopwatch turn;
   const auto threads = static_cast<std::uint32_t>(queues_.size());
   for (std::uint32_t i = 0; i < threads && outstanding_ > 0; ++i) {
     std::atomic<Queue::Parts>& queue = queues_[(thread + i) % threads].parts;
     for (Queue::Parts parts = queue; parts.next < parts.end;) {
       if (!queue.compare_exchange_weak(parts, {parts.next + threads, parts.end})) continue;
       run_part(parts.next);
+      if (thread > 0 && turn.seconds() > helper_turn_seconds) {
+        sched_yield();
+        turn.lap();
+      }
       parts = queue;
     }
   }

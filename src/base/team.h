@@ -13,7 +13,7 @@ namespace residua {
 class alignas(64) Signal {
  public:
   [[nodiscard]] int value() const { return value_; }
-  void await_change_from(int value);
+  void await_change_from(int value, double spin_seconds);
   void advance();
 
  private:
@@ -28,7 +28,7 @@ class alignas(64) Signal {
 class Team {
  public:
   /// The leader calls this before any helper calls help().
-  void open(int threads);
+  void open(int threads, bool pinned);
   /// The leader calls this for each loop, and takes parts itself.
   void run(Index parts, PartWork work);
   /// Dismisses the helpers, and waits until all `helpers` have left.
@@ -51,6 +51,7 @@ class Team {
   void run_part(Index part);
 
   std::vector<Queue> queues_;
+  double leader_spin_seconds_ = 0;
   PartWork work_;
   std::atomic<bool> closed_ = false;
   std::mutex failure_mutex_;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
+#include "base/error.h"
 #include "base/machine.h"
 #include "base/stopwatch.h"
 #include "engine/rank_figures.h"
@@ -35,36 +37,6 @@ std::map<std::string, std::string> options_that_shape_work(const RunSetup& setup
       options[option.name] = option.text_in(setup.settings).value();
   }
   return options;
-}
-
-/// Runs the program `steps` times, waiting after each launch, and takes each launch's median time.
-/// The slowest row comes first.
-std::vector<ProfileRow> profile_program(Backend& backend, const Program& program, Index steps) {
-  std::vector<std::vector<double>> samples(program.kernels.size(), std::vector<double>(steps));
-  for (Index step = 0; step < steps; ++step) {
-    backend.synchronize();
-    Stopwatch clock;
-    for (std::size_t i = 0; i < program.kernels.size(); ++i) {
-      program.kernels[i]();
-      backend.synchronize();
-      samples[i][step] = clock.lap();
-    }
-  }
-
-  const Graph& graph = *program.graph;
-  std::vector<ProfileRow> rows;
-  for (std::size_t i = 0; i < program.launches.size(); ++i) {
-    const Launch& launch = program.launches[i];
-    const std::string name = describe(graph, launch);
-    auto row = std::ranges::find(rows, name, &ProfileRow::operation);
-    if (row == rows.end()) row = rows.insert(row, {name, launch.implementation});
-    ++row->calls;
-    row->seconds += quantile(samples[i], 0.5);
-    for (const Op& operation : launch.ops) row->flops += flops_of(graph, operation);
-    row->bytes += static_cast<double>(operand_bytes(graph, launch));
-  }
-  std::ranges::sort(rows, std::greater(), &ProfileRow::seconds);
-  return rows;
 }
 
 /// Sets batch norm's running statistics so that untrained weights give finite logits. A small
@@ -178,9 +150,16 @@ BenchOutcome audit_and_time(RunSetup& setup, const BenchObserver& on_step) {
         {"ranks whose weights differ", ranks_hold_the_same_weights(engine) ? 0.0 : 1.0});
   }
 
+  const Program& program = engine.program(pass);
+  const Index profiled_steps = std::min<Index>(timed_steps, 3);
+  std::vector<double> modelled;
+  if (settings.bench.critical_path) {
+    modelled = model_launches(program, profiled_steps);
+    outcome.critical_path_seconds = std::reduce(modelled.begin(), modelled.end());
+  }
   if (settings.bench.profile) {
     outcome.profile =
-        profile_program(setup.backend(), engine.program(pass), std::min<Index>(timed_steps, 3));
+        profile_rows(program, time_launches(setup.backend(), program, profiled_steps), modelled);
   }
   outcome.peak_resident_bytes = peak_resident_bytes();
   outcome.skipped_images = loader ? std::ssize(skipped_by_any(world, loader->skipped())) : 0;
@@ -190,6 +169,10 @@ BenchOutcome audit_and_time(RunSetup& setup, const BenchObserver& on_step) {
 }  // namespace
 
 BenchOutcome run_benchmark(RunSetup& setup, const BenchObserver& on_step) {
+  if (setup.settings.bench.critical_path && !setup.backend().synchronous()) {
+    fail_usage(for_option("critical-path"), "models a CPU's threads, but the device is {}.",
+               setup.backend().info().kind, Remedy("Add --device cpu."));
+  }
   BenchOutcome outcome = audit_and_time(setup, on_step);
   // This comes after the benchmark's own programs are freed, because they may have filled the
   // device.

@@ -2,6 +2,7 @@
 // so that no speed is reported for wrong arithmetic.
 #pragma once
 
+#include "bench/profile.h"
 #include "backend/audit/check.h"
 #include "bench/statistics.h"
 #include "config/settings.h"
@@ -10,17 +11,6 @@
 namespace residua {
 
 struct RunSetup;
-
-/// A row of --profile, which covers all of a step's launches that do the same work.
-struct ProfileRow {
-  std::string operation;
-  std::string implementation;
-  Index calls = 0;
-  /// These three are totals over the calls.
-  double seconds = 0;
-  double flops = 0;
-  double bytes = 0;
-};
 
 struct BenchOutcome {
   RunSummary run;
@@ -40,6 +30,8 @@ struct BenchOutcome {
   std::vector<Check> checks;
   Verdict verdict = Verdict::inconclusive;
   std::vector<ProfileRow> profile;
+  /// This is modelled, not measured.
+  std::optional<double> critical_path_seconds;
   /// The energy that the timed steps used.
   EnergyUse energy;
   /// The flags that shape a step's work, beyond those in `run`.

@@ -553,6 +553,8 @@ class OptionTable {
         "Give the N likeliest classes for each image");
     add("profile", toggle(s.bench.profile), bench, unsaved | same_on_all_ranks,
         "Show the time and GFLOP/s of each operation");
+    add("critical-path", toggle(s.bench.critical_path), bench, unsaved | same_on_all_ranks,
+        "Model the step's time on a CPU that has a core for each of --threads");
     add("logits", toggle(s.output.logits), predict, unsaved, "Put every class's logit in the JSON");
   }
 

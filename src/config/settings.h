@@ -174,7 +174,7 @@ struct OutputSettings {
 
 struct BenchSettings {
   Index untimed_steps = 0, repeat = 0;
-  bool forward_only = false, allreduce = false, profile = false;
+  bool forward_only = false, allreduce = false, profile = false, critical_path = false;
 };
 
 struct VerdictSettings {

@@ -23,6 +23,19 @@ std::vector<Placement> gather_placements(World& world, const DeviceInfo& device,
   return all;
 }
 
+/// Gives the CPU's kernels a pinned thread on each physical core. A core's hardware threads share
+/// its vector units and its caches, so a second one helps only to decode images.
+void use_physical_cores(const CoreShare& share, Index asked_threads, bool alone) {
+  // Whoever sets OMP_PROC_BIND or OMP_PLACES has chosen a placement already.
+  if (openmp_binds_threads()) return;
+  const CoreShare own = without_sibling_threads(share);
+  // Processes that each ask for a few of the cores would all be pinned to the same ones.
+  if (asked_threads != unset && asked_threads != own.threads) return;
+  const bool spares_one = asked_threads == unset && !alone;
+  set_thread_count(spares_one ? static_cast<int>(computing_threads(own.threads)) : own.threads,
+                   own.cores);
+}
+
 }  // namespace
 
 DeviceInfo RankDevice::info() const {
@@ -68,15 +81,10 @@ RankDevice open_rank_device(const Request& request, World& world, const EventSin
                         ? open_backend(needs_no_gpu ? "cpu" : asked.kind, wanted)
                         : planning_backend(asked.kind).open_described(asked.plan_for, wanted),
                     {}};
-  // A core's hardware threads share its vector units and its caches, so a second one only helps to
-  // decode images. Whoever sets OMP_PROC_BIND or OMP_PLACES has chosen a placement already.
-  if (asked.threads == unset && device.backend->synchronous() && !needs_no_gpu &&
-      !openmp_binds_threads()) {
+  if (device.backend->synchronous() && !needs_no_gpu) {
     const bool alone = world.size() == 1;
-    const CoreShare own = without_sibling_threads(
-        alone ? CoreShare{own_processors(), allowed_cores()} : assignment.share);
-    set_thread_count(alone ? own.threads : static_cast<int>(computing_threads(own.threads)),
-                     own.cores);
+    use_physical_cores(alone ? CoreShare{own_processors(), allowed_cores()} : assignment.share,
+                       asked.threads, alone);
   }
   device.choice = choose_precision(request, *device.backend, earlier_precision);
   device.backend->connect(world);

@@ -109,7 +109,10 @@ std::string bench_json(const BenchOutcome& outcome) {
                                {"seconds", row.seconds},
                                {"flops", row.flops},
                                {"bytes", row.bytes}});
+    if (row.critical_path_seconds)
+      json["profile"].back()["critical_path_seconds"] = *row.critical_path_seconds;
   }
+  if (outcome.critical_path_seconds) json["critical_path_seconds"] = *outcome.critical_path_seconds;
   return text_of(json);
 }
 

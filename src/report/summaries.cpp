@@ -72,6 +72,13 @@ std::string profile_table(const std::vector<ProfileRow>& rows) {
   return table + "\n";
 }
 
+std::string critical_path_row(const BenchOutcome& outcome) {
+  if (!outcome.critical_path_seconds) return "";
+  return row("path", fmt::format("{} ms on {}. This critical path is a model, not a measurement",
+                                 format_rate(1e3 * *outcome.critical_path_seconds),
+                                 counted(outcome.run.device.threads, "core")));
+}
+
 }  // namespace
 
 std::string training_summary(const TrainingOutcome& outcome) {
@@ -139,7 +146,7 @@ std::string bench_summary(const BenchOutcome& outcome) {
                                  format_rate(1e3 * outcome.median_seconds()),
                                  100 * outcome.spread(), format_rate(1e3 * outcome.worst_seconds()),
                                  counted(std::ssize(outcome.step_seconds), "timed step"))) +
-         rank_times_table(outcome) + energy_rows(outcome.energy, outcome.run.device) +
+         critical_path_row(outcome) + rank_times_table(outcome) + energy_rows(outcome.energy, outcome.run.device) +
          row("memory",
              fmt::format("{} planned, {} peak resident", format_bytes(outcome.planned_bytes),
                          format_bytes(outcome.peak_resident_bytes))) +

@@ -103,8 +103,7 @@ Product Direct::result_product(FloatRows from, Index rows, Range columns, float*
           .c = to + columns.begin,
           .c_row = to_stride,
           .add = writes_in_place() && at.sink.adds,
-          .b_is_cold = cold_filters,
-          .c_is_cold = writes_in_place()};
+          .b_is_cold = cold_filters};
 }
 
 float* Direct::dw_copy(Index copy) const {
@@ -123,8 +122,7 @@ Product Direct::dw_product(FloatRows dy, FloatRows patches, Index count, Range f
           .b_k = patches.stride,
           .c = dw_copy(copy) + filters.begin * padded_patch_size + columns.begin,
           .c_row = padded_patch_size,
-          .add = !first,
-          .c_is_cold = cold_filters};
+          .add = !first};
 }
 
 void Direct::add_copies() const {

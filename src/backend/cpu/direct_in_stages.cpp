@@ -137,7 +137,7 @@ class DirectInStages : Direct {
     for_each_block(cell.rows, [&](Range block, Range next) {
       Product product = result_product(from_pixel(from, block.begin), block.size(), cell.columns,
                                        result + block.begin * stride, stride);
-      product.b_is_cold = product.c_is_cold = true;
+      product.b_is_cold = true;
       ReadAhead ahead;
       queue(from, next, {0, result_depth}, ahead);
       ahead.spread_over(product.work());

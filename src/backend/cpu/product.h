@@ -25,8 +25,8 @@ struct Product {
   float* c;
   Index c_row;
   bool add = false;
-  /// A cold operand is not in this core's cache, so the kernel prefetches it.
-  bool b_is_cold = false, c_is_cold = false;
+  /// A cold b is not in this core's cache, so the kernel prefetches it. It must be packed.
+  bool b_is_cold = false;
 
   [[nodiscard]] Index work() const { return rows * columns * depth; }
 };

@@ -39,11 +39,18 @@ class ReadAhead {
     /// Writes the addresses of up to `most` turns, and returns their number.
     Index take(Index most, Address* lines) {
       const Index count = std::min(most, turns);
-      for (Index turn = 0; turn < count; ++turn) {
+      std::array<Address, ways> offsets{};
+      for (Index way = 0; way < ways; ++way) offsets[way] = way * way_stride;
+      for (Index left = count; left > 0;) {
+        const Index some = std::min(left, piece_lines - line);
+        Address first = start + line * line_bytes;
+        for (Index turn = 0; turn < some; ++turn, first += line_bytes, lines += ways) {
 #pragma omp simd
-        for (Index way = 0; way < ways; ++way)
-          lines[turn * ways + way] = start + line * line_bytes + way * way_stride;
-        if (++line < piece_lines) continue;
+          for (Index way = 0; way < ways; ++way) lines[way] = first + offsets[way];
+        }
+        left -= some;
+        line += some;
+        if (line < piece_lines) break;
         line = 0;
         start += ways * way_stride;
       }
@@ -74,8 +81,12 @@ class ReadAhead {
   Index take(Index work, Address* lines, Index most) {
     if (next_ == count_) return 0;
     owed_ += rate_ * static_cast<float>(work);
-    const Index taken = runs_[next_].take(std::min(static_cast<Index>(owed_), most / ways), lines);
-    if (runs_[next_].turns == 0) ++next_;
+    const Index due = std::min(static_cast<Index>(owed_), most / ways) * ways;
+    Index taken = 0;
+    while (taken < due && next_ < count_) {
+      taken += runs_[next_].take((due - taken) / ways, lines + taken);
+      if (runs_[next_].turns == 0) ++next_;
+    }
     owed_ -= static_cast<float>(taken) / ways;
     return taken;
   }

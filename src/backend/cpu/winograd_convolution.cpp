@@ -145,11 +145,9 @@ class Convolution : Plan {
     }
     const float* source = own.sources + piece.tiles.begin * from.tile + piece.point * from.point;
     float* result = own.results + piece.tiles.begin * to.tile + column;
-    const bool cold = cooperative ? piece.first : cold_filters;
     if (makes_dw) {
       multiply_blocks({from.channels, piece.columns.size(), piece.tiles.size(), source, 1,
-                       from.tile, result, to.tile, own.gradients + column, to.tile, !writes_dw,
-                       false, cold},
+                       from.tile, result, to.tile, own.gradients + column, to.tile, !writes_dw},
                       ahead);
     }
     if (!makes_result) return;
@@ -157,7 +155,7 @@ class Convolution : Plan {
     multiply_blocks(
         {piece.tiles.size(), piece.columns.size(), depth, source, from.tile, 1,
          filters_.floats() + piece.point * filter_point_stride + piece.columns.begin * depth, 0,
-         result, to.tile, false, cold, cooperative && !makes_dw},
+         result, to.tile, false, cooperative ? piece.first : cold_filters},
         ahead);
   }
 

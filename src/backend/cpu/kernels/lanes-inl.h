@@ -73,6 +73,14 @@ struct Unrolled<first, std::integer_sequence<Index, offsets...>> {
 template <Index count, Index first = 0>
 inline constexpr Unrolled<first, std::make_integer_sequence<Index, count - first>> unrolled;
 
+/// Hides a value from the optimizer, which would otherwise compute all of a tile's addresses in
+/// advance and run out of registers.
+template <class T>
+HWY_INLINE T opaque(T value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 /// Returns the indices that gather floats which lie `stride` apart.
 HWY_INLINE hn::Vec<hn::RebindToSigned<Wide>> lanes_apart(Index stride) {
   const hn::RebindToSigned<Wide> d;

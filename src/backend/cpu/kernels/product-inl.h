@@ -13,8 +13,6 @@ constexpr Index max_rows = 8;
 constexpr Index panel_floats = std::max(max_vectors * vector_floats, column_unit);
 constexpr Index max_depth = 8192 / std::max<Index>(panel_floats, 32);
 
-constexpr Index max_c_lines = 24;
-
 constexpr Index rows_for(Index vectors) { return vectors == max_vectors ? 6 : max_rows; }
 
 static Index panel_width() { return panel_floats; }
@@ -31,23 +29,29 @@ struct TileArgs {
   bool add;
   /// One call computes this many tiles, one below the other.
   Index tiles;
-  /// Each tile prefetches `line_count` of these addresses, which must be no more than `depth`.
+  /// Each tile first prefetches the next tile of c, and the last one this.
+  const float* c_after;
+  /// Each tile then prefetches `line_count` of these addresses.
   const Address* lines;
   Index line_count;
+  /// So many steps along K follow the prefetching of each row of c, and of each of those lines.
+  Index c_gap, gap;
 };
 
 // NOLINTBEGIN(*-c-arrays): a vector type's attributes are lost in a template's argument.
 template <Index rows, Index vectors>
-HWY_INLINE void multiply_tile(const TileArgs& t, Index tile, Index gap) {
+HWY_INLINE void multiply_tile(const TileArgs& t, const float* a, float* c, const float* next_c,
+                              const Address* lines) {
   const Wide d;
   hn::Vec<Wide> sums[rows][vectors];
   unrolled<rows * vectors>([&](auto i)
                                RESIDUA_LAMBDA { sums[i / vectors][i % vectors] = hn::Zero(d); });
-  const float* a = t.a + tile * rows * t.a_row;
   const float* b = t.b;
+  Index left = t.depth;
   const auto accumulate = [&, a_row = t.a_row, a_k = t.a_k,
                            b_k = t.b_k](Index count) RESIDUA_LAMBDA {
-    for (; count > 0; --count, a += a_k, b += b_k) {
+    left -= count;
+    for (; count > 0; --count, a = opaque(a + a_k), b = opaque(b + b_k)) {
       hn::Vec<Wide> of_b[vectors];
       unrolled<vectors>([&](auto v)
                             RESIDUA_LAMBDA { of_b[v] = hn::LoadU(d, b + v * vector_floats); });
@@ -58,32 +62,49 @@ HWY_INLINE void multiply_tile(const TileArgs& t, Index tile, Index gap) {
       });
     }
   };
-  const Address* lines = t.lines + tile * t.line_count;
-  for (const Address* line = lines; line != lines + t.line_count; ++line) {
-    prefetch(*line);
-    accumulate(gap);
+  constexpr Index row_lines = divide_up(vectors * vector_floats, column_unit);
+  for (Index row = opaque(rows); row > 0; row = opaque(row - 1)) {
+    unrolled<row_lines>([&](auto line) RESIDUA_LAMBDA {
+      __builtin_prefetch(next_c + line * column_unit, 0, 3);
+    });
+    next_c += t.c_row;
+    accumulate(t.c_gap);
   }
-  accumulate(t.depth - gap * t.line_count);
-  const auto place = [c = t.c + tile * rows * t.c_row, c_row = t.c_row](Index i) RESIDUA_LAMBDA {
-    return c + i / vectors * c_row + i % vectors * vector_floats;
+  for (const Address* end = lines + t.line_count; lines != end; ++lines) {
+    prefetch(*lines);
+    accumulate(t.gap);
+  }
+  accumulate(left);
+  const auto for_each_sum = [&, c_row = t.c_row](const auto& body) RESIDUA_LAMBDA {
+    float* place = c;
+    unrolled<rows>([&](auto row) RESIDUA_LAMBDA {
+      unrolled<vectors>([&](auto v) RESIDUA_LAMBDA { body(sums[row][v], place + v * vector_floats); });
+      place = opaque(place + c_row);
+    });
   };
   if (t.add) {
-    unrolled<rows * vectors>([&](auto i) RESIDUA_LAMBDA {
-      sums[i / vectors][i % vectors] =
-          hn::Add(sums[i / vectors][i % vectors], hn::LoadU(d, place(i)));
+    for_each_sum([&](auto sum, float* place) RESIDUA_LAMBDA {
+      hn::StoreU(hn::Add(sum, hn::LoadU(d, place)), d, place);
     });
+  } else {
+    for_each_sum([&](auto sum, float* place) RESIDUA_LAMBDA { hn::StoreU(sum, d, place); });
   }
-  unrolled<rows * vectors>(
-      [&](auto i) RESIDUA_LAMBDA { hn::StoreU(sums[i / vectors][i % vectors], d, place(i)); });
 }
 // NOLINTEND(*-c-arrays)
 
 template <Index rows, Index vectors>
 HWY_NOINLINE void multiply_tiles(const TileArgs& t) {
-  const Index gap = t.line_count > 0 ? static_cast<std::uint32_t>(t.depth) /
-                                           static_cast<std::uint32_t>(t.line_count)
-                                     : 0;
-  for (Index tile = 0; tile < t.tiles; ++tile) multiply_tile<rows, vectors>(t, tile, gap);
+  const float* a = t.a;
+  float* c = t.c;
+  const Address* lines = t.lines;
+  for (Index left = t.tiles; left > 0; --left) {
+    float* below = c + rows * t.c_row;
+    multiply_tile<rows, vectors>(t, a, c, left == 1 ? t.c_after : below,
+                                 lines);
+    a += rows * t.a_row;
+    c = below;
+    lines += t.line_count;
+  }
 }
 
 using TileKernel = void (*)(const TileArgs&);
@@ -93,6 +114,11 @@ template <std::size_t... i>
 constexpr std::array<TileKernel, sizeof...(i)> tile_kernels(std::index_sequence<i...> /*all*/) {
   return {multiply_tiles<std::min<Index>(i % max_rows + 1, rows_for(i / max_rows + 1)),
                          i / max_rows + 1>...};
+}
+
+/// Divides small numbers, which is much quicker in 32 bits.
+inline Index quotient(Index value, Index divisor) {
+  return static_cast<std::uint32_t>(value) / static_cast<std::uint32_t>(divisor);
 }
 
 /// The rows `k` of one panel of b.
@@ -116,57 +142,55 @@ HWY_INLINE const float* copy_together(const float* from, Index from_stride, Inde
   return to;
 }
 
-/// Each tile prefetches the next tile of c if that is cold, its share of the next slab if b is
-/// cold, and then what `ahead` has due.
+/// Each tile prefetches the next tile of c, its share of the next slab if b is
+/// cold, and what `ahead` has due. Several tiles go to one call, since nothing is multiplied while
+/// the addresses are worked out.
 HWY_INLINE void multiply_slab(const Product& p, const Slab& slab, ReadAhead& ahead) {
   static constexpr auto kernels = tile_kernels(std::make_index_sequence<max_vectors * max_rows>());
-  std::array<Address, max_depth> lines;  // NOLINT(*-member-init)
+  constexpr Index most_tiles = 8;
+  constexpr Index most_lines = 1024;
+  std::array<Address, most_lines + most_tiles> lines;  // NOLINT(*-member-init)
   const Index depth = slab.k.size();
-  const Index vectors = std::min(slab.width / vector_floats, max_vectors);
+  const Index vectors = slab.width / vector_floats;
   const Index height = rows_for(vectors);
-  const Index row_lines = slab.width / column_unit;
-  const Index c_lines = p.c_is_cold && slab.k.begin == 0 ? std::min(height * row_lines, depth) : 0;
-  std::array<Address, max_c_lines> c_offsets;  // NOLINT(*-member-init)
-  if (c_lines > 0) c_offsets.fill(0);
-  for (Index i = 0, row = 0, line = 0; i < c_lines; ++i) {
-    c_offsets[i] = (row * p.c_row + line * column_unit) * sizeof(float);
-    if (++line == row_lines) {
-      line = 0;
-      ++row;
-    }
-  }
+  const Index c_lines = height * slab.width / column_unit;
   // In a packed b, the next slab follows this one in memory.
   ReadAhead::Run next_b = ReadAhead::run_over(
       slab.b + depth * slab.width, p.b_is_cold ? depth * slab.width * Index{sizeof(float)} : 0);
-  const Index b_turns = p.b_is_cold ? divide_up(next_b.turns * height, p.rows) : 0;
-  // Tiles of little depth go several to a call, which spreads the call's cost.
-  const Index group = p.c_is_cold || p.b_is_cold ? 1 : max_depth / depth;
-  TileArgs tile{nullptr, p.a_row,      p.a_k,
-                nullptr, slab.b_k,     nullptr,
-                p.c_row, depth,        p.add || slab.k.begin > 0,
-                1,       lines.data(), 0};
-  for (Index row = 0, rows = 0; row < p.rows; row += rows * tile.tiles) {
-    rows = std::min(height, p.rows - row);
-    tile.tiles = 1;
-    while (tile.tiles < group && row + (tile.tiles + 1) * height <= p.rows) ++tile.tiles;
-    if (c_lines > 0) {
-      const Address next_c = address_of(
-          p.c + slab.column + (row + height >= p.rows ? slab.width : (row + height) * p.c_row));
-#pragma omp simd
-      for (Index i = 0; i < max_c_lines; ++i) lines[i] = next_c + c_offsets[i];
-    }
-    Index count = c_lines + next_b.take(std::min(b_turns, (depth - c_lines) / ReadAhead::ways),
-                                        lines.data() + c_lines);
-    count += ahead.take(tile.tiles * rows * slab.width * depth, lines.data() + count,
-                        tile.tiles * depth - count);
-    tile.line_count = tile.tiles == 1 ? count : divide_up(count, tile.tiles);
-    for (; count < tile.tiles * tile.line_count; ++count) lines[count] = lines[0];
-    tile.a = p.a + row * p.a_row + slab.k.begin * p.a_k;
-    for (Index done = 0; done < slab.width; done += vectors * vector_floats) {
-      tile.b = slab.b + done;
-      tile.c = p.c + row * p.c_row + slab.column + done;
-      kernels[(vectors - 1) * max_rows + rows - 1](tile);
-    }
+  const Index whole_tiles = quotient(p.rows, height);
+  const Index b_turns = quotient(next_b.turns + whole_tiles, std::max<Index>(whole_tiles, 1));
+  TileArgs t{.a = p.a + slab.k.begin * p.a_k,
+             .a_row = p.a_row,
+             .a_k = p.a_k,
+             .b = slab.b,
+             .b_k = slab.b_k,
+             .c = p.c + slab.column,
+             .c_row = p.c_row,
+             .depth = depth,
+             .add = p.add || slab.k.begin > 0,
+             .tiles = 1,
+             .c_after = nullptr,
+             .lines = lines.data(),
+             .line_count = 0,
+             .c_gap = 0,
+.gap = 0};
+  for (Index tile = 0; tile * height < p.rows; tile += t.tiles) {
+    t.tiles = std::clamp<Index>(whole_tiles - tile, 1, most_tiles);
+    const Index rows = std::min(t.tiles * height, p.rows - tile * height);
+    const Index room = std::min(t.tiles * depth, most_lines);
+    Index count = next_b.take(std::min(b_turns * t.tiles, room / ReadAhead::ways), lines.data());
+    count += ahead.take(rows * slab.width * depth, lines.data() + count, room - count);
+    t.line_count = quotient(count + t.tiles - 1, t.tiles);
+    for (; count < t.tiles * t.line_count; ++count) lines[count] = lines[0];
+    // Where the lines outnumber the steps, those of c go in one burst.
+    const Index gap = quotient(depth, c_lines + t.line_count);
+    t.c_gap = gap * slab.width / column_unit;
+    t.gap = std::max<Index>(gap, 1);
+    float* below = t.c + rows * p.c_row;
+    t.c_after = tile * height + rows < p.rows ? below : p.c + slab.column + slab.width;
+    kernels[(vectors - 1) * max_rows + std::min(rows, height) - 1](t);
+    t.a += rows * p.a_row;
+    t.c = below;
   }
 }
 

@@ -7,14 +7,6 @@ namespace residua::cpu::HWY_NAMESPACE {
 using winograd::Band;
 using winograd::tile_side;
 
-/// Hides a value from the optimizer, which would otherwise compute all of a tile's addresses in
-/// advance and run out of registers.
-template <class T>
-HWY_INLINE T opaque(T value) {
-  asm volatile("" : "+r"(value));
-  return value;
-}
-
 /// Steps through a square's addresses, one line after the other.
 struct Walk {
   HWY_INLINE float* next(Index place_in_line) {
