@@ -40,6 +40,11 @@ foreach(room backend data)
   target_compile_definitions(residua_${room} PRIVATE
     "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_BASELINE_TARGETS)|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 endforeach()
+# The product in bf16 has no use for AVX2, and needs Zen 4's instructions, which Highway has from 1.2.
+if(hwy_VERSION VERSION_GREATER_EQUAL 1.2)
+  set_property(SOURCE backend/cpu/kernels/pair_product.cpp PROPERTY COMPILE_OPTIONS -UHWY_DISABLED_TARGETS
+               "-DHWY_DISABLED_TARGETS=(~(HWY_AVX3_ZEN4|HWY_AVX3|HWY_BASELINE_TARGETS)|HWY_ALL_SVE)")
+endif()
 
 if(RESIDUA_SANITIZE)
   # These checks keep an unrolled kernel's vectors out of registers, so that it takes minutes to compile

@@ -72,7 +72,7 @@ void multiply(ProductSize size, Matrix a, Matrix b, bool add, float* y, Index y_
 
 /// The instructions that oneDNN uses on the CPU, which ONEDNN_MAX_CPU_ISA can limit.
 struct InstructionSets {
-  bool avx512, avx512_bf16, amx_bf16, amx_fp16;
+  bool avx512, amx_bf16, amx_fp16;
 };
 [[nodiscard]] InstructionSets onednn_instruction_sets();
 

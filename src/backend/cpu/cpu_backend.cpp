@@ -8,6 +8,7 @@
 
 #include "backend/cpu/fusion.h"
 #include "backend/cpu/lowering.h"
+#include "backend/cpu/pair_product.h"
 #include "backend/host_backend.h"
 #include "backend/onednn.h"
 #include "backend/registry.h"
@@ -32,6 +33,11 @@ class CpuBackend final : public HostBackend {
 
   [[nodiscard]] bool supports(Precision precision) const override {
     return precision != Precision::fp64 && precision != Precision::tf32;
+  }
+
+  [[nodiscard]] Precision fastest_precision() const override {
+    return onednn_instruction_sets().amx_bf16 || cpu::has_pair_products() ? Precision::bf16
+                                                                          : Precision::fp32;
   }
 
   void upload(std::byte* device, const void* host, Index bytes) override {

@@ -1,5 +1,6 @@
 #include "backend/cpu/direct.h"
 
+#include "backend/cpu/pair_product.h"
 #include "base/machine.h"
 #include "base/parallel.h"
 
@@ -7,6 +8,11 @@ namespace residua::cpu {
 namespace {
 
 bool lines_overlap(const Window& window) { return window.vertical.kernel > window.vertical.stride; }
+
+bool suits_pairs(const ConvProblem& problem) {
+  return problem.type == DType::bf16 && problem.x.c % column_unit == 0 && problem.y.c % 2 == 0 &&
+         has_pair_products();
+}
 
 /// Tells whether the threads had better divide the filters between them too.
 bool needs_stages(const Direct& direct) {
@@ -35,8 +41,9 @@ Direct::Direct(const ConvProblem& conv, bool both_gradients)
       outputs(conv.y.c),
       patch_size(conv.w.elements() / outputs),
       padded_patch_size(round_up(patch_size, column_unit)),
+      values_per_float(suits_pairs(conv) ? 2 : 1),
       result_columns(forward ? round_up(outputs, column_unit) : padded_patch_size),
-      result_depth(forward ? patch_size : outputs),
+      result_depth((forward ? patch_size : outputs) / values_per_float),
       patch_stride(ScratchPlan::padded(patch_size)),
       output_stride(ScratchPlan::padded(outputs)),
       cold_filters(conv.w.elements() * size_of(DType::f32) > l2_cache_bytes() / 8),
@@ -60,34 +67,47 @@ void Direct::bind(const ConvStreams& streams) {
 
 void Direct::pack_filters() const {
   if (!makes_result || !packed_.needs_packing()) return;
-  const float* w = common_.rounded_filter(at);
-  const PackArgs args = forward ? PackArgs{patch_size, outputs, w, 1, patch_size, packed_.floats()}
-                                : PackArgs{outputs, patch_size, w, patch_size, 1, packed_.floats()};
+  const float* w = in_pairs() ? common_.narrowed_filter(at) : common_.rounded_filter(at);
+  float* packed = packed_.floats();
   const Index pieces = result_columns / column_unit;
   const Index parts = std::min<Index>(divide_up(pieces * result_depth, 1024), thread_count());
-  parallel_parts(parts, [&](Index part) { pack_panels(args, share_of(pieces, part, parts)); });
+  parallel_parts(parts, [&](Index part) {
+    const Range own = share_of(pieces, part, parts);
+    if (forward) {
+      pack_panels({result_depth, outputs, w, 1, result_depth, packed}, own);
+    } else if (in_pairs()) {
+      pack_row_pairs(w, outputs, patch_size, packed, own);
+    } else {
+      pack_panels({outputs, patch_size, w, patch_size, 1, packed}, own);
+    }
+  });
 }
 
 PatchArgs Direct::patch_args(std::byte* x) const {
   return {problem.type, problem.window, problem.x, problem.y, x, patch_stride};
 }
 
-void Direct::write_patches(Range block, float* buffer) const {
+FloatRows Direct::patches_of(Range block, float* buffer) const {
   if (!pointwise) {
-    gather_patches(patch_args(at.x.stored.start), block, buffer);
-    return;
+    PatchArgs args = patch_args(at.x.stored.start);
+    // Pairs are copied as if they were floats.
+    if (in_pairs()) args.type = DType::f32;
+    args.x_shape.c /= values_per_float;
+    gather_patches(args, block, buffer);
+    return {buffer, patch_stride};
   }
+  if (in_pairs()) return at.x.unwidened(block, buffer, patch_stride);
+  if (!makes_dw || patch_size == padded_patch_size) return at.x.matrix(block, buffer, patch_stride);
   at.x.write_into(block, buffer, patch_stride);
   // The product for dw reads the padding, where a subnormal number would slow it down.
-  for (Index row = 0; makes_dw && patch_size < padded_patch_size && row < block.size(); ++row)
+  for (Index row = 0; row < block.size(); ++row)
     std::fill_n(buffer + row * patch_stride + patch_size, padded_patch_size - patch_size, 0.0F);
+  return {buffer, patch_stride};
 }
 
-FloatRows Direct::patches_of(Range block, float* buffer) const {
-  if (pointwise && (!makes_dw || patch_size == padded_patch_size))
-    return at.x.matrix(block, buffer, patch_stride);
-  write_patches(block, buffer);
-  return {buffer, patch_stride};
+FloatRows Direct::dy_of(Range block, float* buffer) const {
+  return in_pairs() ? at.dy.unwidened(block, buffer, output_stride)
+                    : at.dy.matrix(block, buffer, output_stride);
 }
 
 Product Direct::result_product(FloatRows from, Index rows, Range columns, float* to,
@@ -115,14 +135,24 @@ Product Direct::dw_product(FloatRows dy, FloatRows patches, Index count, Range f
   return {.rows = filters.size(),
           .columns = columns.size(),
           .depth = count,
-          .a = dy.values + filters.begin,
+          .a = dy.values + filters.begin / values_per_float,
           .a_row = 1,
           .a_k = dy.stride,
-          .b = patches.values + columns.begin,
+          .b = patches.values + columns.begin / values_per_float,
           .b_k = patches.stride,
           .c = dw_copy(copy) + filters.begin * padded_patch_size + columns.begin,
           .c_row = padded_patch_size,
           .add = !first};
+}
+
+void Direct::multiply(const Product& product, ReadAhead& ahead) const {
+  const bool pairs_up_rows = in_pairs() && product.b_k != 0;
+  ahead.spread_over(product.work() / (pairs_up_rows ? 2 : 1));
+  if (pairs_up_rows) {
+    multiply_row_pairs(product, ahead);
+  } else {
+    (in_pairs() ? multiply_pairs : multiply_blocks)(product, ahead);
+  }
 }
 
 void Direct::add_copies() const {

@@ -24,8 +24,8 @@ struct Direct {
   /// Returns a block's patches. If they are not x itself, they go to `buffer`, `patch_stride`
   /// apart.
   [[nodiscard]] FloatRows patches_of(Range block, float* buffer) const;
-  /// Does as patches_of(), but always writes into `buffer`.
-  void write_patches(Range block, float* buffer) const;
+  /// Returns a block of dy. Unless it is stored, it goes to `buffer`, `output_stride` apart.
+  [[nodiscard]] FloatRows dy_of(Range block, float* buffer) const;
   /// Returns the product that makes `columns` of y or of the patches' gradients, from the patches
   /// or from dy. `to` is the first of all columns. The first of `columns` must begin a panel.
   [[nodiscard]] Product result_product(FloatRows from, Index rows, Range columns, float* to,
@@ -34,6 +34,8 @@ struct Direct {
   /// copy of dw, or for the `first` block writes it.
   [[nodiscard]] Product dw_product(FloatRows dy, FloatRows patches, Index pixels, Range filters,
                                    Range columns, Index copy, bool first) const;
+  /// Runs one of those products, and spreads the prefetching of `ahead` over it.
+  void multiply(const Product& product, ReadAhead& ahead) const;
   /// Makes dw of its copies, in a fixed order.
   void add_copies() const;
 
@@ -50,7 +52,9 @@ struct Direct {
   bool sums_patches;
   /// A patch has as many values as a filter. Padded, it has a multiple of `column_unit`.
   Index pixels, outputs, patch_size, padded_patch_size;
-  /// These are the padded columns of the result's product, and the length of its dot products.
+  /// The patches and dy have 1 value in the place of each float, or 2 for pair_product.h.
+  Index values_per_float;
+  /// These are the padded columns of the result's product, and its depth in floats.
   Index result_columns, result_depth;
   /// The rows of the buffers lie this far apart.
   Index patch_stride, output_stride;
@@ -65,6 +69,7 @@ struct Direct {
  private:
   [[nodiscard]] float* dw_copy(Index copy) const;
   [[nodiscard]] PatchArgs patch_args(std::byte* x) const;
+  [[nodiscard]] bool in_pairs() const { return values_per_float == 2; }
 
   CommonScratch common_;
   /// The first copy is dw itself, unless its rows need padding.

@@ -12,9 +12,8 @@ class DirectByPixels : Direct {
  public:
   explicit DirectByPixels(const Direct& direct) : Direct(direct), grains_(pixels / grain) {
     // A block is small enough for the L2 cache, but large enough to pay for a pass over the filters.
-    constexpr Index tile_rows = 24;
     const Index fitting = l2_cache_bytes() / 16 / (size_of(DType::f32) * (outputs + patch_stride));
-    const Index least = std::max(makes_dw ? 126 : 48, cold_filters ? 96 : 0);
+    const Index least = std::max<Index>(makes_dw ? 126 * values_per_float : 48, cold_filters ? 96 : 0);
     const Index most = std::max(fitting / tile_rows * tile_rows, least);
     // A part's first block is not prefetched, and its copy of dw must be added to the others.
     const Index least_in_part = makes_dw ? std::max<Index>(8 * most, 4096) : 8 * most;
@@ -23,7 +22,7 @@ class DirectByPixels : Direct {
                  : parts_for(grains_, divide_up(least_in_part, grain));
     const Index own = divide_up(grains_, parts_);
     block_ = divide_up(own, divide_up(own, std::max<Index>(most / grain, 1))) * grain;
-    if (grain == 1) block_ = round_up(block_, 6);
+    if (grain == 1) block_ = round_up(block_, tile_rows);
 
     plan_scratch(parts_, parts_);
     patches_at_ = scratch.take(thread_count(), block_ * patch_stride);
@@ -71,11 +70,6 @@ class DirectByPixels : Direct {
     at.x.read_ahead({position(block.begin), position(block.end)}, ahead);
   }
 
-  static void multiply(const Product& product, ReadAhead& ahead) {
-    ahead.spread_over(product.work());
-    multiply_blocks(product, ahead);
-  }
-
   /// Makes a block of y or dx, through `buffer` if need be, and runs the epilogue on it.
   void make_result(Range block, FloatRows from, float* buffer, Index stride, Index part,
                    ReadAhead& ahead) const {
@@ -106,7 +100,7 @@ class DirectByPixels : Direct {
   }
 
   void run_backward(Range block, Range next, Index part, bool first) const {
-    const FloatRows dy = at.dy.matrix(block, output_buffer(), output_stride);
+    const FloatRows dy = dy_of(block, output_buffer());
     if (makes_result) {
       ReadAhead ahead;
       if (makes_dw) {

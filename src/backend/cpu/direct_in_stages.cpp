@@ -11,7 +11,7 @@
 namespace residua::cpu {
 namespace {
 
-/// Divides a product between the threads. Columns are divided at panels.
+/// Divides a product between the threads. Rows are divided at tiles, and columns at panels.
 struct ProductGrid {
   /// Finds the grid whose largest cell takes the least time.
   ProductGrid(Index row_count, Index column_count, Index full_depth, bool may_divide_depth)
@@ -20,11 +20,12 @@ struct ProductGrid {
     constexpr Index cost_of_reading = 32;
     const Index threads = thread_count();
     const Index panels = divide_up(columns, panel_width());
+    const Index tiles = divide_up(rows, tile_rows);
     Index least = std::numeric_limits<Index>::max();
     for (Index layers = 1; layers <= (may_divide_depth ? std::min(threads, depth) : 1); ++layers) {
       for (Index across = 1; across <= std::min(panels, threads / layers); ++across) {
-        const Index down = std::min(threads / layers / across, rows);
-        const Index height = divide_up(rows, down);
+        const Index down = std::min(threads / layers / across, tiles);
+        const Index height = std::min(divide_up(tiles, down) * tile_rows, rows);
         const Index width = std::min(divide_up(panels, across) * panel_width(), columns);
         const Index adding = layers == 1 ? 0 : 2 * layers * rows * columns / threads;
         const Index cost =
@@ -49,7 +50,9 @@ struct ProductGrid {
     const Index panel = panel_width();
     const Range panels = share_of(divide_up(columns, panel), cell % column_parts, column_parts);
     const Index layer = cell / column_parts / row_parts;
-    return {share_of(rows, cell / column_parts % row_parts, row_parts),
+    const Range tiles =
+        share_of(divide_up(rows, tile_rows), cell / column_parts % row_parts, row_parts);
+    return {{tiles.begin * tile_rows, std::min(tiles.end * tile_rows, rows)},
             {panels.begin * panel, std::min(panels.end * panel, columns)},
             share_of(depth, layer, depth_parts),
             layer};
@@ -104,17 +107,24 @@ class DirectInStages : Direct {
   [[nodiscard]] Operands prepare_operands() const {
     float* patches = at.scratch_at(patches_at_);
     float* dy = at.scratch_at(dy_at_);
-    const float* stored = forward && pointwise ? at.x.stored.floats(0) : nullptr;
-    if (stored != nullptr && !at.x.is_computed()) return {{stored, patch_size}, {}};
-    parallel_for(pixels, [&](Range own) {
-      if (forward || makes_dw) write_patches(own, patches + own.begin * patch_stride);
-      if (!forward) at.dy.write_into(own, dy + own.begin * output_stride, output_stride);
-    });
-    return {{patches, patch_stride}, {dy, output_stride}};
+    const auto prepare = [&](Range own) {
+      Operands operands{};
+      if (forward || makes_dw) operands.patches = patches_of(own, patches + own.begin * patch_stride);
+      if (!forward) operands.dy = dy_of(own, dy + own.begin * output_stride);
+      return operands;
+    };
+    const bool is_ready = forward && pointwise && problem.type == DType::f32 && !at.x.is_computed();
+    if (!is_ready) parallel_for(pixels, prepare);
+    // An empty block lies where the first pixel does, in the scratch or in the stored tensor.
+    return prepare({0, 0});
   }
 
   static FloatRows from_pixel(FloatRows matrix, Index pixel) {
     return {matrix.values + pixel * matrix.stride, matrix.stride};
+  }
+
+  [[nodiscard]] Range in_floats(Range values) const {
+    return {values.begin / values_per_float, values.end / values_per_float};
   }
 
   static void queue(FloatRows matrix, Range rows, Range columns, ReadAhead& ahead) {
@@ -125,7 +135,7 @@ class DirectInStages : Direct {
 
   template <class Work>
   static void for_each_block(Range all, const Work& work) {
-    const Index step = round_up(divide_up(all.size(), divide_up(all.size(), most_in_block)), 6);
+    const Index step = round_up(divide_up(all.size(), divide_up(all.size(), most_in_block)), tile_rows);
     const auto from = [&](Index first) { return Range{first, std::min(first + step, all.end)}; };
     for (Range block = from(all.begin); block.size() > 0; block = from(block.end))
       work(block, from(block.end));
@@ -140,8 +150,7 @@ class DirectInStages : Direct {
       product.b_is_cold = true;
       ReadAhead ahead;
       queue(from, next, {0, result_depth}, ahead);
-      ahead.spread_over(product.work());
-      multiply_blocks(product, ahead);
+      multiply(product, ahead);
     });
   }
 
@@ -151,10 +160,9 @@ class DirectInStages : Direct {
           from_pixel(operands.dy, block.begin), from_pixel(operands.patches, block.begin),
           block.size(), cell.rows, cell.columns, cell.layer, block.begin == cell.depth.begin);
       ReadAhead ahead;
-      queue(operands.dy, next, cell.rows, ahead);
-      queue(operands.patches, next, cell.columns, ahead);
-      ahead.spread_over(product.work());
-      multiply_blocks(product, ahead);
+      queue(operands.dy, next, in_floats(cell.rows), ahead);
+      queue(operands.patches, next, in_floats(cell.columns), ahead);
+      multiply(product, ahead);
     });
   }
 

@@ -33,4 +33,11 @@ const float* CommonScratch::rounded_filter(const ConvStreams& streams) const {
   return rounded;
 }
 
+const float* CommonScratch::narrowed_filter(const ConvStreams& streams) const {
+  float* narrowed = streams.scratch_at(filter_at_);
+  parallel_for(filter_size_,
+               [&](Range some) { convert(DType::f32, streams.w, type_, narrowed, some); });
+  return narrowed;
+}
+
 }  // namespace residua::cpu

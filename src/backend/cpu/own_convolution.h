@@ -91,6 +91,8 @@ class CommonScratch {
   [[nodiscard]] ConvStreams complete(ConvStreams streams) const;
   /// Returns the filter to pack. It may run a parallel loop.
   [[nodiscard]] const float* rounded_filter(const ConvStreams& streams) const;
+  /// Does as rounded_filter(), but leaves the filter in 16 bits.
+  [[nodiscard]] const float* narrowed_filter(const ConvStreams& streams) const;
 
  private:
   DType type_ = DType::f32;

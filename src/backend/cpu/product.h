@@ -10,6 +10,9 @@ namespace residua::cpu {
 /// A result's columns come in multiples of this.
 inline constexpr Index column_unit = 16;
 
+/// The kernel takes this many rows at a time, so a multiple of it is quickest.
+inline constexpr Index tile_rows = 6;
+
 /// Fewer multiply-adds than this take less time than dividing them between threads does.
 inline constexpr Index least_shared_work = 200'000;
 

@@ -98,8 +98,18 @@ float* RowSource::rows(Range wanted, Range own, float* buffer) const {
 }
 
 FloatRows RowSource::matrix(Range pixels, float* buffer, Index stride) const {
-  if (stored.floats(pixels.begin) != nullptr) return {rows(pixels, pixels, buffer), stored.channels};
+  if (stored.type == DType::f32) return unwidened(pixels, buffer, stride);
   write_into(pixels, buffer, stride);
+  return {buffer, stride};
+}
+
+FloatRows RowSource::unwidened(Range pixels, float* buffer, Index stride) const {
+  constexpr Index float_bytes = sizeof(float);
+  if (stored.start != nullptr) {
+    buffer = reinterpret_cast<float*>(stored.row(pixels.begin));
+    stride = stored.row_bytes() / float_bytes;
+  }
+  compute(pixels, true, buffer, stride * float_bytes / size_of(stored.type));
   return {buffer, stride};
 }
 

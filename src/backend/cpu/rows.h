@@ -1,7 +1,8 @@
 // The prologue and the epilogue of a fused convolution. Our convolutions work through the pixels in
 // blocks. They get each block of input from a RowSource, and hand each block of the result to a
 // RowSink, so the fused operations run while the block is in the cache. A row is one pixel's
-// channels, and every Range counts pixels. A convolution sees only fp32, whatever the tensors hold.
+// channels, and every Range counts pixels. Tensors in 16 bits are widened on the way in, and narrowed
+// on the way out.
 #pragma once
 
 #include <optional>
@@ -53,6 +54,8 @@ struct RowSource {
   [[nodiscard]] FloatRows matrix(Range pixels, float* buffer, Index stride) const;
   /// Does as matrix(), but always writes into `buffer`.
   void write_into(Range pixels, float* buffer, Index stride, bool owns = true) const;
+  /// Does as matrix(), but leaves the values in their own type. The strides still count floats.
+  [[nodiscard]] FloatRows unwidened(Range pixels, float* buffer, Index stride) const;
   void read_ahead(Range pixels, ReadAhead& ahead) const;
 
  private:

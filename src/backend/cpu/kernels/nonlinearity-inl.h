@@ -51,12 +51,27 @@ HWY_INLINE Floats<D> within(Floats<D> x, float low, float high) {
   return hn::IfThenElseZero(inside, hn::Set(D(), 1));
 }
 
-// Highway's Exp() turns NaN into zero. The bounds keep its results, and their products with
-// gradients, away from infinity and from the slow subnormal numbers.
+// The bounds keep the results, and their products with gradients, away from infinity and from the
+// slow subnormal numbers. Within them this takes half the instructions of Highway's Exp(), which
+// also turns NaN into zero. It is 2^n exp(r), with Taylor's series for the small r.
 template <class D>
 HWY_INLINE Floats<D> exponential(Floats<D> x) {
-  const auto bounded = hn::Min(hn::Max(x.v, hn::Set(D(), -50)), hn::Set(D(), 50));
-  return hn::IfThenElse(hn::IsNaN(x.v), x.v, hn::Exp(D(), bounded));
+  const auto constant = [](double value) RESIDUA_LAMBDA { return Floats<D>(value).v; };
+  const auto bounded = hn::Min(hn::Max(x.v, constant(-50)), constant(50));
+  // Adding this rounds to a whole number, which lands in the lowest bits with an exponent's bias.
+  const auto shifter = constant(0x1.8p23 + 127);
+  const auto shifted = hn::MulAdd(bounded, constant(std::numbers::log2e), shifter);
+  const auto n = hn::Sub(shifted, shifter);
+  // The product of n with the first part of ln 2 is exact.
+  constexpr double first_part = 0x1.62p-1;
+  const auto r = hn::NegMulAdd(n, constant(std::numbers::ln2 - first_part),
+                               hn::NegMulAdd(n, constant(first_part), bounded));
+  auto series = constant(1.0 / 5040);
+  constexpr std::array factorials{720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0};
+  unrolled<factorials.size()>(
+      [&](auto i) RESIDUA_LAMBDA { series = hn::MulAdd(series, r, constant(1 / factorials[i])); });
+  const auto power = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<D>(), shifted));
+  return hn::IfThenElse(hn::IsNaN(x.v), x.v, hn::Mul(series, hn::BitCast(D(), power)));
 }
 
 template <class D>

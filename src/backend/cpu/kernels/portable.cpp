@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "backend/cpu/kernels.h"
 #include "backend/update_arithmetic.h"
