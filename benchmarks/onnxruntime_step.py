@@ -4,19 +4,17 @@
 import argparse
 import json
 import os
-import statistics
-import time
 
 import numpy as np
 import onnxruntime
+from timing import add_size_flags, images_per_second
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("--mode", choices=["any-batch", "fixed-batch"], required=True)
-    for flag in ("--batch-size", "--image-size", "--steps", "--untimed-steps"):
-        parser.add_argument(flag, type=int, required=True)
+    add_size_flags(parser)
     flags = parser.parse_args()
 
     # All of its graph optimisations are on by default.
@@ -28,12 +26,7 @@ def main() -> None:
     shape = (flags.batch_size, 3, flags.image_size, flags.image_size)
     inputs = {"images": np.random.default_rng(1).standard_normal(shape, dtype=np.float32)}
 
-    seconds = []
-    for _ in range(flags.untimed_steps + flags.steps):
-        began = time.perf_counter()
-        session.run(None, inputs)
-        seconds.append(time.perf_counter() - began)
-    rate = flags.batch_size / statistics.median(seconds[flags.untimed_steps :])
+    rate = images_per_second(lambda: session.run(None, inputs), flags)
     print(json.dumps({"version": onnxruntime.__version__, "images_per_second": rate}))
 
 

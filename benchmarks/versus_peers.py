@@ -16,7 +16,12 @@ from dataclasses import dataclass
 
 HERE = pathlib.Path(__file__).resolve().parent
 RESIDUA = str(HERE.parent / "build" / "bin" / "residua")
-ON_THE_CPU = ["--device", "cpu", "--precision", "fp32", "--json", "-"]
+# The first holds Residua, oneDNN and OpenVINO to AVX2, and the others the rest of PyTorch.
+AVX2_ONLY = {
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
 
 
 @dataclass(frozen=True)
@@ -29,12 +34,16 @@ class Measurement:
 
 
 @dataclass(frozen=True)
-class Contest:
-    ours: list[str]
+class Rival:
+    """A peer in one of its modes."""
+
     peer: str
-    # The peer's script with its flags, to which a --mode is added.
-    theirs: list[str]
-    modes: list[str]
+    mode: str
+    # The peer's script with its flags, to which the --mode is added.
+    script: list[str]
+
+    def __str__(self) -> str:
+        return f"{self.peer} {self.mode}"
 
 
 def measure(command: list[str], extra_environment: dict[str, str]) -> Measurement:
@@ -50,57 +59,57 @@ def measure(command: list[str], extra_environment: dict[str, str]) -> Measuremen
         return Measurement(json.load(out)["images_per_second"], usage.ru_maxrss / 1024)
 
 
-def measure_peer(contest: Contest, mode: str) -> Measurement:
+def measure_peer(rival: Rival) -> Measurement:
     # The system's allocator slows PyTorch by a third, and beating that would prove nothing.
-    prefix = HERE.parent / ".deps" / contest.peer
+    prefix = HERE.parent / ".deps" / rival.peer
     tcmalloc = prefix / "lib" / "libtcmalloc_minimal.so"
     if not tcmalloc.exists():
         sys.exit(f"{tcmalloc} is missing. Start this through benchmarks/run.")
-    script, *flags = contest.theirs
-    command = [str(prefix / "bin" / "python"), str(HERE / script), "--mode", mode, *flags]
+    script, *flags = rival.script
+    command = [str(prefix / "bin" / "python"), str(HERE / script), "--mode", rival.mode, *flags]
     return measure(command, {"LD_PRELOAD": str(tcmalloc)})
 
 
-def fastest_mode(contest: Contest, modes: list[str]) -> str:
-    if len(modes) == 1:
-        return modes[0]
-    rates = {}
-    for mode in modes:
-        measurement = measure_peer(contest, mode)
-        print(f"{contest.peer} {mode}: {measurement}", flush=True)
-        rates[mode] = measurement.images_per_second
-    return max(rates, key=rates.__getitem__)
+def fastest(rivals: list[Rival]) -> Rival:
+    def rate_of(rival: Rival) -> float:
+        measurement = measure_peer(rival)
+        print(f"{rival}: {measurement}", flush=True)
+        return measurement.images_per_second
+
+    return rivals[0] if len(rivals) == 1 else max(rivals, key=rate_of)
 
 
-def make_contest(flags: argparse.Namespace, folder: str) -> Contest:
-    pytorch_modes = ["eager", "channels-last", "compile"]
+def residua(*arguments: str) -> list[str]:
+    return [RESIDUA, *arguments, "--device", "cpu", "--json", "-"]
+
+
+def pytorch_rivals(script: list[str]) -> list[Rival]:
+    return [Rival("pytorch", mode, script) for mode in ("eager", "channels-last", "compile")]
+
+
+def make_contest(flags: argparse.Namespace, folder: str) -> tuple[list[str], list[Rival]]:
+    """Return our command, and the peers that do the same work."""
     if flags.work == "epoch":
-        recipe = (
-            "--model resnet20 --epochs 1 --batch-size 128 --augment none --val-images 0 --no-save"
-        )
-        ours = [RESIDUA, "train", "--data", flags.data, *recipe.split(), *ON_THE_CPU]
-        return Contest(ours, "pytorch", ["pytorch_epoch.py", flags.data], pytorch_modes)
+        recipe = "--model resnet20 --epochs 1 --batch-size 128 --augment none --val-images 0"
+        ours = residua("train", "--data", flags.data, *recipe.split(), "--no-save")
+        return ours, pytorch_rivals(["pytorch_epoch.py", flags.data])
     sizes = ["--batch-size", flags.batch_size, "--image-size", flags.image_size]
     sizes += ["--steps", flags.steps, "--untimed-steps", "2"]
+    precision = ["--precision", flags.precision]
     if flags.work == "training":
-        work = ["--model", flags.model, *sizes]
-        ours = [RESIDUA, "bench", *work, *ON_THE_CPU]
-        return Contest(ours, "pytorch", ["pytorch_step.py", *work], pytorch_modes)
+        work = ["--model", flags.model, *sizes, *precision]
+        return residua("bench", *work), pytorch_rivals(["pytorch_step.py", *work])
     # One step gives both the same weights.
-    making = [
-        "train",
-        "--model",
-        flags.model,
-        "--data",
-        "synthetic",
-        "--image-size",
-        flags.image_size,
-    ]
-    making += ["--batch-size", "2", "--steps", "1", "--lr", "0", "--no-save", "--export", folder]
-    measure([RESIDUA, *making, *ON_THE_CPU], {})
-    ours = [RESIDUA, "bench", "--forward-only", "--weights", folder, *sizes, *ON_THE_CPU]
-    theirs = ["onnxruntime_step.py", f"{folder}/model.onnx", *sizes]
-    return Contest(ours, "onnxruntime", theirs, ["any-batch", "fixed-batch"])
+    one_step = f"--model {flags.model} --data synthetic --image-size {flags.image_size}"
+    one_step += " --batch-size 2 --steps 1 --lr 0 --no-save"
+    measure(residua("train", *one_step.split(), "--export", folder), {})
+    exported = f"{folder}/model.onnx"
+    rivals = [Rival("openvino", "latency", ["openvino_step.py", exported, *sizes, *precision])]
+    # ONNX Runtime can neither be held to AVX2 nor be asked for bf16.
+    if not flags.avx2 and flags.precision == "fp32":
+        script = ["onnxruntime_step.py", exported, *sizes]
+        rivals += [Rival("onnxruntime", mode, script) for mode in ("any-batch", "fixed-batch")]
+    return residua("bench", "--forward-only", "--weights", folder, *sizes, *precision), rivals
 
 
 def main() -> None:
@@ -112,24 +121,33 @@ def main() -> None:
     parser.add_argument("--batch-size", default="32")
     parser.add_argument("--image-size", default="224")
     parser.add_argument("--steps", default="4")
+    parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
+    parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
     parser.add_argument("--data", help="for epoch, the folder of Fashion-MNIST's four .gz files")
     parser.add_argument("--pairs", type=int, default=5)
     parser.add_argument("--modes", nargs="+", help="the peer's; by default all are tried")
     flags = parser.parse_args()
     if flags.work == "epoch" and not flags.data:
         parser.error("epoch needs --data. residua fetch fashion-mnist gets it, and says where.")
+    if flags.work == "epoch" and flags.precision != "fp32":
+        parser.error("epoch is only in fp32.")
+    if flags.avx2:
+        os.environ.update(AVX2_ONLY)
 
     speeds, memories = [], []
     with tempfile.TemporaryDirectory() as folder:
-        contest = make_contest(flags, folder)
-        mode = fastest_mode(contest, flags.modes or contest.modes)
+        command, rivals = make_contest(flags, folder)
+        modes = [rival.mode for rival in rivals]
+        if not set(flags.modes or []) <= set(modes):
+            parser.error(f"the modes for this work are {', '.join(modes)}.")
+        rival = fastest([rival for rival in rivals if rival.mode in (flags.modes or modes)])
         for pair in range(1, flags.pairs + 1):
-            ours, theirs = measure(contest.ours, {}), measure_peer(contest, mode)
+            ours, theirs = measure(command, {}), measure_peer(rival)
             speeds.append(ours.images_per_second / theirs.images_per_second)
             memories.append(ours.peak_rss_mib / theirs.peak_rss_mib)
-            print(f"pair {pair}: Residua {ours}; {contest.peer} {mode} {theirs}", flush=True)
+            print(f"pair {pair}: Residua {ours}; {rival} {theirs}", flush=True)
     print(
-        f"Residua runs at {statistics.median(speeds):.2f}x {contest.peer} {mode} "
+        f"Residua runs at {statistics.median(speeds):.2f}x {rival} "
         f"(from {min(speeds):.2f} to {max(speeds):.2f}), "
         f"in {statistics.median(memories):.2f}x the memory"
     )

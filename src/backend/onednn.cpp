@@ -265,8 +265,7 @@ InstructionSets onednn_instruction_sets() {
   const auto has = [bits = static_cast<unsigned>(dnnl_get_effective_cpu_isa())](unsigned set) {
     return (bits & set) == set;
   };
-  InstructionSets sets{has(dnnl_cpu_isa_avx512_core),
-                       has(dnnl_cpu_isa_avx512_core_amx), false};
+  InstructionSets sets{has(dnnl_cpu_isa_avx512_core), has(dnnl_cpu_isa_avx512_core_amx), false};
 #if DNNL_VERSION_MAJOR >= 3
   sets.amx_fp16 = has(dnnl_cpu_isa_avx512_core_amx_fp16);
 #endif

@@ -2,8 +2,8 @@
 // so that no speed is reported for wrong arithmetic.
 #pragma once
 
-#include "bench/profile.h"
 #include "backend/audit/check.h"
+#include "bench/profile.h"
 #include "bench/statistics.h"
 #include "config/settings.h"
 #include "engine/loop.h"

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/affinity.h"
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -18,6 +19,7 @@ constexpr const char* help = R"(Start a command on many ranks, through the MPI l
 Usage: residua launch [FLAGS] COMMAND...
 
   -np N                 The number of ranks. Default: every slot of the hosts, or of the Slurm or PBS job
+  --per-numa-domain     Give every host a rank for each NUMA domain that this one has, in place of -np
   -H, --hosts a:4,b:4   The hosts, each with its slots. Default: the batch job's, or this host
   --hostfile FILE       A file of hosts, with lines such as "a slots=4". Default: none
   -p, --ssh-port PORT   The SSH port of every host. Default: that of ssh's configuration
@@ -52,6 +54,8 @@ void set_flag(LaunchFlags& flags, const std::string& flag,
   LaunchRequest& request = flags.request;
   if (flag == "-np" || flag == "--np" || flag == "-n") {
     request.ranks = number_for(flag, value(), 1, max_ranks);
+  } else if (flag == "--per-numa-domain") {
+    request.ranks_on_every_host = Topology().count_numa_domains(own_processors());
   } else if (flag == "-H" || flag == "--hosts" || flag == "--hostfile" || flag == "-hostfile") {
     if (!request.hosts.empty())
       fail_usage("{}: the hosts are given twice.", flag, Remedy("Keep one."));
@@ -95,6 +99,8 @@ LaunchFlags parse_flags(const std::vector<std::string>& arguments) {
       return *next++;
     });
   }
+  if (flags.request.ranks && flags.request.ranks_on_every_host)
+    fail_usage("-np and --per-numa-domain both set the number of ranks.", Remedy("Keep one."));
   flags.request.command.assign(next, arguments.end());
   return flags;
 }

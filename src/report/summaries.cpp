@@ -146,7 +146,8 @@ std::string bench_summary(const BenchOutcome& outcome) {
                                  format_rate(1e3 * outcome.median_seconds()),
                                  100 * outcome.spread(), format_rate(1e3 * outcome.worst_seconds()),
                                  counted(std::ssize(outcome.step_seconds), "timed step"))) +
-         critical_path_row(outcome) + rank_times_table(outcome) + energy_rows(outcome.energy, outcome.run.device) +
+         critical_path_row(outcome) + rank_times_table(outcome) +
+         energy_rows(outcome.energy, outcome.run.device) +
          row("memory",
              fmt::format("{} planned, {} peak resident", format_bytes(outcome.planned_bytes),
                          format_bytes(outcome.peak_resident_bytes))) +

@@ -2,12 +2,14 @@
 
 #include "backend/audit/audit.h"
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/pair_product.h"
 #include "backend/cpu/product.h"
 #include "base/parallel.h"
 #include "base/random.h"
 #include "data/synthetic.h"
 #include "engine/state.h"
 #include "graph/buffers.h"
+#include "models/catalog.h"
 #include "support/instruction_sets.h"
 
 namespace residua {
@@ -80,7 +82,7 @@ void expect_audited(const Network& network, Shape images, const std::string& imp
     engine.feed(synthetic_batch(images, 5, 1));
     const Program& program = engine.program(pass);
     const auto ours = std::ranges::count_if(program.launches, [&](const Launch& launch) {
-      return launch.implementation == implementation &&
+      return launch.implementation.starts_with(implementation) &&
              std::ranges::any_of(launch.ops, [](const Op& operation) {
                return std::holds_alternative<op::Convolution>(operation);
              });
@@ -104,7 +106,10 @@ TEST(CpuConvolutions, WinogradMatchesTheReferenceAtBothStrides) {
   };
   for (const Case& one : {Case{{9, 23, 16, 3}, 16, 48, 2, 2}, Case{{6, 31, 24, 3}, 80, 48, 2, 3},
                           Case{{12, 24, 29, 3}, 128, 144, 2, 2}, Case{{3, 11, 12, 3}, 48, 16, 1, 2},
-                          Case{{3, 12, 15, 3}, 176, 112, 1, 3}}) {
+                          Case{{3, 12, 15, 3}, 176, 112, 1, 3},
+                          // In these, some of the points serve few tiles or none.
+                          Case{{9, 7, 7, 3}, 144, 128, 1, 7}, Case{{6, 3, 15, 3}, 16, 32, 1, 9},
+                          Case{{6, 14, 3, 3}, 128, 128, 1, 2}}) {
     const auto layers = [&](Value x, int classes) {
       x = relu(batch_norm(conv(x, "first", {.channels = one.inputs, .kernel = 1}), "bn1"));
       x = conv(x, "tiled", {.channels = one.outputs, .stride = one.stride});
@@ -172,8 +177,95 @@ TEST(CpuConvolutions, InferenceOnFewPixelsMatchesTheReference) {
   };
   for (const int threads : {1, 2, 3}) {
     set_thread_count(threads);
-    expect_audited(Network(layers, image, 5), image, "residua", Pass::inference);
+    expect_audited(Network(layers, image, 5), image, threads == 1 ? "residua" : "residua in stages",
+                   Pass::inference);
   }
+}
+
+/// Draws a layer for one of our kernels, with its neighbours and a shortcut around it.
+struct RandomLayer {
+  explicit RandomLayer(std::uint64_t seed) {
+    Random random(seed, Purpose::checking);
+    const auto one_of = [&](std::initializer_list<int> values) {
+      return values.begin()[random.below(std::ssize(values))];
+    };
+    images = {one_of({2, 3, 5}), one_of({5, 7, 12}), one_of({5, 8, 15}), 3};
+    threads = one_of({1, 2, 3, 7});
+    inputs = one_of({16, 24, 48, 144});
+    options = {.channels = one_of({10, 16, 40, 112}),
+               .stride = one_of({1, 1, 2, 3}),
+               .padding = one_of({-1, -1, 0, same_padding})};
+    const int side = one_of({1, 1, 2, 3, 3});
+    kernel = {side, random.below(4) == 0 ? one_of({1, 3, 5}) : side};
+    if (seed % 4 != 3) return;
+    const int group_size = one_of({2, 4, 8, 16, 32});
+    inputs = options.channels = std::max(group_size, 8) * one_of({2, 3});
+    options.groups = inputs / group_size;
+    options.stride = one_of({1, 2});
+    kernel.width = 3;
+  }
+
+  Value operator()(Value x, int classes) const {
+    x = relu(batch_norm(conv(x, "first", {.channels = inputs, .kernel = 1}), "bn1"));
+    Value branch = relu(batch_norm(conv(x, "second", {.channels = inputs, .kernel = 1}), "bn2"));
+    x = relu(add(branch, x));
+    x = relu(batch_norm(conv(x, "drawn", kernel, options), "bn3"));
+    return linear(global_average_pool(x), "fc", {.outputs = classes});
+  }
+
+  Shape images;
+  int threads, inputs;
+  KernelSize kernel;
+  ConvOptions options;
+};
+
+/// Audits training and inference on random layers, and returns the kernels that those got.
+std::set<std::string> audit_random_layers(Precision precision, std::uint64_t count) {
+  std::set<std::string> kernels;
+  for (std::uint64_t seed = 0; seed < count; ++seed) {
+    SCOPED_TRACE(seed);
+    const RandomLayer layer(seed);
+    set_thread_count(layer.threads);
+    const auto backend = make_cpu_backend();
+    const Network network(layer, layer.images, 5);
+    Engine engine(*backend, network,
+                  {{Pass::training, Pass::inference}, precision, layer.images.n});
+    initialize_weights(engine, 1);
+    engine.feed(synthetic_batch(layer.images, 5, 1));
+    for (const Pass pass : {Pass::inference, Pass::training}) {
+      if (precision == Precision::fp16 && pass == Pass::training)
+        engine.write(buffer::loss_scale, 0, std::array{16.0F});
+      for (const Launch& launch : engine.program(pass).launches)
+        kernels.insert(launch.implementation);
+      for (const Check& check : audit_program(*backend, engine.program(pass), 128))
+        EXPECT_TRUE(check.passed()) << check.name << ": " << check.error;
+    }
+  }
+  return kernels;
+}
+
+TEST(CpuConvolutions, RandomLayersMatchTheReferenceOnAnyNumberOfThreads) {
+  for_each_instruction_set([] {
+    if (!cpu::has_wide_x86_vectors()) return;
+    const std::set<std::string> kernels = audit_random_layers(Precision::fp32, 48);
+    for (const char* ours : {"residua", "residua in stages", "residua grouped", "residua winograd"})
+      EXPECT_TRUE(kernels.contains(ours)) << ours;
+  });
+}
+
+TEST(CpuConvolutions, RandomLayersMatchTheReferenceIn16Bits) {
+  for (const Precision precision : {Precision::bf16, Precision::fp16}) {
+    EXPECT_EQ(audit_random_layers(precision, 32).contains("residua grouped"),
+              cpu::has_wide_x86_vectors());
+  }
+}
+
+TEST(CpuConvolutions, RandomLayersMatchTheReferenceInPairsOfBf16) {
+  cpu::emulate_pair_products(true);
+  const bool has_kernels = cpu::has_pair_products();
+  if (has_kernels) audit_random_layers(Precision::bf16, 48);
+  cpu::emulate_pair_products(false);
+  if (!has_kernels) GTEST_SKIP() << "the products in bf16 need AVX-512";
 }
 
 // Compares a whole step with the baseline instruction set's, in which no convolution is ours. An
@@ -226,28 +318,34 @@ TEST(CpuConvolutions, InferenceNoticesNewWeights) {
   EXPECT_NE(logits_after({1}), logits_after({2}));
 }
 
-TEST(CpuConvolutions, KeepsToAChoiceThatWasTimed) {
-  if (!cpu::has_wide_x86_vectors())
-    GTEST_SKIP() << "without AVX2, oneDNN has no rival to be timed against";
-  set_thread_count(1);
-  Graph graph(Precision::fp32);
-  const auto tensor = [&](const char* name, Shape shape) {
-    return graph.persistent(name, shape, DType::f32);
-  };
-  graph.add(op::Convolution{op::ConvDirection::forward, square_window(3, 1, 1), 1,
-                            tensor("x", {4, 16, 16, 64}), tensor("w", {64, 3, 3, 64}),
-                            tensor("y", {4, 16, 16, 64})});
+// More threads than cores take each other's parts in a different order every time.
+TEST(CpuConvolutions, ResultsDoNotDependOnWhichThreadRunsAPart) {
+  set_thread_count(5);
+  constexpr Shape images{40, 32, 32, 3};
+  const Network network(fusable_blocks, images, 5);
   const auto backend = make_cpu_backend();
-  std::ignore = backend->lower(graph);
-  ASSERT_EQ(backend->choices().size(), 1U);
-  const std::string question = backend->choices().begin()->first;
-  backend->adopt_choices({{question, "oneDNN"}});
-  EXPECT_FALSE(backend->lower(graph)[0].implementation.starts_with("residua"));
-  backend->adopt_choices({{question, "ours"}});
-  EXPECT_EQ(backend->lower(graph)[0].implementation, "residua winograd");
-  const auto by_rule = make_cpu_backend();
-  EXPECT_EQ(by_rule->lower(graph)[0].implementation, "residua winograd");
-  EXPECT_TRUE(by_rule->choices().empty());
+  std::set<std::string> results;
+  for (int run = 0; run < 4; ++run) {
+    Engine engine(*backend, network, {{Pass::training}, Precision::fp32, images.n});
+    initialize_weights(engine, 1);
+    engine.feed(synthetic_batch(images, 5, 1));
+    engine.start(Pass::training);
+    results.insert(engine.runtime().contents(buffer::gradients));
+  }
+  EXPECT_EQ(results.size(), 1U);
+  EXPECT_TRUE(backend->choices().empty());
+}
+
+TEST(CpuConvolutions, ManyThreadsLeaveNoneOfResnet50sConvolutionsToOnednn) {
+  if (!cpu::has_wide_x86_vectors()) GTEST_SKIP() << "without AVX2, oneDNN gets all convolutions";
+  set_thread_count(128);
+  const Network network(model_named("resnet50").architecture, {1, 224, 224, 3}, 1000);
+  const auto graphs = build_graphs(network, {{Pass::training}, Precision::fp32, 32});
+  for (const Launch& launch : make_cpu_backend()->lower(graphs[0])) {
+    EXPECT_TRUE(launch.implementation.starts_with("residua") || launch.implementation == "sgemm")
+        << describe(graphs[0], launch);
+  }
+  set_thread_count(2);
 }
 
 }  // namespace

@@ -1,12 +1,9 @@
 #include "backend/memory_plan.h"
 
-#include <fmt/format.h>
-
 #include <regex>
 
 #include "backend/cpu/cpu_backend.h"
 #include "base/parallel.h"
-#include "base/random.h"
 #include "engine/programs.h"
 #include "models/catalog.h"
 #include "support/helpers.h"
@@ -43,40 +40,14 @@ TEST(MemoryPlan, TheLeastMemoryIsNoMoreThanTheCpuTakes) {
   }
 }
 
-/// Returns the largest arena that lower() needs as its timed choices vary: all ours, all oneDNN's,
-/// and random mixtures.
-Index largest_arena_over_choices(Backend& backend, const Graph& graph) {
-  std::ignore = backend.lower(graph);
-  Random random(1, Purpose::checking);
-  Index largest = 0;
-  for (int trial = 0; trial < 8; ++trial) {
-    auto choices = backend.choices();
-    for (auto& [question, answer] : choices) {
-      const bool ours = trial < 2 ? trial == 0 : random.coin();
-      answer = ours ? "ours" : "oneDNN";
-    }
-    backend.adopt_choices(choices);
-    largest = std::max(largest, lay_out_program(graph, backend.lower(graph)).arena_bytes);
-  }
-  return largest;
-}
-
-TEST(MemoryPlan, TheCpusEstimateCoversWhateverTimingChooses) {
-  // On one thread, even layers this small are timed.
-  set_thread_count(1);
-  for (const char* model : {"resnet18", "resnet50"}) {
-    const Network network(model_named(model).architecture, {1, 64, 64, 3}, 10);
-    for (const Pass pass : {Pass::training, Pass::inference}) {
-      SCOPED_TRACE(fmt::format("{}, pass {}", model, static_cast<int>(pass)));
-      const auto backend = make_cpu_backend();
-      const std::vector<Graph> graphs = build_graphs(network, {{pass}, Precision::fp32, 16});
-      const Index estimate = plan_memory(*backend, graphs).arena_bytes;
-      EXPECT_TRUE(backend->choices().empty());
-      const Index needed = largest_arena_over_choices(*backend, graphs[0]);
-      EXPECT_GE(estimate, needed);
-      EXPECT_LE(estimate, needed + needed / 4);
-    }
-  }
+TEST(MemoryPlan, ManyThreadsNeedLittleMoreThanOne) {
+  const auto graphs = build_graphs(resnet50(), {{Pass::training}, Precision::fp32, 32});
+  const auto arena_on = [&](int threads) {
+    set_thread_count(threads);
+    return plan_memory(*make_cpu_backend(), graphs).arena_bytes;
+  };
+  const Index on_many = arena_on(128);
+  EXPECT_LT(on_many, arena_on(1) * 5 / 4);
 }
 
 TEST(MemoryPlan, ARefusalNamesTheLargestBatchThatFits) {

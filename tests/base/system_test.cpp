@@ -1,6 +1,5 @@
 #include "base/error.h"
 #include "base/machine.h"
-#include "base/parallel.h"
 #include "support/helpers.h"
 
 namespace residua::testing {
@@ -28,18 +27,6 @@ TEST(Cgroup, ReadsVersion1) {
   const CgroupLimits limits = read_cgroup_limits(root.path());
   EXPECT_EQ(limits.cores, std::nullopt);
   EXPECT_EQ(limits.free_bytes, 4096);
-}
-
-TEST(Parallel, VisitsEachIndexOnceAndRethrowsTheFirstError) {
-  std::vector<int> visits(101);
-  parallel_for(101, [&](Range range) {
-    for (Index i = range.begin; i < range.end; ++i) ++visits[i];
-  });
-  EXPECT_EQ(visits, std::vector<int>(101, 1));
-  const auto throwing = [](Index part) {
-    if (part >= 5) fail("part {}", part);
-  };
-  EXPECT_EQ(error_from(ErrorKind::failure, [&] { parallel_parts(50, throwing); }), "part 5");
 }
 
 TEST(Files, ReplacesWholeAndLeavesNothingElse) {

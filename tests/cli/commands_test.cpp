@@ -1,3 +1,4 @@
+#include "backend/cpu/cpu_backend.h"
 #include "support/program.h"
 
 namespace residua::testing {
@@ -74,6 +75,17 @@ TEST_F(Commands, BenchReportsEveryStepAndAVerdict) {
   EXPECT_DOUBLE_EQ(flops / 4, result["flops_per_image"]);
 }
 
+TEST_F(Commands, BenchModelsTheCriticalPathOfMoreThreadsThanCores) {
+  const auto result = result_of(
+      "bench --device cpu --model resnet20 --image-size 8 --batch-size 8 --steps 1 --threads 8 "
+      "--critical-path --profile");
+  double seconds = 0;
+  for (const auto& row : result["profile"]) seconds += row["critical_path_seconds"].get<double>();
+  EXPECT_GT(seconds, 0);
+  EXPECT_NEAR(result["critical_path_seconds"].get<double>(), seconds, 1e-9);
+  expect_error("launch -np 2 --per-numa-domain bench", 2, "Keep one");
+}
+
 TEST_F(Commands, BenchRunsForwardOnlyOnRealDataAndIn16Bits) {
   write_data();
   for (const std::string flags :
@@ -86,12 +98,12 @@ TEST_F(Commands, BenchRunsForwardOnlyOnRealDataAndIn16Bits) {
   }
 }
 
-TEST_F(Commands, OnACpuThePeakIsFp32AndABatchThatTheDataCanFill) {
+TEST_F(Commands, OnACpuThePeakIsItsFastestPrecisionAndABatchThatTheDataCanFill) {
   write_data();
   const std::string peak =
       "bench --device cpu --config peak --model resnet20 --image-size 8 --steps 1";
   const auto synthetic = result_of(peak + " --threads 1");
-  EXPECT_EQ(synthetic["precision"], "fp32");
+  EXPECT_EQ(synthetic["precision"], name_of(make_cpu_backend()->fastest_precision()));
   EXPECT_EQ(synthetic["batch_size"], 128);
   EXPECT_LT(result_of(peak + " --data data")["batch_size"], 128);
   expect_error("train --config peak", 2, "only for bench");

@@ -170,6 +170,19 @@ TEST_F(Plans, InsideABatchJobNeedNoHosts) {
   EXPECT_THAT(plan_with("HYDRA", {}, {{"PBS_NODEFILE", nodes}}), HasSubstr("-np 6 -hosts a:3,b:3"));
 }
 
+TEST_F(Plans, GiveEveryHostARankForEachNumaDomain) {
+  LaunchRequest request;
+  request.ranks_on_every_host = 4;
+  EXPECT_THAT(plan_with("HYDRA", request), HasSubstr("-np 4 residua"));
+  EXPECT_THAT(plan_with("Open MPI", request, {{"SLURM_JOB_NUM_NODES", "3"}, {"SLURM_NTASKS", "3"}}),
+              HasSubstr("-np 12 --bind-to none --map-by ppr:4:node"));
+  const std::string nodes = scratch.write("nodes", "a\na\nb\n").string();
+  EXPECT_THAT(plan_with("HYDRA", request, {{"PBS_NODEFILE", nodes}}),
+              HasSubstr("-np 8 -hosts a:4,b:4"));
+  request.hosts = {{"c", 64}, {"d", 1}};
+  EXPECT_THAT(plan_with("HYDRA", request), HasSubstr("-np 8 -hosts c:4,d:4"));
+}
+
 // The watchdog's thread uses the markers while MPI sets variables, when getenv may crash.
 TEST(StartupMarkers, ReadTheEnvironmentOnlyWhenTheyAreMade) {
   const ScratchFolder scratch;

@@ -1,6 +1,7 @@
-// Drives the code that runs threads of its own, for ThreadSanitizer: the loader, the watchdog and
-// the live server. Their sources are compiled into this program with the sanitizer, which the rest
-// of the library lacks. OpenMP is left out, because the sanitizer cannot see its barriers.
+// Drives the code that runs threads of its own, for ThreadSanitizer: the team, the loader, the
+// watchdog and the live server. Their sources are compiled into this program with the sanitizer,
+// which the rest of the library lacks. OpenMP is left out, because the sanitizer cannot see its
+// barriers.
 #include <arpa/inet.h>
 #include <gmock/gmock.h>
 
@@ -8,11 +9,13 @@
 #include <deque>
 #include <future>
 #include <numeric>
+#include <thread>
 
 #include "base/files.h"
 #include "base/json.h"
 #include "base/parallel.h"
 #include "base/stopwatch.h"
+#include "base/team.h"
 #include "base/ticker.h"
 #include "comm/watchdog.h"
 #include "data/loader.h"
@@ -23,6 +26,25 @@ namespace residua::testing {
 namespace {
 
 using namespace std::chrono_literals;
+
+TEST(Threads, OfATeamRunEachPartOnceAndSeeTheLoopBefore) {
+  constexpr int helpers = 3;
+  Team team;
+  for (int opening = 0; opening < 5; ++opening) {
+    team.open(helpers + 1, /*pinned=*/false);
+    std::vector<std::jthread> threads;
+    for (int i = 1; i <= helpers; ++i) threads.emplace_back([&team, i] { team.help(i); });
+    std::vector<Index> counts(9);
+    for (Index loop = 0; loop < 900; ++loop) {
+      const auto count = [&counts, loop](Index part) { ++counts[(loop + part) % 9]; };
+      team.run(loop / 100 + 1, PartWork(&count));
+      // The helpers fall asleep meanwhile.
+      if (loop % 150 == 0) std::this_thread::sleep_for(2ms);
+    }
+    team.close(helpers);
+    EXPECT_EQ(std::reduce(counts.begin(), counts.end()), 4500);
+  }
+}
 
 TEST(Threads, OfTheLoaderFillTheSameBatchesInAnyOrder) {
   constexpr Index damaged = 5;

@@ -4,9 +4,9 @@
 
 namespace residua::cpu {
 
-/// Two sums per channel over all pixels, in a launch's scratch. Each part of a loop has its own, and
-/// they are added in a fixed order, so the result is the same from run to run. Calls with the same
-/// `part` must not run at the same time, and their order decides how the sums are rounded.
+/// Two sums per channel over all pixels, in a launch's scratch. Each part of a loop has its own,
+/// and they are added in a fixed order, so the result is the same from run to run. Calls with the
+/// same `part` must not run at the same time, and their order decides how the sums are rounded.
 struct ChannelSums {
   Index channels = 0;
   std::byte* scratch = nullptr;

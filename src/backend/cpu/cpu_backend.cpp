@@ -96,11 +96,11 @@ class CpuBackend final : public HostBackend {
   FilterCache filters_{*this};
 };
 
-const bool cpu_registered = register_backend(
-    {.name = "cpu",
-     .open = [](const DeviceRequest& /*request*/) { return make_cpu_backend(); },
-     .priority = 1,
-     .present = [] { return true; }});
+const bool cpu_registered =
+    register_backend({.name = "cpu",
+                      .open = [](const DeviceRequest& /*request*/) { return make_cpu_backend(); },
+                      .priority = 1,
+                      .present = [] { return true; }});
 
 }  // namespace
 

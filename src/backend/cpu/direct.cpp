@@ -24,8 +24,7 @@ bool needs_stages(const Direct& direct) {
   if (own_pixels < (direct.cold_filters ? 64 : 12) || own_pixels * threads > direct.pixels * 5 / 4)
     return true;
   // Adding up a copy of dw for each thread would move more memory than sharing the operands does.
-  return direct.makes_dw &&
-         2 * filter_size > 5 * own_pixels * (direct.outputs + direct.patch_size);
+  return direct.makes_dw && 2 * filter_size > 5 * own_pixels * (direct.outputs + direct.patch_size);
 }
 
 }  // namespace

@@ -11,9 +11,11 @@ namespace {
 class DirectByPixels : Direct {
  public:
   explicit DirectByPixels(const Direct& direct) : Direct(direct), grains_(pixels / grain) {
-    // A block is small enough for the L2 cache, but large enough to pay for a pass over the filters.
+    // A block is small enough for the L2 cache, but large enough to pay for a pass over the
+    // filters.
     const Index fitting = l2_cache_bytes() / 16 / (size_of(DType::f32) * (outputs + patch_stride));
-    const Index least = std::max<Index>(makes_dw ? 126 * values_per_float : 48, cold_filters ? 96 : 0);
+    const Index least =
+        std::max<Index>(makes_dw ? 126 * values_per_float : 48, cold_filters ? 96 : 0);
     const Index most = std::max(fitting / tile_rows * tile_rows, least);
     // A part's first block is not prefetched, and its copy of dw must be added to the others.
     const Index least_in_part = makes_dw ? std::max<Index>(8 * most, 4096) : 8 * most;

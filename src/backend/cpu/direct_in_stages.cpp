@@ -16,7 +16,8 @@ struct ProductGrid {
   /// Finds the grid whose largest cell takes the least time.
   ProductGrid(Index row_count, Index column_count, Index full_depth, bool may_divide_depth)
       : rows(row_count), columns(column_count), depth(full_depth) {
-    // Reading a float from another core or from memory takes about as long as so many multiply-adds.
+    // Reading a float from another core or from memory takes about as long as so many
+    // multiply-adds.
     constexpr Index cost_of_reading = 32;
     const Index threads = thread_count();
     const Index panels = divide_up(columns, panel_width());
@@ -109,7 +110,8 @@ class DirectInStages : Direct {
     float* dy = at.scratch_at(dy_at_);
     const auto prepare = [&](Range own) {
       Operands operands{};
-      if (forward || makes_dw) operands.patches = patches_of(own, patches + own.begin * patch_stride);
+      if (forward || makes_dw)
+        operands.patches = patches_of(own, patches + own.begin * patch_stride);
       if (!forward) operands.dy = dy_of(own, dy + own.begin * output_stride);
       return operands;
     };
@@ -135,7 +137,8 @@ class DirectInStages : Direct {
 
   template <class Work>
   static void for_each_block(Range all, const Work& work) {
-    const Index step = round_up(divide_up(all.size(), divide_up(all.size(), most_in_block)), tile_rows);
+    const Index step =
+        round_up(divide_up(all.size(), divide_up(all.size(), most_in_block)), tile_rows);
     const auto from = [&](Index first) { return Range{first, std::min(first + step, all.end)}; };
     for (Range block = from(all.begin); block.size() > 0; block = from(block.end))
       work(block, from(block.end));

@@ -104,7 +104,8 @@ ConvStreams streams_of(const Graph& graph, const FusedConvolution& fused,
                        const Addresses& at) {
   const op::Convolution& first = fused.convolutions.front();
   ConvStreams streams{{{problem.type, problem.x.c, at[first.x]}},
-{{problem.type, problem.y.c, at[first.y]}}, sink_of(graph, fused, problem, at)};
+                      {{problem.type, problem.y.c, at[first.y]}},
+                      sink_of(graph, fused, problem, at)};
   streams.w = at.as<float>(fused.convolutions.back().w);
   streams.dw = at.as<float>(first.w);
   if (fused.x_producer) {
@@ -136,8 +137,7 @@ Launch convolution_launch(const Graph& graph, const ConvChooser& chooser,
     streams.scratch = scratch;
     return bind_streams(streams);
   };
-  return {operations,         operands, own.scratch_bytes,
-          own.implementation, bind,     own.tolerance};
+  return {operations, operands, own.scratch_bytes, own.implementation, bind, own.tolerance};
 }
 
 }  // namespace residua::cpu

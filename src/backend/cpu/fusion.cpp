@@ -94,8 +94,8 @@ Launch lower_region(const FusionPlan& plan, const ConvChooser& chooser, const Re
   return {operations, operands, prepared.scratch_bytes, prepared.implementation,
           [conv, activate = *fused.activation, bind = prepared.bind](const Addresses& at,
                                                                      std::byte* scratch) -> Kernel {
-            return CallsOnednn{bind({at[conv.x], at[conv.w], at[activate.y], scratch, at[activate.norm],
-                         at[activate.residual]})};
+            return CallsOnednn{bind({at[conv.x], at[conv.w], at[activate.y], scratch,
+                                     at[activate.norm], at[activate.residual]})};
           }};
 }
 

@@ -30,8 +30,9 @@ struct Line {
   std::array<Index, max_kernel> taps_at{};
 };
 
-/// Returns where a filter keeps a weight, within its row of taps. The weight joins the padded line's
-/// `member` of a group to a `channel` of the other line. Its order is [vector][member][tap][lane].
+/// Returns where a filter keeps a weight, within its row of taps. The weight joins the padded
+/// line's `member` of a group to a `channel` of the other line. Its order is
+/// [vector][member][tap][lane].
 [[nodiscard]] constexpr Index weight_at(Index kernel, Index group_size, Index channel, Index member,
                                         Index tap) {
   return ((channel / vector_unit * group_size + member) * kernel + tap) * vector_unit +

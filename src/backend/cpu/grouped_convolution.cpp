@@ -1,6 +1,7 @@
-// Grouped and depthwise convolution, a line at a time. Each part is a run of the result's lines, and keeps
-// the few lines under their windows in a ring, with zeros on both sides. So each line of the input
-// is computed once, however many windows meet it, and the kernels need no code for borders.
+// Grouped and depthwise convolution, a line at a time. Each part is a run of the result's lines,
+// and keeps the few lines under their windows in a ring, with zeros on both sides. So each line of
+// the input is computed once, however many windows meet it, and the kernels need no code for
+// borders.
 //
 // Going forward the ring holds x. Going backward it holds dy, spread out by the stride with zeros
 // in between. Then dx is a convolution of the ring with the mirrored taps at stride 1, and dw the
@@ -19,7 +20,8 @@ namespace {
 class Grouped {
  public:
   Grouped(const ConvProblem& problem, bool both_gradients)
-      : forward_(problem.direction == op::ConvDirection::forward),
+      : problem_(problem),
+        forward_(problem.direction == op::ConvDirection::forward),
         makes_dw_(problem.direction == op::ConvDirection::weight_gradient),
         makes_result_(!makes_dw_ || both_gradients),
         down_(problem.window.vertical),
@@ -38,7 +40,7 @@ class Grouped {
     const Index read = (round_up(result_.w, grouped::tile) - 1) * step_ + across_.kernel;
     slot_floats_ = ScratchPlan::padded(std::max(read, margin_ + source_.w * spread_) * channels_);
     const Index threads = thread_count();
-    filter_at_ = plan_.take(filter_floats());
+    filter_at_ = plan_.take(problem.cache == nullptr ? filter_floats() : 0);
     ring_at_ = plan_.take(threads, down_.kernel * slot_floats_);
     line_at_ = plan_.take(threads, std::max(source_.w, result_.w) * channels_);
     recent_dw_at_ = plan_.take(threads, makes_dw_ ? filter_floats() : 0);
@@ -50,6 +52,8 @@ class Grouped {
   [[nodiscard]] Kernel bind(const ConvStreams& streams) const {
     Grouped bound = *this;
     bound.at_ = common_.complete(streams);
+    bound.packed_ = PackedFilter(problem_, streams.w, filter_floats() * size_of(DType::f32),
+                                 streams.scratch_at(filter_at_));
     return [bound] { bound.run(); };
   }
 
@@ -86,8 +90,8 @@ class Grouped {
   }
 
   void run() const {
-    if (makes_result_) {
-      for_each_weight([w = common_.rounded_filter(at_), packed = at_.scratch_at(filter_at_)](
+    if (makes_result_ && packed_.needs_packing()) {
+      for_each_weight([w = common_.rounded_filter(at_), packed = packed_.floats()](
                           Index in_filter, Index place) { packed[place] = w[in_filter]; });
     }
     parallel_parts(parts_, [&](Index part) { run_part(part); });
@@ -96,7 +100,8 @@ class Grouped {
     parallel_for(filter_floats() / grouped::vector_unit, [&](Range vectors) {
       const Index first = vectors.begin * grouped::vector_unit;
       for (Index part = 1; part < parts_; ++part)
-        add_floats(total_dw(part) + first, total_dw(0) + first, vectors.size() * grouped::vector_unit);
+        add_floats(total_dw(part) + first, total_dw(0) + first,
+                   vectors.size() * grouped::vector_unit);
     });
     for_each_weight([dw = at_.dw, total = total_dw(0)](Index in_filter, Index place) {
       dw[in_filter] = total[place];
@@ -160,7 +165,7 @@ class Grouped {
       const grouped::Line window = window_of(line);
       if (makes_result_) {
         float* result = at_.sink.place_for(first, buffer(line_at_));
-        convolve(window, at_.scratch_at(filter_at_), result);
+        convolve(window, packed_.floats(), result);
         at_.sink.store(pixels, {result, channels_});
       }
       if (makes_dw_)
@@ -200,6 +205,7 @@ class Grouped {
     return window;
   }
 
+  ConvProblem problem_;
   /// The result is y or dx, and the source, which the ring holds, is x or dy.
   bool forward_, makes_dw_, makes_result_;
   Axis down_, across_;
@@ -217,6 +223,7 @@ class Grouped {
   /// Each part has its total of dw, and each thread has the others.
   ScratchBuffers ring_at_, line_at_, recent_dw_at_, total_dw_at_;
   ConvStreams at_;
+  PackedFilter packed_;
 };
 
 }  // namespace

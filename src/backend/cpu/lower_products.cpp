@@ -96,7 +96,7 @@ Launch Lowering::operator()(const op::Gram& op) const {
   const GramKernel kernel(op, graph[op.x], shape(op.gram).c);
   const auto bind = [op, kernel](const Addresses& at, std::byte* scratch) -> Kernel {
     return CallsOnednn{[=, x = at[op.x], loss_scale = at.as<const float>(op.loss_scale),
-            gram = at.as<float>(op.gram)] {
+                        gram = at.as<float>(op.gram)] {
       kernel(x, loss_scale, reinterpret_cast<float*>(scratch), gram);
     }};
   };
@@ -107,9 +107,9 @@ Launch Lowering::operator()(const op::MatrixProduct& op) const {
   return own_launch([op, a = shape(op.a), b = shape(op.b), y = shape(op.y)](const Addresses& at,
                                                                             std::byte*) -> Kernel {
     return CallsOnednn{[=, left = Matrix{at.as<float>(op.a), a.c, op.transpose_a},
-            right = Matrix{at.as<float>(op.b), b.c, op.transpose_b},
-            addend = at.as<const float>(op.addend), factors = at.as<const float>(op.factors),
-            result = at.as<float>(op.y)] {
+                        right = Matrix{at.as<float>(op.b), b.c, op.transpose_b},
+                        addend = at.as<const float>(op.addend),
+                        factors = at.as<const float>(op.factors), result = at.as<float>(op.y)] {
       if (addend != nullptr) std::copy_n(addend, y.elements(), result);
       multiply({y.w, y.c, op.transpose_a ? a.w : a.c}, left, right, addend != nullptr, result, y.c);
       if (factors == nullptr) return;

@@ -7,8 +7,7 @@
 
 namespace residua::cpu {
 
-/// Tells whether these products are faster than those in fp32. They are from AMD's Zen 4 on,
-/// whereas Intel's vector units multiply both types at the same rate.
+/// Tells whether these products run natively, which Highway offers on AMD's Zen 4 and later.
 [[nodiscard]] bool has_pair_products();
 /// Lets tests run these products on any processor with AVX-512, in other instructions.
 void emulate_pair_products(bool emulated);

@@ -74,7 +74,9 @@ class ReadAhead {
   }
 
   /// Spreads all that is queued evenly over the next `work` multiply-adds.
-  void spread_over(Index work) { rate_ = static_cast<float>(turns_) / static_cast<float>(std::max<Index>(work, 1)); }
+  void spread_over(Index work) {
+    rate_ = static_cast<float>(turns_) / static_cast<float>(std::max<Index>(work, 1));
+  }
 
   /// Writes the addresses that are due during `work` multiply-adds, up to `most`, and returns their
   /// number.

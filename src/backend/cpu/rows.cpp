@@ -146,7 +146,17 @@ void RowSink::store(Range pixels, FloatRows block) const {
 void RowSink::finish(Range pixels, Index part) const {
   if (pixels.size() <= 0) return;
   if (activation) activate(*activation, pixels);
-  if (gate) {
+  if (gate && gate->gated != nullptr && sums != nullptr && result.type != DType::f32) {
+    // The launch promises the sums of the stored gradient, which in 16 bits has been rounded.
+    gate_gradient(*gate, pixels, {});
+    gate_gradient({.type = gate->type,
+                   .channels = gate->channels,
+                   .dy = gate->gated,
+                   .x = gate->x,
+                   .mean = gate->mean,
+                   .x_gap = gate->x_gap},
+                  pixels, partial.of(part));
+  } else if (gate) {
     gate_gradient(*gate, pixels, sums == nullptr ? PartialSums{} : partial.of(part));
   } else if (sums != nullptr) {
     partial.add_moments({result.type, result.channels, result.start, nullptr}, pixels, part);

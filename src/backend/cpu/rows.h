@@ -1,8 +1,8 @@
 // The prologue and the epilogue of a fused convolution. Our convolutions work through the pixels in
 // blocks. They get each block of input from a RowSource, and hand each block of the result to a
 // RowSink, so the fused operations run while the block is in the cache. A row is one pixel's
-// channels, and every Range counts pixels. Tensors in 16 bits are widened on the way in, and narrowed
-// on the way out.
+// channels, and every Range counts pixels. Tensors in 16 bits are widened on the way in, and
+// narrowed on the way out.
 #pragma once
 
 #include <optional>

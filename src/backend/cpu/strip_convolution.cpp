@@ -93,8 +93,7 @@ class Strips {
     for (Index output = outputs.begin; output < outputs.end; ++output) {
       for_each_weight([&](Index k, Index in_filter) {
         float sum = 0;
-        for (Index part = 0; part < parts_; ++part)
-          sum += filters(part)[k * outputs_ + output];
+        for (Index part = 0; part < parts_; ++part) sum += filters(part)[k * outputs_ + output];
         at_.dw[output * patch_size_ + in_filter] = sum;
       });
     }
@@ -181,8 +180,8 @@ bool suits_strips(const ConvProblem& problem) {
   // Larger filters and lines would not stay in the cache.
   return problem.direction != op::ConvDirection::data_gradient &&
          problem.x.c <= most_strip_channels && problem.window != Window{} &&
-         y.c % column_unit == 0 && y.w >= 16 &&
-         problem.w.elements() <= 1 << 15 && y.w * y.c <= 1 << 17;
+         y.c % column_unit == 0 && y.w >= 16 && problem.w.elements() <= 1 << 15 &&
+         y.w * y.c <= 1 << 17;
 }
 
 OwnConvolution strip_convolution(const ConvProblem& problem) {

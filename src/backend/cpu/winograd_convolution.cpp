@@ -68,7 +68,8 @@ class Convolution : Plan {
 
   void prepare_filters() const {
     const FilterArgs args{common.rounded_filter(at_), problem.y.c, problem.x.c,
-                          sources.layout.stride, !forward, filters_.floats(), filter_point_stride};
+                          sources.layout.stride,      !forward,    filters_.floats(),
+                          filter_point_stride};
     parallel_for(sources.image.c, [&](Range consumed) {
       transform_filters(args, consumed, {0, results.image.c / column_unit});
     });
@@ -268,11 +269,10 @@ class Convolution : Plan {
 
 OwnConvolution winograd_convolution(const ConvProblem& problem, bool both_gradients) {
   const winograd::Plan plan(problem, both_gradients);
-  return {"residua winograd", plan.scratch.bytes(),
-          [=](const ConvStreams& streams) -> Kernel {
-            return winograd::Convolution(plan, streams);
-          },
-          1e-4};
+  return {
+      "residua winograd", plan.scratch.bytes(),
+      [=](const ConvStreams& streams) -> Kernel { return winograd::Convolution(plan, streams); },
+      1e-4};
 }
 
 }  // namespace residua::cpu

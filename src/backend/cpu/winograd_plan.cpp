@@ -27,7 +27,8 @@ Index TileOrder::low_bands_before(Index band) const {
 
 TileOrder::Places TileOrder::places_of(Index band) const {
   const bool is_low = over_bottom_ && (band + 1) % down_ == 0;
-  const Index before = is_low ? low_bands_before(band) : band - first_band_ - low_bands_before(band);
+  const Index before =
+      is_low ? low_bands_before(band) : band - first_band_ - low_bands_before(band);
   const Index first = ends_[is_low ? 1 : 0] + before * inner_;
   return {first, right_ == 0 ? first + inner_ - 1 : (is_low ? ends_[2] : 0) + before};
 }
@@ -52,8 +53,7 @@ Plan::Plan(const ConvProblem& conv, bool both_gradients)
   const Index cache = l2_cache_bytes() / size_of(DType::f32);
   const Index resident = (makes_result && makes_dw ? 2 : 1) * conv.x.c * conv.y.c *
                          std::max(sources.layout.phases(), results.layout.phases());
-  static const Index coop = getenv("COOP") ? atoi(getenv("COOP")) : 67;
-  cooperative = resident > cache * coop / 100;
+  cooperative = resident > cache * 2 / 3;
   cold_filters = resident > cache / 4;
   // In place, a point's results overwrite the previous point's sources, which are still in the
   // cache.
@@ -61,8 +61,7 @@ Plan::Plan(const ConvProblem& conv, bool both_gradients)
   const Index band = sources.across * (sources.layout.tile + (in_place ? 0 : results.layout.tile));
   // A block must pay for a pass over the filters.
   if (cooperative) {
-    static const Index cb = getenv("CB") ? atoi(getenv("CB")) : 128;
-    const Index most = std::max({(threads << 20) / band, divide_up(cb, sources.across), threads});
+    const Index most = std::max({(threads << 20) / band, divide_up(128, sources.across), threads});
     block = divide_up(bands(), divide_up(bands(), most));
     parts = parts_for(block, 2);
   } else {
@@ -104,9 +103,10 @@ bool suits_winograd(const ConvProblem& problem) {
   const Index tiles = y.n * tiling.down * tiling.across;
   // Tiles that hang over the image's edge are wasted work, and wide filters take many tiles to pay
   // for their transform.
-  const Index unless_cached = problem.cache == nullptr ? std::min(x.c, y.c) / 8 : 0;
-  const Index least_for_filters = strided ? y.c : unless_cached;
-  return          tiles * tiling.layout.phases() * 5 <= y.rows() * 9 * (strided ? 4 : 3) &&
+  const bool cached = problem.cache != nullptr;
+  const Index at_stride_1 = cached ? 0 : std::min(x.c, y.c) / 8;
+  const Index least_for_filters = strided ? (cached ? y.c * 3 / 8 : y.c) : at_stride_1;
+  return tiles * tiling.layout.phases() * 5 <= y.rows() * 9 * (strided ? 4 : 3) &&
          tiles >= std::max<Index>(16, least_for_filters);
 }
 

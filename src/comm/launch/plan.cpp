@@ -57,7 +57,24 @@ Placement place_by_node(Index ranks, Index ranks_per_node) {
   return {ranks, spread_over(hosts, ranks), {}, pbs_shell()};
 }
 
+Placement place_on_every_host(const LaunchRequest& request, Index each) {
+  Placement where{each, request.hosts, {}, request.remote_shell};
+  if (where.hosts.empty()) {
+    if (const auto nodes = number_variable("SLURM_JOB_NUM_NODES"); nodes > 0)
+      return {*nodes * each, {}, each};
+    const auto file = variable("PBS_NODEFILE");
+    if (!file) return {each, {}};
+    where.hosts = read_hostfile(*file);
+    if (!where.remote_shell) where.remote_shell = pbs_shell();
+  }
+  for (HostSlots& host : where.hosts) host.slots = each;
+  where.ranks = total_slots(where.hosts);
+  return where;
+}
+
 Placement place(const LaunchRequest& request) {
+  if (request.ranks_on_every_host)
+    return place_on_every_host(request, *request.ranks_on_every_host);
   if (request.ranks_per_node) return place_by_node(request.ranks.value(), *request.ranks_per_node);
   if (!request.hosts.empty()) {
     const Index ranks = request.ranks.value_or(total_slots(request.hosts));

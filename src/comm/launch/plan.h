@@ -16,6 +16,8 @@ struct LaunchRequest {
   /// This overrides `hosts`, and puts so many ranks on each of the batch job's first nodes. Ranks
   /// that fit on one node run on this host.
   std::optional<Index> ranks_per_node;
+  /// Unless this is empty, it replaces `ranks` and the hosts' slots: every host gets so many ranks.
+  std::optional<Index> ranks_on_every_host;
   std::optional<Index> ssh_port;
   std::optional<std::string> ssh_key;
   /// A program to use in place of ssh.

@@ -31,7 +31,6 @@ namespace residua {
 namespace {
 
 TEST(Step, AllocatesNothingButOnednnsOwnBookkeeping) {
-  // With many threads, layers this small would go to oneDNN.
   set_thread_count(2);
   const auto backend = make_cpu_backend();
   const Batch batch = synthetic_batch({4, 64, 64, 3}, 10, 1);

@@ -35,16 +35,19 @@ bool multiply_if_small(const Product& /*p*/, ReadAhead& /*ahead*/) { never_chose
 void multiply_blocks(const Product& /*p*/, ReadAhead& /*ahead*/) { never_chosen(); }
 void pack_panels(PackArgs /*a*/, Range /*pieces*/) { never_chosen(); }
 void gather_patches(PatchArgs /*a*/, Range /*pixels*/, float* /*patches*/) { never_chosen(); }
-void sum_patches_into_x(PatchArgs /*a*/, Range /*lines*/, const float* /*patches*/, Index /*first*/) { never_chosen(); }
+void sum_patches_into_x(PatchArgs /*a*/, Range /*lines*/, const float* /*patches*/,
+                        Index /*first*/) {
+  never_chosen();
+}
 void transform_inputs(const winograd::Band& /*band*/) { never_chosen(); }
 void transform_as_outputs(const winograd::Band& /*band*/) { never_chosen(); }
 void restore_outputs(const winograd::Band& /*band*/) { never_chosen(); }
-void transform_filters(const winograd::FilterArgs& /*a*/, Range /*consumed*/, Range /*pieces*/) { never_chosen(); }
-void restore_filter_gradients(winograd::FilterGradientArgs /*a*/, Range /*all*/) { never_chosen(); }
-void convolve(const grouped::Line& /*line*/, const float* /*w*/, float* /*y*/) { never_chosen(); }
-void correlate(const grouped::Line& /*line*/, const float* /*x*/, float* /*dw*/) {
+void transform_filters(const winograd::FilterArgs& /*a*/, Range /*consumed*/, Range /*pieces*/) {
   never_chosen();
 }
+void restore_filter_gradients(winograd::FilterGradientArgs /*a*/, Range /*all*/) { never_chosen(); }
+void convolve(const grouped::Line& /*line*/, const float* /*w*/, float* /*y*/) { never_chosen(); }
+void correlate(const grouped::Line& /*line*/, const float* /*x*/, float* /*dw*/) { never_chosen(); }
 
 }  // namespace residua::cpu::HWY_NAMESPACE
 #endif
@@ -65,13 +68,16 @@ void multiply_blocks(const Product& product, ReadAhead& ahead) {
 RESIDUA_DISPATCH(void, pack_panels, (const PackArgs& args, Range pieces), (args, pieces))
 RESIDUA_DISPATCH(void, gather_patches, (const PatchArgs& args, Range pixels, float* patches),
                  (args, pixels, patches))
-RESIDUA_DISPATCH(void, sum_patches_into_x, (const PatchArgs& args, Range lines, const float* patches, Index first), (args, lines, patches, first))
+RESIDUA_DISPATCH(void, sum_patches_into_x,
+                 (const PatchArgs& args, Range lines, const float* patches, Index first),
+                 (args, lines, patches, first))
 
 namespace winograd {
 RESIDUA_DISPATCH(void, transform_inputs, (const Band& band), (band))
 RESIDUA_DISPATCH(void, transform_as_outputs, (const Band& band), (band))
 RESIDUA_DISPATCH(void, restore_outputs, (const Band& band), (band))
-RESIDUA_DISPATCH(void, transform_filters, (const FilterArgs& args, Range consumed, Range pieces), (args, consumed, pieces))
+RESIDUA_DISPATCH(void, transform_filters, (const FilterArgs& args, Range consumed, Range pieces),
+                 (args, consumed, pieces))
 RESIDUA_DISPATCH(void, restore_filter_gradients, (const FilterGradientArgs& args, Range outputs),
                  (args, outputs))
 }  // namespace winograd

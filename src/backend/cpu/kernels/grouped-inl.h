@@ -53,8 +53,9 @@ HWY_INLINE void slide(const Loader& loader, const float* padded, Index channels,
   });
 }
 
-/// Calls `body(d, first, c)` for each tile's first pixel and each vector of channels. The weights of
-/// large groups would not stay in the L1 cache for the next tile, so there the tiles change faster.
+/// Calls `body(d, first, c)` for each tile's first pixel and each vector of channels. The weights
+/// of large groups would not stay in the L1 cache for the next tile, so there the tiles change
+/// faster.
 template <GroupSize size, class Body>
 HWY_INLINE void for_each_tile(const Line& line, const Body& body) {
   const Index span = size == GroupSize::one ? grouped::tile : line.width;
@@ -70,8 +71,8 @@ HWY_INLINE void for_each_tile(const Line& line, const Body& body) {
   }
 }
 
-/// Calls `body(loader, padded, offset)` for each row of taps and each member of a group. `padded` is
-/// the tile's first pixel in the row's line, and `offset` that of its first tap in the filter.
+/// Calls `body(loader, padded, offset)` for each row of taps and each member of a group. `padded`
+/// is the tile's first pixel in the row's line, and `offset` that of its first tap in the filter.
 template <Index kernel, GroupSize size, class D, class Body>
 HWY_INLINE void for_each_row(D /*d*/, const Line& line, Index pixel, Index c, const Body& body) {
   const Index members = size == GroupSize::one ? 1 : line.group_size;
@@ -122,9 +123,7 @@ HWY_NOINLINE void correlate_line(Line line, const float* values, float* sums) {
     });
     const auto add_row = [&](const auto& loader, const float* padded, Index at) RESIDUA_LAMBDA {
       hn::Vec<decltype(d)> taps[kernel];
-      unrolled<kernel>([&](auto tap) RESIDUA_LAMBDA {
-        taps[tap] = hn::Zero(d);
-      });
+      unrolled<kernel>([&](auto tap) RESIDUA_LAMBDA { taps[tap] = hn::Zero(d); });
       slide<kernel, 1>(loader, padded, channels,
                        [&](Index pixel, Index tap, auto value) RESIDUA_LAMBDA {
                          taps[tap] = hn::MulAdd(value, pixels[pixel], taps[tap]);
@@ -148,10 +147,9 @@ inline Index variant_of(const Line& line) {
 template <Index stride>
 HWY_INLINE void convolve_at_stride(const Line& line, const float* filter, float* result) {
   using enum GroupSize;
-  constexpr std::array kernels{convolve_line<3, stride, one>, convolve_line<5, stride, one>,
-                               convolve_line<7, stride, one>,
-                               convolve_line<3, stride, within_vector>,
-                               convolve_line<3, stride, whole_vectors>};
+  constexpr std::array kernels{
+      convolve_line<3, stride, one>, convolve_line<5, stride, one>, convolve_line<7, stride, one>,
+      convolve_line<3, stride, within_vector>, convolve_line<3, stride, whole_vectors>};
   kernels[variant_of(line)](line, filter, result);
 }
 

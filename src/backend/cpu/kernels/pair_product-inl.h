@@ -13,7 +13,8 @@ static bool can_multiply_pairs([[maybe_unused]] bool emulated) {
 }
 
 struct Bf16Pairs {
-  static HWY_INLINE hn::Vec<Wide> multiply_add(hn::Vec<Wide> a, hn::Vec<Wide> b, hn::Vec<Wide> sum) {
+  static HWY_INLINE hn::Vec<Wide> multiply_add(hn::Vec<Wide> a, hn::Vec<Wide> b,
+                                               hn::Vec<Wide> sum) {
     const hn::Repartition<hwy::bfloat16_t, Wide> halves;
     auto other = hn::Zero(Wide());
     sum = hn::ReorderWidenMulAccumulate(Wide(), hn::BitCast(halves, a), hn::BitCast(halves, b), sum,
@@ -65,9 +66,10 @@ static void multiply_row_pairs(const Product& p, ReadAhead& ahead) {
     for (Index column = 0; column < p.columns; column += panel_floats) {
       const Index width = std::min(panel_floats, p.columns - column);
       pair_up_rows({p.b, p.b_k, p.depth, {column, column + width}}, pairs, b.data(), width);
-      multiply_panels<Bf16Pairs>({rows.size(), width, pairs.size(), a.data(), 1, stride, b.data(), 0,
-                      p.c + rows.begin * p.c_row + column, p.c_row, p.add || pairs.begin > 0},
-                     ahead);
+      multiply_panels<Bf16Pairs>(
+          {rows.size(), width, pairs.size(), a.data(), 1, stride, b.data(), 0,
+           p.c + rows.begin * p.c_row + column, p.c_row, p.add || pairs.begin > 0},
+          ahead);
     }
   };
   TransposedPieces::for_each(p.rows, divide_up(p.depth, 2), multiply_piece);

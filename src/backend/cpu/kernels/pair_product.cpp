@@ -1,6 +1,6 @@
 // Compiles the kernels of pair_product.h, in the way that portable.cpp explains. Only these gain
-// from Zen 4's instructions, so src/CMakeLists.txt compiles only this file for them. Its copy for plain AVX-512
-// differs in that one instruction, and serves the tests.
+// from Zen 4's instructions, so src/CMakeLists.txt compiles only this file for them. Its copy for
+// plain AVX-512 differs in that one instruction, and serves the tests.
 #include "backend/cpu/pair_product.h"
 
 #include <atomic>

@@ -6,9 +6,8 @@ namespace residua::cpu::HWY_NAMESPACE {
 
 template <class S>
 HWY_INLINE void copy_run(S storage, const void* x, Index first, Index count, float* to) {
-  const auto copy = [&](auto d, Index i) RESIDUA_LAMBDA {
-    hn::StoreU(load(storage, d, x, first + i), d, to + i);
-  };
+  const auto copy = [&](auto d, Index i)
+                        RESIDUA_LAMBDA { hn::StoreU(load(storage, d, x, first + i), d, to + i); };
   const Index whole = lanes(Wide());
   if (count < whole) {
     for (Index i = 0; i < count; ++i) copy(Single(), i);
@@ -44,8 +43,8 @@ HWY_INLINE void gather_patches_of(S storage, const PatchArgs& a, Range pixels, f
 }
 
 static void gather_patches(PatchArgs a, Range pixels, float* patches) {
-  with_storage(a.type, [&](auto storage)
-                           RESIDUA_LAMBDA { gather_patches_of(storage, a, pixels, patches); });
+  with_storage(
+      a.type, [&](auto storage) RESIDUA_LAMBDA { gather_patches_of(storage, a, pixels, patches); });
 }
 
 /// Returns the output positions whose windows cover `input`.
@@ -72,7 +71,8 @@ HWY_INLINE void sum_patches_of(S storage, const PatchArgs& a, Range lines, const
         auto sum = hn::Zero(d);
         for (Index row = rows.begin; row < rows.end; ++row) {
           for (Index column = columns.begin; column < columns.end; ++column) {
-            const Index tap = (h - down.source(row, 0)) * across.kernel + w - across.source(column, 0);
+            const Index tap =
+                (h - down.source(row, 0)) * across.kernel + w - across.source(column, 0);
             sum = hn::Add(sum, load(f32, d, patches,
                                     (image + row * y.w + column) * a.stride + tap * x.c + c));
           }

@@ -30,9 +30,10 @@ RESIDUA_DISPATCH(const char*, vector_instruction_set, (), ())
 RESIDUA_DISPATCH(void, copy_rows, (const CopyArgs& args, Index rows), (args, rows))
 
 void convert(DType from_type, const void* from, DType to_type, void* to, Range range) {
-  copy_rows({from_type, static_cast<const std::byte*>(from) + range.begin * size_of(from_type), 0,
-             to_type, static_cast<std::byte*>(to) + range.begin * size_of(to_type), 0, range.size()},
-            1);
+  copy_rows(
+      {from_type, static_cast<const std::byte*>(from) + range.begin * size_of(from_type), 0,
+       to_type, static_cast<std::byte*>(to) + range.begin * size_of(to_type), 0, range.size()},
+      1);
 }
 
 RESIDUA_DISPATCH(void, multiply_add, (const MultiplyAddArgs& args, Range rows), (args, rows))

@@ -9,27 +9,29 @@ static Index panel_width() { return panel_floats; }
 static bool has_wide_x86_vectors() { return true; }
 
 struct Fp32 {
-  static HWY_INLINE hn::Vec<Wide> multiply_add(hn::Vec<Wide> a, hn::Vec<Wide> b, hn::Vec<Wide> sum) {
+  static HWY_INLINE hn::Vec<Wide> multiply_add(hn::Vec<Wide> a, hn::Vec<Wide> b,
+                                               hn::Vec<Wide> sum) {
     return hn::MulAdd(a, b, sum);
   }
 };
 
 HWY_NOINLINE static void multiply_transposed(const Product& p, ReadAhead& ahead) {
   HWY_ALIGN TransposedPieces::Copy copy;  // NOLINT(*-member-init)
-  TransposedPieces::for_each(p.rows, p.depth, [&](Range rows, Range ks, Index stride) RESIDUA_LAMBDA {
-    Product piece = p;
-    piece.rows = rows.size();
-    piece.depth = ks.size();
-    piece.a += ks.begin * p.a_k + rows.begin;
-    piece.b += ks.begin * p.b_k;
-    piece.c += rows.begin * p.c_row;
-    piece.add = p.add || ks.begin > 0;
-    if (piece.rows >= vector_floats) {
-      piece.a = copy_together(piece.a, p.a_k, piece.depth, piece.rows, copy.data(), stride);
-      piece.a_k = stride;
-    }
-    multiply_panels<Fp32>(piece, ahead);
-  });
+  TransposedPieces::for_each(
+      p.rows, p.depth, [&](Range rows, Range ks, Index stride) RESIDUA_LAMBDA {
+        Product piece = p;
+        piece.rows = rows.size();
+        piece.depth = ks.size();
+        piece.a += ks.begin * p.a_k + rows.begin;
+        piece.b += ks.begin * p.b_k;
+        piece.c += rows.begin * p.c_row;
+        piece.add = p.add || ks.begin > 0;
+        if (piece.rows >= vector_floats) {
+          piece.a = copy_together(piece.a, p.a_k, piece.depth, piece.rows, copy.data(), stride);
+          piece.a_k = stride;
+        }
+        multiply_panels<Fp32>(piece, ahead);
+      });
 }
 
 static void multiply_blocks(const Product& p, ReadAhead& ahead) {

@@ -55,16 +55,16 @@ HWY_INLINE void multiply_tile(const TileArgs& t, const float* a, float* c, const
                             RESIDUA_LAMBDA { of_b[v] = hn::LoadU(d, b + v * vector_floats); });
       unrolled<rows>([&](auto row) RESIDUA_LAMBDA {
         const auto of_a = hn::Set(d, a[row * a_row]);
-        unrolled<vectors>(
-            [&](auto v) RESIDUA_LAMBDA { sums[row][v] = Arithmetic::multiply_add(of_a, of_b[v], sums[row][v]); });
+        unrolled<vectors>([&](auto v) RESIDUA_LAMBDA {
+          sums[row][v] = Arithmetic::multiply_add(of_a, of_b[v], sums[row][v]);
+        });
       });
     }
   };
   constexpr Index row_lines = divide_up(vectors * vector_floats, column_unit);
   for (Index row = opaque(rows); row > 0; row = opaque(row - 1)) {
-    unrolled<row_lines>([&](auto line) RESIDUA_LAMBDA {
-      __builtin_prefetch(next_c + line * column_unit, 0, 3);
-    });
+    unrolled<row_lines>(
+        [&](auto line) RESIDUA_LAMBDA { __builtin_prefetch(next_c + line * column_unit, 0, 3); });
     next_c += t.c_row;
     accumulate(t.c_gap);
   }
@@ -76,14 +76,14 @@ HWY_INLINE void multiply_tile(const TileArgs& t, const float* a, float* c, const
   const auto for_each_sum = [&, c_row = t.c_row](const auto& body) RESIDUA_LAMBDA {
     float* place = c;
     unrolled<rows>([&](auto row) RESIDUA_LAMBDA {
-      unrolled<vectors>([&](auto v) RESIDUA_LAMBDA { body(sums[row][v], place + v * vector_floats); });
+      unrolled<vectors>([&](auto v)
+                            RESIDUA_LAMBDA { body(sums[row][v], place + v * vector_floats); });
       place = opaque(place + c_row);
     });
   };
   if (t.add) {
-    for_each_sum([&](auto sum, float* place) RESIDUA_LAMBDA {
-      hn::StoreU(hn::Add(sum, hn::LoadU(d, place)), d, place);
-    });
+    for_each_sum([&](auto sum, float* place)
+                     RESIDUA_LAMBDA { hn::StoreU(hn::Add(sum, hn::LoadU(d, place)), d, place); });
   } else {
     for_each_sum([&](auto sum, float* place) RESIDUA_LAMBDA { hn::StoreU(sum, d, place); });
   }
@@ -97,8 +97,7 @@ HWY_NOINLINE void multiply_tiles(const TileArgs& t) {
   const Address* lines = t.lines;
   for (Index left = t.tiles; left > 0; --left) {
     float* below = c + rows * t.c_row;
-    multiply_tile<Arithmetic, rows, vectors>(t, a, c, left == 1 ? t.c_after : below,
-                                 lines);
+    multiply_tile<Arithmetic, rows, vectors>(t, a, c, left == 1 ? t.c_after : below, lines);
     a += rows * t.a_row;
     c = below;
     lines += t.line_count;
@@ -145,7 +144,8 @@ HWY_INLINE const float* copy_together(const float* from, Index from_stride, Inde
 /// the addresses are worked out.
 template <class Arithmetic>
 HWY_INLINE void multiply_slab(const Product& p, const Slab& slab, ReadAhead& ahead) {
-  static constexpr auto kernels = tile_kernels<Arithmetic>(std::make_index_sequence<max_vectors * max_rows>());
+  static constexpr auto kernels =
+      tile_kernels<Arithmetic>(std::make_index_sequence<max_vectors * max_rows>());
   constexpr Index most_tiles = 8;
   constexpr Index most_lines = 1024;
   std::array<Address, most_lines + most_tiles> lines;  // NOLINT(*-member-init)
@@ -156,8 +156,7 @@ HWY_INLINE void multiply_slab(const Product& p, const Slab& slab, ReadAhead& ahe
   // In a packed b, the next slab follows this one in memory.
   ReadAhead::Run next_b = ReadAhead::run_over(
       slab.b + depth * slab.width, p.b_is_cold ? depth * slab.width * Index{sizeof(float)} : 0);
-  const Index whole_tiles = quotient(p.rows, height);
-  const Index b_turns = quotient(next_b.turns + whole_tiles, std::max<Index>(whole_tiles, 1));
+  const Index b_turns = quotient(next_b.turns * height, p.rows) + 1;
   TileArgs t{.a = p.a + slab.k.begin * p.a_k,
              .a_row = p.a_row,
              .a_k = p.a_k,
@@ -172,10 +171,14 @@ HWY_INLINE void multiply_slab(const Product& p, const Slab& slab, ReadAhead& ahe
              .lines = lines.data(),
              .line_count = 0,
              .c_gap = 0,
-.gap = 0};
-  for (Index tile = 0; tile * height < p.rows; tile += t.tiles) {
-    t.tiles = std::clamp<Index>(whole_tiles - tile, 1, most_tiles);
-    const Index rows = std::min(t.tiles * height, p.rows - tile * height);
+             .gap = 0};
+  for (Index left = p.rows, rows = 0; left > 0; left -= rows) {
+    // A tile of very few rows waits for its own sums, so the last two tiles share their rows
+    // evenly.
+    const Index whole_tiles = quotient(left, height);
+    const bool evens_out = left > whole_tiles * height && whole_tiles > 0;
+    t.tiles = std::clamp<Index>(whole_tiles - (evens_out ? 1 : 0), 1, most_tiles);
+    rows = evens_out && whole_tiles == 1 ? left / 2 : std::min(t.tiles * height, left);
     const Index room = std::min(t.tiles * depth, most_lines);
     Index count = next_b.take(std::min(b_turns * t.tiles, room / ReadAhead::ways), lines.data());
     count += ahead.take(rows * slab.width * depth, lines.data() + count, room - count);
@@ -186,7 +189,7 @@ HWY_INLINE void multiply_slab(const Product& p, const Slab& slab, ReadAhead& ahe
     t.c_gap = gap * slab.width / column_unit;
     t.gap = std::max<Index>(gap, 1);
     float* below = t.c + rows * p.c_row;
-    t.c_after = tile * height + rows < p.rows ? below : p.c + slab.column + slab.width;
+    t.c_after = rows < left ? below : p.c + slab.column + slab.width;
     kernels[(vectors - 1) * max_rows + std::min(rows, height) - 1](t);
     t.a += rows * p.a_row;
     t.c = below;
