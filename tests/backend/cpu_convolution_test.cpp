@@ -197,6 +197,14 @@ struct RandomLayer {
                .padding = one_of({-1, -1, 0, same_padding})};
     const int side = one_of({1, 1, 2, 3, 3});
     kernel = {side, random.below(4) == 0 ? one_of({1, 3, 5}) : side};
+    if (seed % 8 == 2) {
+      // Winograd's kernel takes few of the shapes above.
+      images.h += 7;
+      images.w += 7;
+      inputs = one_of({16, 144});
+      options = {.channels = one_of({32, 112})};
+      kernel = {3, 3};
+    }
     if (seed % 4 != 3) return;
     const int group_size = one_of({2, 4, 8, 16, 32});
     inputs = options.channels = std::max(group_size, 8) * one_of({2, 3});
