@@ -67,7 +67,8 @@ int Topology::count_numa_domains(const CoreList& processors) const {
 CoreList own_processors() {
   const AffinityMask mask = current_mask();
   std::vector<int> processors;
-  for (int i = 0; i < static_cast<int>(8 * sizeof mask); ++i) {
+  constexpr int capacity = 8 * sizeof mask;
+  for (int i = 0; i < capacity; ++i) {
     if (CPU_ISSET_S(i, sizeof mask, mask.data())) processors.push_back(i);
   }
   return Topology().ordered(std::move(processors));

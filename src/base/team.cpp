@@ -25,7 +25,7 @@ constexpr double helper_turn_seconds = 1.2e-3;
 
 /// Tells the processor that this thread is spinning, so that it favours the core's other thread.
 void relax() {
-#if defined(__x86_64__)
+#ifdef __x86_64__
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
   asm volatile("yield");
@@ -63,9 +63,9 @@ void Team::run(Index parts, PartWork work) {
   work_ = work;
   failed_part_ = parts;
   outstanding_ = parts;
-  for (std::uint32_t first = 0; first < std::min(std::ssize(queues_), parts); ++first)
-    queues_[first].parts.store({first, static_cast<std::uint32_t>(parts)},
-                               std::memory_order_release);
+  const auto end = static_cast<std::uint32_t>(parts);
+  for (std::uint32_t first = 0; first < end && first < queues_.size(); ++first)
+    queues_[first].parts.store({first, end}, std::memory_order_release);
   posted_.advance();
   run_unbegun_parts(0);
   finished_.await_change_from(finished_before, leader_spin_seconds_);

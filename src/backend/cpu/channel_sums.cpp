@@ -63,7 +63,7 @@ const double* ChannelSums::total(Index parts) const {
   // A thread takes whole cache lines, and enough of them to pay for a parallel loop.
   constexpr Index line = 8;
   const Index lines = divide_up(channels, line);
-  const Index shares = std::min<Index>({divide_up(parts * lines, 256), lines, thread_count()});
+  const auto shares = std::min<Index>({divide_up(parts * lines, 256), lines, thread_count()});
   parallel_parts(shares, [&](Index share) {
     const Range own_lines = share_of(lines, share, shares);
     const Range some{own_lines.begin * line, std::min(own_lines.end * line, channels)};

@@ -30,9 +30,9 @@ struct Direct {
   /// or from dy. `to` is the first of all columns. The first of `columns` must begin a panel.
   [[nodiscard]] Product result_product(FloatRows from, Index rows, Range columns, float* to,
                                        Index to_stride) const;
-  /// Returns the product that adds `pixels` rows of dy and of the patches to a rectangle of one
+  /// Returns the product that adds `count` rows of dy and of the patches to a rectangle of one
   /// copy of dw, or for the `first` block writes it.
-  [[nodiscard]] Product dw_product(FloatRows dy, FloatRows patches, Index pixels, Range filters,
+  [[nodiscard]] Product dw_product(FloatRows dy, FloatRows patches, Index count, Range filters,
                                    Range columns, Index copy, bool first) const;
   /// Runs one of those products, and spreads the prefetching of `ahead` over it.
   void multiply(const Product& product, ReadAhead& ahead) const;

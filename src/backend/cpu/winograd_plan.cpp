@@ -105,7 +105,8 @@ bool suits_winograd(const ConvProblem& problem) {
   // for their transform.
   const bool cached = problem.cache != nullptr;
   const Index at_stride_1 = cached ? 0 : std::min(x.c, y.c) / 8;
-  const Index least_for_filters = strided ? (cached ? y.c * 3 / 8 : y.c) : at_stride_1;
+  const Index at_stride_2 = cached ? y.c * 3 / 8 : y.c;
+  const Index least_for_filters = strided ? at_stride_2 : at_stride_1;
   return tiles * tiling.layout.phases() * 5 <= y.rows() * 9 * (strided ? 4 : 3) &&
          tiles >= std::max<Index>(16, least_for_filters);
 }
