@@ -48,7 +48,7 @@ def test_diagnose_names_the_rank_whose_sums_differ(cluster):
     # With other instructions, oneDNN rounds otherwise: as a faulty unit would, by the last bit.
     # It multiplies ResNet-18's last layer, while our own kernels take AVX2 on every rank.
     wrapper = cluster.before_rank(1, "export ONEDNN_MAX_CPU_ISA=SSE41")
-    flags = DIAGNOSE.replace("resnet20", "resnet18")
+    flags = DIAGNOSE.replace("resnet20", "resnet18 --image-size 32")
     job = cluster.launch("-np 3", f"env ONEDNN_MAX_CPU_ISA=AVX2 {wrapper} {flags}")
     assert [device["verdict"] for device in job.result(4)["devices"]] == ["pass", "fail", "pass"]
     assert "CPU 1: its checksum differs from that of 2 identical devices" in job.out.read_text()
