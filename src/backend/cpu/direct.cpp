@@ -45,15 +45,20 @@ Direct::Direct(const ConvProblem& conv, bool both_gradients)
       result_depth((forward ? patch_size : outputs) / values_per_float),
       patch_stride(ScratchPlan::padded(patch_size)),
       output_stride(ScratchPlan::padded(outputs)),
+      skips_zeros(can_skip_zeros() && !in_pairs() && outputs >= sparse_columns &&
+                  outputs % column_unit == 0 && patch_size == padded_patch_size),
+      dw_rows(skips_zeros ? patch_size : outputs),
+      dw_columns(skips_zeros ? outputs : padded_patch_size),
+      dw_stride(skips_zeros ? output_stride : padded_patch_size),
       cold_filters(conv.w.elements() * size_of(DType::f32) > l2_cache_bytes() / 8),
-      first_in_scratch_(patch_size == padded_patch_size ? 1 : 0) {
+      first_in_scratch_(patch_size == padded_patch_size && !skips_zeros ? 1 : 0) {
   if (sums_patches) grain = lines_overlap(conv.window) ? conv.y.area() : conv.y.w;
 }
 
 void Direct::plan_scratch(Index parts, Index copies) {
   common_ = CommonScratch(problem, parts, scratch);
   copies_ = makes_dw ? copies : 0;
-  if (makes_dw) copies_at_ = scratch.take(copies - first_in_scratch_, outputs * padded_patch_size);
+  if (makes_dw) copies_at_ = scratch.take(copies - first_in_scratch_, dw_rows * dw_stride);
   if (makes_result && problem.cache == nullptr)
     packed_at_ = scratch.take(result_columns * result_depth);
 }
@@ -122,26 +127,28 @@ Product Direct::result_product(FloatRows from, Index rows, Range columns, float*
           .c = to + columns.begin,
           .c_row = to_stride,
           .add = writes_in_place() && at.sink.adds,
-          .b_is_cold = cold_filters};
+          .b_is_cold = cold_filters,
+          .a_may_be_sparse = forward && skips_zeros};
 }
 
 float* Direct::dw_copy(Index copy) const {
   return copy < first_in_scratch_ ? at.dw : at.scratch_at(copies_at_[copy - first_in_scratch_]);
 }
 
-Product Direct::dw_product(FloatRows dy, FloatRows patches, Index count, Range filters,
-                           Range columns, Index copy, bool first) const {
-  return {.rows = filters.size(),
+Product Direct::dw_product(DwFactors factors, Index count, Range rows, Range columns, Index copy,
+                           bool first) const {
+  return {.rows = rows.size(),
           .columns = columns.size(),
           .depth = count,
-          .a = dy.values + filters.begin / values_per_float,
+          .a = factors.left.values + rows.begin / values_per_float,
           .a_row = 1,
-          .a_k = dy.stride,
-          .b = patches.values + columns.begin / values_per_float,
-          .b_k = patches.stride,
-          .c = dw_copy(copy) + filters.begin * padded_patch_size + columns.begin,
-          .c_row = padded_patch_size,
-          .add = !first};
+          .a_k = factors.left.stride,
+          .b = factors.right.values + columns.begin / values_per_float,
+          .b_k = factors.right.stride,
+          .c = dw_copy(copy) + rows.begin * dw_stride + columns.begin,
+          .c_row = dw_stride,
+          .add = !first,
+          .a_may_be_sparse = skips_zeros};
 }
 
 void Direct::multiply(const Product& product, ReadAhead& ahead) const {
@@ -156,11 +163,32 @@ void Direct::multiply(const Product& product, ReadAhead& ahead) const {
 
 void Direct::add_copies() const {
   if (copies_ <= first_in_scratch_) return;
-  parallel_for(outputs, [&](Range filters) {
-    for (Index copy = first_in_scratch_; copy < copies_; ++copy) {
-      copy_rows({DType::f32, dw_copy(copy) + filters.begin * padded_patch_size, padded_patch_size,
-                 DType::f32, at.dw + filters.begin * patch_size, patch_size, patch_size, copy > 0},
-                filters.size());
+  // The copies of dw' are added up in the first of them, which is then transposed.
+  float* total = skips_zeros ? dw_copy(0) : at.dw;
+  const Index stride = skips_zeros ? dw_stride : patch_size;
+  const Index columns = skips_zeros ? outputs : patch_size;
+  const Index first = total == dw_copy(0) ? 1 : 0;
+  if (first < copies_) {
+    parallel_for(dw_rows, [&](Range rows) {
+      for (Index copy = first; copy < copies_; ++copy) {
+        copy_rows({DType::f32, dw_copy(copy) + rows.begin * dw_stride, dw_stride, DType::f32,
+                   total + rows.begin * stride, stride, columns, copy > 0},
+                  rows.size());
+      }
+    });
+  }
+  if (skips_zeros) transpose_into_dw(total);
+}
+
+void Direct::transpose_into_dw(const float* transposed) const {
+  // The squares are taken along dw's rows, so that few of those are being written at a time.
+  const Index across = patch_size / column_unit;
+  parallel_for(outputs / column_unit * across, [&](Range squares) {
+    for (Index square = squares.begin; square < squares.end; ++square) {
+      const Index filter = square / across * column_unit;
+      const Index weight = square % across * column_unit;
+      transpose_strip(transposed + weight * dw_stride + filter, dw_stride, column_unit,
+                      at.dw + filter * patch_size + weight, patch_size);
     }
   });
 }

@@ -3,6 +3,9 @@
 //
 //   y = patches w',   the patches' gradients = dy w,   dw = dy' patches.
 //
+// Where the kernel can skip the patches' zeros, it makes dw' = patches' dy instead, because only a
+// product's left operand can be sparse.
+//
 // There are two schedules. In direct_by_pixels.cpp each thread does everything for a run of pixels.
 // Where a thread would get too few pixels for that, direct_in_stages.cpp divides the filters too.
 #pragma once
@@ -30,10 +33,17 @@ struct Direct {
   /// or from dy. `to` is the first of all columns. The first of `columns` must begin a panel.
   [[nodiscard]] Product result_product(FloatRows from, Index rows, Range columns, float* to,
                                        Index to_stride) const;
-  /// Returns the product that adds `count` rows of dy and of the patches to a rectangle of one
-  /// copy of dw, or for the `first` block writes it.
-  [[nodiscard]] Product dw_product(FloatRows dy, FloatRows patches, Index count, Range filters,
-                                   Range columns, Index copy, bool first) const;
+  /// The product for dw or dw' takes its rows from `left`, and its columns from `right`.
+  struct DwFactors {
+    FloatRows left, right;
+  };
+  [[nodiscard]] DwFactors dw_factors(FloatRows dy, FloatRows patches) const {
+    return skips_zeros ? DwFactors{patches, dy} : DwFactors{dy, patches};
+  }
+  /// Returns the product that adds `count` pixels to a rectangle of one copy of dw or dw', or for
+  /// the `first` block writes it.
+  [[nodiscard]] Product dw_product(DwFactors factors, Index count, Range rows, Range columns,
+                                   Index copy, bool first) const;
   /// Runs one of those products, and spreads the prefetching of `ahead` over it.
   void multiply(const Product& product, ReadAhead& ahead) const;
   /// Makes dw of its copies, in a fixed order.
@@ -58,6 +68,10 @@ struct Direct {
   Index result_columns, result_depth;
   /// The rows of the buffers lie this far apart.
   Index patch_stride, output_stride;
+  /// The products skip the patches' zeros, if there are enough.
+  bool skips_zeros;
+  /// These are the size of a copy of dw or dw', and the stride of its rows.
+  Index dw_rows, dw_columns, dw_stride;
   /// Blocks of so many pixels, a line or an image, have no line of dx in common.
   Index grain = 1;
   /// The filters do not stay in the L2 cache beside a block, so the products prefetch them.
@@ -68,11 +82,12 @@ struct Direct {
 
  private:
   [[nodiscard]] float* dw_copy(Index copy) const;
+  void transpose_into_dw(const float* transposed) const;
   [[nodiscard]] PatchArgs patch_args(std::byte* x) const;
   [[nodiscard]] bool in_pairs() const { return values_per_float == 2; }
 
   CommonScratch common_;
-  /// The first copy is dw itself, unless its rows need padding.
+  /// The first copy is dw itself, unless that is transposed or its rows need padding.
   Index copies_ = 0, first_in_scratch_;
   ScratchBuffers copies_at_;
   Index packed_at_ = 0;

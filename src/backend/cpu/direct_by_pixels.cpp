@@ -116,8 +116,8 @@ class DirectByPixels : Direct {
     ReadAhead ahead;
     at.dy.read_ahead(next, ahead);
     if (!makes_result) read_x_ahead(next, ahead);
-    multiply(dw_product(dy, patches_of(block, patch_buffer()), block.size(), {0, outputs},
-                        {0, padded_patch_size}, part, first),
+    multiply(dw_product(dw_factors(dy, patches_of(block, patch_buffer())), block.size(), {0, dw_rows},
+                        {0, dw_columns}, part, first),
              ahead);
   }
 

@@ -68,7 +68,7 @@ class DirectInStages : Direct {
   explicit DirectInStages(const Direct& direct)
       : Direct(direct),
         result_grid_(pixels, result_columns, result_depth, false),
-        dw_grid_(outputs, padded_patch_size, pixels, makes_dw),
+        dw_grid_(dw_rows, dw_columns, pixels, makes_dw),
         result_stride_(forward ? output_stride : patch_stride),
         result_items_(sums_patches ? problem.x.n * problem.x.h : pixels),
         parts_(std::min<Index>(thread_count(), result_items_)) {
@@ -89,7 +89,7 @@ class DirectInStages : Direct {
       if (cell < result_cells) {
         multiply_result(forward ? operands.patches : operands.dy, result_grid_[cell]);
       } else {
-        multiply_dw(operands, dw_grid_[cell - result_cells]);
+        multiply_dw(dw_factors(operands.dy, operands.patches), dw_grid_[cell - result_cells]);
       }
     });
     if (makes_result) parallel_parts(parts_, [&](Index part) { finish_result(part); });
@@ -157,14 +157,14 @@ class DirectInStages : Direct {
     });
   }
 
-  void multiply_dw(const Operands& operands, const ProductGrid::Cell& cell) const {
+  void multiply_dw(DwFactors factors, const ProductGrid::Cell& cell) const {
     for_each_block(cell.depth, [&](Range block, Range next) {
       const Product product = dw_product(
-          from_pixel(operands.dy, block.begin), from_pixel(operands.patches, block.begin),
+          {from_pixel(factors.left, block.begin), from_pixel(factors.right, block.begin)},
           block.size(), cell.rows, cell.columns, cell.layer, block.begin == cell.depth.begin);
       ReadAhead ahead;
-      queue(operands.dy, next, in_floats(cell.rows), ahead);
-      queue(operands.patches, next, in_floats(cell.columns), ahead);
+      queue(factors.left, next, in_floats(cell.rows), ahead);
+      queue(factors.right, next, in_floats(cell.columns), ahead);
       multiply(product, ahead);
     });
   }

@@ -30,11 +30,19 @@ struct Product {
   bool add = false;
   /// A cold b is not in this core's cache, so the kernel prefetches it. It must be packed.
   bool b_is_cold = false;
+  /// The kernel counts some of a's zeros, and skips them all if there are enough. That changes no
+  /// bit of c unless b has an infinity or a NaN. Set this only if can_skip_zeros().
+  bool a_may_be_sparse = false;
 
   [[nodiscard]] Index work() const { return rows * columns * depth; }
 };
 
 void multiply_blocks(const Product& product, ReadAhead& ahead);
+
+/// Tells whether this instruction set has a kernel for a sparse a. It takes the columns in
+/// multiples of `sparse_columns`.
+[[nodiscard]] bool can_skip_zeros();
+inline constexpr Index sparse_columns = 64;
 
 /// A packed matrix is a sequence of panels of this many columns, each stored row by row. The last
 /// panel may be narrower.
@@ -43,11 +51,16 @@ void multiply_blocks(const Product& product, ReadAhead& ahead);
 struct PackArgs {
   Index depth, columns;
   const float* from;
+  /// One of these is 1.
   Index k_stride, column_stride;
   float* packed;
 };
 /// Packs some of a matrix. A piece is `column_unit` of its columns, and zeros fill up the last.
 void pack_panels(const PackArgs& args, Range pieces);
+
+/// Transposes `column_unit` rows of a matrix.
+void transpose_strip(const float* from, Index from_stride, Index columns, float* to,
+                     Index to_stride);
 
 /// Where a piece begins in a packed matrix, and the stride of its rows.
 struct PackedPiece {

@@ -1,6 +1,7 @@
 // Compiles the kernels of product.h, winograd.h and grouped.h for AVX2 and AVX-512, in the way
 // that portable.cpp explains. On any other instruction set oneDNN gets every convolution, so a copy
 // of these kernels, which are slow to compile, would never run.
+#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -28,12 +29,17 @@
 namespace residua::cpu::HWY_NAMESPACE {
 
 bool has_wide_x86_vectors() { return false; }
+bool can_skip_zeros() { return false; }
 
 [[noreturn]] void never_chosen() { HWY_ABORT("Our convolutions need AVX2."); }
 Index panel_width() { never_chosen(); }
 bool multiply_if_small(const Product& /*p*/, ReadAhead& /*ahead*/) { never_chosen(); }
 void multiply_blocks(const Product& /*p*/, ReadAhead& /*ahead*/) { never_chosen(); }
 void pack_panels(PackArgs /*a*/, Range /*pieces*/) { never_chosen(); }
+void transpose_strip(const float* /*from*/, Index /*from_stride*/, Index /*columns*/, float* /*to*/,
+                     Index /*to_stride*/) {
+  never_chosen();
+}
 void gather_patches(PatchArgs /*a*/, Range /*pixels*/, float* /*patches*/) { never_chosen(); }
 void sum_patches_into_x(PatchArgs /*a*/, Range /*lines*/, const float* /*patches*/,
                         Index /*first*/) {
@@ -56,6 +62,7 @@ void correlate(const grouped::Line& /*line*/, const float* /*x*/, float* /*dw*/)
 namespace residua::cpu {
 
 RESIDUA_DISPATCH(bool, has_wide_x86_vectors, (), ())
+RESIDUA_DISPATCH(bool, can_skip_zeros, (), ())
 RESIDUA_DISPATCH(Index, panel_width, (), ())
 
 HWY_EXPORT(multiply_if_small);
@@ -66,6 +73,9 @@ void multiply_blocks(const Product& product, ReadAhead& ahead) {
 }
 
 RESIDUA_DISPATCH(void, pack_panels, (const PackArgs& args, Range pieces), (args, pieces))
+RESIDUA_DISPATCH(void, transpose_strip,
+                 (const float* from, Index from_stride, Index columns, float* to, Index to_stride),
+                 (from, from_stride, columns, to, to_stride))
 RESIDUA_DISPATCH(void, gather_patches, (const PatchArgs& args, Range pixels, float* patches),
                  (args, pixels, patches))
 RESIDUA_DISPATCH(void, sum_patches_into_x,

@@ -212,10 +212,10 @@ inline Index slab_depth() {
 }
 
 template <class Arithmetic>
-HWY_NOINLINE void multiply_panels(const Product& p, ReadAhead& ahead) {
+HWY_NOINLINE void multiply_panels(const Product& p, ReadAhead& ahead, Index first_column = 0) {
   HWY_ALIGN std::array<float, max_depth * panel_floats> copy;  // NOLINT(*-member-init)
   const Index slabs = divide_up(p.depth, slab_depth());
-  for (Index column = 0; column < p.columns; column += panel_floats) {
+  for (Index column = first_column; column < p.columns; column += panel_floats) {
     const Index width = std::min(panel_floats, p.columns - column);
     for (Index number = 0; number < slabs; ++number) {
       const Range ks = slabs == 1 ? Range{0, p.depth} : share_of(p.depth, number, slabs);
