@@ -60,14 +60,17 @@ def measure(command: list[str], extra_environment: dict[str, str]) -> Measuremen
 
 
 def measure_peer(rival: Rival) -> Measurement:
-    # The system's allocator slows PyTorch by a third, and beating that would prove nothing.
     prefix = HERE.parent / ".deps" / rival.peer
-    tcmalloc = prefix / "lib" / "libtcmalloc_minimal.so"
-    if not tcmalloc.exists():
-        sys.exit(f"{tcmalloc} is missing. Start this through benchmarks/run.")
+    python = prefix / "bin" / "python"
+    # The system's allocator slows PyTorch by a third, and beating that would prove nothing.
+    # OpenVINO crashes under tcmalloc.
+    preloaded = [] if rival.peer == "openvino" else [prefix / "lib" / "libtcmalloc_minimal.so"]
+    for file in [python, *preloaded]:
+        if not file.exists():
+            sys.exit(f"{file} is missing. Start this through benchmarks/run.")
     script, *flags = rival.script
-    command = [str(prefix / "bin" / "python"), str(HERE / script), "--mode", rival.mode, *flags]
-    return measure(command, {"LD_PRELOAD": str(tcmalloc)})
+    command = [str(python), str(HERE / script), "--mode", rival.mode, *flags]
+    return measure(command, {"LD_PRELOAD": " ".join(map(str, preloaded))})
 
 
 def fastest(rivals: list[Rival]) -> Rival:
