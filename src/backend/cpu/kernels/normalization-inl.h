@@ -1,6 +1,6 @@
 // The kernels for batch norm, addition and activations, in both directions. Each takes four pixels
 // at a time, which share the loads of the channels' coefficients and the tests for optional
-// operands. A function other than ReLU has enough arithmetic to hide those, and takes one pixel.
+// operands.
 #include "backend/cpu/kernels/lanes-inl.h"
 #include "backend/cpu/kernels/nonlinearity-inl.h"
 
@@ -28,6 +28,10 @@ struct Column {
   template <class Make>
   HWY_INLINE void set(const Make& make) {
     unrolled<count>([&](auto i) RESIDUA_LAMBDA { at[i] = make(i); });
+  }
+
+  [[nodiscard]] HWY_INLINE Floats<D, count> floats() const {
+    return Floats<D, count>([&](Index i) RESIDUA_LAMBDA { return at[i]; });
   }
 
   HWY_INLINE void read_mapped(const void* tensor, Affine map = {}, Index gap = 0) {
@@ -68,7 +72,7 @@ struct Column {
   V at[count];  // NOLINT(*-c-arrays): a vector type's attributes are lost in a template's argument.
 };
 
-template <bool by_fours, class Body>
+template <bool has_narrow_cases, class Body>
 HWY_INLINE void for_each_column(DType type, Range rows, Index channels, const Body& body) {
   Index row = rows.begin;
   const auto groups_of = [&](auto storage, auto count, Index width) RESIDUA_LAMBDA {
@@ -80,26 +84,26 @@ HWY_INLINE void for_each_column(DType type, Range rows, Index channels, const Bo
   };
   // With so few channels, the addresses would cost more than the arithmetic unless they are fixed.
   constexpr std::integral_constant<Index, 4> four;
-  if constexpr (by_fours) {
+  if constexpr (has_narrow_cases) {
     if (type == DType::f32 && channels == 16) groups_of(f32, four, 16);
     if (type == DType::f32 && channels == 32) groups_of(f32, four, 32);
   }
   with_storage(type, [&](auto storage) RESIDUA_LAMBDA {
-    if constexpr (by_fours) groups_of(storage, four, channels);
+    groups_of(storage, four, channels);
     groups_of(storage, std::integral_constant<Index, 1>(), channels);
   });
 }
 
 /// Does as for_each_column(), and moves the fp32 sums into the fp64 ones before they grow inexact.
-template <bool by_fours, class Body>
+template <bool has_narrow_cases, class Body>
 HWY_INLINE void sum_columns(DType type, Range rows, Index channels, PartialSums sums,
                             const Body& body) {
   constexpr Index rows_per_flush = 256;
   const Index count = sums.totals == nullptr ? 0 : 2 * channels;
   for (Index first = rows.begin; first < rows.end; first += rows_per_flush) {
     std::fill_n(sums.recent, count, 0.0F);
-    for_each_column<by_fours>(type, {first, std::min(first + rows_per_flush, rows.end)}, channels,
-                              body);
+    for_each_column<has_narrow_cases>(type, {first, std::min(first + rows_per_flush, rows.end)},
+                                      channels, body);
 #pragma omp simd
     for (Index i = 0; i < count; ++i) sums.totals[i] += sums.recent[i];
   }
@@ -124,7 +128,8 @@ HWY_NOINLINE void activate_columns(ActivateArgs a, Range rows) {
       y.set([&](Index i) RESIDUA_LAMBDA { return hn::Add(y.at[i], residual.at[i]); });
     }
     if constexpr (by_formula) {
-      y.at[0] = value_of(d, a.function, y.at[0]);
+      const auto values = value_of(a.function, y.floats());
+      y.set([&](Index i) RESIDUA_LAMBDA { return values.v[i]; });
     } else {
       if (a.mask != nullptr) {
         y.set([&](Index i) RESIDUA_LAMBDA {
@@ -132,8 +137,10 @@ HWY_NOINLINE void activate_columns(ActivateArgs a, Range rows) {
           return y.at[i];
         });
       }
-      if (a.function == Nonlinearity::relu)
-        y.set([&](Index i) RESIDUA_LAMBDA { return value_of(d, Nonlinearity::relu, y.at[i]); });
+      if (a.function == Nonlinearity::relu) {
+        const auto values = rectified(y.floats());
+        y.set([&](Index i) RESIDUA_LAMBDA { return values.v[i]; });
+      }
     }
     y.write(a.y, a.y_gap);
   });
@@ -152,7 +159,8 @@ HWY_NOINLINE void gate_columns(GateArgs a, Range rows, PartialSums sums) {
     if constexpr (by_formula) {
       auto input = g;
       input.read_mapped(a.x, a.of_x, a.x_gap);
-      g.at[0] = hn::Mul(g.at[0], slope_of(d, a.function, input.at[0]));
+      const auto slopes = slope_of(a.function, input.floats());
+      g.set([&](Index i) RESIDUA_LAMBDA { return hn::Mul(g.at[i], slopes.v[i]); });
     } else {
       g.keep_where(a.mask);
     }
