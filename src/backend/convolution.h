@@ -24,6 +24,8 @@ struct ConvProblem {
   std::optional<Epilogue> epilogue = {};
   /// Null unless only the host changes the filter.
   FilterCache* cache = nullptr;
+  /// A ReLU has made `x`, so many of its values are zero.
+  bool x_is_rectified = false;
 };
 
 struct ConvBuffers {

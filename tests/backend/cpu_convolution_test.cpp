@@ -107,6 +107,8 @@ TEST(CpuConvolutions, WinogradMatchesTheReferenceAtBothStrides) {
   for (const Case& one : {Case{{9, 23, 16, 3}, 16, 48, 2, 2}, Case{{6, 31, 24, 3}, 80, 48, 2, 3},
                           Case{{12, 24, 29, 3}, 128, 144, 2, 2}, Case{{3, 11, 12, 3}, 48, 16, 1, 2},
                           Case{{3, 12, 15, 3}, 176, 112, 1, 3},
+                          // With a small L2 cache, this one's filters are streamed.
+                          Case{{8, 27, 28, 3}, 64, 48, 1, 1},
                           // In these, some of the points serve few tiles or none.
                           Case{{9, 7, 7, 3}, 144, 128, 1, 7}, Case{{6, 3, 15, 3}, 16, 32, 1, 9},
                           Case{{6, 14, 3, 3}, 128, 128, 1, 2}}) {

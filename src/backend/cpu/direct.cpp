@@ -14,6 +14,11 @@ bool suits_pairs(const ConvProblem& problem) {
          has_pair_products();
 }
 
+bool suits_sparse_kernel(const ConvProblem& problem, Index patch_size) {
+  return problem.x_is_rectified && can_skip_zeros() && problem.y.c >= sparse_columns &&
+         problem.y.c % column_unit == 0 && patch_size % column_unit == 0;
+}
+
 /// Tells whether the threads had better divide the filters between them too.
 bool needs_stages(const Direct& direct) {
   const Index threads = thread_count();
@@ -45,8 +50,7 @@ Direct::Direct(const ConvProblem& conv, bool both_gradients)
       result_depth((forward ? patch_size : outputs) / values_per_float),
       patch_stride(ScratchPlan::padded(patch_size)),
       output_stride(ScratchPlan::padded(outputs)),
-      skips_zeros(can_skip_zeros() && !in_pairs() && outputs >= sparse_columns &&
-                  outputs % column_unit == 0 && patch_size == padded_patch_size),
+      skips_zeros(suits_sparse_kernel(conv, patch_size)),
       dw_rows(skips_zeros ? patch_size : outputs),
       dw_columns(skips_zeros ? outputs : padded_patch_size),
       dw_stride(skips_zeros ? output_stride : padded_patch_size),

@@ -14,8 +14,10 @@ class DirectByPixels : Direct {
     // A block is small enough for the L2 cache, but large enough to pay for a pass over the
     // filters.
     const Index fitting = l2_cache_bytes() / 16 / (size_of(DType::f32) * (outputs + patch_stride));
+    // The sparse kernel needs more pixels for that, since it takes less time for each.
     const Index least =
-        std::max<Index>(makes_dw ? 126 * values_per_float : 48, cold_filters ? 96 : 0);
+        std::max<Index>(makes_dw ? 126 * values_per_float : 48, cold_filters ? 96 : 0) *
+        (forward && skips_zeros ? 2 : 1);
     const Index most = std::max(fitting / tile_rows * tile_rows, least);
     // A part's first block is not prefetched, and its copy of dw must be added to the others.
     const Index least_in_part = makes_dw ? std::max<Index>(8 * most, 4096) : 8 * most;
@@ -116,8 +118,8 @@ class DirectByPixels : Direct {
     ReadAhead ahead;
     at.dy.read_ahead(next, ahead);
     if (!makes_result) read_x_ahead(next, ahead);
-    multiply(dw_product(dw_factors(dy, patches_of(block, patch_buffer())), block.size(), {0, dw_rows},
-                        {0, dw_columns}, part, first),
+    multiply(dw_product(dw_factors(dy, patches_of(block, patch_buffer())), block.size(),
+                        {0, dw_rows}, {0, dw_columns}, part, first),
              ahead);
   }
 

@@ -21,6 +21,16 @@ TensorId destination_of(const FusedConvolution& fused) {
   return fused.gate && fused.gate->gated ? fused.gate->gated : result_of(fused);
 }
 
+bool is_rectified(const Graph& graph, TensorId id) {
+  return std::ranges::any_of(graph.ops(), [&](const Op& operation) {
+    if (const auto* joined = std::get_if<op::Concatenate>(&operation))
+      return joined->y == id && is_rectified(graph, joined->parts.front());
+    const auto* activate = std::get_if<op::Activate>(&operation);
+    return activate != nullptr && activate->y == id &&
+           (activate->function == Nonlinearity::relu || activate->function == Nonlinearity::relu6);
+  });
+}
+
 bool is_stored(const op::Operands& operands, TensorId id) {
   return std::ranges::count(operands.writes, id) > 0;
 }
@@ -123,7 +133,8 @@ ConvStreams streams_of(const Graph& graph, const FusedConvolution& fused,
 
 Launch convolution_launch(const Graph& graph, const ConvChooser& chooser,
                           const FusedConvolution& fused, op::Operands operands) {
-  const ConvProblem problem = chooser.problem_of(graph, fused.convolutions.front());
+  ConvProblem problem = chooser.problem_of(graph, fused.convolutions.front());
+  problem.x_is_rectified = is_rectified(graph, fused.convolutions.front().x);
   const OwnConvolution own =
       own_convolution(problem, method_for(problem), fused.convolutions.size() == 2);
   const std::vector<Op> operations = operations_of(fused);

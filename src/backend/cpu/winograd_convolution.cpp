@@ -180,9 +180,11 @@ class Convolution : Plan {
   void run_alone(const Block& own, Range next, Index part) const {
     transform_block(own, own.bands);
     ReadAhead ahead;
-    if (makes_result) at_.sink.read_all_ahead(results.pixels_of(own.bands), ahead);
-    input().read_ahead(sources.pixels_of(next, halo()), ahead);
-    if (makes_dw) at_.x.read_ahead(results.pixels_of(next), ahead);
+    if (!in_l3) {
+      if (makes_result) at_.sink.read_all_ahead(results.pixels_of(own.bands), ahead);
+      input().read_ahead(sources.pixels_of(next, halo()), ahead);
+      if (makes_dw) at_.x.read_ahead(results.pixels_of(next), ahead);
+    }
     ahead.spread_over(work_in(weight_of(own)) * sources.image.c * results.image.c);
     for (Index point = 0; point < points(); ++point)
       multiply(own, {point, own.order.tiles_at(point), {0, width_at(results, point)}, true}, ahead);

@@ -6,6 +6,25 @@
 
 namespace residua::cpu {
 namespace winograd {
+namespace {
+
+/// So many tiles pay for reading the filters from the L3 cache.
+constexpr Index streamed_tiles = 48;
+/// A block in the L3 cache takes about half of one core's share of it.
+constexpr Index streamed_block_floats = 1 << 19;
+
+/// Tells whether the filters are few enough, and the tiles many enough, for each thread to read all
+/// filters from the L3 cache.
+bool can_stream_filters(const Plan& plan) {
+  const Index filters = plan.problem.x.c * plan.problem.y.c *
+                        std::max(plan.sources.layout.phases(), plan.results.layout.phases());
+  // The filters' gradients are written too, and each part has a copy of them.
+  const Index weight = plan.makes_dw ? 4 : 1;
+  return weight * filters <= 2'400'000 &&
+         plan.bands() * plan.sources.across >= weight * 2 * streamed_tiles * thread_count();
+}
+
+}  // namespace
 
 TileOrder::TileOrder(const ConvProblem& problem, const Tiling& tiling, Range bands)
     : first_band_(bands.begin),
@@ -46,6 +65,7 @@ Plan::Plan(const ConvProblem& conv, bool both_gradients)
       makes_dw(conv.direction == op::ConvDirection::weight_gradient || both_gradients),
       sources(conv, forward),
       results(conv, !forward),
+      in_l3(l2_cache_bytes() <= 512 << 10),
       filter_point_stride(
           ScratchPlan::padded(sources.layout.stride * sources.layout.stride * conv.x.c * conv.y.c)),
       filter_floats(makes_result ? points() * filter_point_stride : 0) {
@@ -53,7 +73,7 @@ Plan::Plan(const ConvProblem& conv, bool both_gradients)
   const Index cache = l2_cache_bytes() / size_of(DType::f32);
   const Index resident = (makes_result && makes_dw ? 2 : 1) * conv.x.c * conv.y.c *
                          std::max(sources.layout.phases(), results.layout.phases());
-  cooperative = resident > cache * 2 / 3;
+  cooperative = resident > cache * 2 / 3 && !(in_l3 && can_stream_filters(*this));
   cold_filters = resident > cache / 4;
   // In place, a point's results overwrite the previous point's sources, which are still in the
   // cache.
@@ -65,7 +85,9 @@ Plan::Plan(const ConvProblem& conv, bool both_gradients)
     block = divide_up(bands(), divide_up(bands(), most));
     parts = parts_for(block, 2);
   } else {
-    const Index most = std::max<Index>(std::min(cache / 8 + resident, cache * 2 / 5) / band, 1);
+    const Index room =
+        in_l3 ? streamed_block_floats : std::min(cache / 8 + resident, cache * 2 / 5);
+    const Index most = std::max(room / band, in_l3 ? divide_up(streamed_tiles, sources.across) : 1);
     // A part's first block is not prefetched, and its copy of dw must be added to the others.
     parts = parts_for(bands(), std::max(6 * most, makes_dw ? resident / 64 / sources.across : 0));
     const Index own = divide_up(bands(), parts);

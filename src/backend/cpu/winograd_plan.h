@@ -75,11 +75,15 @@ struct Plan {
   ConvProblem problem;
   bool forward, makes_result, makes_dw;
   Tiling sources, results;
+  /// The blocks lie in the L3 cache, and the hardware's prefetcher streams them. That is faster
+  /// where the L2 cache is small. AMD's Zen 2 and 3 are such, and there sharing tiles between
+  /// distant cores is slow too.
+  bool in_l3;
   /// These give the layout of the transformed filters.
   Index filter_point_stride, filter_floats;
-  /// If the filters fit the L2 cache, each thread works through small blocks alone. Otherwise all
-  /// threads cooperate on each stage of a large block, and each multiplies by its share of the
-  /// filters.
+  /// If the filters fit the L2 cache or can be streamed, each thread works through small blocks
+  /// alone. Otherwise all threads cooperate on each stage of a large block, and each multiplies by
+  /// its share of the filters.
   bool cooperative = false;
   /// The filters do not stay in the L2 cache beside the tiles, so the product prefetches them.
   bool cold_filters = false;

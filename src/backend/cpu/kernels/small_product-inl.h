@@ -6,8 +6,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace residua::cpu::HWY_NAMESPACE {
 
-#if HWY_TARGET <= HWY_AVX3
-
 /// Takes a product's whole share of a ReadAhead at once, and prefetches `each` lines at every call.
 template <Index each>
 class Fetcher {
@@ -33,40 +31,48 @@ class Fetcher {
 };
 
 // NOLINTBEGIN(*-c-arrays): a vector type's attributes are lost in a template's argument.
-template <Index rows, Index depth, Index vectors>
+/// Multiplies by a packed b of `size` rows and columns.
+template <Index rows, Index size>
 HWY_INLINE void multiply_few_rows(const Product& p, const float* a, float* c) {
   const Wide d;
-  hn::Vec<Wide> sums[rows][vectors];
-  unrolled<depth>([&](auto k) RESIDUA_LAMBDA {
-    unrolled<vectors>([&](auto v) RESIDUA_LAMBDA {
-      const auto b = hn::LoadU(d, p.b + (k * vectors + v) * column_unit);
-      unrolled<rows>([&](auto row) RESIDUA_LAMBDA {
-        const auto of_a = hn::Set(d, a[row * p.a_row + k]);
-        sums[row][v] = k == 0 ? hn::Mul(of_a, b) : hn::MulAdd(of_a, b, sums[row][v]);
+  constexpr Index width = std::min(size, panel_floats);
+  constexpr Index vectors = width / vector_floats;
+  for (Index column = 0; column < size; column += width) {
+    hn::Vec<Wide> sums[rows][vectors];
+    unrolled<size>([&](auto k) RESIDUA_LAMBDA {
+      unrolled<vectors>([&](auto v) RESIDUA_LAMBDA {
+        const auto b = hn::LoadU(d, p.b + column * size + (k * vectors + v) * vector_floats);
+        unrolled<rows>([&](auto row) RESIDUA_LAMBDA {
+          const auto of_a = hn::Set(d, a[row * p.a_row + k]);
+          sums[row][v] = k == 0 ? hn::Mul(of_a, b) : hn::MulAdd(of_a, b, sums[row][v]);
+        });
       });
     });
-  });
-  unrolled<rows * vectors>([&](auto i) RESIDUA_LAMBDA {
-    hn::StoreU(sums[i / vectors][i % vectors], d,
-               c + i / vectors * p.c_row + i % vectors * column_unit);
-  });
+    unrolled<rows * vectors>([&](auto i) RESIDUA_LAMBDA {
+      hn::StoreU(sums[i / vectors][i % vectors], d,
+                 c + column + i / vectors * p.c_row + i % vectors * vector_floats);
+    });
+    // The compiler would otherwise keep all of a for the next tile, in registers that it lacks.
+    if constexpr (width < size) a = opaque(a);
+  }
 }
 
-template <Index depth, Index vectors>
+template <Index size>
 HWY_NOINLINE void multiply_by_small(const Product& given, ReadAhead& ahead) {
   Product p = given;
-  constexpr Index rows = 8;
-  Fetcher<8> fetch(ahead, p.work(), 2 * (p.rows / rows));
+  constexpr Index rows = vector_floats / 2;
+  constexpr Index lines = size / column_unit;
+  Fetcher<rows> fetch(ahead, p.work(), 2 * (p.rows / rows));
   for (; p.rows >= rows; p.rows -= rows, p.a += rows * p.a_row, p.c += rows * p.c_row) {
     fetch();
     if (fetch.has_more_than(p.rows / rows - 1)) fetch();
-    unrolled<rows * vectors>([&](auto i) RESIDUA_LAMBDA {
-      __builtin_prefetch(p.a + i / vectors * p.a_row + (vectors + i % vectors) * column_unit);
+    unrolled<rows * lines>([&](auto i) RESIDUA_LAMBDA {
+      __builtin_prefetch(p.a + i / lines * p.a_row + (lines + i % lines) * column_unit);
     });
-    multiply_few_rows<rows, depth, vectors>(p, p.a, p.c);
+    multiply_few_rows<rows, size>(p, p.a, p.c);
   }
   for (; p.rows > 0; --p.rows, p.a += p.a_row, p.c += p.c_row)
-    multiply_few_rows<1, depth, vectors>(p, p.a, p.c);
+    multiply_few_rows<1, size>(p, p.a, p.c);
 }
 
 /// Computes `rows` rows of c from `first`, for a transposed a, as in a weight gradient.
@@ -98,31 +104,28 @@ HWY_NOINLINE void multiply_into_small(const Product& given, Index first, ReadAhe
 }
 // NOLINTEND(*-c-arrays)
 
-template <Index vectors>
+template <Index columns>
 HWY_INLINE bool multiply_with(const Product& p, ReadAhead& ahead) {
-  constexpr Index rows = 16 / vectors;
-  if (p.a_row == 1 && p.b_k != 0 && p.rows % rows == 0 && p.rows <= 32) {
-    for (Index first = 0; first < p.rows; first += rows)
-      multiply_into_small<rows, vectors>(p, first, ahead);
-    return true;
+  // With AVX2's 16 registers, the general kernel makes a weight gradient faster.
+  if constexpr (vector_floats == column_unit) {
+    constexpr Index vectors = columns / vector_floats;
+    constexpr Index rows = 16 / vectors;
+    if (p.a_row == 1 && p.b_k != 0 && p.rows % rows == 0 && p.rows <= 32) {
+      for (Index first = 0; first < p.rows; first += rows)
+        multiply_into_small<rows, vectors>(p, first, ahead);
+      return true;
+    }
   }
-  if (p.a_k != 1 || p.b_k != 0 || p.add || p.depth != p.columns) return false;
-  multiply_by_small<vectors * column_unit, vectors>(p, ahead);
+  if (p.a_k != 1 || p.b_k != 0 || p.add || p.depth != columns) return false;
+  multiply_by_small<columns>(p, ahead);
   return true;
 }
 
 /// Returns false, having done nothing, if no kernel here fits the product.
 static bool multiply_if_small(const Product& p, ReadAhead& ahead) {
-  return (p.columns == 16 && multiply_with<1>(p, ahead)) ||
-         (p.columns == 32 && multiply_with<2>(p, ahead));
+  return (p.columns == 16 && multiply_with<16>(p, ahead)) ||
+         (p.columns == 32 && multiply_with<32>(p, ahead));
 }
-
-#else
-
-// With AVX2's 16 registers, fixed sizes gain nothing over the general kernel.
-static bool multiply_if_small(const Product& /*p*/, ReadAhead& /*ahead*/) { return false; }
-
-#endif
 
 }  // namespace residua::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -123,7 +123,8 @@ HWY_NOINLINE static void multiply_nonzeros(PassArgs t) {
       });
     }
     float* to = t.is_last ? t.c : t.partial;
-    unrolled<vectors>([&](auto v) RESIDUA_LAMBDA { hn::StoreU(sums[v], d, to + v * vector_floats); });
+    unrolled<vectors>([&](auto v)
+                          RESIDUA_LAMBDA { hn::StoreU(sums[v], d, to + v * vector_floats); });
   }
 }
 // NOLINTEND(*-c-arrays)
@@ -190,8 +191,8 @@ class SparseProduct {
       t.b = b_.data();
       t.b_panel = pass_depth * column_unit;
       for (Index k = 0; k < ks.size(); ++k) {
-        copy_together(p_.b + (ks.begin + k) * p_.b_k + column, column_unit, pass_panels, column_unit,
-                      b_.data() + k * column_unit, t.b_panel);
+        copy_together(p_.b + (ks.begin + k) * p_.b_k + column, column_unit, pass_panels,
+                      column_unit, b_.data() + k * column_unit, t.b_panel);
       }
     }
     Index count = 0;
