@@ -88,8 +88,10 @@ Plan::Plan(const ConvProblem& conv, bool both_gradients)
     const Index room =
         in_l3 ? streamed_block_floats : std::min(cache / 8 + resident, cache * 2 / 5);
     const Index most = std::max(room / band, in_l3 ? divide_up(streamed_tiles, sources.across) : 1);
-    // A part's first block is not prefetched, and its copy of dw must be added to the others.
-    parts = parts_for(bands(), std::max(6 * most, makes_dw ? resident / 64 / sources.across : 0));
+    // Only a part's later blocks can be prefetched into the L2 cache, and its copy of dw must be
+    // added to the others.
+    const Index least = in_l3 ? most : 6 * most;
+    parts = parts_for(bands(), std::max(least, makes_dw ? resident / 64 / sources.across : 0));
     const Index own = divide_up(bands(), parts);
     block = divide_up(own, divide_up(own, most));
   }
