@@ -14,7 +14,8 @@ struct HalfZeroProduct {
     Random random(seed, Purpose::checking);
     rows = 16 + random.below(is_gradient ? 600 : 225);
     columns = sparse_columns + column_unit * random.below(6);
-    depth = 16 + random.below(seed % 4 < 2 ? 120 : 700);
+    // Between these depths, a gradient that may be sparse is cut into other slabs than a dense one.
+    depth = seed % 4 < 2 ? 16 + random.below(112) : 200 + random.below(500);
     const auto draw = [&](Index count, bool rectified) {
       std::vector<float> values(count);
       for (float& value : values) {

@@ -30,8 +30,8 @@ struct Product {
   bool add = false;
   /// A cold b is not in this core's cache, so the kernel prefetches it. It must be packed.
   bool b_is_cold = false;
-  /// The kernel counts some of a's zeros, and skips them all if there are enough. That changes no
-  /// bit of c unless b has an infinity or a NaN. Set this only if can_skip_zeros().
+  /// The kernel counts some of a's zeros, and skips them all if there are enough. Whether it does
+  /// changes no bit of c, unless b has an infinity or a NaN. Set this only if can_skip_zeros().
   bool a_may_be_sparse = false;
 
   [[nodiscard]] Index work() const { return rows * columns * depth; }

@@ -81,7 +81,7 @@ struct Plan {
   bool in_l3;
   /// These give the layout of the transformed filters.
   Index filter_point_stride, filter_floats;
-  /// If the filters fit the L2 cache or can be streamed, each thread works through small blocks
+  /// If the filters fit the L2 cache or can be streamed, each thread works through blocks
   /// alone. Otherwise all threads cooperate on each stage of a large block, and each multiplies by
   /// its share of the filters.
   bool cooperative = false;

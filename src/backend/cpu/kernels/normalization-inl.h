@@ -120,30 +120,31 @@ static void channel_moments(MomentsArgs a, Range rows, PartialSums sums) {
 
 template <bool by_formula>
 HWY_NOINLINE void activate_columns(ActivateArgs a, Range rows) {
-  for_each_column<!by_formula>(a.type, rows, a.channels, [&](auto d, auto y) RESIDUA_LAMBDA {
-    y.read_mapped(a.x, a.of_x, a.x_gap);
-    if (a.residual != nullptr) {
-      auto residual = y;
-      residual.read_mapped(a.residual, a.of_residual);
-      y.set([&](Index i) RESIDUA_LAMBDA { return hn::Add(y.at[i], residual.at[i]); });
-    }
-    if constexpr (by_formula) {
-      const auto values = value_of(a.function, y.floats());
-      y.set([&](Index i) RESIDUA_LAMBDA { return values.v[i]; });
-    } else {
-      if (a.mask != nullptr) {
-        y.set([&](Index i) RESIDUA_LAMBDA {
-          store_mask(d, hn::Gt(y.at[i], hn::Zero(d)), a.mask + y.mask_at(i), y.c);
-          return y.at[i];
-        });
-      }
-      if (a.function == Nonlinearity::relu) {
-        const auto values = rectified(y.floats());
-        y.set([&](Index i) RESIDUA_LAMBDA { return values.v[i]; });
-      }
-    }
-    y.write(a.y, a.y_gap);
-  });
+  for_each_column<!by_formula>(
+      a.type, rows, a.channels, [&]([[maybe_unused]] auto d, auto y) RESIDUA_LAMBDA {
+        y.read_mapped(a.x, a.of_x, a.x_gap);
+        if (a.residual != nullptr) {
+          auto residual = y;
+          residual.read_mapped(a.residual, a.of_residual);
+          y.set([&](Index i) RESIDUA_LAMBDA { return hn::Add(y.at[i], residual.at[i]); });
+        }
+        if constexpr (by_formula) {
+          const auto values = value_of(a.function, y.floats());
+          y.set([&](Index i) RESIDUA_LAMBDA { return values.v[i]; });
+        } else {
+          if (a.mask != nullptr) {
+            y.set([&](Index i) RESIDUA_LAMBDA {
+              store_mask(d, hn::Gt(y.at[i], hn::Zero(d)), a.mask + y.mask_at(i), y.c);
+              return y.at[i];
+            });
+          }
+          if (a.function == Nonlinearity::relu) {
+            const auto values = rectified(y.floats());
+            y.set([&](Index i) RESIDUA_LAMBDA { return values.v[i]; });
+          }
+        }
+        y.write(a.y, a.y_gap);
+      });
 }
 
 static void activate(const ActivateArgs& a, Range rows) {
