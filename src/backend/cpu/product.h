@@ -51,7 +51,7 @@ inline constexpr Index sparse_columns = 64;
 struct PackArgs {
   Index depth, columns;
   const float* from;
-  /// One of these is 1.
+  /// One of these two strides must be 1.
   Index k_stride, column_stride;
   float* packed;
 };

@@ -1,6 +1,6 @@
 // The matrix product in fp32, and the packing of its b.
 #include "backend/cpu/kernels/product_tiles-inl.h"
-// This one builds on the one above.
+// The sparse kernel uses the dense one's slabs, so it must be included second.
 #include "backend/cpu/kernels/sparse_product-inl.h"
 
 HWY_BEFORE_NAMESPACE();

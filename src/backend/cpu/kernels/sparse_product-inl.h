@@ -21,8 +21,9 @@ constexpr Index most_pass_rows = TransposedPieces::most_rows;
 /// Has a word for each row of a, whose bits tell which of a pass's values are not zero.
 using NonzeroMasks = std::array<std::uint64_t, most_pass_rows>;
 
-// Both ways of finding the masks look for zeros and invert the result, so that NaN is multiplied.
-// Their last vector overlaps the one before it.
+// The two find_zeros functions test for zero, and find_nonzeros() inverts that, so that NaN is
+// multiplied. Where a length is no multiple of a vector, they load the last vector from further
+// back, so as not to read past the end of a.
 HWY_INLINE void find_zeros_along_rows(const Product& p, Range ks, NonzeroMasks& zeros) {
   const Wide d;
   for (Index row = 0; row < p.rows; ++row) {
