@@ -3,9 +3,10 @@ residua_room(base LIBRARIES OpenMP::OpenMP_CXX Threads::Threads ISAL::ISAL MD::M
 residua_room(graph COLD -O1 USES base)
 residua_room(models COLD -Og USES graph)
 residua_room(optim COLD -O1 USES graph)
+residua_room(objective USES graph LIBRARIES Eigen3::Eigen)
 residua_room(comm COLD -O1 USES graph)
 residua_room(backend USES comm LIBRARIES DNNL::dnnl hwy::hwy Eigen3::Eigen)
-residua_room(data USES graph LIBRARIES JPEG::JPEG PNG::PNG TIFF::TIFF WEBP::WEBP GIF::GIF ZLIB::ZLIB
+residua_room(data USES objective LIBRARIES JPEG::JPEG PNG::PNG TIFF::TIFF WEBP::WEBP GIF::GIF ZLIB::ZLIB
              hwy::hwy nlohmann_json::nlohmann_json)
 residua_room(weights COLD -O1 USES data models LIBRARIES nlohmann_json::nlohmann_json)
 residua_room(telemetry COLD -Og USES base)
@@ -65,7 +66,8 @@ residua_embed(report/web.inc FILENAME "${CMAKE_CURRENT_SOURCE_DIR}/report/web/*"
 
 add_library(residua SHARED)
 add_library(residua::residua ALIAS residua)
-target_link_libraries(residua PRIVATE residua_base residua_graph residua_models residua_optim residua_comm
+target_link_libraries(residua PRIVATE residua_base residua_graph residua_models residua_optim
+                      residua_objective residua_comm
                       residua_backend residua_data residua_weights residua_telemetry residua_config
                       residua_engine residua_train residua_verify residua_bench residua_diagnose
                       residua_report residua_api residua_compat)

@@ -8,9 +8,9 @@
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/text.h"
+#include "config/image_defaults.h"
 #include "config/specs.h"
 #include "data/classes.h"
-#include "data/survey.h"
 #include "data/synthetic.h"
 #include "models/catalog.h"
 #include "weights/tensor_names.h"
@@ -18,62 +18,6 @@
 
 namespace residua {
 namespace {
-
-/// Up to this side, images get the CIFAR networks and defaults rather than ImageNet's.
-constexpr Index small_image_side = 64;
-
-bool is_small(const Preprocessing& input) {
-  return std::max(input.height, input.width) <= small_image_side;
-}
-
-/// Holds settings while their defaults are chosen.
-struct Resolver {
-  explicit Resolver(const Request& asked) : request(asked) {
-    for (const Option& option : all_options()) {
-      const auto text = request.text(option.name);
-      if (!text || (option.has(trait::takes_auto) && text == "auto")) continue;
-      option.assign(s, *text);
-      given_members.push_back(option.member_in(s));
-    }
-    const bool loads_only = request.is_for(Command::data_bench | Command::data_preview);
-    if (request.is_for(Command::bench) || loads_only) choose(s.length.steps, loads_only ? 100 : 10);
-    choose(s.bench.untimed_steps, loads_only ? 10 : 2);
-    choose(s.verdict.tolerance, request.is_for(Command::compare) ? 0.05 : 0.1);
-    if (request.has("watch")) choose(s.monitor.interval, s.monitor.watch);
-    // Only training meets an image again, and a benchmark should not unless it is told to.
-    if (!request.is_for(Command::train)) choose(s.loader.ram_cache, 0);
-  }
-
-  [[nodiscard]] bool given(const auto& member) const {
-    return std::ranges::count(given_members, &member) > 0;
-  }
-
-  /// Sets a member of `s`, unless the user gave its option.
-  template <class T>
-  void choose(T& member, const std::type_identity_t<T>& value) {
-    if (!given(member)) member = value;
-  }
-
-  const Request& request;
-  RunSettings s = table_defaults();
-  std::vector<const void*> given_members;
-};
-
-Augment usual_augment(const ImageSet& set, const Preprocessing& input) {
-  if (!is_small(input)) return Augment::imagenet;
-  // Such sets mostly hold digits and letters, which must not be mirrored.
-  const bool like_mnist = set.kind == SetKind::idx_files || set.kind == SetKind::bundled_sample ||
-                          (set.numbering && input.channels == 1);
-  return like_mnist ? Augment::none : Augment::crop_flip;
-}
-
-/// Sets the size, the crop and the interpolation that the model was designed for.
-void take_geometry_of(const Model& model, Preprocessing& input) {
-  input.height = input.width = model.image_size;
-  if (!model.timm) return;
-  input.crop_ratio = model.timm->crop_ratio;
-  input.interpolation = model.timm->bicubic ? Interpolation::bicubic : Interpolation::bilinear;
-}
 
 /// Says what was assumed of a bare state_dict, if its tensors leave room for a mistake.
 void warn_of_lookalikes(const SafetensorsFile& weights, const ModelCard& card, const Warn& warn) {
@@ -87,9 +31,10 @@ void warn_of_lookalikes(const SafetensorsFile& weights, const ModelCard& card, c
       fmt::join(statistics.deviation, ","), lookalikes));
 }
 
-ModelCard card_from_weights(const RunSettings& asked, const SafetensorsFile& weights) {
+ModelCard card_from_weights(const Request& request, const Splits& data,
+                            const SafetensorsFile& weights, const Warn& warn) {
+  const RunSettings asked = settings_of(request);
   ModelCard card = read_card(weights);
-  Preprocessing& input = card.preprocessing;
   if (asked.model.name.empty() && card.model.empty()) {
     const std::vector<std::string> fitting = models_that_fit(weights);
     fail_usage(in_file(weights.origin()), "does not say which model it is.",
@@ -102,15 +47,7 @@ ModelCard card_from_weights(const RunSettings& asked, const SafetensorsFile& wei
               card.model,
               Remedy("Load it through the library, with the definition that trained it."));
   }
-  if (const Model* model = find_model(asked.model.name); model != nullptr && card.model.empty()) {
-    take_geometry_of(*model, input);
-    if (model->timm) input.statistics = model->timm->statistics;
-    if (is_small(input)) input.crop_ratio = 1;
-  }
-  if (if_set(asked.images.channels).value_or(input.channels) != input.channels) {
-    fail_data(in_file(weights.origin()), "takes {} channels, and images are converted to that.",
-              input.channels, Remedy("Leave out --channels."));
-  }
+  choose_input_of_weights(request, data, weights, card, warn);
   card.model = if_set(asked.model.name).value_or(card.model);
   return card;
 }
@@ -128,62 +65,11 @@ std::vector<std::string> choose_classes(const ModelSettings& asked, const ImageS
   return classes;
 }
 
-ModelCard card_from_data(const Request& request, const ImageSet& set, const Warn& warn) {
+ModelCard card_for_synthetic_images(const Request& request) {
   const RunSettings asked = settings_of(request);
-  const DecodeOptions decoding = with_given_options({}, request).decoding;
-  const Survey survey = survey_images(set, decoding);
-  for (const std::string& text : survey.audit.warnings(set.origin, decoding)) warn(text);
-  const bool small = if_set(asked.images.size).value_or(survey.longest_side) <= small_image_side;
-  const char* usual_model = small && request.is_for(Command::train) ? "resnet20" : "resnet50";
-
-  ModelCard card{
-      if_set(asked.model.name).value_or(usual_model), choose_classes(asked.model, set), {}};
-  Preprocessing& input = card.preprocessing;
-  input.height = input.width = small ? 32 : 224;
-  if (const Model* model = find_model(card.model)) take_geometry_of(*model, input);
-  if (small && survey.common_height > 0) {
-    input.height = survey.common_height;
-    input.width = survey.common_width;
-  }
-  input = with_given_options(input, request);
-  input.channels = if_set(asked.images.channels).value_or(survey.has_colour ? 3 : 1);
-  input.statistics = input.channels == 3 ? survey.rgb : survey.grey;
-  // Random crops make things look larger, and validation must see them at that scale too.
-  const Augment crop = request.has("augment") ? asked.augmentation.crop : usual_augment(set, input);
-  if (crop != Augment::imagenet) input.crop_ratio = 1;
-  return card;
-}
-
-ModelCard card_for_synthetic_images(const RunSettings& asked) {
   const Model& model = model_named(if_set(asked.model.name).value_or("resnet50"));
-  ModelCard card{
-      model.name, numbered_classes(if_set(asked.model.classes).value_or(model.classes)), {}};
-  take_geometry_of(model, card.preprocessing);
-  card.preprocessing.channels = if_set(asked.images.channels).value_or(3);
-  return card;
-}
-
-void resolve_input(Resolver& r, const RunFacts& facts) {
-  const Preprocessing& input = facts.card.preprocessing;
-  r.s.images = {input.height == input.width ? input.height : unset,
-                input.channels,
-                input.interpolation,
-                input.crop_ratio,
-                !input.decoding.exif,
-                input.decoding.intensity_range.value_or(IntensityRange{}),
-                input.statistics.mean,
-                input.statistics.deviation,
-                input.decoding.bands,
-                input.decoding.background};
-  if (!facts.data.train) return;
-  Augmentation& augmentation = r.s.augmentation;
-  r.choose(augmentation.crop, usual_augment(*facts.data.train, input));
-  r.choose(augmentation.flip, augmentation.crop == Augment::none ? Flip::none : Flip::horizontal);
-  if (input.height == input.width) r.choose(augmentation.pad, input.height / 8);
-  if (r.s.loader.decoder == Decoder::gpu && !augmentation.only_crops()) {
-    fail_usage("--decode gpu crops and flips, but does not jitter, erase, mix or auto-augment.",
-               Remedy("Use --decode cpu."));
-  }
+  return {model.name, numbered_classes(if_set(asked.model.classes).value_or(model.classes)),
+          input_for_synthetic_images(request, model)};
 }
 
 void resolve_batch(Resolver& r, const RunFacts& facts) {
@@ -310,8 +196,7 @@ void check_request(const Request& request) {
   if (request.is_auto("batch-size") && !request.is_for(Command::bench))
     fail_usage("--batch-size auto is only for bench, and so is the recipe peak.",
                Remedy("Give a number."));
-  if (s.images.channels == 2)
-    fail_usage(for_option("channels", 2), "expected 1 for grey or 3 for colour.");
+  check_image_options(request);
   if (!request.has("weights") && (request.has("freeze") || s.model.new_head)) {
     fail_usage("--freeze and --new-head are for fine-tuning.",
                Remedy("Add --weights, such as --weights hf:timm/resnet18.a1_in1k."));
@@ -346,30 +231,16 @@ PrecisionChoice choose_precision(const Request& request, const Backend& backend,
   return {precision, automatic};
 }
 
-Preprocessing with_given_options(Preprocessing base, const Request& request) {
-  const Resolver r(request);
-  const ImageSettings& images = r.s.images;
-  if (r.given(images.size)) base.height = base.width = images.size;
-  if (r.given(images.crop_ratio)) base.crop_ratio = images.crop_ratio;
-  if (r.given(images.mean)) base.statistics.mean = images.mean;
-  if (r.given(images.deviation)) base.statistics.deviation = images.deviation;
-  if (r.given(images.interpolation)) base.interpolation = images.interpolation;
-  if (r.given(images.ignore_exif)) base.decoding.exif = !images.ignore_exif;
-  if (r.given(images.intensity_range)) base.decoding.intensity_range = images.intensity_range;
-  if (r.given(images.bands)) base.decoding.bands = images.bands;
-  if (r.given(images.background)) base.decoding.background = images.background;
-  return base;
-}
-
 ModelCard choose_card(const Request& request, const Splits& data,
                       const std::optional<SafetensorsFile>& weights, const Warn& warn) {
   ModelCard card;
   if (weights) {
-    card = card_from_weights(settings_of(request), *weights);
+    card = card_from_weights(request, data, *weights, warn);
   } else if (data.train && !is_synthetic(*data.train)) {
-    card = card_from_data(request, *data.train, warn);
+    card = card_from_images(request, *data.train, warn);
+    card.classes = choose_classes(settings_of(request).model, *data.train);
   } else {
-    card = card_for_synthetic_images(settings_of(request));
+    card = card_for_synthetic_images(request);
   }
   card.preprocessing = with_given_options(card.preprocessing, request);
   if (weights) warn_of_lookalikes(*weights, card, warn);

@@ -7,31 +7,14 @@
 // entry then assigns none, and ends with a description of the rule.
 #include "backend/registry.h"
 #include "base/text.h"
-#include "config/value_types.h"
+#include "config/option_builder.h"
 #include "data/image_set.h"
-#include "data/split.h"
 #include "models/catalog.h"
 #include "optim/optimizer.h"
-#include "weights/model_card.h"
 
 namespace residua {
+namespace option_table {
 namespace {
-
-using namespace value;
-using namespace trait;
-using enum Command;
-
-constexpr unsigned result = affects_result;
-constexpr unsigned locates_data = inherited | command_line_only;
-
-constexpr Command learning = train | bench;
-constexpr Command running = learning | eval | predict;
-constexpr Command computing = running | verify;
-constexpr Command augmenting = learning | data_bench | data_preview;
-constexpr Command loading = augmenting | eval | predict;
-constexpr Command decoding = loading | data_check | data_pack;
-constexpr Command opening = augmenting | eval | predict | data_check | data_pack;
-constexpr Command working = opening | verify | data_index;
 
 const char* model_help() {
   static const std::string help = [] {
@@ -42,7 +25,7 @@ const char* model_help() {
   return help.c_str();
 }
 
-class OptionTable {
+class OptionTable : public OptionBuilder {
  public:
   OptionTable() {
     add_model();
@@ -60,29 +43,7 @@ class OptionTable {
     add_output();
   }
 
-  RunSettings s;
-  std::vector<Option> options;
-
  private:
-  void add(const char* name, ValueType type, Command commands, unsigned traits, const char* help,
-           const char* default_rule = "") {
-    if ((traits & takes_auto) != 0) type.placeholder += "|auto";
-    options.push_back({name, std::move(type), commands, traits, help, default_rule, heading_});
-  }
-
-  // These modify the option that was added last.
-  void writes(OutputKind kind, std::optional<Command> only_for = {}) {
-    options.back().outputs.emplace_back(only_for.value_or(options.back().commands), kind);
-  }
-  void only_with(const char* owner, std::initializer_list<const char*> values = {}) {
-    options.back().owner = owner;
-    options.back().owner_values.assign(values.begin(), values.end());
-  }
-  void instead_of(const char* earlier) {
-    options.back().alternative = earlier;
-    std::ranges::find(options, earlier, &Option::name)->alternative = options.back().name;
-  }
-
   void add_model() {
     heading_ = "Model";
     add("model", text(s.model.name, "NAME"), running | export_model | diagnose,
@@ -105,140 +66,6 @@ class OptionTable {
     add("drop-path", real(s.model.drop_path = 0, 0, 0.99), learning, result,
         "Stochastic depth: skip an image's residual branches, with a chance that grows from 0 in "
         "the first block to this");
-  }
-
-  void add_data() {
-    heading_ = "Data";
-    const Command splitting = train | data_check | data_pack;
-    add("data", text(s.data.path, "PATH"), opening | data_index | diagnose,
-        locates_data | input_path | popular,
-        "The images: class folders or a table of paths and labels, loose or in a zip or tar; "
-        "TFRecords, TFDS, WebDataset, NumPy, CIFAR or IDX files; cifar10 or fashion-mnist, which "
-        "are downloaded; or synthetic",
-        "a bundled sample for train, and noise for bench");
-    add("val-data", text(s.data.val_path, "PATH"), splitting, locates_data | input_path,
-        "Take the validation images from this path, in any format of --data",
-        "the validation split under --data");
-    add("val-split", real(s.data.val_split, 0.0001, 0.9), opening, locates_data | popular,
-        "Hold out this share of the training images for validation");
-    instead_of("val-data");
-    add("split", choice(s.data.split, split_names), eval | predict, none,
-        "The split of --data to use", "val, or else test, or else train");
-    add("val-images", integer(s.data.val_images, 0, max_scored_images), train | eval | predict,
-        inherited, "Score only the first N validation images; 0 scores none", "all");
-    add("val-repeat", toggle(s.data.val_repeat), train | eval, inherited,
-        "Repeat the validation images until there are --val-images of them");
-    add("first-label", integer(s.data.first_label, 0, 1), opening, inherited,
-        "The number of the first class, where labels are numbers", "1 if no label is 0");
-    add("labels-from", choice(s.data.labels_from = LabelSource::automatic, label_source_names),
-        opening, locates_data,
-        "Read no table, and take as classes all outer folders, the folders that hold the images, "
-        "or the starts of names such as cat.1.jpg");
-    add("class-order", choice(s.data.class_order = ClassOrder::automatic, class_order_names),
-        running, locates_data,
-        "The order of class folders for --weights that name no classes: sorted as torchvision "
-        "does, 10 before 2, or natural as timm does");
-    add("path-column", text(s.data.path_column, "NAME|N"), opening, locates_data,
-        "The column of a table, or the NumPy array, that holds the images",
-        "found from the headings and cells");
-    add("label-column", text(s.data.label_column, "NAME|N"), opening, locates_data,
-        "The column of a table, the key of a record or the NumPy array that holds the labels; or "
-        "one-hot columns, with commas between them",
-        "found from the headings and cells");
-    add("group-column", text(s.data.group_column, "NAME|N"), opening, locates_data,
-        "The column of a table that names groups, such as patients, which --val-split keeps whole; "
-        "or none",
-        "found from the headings");
-    add("split-column", text(s.data.split_column, "NAME|N"), opening, locates_data,
-        "The column of a table that holds train, val and test, or true for validation; or none",
-        "found from the headings and cells");
-    add("skip-unlabelled", toggle(s.data.skip_unlabelled), opening, locates_data,
-        "Leave out the rows of a table that have no label");
-    add("image-folder", text(s.data.image_folder, "DIR"), opening, locates_data | input_path,
-        "The folder or archive that holds the images of a table", "beside the table, or below it");
-    add("index-folder", text(s.data.index_folder, "DIR"), opening, locates_data | input_path,
-        "The folder with DALI's .idx files for TFRecords",
-        "beside the records, or idx_files there");
-    add("max-bad-images", integer(s.loader.max_bad_images, 0, max_steps), loading | data_pack,
-        inherited, "Skip up to N damaged images in a split before stopping", "1% of the split");
-    add("ram-cache", byte_count(s.loader.ram_cache), learning | data_bench, shapes_benchmark,
-        "Keep up to this much of each split in memory, such as 8G; 0 also keeps none on a GPU",
-        "small sets in train, and otherwise 0");
-    add("decode", choice(s.loader.decoder = Decoder::cpu, decoder_names),
-        running | data_bench | diagnose, none,
-        "Where JPEGs are decoded; gpu needs an NVIDIA GPU and nvJPEG");
-  }
-
-  void add_images() {
-    heading_ = "Images";
-    const char* measured = "that of --weights, or measured on the training images";
-    add("image-size", integer(s.images.size, 1, max_image_side), loading | diagnose,
-        result | sweepable | popular, "The side of the square that images are scaled to, in pixels",
-        "that of --weights, of small images, or of the model");
-    add("channels", integer(s.images.channels, 1, 3), augmenting, result,
-        "Convert images to 1 channel for grey or 3 for colour", "3 if any image has colour");
-    add("interpolation", choice(s.images.interpolation, interpolation_names), loading, result,
-        "The filter that scales images", "that of --weights, or bilinear");
-    add("crop-ratio", real(s.images.crop_ratio, 0.01, 1), loading, result,
-        "The central share of an image's shorter side that validation and prediction keep",
-        "that of --weights; else 0.875 with --augment imagenet, and 1");
-    add("ignore-exif", toggle(s.images.ignore_exif), decoding, result,
-        "Take images as stored, without turning them upright by their EXIF tag",
-        "as --weights were trained, or off");
-    add("intensity-range", interval(s.images.intensity_range, -1e30, 1e30, /*strict=*/true),
-        decoding, result,
-        "The stored values that become black and white, such as 0,4095 for a 12-bit camera",
-        "that of --weights, or the file format's whole range");
-    add("bands", bands(s.images.bands), decoding, result,
-        "The bands of each file, counted from 1, that become grey, or red, green and blue",
-        "those of --weights, or the first one or three");
-    add("background", choice(s.images.background, background_names), decoding, result,
-        "The colour behind transparent pixels; none drops the transparency",
-        "that of --weights, or none");
-    add("mean", per_channel(s.images.mean, 0, 1), running, result,
-        "The mean that is subtracted from each channel, where white is 1", measured);
-    add("std", per_channel(s.images.deviation, 0.001, 1), running, result,
-        "The standard deviation that each channel is divided by, where white is 1", measured);
-  }
-
-  void add_augmentation() {
-    heading_ = "Augmentation";
-    Augmentation& a = s.augmentation;
-    const unsigned costly = result | shapes_benchmark;
-    add("augment", choice(a.crop, augment_names), augmenting, costly | popular,
-        "How training crops an image: centrally, shifted over padding, or at a random area and "
-        "aspect",
-        "imagenet above 64 pixels; else crop-flip, or none for MNIST-like sets");
-    add("crop-area", interval(a.area, 0.001, 1), augmenting, result,
-        "The range of the share of an image that a random crop keeps");
-    only_with("augment", {"imagenet"});
-    add("crop-aspect", interval(a.aspect, 0.01, 100), augmenting, result,
-        "The range of a random crop's width over its height");
-    only_with("augment", {"imagenet"});
-    add("pad", integer(a.pad, 0, max_image_side), augmenting, result,
-        "The largest random shift of an image, in pixels", "an eighth of the side");
-    only_with("augment", {"crop-flip"});
-    add("flip", choice(a.flip, flip_names), augmenting, result,
-        "Mirror training images at random in these directions",
-        "horizontal, or none with --augment none");
-    add("auto-augment", choice(a.automatic, auto_augment_names), augmenting, costly,
-        "Apply RandAugment or TrivialAugment");
-    add("rand-ops", integer(a.rand_operations, 1, 10), augmenting, result,
-        "The number of operations that RandAugment applies to an image");
-    only_with("auto-augment", {"rand"});
-    add("rand-magnitude", integer(a.rand_magnitude, 0, 30), augmenting, result,
-        "The strength of RandAugment's operations, out of 30");
-    only_with("auto-augment", {"rand"});
-    add("color-jitter", real(a.colour_jitter, 0, 1), augmenting, costly,
-        "Scale brightness, contrast and saturation by random factors from 1 - X to 1 + X");
-    add("hue-jitter", real(a.hue_jitter, 0, 0.5), augmenting, result,
-        "Turn the hue at random by up to this share of the colour circle");
-    add("random-erase", real(a.erase_probability, 0, 1), augmenting, result,
-        "The probability of erasing a random rectangle of an image");
-    add("mixup", real(a.mixup, 0, 100), augmenting, costly,
-        "Blend pairs of images and their labels, with this alpha, such as 0.2; 0 is off");
-    add("cutmix", real(a.cutmix, 0, 100), augmenting, costly,
-        "Paste a part of another image and mix the labels, with this alpha, such as 1; 0 is off");
   }
 
   void add_length() {
@@ -557,18 +384,17 @@ class OptionTable {
         "Model the step's time on a CPU that has a core for each of --threads");
     add("logits", toggle(s.output.logits), predict, unsaved, "Put every class's logit in the JSON");
   }
-
-  const char* heading_ = "";
 };
 
-const OptionTable& option_table() {
+const OptionTable& whole_table() {
   static const OptionTable table;
   return table;
 }
 
 }  // namespace
+}  // namespace option_table
 
-const std::vector<Option>& all_options() { return option_table().options; }
-const RunSettings& table_defaults() { return option_table().s; }
+const std::vector<Option>& all_options() { return option_table::whole_table().options; }
+const RunSettings& table_defaults() { return option_table::whole_table().s; }
 
 }  // namespace residua

@@ -6,29 +6,16 @@
 #pragma once
 
 #include <array>
-#include <limits>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "data/augment/augmentation.h"
+#include "config/image_settings.h"
 #include "data/class_matching.h"
 #include "data/layout/label_source.h"
-#include "graph/crop.h"
+#include "data/sampling.h"
 #include "optim/kfac/plan.h"
 
 namespace residua {
-
-inline constexpr Index unset = -1;
-inline constexpr double never = std::numeric_limits<double>::infinity();
-
-// These convert to the optionals that the rooms above take.
-[[nodiscard]] inline std::optional<Index> if_set(Index number) {
-  return number == unset ? std::nullopt : std::optional(number);
-}
-[[nodiscard]] inline std::optional<std::string> if_set(const std::string& text) {
-  return text.empty() ? std::nullopt : std::optional(text);
-}
 
 // These limits keep every product of sizes within an Index.
 inline constexpr Index max_batch_size = Index{1} << 20;
@@ -50,7 +37,9 @@ struct DataSettings {
   LabelSource labels_from = {};
   ClassOrder class_order = {};
   double val_split = 0;
-  Index val_images = unset, first_label = unset;
+  Task task = {};
+  Sampling sampling = {};
+  Index val_images = unset, first_label = unset, folds = unset, fold = unset;
   bool val_repeat = false, skip_unlabelled = false;
 };
 
@@ -60,17 +49,6 @@ inline constexpr std::array<std::string_view, 2> decoder_names{"cpu", "gpu"};
 struct LoaderSettings {
   Index max_bad_images = unset, ram_cache = unset;
   Decoder decoder = {};
-};
-
-struct ImageSettings {
-  Index size = unset, channels = unset;
-  Interpolation interpolation = {};
-  double crop_ratio = 0;
-  bool ignore_exif = false;
-  std::array<double, 2> intensity_range = {};
-  std::array<double, 3> mean = {}, deviation = {};
-  std::array<Index, 3> bands = {};
-  Background background = {};
 };
 
 struct BatchSettings {

@@ -29,7 +29,9 @@ void BatchBuilder::plan(Index epoch, Range positions, const std::vector<Index>& 
   first_position_ = paired.begin;
   items_.assign(paired.size(), {});
   for (Index at = paired.begin; at < std::min(paired.end, source_.set->size()); ++at) {
-    items_[at - paired.begin].sample = order.empty() ? at : order[at];
+    Item& item = items_[at - paired.begin];
+    item.visit = order.empty() ? at : order[at];
+    item.sample = item.visit % source_.set->size();
   }
 }
 
@@ -53,13 +55,13 @@ void BatchBuilder::render(Index piece) {
     if (!items_[i].usable() || !items_[i + 1].usable()) continue;
     items_[i].partner_share = items_[i + 1].partner_share =
         mix_pair(canvas_of(i), canvas_of(i + 1), *source_.renderer->augmentation,
-                 Random(source_.seed, Purpose::mixing, epoch_, items_[i].sample));
+                 Random(source_.seed, Purpose::mixing, epoch_, items_[i].visit));
   }
 }
 
 std::vector<BatchBuilder::Damage> BatchBuilder::finish() {
   std::vector<Damage> damage;
-  const std::vector<std::int32_t>& labels = source_.set->labels;
+  const ImageSet& set = *source_.set;
   std::vector<ResidentImages::Arrival> arrivals;
   batch_.on_device.clear();
   for (Index slot = 0; slot < batch_.shape.n; ++slot) {
@@ -67,10 +69,12 @@ std::vector<BatchBuilder::Damage> BatchBuilder::finish() {
     Item& item = items_[i];
     if (item.error) damage.push_back({item.sample, *item.error});
     batch_.weights[slot] = item.usable() ? 1 : 0;
-    batch_.labels[slot] = item.usable() ? labels[item.sample] : 0;
+    batch_.labels[slot] = item.usable() ? set.labels[item.sample] : 0;
+    batch_.targets[slot] = item.usable() ? set.targets_of(item.sample) : std::span<const double>();
     batch_.partners[slot] = {};
     if (item.partner_share > 0) {
-      batch_.partners[slot] = {labels[items_[i ^ 1].sample], item.partner_share};
+      const Index partner = items_[i ^ 1].sample;
+      batch_.partners[slot] = {set.labels[partner], item.partner_share, set.targets_of(partner)};
     }
     if (item.task) batch_.on_device.push_back(*item.task);
     if (item.arrival) arrivals.push_back({item.sample, std::move(item.arrival)});
@@ -109,7 +113,7 @@ void BatchBuilder::render_item(Index item, bool on_host) {
   Item& work = items_[item];
   if (!work.usable()) return;
   work.for_device.reset();
-  const Random random(source_.seed, Purpose::augmentation, epoch_, work.sample);
+  const Random random(source_.seed, Purpose::augmentation, epoch_, work.visit);
   work.task = task_for(item, random);
   if (work.task) return;
   work.error = data_error_from([&] {

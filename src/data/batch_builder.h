@@ -47,6 +47,8 @@ class BatchBuilder {
   struct Item {
     /// This is negative for a position past the set's end.
     Index sample = -1;
+    /// This is the entry of epoch_order(), which keys the random choices.
+    Index visit = -1;
     SharedImage stored = {};
     std::optional<EncodedImage> for_device = {};
     /// This is set if the device has the image already.

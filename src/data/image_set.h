@@ -6,12 +6,14 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "base/error.h"
 #include "data/image/decode.h"
+#include "objective/task.h"
 
 namespace residua {
 
@@ -78,8 +80,18 @@ struct ImageSet {
   std::vector<std::string> remarks = {};
   /// These images are in the set's own shards, and are not in the set.
   std::vector<LeftOut> left_out = {};
+  /// For a task other than classifying, `classes` names the targets, every label is 0 or
+  /// `no_label`, and `targets` has a row for each image. A missing target is NaN.
+  Task task = Task::classify;
+  std::vector<double> targets = {};
 
   [[nodiscard]] Index size() const { return std::ssize(labels); }
+  [[nodiscard]] Index targets_per_image() const {
+    return targets.empty() ? 0 : std::ssize(classes);
+  }
+  [[nodiscard]] std::span<const double> targets_of(Index image) const {
+    return std::span(targets).subspan(image * targets_per_image(), targets_per_image());
+  }
   /// Calls `read`, but treats an image without a label as an error too.
   [[nodiscard]] StoredImage read_labelled(Index image) const;
   [[nodiscard]] Image decode(Index image, StoredImage stored, const DecodeOptions& options) const;

@@ -136,7 +136,7 @@ class Loader::Ring {
     const Index epoch = number / batches_per_epoch();
     if (training() && epoch != ordered_epoch_) {
       order_ = {};  // Free the old order first, to halve the peak memory.
-      order_ = shuffled_order(set_.size(), options_.seed, epoch);
+      order_ = epoch_order(set_, options_.sampling, options_.seed, epoch);
       ordered_epoch_ = epoch;
     }
     BatchBuilder* builder = &builders_[started_++ % ring_size];

@@ -6,6 +6,7 @@
 #include "data/augment/augmentation.h"
 #include "data/image_set.h"
 #include "data/sampler.h"
+#include "data/sampling.h"
 #include "data/synthetic.h"
 
 namespace residua {
@@ -17,6 +18,7 @@ struct LoaderOptions {
   /// short batch. Without, it makes one pass in order and pads the last batch with slots of weight
   /// zero.
   std::optional<Augmentation> augmentation = {};
+  Sampling sampling = Sampling::uniform;
   std::uint64_t seed = 0;
   /// A damaged image keeps its slot, at weight zero, until there are more than this many.
   std::optional<Index> max_bad_images = {};

@@ -22,6 +22,7 @@ struct PixelStatistics {
 struct Partner {
   std::int32_t label = 0;
   float share = 0;
+  std::span<const double> targets = {};
 };
 
 /// A JPEG that a device is to decode and crop.
@@ -76,6 +77,7 @@ struct Batch {
       : shape(batch_shape),
         pixels(shape.elements()),
         labels(shape.n),
+        targets(shape.n),
         partners(shape.n),
         weights(shape.n, 1.0F) {}
 
@@ -84,6 +86,8 @@ struct Batch {
   Shape shape;
   std::vector<std::uint8_t> pixels;
   std::vector<std::int32_t> labels;
+  /// For a task other than classifying, each slot's row of its set's targets.
+  std::vector<std::span<const double>> targets;
   std::vector<Partner> partners;
   /// These are the images' relative shares of the loss. A slot that only pads the batch has zero.
   std::vector<float> weights;

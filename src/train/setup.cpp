@@ -231,6 +231,7 @@ LoaderOptions RunSetup::loader_options(bool training) const {
       .preprocessing = card.preprocessing,
       .sharding = {settings.batch.size, world->rank(), world->size(), settings.batch.accumulate},
       .augmentation = training ? std::optional(settings.augmentation) : std::nullopt,
+      .sampling = settings.data.sampling,
       .seed = static_cast<std::uint64_t>(settings.seed),
       .max_bad_images = if_set(settings.loader.max_bad_images),
       .warn = [tell = sink](

@@ -13,13 +13,39 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr Index format_version = 1;
+/// Format 2 has a task other than classifying, or an input that format 1 cannot describe. Any other
+/// file stays in format 1, which earlier releases read too.
+constexpr Index newest_format = 2;
+constexpr const char* task_key = "residua.task";
+constexpr const char* scales_key = "residua.target_scales";
 constexpr const char* version_key = "residua.format_version";
 constexpr const char* model_key = "residua.model";
 constexpr const char* classes_key = "residua.classes";
 constexpr const char* unnamed_key = "residua.unnamed_classes";
 constexpr const char* natural_key = "residua.natural_class_order";
 constexpr const char* preprocessing_key = "residua.preprocessing";
+
+Objective parse_objective(const Metadata& metadata) {
+  Objective objective;
+  if (!metadata.contains(task_key)) return objective;
+  const auto* task = std::ranges::find(task_names, metadata.at(task_key));
+  if (task == task_names.end()) throw std::out_of_range("an unknown task");
+  objective.task = static_cast<Task>(task - task_names.begin());
+  if (objective.task != Task::regression) return objective;
+  for (const Json& scale : Json::parse(metadata.at(scales_key)))
+    objective.scales.push_back({scale.at("mean").get<double>(), scale.at("std").get<double>()});
+  return objective;
+}
+
+void add_objective(const Objective& objective, Metadata& metadata) {
+  if (objective.task == Task::classify) return;
+  metadata[version_key] = "2";
+  metadata[task_key] = name_of(objective.task);
+  Json scales;
+  for (const auto& [mean, deviation] : objective.scales)
+    scales.push_back({{"mean", mean}, {"std", deviation}});
+  if (!scales.empty()) metadata[scales_key] = scales.dump();
+}
 
 std::optional<ModelCard> parse_card(const Metadata& metadata) try {
   const Json input = Json::parse(metadata.at(preprocessing_key));
@@ -49,7 +75,8 @@ std::optional<ModelCard> parse_card(const Metadata& metadata) try {
                     decoding,
                     input.value("crop_rounds_down", false)},
                    !metadata.contains(unnamed_key),
-                   metadata.contains(natural_key) ? ClassOrder::natural : ClassOrder::sorted};
+                   metadata.contains(natural_key) ? ClassOrder::natural : ClassOrder::sorted,
+                   parse_objective(metadata)};
 } catch (const Json::exception&) {
   return std::nullopt;
 } catch (const std::out_of_range&) {
@@ -110,6 +137,10 @@ bool is_usable(const ModelCard& card) {
     usable = usable && side >= 1 && side <= max_image_side;
   }
   for (const double deviation : input.statistics.deviation) usable = usable && deviation > 0;
+  const std::vector<TargetScale>& scales = card.objective.scales;
+  usable =
+      usable && (card.objective.task != Task::regression || scales.size() == card.classes.size());
+  for (const TargetScale& scale : scales) usable = usable && scale.deviation > 0;
   const auto& range = input.decoding.intensity_range;
   const auto [red, green, blue] = input.decoding.bands;
   usable = usable && ((red >= 0 && green == 0 && blue == 0) || std::min({red, green, blue}) > 0);
@@ -131,7 +162,7 @@ Metadata card_as_metadata(const ModelCard& card) {
     preprocessing["background"] =
         background_names[static_cast<std::size_t>(input.decoding.background)];
   Metadata metadata{{"format", "pt"},
-                    {version_key, std::to_string(format_version)},
+                    {version_key, "1"},
                     {"residua.written_by", program_version()},
                     {model_key, card.model},
                     {classes_key, Json(card.classes).dump()},
@@ -139,6 +170,7 @@ Metadata card_as_metadata(const ModelCard& card) {
   if (!card.classes_are_named) metadata[unnamed_key] = "true";
   if (!card.classes_are_named && card.class_order == ClassOrder::natural)
     metadata[natural_key] = "true";
+  add_objective(card.objective, metadata);
   return metadata;
 }
 
@@ -158,9 +190,11 @@ void require_head(const SafetensorsFile& file) {
 ModelCard read_card(const SafetensorsFile& file) {
   const auto version = file.metadata().find(version_key);
   if (version == file.metadata().end()) return infer_card(file);
-  if (parse_integer(version->second) != format_version) {
-    fail_data(in_file(file.origin()), "has weights format {}, but this Residua reads format {}.",
-              version->second, format_version, Remedy("Use a newer Residua."));
+  const Index format = parse_integer(version->second).value_or(0);
+  if (format < 1 || format > newest_format) {
+    fail_data(in_file(file.origin()),
+              "has weights format {}, but this Residua reads formats 1 to {}.", version->second,
+              newest_format, Remedy("Use a newer Residua."));
   }
   const std::optional<ModelCard> card = parse_card(file.metadata());
   if (!card || !is_usable(*card)) {

@@ -7,6 +7,7 @@
 
 #include "data/class_matching.h"
 #include "data/image/preprocessing.h"
+#include "objective/objective.h"
 #include "weights/safetensors.h"
 
 namespace residua {
@@ -28,6 +29,8 @@ struct ModelCard {
   bool classes_are_named = true;
   /// If the classes have no names, this is how the library that trained them orders class folders.
   ClassOrder class_order = ClassOrder::sorted;
+  /// For a task other than classifying, `classes` names the targets.
+  Objective objective = {};
 };
 
 [[nodiscard]] Metadata card_as_metadata(const ModelCard& card);
