@@ -89,6 +89,10 @@ std::string describe_parts(const Graph& graph, const Op& operation) {
                  },
                  [](const op::MaxPoolGradient& op) { return " " + describe_window(op.window); },
                  [](const op::SoftmaxCrossEntropy& op) { return part(op.loss_scale, "scaled"); },
+                 [](const op::ElementLoss& op) {
+                   return (op.loss == Loss::squared_error ? " squared" : " sigmoid") +
+                          part(op.loss_scale, "scaled");
+                 },
                  [](const op::Accumulate& op) { return part(op.release, "release"); },
                  [](const op::PlanUpdate& op) {
                    return part(op.loss_scale, "scaled") + part(op.rule.clip_norm > 0, "clipped") +

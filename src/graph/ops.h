@@ -13,6 +13,7 @@
 #include <variant>
 #include <vector>
 
+#include "graph/loss.h"
 #include "graph/mask_formula.h"
 #include "graph/nonlinearity.h"
 #include "graph/update_ops.h"
@@ -259,6 +260,18 @@ struct SoftmaxCrossEntropy {
   }
 };
 
+/// Works as SoftmaxCrossEntropy does, but a sample's loss is the sum of its outputs' own losses,
+/// each multiplied by its entry in `target_weights`. A missing target has the weight 0.
+struct ElementLoss {
+  static constexpr std::string_view name = "element_loss";
+  /// This is any but the softmax's.
+  Loss loss = Loss::squared_error;
+  TensorId logits, targets, target_weights, sample_weights, loss_scale, losses, dlogits;
+  [[nodiscard]] Operands operands() const {
+    return {{logits, targets, target_weights, sample_weights, loss_scale}, {losses, dlogits}};
+  }
+};
+
 /// Copies x to y, converting from the master type to a 16-bit one or back.
 struct Convert {
   static constexpr std::string_view name = "convert";
@@ -319,9 +332,9 @@ using Op =
                  op::LayerNorm, op::LayerNormGradient, op::MultiplyAdd, op::ImageSum,
                  op::ChannelSum, op::Dropout, op::Concatenate, op::Slice, op::MaxPool,
                  op::MaxPoolGradient, op::AveragePool, op::AveragePoolGradient, op::Subsample,
-                 op::SubsampleGradient, op::SoftmaxCrossEntropy, op::Convert, op::Accumulate,
-                 op::StartAllReduce, op::AwaitAllReduces, op::FindOverflow, op::SegmentProducts,
-                 op::PlanUpdate, op::ApplyUpdate, op::Blend, op::AdjustLossScale, op::Gram,
-                 op::MatrixProduct>;
+                 op::SubsampleGradient, op::SoftmaxCrossEntropy, op::ElementLoss, op::Convert,
+                 op::Accumulate, op::StartAllReduce, op::AwaitAllReduces, op::FindOverflow,
+                 op::SegmentProducts, op::PlanUpdate, op::ApplyUpdate, op::Blend,
+                 op::AdjustLossScale, op::Gram, op::MatrixProduct>;
 
 }  // namespace residua

@@ -157,6 +157,13 @@ class ShapeRules {
     optional(op.loss_scale, vector_shape(op::LossScaleField::count), master_);
   }
 
+  void operator()(const op::ElementLoss& op) const {
+    check(op.loss != Loss::softmax_cross_entropy);
+    expect(op.target_weights, shape(op.logits), master_);
+    (*this)(op::SoftmaxCrossEntropy{op.logits, op.targets, op.sample_weights, op.loss_scale,
+                                    op.losses, op.dlogits});
+  }
+
   void operator()(const op::Convert& op) const {
     const bool narrows = graph_[op.x].type == master_;
     expect(narrows ? op.x : op.y, shape(narrows ? op.y : op.x), master_);

@@ -297,6 +297,35 @@ void add_input_and_loss(Cases& cases) {
   }
 }
 
+void add_element_losses(Cases& cases) {
+  for (const Loss loss : {Loss::sigmoid_cross_entropy, Loss::squared_error}) {
+    for (const Shape logits : {Shape{1, 1, 1, 1}, Shape{5, 1, 1, 4}, Shape{3, 1, 1, 1001}}) {
+      cases.emplace_back([=](CaseBuilder& make) {
+        // Some logits are so large that a plain sigmoid would overflow.
+        const auto wide = [](Index i, Random& random) {
+          return (i % 7 == 3 ? 80 : 2) * random.normal();
+        };
+        const auto soft = [](Index i, Random& random) {
+          return i % 3 == 0 ? 1 : random.uniform(0, 1);
+        };
+        const auto masked = [](Index i, Random& random) {
+          return i % 5 == 1 ? 0 : random.uniform(0, 1);
+        };
+        return op::ElementLoss{loss,
+                               image(make, logits, wide),
+                               make.input(logits, make.master(), soft),
+                               make.input(logits, make.master(), masked),
+                               table(make, 1, logits.n, listed({0.5, 0, 0.25, 0.125, 0.125})),
+                               logits.n == 5
+                                   ? table(make, 1, op::LossScaleField::count, listed({64, 0, 0}))
+                                   : TensorId{},
+                               table_result(make, 1, logits.n),
+                               image_result(make, logits)};
+      });
+    }
+  }
+}
+
 void add_exchange(Cases& cases) {
   constexpr Index count = 1003;
   for (const DType narrow : {DType::bf16, DType::f16}) {
@@ -365,6 +394,7 @@ std::vector<OpCase> operation_cases() {
   for (const Shape shape : {Shape{2, 9, 9, 16}, Shape{1, 7, 5, 37}, Shape{3, 5, 4, 72}})
     add_functions(cases, shape);
   add_input_and_loss(cases);
+  add_element_losses(cases);
   add_exchange(cases);
   add_update_cases(cases);
   return cases;

@@ -5,6 +5,8 @@
 
 #include "backend/cpu/lowering.h"
 #include "backend/update_arithmetic.h"
+#include "graph/elements.h"
+#include "graph/loss_formulas.h"
 
 namespace residua::cpu {
 namespace {
@@ -36,6 +38,31 @@ Launch Lowering::operator()(const op::SoftmaxCrossEntropy& op) const {
                         at.as<float>(op.sample_weights), at.as<float>(op.loss_scale),
                         at.as<float>(op.losses), at[op.dlogits]},
                        logits.shape.n);
+  });
+}
+
+// An image has few such outputs, so plain loops are fast enough.
+Launch Lowering::operator()(const op::ElementLoss& op) const {
+  return own_launch([op, logits = graph[op.logits]](const Addresses& at, std::byte*) -> Kernel {
+    const auto formula =
+        op.loss == Loss::squared_error ? formula::squared_error : formula::sigmoid_cross_entropy;
+    return [formula, shape = logits.shape, type = logits.type, outputs = at[op.logits],
+            targets = at.as<float>(op.targets), target_weights = at.as<float>(op.target_weights),
+            sample_weights = at.as<float>(op.sample_weights),
+            loss_scale = at.as<float>(op.loss_scale), losses = at.as<float>(op.losses),
+            dlogits = at[op.dlogits]] {
+      const float scale = loss_scale == nullptr ? 1 : loss_scale[op::LossScaleField::scale];
+      parallel_parts(shape.n, [&](Index n) {
+        double total = 0;
+        for (Index i = n * shape.c; i < (n + 1) * shape.c; ++i) {
+          float slope = 0;
+          total += target_weights[i] *
+                   formula(static_cast<float>(load_element(type, outputs, i)), targets[i], &slope);
+          store_element(type, dlogits, i, scale * sample_weights[n] * target_weights[i] * slope);
+        }
+        losses[n] = static_cast<float>(total);
+      });
+    };
   });
 }
 

@@ -70,6 +70,7 @@ struct KernelLowering {
   Launch operator()(const op::Convert& op) const;
   // learning.cu
   Launch operator()(const op::SoftmaxCrossEntropy& op) const;
+  Launch operator()(const op::ElementLoss& op) const;
   Launch operator()(const op::Accumulate& op) const;
   // update.cu
   Launch operator()(const op::FindOverflow& op) const;

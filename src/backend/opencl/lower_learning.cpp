@@ -14,6 +14,17 @@ Launch Lowering::operator()(const op::SoftmaxCrossEntropy& op) const {
   });
 }
 
+Launch Lowering::operator()(const op::ElementLoss& op) const {
+  return own_launch([op, *this](const Addresses& at, std::byte*) {
+    const Shape logits = shape(op.logits);
+    return kernels("loss", op.logits)
+        .on_groups("element_loss", logits.n,
+                   {logits.c, op.loss == Loss::squared_error, at[op.logits], at[op.targets],
+                    at[op.target_weights], at[op.sample_weights], at[op.loss_scale], at[op.losses],
+                    at[op.dlogits]});
+  });
+}
+
 Launch Lowering::operator()(const op::Convert& op) const {
   return own_launch([op, *this](const Addresses& at, std::byte*) {
     const bool narrows = graph[op.x].type == DType::f32;

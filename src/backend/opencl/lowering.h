@@ -91,6 +91,7 @@ struct Lowering {
   Launch operator()(const op::SubsampleGradient& op) const;
   // lower_learning.cpp
   Launch operator()(const op::SoftmaxCrossEntropy& op) const;
+  Launch operator()(const op::ElementLoss& op) const;
   Launch operator()(const op::Convert& op) const;
   Launch operator()(const op::Accumulate& op) const;
   Launch operator()(const op::FindOverflow& op) const;

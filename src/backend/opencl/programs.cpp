@@ -20,6 +20,7 @@ std::string source_of(std::string_view file) {
   std::string source;
   for (const std::string_view part : {{"update_formulas"},
                                       {"mask_formula"},
+                                      {"loss_formulas"},
                                       {"nonlinearity"},
                                       {"activation_formulas"},
                                       {"common"},

@@ -44,6 +44,7 @@ struct Definer {
   Definitions operator()(const op::SubsampleGradient& op) const;
   // learning.cpp
   Definitions operator()(const op::SoftmaxCrossEntropy& op) const;
+  Definitions operator()(const op::ElementLoss& op) const;
   Definitions operator()(const op::Convert& op) const;
   Definitions operator()(const op::Accumulate& op) const;
   // update.cpp

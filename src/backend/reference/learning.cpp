@@ -39,6 +39,38 @@ Definitions Definer::operator()(const op::SoftmaxCrossEntropy& op) const {
           {op.dlogits, dlogits, [=](Index i) { return weight(i) * targets[i]; }}};
 }
 
+Definitions Definer::operator()(const op::ElementLoss& op) const {
+  const View logits = view(op.logits);
+  const View targets = view(op.targets);
+  const View target_weights = view(op.target_weights);
+  const Index outputs = logits.shape.c;
+  const bool squares = op.loss == Loss::squared_error;
+  const auto softplus = [](double x) {
+    return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
+  };
+  const auto loss = [=](double z, double target) {
+    return squares ? (z - target) * (z - target)
+                   : target * softplus(-z) + (1 - target) * softplus(z);
+  };
+  const auto losses = [=](Index n) {
+    return sum_over(
+        outputs, [&](Index c) { return target_weights(n, c) * loss(logits(n, c), targets(n, c)); });
+  };
+  const auto weight = [=, weights = view(op.sample_weights),
+                       loss_scale = view(op.loss_scale)](Index i) {
+    return scale_of(loss_scale) * weights[i / outputs] * target_weights[i];
+  };
+  const auto dlogits = [=](Index i) {
+    const double z = logits[i];
+    return weight(i) * (squares ? 2 * (z - targets[i]) : std::exp(-softplus(-z)) - targets[i]);
+  };
+  // For a well-learnt sample the outputs all but equal the targets, so both results cancel.
+  return {
+      {op.losses, losses,
+       [=](Index n) { return sum_over(outputs, [&](Index c) { return target_weights(n, c); }); }},
+      {op.dlogits, dlogits, [=](Index i) { return weight(i) * std::abs(targets[i]); }}};
+}
+
 Definitions Definer::operator()(const op::Convert& op) const {
   return {{op.y, [x = view(op.x)](Index i) { return x[i]; }}};
 }

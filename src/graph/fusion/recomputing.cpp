@@ -16,7 +16,8 @@ std::set<std::size_t> activations_to_recompute(const FusionPlan& plan,
   }
   const std::vector<Op>& ops = plan.graph().ops();
   const auto is_loss = [](const Op& operation) {
-    return std::holds_alternative<op::SoftmaxCrossEntropy>(operation);
+    return std::holds_alternative<op::SoftmaxCrossEntropy>(operation) ||
+           std::holds_alternative<op::ElementLoss>(operation);
   };
   const auto backward_begins =
       static_cast<std::size_t>(std::ranges::find_if(ops, is_loss) - ops.begin());

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "backend/cuda/kernels/octets.cuh"
+#include "graph/loss_formulas.h"
 
 namespace residua::cuda {
 namespace {
@@ -46,6 +47,26 @@ RESIDUA_KERNEL softmax_cross_entropy(Index classes, const T* logits, const float
   }
 }
 
+/// Each block handles one sample.
+template <class T>
+RESIDUA_KERNEL element_loss(Index outputs, bool squares, const T* logits, const float* targets,
+                            const float* target_weights, const float* sample_weights,
+                            const float* loss_scale, float* losses, T* dlogits) {
+  const float weight =
+      sample_weights[blockIdx.x] * (loss_scale == nullptr ? 1 : loss_scale[LossScaleField::scale]);
+  float total = 0;
+  for (Index i = blockIdx.x * outputs + threadIdx.x; i < (blockIdx.x + 1) * outputs;
+       i += block_threads) {
+    float slope = 0;
+    total += target_weights[i] *
+             (squares ? formula::squared_error(widen(logits[i]), targets[i], &slope)
+                      : formula::sigmoid_cross_entropy(widen(logits[i]), targets[i], &slope));
+    dlogits[i] = narrow<T>(weight * target_weights[i] * slope);
+  }
+  total = block_reduce(total, Sum());
+  if (threadIdx.x == 0) losses[blockIdx.x] = total;
+}
+
 RESIDUA_KERNEL accumulate(Index count, bool release, float* gradients, float* total) {
   for_each_item(count, [&](Index i) {
     const float sum = gradients[i] + total[i];
@@ -64,6 +85,18 @@ Launch KernelLowering::operator()(const op::SoftmaxCrossEntropy& op) const {
                    logits.shape.c, at.as<T>(op.logits), at.as<float>(op.targets),
                    at.as<float>(op.sample_weights), at.as<float>(op.loss_scale),
                    at.as<float>(op.losses), at.as<T>(op.dlogits));
+    });
+  });
+}
+
+Launch KernelLowering::operator()(const op::ElementLoss& op) const {
+  return own_launch([op, on = stream, logits = graph[op.logits]](const Addresses& at, std::byte*) {
+    return with_element(logits.type, [&](auto element) {
+      using T = decltype(element);
+      return bound(on, element_loss<T>, {static_cast<unsigned>(logits.shape.n)}, logits.shape.c,
+                   op.loss == Loss::squared_error, at.as<T>(op.logits), at.as<float>(op.targets),
+                   at.as<float>(op.target_weights), at.as<float>(op.sample_weights),
+                   at.as<float>(op.loss_scale), at.as<float>(op.losses), at.as<T>(op.dlogits));
     });
   });
 }

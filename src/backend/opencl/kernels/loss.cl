@@ -38,3 +38,26 @@ KERNEL softmax_cross_entropy(int classes, TENSOR(logits), TENSOR(targets), TENSO
                weight * (probability * target_sum - wanted[c]));
   }
 }
+
+/// Each work-group handles one sample.
+KERNEL element_loss(int outputs, int squares, TENSOR(logits), TENSOR(targets),
+                    TENSOR(target_weights), TENSOR(sample_weights), TENSOR(loss_scale),
+                    TENSOR(losses), TENSOR(dlogits)) {
+  local Wide shared[GROUP_SIZE];
+  const int me = get_local_id(0);
+  const long sample = get_group_id(0);
+  const float weight =
+      AT(float, sample_weights)[sample] * (HAS(loss_scale) ? *AT(float, loss_scale) : 1);
+  float total = 0;
+  for (long i = sample * outputs + me; i < (sample + 1) * outputs; i += GROUP_SIZE) {
+    const float output = WIDEN_ONE(AT(Stored, logits) + i);
+    const float target = AT(float, targets)[i];
+    const float share = AT(float, target_weights)[i];
+    float slope = 0;
+    total += share * (squares ? squared_error(output, target, &slope)
+                              : sigmoid_cross_entropy(output, target, &slope));
+    NARROW_ONE(AT(Stored, dlogits) + i, weight * share * slope);
+  }
+  total = group_sum((Wide)(total, 0), shared).x;
+  if (me == 0) AT(float, losses)[sample] = total;
+}
