@@ -30,6 +30,9 @@ enum class Metric {
 /// A metric that does not apply, or that the images leave undefined, is absent.
 using Metrics = std::map<Metric, double>;
 
+/// Where a summary of a line or two puts a metric that is not its headline.
+enum class Prominence { first_line, second_line, left_out };
+
 struct MetricInfo {
   Metric metric;
   /// The key in JSON and the value of --best-by, such as macro_f1, and the words for people.
@@ -38,6 +41,7 @@ struct MetricInfo {
   std::string_view class_name, class_title;
   bool is_percentage;
   bool higher_is_better;
+  Prominence prominence = Prominence::left_out;
 };
 
 [[nodiscard]] const std::vector<MetricInfo>& all_metrics();
@@ -45,6 +49,8 @@ struct MetricInfo {
 [[nodiscard]] std::optional<Metric> metric_named(std::string_view name);
 /// Lists the metrics of a task with so many outputs.
 [[nodiscard]] std::vector<Metric> metrics_of(Task task, Index outputs);
+/// Returns the metric by which single classes are ranked, if `headline` leads the summary.
+[[nodiscard]] Metric class_form_of(Metric headline);
 /// Words a value as in "93.21%" or "0.4132".
 [[nodiscard]] std::string format_metric(Metric metric, double value);
 
