@@ -3,9 +3,7 @@
 #include <fmt/ranges.h>
 
 namespace residua {
-namespace {
 
-/// Quotes as RFC 4180 asks. Text that a spreadsheet would run as a formula gets a ' before it.
 std::string csv_cell(std::string_view text) {
   const std::size_t start = text.find_first_not_of(' ');
   const bool formula = start != std::string_view::npos && text.find_first_of("=+-@\t\r\n") == start;
@@ -16,8 +14,6 @@ std::string csv_cell(std::string_view text) {
   for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
   return cell + '"';
 }
-
-}  // namespace
 
 std::string predictions_csv(const std::vector<Prediction>& predictions) {
   std::string text = "path,label,index,probability";

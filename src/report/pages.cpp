@@ -11,6 +11,7 @@
 #include "base/version.h"
 #include "bench/results.h"
 #include "diagnose/saved.h"
+#include "objective/metric.h"
 #include "train/run_folder.h"
 
 namespace residua {
@@ -25,14 +26,14 @@ std::string_view web_file(const std::string& name) {
   return files.at(name);
 }
 
-std::string page_with(const char* script, const Json& data) {
+std::string page_with(std::string_view script, const Json& data) {
   // Within a script element, only a "<" could end the data early.
   std::string embedded;
   for (const char letter : text_of(data, -1))
     embedded += letter == '<' ? std::string("\\u003c") : std::string(1, letter);
   return fmt::format(fmt::runtime(web_file("page.html")), fmt::arg("style", web_file("style.css")),
                      fmt::arg("data", embedded), fmt::arg("drawing", web_file("drawing.js")),
-                     fmt::arg("script", web_file(script)));
+                     fmt::arg("script", script));
 }
 
 bool is_there(const fs::path& path) {
@@ -47,8 +48,50 @@ Json select_keys(const Json& result, const std::string& name,
   return part;
 }
 
-Json scores_in(const Json& result, const std::string& name) {
-  return select_keys(result, name, {"val_top1", "val_images", "per_class", "confusion_matrix"});
+/// The scripts know no metric by name, and draw whichever this table describes.
+Json metric_table() {
+  Json table;
+  for (const MetricInfo& info : all_metrics()) {
+    table.push_back({{"name", info.name},
+                     {"title", info.title},
+                     {"class_name", info.class_name},
+                     {"class_title", info.class_title},
+                     {"class_form", info_of(class_form_of(info.metric)).name},
+                     {"is_percentage", info.is_percentage},
+                     {"higher_is_better", info.higher_is_better}});
+  }
+  return table;
+}
+
+/// Version 0.1.0 wrote only top-1 and top-5, under keys of their own. This gives one of its results
+/// or epochs the keys of today's.
+Json with_metrics(Json result) {
+  if (result.contains("metrics")) return result;
+  result["metrics"] = Json::object();
+  for (const Metric metric : {Metric::top1, Metric::top5}) {
+    const std::string key(info_of(metric).name);
+    if (const auto value = number_in(result, ("val_" + key).c_str()))
+      result["metrics"][key] = *value;
+  }
+  result["headline_metric"] = info_of(Metric::top1).name;
+  if (!result.contains("per_class")) return result;
+  result["task"] = name_of(Task::classify);
+  for (Json& entry : result["per_class"]) {
+    const Json recall = entry.at("top1");
+    entry[std::string(info_of(Metric::macro_recall).class_name)] = recall;
+  }
+  return result;
+}
+
+Json scores_in(const Json& file, const std::string& name) {
+  const Json result = with_metrics(file);
+  Json scores = select_keys(
+      result, name,
+      {"task", "metrics", "headline_metric", "val_images", "per_class", "confusion_matrix"});
+  for (const char* key : {"step", "intervals", "groups", "curves", "scatter", "mistakes"}) {
+    if (result.contains(key)) scores[key] = result[key];
+  }
+  return scores;
 }
 
 void add_run(Json& report, const RunFolder& folder, const std::string& name) {
@@ -57,25 +100,42 @@ void add_run(Json& report, const RunFolder& folder, const std::string& name) {
   lines.resize(lines.rfind('\n') + 1);
   Json run{{"name", name}, {"epochs", Json::array()}, {"config", ""}};
   for (const std::string& line : lines_with_text(lines))
-    run["epochs"].push_back(parse_result(line, folder.metrics().string()));
+    run["epochs"].push_back(with_metrics(parse_result(line, folder.metrics().string())));
   if (is_there(folder.config())) run["config"] = read_result_text(folder.config());
   report["runs"].push_back(std::move(run));
   if (is_there(folder.confusion()))
     report["scores"].push_back(scores_in(read_result(folder.confusion()), name));
 }
 
+/// Adds a run's folder, or a cross-validation's, which holds one for each fold. Returns false if
+/// the folder is neither.
+bool add_runs(Json& report, const fs::path& folder, const std::string& name) {
+  if (is_there(RunFolder{folder}.metrics())) {
+    add_run(report, {folder}, name);
+    return true;
+  }
+  // A cross-validation that is still going may have no summary yet.
+  bool found = is_there(folder / "folds.json");
+  if (found) {
+    report["validations"].push_back(
+        select_keys(read_result(folder / "folds.json"), name, {"folds", "metrics", "metrics_std"}));
+  }
+  for (Index fold = 1;; ++fold) {
+    const std::string fold_name = fmt::format("fold-{}", fold);
+    if (!is_there(RunFolder{folder / fold_name}.metrics())) return found;
+    add_run(report, {folder / fold_name}, (fs::path(name) / fold_name).string());
+    found = true;
+  }
+}
+
 void add_result(Json& report, const fs::path& file, const std::string& name) {
   const Json result = read_result(file);
-  const Json& command = result.at("command");
+  const Json command = result.contains("folds") ? Json("train") : result.at("command");
   if (command == "train") {
     // The curves are in the run's folder. Look beside the result first, as both may have moved.
-    for (const fs::path& folder :
-         {file.parent_path(),
-          fs::path(result.at("out").is_string() ? result.at("out").get<std::string>() : "")}) {
-      if (!is_there(RunFolder{folder}.metrics())) continue;
-      add_run(report, {folder}, name);
+    if (add_runs(report, file.parent_path(), name)) return;
+    if (result.at("out").is_string() && add_runs(report, result["out"].get<std::string>(), name))
       return;
-    }
     fail_data(in_file(name), "the curves are in the run's folder, which is not here.",
               Remedy("Give that folder."));
   } else if (command == "eval") {
@@ -108,31 +168,30 @@ void add_result(Json& report, const fs::path& file, const std::string& name) {
 
 }  // namespace
 
-std::string live_page() { return page_with("live.js", nullptr); }
+std::string live_page() { return page_with(web_file("live.js"), nullptr); }
 
 std::string report_page(const std::vector<fs::path>& sources) {
   // web/report.js draws each of these lists.
   Json report;
-  for (const char* kind : {"runs", "scores", "benchmarks", "networks", "diagnoses"})
+  for (const char* kind : {"runs", "validations", "scores", "benchmarks", "networks", "diagnoses"})
     report[kind] = Json::array();
   for (const fs::path& path : sources) {
     const std::string name = path.string();
     using_result(name, [&] {
       if (std::error_code ignored; !fs::is_directory(path, ignored)) {
         add_result(report, path, name);
-      } else if (is_there(RunFolder{path}.metrics())) {
-        add_run(report, {path}, name);
-      } else if (is_there(joint_result_file(path))) {
+      } else if (is_there(joint_result_file(path)) && !is_there(RunFolder{path}.metrics())) {
         add_result(report, joint_result_file(path), name);
-      } else {
+      } else if (!add_runs(report, path, name)) {
         fail_data(in_file(name), "has no metrics.jsonl or diagnosis.json.",
                   Remedy("Give a run's folder, or JSON results."));
       }
     });
   }
+  report["metrics"] = metric_table();
   report["made"] =
       fmt::format("report by version {}, {}", program_version(), local_time("%Y-%m-%d %H:%M %Z"));
-  return page_with("report.js", report);
+  return page_with(std::string(web_file("scores.js")).append(web_file("report.js")), report);
 }
 
 }  // namespace residua

@@ -3,7 +3,8 @@
 
 /** @typedef {number | null | undefined} Figure */
 /** @typedef {Node | string | null} Child */
-/** @typedef {{name: string, points: [number, Figure][], dashed?: boolean}} Series */
+/** @typedef {{name: string, colour?: string, dashed?: boolean}} Key Without a colour, it has that of its position. */
+/** @typedef {Key & {points: [number, Figure][]}} Series */
 
 /** @param {string} id */
 const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
@@ -63,8 +64,11 @@ const percent = (share) => (known(share) ? `${(100 * share).toFixed(1)}%` : "?")
  */
 const counted = (count, noun) => `${figure(count)} ${noun}${count === 1 ? "" : "s"}`;
 
-/** @param {number} position */
-const colour = (position) => `var(--series${position % 6})`;
+/**
+ * After the style sheet's six, hues follow each other by the golden angle, so that none repeats.
+ * @param {number} position
+ */
+const colour = (position) => (position < 6 ? `var(--series${position})` : `hsl(${(137.5 * position + 85) % 360} 60% 45%)`);
 
 /**
  * @param {string} verdict
@@ -74,17 +78,18 @@ function badge(verdict, text = verdict) {
   return make(`span.badge.${verdict === "pass" || verdict === "fail" ? verdict : "inconclusive"}`, text);
 }
 
-/** @param {string[]} names */
-function legend(names) {
-  return make("div.legend", ...names.map((name, position) => {
-    const swatch = make("i");
-    swatch.style.background = colour(position);
-    return make("span", swatch, name);
-  }));
+/** @param {Key} key */
+function keyed({ name, colour: ink, dashed }) {
+  const swatch = make(dashed ? "i.swatch.dashed" : "i.swatch");
+  swatch.style.color = ink ?? "";
+  return make("span", swatch, name);
 }
 
+/** @param {Key[]} keys */
+const legend = (keys) => make("div.legend", ...keys.map((key, position) => keyed({ colour: colour(position), ...key })));
+
 /**
- * @param {string[]} headings
+ * @param {Child[]} headings
  * @param {Child[][]} rows
  */
 function table(headings, rows) {
@@ -128,6 +133,106 @@ function ticksFor(low, high, least = 0) {
   return Array.from({ length: Math.max(Math.ceil(high / step) - first, 1) + 1 }, (_, i) => (first + i) * step);
 }
 
+/** @typedef {{title: string, ticks: number[]}} Axis */
+
+/** A pair of axes, onto which lines and dots are drawn. */
+class Plot {
+  /**
+   * @param {string} label What a screen reader says.
+   * @param {Axis} across
+   * @param {Axis} up
+   * @param {[number, number]} size The width and the height between the axes.
+   */
+  constructor(label, across, up, [width, height]) {
+    /** @param {number} tick */
+    const text = (tick) => tick.toLocaleString("en-US", {
+      maximumSignificantDigits: 10, notation: tick !== 0 && Math.abs(Math.log10(Math.abs(tick)) - 1) > 6 ? "scientific" : "standard",
+    });
+    const left = (up.title ? 28 : 10) + 6.5 * Math.max(3, ...up.ticks.map((tick) => text(tick).length));
+    const [right, top, bottom] = [left + width, 8, 8 + height];
+    /** @type {(ticks: number[], value: number) => number} */
+    const share = (ticks, value) => (value - ticks[0]) / (ticks[ticks.length - 1] - ticks[0]);
+    this.x = (/** @type {number} */ x) => left + width * share(across.ticks, x);
+    this.y = (/** @type {number} */ y) => bottom - height * share(up.ticks, y);
+    this.svg = shape("svg", { viewBox: `0 0 ${right + 20} ${bottom + 38}`, role: "img", "aria-label": label },
+      shape("text", { class: "axis", x: left + width / 2, y: bottom + 33, "text-anchor": "middle" }, across.title),
+      shape("text", { class: "axis", transform: `translate(11 ${top + height / 2}) rotate(-90)`, "text-anchor": "middle" }, up.title));
+    for (const y of up.ticks) {
+      this.svg.append(shape("line", { x1: left, x2: right, y1: this.y(y), y2: this.y(y) }),
+        shape("text", { x: left - 6, y: this.y(y) + 4, "text-anchor": "end" }, text(y)));
+    }
+    for (const x of across.ticks) {
+      this.svg.append(shape("line", { class: "axis", x1: this.x(x), x2: this.x(x), y1: bottom, y2: bottom + 4 }),
+        shape("text", { x: this.x(x), y: bottom + 16, "text-anchor": "middle" }, text(x)));
+    }
+    this.svg.append(shape("path", { class: "axis", d: `M${left} ${top}V${bottom}H${right}` }));
+  }
+
+  /** @param {Series} series */
+  line({ points, colour: ink, dashed }) {
+    this.svg.append(shape("path", {
+      d: pathThrough(points.flatMap(([x, y]) => (known(y) ? [/** @type {[number, number]} */ ([this.x(x), this.y(y)])] : []))),
+      ...(ink ? { style: `stroke: ${ink}; stroke-dasharray: ${dashed ? "4 5" : "none"}` } : { class: "guide" }),
+    }));
+  }
+
+  /** @param {Series} series */
+  dots({ name, points, colour: ink }, opacity = 1) {
+    for (const [x, y] of points) {
+      if (!known(y)) continue;
+      this.svg.append(shape("circle", { cx: this.x(x).toFixed(1), cy: this.y(y).toFixed(1), r: 2.5, style: `fill: ${ink}; opacity: ${opacity}` },
+        shape("title", {}, `${name}: ${figure(y)} at ${figure(x)}`)));
+    }
+  }
+
+  /**
+   * Returns the plot with its caption, its legend, and a link that saves it.
+   * @param {string} title
+   * @param {Key[]} keys
+   */
+  framed(title, keys) {
+    const link = /** @type {HTMLAnchorElement} */ (make("a.save", "SVG"));
+    link.title = "Save this chart";
+    link.download = `${title}.svg`;
+    link.href = "#";
+    const whole = make("figure", make("figcaption", make("span", title), link), this.svg, legend(keys));
+    link.onclick = () => {
+      link.href = `data:image/svg+xml,${encodeURIComponent(standalone(whole))}`;
+    };
+    return whole;
+  }
+}
+
+/**
+ * Returns the text of an SVG file that shows a figure's plot and legend without the style sheet.
+ * @param {HTMLElement} whole
+ */
+function standalone(whole) {
+  const svg = /** @type {SVGSVGElement} */ (whole.querySelector("svg"));
+  const copy = /** @type {SVGSVGElement} */ (svg.cloneNode(true));
+  // A figure goes on white paper, whatever the colour of the screen.
+  document.documentElement.classList.add("paper");
+  const copies = copy.querySelectorAll("*");
+  svg.querySelectorAll("*").forEach((element, i) => {
+    const style = getComputedStyle(element);
+    copies[i].setAttribute("style", ["fill", "opacity", "stroke", "stroke-width", "stroke-dasharray", "stroke-linejoin", "font-size"]
+      .map((name) => `${name}: ${style.getPropertyValue(name)}`).join("; "));
+  });
+  let { width, height } = svg.viewBox.baseVal;
+  for (const swatch of whole.querySelectorAll(".swatch")) {
+    const name = swatch.parentElement?.textContent ?? "";
+    [width, height] = [Math.max(width, 40 + 6.5 * name.length), height + 15];
+    const dashes = swatch.classList.contains("dashed") ? "4 3" : "none";
+    copy.append(shape("path", { d: `M12 ${height - 9}h18`, stroke: getComputedStyle(swatch).color, "stroke-width": 2, "stroke-dasharray": dashes }),
+      shape("text", { x: 36, y: height - 5, "font-size": 11 }, name));
+  }
+  document.documentElement.classList.remove("paper");
+  copy.setAttribute("viewBox", `0 0 ${width} ${height}`);
+  copy.setAttribute("font-family", "Helvetica, Arial, sans-serif");
+  // A name may hold control characters, which XML forbids.
+  return new XMLSerializer().serializeToString(copy).replace(/[\0-\x1f]/g, " ");
+}
+
 /**
  * Draws a line chart whose x axis has whole numbers and whose y axis starts at zero. Returns null if
  * no series has a value.
@@ -136,36 +241,18 @@ function ticksFor(low, high, least = 0) {
  * @param {Series[]} all
  */
 function chart(title, across, all) {
-  const series = all.filter(({ points }) => points.some(([, y]) => known(y)));
+  const series = all.map((each, position) => ({ colour: colour(position), ...each }))
+    .filter(({ points }) => points.some(([, y]) => known(y)));
   if (series.length === 0) return null;
   let [first, last, highest] = [Infinity, -Infinity, 0];
   for (const [x, y] of series.flatMap(({ points }) => points)) {
     [first, last, highest] = [Math.min(first, x), Math.max(last, x), Math.max(highest, y ?? 0)];
   }
-  const [xs, ys] = [ticksFor(first, last, 1), ticksFor(0, highest)];
-  const [left, right, top, bottom] = [48, 366, 8, 178];
-  /** @param {number} x */
-  const xOf = (x) => left + ((right - left) * (x - xs[0])) / (xs[xs.length - 1] - xs[0]);
-  /** @param {number} y */
-  const yOf = (y) => bottom - ((bottom - top) * y) / ys[ys.length - 1];
-
-  const plot = shape("svg", { viewBox: "0 0 380 212", role: "img", "aria-label": `${title} by ${across}` },
-    shape("text", { x: (left + right) / 2, y: 208, "text-anchor": "middle" }, across));
-  for (const y of ys) {
-    plot.append(shape("line", { x1: left, x2: right, y1: yOf(y), y2: yOf(y) }),
-      shape("text", { x: left - 6, y: yOf(y) + 4, "text-anchor": "end" }, figure(y)));
+  const plot = new Plot(`${title} by ${across}`, { title: across, ticks: ticksFor(first, last, 1) },
+    { title, ticks: ticksFor(0, highest) }, [300, 170]);
+  for (const each of series) {
+    plot.line(each);
+    if (each.points.filter(([, y]) => known(y)).length <= (each.dashed ? 1 : 30)) plot.dots(each);
   }
-  for (const x of xs) plot.append(shape("text", { x: xOf(x), y: 194, "text-anchor": "middle" }, figure(x)));
-  series.forEach(({ name, points, dashed }, position) => {
-    const values = /** @type {[number, number][]} */ (points.filter(([, y]) => known(y)));
-    plot.append(shape("path", {
-      d: pathThrough(values.map(([x, y]) => [xOf(x), yOf(y)])),
-      style: `stroke: ${colour(position)}; stroke-dasharray: ${dashed ? "4 5" : "none"}`,
-    }));
-    for (const [x, y] of values.length <= 30 && !dashed ? values : []) {
-      plot.append(shape("circle", { cx: xOf(x), cy: yOf(y), r: 2.5, style: `fill: ${colour(position)}` },
-        shape("title", {}, `${name}: ${figure(y)} at ${figure(x)}`)));
-    }
-  });
-  return make("figure", make("figcaption", title), plot, legend(series.map(({ name }) => name)));
+  return plot.framed(title, series);
 }

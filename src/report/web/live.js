@@ -74,7 +74,7 @@ function rankBars(ranks) {
       return part;
     })),
     rank.stale ? badge("fail", "stale") : make("span.number", figure(times(stepOf(rank), 1000), " ms"))));
-  return [make("div.title", make("h3", "A step on each rank"), legend(names)), make("div.columns.ranks", ...rows)];
+  return [make("div.title", make("h3", "A step on each rank"), legend(names.map((name) => ({ name })))), make("div.columns.ranks", ...rows)];
 }
 
 /** @param {Status} job */
@@ -82,13 +82,14 @@ function jobCard(job) {
   /** @type {(label: string, text: string, history: Figure[] | null) => HTMLElement} */
   const tile = (label, text, history) => make("div.tile", make("span.faint", label), make("b", text), history && sparkline(history));
   const epoch = known(job.epoch) ? `, epoch ${job.epoch}` : "";
+  const score = (job.val_is_percentage ? percent : figure)(job.val_score);
   return make("section.card.job",
     make("div.title", make("h2", `${job.command} ${job.model}`),
       make("span.faint", `step ${figure(job.step)} of ${figure(job.steps)}${epoch} · ${job.precision}, batch ${job.global_batch_size} on ${counted(job.ranks, "rank")}`)),
     make("div.columns.tiles",
       tile("images/s", figure(job.images_per_second), job.history.images_per_second),
       tile("loss", figure(job.loss), job.history.loss),
-      job.command === "train" ? tile("validation top-1", percent(job.val_top1), job.history.val_top1) : null,
+      job.command === "train" ? tile(`validation ${job.val_metric ?? ""}`, score, job.history.val_score) : null,
       known(job.train_top1) ? tile("training top-1", percent(job.train_top1), null) : null),
     ...rankBars(job.per_rank));
 }

@@ -1,85 +1,40 @@
-// The report. It draws what report_page() in pages.cpp has gathered.
-
-/** @typedef {Record<string, any>} Result A run or a JSON result, or a part of one. */
-
-/**
- * @param {string} title
- * @param {Child[]} children
- */
-const card = (title, ...children) => make("section.card", make("h2", title), ...children);
+// The report. It draws what report_page() in pages.cpp has gathered, with the help of scores.js.
 
 /** @param {Result[]} runs */
 function trainingCard(runs) {
-  /** @type {(key: string, suffix?: string, factor?: number) => Series[]} */
-  const curves = (key, suffix = "", factor = 1) => runs.map((run) => ({
+  /** @type {(suffix: string, value: (epoch: Result) => Figure, dashed?: boolean) => Series[]} */
+  const curves = (suffix, value, dashed = false) => runs.map((run) => ({
     name: run.name + suffix,
-    points: run.epochs.map((/** @type {Result} */ epoch) => [epoch.epoch, times(epoch[key], factor)]),
+    colour: colourOf(run),
+    dashed,
+    points: run.epochs.map((/** @type {Result} */ epoch) => [epoch.epoch, value(epoch)]),
   }));
-  const rows = runs.map(({ name, epochs }) => {
-    const last = epochs.at(-1) ?? {};
-    const scores = epochs.map((/** @type {Result} */ epoch) => epoch.val_top1).filter(known);
-    return [name, figure(last.epoch), figure(last.step), figure(last.train_loss), percent(scores.at(-1)),
-      percent(Math.max(...scores)), figure(last.images_per_second)];
-  });
-  return card("Training",
-    table(["run", "epochs", "steps", "loss", "top-1", "best top-1", "images/s"], rows),
-    make("div.columns",
-      chart("Loss", "epoch", [...curves("train_loss", ", training"), ...curves("val_loss", ", validation")]),
-      chart("Top-1 accuracy, %", "epoch", [...curves("train_top1", ", training", 100), ...curves("val_top1", ", validation", 100)]),
-      chart("Learning rate", "epoch", curves("lr")),
-      chart("Images a second", "epoch", curves("images_per_second"))),
-    ...runs.map((run) => make("details", make("summary", `Options of ${run.name}`), make("pre", run.config))));
-}
-
-/**
- * @param {Result[]} classes
- * @param {number[][]} matrix
- */
-function matrixTable(classes, matrix) {
-  const drawn = table(["true class", ...classes.map((_, i) => `${i}`), "top-1"],
-    matrix.map((row, i) => [`${i} ${classes[i].label}`, ...row.map(String), percent(classes[i].top1)]));
-  drawn.classList.add("matrix");
-  drawn.querySelectorAll("tr").forEach((line, i) => matrix[i - 1]?.forEach((count, j) => {
-    const strength = Math.round(55 * Math.sqrt(count / classes[i - 1].images || 0));
-    line.cells[j + 1].style.background = `color-mix(in srgb, var(--${i - 1 === j ? "series0" : "bad"}) ${strength}%, transparent)`;
-  }));
-  return drawn;
-}
-
-/**
- * @param {Result[]} classes
- * @param {number[][]} matrix
- */
-function matrixPicture(classes, matrix) {
-  const canvas = document.createElement("canvas");
-  canvas.width = canvas.height = matrix.length;
-  const picture = new ImageData(matrix.length, matrix.length);
-  matrix.forEach((row, i) => row.forEach((count, j) => {
-    const ink = i === j ? [37, 99, 201] : [210, 50, 50];
-    if (count > 0) picture.data.set([...ink, 255 * Math.sqrt(count / classes[i].images)], 4 * (i * matrix.length + j));
-  }));
-  canvas.getContext("2d")?.putImageData(picture, 0, 0);
-  return canvas;
-}
-
-/** @param {Result} scores */
-function scoresCard({ name, val_top1: top1, val_images: images, per_class: classes, confusion_matrix: matrix }) {
-  const parts = [];
-  if (matrix) parts.push((matrix.length <= 24 ? matrixTable : matrixPicture)(classes, matrix));
-  if (classes.length > 24) {
-    /** @type {Result[]} */
-    const scored = classes.map((/** @type {Result} */ entry, /** @type {number} */ i) => ({ ...entry, i }));
-    const worst = scored.filter((entry) => known(entry.top1)).sort((a, b) => a.top1 - b.top1).slice(0, 15);
-    parts.push(table(["hardest classes", "images", "top-1", "most often taken for"], worst.map((entry) => {
+  const headlines = report.metrics.filter(({ name }) =>
+    runs.some((run) => run.epochs.some((/** @type {Result} */ epoch) => epoch.headline_metric === name)));
+  const rows = runs.map((run) => {
+    const last = run.epochs.at(-1) ?? {};
+    const scores = headlines.flatMap((metric) => {
       /** @type {number[]} */
-      const mistakes = matrix?.[entry.i].with(entry.i, 0) ?? [];
-      const most = Math.max(0, ...mistakes);
-      return [entry.label, figure(entry.images), percent(entry.top1), most > 0 ? classes[mistakes.indexOf(most)].label : ""];
-    })));
+      const values = run.epochs.map((/** @type {Result} */ epoch) => epoch.metrics?.[metric.name]).filter(known);
+      return [values.at(-1), (metric.higher_is_better ? Math.max : Math.min)(...values)].map((value) => worded(metric, value));
+    });
+    return [labelOf(run), figure(last.epoch), figure(last.step), figure(last.train_loss), ...scores, figure(last.images_per_second)];
+  });
+  /** @param {MetricInfo} metric */
+  function scoreChart({ name, title, is_percentage: isPercentage }) {
+    const factor = isPercentage ? 100 : 1;
+    return chart(capitalised(title) + (isPercentage ? ", %" : ""), "epoch", [
+      ...curves(", validation", (epoch) => times(epoch.metrics?.[name], factor)),
+      ...curves(", training", (epoch) => times(epoch[`train_${name}`], factor), true)]);
   }
-  return card(`Confusion matrix of ${name}`,
-    make("p.faint", `Top-1 ${percent(top1)} on ${counted(images, "image")}. Rows are true classes, and columns predicted ones.`),
-    make("div.columns", ...parts));
+  return card("Training",
+    table(["run", "epochs", "steps", "loss", ...headlines.flatMap(({ title }) => [title, `best ${title}`]), "images/s"], rows),
+    make("div.columns",
+      chart("Loss", "epoch", [...curves(", validation", (epoch) => epoch.val_loss), ...curves(", training", (epoch) => epoch.train_loss, true)]),
+      ...headlines.map(scoreChart),
+      chart("Learning rate", "epoch", curves("", (epoch) => epoch.lr)),
+      chart("Images a second", "epoch", curves("", (epoch) => epoch.images_per_second))),
+    ...runs.map((run) => make("details", make("summary", `Options of ${run.name}`), make("pre", run.config))));
 }
 
 /**
@@ -109,10 +64,11 @@ const workOf = (run) => `${run.model} ${run.precision} ${run.image_shape[0]} px$
 
 /** @param {Result[]} benchmarks */
 function benchmarksCard(benchmarks) {
-  const scaling = linesBy(benchmarks, "ranks");
+  const scaling = linesBy(benchmarks, "ranks").map((line, position) => ({ ...line, colour: colour(position) }));
   /** @type {(line: Series, suffix: string, value: (speed: number, linear: number) => number) => Series} */
-  const againstLinear = ({ name, points }, suffix, value) => ({
+  const againstLinear = ({ name, points, colour: ink }, suffix, value) => ({
     name: name + suffix,
+    colour: ink,
     dashed: suffix !== "",
     points: points.map(([ranks, speed]) => [ranks, value(Number(speed), (Number(points[0][1]) * ranks) / points[0][0])]),
   });
@@ -167,10 +123,13 @@ function addCard(draw, part) {
   }
 }
 
-const report = JSON.parse(byId("data").textContent ?? "");
 byId("summary").textContent = report.made;
 for (const diagnosis of report.diagnoses) addCard(diagnosisCard, diagnosis);
+for (const validation of report.validations) addCard(foldsCard, validation);
+for (const task of new Set(report.scores.map((scores) => scores.task))) {
+  addCard(metricsCard, report.scores.filter((scores) => scores.task === task));
+}
 if (report.runs.length > 0) addCard(trainingCard, report.runs);
-for (const scores of report.scores) addCard(scoresCard, scores);
+for (const scores of report.scores) addCard(classesCard, scores);
 if (report.benchmarks.length > 0) addCard(benchmarksCard, report.benchmarks);
 if (report.networks.length > 0) addCard(networksCard, report.networks);
