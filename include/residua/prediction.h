@@ -21,7 +21,11 @@ struct Prediction {
   /// There is one logit per class.
   std::vector<float> logits;
   /// These are the most likely classes, likeliest first. The "top-k" setting says how many.
+  /// For multi-label weights they are the labels whose probability is above a half.
   std::vector<Guess> top = {};
+  /// For multi-label weights these are all labels' probabilities. For a regression they are the
+  /// predictions, in the targets' own units, and the members that name a class are empty.
+  std::vector<double> values = {};
 };
 
 }  // namespace residua

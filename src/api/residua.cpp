@@ -8,7 +8,7 @@
 #include "report/console.h"
 #include "report/json.h"
 #include "report/metrics_files.h"
-#include "train/evaluation.h"
+#include "train/prediction.h"
 #include "train/training.h"
 
 namespace residua {
@@ -65,7 +65,7 @@ TrainResult train(const Architecture& architecture, const Dataset& training,
   const event::EpochFinished& last = outcome.progress.last_epoch;
   const std::optional<Scores>& scores = last.validation;
   return {outcome.folder.last_weights(), last.step, last.train_loss,
-          scores ? std::optional(scores->top1) : std::nullopt};
+          scores ? std::optional(hits_in(*scores).top1) : std::nullopt};
 }
 
 struct Classifier::State {

@@ -1,4 +1,6 @@
+#include "base/signals.h"
 #include "cli/command.h"
+#include "report/folds.h"
 #include "report/json.h"
 #include "report/live/view.h"
 #include "report/metrics_files.h"
@@ -15,15 +17,27 @@ Next, try (from a checkout, write ./run for residua):
   residua bench --model resnet50                  measure this machine
 )";
 
+int train_folds(const Request& request, const EventSink& sink, World& world, Output& output) {
+  const CrossValidation result = cross_validate(
+      request, sink, world,
+      [&](const CrossValidation& so_far) { output.console().print(fold_heading(so_far)); });
+  const std::string json = folds_json(result);
+  if (!result.folder.path.empty())
+    world.on_leader([&] { write_result(result.folder.folds_result(), json); });
+  output.finish(folds_summary(result), json);
+  return result.finished() ? 0 : stopped_early;
+}
+
 }  // namespace
 
 int train_command(const Invocation& invocation) {
   World& world = invocation.ranks->world();
   Output output(invocation.request, world);
   LiveView view(invocation.request, *invocation.ranks, output.console());
-  RunSetup setup = set_up_training(invocation.request,
-                                   view.following(with_metrics_files(output.console().sink())),
-                                   {.world = &world});
+  const EventSink sink = view.following(with_metrics_files(output.console().sink()));
+  if (const auto all_folds = request_for_folds(invocation.request, world))
+    return train_folds(*all_folds, sink, world, output);
+  RunSetup setup = set_up_training(invocation.request, sink, {.world = &world});
   const TrainingOutcome outcome = run_training(setup);
   output.finish(training_summary(outcome) + (setup.request.has("data") || !outcome.finished ||
                                                      outcome.progress.skipped_every_step()

@@ -1,13 +1,16 @@
 // The commands that use trained weights as they are, and the one that downloads them.
+#include "base/binary.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "data/fetch.h"
-#include "report/csv.h"
 #include "report/json.h"
+#include "report/predictions.h"
 #include "report/rows.h"
-#include "report/summaries.h"
+#include "report/scores.h"
 #include "train/evaluation.h"
+#include "train/prediction.h"
+#include "train/saliency.h"
 #include "weights/hub.h"
 #include "weights/onnx.h"
 
@@ -17,19 +20,20 @@ int eval_command(const Invocation& invocation) {
   Output output(invocation.request, invocation.ranks->world());
   RunSetup setup = set_up_run(invocation.request, output.console().sink(),
                               {.world = &invocation.ranks->world()});
-  if (setup.request.has("csv") && std::ssize(setup.card.classes) > Confusion::most_classes_shown) {
+  if (setup.request.has("csv") && setup.card.objective.task == Task::classify &&
+      std::ssize(setup.card.classes) > Confusion::most_classes_shown) {
     fail_usage(for_option("csv"), "a confusion matrix may have {} classes, and this model has {}.",
                Confusion::most_classes_shown, setup.card.classes.size(),
                Remedy("Use --json for each class's accuracy."));
   }
   output.console().print(run_heading(setup.summary()));
-  Engine engine = setup.make_engine({Pass::inference});
-  Loader loader = setup.make_loader(/*training=*/false);
-  Confusion confusion{setup.card.classes};
-  const Scores scores = evaluate(engine, loader, setup.sink, &confusion);
-  output.finish(confusion_summary(confusion) + eval_summary(scores),
-                eval_json(setup.summary(), scores, confusion),
-                setup.request.has("csv") ? confusion_csv(confusion) : "");
+  const auto [sheet, assessment] = evaluate_in_full(setup);
+  if (const std::string& file = setup.settings.output.predictions; !file.empty())
+    setup.world->on_leader([&, &rows = sheet] {
+      write_result(file, image_rows_csv(rows, setup.data.validation.value()));
+    });
+  output.finish(assessment_summary(assessment), eval_json(setup.summary(), assessment),
+                setup.request.has("csv") ? assessment_csv(assessment) : "");
   return 0;
 }
 
@@ -46,12 +50,23 @@ int predict_command(const Invocation& invocation) {
         event::Warning{fmt::format("left out {}, such as {}: {}.", counted(entry.count, "image"),
                                    entry.example, entry.reason)});
   }
-  Engine engine = setup.make_engine({Pass::inference});
-  const std::vector<Prediction> predictions =
-      predict_images(setup, engine, images, setup.settings.output.logits);
-  output.finish(predict_summary(predictions),
-                predict_json(setup.summary(), predictions, images.size() - std::ssize(predictions)),
-                predictions_csv(predictions));
+  const OutputSettings& wanted = setup.settings.output;
+  if (!wanted.saliency.empty()) prepare_saliency(setup);
+  PredictOutcome outcome{setup.summary(), setup.card.classes, {}};
+  if (wanted.embeddings.empty()) {
+    // The saliency maps need the file's weights again, which make_engine() would let go of.
+    Engine engine = wanted.saliency.empty() ? setup.make_engine({Pass::inference})
+                                            : setup.make_part(*setup.network, Pass::inference);
+    outcome.predictions = predict_images(setup, engine, images, wanted.logits);
+  } else {
+    Embedded embedded = embed_images(setup);
+    write_file_atomically(wanted.embeddings,
+                          {npy_header_for(embedded), bytes_in(embedded.features)});
+    outcome.predictions = std::move(embedded.predictions);
+  }
+  outcome.skipped_images = images.size() - std::ssize(outcome.predictions);
+  if (!wanted.saliency.empty()) outcome.saliency = write_saliency_maps(setup, outcome.predictions);
+  output.finish(predict_summary(outcome), predict_json(outcome), predict_csv(outcome));
   return 0;
 }
 

@@ -49,7 +49,7 @@ void KerasLog::operator()(const event::EpochFinished& epoch) {
   if (training_) training_->add_scalar(epoch.epoch - 1, "epoch_learning_rate", epoch.learning_rate);
   add("", metrics_of(names_, epoch.train_loss, epoch.accuracy.value_or(Hits{})), training_.get());
   if (const auto& scores = epoch.validation) {
-    add("val_", metrics_of(names_, scores->loss + decay_loss_, {scores->top1, scores->top5}),
+    add("val_", metrics_of(names_, scores->loss + decay_loss_, hits_in(*scores)),
         validation_.get());
   }
   if (log_ != nullptr) {

@@ -73,8 +73,7 @@ class Printer {
       }
     };
     add(false, epoch.train_loss, epoch.accuracy.value_or(Hits{}));
-    if (const auto& scores = epoch.validation)
-      add(true, scores->loss, {scores->top1, scores->top5});
+    if (const auto& scores = epoch.validation) add(true, scores->loss, hits_in(*scores));
     if (summaries_) summaries_->flush();
     log_.out("{}", join(figures, " - "));
   }

@@ -73,8 +73,9 @@ class Printer {
                                                         {"train/lr", epoch.learning_rate}};
     if (const auto& scores = epoch.validation) {
       log_.out("{:13}: {} val_loss: {:.4f}, val_acc: {:.2f}%", "", bar, scores->loss,
-               100 * scores->top1);
-      scalars.insert(scalars.end(), {{"val/loss", scores->loss}, {"val/accuracy", scores->top1}});
+               100 * hits_in(*scores).top1);
+      scalars.insert(scalars.end(),
+                     {{"val/loss", scores->loss}, {"val/accuracy", hits_in(*scores).top1}});
     }
     if (!summaries_) return;
     for (const auto& [tag, value] : scalars) summaries_->add_scalar(epoch.epoch, tag, value);

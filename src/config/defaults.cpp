@@ -53,6 +53,7 @@ ModelCard card_from_weights(const Request& request, const Splits& data,
 }
 
 std::vector<std::string> choose_classes(const ModelSettings& asked, const ImageSet& set) {
+  if (set.task != Task::classify) return set.classes;
   const Index found = std::ssize(set.classes);
   const Index wanted = if_set(asked.classes).value_or(found);
   if (!set.numbering && found > wanted) {
@@ -63,6 +64,10 @@ std::vector<std::string> choose_classes(const ModelSettings& asked, const ImageS
       numbered_classes(wanted, set.numbering.value_or(Numbering{}).first);
   std::copy_n(set.classes.begin(), std::min(found, wanted), classes.begin());
   return classes;
+}
+
+Objective objective_of(const ImageSet& set) {
+  return objective_for(set.task, set.targets, set.targets_per_image());
 }
 
 ModelCard card_for_synthetic_images(const Request& request) {
@@ -77,8 +82,11 @@ void resolve_batch(Resolver& r, const RunFacts& facts) {
   const Splits& data = facts.data;
   const Index parts = facts.ranks * batch.accumulate;
   const std::optional<ImageSet>& set = data.train ? data.train : data.validation;
-  r.choose(batch.size, std::clamp<Index>(set ? set->size() / parts : max_batch_size, 1,
-                                         is_small(facts.card.preprocessing) ? 128 : 32));
+  // Fine-tuning has few images, and needs the steps that a large batch would take from it.
+  const bool fine_tunes = r.request.is_for(Command::train) && r.request.has("weights");
+  r.choose(batch.size,
+           std::clamp<Index>(set ? set->size() / parts : max_batch_size, 1,
+                             is_small(facts.card.preprocessing) && !fine_tunes ? 128 : 32));
   if (r.given(batch.global_size)) {
     if (batch.global_size % parts != 0) {
       fail_usage(for_option("global-batch-size", batch.global_size),
@@ -108,6 +116,8 @@ void resolve_optimizer(Resolver& r, bool small) {
   r.choose(o.no_decay, lars || o.kind == OptimizerKind::adamw ? "norm,bias" : "");
   r.choose(o.weight_decay, small ? 5e-4 : 1e-4);
   if (o.kind == OptimizerKind::adamw) r.choose(o.weight_decay, 0.01);
+  // The squared error's gradient has no bound, and at SGD's usual rate it grows from step to step.
+  r.choose(o.clip_norm, r.s.data.task == Task::regression && o.kind == OptimizerKind::sgd ? 1 : 0);
 }
 
 double usual_rate(const OptimizerSettings& optimizer, bool small, double batch) {
@@ -120,7 +130,14 @@ double usual_rate(const OptimizerSettings& optimizer, bool small, double batch) 
   return 0.1 * batch / (small ? 128 : 256);
 }
 
-void resolve_schedule(Resolver& r, const ImageSet& set, bool small) {
+// Adam moves each weight by about its rate, whatever the weight's size, and published filters
+// differ in size several times over. docs/fine-tuning.md has the measurements behind the factor.
+double adam_fine_tuning_rate(double filter_size) {
+  return parse_real(fmt::format("{:.1e}", 0.02 * filter_size)).value();
+}
+
+void resolve_schedule(Resolver& r, const RunFacts& facts, bool small) {
+  const ImageSet& set = facts.data.train.value();
   LengthSettings& length = r.s.length;
   // Six epochs of the bundled sample take about a minute on two cores.
   if (!r.given(length.steps)) r.choose(length.epochs, set.kind == SetKind::bundled_sample ? 6 : 10);
@@ -130,10 +147,14 @@ void resolve_schedule(Resolver& r, const ImageSet& set, bool small) {
   ScheduleSettings& rate = r.s.schedule;
   const Index batch = if_set(rate.scale_lr).value_or(r.s.batch.global_size);
   const double from_scratch = usual_rate(r.s.optimizer, small, static_cast<double>(batch));
-  r.choose(rate.lr, r.s.model.weights.empty() ? from_scratch : from_scratch / 10);
+  const Index epoch_steps = steps_per_epoch(r.s, set.size());
+  if (facts.filter_size > 0 && r.s.optimizer.is_adam()) {
+    r.choose(rate.lr, adam_fine_tuning_rate(facts.filter_size));
+  } else {
+    r.choose(rate.lr, r.s.model.weights.empty() ? from_scratch : from_scratch / 10);
+  }
   r.choose(rate.decay,
            r.s.optimizer.kind == OptimizerKind::lars ? Decay::polynomial : Decay::cosine);
-  const Index epoch_steps = steps_per_epoch(r.s, set.size());
   const double epochs =
       static_cast<double>(total_steps(length, epoch_steps)) / static_cast<double>(epoch_steps);
   const bool cycles = rate.decay == Decay::one_cycle;
@@ -156,6 +177,37 @@ void resolve_schedule(Resolver& r, const ImageSet& set, bool small) {
   if (rate.decay_epochs.size() > 1)
     fail_usage(for_option("decay-epochs"), "an exponential schedule has one period.",
                Remedy("Give one number."));
+}
+
+void resolve_objective(Resolver& r, const RunFacts& facts) {
+  const Objective& objective = facts.card.objective;
+  const Task task = r.s.data.task = objective.task;
+  const auto refuse_if = [&](bool senseless, const char* option) {
+    if (!senseless) return;
+    fail_usage(for_option(option), "has no meaning for --task {}.", name_of(task),
+               Remedy("Leave it out."));
+  };
+  for (const char* option : {"classes", "target-accuracy", "top-k"})
+    refuse_if(task != Task::classify && r.request.has(option), option);
+  refuse_if(task != Task::classify && r.s.loss.train_accuracy, "train-accuracy");
+  refuse_if(task == Task::regression && r.s.loss.label_smoothing > 0, "label-smoothing");
+  refuse_if(task == Task::regression && r.s.output.logits, "logits");
+
+  r.choose(r.s.length.best_by, std::string(info_of(objective.deciding_metric()).name));
+  std::vector<std::string> criteria{"loss"};
+  for (const Metric metric : metrics_of(task, std::ssize(facts.card.classes)))
+    criteria.emplace_back(info_of(metric).name);
+  if (std::ranges::count(criteria, r.s.length.best_by) == 0) {
+    fail_usage(for_option("best-by", r.s.length.best_by), "is not among this run's metrics.",
+               Remedy("Give one of {}.", join(criteria, ", ")));
+  }
+
+  r.choose(r.s.model.head_init, facts.can_fit_head ? HeadInit::fit : HeadInit::random);
+  if (r.s.model.head_init == HeadInit::fit && !facts.can_fit_head) {
+    fail_usage(for_option("head-init", "fit"),
+               "needs a new, linear last layer on --weights, and images with labels.",
+               Remedy("Add --new-head, or leave it out."));
+  }
 }
 
 void refuse_options_without_effect(const Resolver& r, bool has_training_images) {
@@ -191,6 +243,8 @@ void check_request(const Request& request) {
             "--no-save leaves nothing for --out, --checkpoint-every or --time-limit to do.");
   refuse_if(request.has("eval-every") && request.has("eval-at-steps"),
             "--eval-every and --eval-at-steps both say when to score.");
+  refuse_if(request.has("folds") && !request.has("fold") && request.has("export"),
+            "--export writes one model, and --folds trains several.");
   refuse_if(request.has("weights") && s.model.zero_init_residual,
             "--zero-init-residual is for new weights, and --weights gives trained ones.");
   if (request.is_auto("batch-size") && !request.is_for(Command::bench))
@@ -239,6 +293,7 @@ ModelCard choose_card(const Request& request, const Splits& data,
   } else if (data.train && !is_synthetic(*data.train)) {
     card = card_from_images(request, *data.train, warn);
     card.classes = choose_classes(settings_of(request).model, *data.train);
+    card.objective = objective_of(*data.train);
   } else {
     card = card_for_synthetic_images(request);
   }
@@ -277,7 +332,14 @@ bool choose_head(const Request& request, const Splits& data, const SafetensorsFi
                : numbered_classes(if_set(asked.classes)
                                       .value_or(has_head(weights) ? std::ssize(card.classes)
                                                                   : Index{imagenet_classes}));
-  bool fits = wanted.size() == card.classes.size() && has_head(weights);
+  const Objective objective = labelled ? objective_of(*data.train) : Objective{};
+  const bool same_task = objective.task == card.objective.task;
+  if (!same_task && request.text("new-head") == "false") {
+    fail_usage(for_option("new-head", "false"), "the head of {} is for --task {}.",
+               weights.origin(), name_of(card.objective.task),
+               Remedy("Leave it out, or give that task."));
+  }
+  bool fits = same_task && wanted.size() == card.classes.size() && has_head(weights);
   ClassMatch match;
   if (fits && labelled) {
     ImageSet trial = *data.train;
@@ -294,6 +356,7 @@ bool choose_head(const Request& request, const Splits& data, const SafetensorsFi
     return false;
   }
   card.classes = wanted;
+  card.objective = objective;
   card.classes_are_named = true;
   return true;
 }
@@ -304,11 +367,12 @@ RunSettings resolve_settings(const Request& request, const RunFacts& facts) {
   r.s.model.new_head = facts.new_head;
   r.s.device.precision = facts.precision;
   const bool small = is_small(facts.card.preprocessing);
+  resolve_objective(r, facts);
   resolve_input(r, facts);
   resolve_batch(r, facts);
   resolve_optimizer(r, small);
   if (request.is_for(Command::train)) {
-    resolve_schedule(r, facts.data.train.value(), small);
+    resolve_schedule(r, facts, small);
   } else {
     r.choose(r.s.schedule.lr, 0.001);
   }

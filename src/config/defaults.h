@@ -54,6 +54,10 @@ struct RunFacts {
   Index ranks = 1;
   Precision precision = Precision::fp32;
   bool new_head = false;
+  /// A new head could be fitted to the features of the training images.
+  bool can_fit_head = false;
+  /// The typical size of the elements of the starting weights' filters, or 0 if there are none.
+  double filter_size = 0;
 };
 
 /// Decides every setting of a command that has a model or loads batches.

@@ -28,7 +28,8 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 3> data_key_
 
 std::string describe_split(const std::optional<ImageSet>& set) {
   if (!set) return "none";
-  const std::uint32_t checksum = crc32c(join(set->classes, "\n"), crc32c(bytes_in(set->labels)));
+  std::uint32_t checksum = crc32c(join(set->classes, "\n"), crc32c(bytes_in(set->labels)));
+  if (!set->targets.empty()) checksum = crc32c(bytes_in(set->targets), checksum);
   return fmt::format("{} images with the labels {:08x}", set->size(), checksum);
 }
 

@@ -25,6 +25,15 @@ const char* model_help() {
   return help.c_str();
 }
 
+Names criteria() {
+  static const std::vector<std::string_view> names = [] {
+    std::vector<std::string_view> all{"loss"};
+    for (const MetricInfo& metric : all_metrics()) all.push_back(metric.name);
+    return all;
+  }();
+  return names;
+}
+
 class OptionTable : public OptionBuilder {
  public:
   OptionTable() {
@@ -52,11 +61,16 @@ class OptionTable : public OptionBuilder {
     add("weights", text(s.model.weights, "FILE|hf:NAME"), running | export_model,
         inherited | input_path | popular,
         "Trained weights: Residua's, timm's, Transformers', or with --model a state_dict under "
-        "timm's names, as safetensors, .pth or .ckpt");
+        "timm's names, as safetensors, .pth or .ckpt. hf:timm is timm's default for --model, or "
+        "for resnet18");
     add("classes", integer(s.model.classes, 1, max_classes), learning, result,
         "The number of the network's outputs", "the data's classes");
     add("new-head", toggle(s.model.new_head), learning, result,
         "Replace the last layer of --weights by a new one", "on if the data has other classes");
+    constexpr std::array<std::string_view, 2> head_starts{"fit", "random"};
+    add("head-init", choice(s.model.head_init, head_starts), train, result,
+        "Start a new head from a ridge regression on the features of --weights, or at random",
+        "fit, if the last layer is linear");
     add("freeze", text(s.model.freeze, "LAYER"), learning, result | shapes_benchmark,
         "Train only what follows this layer, such as layer3; body trains only the last layer");
     add("zero-init-residual", toggle(s.model.zero_init_residual), learning, result,
@@ -87,6 +101,11 @@ class OptionTable : public OptionBuilder {
         "Run each benchmark N times, so that compare can tell how much runs differ");
     add("target-accuracy", share(length.target_accuracy), train, result,
         "End once the validation top-1 reaches this, such as 75.9%, and say how long it took");
+    add("best-by", choice(length.best_by, criteria()), train, result,
+        "The validation metric that picks best.safetensors, and that --patience watches",
+        "top1, or mean_average_precision for multilabel, or mae for regression");
+    add("patience", integer(length.patience, 1, max_epochs), train, inherited | same_on_all_ranks,
+        "End once N validations in a row have not improved --best-by");
     add("eval-every", integer(length.eval_every = 1, 1, max_epochs), train,
         inherited | same_on_all_ranks, "Validate after every N epochs, and after the last");
     add("eval-at-steps", reals(length.eval_at_steps, 1, max_steps), train,
@@ -102,7 +121,8 @@ class OptionTable : public OptionBuilder {
     add("batch-size", integer(s.batch.size, 1, max_batch_size), loading | diagnose,
         same_on_all_ranks | takes_auto | sweepable | popular,
         "Images in each rank's batch. For bench, auto takes a batch that keeps the device full",
-        "32, or 128 for images of up to 64 pixels; for diagnose, 8 on a CPU and 64 on a GPU");
+        "32, or 128 for images of up to 64 pixels, unless fine-tuning; for diagnose, 8 on a CPU "
+        "and 64 on a GPU");
     add("global-batch-size", integer(s.batch.global_size, 1, max_batch_size), running,
         result | sweepable, "Images in each step, over all ranks and accumulated batches",
         "--batch-size times the ranks times --accumulate");
@@ -111,9 +131,10 @@ class OptionTable : public OptionBuilder {
         inherited | same_on_all_ranks | shapes_benchmark,
         "Add up the gradients of N batches on each rank for each step");
     add("label-smoothing", real(s.loss.label_smoothing = 0, 0, 1), learning, result,
-        "Spread this share of each target evenly over all classes");
+        "Spread this share of each target evenly over all classes, or over yes and no");
     add("class-weights", text(s.loss.class_weights, "balanced|X,Y,..."), train, result,
-        "Weigh the loss by class: inversely to its images, or by a number for each class");
+        "Weigh the loss by class: inversely to its images, or by a number for each class. For "
+        "multilabel, this weighs each label's positives");
     add("seed", integer(s.seed = 1, 0, std::numeric_limits<Index>::max()), augmenting, result,
         "The seed of the initial weights, the images' order, augmentation and dropout");
     add("forward-only", toggle(s.bench.forward_only), bench, none,
@@ -161,8 +182,9 @@ class OptionTable : public OptionBuilder {
         "Parameters without weight decay: any of norm, bias, conv, linear and names such as "
         "layer4.*",
         "norm,bias for LARS and AdamW, and otherwise none");
-    add("clip-norm", real(o.clip_norm = 0, 0, 1e38), learning, result | shapes_benchmark,
-        "Scale the whole gradient down to at most this L2 norm; 0 is off");
+    add("clip-norm", real(o.clip_norm, 0, 1e38), learning, result | shapes_benchmark,
+        "Scale the whole gradient down to at most this L2 norm; 0 is off",
+        "0, or 1 for a regression with SGD");
     add("clip-value", real(o.clip_value = 0, 0, 1e38), learning, result,
         "Clip each element of the gradient to the range from -X to X; 0 is off");
     add("ema", real(o.ema = 0, 0, 1), learning, result | shapes_benchmark,
@@ -175,7 +197,8 @@ class OptionTable : public OptionBuilder {
     ScheduleSettings& rate = s.schedule;
     add("lr", real(rate.lr, 0, 1e38), learning, result | popular, "The peak learning rate",
         "for SGD, 0.1 per 256 images of the global batch, or per 128 small ones; 1e-3 for Adam; "
-        "1e-4 for RMSprop; 10 sqrt(batch / 4096) for LARS; a tenth of each with --weights; 1e-3 in "
+        "1e-4 for RMSprop; 10 sqrt(batch / 4096) for LARS; with --weights a tenth of each, but for "
+        "Adam a rate in proportion to their size; 1e-3 in "
         "bench");
     add("scale-lr", integer(rate.scale_lr, 1, max_batch_size), train, result,
         "Take --lr as the rate for a global batch of N, and scale it linearly to the real one");
@@ -374,8 +397,18 @@ class OptionTable : public OptionBuilder {
     writes(OutputKind::comparison, compare);
     writes(OutputKind::result);
     add("csv", text(s.output.csv, "FILE|-"), eval | predict, of_program,
-        "Also write eval's confusion matrix, or the predictions, as CSV");
+        "Also write eval's confusion matrix or table of targets, or the predictions, as CSV");
     writes(OutputKind::table);
+    add("predictions", text(s.output.predictions, "FILE|-"), eval, of_program,
+        "Also write a row for each image, with its truth, prediction and loss, as CSV");
+    writes(OutputKind::table);
+    add("embeddings", text(s.output.embeddings, "FILE.npy"), predict, of_program,
+        "Also write the features before the last layer, as an array with a row for each "
+        "prediction");
+    writes(OutputKind::embeddings);
+    add("saliency", text(s.output.saliency, "DIR"), predict, of_program,
+        "Also draw each prediction's class activation map over its image, in this folder");
+    writes(OutputKind::folder);
     add("top-k", integer(s.output.top_k = 1, 1, max_classes), predict, unsaved,
         "Give the N likeliest classes for each image");
     add("profile", toggle(s.bench.profile), bench, unsaved | same_on_all_ranks,

@@ -73,6 +73,7 @@ enum class OutputKind {
   /// It may replace any result but one of bench, which a glob after --json would put there.
   comparison,
   table,
+  embeddings,
   trace,
   onnx,
   preview,

@@ -24,10 +24,13 @@ inline constexpr Index max_steps = 1'000'000'000'000;
 inline constexpr Index max_threads = 1024;
 inline constexpr Index max_scored_images = 100'000'000;
 
+enum class HeadInit { fit, random };
+
 struct ModelSettings {
   std::string name, weights, freeze;
   Index classes = unset;
   double dropout = 0, drop_path = 0;
+  HeadInit head_init = {};
   bool new_head = false, zero_init_residual = false;
 };
 
@@ -57,7 +60,9 @@ struct BatchSettings {
 };
 
 struct LengthSettings {
-  Index epochs = unset, steps = unset, steps_per_epoch = unset, eval_every = 0;
+  Index epochs = unset, steps = unset, steps_per_epoch = unset, eval_every = 0, patience = unset;
+  /// This is the name of a metric, or "loss".
+  std::string best_by;
   std::vector<double> eval_at_steps;
   double time_limit = never, target_accuracy = never, duration = 0;
 };
@@ -145,7 +150,7 @@ struct SavingSettings {
 };
 
 struct OutputSettings {
-  std::string out, json, csv, onnx, trace;
+  std::string out, json, csv, onnx, trace, predictions, embeddings, saliency;
   Index top_k = 0;
   bool logits = false;
 };

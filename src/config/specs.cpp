@@ -36,6 +36,33 @@ Kfac kfac_of(const KfacSettings& kfac, Index epoch_steps) {
       .skipped = kfac.skip};
 }
 
+std::vector<double> images_of_each_class(const ImageSet& set) {
+  std::vector<double> images(set.classes.size());
+  for (const std::int32_t label : set.labels) {
+    if (label != no_label) ++images[label];
+  }
+  return images;
+}
+
+/// Returns one over each class's images, or each label's negatives over its positives.
+std::vector<double> balancing_weights(const ImageSet& set) {
+  std::vector<double> weights;
+  if (set.task == Task::classify) {
+    for (const double count : images_of_each_class(set))
+      weights.push_back(count > 0 ? 1 / count : 0);
+  }
+  for (Index label = 0; label < set.targets_per_image(); ++label) {
+    double positives = 0;
+    double negatives = 0;
+    for (Index image = 0; image < set.size(); ++image) {
+      positives += set.targets_of(image)[label] == 1 ? 1 : 0;
+      negatives += set.targets_of(image)[label] == 0 ? 1 : 0;
+    }
+    weights.push_back(positives > 0 && negatives > 0 ? negatives / positives : 1);
+  }
+  return weights;
+}
+
 }  // namespace
 
 Index steps_per_epoch(const RunSettings& settings, Index training_images) {
@@ -113,24 +140,24 @@ UpdateSpec update_of(const RunSettings& settings, Index epoch_steps) {
 }
 
 std::vector<double> class_weights_of(const std::string& given, const ImageSet& set) {
-  std::vector<double> images(set.classes.size());
-  for (const std::int32_t label : set.labels) {
-    if (label != no_label) ++images[label];
-  }
-  std::vector<double> weights = value::numbers_in(given);
-  if (std::ranges::any_of(weights, [](double x) { return x < 0 || x > 1e30; })) weights.clear();
-  if (lowercase(trim(given)) == "balanced") {
-    for (const double count : images) weights.push_back(count > 0 ? 1 / count : 0);
-  }
-  const double total = weights.size() == images.size()
-                           ? std::inner_product(images.begin(), images.end(), weights.begin(), 0.0)
-                           : 0;
+  const bool balanced = lowercase(trim(given)) == "balanced" && set.task != Task::regression;
+  std::vector<double> weights = balanced ? balancing_weights(set) : value::numbers_in(given);
+  const bool usable = weights.size() == set.classes.size() &&
+                      std::ranges::all_of(weights, [](double x) { return x >= 0 && x <= 1e30; });
+  // Only a class's weight depends on how many images it has.
+  const std::vector<double> images = set.task == Task::classify
+                                         ? images_of_each_class(set)
+                                         : std::vector<double>(set.classes.size(), 1);
+  const double total =
+      usable ? std::inner_product(images.begin(), images.end(), weights.begin(), 0.0) : 0;
   if (total == 0) {
-    fail_usage(
-        for_option("class-weights", given),
-        "expected balanced, or {} numbers in the classes' order, from {} to {}, not all zero.",
-        images.size(), set.classes.front(), set.classes.back());
+    fail_usage(for_option("class-weights", given),
+               "expected {}{} numbers in the classes' order, from {} to {}, not all zero.",
+               set.task == Task::regression ? "" : "balanced, or ", images.size(),
+               set.classes.front(), set.classes.back());
   }
+  // A label's weight is relative to its negatives, so it has no free scale.
+  if (set.task == Task::multilabel) return weights;
   const double scale = std::accumulate(images.begin(), images.end(), 0.0) / total;
   for (double& weight : weights) weight *= scale;
   return weights;

@@ -15,7 +15,8 @@ namespace residua {
 
 [[nodiscard]] Schedule schedule_of(const RunSettings& settings, Index epoch_steps);
 [[nodiscard]] UpdateSpec update_of(const RunSettings& settings, Index epoch_steps);
-/// Reads --class-weights, and scales them so that their mean over the images of `set` is 1.
+/// Reads --class-weights. Classes' weights are scaled to a mean of 1 over the images of `set`, and
+/// those of a regression's targets to a mean of 1.
 [[nodiscard]] std::vector<double> class_weights_of(const std::string& given, const ImageSet& set);
 
 }  // namespace residua

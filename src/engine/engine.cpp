@@ -33,6 +33,12 @@ bool learns(Pass pass) { return pass != Pass::inference && pass != Pass::calibra
 
 }  // namespace
 
+MixedTruth truth_in(const Batch& batch, Index slot) {
+  const Partner& partner = batch.partners[slot];
+  return {
+      {batch.labels[slot], batch.targets[slot]}, {partner.label, partner.targets}, partner.share};
+}
+
 double StepResults::loss(const Batch& batch) const {
   return std::inner_product(losses.begin(), losses.end(), batch.weights.begin(), 0.0) /
          total_weight(batch);
@@ -46,9 +52,10 @@ Engine::Engine(Backend& backend, const Network& network, ProgramSpec spec)
       runtime_(compile(backend, network, spec_)),
       head_weights_(network.head_weights()),
       per_sample_(spec_.batch_size * head_weights_.size()),
-      per_logit_(spec_.batch_size * network.classes()),
+      targets_(spec_.trains() ? spec_.batch_size * network.classes() : 0),
+      target_weights_(targets_.size()),
       losses_(per_sample_.size()),
-      logits_(per_logit_.size()),
+      logits_(spec_.batch_size * network.output().elements()),
       dropout_keys_(has(buffer::dropout_keys) ? spec_.batch_size : 0) {
   if (spec_.trains()) set_constants();
   make_readbacks();
@@ -114,23 +121,18 @@ void Engine::feed_labels(const Batch& batch) {
                                         spec_.parallel.batches_per_update) /
                      static_cast<float>(spec_.loss_factor);
   const Index classes = network_->classes();
-  const std::vector<double>& class_weights = spec_.targets.class_weights;
-  const auto kept = static_cast<float>(1 - spec_.targets.smoothing);
-  std::ranges::fill(per_logit_,
-                    static_cast<float>(spec_.targets.smoothing / static_cast<double>(classes)));
   for (Index n = 0; n < spec_.batch_size; ++n) {
     for (std::size_t head = 0; head < head_weights_.size(); ++head) {
       per_sample_[head * spec_.batch_size + n] =
           static_cast<float>(head_weights_[head]) * batch.weights[n] / total;
     }
-    float* target = &per_logit_[n * classes];
-    target[batch.labels[n]] += kept * (1 - batch.partners[n].share);
-    target[batch.partners[n].label] += kept * batch.partners[n].share;
-    for (std::size_t c = 0; c < class_weights.size(); ++c)
-      target[c] *= static_cast<float>(class_weights[c]);
+    spec_.objective.write_targets(truth_in(batch, n), spec_.targets,
+                                  std::span(targets_).subspan(n * classes, classes),
+                                  std::span(target_weights_).subspan(n * classes, classes));
   }
   write(buffer::sample_weights, 0, per_sample_);
-  write(buffer::targets, 0, per_logit_);
+  write(buffer::targets, 0, targets_);
+  if (has(buffer::target_weights)) write(buffer::target_weights, 0, target_weights_);
 }
 
 void Engine::feed_pixels(const Batch& batch) {

@@ -9,12 +9,14 @@
 
 namespace residua {
 
+[[nodiscard]] MixedTruth truth_in(const Batch& batch, Index slot);
+
 /// What the host reads after a batch. It stays valid until the next results are awaited.
 struct StepResults {
   /// Each image's loss, with its auxiliary heads' weighted losses. It is empty unless the pass
   /// trains.
   std::span<const float> losses = {};
-  /// A row of logits for each image. A training pass has them only if the spec counts hits.
+  /// A row of outputs for each image. A training pass has them only if the spec counts hits.
   std::span<const float> logits = {};
   /// This is weight_decay / 2 * sum(w^2) from before the step, if the update measures it.
   double decay_loss = 0;
@@ -95,7 +97,7 @@ class Engine final : public OptimizerHost {
   Runtime runtime_;
   std::vector<double> head_weights_;
   std::vector<float> per_sample_;
-  std::vector<float> per_logit_;
+  std::vector<float> targets_, target_weights_;
   std::vector<std::byte> converted_;
   /// For each segment of the flat buffers, the weight decay that counts in the loss.
   std::vector<double> decay_in_loss_;

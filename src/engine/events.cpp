@@ -18,6 +18,12 @@ void Hits::count(std::span<const float> logits, const Batch& batch) {
   }
 }
 
+Hits hits_in(const Scores& scores) {
+  // With five classes or fewer, every answer is among the first five.
+  return {scores.metrics.at(Metric::top1),
+          scores.metrics.contains(Metric::top5) ? scores.metrics.at(Metric::top5) : 1};
+}
+
 Warn warnings_to(const EventSink& sink) {
   return [sink](const std::string& text) { sink(event::Warning{text}); };
 }

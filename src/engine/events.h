@@ -12,7 +12,7 @@
 #include "data/image_set.h"
 #include "data/notices.h"
 #include "data/summary.h"
-#include "objective/confusion.h"
+#include "objective/assessment.h"
 
 namespace residua {
 
@@ -44,6 +44,7 @@ struct RunSummary {
   std::optional<Index> trained_parameters = {};
   /// The precision is the device's choice and not the user's.
   bool auto_precision = false;
+  Task task = Task::classify;
 };
 
 /// How many images had their class first among the logits, and how many among the first five.
@@ -58,13 +59,8 @@ struct Hits {
   [[nodiscard]] Hits over(double images) const { return {top1 / images, top5 / images}; }
 };
 
-struct Scores {
-  Index images = 0;
-  Index skipped_images = 0;
-  double loss = 0;
-  double top1 = 0;
-  double top5 = 0;
-};
+/// Returns the accuracies among the scores of a classification.
+[[nodiscard]] Hits hits_in(const Scores& scores);
 
 /// How the seconds of a rank's step divide.
 struct RankTimes {
@@ -115,6 +111,10 @@ struct TrainingStarted {
   /// A resumed run begins with these counts.
   Index steps_done = 0;
   Index epochs_done = 0;
+  /// A new last layer was fitted to the features of so many images, or else this is 0.
+  Index head_images = 0;
+  /// The frozen layers' outputs are kept in so many bytes, or else this is 0.
+  Index feature_bytes = 0;
 };
 
 /// Steps and epochs count from 1 here.
@@ -149,7 +149,7 @@ struct Scored {
   Scores scores;
   bool ends_epoch = false;
   bool reached_target = false;
-  const Confusion* confusion = nullptr;
+  const Assessment* assessment = nullptr;
 };
 
 /// Only rank 0 sends this.
@@ -180,6 +180,8 @@ using Event = std::variant<event::Warning, event::Progress, event::TrainingStart
                            event::StepFinished, event::ScoringStarted, event::BatchScored,
                            event::Scored, event::CheckpointSaved, event::EpochFinished>;
 using EventSink = std::function<void(const Event&)>;
+
+inline void no_events(const Event& /*happened*/) {}
 
 // These adapt a sink to the rooms above, which know nothing of events.
 [[nodiscard]] Warn warnings_to(const EventSink& sink);

@@ -9,17 +9,10 @@
 #include "base/error.h"
 #include "graph/exchange.h"
 #include "graph/forward.h"
+#include "objective/objective.h"
 #include "optim/optimizer.h"
 
 namespace residua {
-
-/// How labels become the loss's targets.
-struct Targets {
-  /// Label smoothing spreads this share of each target evenly over all classes.
-  double smoothing = 0;
-  /// This is empty if all classes weigh 1.
-  std::vector<double> class_weights = {};
-};
 
 /// Everything that decides a run's programs, apart from the network and the device.
 struct ProgramSpec {
@@ -29,7 +22,8 @@ struct ProgramSpec {
   PixelStatistics statistics = {};
   UpdateSpec update = {};
   DataParallel parallel = {};
-  Targets targets = {};
+  Objective objective = {};
+  TargetOptions targets = {};
   /// This seeds the dropout masks.
   std::uint64_t seed = 0;
   /// Training steps also read back their logits, for --train-accuracy.

@@ -55,7 +55,13 @@ TensorId BackwardNode::append_loss(TensorId logits, Index head) const {
       .loss_scale = loss_scale_tensor(graph),
       .losses = graph.flat(buffer::losses, shape.n, head * shape.n),
       .dlogits = graph.transient_like(logits)};
-  graph.add(loss);
+  if (forward.loss == Loss::softmax_cross_entropy) {
+    graph.add(loss);
+  } else {
+    graph.add(op::ElementLoss{forward.loss, logits, loss.targets,
+                              graph.master_slice(buffer::target_weights, shape),
+                              loss.sample_weights, loss.loss_scale, loss.losses, loss.dlogits});
+  }
   return loss.dlogits;
 }
 

@@ -38,8 +38,11 @@ inline constexpr std::array optimizer_state{velocity, squares};
 inline constexpr std::string_view segments = "segments";
 
 // The host writes these before a step.
+/// For the part of a network that follows a cut, this holds the features there.
 inline constexpr std::string_view pixels = "pixels";
 inline constexpr std::string_view targets = "targets";
+/// Only op::ElementLoss has this.
+inline constexpr std::string_view target_weights = "target_weights";
 /// This and `losses` have a value for each image, and then as many for each auxiliary head.
 inline constexpr std::string_view sample_weights = "sample_weights";
 /// This holds a formula::ImageKey for each image.

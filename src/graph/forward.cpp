@@ -24,10 +24,14 @@ TensorId ForwardNode::save(Shape shape, DType type) const {
 ForwardPass append_forward(Graph& graph, const Network& network, Index batch_size, Pass pass,
                            const ForwardOptions& options) {
   if (pass == Pass::accumulation || pass == Pass::curvature) pass = Pass::training;
-  ForwardPass forward{join_activations(network.nodes()), {}, options.norm_ranks};
+  ForwardPass forward{join_activations(network.nodes()), {}, options.norm_ranks, options.loss};
   forward.tensors.resize(forward.nodes.size());
   const std::vector<bool> leads = leads_to_logits(forward.nodes);
   const DType type = activation_type(graph.precision());
+  // A part of a network reads only some of the variables, but loads and saves them all.
+  graph.flat(buffer::parameters, network.parameter_buffer_size());
+  if (network.statistics_buffer_size() > 0)
+    graph.flat(buffer::statistics, network.statistics_buffer_size());
   for (std::size_t i = 0; i < forward.nodes.size(); ++i) {
     if (pass != Pass::training && !leads[i]) continue;
     const Node& node = forward.nodes[i];

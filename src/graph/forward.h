@@ -44,6 +44,7 @@ struct ForwardOptions {
   Index norm_ranks = 1;
   /// Inference reads the variables' moving averages in place of the variables.
   bool averaged = false;
+  Loss loss = Loss::softmax_cross_entropy;
 };
 
 /// What the forward pass hands to the backward pass: the joined nodes, and each one's
@@ -52,6 +53,7 @@ struct ForwardPass {
   std::vector<Node> nodes;
   std::vector<NodeTensors> tensors;
   Index norm_ranks = 1;
+  Loss loss = Loss::softmax_cross_entropy;
 };
 
 /// What a layer works with while it appends its forward operations.

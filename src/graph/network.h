@@ -68,7 +68,16 @@ class Network {
   [[nodiscard]] const std::vector<Node>& nodes() const { return nodes_; }
   [[nodiscard]] const std::vector<Variable>& variables() const { return variables_; }
   [[nodiscard]] Shape image() const { return nodes_.front().shape; }
-  [[nodiscard]] Index classes() const { return nodes_.back().shape.c; }
+  [[nodiscard]] Shape output() const { return nodes_.back().shape; }
+  [[nodiscard]] Index classes() const { return output().c; }
+
+  // These cut the network at a node. Each part keeps all variables at their places, so it loads and
+  // saves the whole network's weights.
+  /// Returns the part whose output is that node's.
+  [[nodiscard]] Network up_to(int node) const;
+  /// Returns the part whose input is that node's output, as activations and not as pixels. Every
+  /// path from the image to the logits must pass through the node.
+  [[nodiscard]] Network after(int node) const;
 
   /// Returns the weight of each head in the loss: 1 for the logits, and then the auxiliary heads'.
   [[nodiscard]] std::vector<double> head_weights() const;
@@ -102,6 +111,7 @@ class Network {
  private:
   void check_output(Value output, Index classes) const;
   void mark_heads();
+  [[nodiscard]] Network with_nodes(const std::vector<bool>& kept) const;
   void lay_out_variables();
   [[nodiscard]] Index unfrozen_size(bool of_parameters) const;
 

@@ -23,6 +23,14 @@ std::size_t terminal_width(std::FILE* stream) {
   return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
+std::string headline_words(const Scores& scores) {
+  // Plain accuracy is what a reader assumes, and scripts look for its line without a name.
+  const std::string name = scores.headline == Scores().headline
+                               ? ""
+                               : fmt::format("{} ", info_of(scores.headline).title);
+  return "validation " + name + format_metric(scores.headline, scores.metrics.at(scores.headline));
+}
+
 std::string training_heading(const event::TrainingStarted& started) {
   const std::string validation = started.val_images > 0
                                      ? counted(started.val_images, "validation image")
@@ -31,6 +39,13 @@ std::string training_heading(const event::TrainingStarted& started) {
          row("plan", fmt::format("{}, {}; {}, {}", counted(started.epochs, "epoch"),
                                  counted(started.steps, "step"),
                                  counted(started.train_images, "training image"), validation)) +
+         (started.feature_bytes > 0
+              ? row("features", fmt::format("of the frozen layers were computed once, and take {}",
+                                            format_bytes(started.feature_bytes)))
+              : "") +
+         (started.head_images > 0 ? row("start", fmt::format("from a head that was fitted to {}",
+                                                             counted(started.head_images, "image")))
+                                  : "") +
          row("output", started.out.empty() ? "none" : started.out.string()) +
          (started.steps_done > 0 ? row("resuming", fmt::format("after step {}", started.steps_done))
                                  : "") +
@@ -113,7 +128,7 @@ void Console::show(const event::EpochFinished& epoch) {
       fmt::format("epoch {}/{}  loss {:.3f}  {}", epoch.epoch, run_.epochs, epoch.train_loss,
                   format_speed(epoch.images_per_second, run_.run.ranks));
   if (epoch.accuracy) line += fmt::format("  training {:.2f}%", 100 * epoch.accuracy->top1);
-  if (epoch.validation) line += fmt::format("  validation {:.2f}%", 100 * epoch.validation->top1);
+  if (epoch.validation) line += "  " + headline_words(*epoch.validation);
   if (epoch.skipped_steps > 0)
     line += fmt::format("  {} of {} steps skipped", epoch.skipped_steps, epoch.step);
   print(line + "\n");
@@ -123,8 +138,7 @@ void Console::show(const event::EpochFinished& epoch) {
 
 void Console::show(const event::Scored& scored) {
   if (!scored.ends_epoch)
-    print(fmt::format("step {}/{}  validation {:.2f}%\n", scored.step, run_.steps,
-                      100 * scored.scores.top1));
+    print(fmt::format("step {}/{}  {}\n", scored.step, run_.steps, headline_words(scored.scores)));
 }
 
 void Console::show_bar(std::string_view line) {

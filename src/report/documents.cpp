@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/machine.h"
 #include "base/version.h"
+#include "report/scores.h"
 
 namespace residua {
 
@@ -32,24 +33,13 @@ Json placement_of(const std::vector<Placement>& placements) {
 }
 
 Json validation_fields(const std::optional<Scores>& scores) {
-  return {{"val_top1", scores ? Json(scores->top1) : Json()},
-          {"val_top5", scores ? Json(scores->top5) : Json()},
+  const bool classifies = scores && scores->metrics.contains(Metric::top1);
+  return {{"val_top1", classifies ? Json(hits_in(*scores).top1) : Json()},
+          {"val_top5", classifies ? Json(hits_in(*scores).top5) : Json()},
           {"val_loss", scores ? Json(scores->loss) : Json()},
-          {"val_images", scores ? scores->images : 0}};
-}
-
-Json confusion_fields(const Confusion& confusion) {
-  Json per_class;
-  Json matrix;
-  for (const Confusion::Tally& tally : confusion.per_class()) {
-    const auto label = static_cast<Index>(per_class.size());
-    per_class.push_back({{"label", confusion.classes[label]},
-                         {"images", tally.images},
-                         {"top1", tally.images > 0 ? Json(tally.top1()) : Json()}});
-    if (std::ssize(confusion.classes) <= Confusion::most_classes_shown)
-      matrix.push_back(confusion.row(label));
-  }
-  return {{"per_class", std::move(per_class)}, {"confusion_matrix", std::move(matrix)}};
+          {"val_images", scores ? scores->images : 0},
+          {"metrics", metrics_json(scores ? scores->metrics : Metrics())},
+          {"headline_metric", scores ? Json(info_of(scores->headline).name) : Json()}};
 }
 
 double mebibytes(Index bytes) { return static_cast<double>(bytes) / (1 << 20); }
@@ -76,6 +66,7 @@ Json document(const char* command, const RunSummary& run) {
   Json json = document(command, run.device, run.precision);
   json.update(Json{
       {"model", run.model},
+      {"task", name_of(run.task)},
       {"parameters", run.parameters},
       {"classes", run.classes},
       {"image_shape", {run.batch.h, run.batch.w, run.batch.c}},

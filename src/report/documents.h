@@ -11,7 +11,6 @@ namespace residua {
 [[nodiscard]] Json first_label_of(const std::optional<Numbering>& numbering);
 [[nodiscard]] Json placement_of(const std::vector<Placement>& placements);
 [[nodiscard]] Json validation_fields(const std::optional<Scores>& scores);
-[[nodiscard]] Json confusion_fields(const Confusion& confusion);
 [[nodiscard]] double mebibytes(Index bytes);
 
 // These return the keys with which a command's result begins.

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "report/documents.h"
+#include "report/scores.h"
 
 namespace residua {
 namespace {
@@ -25,20 +26,25 @@ Json energy_fields(const EnergyUse& energy) {
 
 }  // namespace
 
-std::string training_json(const TrainingOutcome& outcome) {
+Json training_fields(const TrainingOutcome& outcome) {
   const Progress& progress = outcome.progress;
   const event::EpochFinished& last = progress.last_epoch;
   const Index open_steps = progress.step - last.step;
-  Json json = document("train", outcome.run);
-  json.update(
-      Json{{"finished", outcome.finished},
-           {"epochs", last.epoch},
-           {"steps", progress.step},
-           {"train_loss", open_steps > 0 ? progress.epoch_loss_sum / static_cast<double>(open_steps)
-                                         : last.train_loss}});
+  Json json{
+      {"finished", outcome.finished},
+      {"epochs", last.epoch},
+      {"steps", progress.step},
+      {"train_loss", open_steps > 0 ? progress.epoch_loss_sum / static_cast<double>(open_steps)
+                                    : last.train_loss}};
   json.update(validation_fields(last.validation));
   json.update(Json{
       {"best_val_top1", or_null(progress.best_top1)},
+      {"best", progress.best
+                   ? Json{{"by", progress.best->criterion},
+                          {"value", progress.best->value},
+                          {"step", progress.best->step > 0 ? Json(progress.best->step) : Json()}}
+                   : Json()},
+      {"stopped_by_patience", outcome.ran_out_of_patience},
       {"target_accuracy", or_null(outcome.target_accuracy)},
       {"seconds_to_target", or_null(outcome.seconds_to_target())},
       {"steps_to_target", progress.reached_target ? Json(progress.step) : Json()},
@@ -52,6 +58,12 @@ std::string training_json(const TrainingOutcome& outcome) {
       {"out", outcome.saved ? Json(outcome.folder.path.string()) : Json()},
       {"weights", outcome.has_weights ? Json(outcome.folder.last_weights().string()) : Json()}});
   json.update(energy_fields(outcome.energy));
+  return json;
+}
+
+std::string training_json(const TrainingOutcome& outcome) {
+  Json json = document("train", outcome.run);
+  json.update(training_fields(outcome));
   return text_of(json);
 }
 
@@ -159,11 +171,11 @@ std::string verify_json(const VerifyOutcome& outcome) {
   return text_of(json);
 }
 
-std::string eval_json(const RunSummary& run, const Scores& scores, const Confusion& confusion) {
+std::string eval_json(const RunSummary& run, const Assessment& assessment) {
   Json json = document("eval", run);
-  json.update(validation_fields(scores));
-  json["skipped_images"] = scores.skipped_images;
-  json.update(confusion_fields(confusion));
+  json.update(validation_fields(assessment.scores));
+  json["skipped_images"] = assessment.scores.skipped_images;
+  json.update(assessment_fields(assessment));
   return text_of(json);
 }
 
@@ -203,26 +215,6 @@ std::string models_json(const std::vector<ListedModel>& models) {
                               {"parameters", parameters},
                               {"gflops", gigaflops},
                               {"in_timm", model->timm.has_value()}});
-  }
-  return text_of(json);
-}
-
-std::string predict_json(const RunSummary& run, const std::vector<Prediction>& predictions,
-                         Index skipped_images) {
-  Json json = document("predict", run);
-  json["skipped_images"] = skipped_images;
-  json["predictions"] = Json::array();
-  for (const Prediction& prediction : predictions) {
-    Json entry{{"path", prediction.path},
-               {"label", prediction.label},
-               {"index", prediction.index},
-               {"probability", prediction.probability}};
-    for (const Guess& guess : prediction.top) {
-      entry["top"].push_back(
-          {{"label", guess.label}, {"index", guess.index}, {"probability", guess.probability}});
-    }
-    if (!prediction.logits.empty()) entry["logits"] = prediction.logits;
-    json["predictions"].push_back(std::move(entry));
   }
   return text_of(json);
 }

@@ -3,11 +3,11 @@
 #include <string>
 #include <vector>
 
+#include "base/json_fwd.h"
 #include "bench/allreduce.h"
 #include "bench/benchmark.h"
 #include "bench/model_list.h"
 #include "bench/step_plan.h"
-#include "residua/prediction.h"
 #include "train/outcome.h"
 #include "verify/verify.h"
 #include "weights/cache_contents.h"
@@ -15,22 +15,20 @@
 // Each command's result as a JSON document. docs/files.md lists the keys, which are a contract.
 namespace residua {
 
+/// Returns the keys of training_json() that follow those of its document().
+[[nodiscard]] Json training_fields(const TrainingOutcome& outcome);
 [[nodiscard]] std::string training_json(const TrainingOutcome& outcome);
 [[nodiscard]] std::string bench_json(const BenchOutcome& outcome);
 [[nodiscard]] std::string step_plan_json(const StepPlan& plan);
 [[nodiscard]] std::string sweep_json(const Sweep& sweep);
 [[nodiscard]] std::string allreduce_json(const AllReduceOutcome& outcome);
 [[nodiscard]] std::string verify_json(const VerifyOutcome& outcome);
-[[nodiscard]] std::string eval_json(const RunSummary& run, const Scores& scores,
-                                    const Confusion& confusion);
+[[nodiscard]] std::string eval_json(const RunSummary& run, const Assessment& assessment);
 [[nodiscard]] std::string export_json(const RunSummary& run, const std::string& file);
 /// `fetched` pairs the name of each download with its path.
 [[nodiscard]] std::string fetch_json(
     const std::vector<std::pair<std::string, std::filesystem::path>>& fetched);
 [[nodiscard]] std::string models_json(const std::vector<ListedModel>& models);
-[[nodiscard]] std::string predict_json(const RunSummary& run,
-                                       const std::vector<Prediction>& predictions,
-                                       Index skipped_images);
 /// `freed_bytes` is absent unless the cache was cleared.
 [[nodiscard]] std::string cache_json(const std::filesystem::path& folder,
                                      const std::vector<CachePart>& parts,

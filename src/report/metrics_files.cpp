@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "report/documents.h"
 #include "report/event_file.h"
+#include "report/scores.h"
 #include "train/run_folder.h"
 
 namespace residua {
@@ -13,7 +14,7 @@ std::string confusion_text(const event::Scored& scored) {
   Json json = document("eval");
   json["step"] = scored.step;
   json.update(validation_fields(scored.scores));
-  json.update(confusion_fields(*scored.confusion));
+  json.update(assessment_fields(*scored.assessment));
   return text_of(json, -1);
 }
 
@@ -48,6 +49,7 @@ class MetricsFiles {
   void operator()(const event::TrainingStarted& started) {
     if (started.out.empty()) return;
     folder_.path = started.out;
+    recent_ = {};
     keep_first_lines(folder_.metrics(), started.epochs_done);
     tensorboard_ = std::make_unique<EventFile>(folder_.tensorboard(), started.steps_done + 1);
     steps_per_point_ = std::clamp<Index>(started.steps / 1000, 1, 100);
@@ -69,11 +71,14 @@ class MetricsFiles {
 
   void operator()(const event::Scored& scored) {
     if (!tensorboard_) return;
-    if (scored.confusion != nullptr)
+    if (scored.assessment != nullptr)
       write_file_atomically(folder_.confusion(), {confusion_text(scored)});
     tensorboard_->add_scalar(scored.step, "val/loss", scored.scores.loss);
-    tensorboard_->add_scalar(scored.step, "val/top1", scored.scores.top1);
-    tensorboard_->add_scalar(scored.step, "val/top5", scored.scores.top5);
+    Metrics metrics = scored.scores.metrics;
+    // Dashboards expect val/top5 of every classification, however few its classes.
+    if (metrics.contains(Metric::top1)) metrics[Metric::top5] = hits_in(scored.scores).top5;
+    for (const auto& [metric, value] : metrics)
+      tensorboard_->add_scalar(scored.step, fmt::format("val/{}", info_of(metric).name), value);
   }
 
   void operator()(const event::EpochFinished& epoch) {

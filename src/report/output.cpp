@@ -41,7 +41,8 @@ void write_result(const std::string& file, const std::string& text) {
 }
 
 std::FILE* console_stream(const OutputSettings& files) {
-  return std::ranges::any_of(std::array{files.json, files.csv, files.trace}, is_standard_output)
+  return std::ranges::any_of(std::array{files.json, files.csv, files.trace, files.predictions},
+                             is_standard_output)
              ? stderr
              : stdout;
 }
@@ -54,6 +55,8 @@ Output::Output(const Request& request, World& world, std::FILE* stream)
     refuse_overwriting(request);
     check_writable_later(files_.out, files_.json, "json");
     check_writable_later(files_.out, files_.csv, "csv");
+    check_writable_later(files_.out, files_.predictions, "predictions");
+    check_writable_later(files_.out, files_.embeddings, "embeddings");
     check_writable_later(files_.out, files_.trace, "trace");
   });
 }

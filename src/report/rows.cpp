@@ -85,10 +85,14 @@ std::string placement_table(const std::vector<Placement>& placements) {
 }
 
 std::string run_heading(const RunSummary& run) {
-  return row("model", fmt::format("{}, {} parameters, {} classes, batches of {} images of {}",
-                                  run.model, format_count(run.parameters), run.classes, run.batch.n,
+  const std::string outputs =
+      run.task == Task::classify
+          ? fmt::format("{} classes", run.classes)
+          : counted(run.classes, run.task == Task::multilabel ? "label" : "regression target");
+  return row("model", fmt::format("{}, {} parameters, {}, batches of {} images of {}", run.model,
+                                  format_count(run.parameters), outputs, run.batch.n,
                                   describe_image_shape(run.batch))) +
-         (run.new_head ? row("head", fmt::format("new, for {} classes", run.classes)) : "") +
+         (run.new_head ? row("head", "new, for " + outputs) : "") +
          (run.trained_parameters
               ? row("frozen",
                     fmt::format("all but {}", counted(*run.trained_parameters, "parameter")))

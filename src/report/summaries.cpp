@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "report/rows.h"
+#include "report/scores.h"
 
 namespace residua {
 namespace {
@@ -45,6 +46,25 @@ std::string energy_rows(const EnergyUse& energy, const DeviceInfo& device) {
     }
   }
   return text;
+}
+
+/// Speaks of best.safetensors only if it is not the last weights.
+std::string best_rows(const TrainingOutcome& outcome) {
+  const Progress& progress = outcome.progress;
+  std::string text;
+  if (outcome.ran_out_of_patience) {
+    text = row("ended", fmt::format("early, after {} without a gain",
+                                    counted(progress.validations_since_best, "validation")));
+  }
+  if (!progress.best || progress.validations_since_best == 0) return text;
+  const auto& [criterion, value, step] = *progress.best;
+  const std::optional<Metric> metric = metric_named(criterion);
+  return text +
+         row("best",
+             fmt::format("{} {}{}{}", metric ? info_of(*metric).title : criterion,
+                         metric ? format_metric(*metric, value) : fmt::format("{:.4f}", value),
+                         step > 0 ? fmt::format(" at step {}", step) : "",
+                         outcome.saved ? ", in " + outcome.folder.best_weights().string() : ""));
 }
 
 std::string rank_times_table(const BenchOutcome& outcome) {
@@ -106,8 +126,9 @@ std::string training_summary(const TrainingOutcome& outcome) {
                       100 * outcome.input_wait()));
   if (std::optional<Scores> scores = outcome.progress.last_epoch.validation) {
     scores->skipped_images = 0;  // The row below counts those of the whole run.
-    text += eval_summary(*scores);
+    text += scores_rows(*scores);
   }
+  text += best_rows(outcome);
   if (outcome.target_accuracy) {
     const std::optional<double> seconds = outcome.seconds_to_target();
     text += row("target",
@@ -211,43 +232,6 @@ std::string verify_summary(const VerifyOutcome& outcome) {
   return text + verdict_rows(outcome.checks);
 }
 
-std::string eval_summary(const Scores& scores) {
-  return row("accuracy",
-             fmt::format("top-1 {:.2f}%, top-5 {:.2f}%, loss {:.4f}, on {}", 100 * scores.top1,
-                         100 * scores.top5, scores.loss, counted(scores.images, "image"))) +
-         skipped_row(scores.skipped_images);
-}
-
-std::string confusion_summary(const Confusion& confusion) {
-  constexpr Index most_rows = 12;
-  const std::vector<Confusion::Tally> tallies = confusion.per_class();
-  const bool whole = std::ssize(tallies) <= most_rows;
-  std::vector<Index> shown;
-  for (Index label = 0; label < std::ssize(tallies); ++label) {
-    if (tallies[label].images > 0) shown.push_back(label);
-  }
-  std::string columns;
-  for (Index label = 0; whole && label < std::ssize(tallies); ++label)
-    columns += fmt::format(" {:>5}", label);
-  if (!whole) {
-    std::ranges::stable_sort(shown, {}, [&](Index label) { return tallies[label].top1(); });
-    shown.resize(std::min(std::ssize(shown), most_rows));
-  }
-  std::string text =
-      fmt::format("\n{}\n      #  images    top-1{}  class\n",
-                  whole ? "Each class, and how many of its images were taken for each:"
-                        : "The classes that fared worst:",
-                  columns);
-  for (const Index label : shown) {
-    text += fmt::format("{:7} {:7} {:7.2f}%", label, tallies[label].images,
-                        100 * tallies[label].top1());
-    for (const Index images : whole ? confusion.row(label) : std::vector<Index>())
-      text += fmt::format(" {:5}", images);
-    text += fmt::format("  {}\n", printable(confusion.classes[label]));
-  }
-  return text + "\n";
-}
-
 std::string cache_summary(const std::filesystem::path& folder, const std::vector<CachePart>& parts,
                           std::optional<Index> freed_bytes) {
   std::vector<Cells> rows{{"part", "files", "size", "holds"}};
@@ -272,17 +256,6 @@ std::string models_summary(const std::vector<ListedModel>& models) {
   }
   return text_table(rows, "<<>>>><") +
          "\nGFLOPs are those of one image's inference, at two for each multiply-add.\n";
-}
-
-std::string predict_summary(const std::vector<Prediction>& predictions) {
-  std::string text;
-  for (const Prediction& prediction : predictions) {
-    text += printable(prediction.path);
-    for (const Guess& guess : prediction.top)
-      text += fmt::format("\t{}\t{:.4f}", printable(guess.label), guess.probability);
-    text += '\n';
-  }
-  return text;
 }
 
 }  // namespace residua

@@ -6,7 +6,6 @@
 #include "bench/benchmark.h"
 #include "bench/model_list.h"
 #include "bench/step_plan.h"
-#include "residua/prediction.h"
 #include "train/outcome.h"
 #include "verify/verify.h"
 #include "weights/cache_contents.h"
@@ -20,11 +19,7 @@ namespace residua {
 [[nodiscard]] std::string sweep_summary(const Sweep& sweep);
 [[nodiscard]] std::string allreduce_summary(const AllReduceOutcome& outcome);
 [[nodiscard]] std::string verify_summary(const VerifyOutcome& outcome);
-[[nodiscard]] std::string eval_summary(const Scores& scores);
-/// Shows the whole matrix if it is small, and otherwise the classes that fared worst.
-[[nodiscard]] std::string confusion_summary(const Confusion& confusion);
 [[nodiscard]] std::string models_summary(const std::vector<ListedModel>& models);
-[[nodiscard]] std::string predict_summary(const std::vector<Prediction>& predictions);
 [[nodiscard]] std::string cache_summary(const std::filesystem::path& folder,
                                         const std::vector<CachePart>& parts,
                                         std::optional<Index> freed_bytes);

@@ -12,9 +12,6 @@
 
 namespace residua {
 
-// The members' names are the file's keys, and must stay.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scores, images, skipped_images, loss, top1, top5)
-
 namespace {
 
 using Json = nlohmann::json;
@@ -103,6 +100,32 @@ RunIdentity identity_in(const Json& notes) {
   return found;
 }
 
+Json scores_as_json(const Scores& scores) {
+  Json json{{"images", scores.images},
+            {"skipped_images", scores.skipped_images},
+            {"loss", scores.loss},
+            {"headline", info_of(scores.headline).name}};
+  for (const auto& [metric, value] : scores.metrics) json[info_of(metric).name] = value;
+  return json;
+}
+
+Index count_in(const Json& json, const char* key) {
+  if (!json.at(key).is_number_unsigned()) fail_data("a count is not one");
+  return json.at(key).get<Index>();
+}
+
+Scores scores_in(const Json& json) {
+  Scores scores{count_in(json, "images"), count_in(json, "skipped_images"),
+                json.at("loss").get<double>()};
+  for (const MetricInfo& info : all_metrics()) {
+    if (json.contains(info.name)) scores.metrics[info.metric] = json.at(info.name).get<double>();
+  }
+  const std::optional<Metric> headline = metric_named(json.value("headline", "top1"));
+  if (!headline || !scores.metrics.contains(*headline)) fail_data("its scores lack their headline");
+  scores.headline = *headline;
+  return scores;
+}
+
 std::string name_for(std::string_view buffer) { return fmt::format("state.{}", buffer); }
 
 void append_named(std::vector<NamedTensor>& tensors, const std::string& prefix,
@@ -144,7 +167,12 @@ std::string notes_as_text(const CheckpointNotes& notes) {
   json["reached_target"] = progress.reached_target;
   json["owes_validation"] = progress.owes_validation;
   if (progress.best_top1) json["best_top1"] = *progress.best_top1;
-  if (progress.last_epoch.validation) json["last_validation"] = *progress.last_epoch.validation;
+  if (const auto& best = progress.best)
+    json["best"] = {{"criterion", best->criterion}, {"value", best->value}, {"step", best->step}};
+  json["validations_since_best"] = progress.validations_since_best;
+  json["preparing_seconds"] = progress.preparing_seconds;
+  if (const auto& scores = progress.last_epoch.validation)
+    json["last_validation"] = scores_as_json(*scores);
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
@@ -173,14 +201,18 @@ CheckpointNotes notes_from_text(const std::string& text) try {
   progress.reached_target = json.value("reached_target", false);
   progress.owes_validation = json.value("owes_validation", false);
   if (json.contains("best_top1")) progress.best_top1 = json.at("best_top1").get<double>();
-  if (json.contains("last_validation")) {
-    const Json& scores = json.at("last_validation");
-    if (!scores.at("images").is_number_unsigned() ||
-        !scores.at("skipped_images").is_number_unsigned()) {
-      fail_data("a count is not one");
-    }
-    progress.last_epoch.validation = scores.get<Scores>();
+  if (json.contains("best")) {
+    const Json& best = json.at("best");
+    progress.best = {best.at("criterion").get<std::string>(), best.at("value").get<double>(),
+                     count_in(best, "step")};
+  } else if (progress.best_top1) {
+    progress.best = {"top1", *progress.best_top1};
   }
+  if (json.contains("validations_since_best"))
+    progress.validations_since_best = count_in(json, "validations_since_best");
+  progress.preparing_seconds = json.value("preparing_seconds", 0.0);
+  if (json.contains("last_validation"))
+    progress.last_epoch.validation = scores_in(json.at("last_validation"));
   return notes;
 } catch (const Json::exception&) {
   fail_data("its notes are not the JSON that they should be");

@@ -1,18 +1,24 @@
 #pragma once
 
 #include "engine/loop.h"
-#include "residua/prediction.h"
 #include "train/setup.h"
 
 namespace residua {
 
-/// Scores each readable image of the loader's set exactly once, over all ranks, and counts it in
-/// `confusion` unless that is null. `source`, if given, is asked for the loader's batches.
-[[nodiscard]] Scores evaluate(Engine& engine, Loader& loader, const EventSink& sink,
-                              Confusion* confusion = nullptr, const BatchSource& source = {});
+struct Evaluation {
+  ScoreSheet sheet;
+  Assessment assessment;
+};
 
-/// Returns a prediction for each readable image, in the set's order.
-[[nodiscard]] std::vector<Prediction> predict_images(const RunSetup& setup, Engine& engine,
-                                                     const ImageSet& set, bool keep_logits);
+/// Scores each readable image of the validation split exactly once, over all ranks. `source`, if
+/// given, is asked for the batches of `loader`.
+[[nodiscard]] Evaluation evaluate(const RunSetup& setup, Engine& engine, Loader& loader,
+                                  const BatchSource& source = {});
+
+/// Gives the assessment's mistakes their names, and small pictures of what the network saw.
+void illustrate_mistakes(const RunSetup& setup, Assessment& assessment);
+
+/// Does all that `residua eval` does: it scores, finds the intervals and illustrates the mistakes.
+[[nodiscard]] Evaluation evaluate_in_full(RunSetup& setup);
 
 }  // namespace residua

@@ -21,8 +21,10 @@ bool was_touched(const std::string& file, const timespec& since) {
 
 }  // namespace
 
-GuardedLoader::GuardedLoader(const RunSetup& setup, bool training)
+GuardedLoader::GuardedLoader(const RunSetup& setup, bool training, FrozenFeatures* features)
     : set_((training ? setup.data.train : setup.data.validation).value()),
+      features_(features),
+      sampling_(setup.settings.data.sampling),
       fingerprint_(
           setup.identity.contents_of(training ? data_key::training : data_key::validation)),
       shape_(setup.card.preprocessing.batch_shape(setup.settings.batch.size)),
@@ -30,6 +32,7 @@ GuardedLoader::GuardedLoader(const RunSetup& setup, bool training)
                           .value_or(default_max_bad_images(set_.size()))),
       touched_(set_.size()),
       loader_(set_, options_for(setup, training)) {
+  if (features_ != nullptr) skipped_ = features_->skipped();
   // File times come from this clock, which lags the precise one.
   clock_gettime(CLOCK_REALTIME_COARSE, &started_);
 }
@@ -62,10 +65,14 @@ bool GuardedLoader::has_lost_too_many(Index unreadable) {
   return lost > max_bad_images_;
 }
 
+const Batch& GuardedLoader::load_or_throw(Index number) {
+  return features_ != nullptr ? features_->load(number, sampling_) : loader_.load(number);
+}
+
 const Batch& GuardedLoader::load(Index number) {
   if (blank_) return *blank_;
   try {
-    const Batch& batch = loader_.load(number);
+    const Batch& batch = load_or_throw(number);
     if (loader_.skipped().size() > skipped_.size()) skipped_ = loader_.skipped();
     return batch;
   } catch (const std::exception&) {

@@ -12,18 +12,20 @@
 
 #include <ctime>
 
-#include "train/setup.h"
+#include "train/frozen_features.h"
 
 namespace residua {
 
 class GuardedLoader {
  public:
-  GuardedLoader(const RunSetup& setup, bool training);
+  /// With `features`, the batches come from those and no image is read.
+  GuardedLoader(const RunSetup& setup, bool training, FrozenFeatures* features = nullptr);
   GuardedLoader(const GuardedLoader&) = delete;
   GuardedLoader& operator=(const GuardedLoader&) = delete;
 
   /// As Loader::load(), but it never throws.
   [[nodiscard]] const Batch& load(Index number);
+  [[nodiscard]] const Batch& load_or_throw(Index number);
   [[nodiscard]] bool failed() const { return blank_.has_value(); }
   /// Returns the error of the lowest rank that has failed. It is collective, and one must have.
   [[nodiscard]] Problem shared_failure(World& world) const;
@@ -38,6 +40,8 @@ class GuardedLoader {
   [[nodiscard]] bool has_lost_too_many(Index unreadable);
 
   const ImageSet& set_;
+  FrozenFeatures* features_;
+  Sampling sampling_;
   Fingerprint fingerprint_;
   Shape shape_;
   timespec started_{};

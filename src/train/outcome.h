@@ -8,6 +8,15 @@
 
 namespace residua {
 
+/// The validation that best.safetensors comes from.
+struct BestWeights {
+  /// The value of --best-by, or of the loss if the validation images leave that metric undefined.
+  std::string criterion;
+  double value = 0;
+  /// This is 0 if an earlier release found them, and did not note when.
+  Index step = 0;
+};
+
 /// How far a run has come. Together with the engine's state, this is all that resuming needs.
 struct Progress {
   Index step = 0;
@@ -18,7 +27,9 @@ struct Progress {
   Hits epoch_accuracy_sum = {};
   double epoch_seconds = 0;
   double epoch_waited_seconds = 0;
-  /// These three are sums over the whole run. "Waited" means for input.
+  /// These four are sums over the whole run. "Waited" means for input, and "preparing" is fitting
+  /// a head and computing frozen features.
+  double preparing_seconds = 0;
   double training_seconds = 0;
   double waited_seconds = 0;
   double scoring_seconds = 0;
@@ -29,6 +40,9 @@ struct Progress {
   /// The weights are yet to be validated, apart from the validation that closes an epoch.
   bool owes_validation = false;
   std::optional<double> best_top1 = {};
+  std::optional<BestWeights> best = {};
+  /// The validations since the one that found the best weights.
+  Index validations_since_best = 0;
   /// The positions of the training images that could not be read.
   std::set<Index> skipped = {};
   event::EpochFinished last_epoch = {};
@@ -56,11 +70,13 @@ struct TrainingOutcome {
   bool exported = false;
   /// This start found the run finished, and took no step.
   bool was_finished = false;
+  /// --patience ended the run before its last step.
+  bool ran_out_of_patience = false;
 
-  /// Counts training and validation, over all starts.
+  /// Counts preparing, training and validation, over all starts.
   [[nodiscard]] std::optional<double> seconds_to_target() const {
     if (!progress.reached_target) return std::nullopt;
-    return progress.training_seconds + progress.scoring_seconds;
+    return progress.preparing_seconds + progress.training_seconds + progress.scoring_seconds;
   }
   /// Counts all ranks and steps, with their input but without validation.
   [[nodiscard]] double images_per_second() const {
@@ -70,6 +86,11 @@ struct TrainingOutcome {
     return progress.waited_seconds / progress.training_seconds;
   }
 };
+
+/// Notes a validation after `progress.step`, and tells whether its weights are the best so far by
+/// `criterion`, which is a value of --best-by.
+[[nodiscard]] bool note_validation(Progress& progress, const Scores& scores,
+                                   const std::string& criterion);
 
 /// Fails if the run has finished without one update of its weights. Call it once the results are
 /// written.

@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "data/tools/preview.h"
+#include "train/prediction.h"
 #include "train/run_folder.h"
 
 namespace residua {
@@ -55,6 +56,8 @@ Signature signature_of(OutputKind kind, const InputFile& file) {
     case OutputKind::table:
       return {"a table that Residua wrote",
               has_predictions_header(start) || start.starts_with("label,images,top1")};
+    case OutputKind::embeddings:
+      return {"a file of embeddings that Residua wrote", is_embeddings_file(start)};
     case OutputKind::weights:
       return {"a weights file that Residua wrote",
               holds(R"({"__metadata__":)") && holds(R"("residua.)")};
@@ -89,6 +92,7 @@ void add_with_members(std::vector<OutputPath>& all, const OutputPath& output) {
     member(folder.best_weights(), OutputKind::weights);
     member(folder.metrics(), OutputKind::metrics);
     member(folder.confusion(), OutputKind::result);
+    member(folder.folds_result(), OutputKind::result);
     member(folder.config(), OutputKind::backed_up);
     member(folder.tensorboard(), OutputKind::folder);
     member(folder.checkpoints(), OutputKind::folder);

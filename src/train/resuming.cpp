@@ -8,12 +8,16 @@
 
 namespace residua {
 
-RunSetup set_up_training(Request request, const EventSink& sink, SetupInputs inputs) {
+void name_folder_for_restarts(Request& request) {
   if (const auto name = variable(run_name_variable);
       name && !request.has("out") && request.text("no-save") != "true") {
     const auto model = request.text("model");
     request.set("out", fmt::format("runs/{}{}", *name, model ? "-" + *model : ""));
   }
+}
+
+RunSetup set_up_training(Request request, const EventSink& sink, SetupInputs inputs) {
+  name_folder_for_restarts(request);
   const std::string found = inputs.world->from_leader([&] {
     // The folder is not locked yet. Its checkpoint is read again when it is, with the warnings.
     const auto out = request.text("out");

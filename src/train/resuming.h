@@ -5,6 +5,9 @@
 
 namespace residua {
 
+/// Gives a request without --out the folder that run_name_variable names, if that is set.
+void name_folder_for_restarts(Request& request);
+
 /// As set_up_run(). But if --out holds a run already, `request` is first completed from that run's
 /// checkpoint, by with_inherited_options(), and the run keeps its precision and preprocessing.
 [[nodiscard]] RunSetup set_up_training(Request request, const EventSink& sink,

@@ -21,6 +21,14 @@ struct RunFolder {
   [[nodiscard]] std::filesystem::path confusion() const { return path / "confusion.json"; }
   [[nodiscard]] std::filesystem::path tensorboard() const { return path / "tensorboard"; }
   [[nodiscard]] std::filesystem::path checkpoints() const { return path / "checkpoints"; }
+  // A cross-validation's folder has only these: the options as given, the result, and a run's
+  // folder for each fold, counted from 1.
+  [[nodiscard]] std::filesystem::path folds_options() const { return path / "folds.yaml"; }
+  [[nodiscard]] std::filesystem::path folds_result() const { return path / "folds.json"; }
+  [[nodiscard]] RunFolder fold(Index number) const {
+    return {path / ("fold-" + std::to_string(number))};
+  }
+
   [[nodiscard]] std::filesystem::path checkpoint(Index step) const;
   /// Lists the steps that have a checkpoint.
   [[nodiscard]] std::set<Index> checkpoint_steps() const;

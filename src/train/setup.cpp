@@ -1,6 +1,8 @@
 #include "train/setup.h"
 
 #include <bit>
+#include <cmath>
+#include <numeric>
 
 #include "base/binary.h"
 #include "base/error.h"
@@ -12,7 +14,9 @@
 #include "data/layout/layout.h"
 #include "data/survey.h"
 #include "engine/state.h"
+#include "graph/cuts.h"
 #include "models/catalog.h"
+#include "models/pretrained.h"
 #include "train/input.h"
 #include "train/overwriting.h"
 #include "weights/hub.h"
@@ -26,10 +30,40 @@ void forget_labels(ImageSet& set) {
   std::ranges::replace_if(set.labels, [](Index label) { return label != no_label; }, 0);
   set.classes = numbered_classes(1);
   set.numbering = Numbering{};
+  set.task = Task::classify;
+  set.targets = {};
 }
 
-Splits gather_data(const Request& request, const EventSink& sink, SetupInputs& inputs) {
-  const DataSettings settings = settings_of(request).data;
+/// Weights that are used as they are decide the task, and name the targets to look for.
+std::vector<std::string> adopt_task_of(const SafetensorsFile& weights, const Request& request,
+                                       DataSettings& settings) {
+  const ModelCard card = read_card(weights);
+  if (request.has("task") && settings.task != card.objective.task) {
+    fail_usage(for_option("task", name_of(settings.task)), "{} is for --task {}.", weights.origin(),
+               name_of(card.objective.task), Remedy("Leave it out."));
+  }
+  settings.task = card.objective.task;
+  return settings.task == Task::classify ? std::vector<std::string>() : card.classes;
+}
+
+void require_targets(const Request& request, Splits& data) {
+  const Task task = settings_of(request).data.task;
+  if (request.is_for(inferring) || task == Task::classify) return;
+  const std::vector<ImageSet*> sets = data.sets();
+  if (!sets.empty() &&
+      std::ranges::all_of(sets, [&](const ImageSet* set) { return set->task == task; }))
+    return;
+  fail_usage(for_option("task", name_of(task)), "these images have no such targets.",
+             Remedy("Give --data a table or arrays that hold them."));
+}
+
+Splits gather_data(const RunSetup& setup, SetupInputs& inputs) {
+  const Request& request = setup.request;
+  const EventSink& sink = setup.sink;
+  DataSettings settings = settings_of(request).data;
+  const std::vector<std::string> known_classes =
+      request.is_for(inferring) ? adopt_task_of(setup.weights.value(), request, settings)
+                                : inputs.earlier_classes;
   if (inputs.data) {
     settle_first_label(*inputs.data, if_set(settings.first_label));
     return std::move(*inputs.data);
@@ -38,7 +72,7 @@ Splits gather_data(const Request& request, const EventSink& sink, SetupInputs& i
     ImageSet images = read_unlabelled(inputs.unlabelled, notices_to(sink));
     return {.train = {}, .validation = images, .left_out = std::move(images.left_out)};
   }
-  Splits data = open_data(settings, request.command(), notices_to(sink), inputs.earlier_classes);
+  Splits data = open_data(settings, request.command(), notices_to(sink), known_classes);
   const bool had_all_numbers = data.train && inputs.earlier_classes == data.train->classes;
   if (request.is_for(Command::train) && !request.has("classes") && !had_all_numbers)
     name_classes_by_sparse_ids(data);
@@ -48,11 +82,32 @@ Splits gather_data(const Request& request, const EventSink& sink, SetupInputs& i
               "is a validation split, and there is no training split beside it.",
               Remedy("Add one named train."));
   }
-  for (const char* option : {"target-accuracy", "eval-at-steps"}) {
+  for (const char* option : {"target-accuracy", "eval-at-steps", "patience"}) {
     if (request.has(option) && !data.validation)
       fail_usage("--{} needs validation images.", option, Remedy("Add --val-data or --val-split."));
   }
   return data;
+}
+
+std::string pretrained_weights_for(const Request& request) {
+  const std::string model = request.text("model").value_or("resnet18");
+  if (const auto weights = pretrained_weights_of(model)) return *weights;
+  fail_usage(for_option("model", model), "timm has published no weights for it.",
+             Remedy("Give --weights, or choose another model, such as resnet50 or convnext_tiny."));
+}
+
+/// Returns the median of the starting filters' root mean squares.
+double filter_size_of(const RunSetup& setup) {
+  std::vector<double> sizes;
+  for (const Variable& variable : setup.network->variables()) {
+    if (variable.kind != Variable::Kind::filter || variable.in_head) continue;
+    const std::vector<float> values = setup.weights.value().values(variable.name);
+    const double squares = std::inner_product(values.begin(), values.end(), values.begin(), 0.0);
+    if (std::isnormal(squares))
+      sizes.push_back(std::sqrt(squares / static_cast<double>(values.size())));
+  }
+  std::ranges::sort(sizes);
+  return sizes.empty() ? 0 : sizes[sizes.size() / 2];
 }
 
 /// Returns the files that were found for --weights and --data, which may name only their folders.
@@ -218,6 +273,7 @@ RunSummary RunSetup::summary() const {
                  world->size(),
                  settings.batch.global_size,
                  device.placements};
+  run.task = card.objective.task;
   run.new_head = settings.model.new_head;
   run.auto_precision = device.choice.automatic;
   if (network && !settings.model.freeze.empty())
@@ -229,9 +285,9 @@ RunSummary RunSetup::summary() const {
 LoaderOptions RunSetup::loader_options(bool training) const {
   LoaderOptions options{
       .preprocessing = card.preprocessing,
-      .sharding = {settings.batch.size, world->rank(), world->size(), settings.batch.accumulate},
+      .sharding = sharding(),
       .augmentation = training ? std::optional(settings.augmentation) : std::nullopt,
-      .sampling = settings.data.sampling,
+      .sampling = training ? std::optional(settings.data.sampling) : std::nullopt,
       .seed = static_cast<std::uint64_t>(settings.seed),
       .max_bad_images = if_set(settings.loader.max_bad_images),
       .warn = [tell = sink](
@@ -279,6 +335,7 @@ ProgramSpec RunSetup::program_spec(std::vector<Pass> passes) const {
                    ranks.sync_bn, ranks.compression, ranks.bucket_size, world->rank()}};
   if (!spec.trains()) return spec;
   spec.update = update_of(settings, steps_per_epoch());
+  spec.objective = card.objective;
   spec.targets.smoothing = settings.loss.label_smoothing;
   if (!settings.loss.class_weights.empty())
     spec.targets.class_weights = class_weights_of(settings.loss.class_weights, data.train.value());
@@ -288,8 +345,14 @@ ProgramSpec RunSetup::program_spec(std::vector<Pass> passes) const {
   return spec;
 }
 
-Engine RunSetup::make_engine(std::vector<Pass> passes) {
-  Engine engine(backend(), *network, program_spec(std::move(passes)));
+Engine RunSetup::make_part(const Network& part, Pass pass) const {
+  Engine engine(backend(), part, program_spec({pass}));
+  load_weights(engine, weights.value(), settings.model.new_head);
+  return engine;
+}
+
+Engine RunSetup::make_engine(std::vector<Pass> passes, const Network* part) {
+  Engine engine(backend(), part != nullptr ? *part : *network, program_spec(std::move(passes)));
   if (!weights || settings.model.new_head) initialize_weights(engine, settings.seed);
   if (weights) load_weights(engine, *weights, settings.model.new_head);
   weights.reset();
@@ -306,6 +369,8 @@ RunSetup set_up_run(const Request& request, const EventSink& sink, SetupInputs i
   } else if (const auto model = asked.text("model")) {
     asked.set("model", model_named(*model).name);  // The user may have given an alias.
   }
+  if (asked.text("weights") == timm_default_weights)
+    asked.set("weights", pretrained_weights_for(asked));
   check_request(asked);
   if (asked.is_for(Command::eval) && !asked.has("data") && !inputs.data)
     fail_usage("--data is missing.", Remedy("Give the labelled images to score."));
@@ -314,7 +379,8 @@ RunSetup set_up_run(const Request& request, const EventSink& sink, SetupInputs i
   setup.world->leader_first([&] {
     if (const auto file = asked.text("weights"))
       setup.weights = open_weights(*file, notices_to(sink));
-    setup.data = gather_data(asked, sink, inputs);
+    setup.data = gather_data(setup, inputs);
+    require_targets(asked, setup.data);
   });
   setup.world->on_leader([&] { refuse_overwriting(asked, opened_files(setup)); });
 
@@ -332,8 +398,13 @@ RunSetup set_up_run(const Request& request, const EventSink& sink, SetupInputs i
   if (!asked.is_for(Command::data_bench | Command::data_preview))
     build_network(setup, inputs.architecture, new_head);
 
-  const RunFacts facts{setup.data, setup.card, setup.world->size(), setup.device.choice.precision,
-                       new_head};
+  RunFacts facts{setup.data, setup.card, setup.world->size(), setup.device.choice.precision,
+                 new_head};
+  if (asked.is_for(Command::train) && setup.weights) {
+    facts.can_fit_head =
+        new_head && !is_synthetic(setup.data.train.value()) && linear_head_of(*setup.network);
+    facts.filter_size = filter_size_of(setup);
+  }
   setup.settings = resolve_settings(asked, facts);
   if (asked.is_auto("batch-size")) {
     asked.set("batch-size", peak_batch_size(setup));

@@ -51,6 +51,9 @@ struct RunSetup {
   /// A benchmark on noise has no epochs, and gets 1.
   [[nodiscard]] Index steps_per_epoch() const;
   [[nodiscard]] RunSummary summary() const;
+  [[nodiscard]] BatchSharding sharding() const {
+    return {settings.batch.size, world->rank(), world->size(), settings.batch.accumulate};
+  }
   [[nodiscard]] LoaderOptions loader_options(bool training) const;
   /// Makes a loader of the training split, or else of the validation split.
   [[nodiscard]] Loader make_loader(bool training) const {
@@ -60,7 +63,11 @@ struct RunSetup {
   [[nodiscard]] std::vector<Pass> benchmark_passes() const;
   [[nodiscard]] ProgramSpec program_spec(std::vector<Pass> passes) const;
   /// Compiles the passes, and gives every rank rank 0's weights: those of the file, or new ones.
-  [[nodiscard]] Engine make_engine(std::vector<Pass> passes);
+  /// `part`, if given, is compiled in place of the whole network.
+  [[nodiscard]] Engine make_engine(std::vector<Pass> passes, const Network* part = nullptr);
+  /// Compiles one pass of a part of the network, with the file's weights, for this rank alone. It
+  /// must come before make_engine().
+  [[nodiscard]] Engine make_part(const Network& part, Pass pass) const;
 };
 
 /// It is collective, and refuses ranks whose version, options, data or kind of device differ.

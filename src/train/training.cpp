@@ -17,6 +17,7 @@
 #include "train/evaluation.h"
 #include "train/export.h"
 #include "train/guarded_loader.h"
+#include "train/head_start.h"
 #include "train/run_saver.h"
 
 namespace residua {
@@ -40,12 +41,14 @@ class Training {
         schedule_(schedule_of(settings_, steps_per_epoch_)),
         epochs_(divide_up(schedule_.total_steps, steps_per_epoch_)),
         cadence_(settings_.saving.checkpoint_every),
-        saver_(setup) {}
+        saver_(setup),
+        cached_cut_(cut_to_cache(setup, schedule_.total_steps)),
+        network_(cached_cut_ ? setup.network->after(*cached_cut_) : *setup.network) {}
 
   TrainingOutcome run() {
     const Stopwatch clock;
     // A batch that does not fit is refused before a folder is made.
-    check_fits(setup_.backend(), *setup_.network, setup_.program_spec(passes()),
+    check_fits(setup_.backend(), network_, setup_.program_spec(passes()),
                setup_.backend().available_bytes());
     const std::string& export_folder = settings_.saving.export_folder;
     if (!export_folder.empty())
@@ -82,7 +85,8 @@ class Training {
             saver_.saves(),
             saver_.has_last_weights(),
             exported,
-            finished() && progress_.step == first_step_};
+            finished() && progress_.step == first_step_,
+            out_of_patience() && progress_.step < schedule_.total_steps};
   }
 
  private:
@@ -139,8 +143,15 @@ class Training {
 
   [[nodiscard]] bool finished() const {
     return !progress_.owes_validation && progress_.step == progress_.last_epoch.step &&
-           (progress_.step >= schedule_.total_steps || progress_.reached_target);
+           (progress_.step >= schedule_.total_steps || ends_early());
   }
+
+  [[nodiscard]] bool out_of_patience() const {
+    const Index patience = settings_.length.patience;
+    return patience != unset && progress_.validations_since_best >= patience;
+  }
+
+  [[nodiscard]] bool ends_early() const { return progress_.reached_target || out_of_patience(); }
 
   [[nodiscard]] std::vector<Pass> passes() const {
     return setup_.data.validation ? std::vector{Pass::training, Pass::inference}
@@ -155,11 +166,13 @@ class Training {
         progress_.step > 0 && has_other_validation_images(notes.identity, setup_.identity);
     if (has_other_validation_) {
       progress_.best_top1.reset();
+      progress_.best.reset();
+      progress_.validations_since_best = 0;
       progress_.last_epoch.validation.reset();
       progress_.reached_target = false;
     }
     // If --extend has made the run longer and it had ended in mid-epoch, that epoch is reopened.
-    if (progress_.step < schedule_.total_steps && !progress_.reached_target)
+    if (progress_.step < schedule_.total_steps && !ends_early())
       progress_.closed_epochs =
           std::min(progress_.closed_epochs, progress_.step / steps_per_epoch_);
     if (has_other_validation_)
@@ -169,7 +182,7 @@ class Training {
   }
 
   void restore_engine() {
-    engine_.emplace(setup_.make_engine(passes()));
+    engine_.emplace(setup_.make_engine(passes(), &network_));
     saver_.begin(*engine_);
     // The device counts only since the run last changed its precision.
     earlier_skipped_steps_ = progress_.skipped_steps - engine_->skipped_steps();
@@ -178,12 +191,34 @@ class Training {
     saver_.save_checkpoint(*engine_, progress_, /*announce=*/false);
   }
 
+  /// Makes the passes over the data that come before the first step.
+  [[nodiscard]] std::optional<HeadStart> prepare() {
+    const Stopwatch clock;
+    if (cached_cut_) {
+      const Network frozen = setup_.network->up_to(*cached_cut_);
+      Engine front = setup_.make_part(frozen, Pass::inference);
+      training_features_ =
+          std::make_unique<FrozenFeatures>(setup_, front, network_, /*training=*/true);
+      if (setup_.data.validation)
+        validation_features_ =
+            std::make_unique<FrozenFeatures>(setup_, front, network_, /*training=*/false);
+    }
+    std::optional<HeadStart> head;
+    if (progress_.step == 0 && settings_.model.head_init == HeadInit::fit)
+      head = fit_new_head(setup_, network_, training_features_.get());
+    progress_.preparing_seconds += clock.seconds();
+    return head;
+  }
+
   void start() {
     saver_.keep_finished_weights(schedule_.total_steps);
+    const std::optional<HeadStart> head = prepare();
     restore_engine();
+    if (head) apply_head_start(*head, *engine_);
     damaged_ = still_damaged(setup_, progress_.skipped);
-    loader_.emplace(setup_, /*training=*/true);
-    if (setup_.data.validation) validation_.emplace(setup_, /*training=*/false);
+    loader_.emplace(setup_, /*training=*/true, training_features_.get());
+    if (setup_.data.validation)
+      validation_.emplace(setup_, /*training=*/false, validation_features_.get());
     if (settings_.batch.accumulate > 1 && engine_->has(buffer::statistics)) {
       const Index bytes = statistics_bytes();
       statistics_ = setup_.backend().make_readback(
@@ -193,17 +228,19 @@ class Training {
     hold_stop_signals();
     // Once the start is announced, a signal to any rank must lead to a checkpoint and a result.
     world_.barrier();
-    setup_.sink(event::TrainingStarted{setup_.summary(), setup_.data.train->size(),
-                                       setup_.data.validation ? setup_.data.validation->size() : 0,
-                                       epochs_, schedule_.total_steps, saver_.folder().path,
-                                       progress_.step, progress_.closed_epochs});
+    setup_.sink(event::TrainingStarted{
+        setup_.summary(), setup_.data.train->size(),
+        setup_.data.validation ? setup_.data.validation->size() : 0, epochs_, schedule_.total_steps,
+        saver_.folder().path, progress_.step, progress_.closed_epochs, head ? head->images : 0,
+        (training_features_ ? training_features_->bytes() : 0) +
+            (validation_features_ ? validation_features_->bytes() : 0)});
     since_checkpoint_.lap();
   }
 
   // A GPU's convolutions come from the site's library and driver, which no test of ours has met. So
   // one step is checked against the reference and then undone.
   void audit_first_step() {
-    const Batch& batch = loader_->unguarded().load(progress_.step * settings_.batch.accumulate);
+    const Batch& batch = loader_->load_or_throw(progress_.step * settings_.batch.accumulate);
     require_sound_training_step(*engine_, batch, progress_.step, schedule_.rate_at(progress_.step));
     waited_before_ = loader_->unguarded().waited_seconds();
   }
@@ -360,14 +397,14 @@ class Training {
     ensure_checkpoint();
     saver_.save_weights(*engine_, saver_.folder().last_weights());
     count_skipped();
-    if (!progress_.reached_target) check_skipped_images();
+    if (!ends_early()) check_skipped_images();
     epoch.skipped_steps = progress_.skipped_steps;
     if (engine_->spec().counts_hits) epoch.accuracy = progress_.epoch_accuracy_sum.over(steps);
     const bool due = !settings_.length.eval_at_steps.empty()
                          ? next_scoring(epoch.step) == epoch.step
                          : epoch.epoch % settings_.length.eval_every == 0;
-    if (validation_ && (due || epoch.step >= schedule_.total_steps)) {
-      if (!progress_.reached_target) score();
+    if (validation_ && (due || ends_early() || epoch.step >= schedule_.total_steps)) {
+      if (scored_step_ != epoch.step) score();
       epoch.validation = scores_;
     }
     progress_.last_epoch = epoch;
@@ -385,7 +422,7 @@ class Training {
     score();
     if (progress_.step == progress_.last_epoch.step) {
       progress_.last_epoch.validation = scores_;
-    } else if (progress_.reached_target) {
+    } else if (ends_early()) {
       close_epoch();
     } else if (checkpoint_due_) {
       save_due_checkpoint();
@@ -395,25 +432,35 @@ class Training {
   void score() {
     setup_.sink(event::ScoringStarted{progress_.step});
     const Stopwatch clock;
-    Confusion confusion{setup_.card.classes};
     const auto source = [this](Index number) -> const Batch& {
       const Batch& batch = validation_->load(number);
       agree_to_go_on(*validation_, number > 0 && (stop_requested() || out_of_time()));
       return batch;
     };
-    const Scores& scores = scores_ =
-        evaluate(*engine_, validation_->unguarded(), setup_.sink, &confusion, source);
+    Assessment assessment = evaluate(setup_, *engine_, validation_->unguarded(), source).assessment;
+    const Scores& scores = scores_ = assessment.scores;
+    scored_step_ = progress_.step;
     // The sinks are about to write to the folder, and validation may have taken long.
     saver_.check_folder_is_held();
     progress_.owes_validation = false;
     progress_.scoring_seconds += clock.seconds();
-    progress_.reached_target = scores.top1 >= settings_.length.target_accuracy;
-    if (scores.top1 > progress_.best_top1.value_or(-1)) {
-      progress_.best_top1 = scores.top1;
-      saver_.save_weights(*engine_, saver_.folder().best_weights());
-    }
+    const double target = settings_.length.target_accuracy;
+    progress_.reached_target = target != never && hits_in(scores).top1 >= target;
+    keep_if_best(scores);
+    if (saver_.saves()) world_.on_leader([&] { illustrate_mistakes(setup_, assessment); });
     setup_.sink(event::Scored{progress_.step, scores, progress_.step == open_epoch().end,
-                              progress_.reached_target, &confusion});
+                              progress_.reached_target, &assessment});
+  }
+
+  void keep_if_best(const Scores& scores) {
+    const std::string& criterion = settings_.length.best_by;
+    const bool is_first = !progress_.best;
+    if (!note_validation(progress_, scores, criterion)) return;
+    saver_.save_weights(*engine_, saver_.folder().best_weights());
+    if (!is_first || progress_.best.value().criterion == criterion) return;
+    setup_.sink(event::Warning{
+        fmt::format("the validation images leave {} undefined, so the loss picks the best weights.",
+                    criterion)});
   }
 
   /// A run that was stopped exports only if that replaces no earlier export.
@@ -466,6 +513,10 @@ class Training {
   Index epochs_;
   Cadence cadence_;
   RunSaver saver_;
+  /// The outputs of this node are computed once. `network_` is then only the part that follows it.
+  std::optional<int> cached_cut_;
+  Network network_;
+  std::unique_ptr<FrozenFeatures> training_features_, validation_features_;
   Progress progress_;
   /// This start resumed after that step.
   Index first_step_ = 0;
@@ -480,7 +531,9 @@ class Training {
   std::unique_ptr<Readback> statistics_;
   /// The training images that were skipped and have not been mended.
   std::set<Index> damaged_;
+  /// These are the scores of the weights after that step.
   Scores scores_;
+  Index scored_step_ = -1;
   bool checkpoint_due_ = false;
   Index earlier_skipped_steps_ = 0;
   double waited_before_ = 0;

@@ -86,17 +86,20 @@ class GraphWriter final : public OnnxNode {
   GraphWriter(const Network& network, const SafetensorsFile& weights)
       : network_(network), weights_(weights) {}
 
-  std::string write(const std::string& name) {
+  std::string write(const std::string& name, const Objective& objective) {
     const std::vector<bool> needed = leads_to_logits(network_.nodes());
     for (const Node& each : network_.nodes()) {
       const auto emit = [&](const auto& layer) { return layer.onnx(*this); };
       values_.push_back(needed[values_.size()] ? std::visit(emit, each.layer) : "");
     }
-    add_node("Flatten", {values_.back()}, {}, "logits");
+    const bool regresses = objective.task == Task::regression;
+    const char* output = regresses ? "values" : "logits";
+    add_node("Flatten", {values_.back()}, {}, regresses ? "standardised" : output);
+    if (regresses) add_own_units("standardised", objective.scales, output);
     const Shape image = network_.image();
     graph_ += pb::bytes(GraphProto::name, name) +
               pb::bytes(GraphProto::input, batch_of("images", {image.c, image.h, image.w})) +
-              pb::bytes(GraphProto::output, batch_of("logits", {network_.classes()}));
+              pb::bytes(GraphProto::output, batch_of(output, {network_.classes()}));
     return std::move(graph_);
   }
 
@@ -130,6 +133,19 @@ class GraphWriter final : public OnnxNode {
 
  private:
   std::string new_name(const char* kind) { return fmt::format("{}_{}", kind, ++names_made_); }
+
+  void add_own_units(const std::string& input, const std::vector<TargetScale>& scales,
+                     const std::string& output) {
+    const auto column = [&](const char* name, double TargetScale::* member) {
+      std::vector<float> values;
+      values.reserve(scales.size());
+      for (const TargetScale& scale : scales) values.push_back(static_cast<float>(scale.*member));
+      return add_constant(name, {std::ssize(values)}, tensor_float, bytes_in(values));
+    };
+    const std::string scaled =
+        add("Mul", {input, column("target_std", &TargetScale::deviation)}, {});
+    add_node("Add", {scaled, column("target_mean", &TargetScale::mean)}, {}, output);
+  }
 
   std::string add_constant(const std::string& name, const std::vector<Index>& dimensions,
                            TensorDataType type, std::string_view data) {
@@ -171,7 +187,8 @@ std::string onnx_model(const Network& network, const SafetensorsFile& weights,
       pb::integer(ModelProto::ir_version, ir_version) +
       pb::bytes(ModelProto::producer_name, "residua") +
       pb::bytes(ModelProto::producer_version, program_version()) +
-      pb::bytes(ModelProto::graph, GraphWriter(network, weights).write(card.model)) +
+      pb::bytes(ModelProto::graph,
+                GraphWriter(network, weights).write(card.model, card.objective)) +
       pb::bytes(ModelProto::opset_import, pb::bytes(OperatorSetIdProto::domain, "") +
                                               pb::integer(OperatorSetIdProto::version, opset));
   for (const auto& [key, value] : card_as_metadata(card)) {

@@ -249,7 +249,10 @@ std::vector<Reader> all_readers() {
       {"checkpoint",
        {notes_as_text(
            {{{{"lr", "1"}}, {{"data", "x\xe9"}}, {{"training-split", {7, std::nullopt}}}},
-            {.step = 3, .best_top1 = 0.5, .skipped = {7}, .last_epoch = {.validation = Scores{}}},
+            {.step = 3,
+             .best_top1 = 0.5,
+             .skipped = {7},
+             .last_epoch = {.validation = Scores{.metrics = {{Metric::top1, 0.5}}}}},
             {{"layer", "plan"}}})},
        [](const std::string& bytes) { std::ignore = notes_from_text(bytes); }}};
 }

@@ -70,7 +70,7 @@ class Printer {
       entries.push_back(fmt::format("'{}': {}", name, python_real(value)));
     };
     if (last.validation) {
-      add("accuracy_top_1", last.validation->top1);
+      add("accuracy_top_1", hits_in(*last.validation).top1);
       add("eval_loss", last.validation->loss + keras_.decay_loss());
     }
     add("loss", last.train_loss);

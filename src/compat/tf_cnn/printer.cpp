@@ -99,12 +99,13 @@ void Printer::begin_scoring() {
 }
 
 void Printer::print_scores(Index step, const Scores& scores) {
-  say(fmt::format("Accuracy @ 1 = {:.4f} Accuracy @ 5 = {:.4f} [{} examples]", scores.top1,
-                  scores.top5, scores.images));
+  const Hits accuracy = hits_in(scores);
+  say(fmt::format("Accuracy @ 1 = {:.4f} Accuracy @ 5 = {:.4f} [{} examples]", accuracy.top1,
+                  accuracy.top5, scores.images));
   if (!plan_.eval_dir || !native_.world().leads()) return;
   if (!scores_) scores_ = std::make_unique<EventFile>(*plan_.eval_dir, step);
-  scores_->add_scalar(step, "eval/Accuracy@1", scores.top1);
-  scores_->add_scalar(step, "eval/Accuracy@5", scores.top5);
+  scores_->add_scalar(step, "eval/Accuracy@1", accuracy.top1);
+  scores_->add_scalar(step, "eval/Accuracy@5", accuracy.top5);
   scores_->flush();
 }
 

@@ -156,12 +156,11 @@ class Benchmark final : public Script {
                                     RunFolder{plan_.train_dir.value()}.checkpoint(step));
     Engine engine = setup.make_engine({Pass::inference});
     Loader loader = setup.make_loader(/*training=*/false);
-    Confusion confusion{setup.card.classes};
     printer.begin_scoring();
-    const Scores scores = evaluate(engine, loader, setup.sink, &confusion);
-    printer.print_scores(step, scores);
+    const Assessment assessment = evaluate(setup, engine, loader).assessment;
+    printer.print_scores(step, assessment.scores);
     printer.print_scoring_total();
-    native.finish(setup.request.has("json") ? eval_json(setup.summary(), scores, confusion) : "");
+    native.finish(setup.request.has("json") ? eval_json(setup.summary(), assessment) : "");
   }
 
   Plan plan_;

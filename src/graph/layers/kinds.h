@@ -25,9 +25,14 @@ class OnnxNode;
 
 namespace layer {
 
-// ends.cpp
+// ends.cpp, and cuts.cpp for Features
 
 struct Input {
+  RESIDUA_LAYER_METHODS;
+};
+
+/// Takes the place of Input in the part of a network that follows a cut (graph/cuts.h).
+struct Features {
   RESIDUA_LAYER_METHODS;
 };
 
@@ -126,9 +131,10 @@ struct Dropout {
 
 #undef RESIDUA_LAYER_METHODS
 
-using Layer = std::variant<layer::Input, layer::AuxiliaryHead, layer::Conv, layer::Activation,
-                           layer::LayerNorm, layer::Multiply, layer::BroadcastAdd,
-                           layer::Concatenate, layer::MaxPool, layer::AveragePool,
-                           layer::GlobalAveragePool, layer::Subsample, layer::Dropout>;
+using Layer =
+    std::variant<layer::Input, layer::Features, layer::AuxiliaryHead, layer::Conv,
+                 layer::Activation, layer::LayerNorm, layer::Multiply, layer::BroadcastAdd,
+                 layer::Concatenate, layer::MaxPool, layer::AveragePool, layer::GlobalAveragePool,
+                 layer::Subsample, layer::Dropout>;
 
 }  // namespace residua

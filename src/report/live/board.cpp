@@ -15,7 +15,7 @@ namespace residua {
 namespace {
 
 constexpr std::size_t history_length = 60;
-constexpr std::array job_series{"loss", "images_per_second", "val_top1"};
+constexpr std::array job_series{"loss", "images_per_second", "val_top1", "val_score"};
 
 Json whole(const Figure& figure) { return figure ? Json(std::llround(*figure)) : Json(); }
 Json tenths(const Figure& figure) { return figure ? Json(std::round(*figure * 10) / 10) : Json(); }

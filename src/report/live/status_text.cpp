@@ -53,7 +53,7 @@ Cells device_cells(const std::string& host, const std::string& label, const Json
 }
 
 /// Maps a key of the status to a Prometheus metric, whose base unit `scale` converts to.
-struct Metric {
+struct PrometheusMetric {
   const char* key;
   const char* name;
   const char* help;
@@ -61,34 +61,41 @@ struct Metric {
 };
 
 constexpr std::array device_metrics{
-    Metric{"utilization_percent", "utilization_ratio",
-           "The share of the time in which the device was busy.", 0.01},
-    Metric{"memory_used_bytes", "memory_used_bytes", "The device's memory that is in use."},
-    Metric{"memory_total_bytes", "memory_size_bytes", "The device's total memory."},
-    Metric{"temperature_celsius", "temperature_celsius", "The device's temperature."},
-    Metric{"power_watts", "power_watts", "The power that the device draws."},
-    Metric{"power_limit_watts", "power_limit_watts", "The most power that the device may draw."},
-    Metric{"energy_joules", "energy_joules_total", "The energy that the device has used."},
-    Metric{"clock_mhz", "clock_hertz", "The clock rate of the device's cores.", 1e6},
-    Metric{"memory_clock_mhz", "memory_clock_hertz", "The clock rate of the device's memory.",
-           1e6}};
+    PrometheusMetric{"utilization_percent", "utilization_ratio",
+                     "The share of the time in which the device was busy.", 0.01},
+    PrometheusMetric{"memory_used_bytes", "memory_used_bytes",
+                     "The device's memory that is in use."},
+    PrometheusMetric{"memory_total_bytes", "memory_size_bytes", "The device's total memory."},
+    PrometheusMetric{"temperature_celsius", "temperature_celsius", "The device's temperature."},
+    PrometheusMetric{"power_watts", "power_watts", "The power that the device draws."},
+    PrometheusMetric{"power_limit_watts", "power_limit_watts",
+                     "The most power that the device may draw."},
+    PrometheusMetric{"energy_joules", "energy_joules_total",
+                     "The energy that the device has used."},
+    PrometheusMetric{"clock_mhz", "clock_hertz", "The clock rate of the device's cores.", 1e6},
+    PrometheusMetric{"memory_clock_mhz", "memory_clock_hertz",
+                     "The clock rate of the device's memory.", 1e6}};
 
 constexpr std::array job_metrics{
-    Metric{"images_per_second", "images_per_second",
-           "The throughput of all ranks together, since the last reading."},
-    Metric{"step", "steps_total", "The steps that the job has finished."},
-    Metric{"steps", "steps_planned", "The steps that the job will take in all."},
-    Metric{"epoch", "epoch", "The current epoch, counted from 1."},
-    Metric{"loss", "loss", "The mean training loss since the last reading."},
-    Metric{"train_top1", "train_top1_ratio", "The training accuracy since the last reading."},
-    Metric{"val_top1", "val_top1_ratio", "The last validation accuracy."}};
+    PrometheusMetric{"images_per_second", "images_per_second",
+                     "The throughput of all ranks together, since the last reading."},
+    PrometheusMetric{"step", "steps_total", "The steps that the job has finished."},
+    PrometheusMetric{"steps", "steps_planned", "The steps that the job will take in all."},
+    PrometheusMetric{"epoch", "epoch", "The current epoch, counted from 1."},
+    PrometheusMetric{"loss", "loss", "The mean training loss since the last reading."},
+    PrometheusMetric{"train_top1", "train_top1_ratio",
+                     "The training accuracy since the last reading."},
+    PrometheusMetric{"val_top1", "val_top1_ratio", "The last validation accuracy."},
+    PrometheusMetric{"val_score", "val_score",
+                     "The last validation's leading metric, which depends on the task."}};
 
 constexpr std::array rank_metrics{
-    Metric{"compute_seconds", "compute_seconds", "The time per step that the rank computes."},
-    Metric{"input_wait_seconds", "input_wait_seconds",
-           "The time per step that the rank waits for images."},
-    Metric{"communication_seconds", "communication_seconds",
-           "The time per step that the rank waits for other ranks."}};
+    PrometheusMetric{"compute_seconds", "compute_seconds",
+                     "The time per step that the rank computes."},
+    PrometheusMetric{"input_wait_seconds", "input_wait_seconds",
+                     "The time per step that the rank waits for images."},
+    PrometheusMetric{"communication_seconds", "communication_seconds",
+                     "The time per step that the rank waits for other ranks."}};
 
 std::string label(const char* name, const Json& value) {
   std::string text;
@@ -119,7 +126,7 @@ class Exposition {
 
   void add(const std::string& prefix, const auto& metrics, const std::string& labels,
            const Json& holder) {
-    for (const Metric& metric : metrics) {
+    for (const PrometheusMetric& metric : metrics) {
       if (const auto value = number_in(holder, metric.key))
         add(prefix + metric.name, metric.help, labels, *value * metric.scale);
     }

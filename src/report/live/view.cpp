@@ -5,6 +5,7 @@
 #include "report/live/view.h"
 
 #include <mutex>
+#include "report/documents.h"
 
 #include "base/error.h"
 #include "base/json.h"
@@ -26,7 +27,8 @@ class LiveView::JobFigures {
         {"command", command}, {"model", run.model}, {"precision", name_of(run.precision)},
         {"ranks", run.ranks}, {"steps", steps},     {"global_batch_size", run.global_batch_size},
         {"step", steps_done}};
-    for (const char* key : {"epoch", "loss", "train_top1", "val_top1", "images_per_second"})
+    for (const char* key : {"epoch", "loss", "train_top1", "val_top1", "val_score", "val_metric",
+                            "val_is_percentage", "images_per_second"})
       job_[key] = nullptr;
     times_ = nullptr;
     recent_ = {};
@@ -44,7 +46,11 @@ class LiveView::JobFigures {
 
   void note_scores(const Scores& scores) {
     const std::scoped_lock lock(mutex_);
-    job_["val_top1"] = scores.top1;
+    const MetricInfo& headline = info_of(scores.headline);
+    job_.update(Json{{"val_top1", validation_fields(scores)["val_top1"]},
+                     {"val_score", scores.metrics.at(scores.headline)},
+                     {"val_metric", headline.title},
+                     {"val_is_percentage", headline.is_percentage}});
   }
 
   /// Adds "times" to a bulletin, and for the leader "job", once the work has begun.

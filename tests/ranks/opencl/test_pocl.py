@@ -6,6 +6,7 @@ import pathlib
 import signal
 
 import pytest
+from targets import TASKS, write_targets
 from weights import distance, flat_weights
 
 INTEL_CONFIGS = pathlib.Path(__file__).resolve().parents[4] / "shared/data/configs/intel"
@@ -47,6 +48,19 @@ def test_the_loss_follows_the_cpus(cluster):
     expected, actual = (losses(cluster.folder / device) for device in ["cpu", "opencl"])
     assert expected[-1] < expected[0] - 0.1
     assert actual[:2] == pytest.approx(expected[:2], rel=1e-4)
+    assert actual == pytest.approx(expected, rel=1e-2)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_another_task_is_fine_tuned_on_frozen_features_as_on_the_cpu(task, cluster):
+    table = write_targets(cluster.folder / "data/train", cluster.folder / "t.csv")
+    cluster.train(1, "--steps 6 --batch-size 8 --out base").result()
+    flags = f"--data {table} {TASKS[task]} --weights base --freeze layer2 --augment none"
+    for device in ["cpu", "opencl"]:
+        job = alone(cluster, f"train {flags} --batch-size 16 --epochs 2 --device {device} --out {device}")
+        assert job.finish() == 0
+        assert "computed once" in job.out.read_text()
+    expected, actual = (losses(cluster.folder / device) for device in ["cpu", "opencl"])
     assert actual == pytest.approx(expected, rel=1e-2)
 
 

@@ -4,6 +4,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from targets import TASKS, write_targets
 
 # The largest difference from the CPU's fp32 loss, at any step.
 ALLOWED = {"fp32": 1e-3, "tf32": 1e-2, "bf16": 4e-2, "fp16": 1e-2}
@@ -46,6 +47,31 @@ def test_so_it_does_with_other_recipes(rehearsal, flags, ranks):
     expected = rehearsal.train(f"{flags} --device cpu", ranks).losses()
     run = rehearsal.train(f"{flags} --precision fp32", ranks)
     np.testing.assert_allclose(run.losses(), expected, rtol=0, atol=ALLOWED["fp32"])
+
+
+@pytest.mark.parametrize(
+    ("task", "precision", "frozen"),
+    [("multilabel", "fp16", "--freeze layer2"), ("regression", "fp32", ""), ("regression", "bf16", "--freeze body")],
+)
+def test_so_it_does_in_fine_tuning_for_another_task(rehearsal, task, precision, frozen):
+    table = write_targets(rehearsal.photos / "train", rehearsal.root / "targets.csv")
+    base = rehearsal.train("--device cpu").folder / "run"
+    flags = f"--data {table} {TASKS[task]} --weights {base} {frozen} --augment none --ram-cache 1G"
+    flags += " --lr 1e-3 --loss-scale 128"
+    expected = rehearsal.train(f"{flags} --device cpu").losses()
+    run = rehearsal.train(f"{flags} --precision {precision}")
+    assert ("computed once" in run.out) == bool(frozen)
+    np.testing.assert_allclose(run.losses(), expected, rtol=0, atol=2 * ALLOWED[precision])
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_embeddings_and_saliency_are_the_cpus(rehearsal, precision):
+    weights = rehearsal.train("--device cpu").folder / "run"
+    command = f"predict --weights {weights} --embeddings e.npy --saliency maps {rehearsal.photos}/val"
+    runs = [rehearsal.run(f"{command} --device {on}") for on in ["cpu", f"cuda --precision {precision}"]]
+    assert len(runs[1].result()["predictions"]) == len(list(runs[1].folder.glob("maps/*.png")))
+    expected, actual = (np.load(run.folder / "e.npy") for run in runs)
+    assert np.linalg.norm(actual - expected) < ALLOWED[precision] * np.linalg.norm(expected)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "tf32", "bf16", "fp16"])

@@ -1,0 +1,81 @@
+#include "train/frozen_features.h"
+
+#include "base/machine.h"
+#include "engine/rank_figures.h"
+#include "graph/cuts.h"
+#include "train/inference.h"
+
+namespace residua {
+
+std::optional<int> cut_to_cache(const RunSetup& setup, Index total_steps) {
+  const RunSettings& settings = setup.settings;
+  const ImageSet& training = setup.data.train.value();
+  const std::optional<int> cut = last_frozen_cut(*setup.network);
+  const bool sees_all = total_steps >= training.size() / settings.batch.global_size;
+  const std::optional<ImageSet>& validation = setup.data.validation;
+  if (!cut || !sees_all || settings.augmentation.varies() || is_synthetic(training) ||
+      (validation && is_synthetic(*validation)))
+    return std::nullopt;
+  const Index bytes = (training.size() + (validation ? validation->size() : 0)) *
+                      setup.network->nodes()[*cut].shape.elements() *
+                      size_of(activation_type(settings.device.precision));
+  const Index budget =
+      if_set(settings.loader.ram_cache)
+          .value_or(available_memory_bytes() / 2 / std::ssize(setup.world->neighbours()));
+  std::array objections{bytes > budget ? 1.0 : 0.0};
+  setup.world->sum(objections);
+  return objections[0] == 0 ? cut : std::nullopt;
+}
+
+FrozenFeatures::FrozenFeatures(const RunSetup& setup, Engine& front, const Network& back,
+                               bool training)
+    : set_((training ? setup.data.train : setup.data.validation).value()),
+      training_(training),
+      sharding_(setup.sharding()),
+      seed_(static_cast<std::uint64_t>(setup.settings.seed)),
+      ring_(Loader::ring_size, feature_batch(back, front.spec().precision, sharding_.batch_size)) {
+  LoaderOptions options = setup.loader_options(training);
+  options.sampling.reset();
+  options.cache_bytes = 0;
+  Loader loader(set_, std::move(options));
+  const Index batches = loader.batches_per_epoch();
+  std::string own(ring_.front().pixels.size(), '\0');
+  rows_.reserve(batches * sharding_.ranks * own.size());
+  for_each_output(
+      front, Pass::inference, batches, batches_of(loader), no_events,
+      [&](Index number, const Batch& /*batch*/, std::span<const float> features) {
+        store_features(features, front.spec().precision,
+                       reinterpret_cast<std::uint8_t*>(own.data()));
+        // The ranks' batches follow each other in the set.
+        for (const std::string& part : setup.world->gather(own)) rows_ += part;
+        setup.sink(event::Progress{"computing the frozen features", number + 1, batches});
+      });
+  skipped_ = skipped_by_any(*setup.world, loader.skipped());
+  loader.check_skipped_in_all(std::ssize(skipped_));
+}
+
+const Batch& FrozenFeatures::load(Index number, Sampling sampling) {
+  const Index per_epoch = sharding_.batches_per_epoch(set_.size(), training_);
+  if (const std::pair wanted(number / per_epoch, sampling); training_ && wanted != ordered_for_) {
+    order_ = epoch_order(set_, sampling, seed_, wanted.first);
+    ordered_for_ = wanted;
+  }
+  Batch& batch = ring_[loaded_++ % std::ssize(ring_)];
+  const Index first = sharding_.positions(number % per_epoch).begin;
+  const Index bytes = batch.image_bytes();
+  for (Index slot = 0; slot < batch.shape.n; ++slot) {
+    const Index position = first + slot;
+    // A slot that pads the batch gets the last image, and a damaged image's row holds the features
+    // of the image that the loader put in its place.
+    const Index image =
+        training_ ? order_[position] % set_.size() : std::min(position, set_.size() - 1);
+    const bool usable = position < set_.size() && !skipped_.contains(image);
+    rows_.copy(reinterpret_cast<char*>(&batch.pixels[slot * bytes]), bytes, image * bytes);
+    batch.weights[slot] = usable ? 1 : 0;
+    batch.labels[slot] = usable ? set_.labels[image] : 0;
+    batch.targets[slot] = set_.targets_of(image);
+  }
+  return batch;
+}
+
+}  // namespace residua

@@ -1,0 +1,38 @@
+// Without augmentation, frozen layers give an image the same features in every epoch. So those are
+// computed once and kept in memory, and only the layers after them are compiled for training.
+#pragma once
+
+#include "train/setup.h"
+
+namespace residua {
+
+/// Returns the node whose outputs the run should keep, if there is one and they fit in memory. It
+/// is collective.
+[[nodiscard]] std::optional<int> cut_to_cache(const RunSetup& setup, Index total_steps);
+
+/// The features of every image of one split, on every rank.
+class FrozenFeatures {
+ public:
+  /// `front` computes the features, and `back` takes them. It is collective.
+  FrozenFeatures(const RunSetup& setup, Engine& front, const Network& back, bool training);
+
+  /// Returns the batch that the split's Loader would, with features in place of pixels.
+  [[nodiscard]] const Batch& load(Index number, Sampling sampling);
+  /// Returns the images that could not be read.
+  [[nodiscard]] const std::set<Index>& skipped() const { return skipped_; }
+  [[nodiscard]] Index bytes() const { return std::ssize(rows_); }
+
+ private:
+  const ImageSet& set_;
+  bool training_;
+  BatchSharding sharding_;
+  std::uint64_t seed_;
+  std::vector<Batch> ring_;
+  Index loaded_ = 0;
+  std::string rows_;
+  std::set<Index> skipped_;
+  std::vector<Index> order_;
+  std::pair<Index, Sampling> ordered_for_{-1, {}};
+};
+
+}  // namespace residua

@@ -1,0 +1,28 @@
+// Starts fine-tuning from a last layer that already fits the pretrained features.
+//
+// A random head sends the body large gradients that say nothing of the task, and a short run ends
+// before it has recovered. So one forward pass gathers the features of some training images, and
+// objective/head_fit.h solves for the head. That pass normalises by each batch's statistics, as
+// training will, and their mean replaces the running statistics of the weights' old data.
+#pragma once
+
+#include "objective/head_fit.h"
+#include "train/frozen_features.h"
+
+namespace residua {
+
+struct HeadStart {
+  FittedHead head;
+  /// These are the leading, unfrozen part of buffer::statistics.
+  std::vector<float> statistics;
+  Index images = 0;
+};
+
+/// `network` is the part that is trained, and `features` is its input unless that is the image. It
+/// is collective, and gives nothing if the features allow no fit.
+[[nodiscard]] std::optional<HeadStart> fit_new_head(const RunSetup& setup, const Network& network,
+                                                    FrozenFeatures* features);
+
+void apply_head_start(const HeadStart& start, Engine& engine);
+
+}  // namespace residua
