@@ -28,7 +28,7 @@ void OptionBuilder::add_data() {
       "What is learnt of an image: one class, any number of labels, or numbers",
       "that of --weights in eval and predict, and otherwise classify");
   add("sampling", choice(s.data.sampling = Sampling::uniform, sampling_names), train, result,
-      "Show each training image once in an epoch, or each class equally often");
+      "Show each training image once in an epoch, or each class or label equally often");
   add("split", choice(s.data.split, split_names), eval | predict, none,
       "The split of --data to use", "val, or else test, or else train");
   add("val-images", integer(s.data.val_images, 0, max_scored_images), train | eval | predict,
@@ -50,17 +50,17 @@ void OptionBuilder::add_data() {
       "found from the headings and cells");
   add("label-column", text(s.data.label_column, "NAME|N"), opening, locates_data,
       "The column of a table, the key of a record or the NumPy array that holds the labels; or "
-      "one-hot columns, with commas between them",
+      "several one-hot columns or targets, with commas between them",
       "found from the headings and cells");
   add("group-column", text(s.data.group_column, "NAME|N"), opening, locates_data,
-      "The column of a table that names groups, such as patients, which --val-split keeps whole; "
-      "or none",
+      "The column of a table that names groups, such as patients, which --val-split and "
+      "--folds keep whole; or none",
       "found from the headings");
   add("split-column", text(s.data.split_column, "NAME|N"), opening, locates_data,
       "The column of a table that holds train, val and test, or true for validation; or none",
       "found from the headings and cells");
   add("skip-unlabelled", toggle(s.data.skip_unlabelled), opening, locates_data,
-      "Leave out the rows of a table that have no label");
+      "Leave out the rows that have no label, or no target at all");
   add("image-folder", text(s.data.image_folder, "DIR"), opening, locates_data | input_path,
       "The folder or archive that holds the images of a table", "beside the table, or below it");
   add("index-folder", text(s.data.index_folder, "DIR"), opening, locates_data | input_path,

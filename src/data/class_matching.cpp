@@ -5,6 +5,8 @@
 
 #include "base/text.h"
 #include "data/classes.h"
+#include "data/layout/names.h"
+#include "data/targets.h"
 
 namespace residua {
 namespace {
@@ -198,9 +200,79 @@ class ClassMatcher {
   ClassMatch match_;
 };
 
+/// Returns where each of the set's targets is among `names`, or `no_label`. A heading may differ in
+/// what a column's flag may: letter case, blanks, hyphens and underscores.
+Positions target_positions(const ImageSet& set, const Names& names) {
+  std::map<std::string, std::int32_t> exact;
+  std::map<std::string, std::int32_t> folded;
+  for (std::int32_t k = 0; k < std::ssize(names); ++k) exact.emplace(names[k], k);
+  std::map<std::string, std::int32_t> unclaimed = exact;
+  for (const std::string& name : set.classes) unclaimed.erase(name);
+  for (const auto& [name, k] : unclaimed) folded.emplace(folded_name(name), k);
+  Positions positions;
+  for (const std::string& name : set.classes) {
+    positions.push_back(exact.contains(name) ? exact.at(name) : no_label);
+    if (positions.back() != no_label || set.target_naming != TargetNaming::columns) continue;
+    if (const auto found = folded.extract(folded_name(name))) positions.back() = found.mapped();
+  }
+  return positions;
+}
+
+void refuse_unmatched_targets(const ImageSet& set, const Positions& positions, const Names& names,
+                              const ClassOwner& owner) {
+  if (set.target_naming == TargetNaming::positions) {
+    fail_data(in_file(set.origin), "has {} targets an image, but {} has {}.", set.classes.size(),
+              owner.name, names.size(), Remedy("Give the array a column for each."));
+  }
+  const bool are_tags = set.target_naming == TargetNaming::tags;
+  for (std::int32_t k = 0; k < std::ssize(names) && !are_tags; ++k) {
+    if (std::ranges::count(positions, k) > 0) continue;
+    fail_data(in_file(set.origin), "has no column for the target \"{}\" of {}.", names[k],
+              owner.name, Remedy("Give it a column of that name, and check --label-column."));
+  }
+  const std::vector<TargetStatistics> statistics = target_statistics(set);
+  for (std::size_t k = 0; k < positions.size(); ++k) {
+    // The tag may occur only in the rows of another split.
+    if (positions[k] != no_label || (are_tags && statistics[k].positives == 0)) continue;
+    fail_data(in_file(set.origin), "the {} \"{}\" is not among the {} targets of {}.",
+              are_tags ? "tag" : "column", set.classes[k], names.size(), owner.name,
+              are_tags ? Remedy("Rename or remove it.")
+                       : Remedy("Name only these with --label-column: {}.", some_of(names, 12)));
+  }
+}
+
+ClassMatch adopt_targets(ImageSet& set, const Names& names, const ClassOwner& owner) {
+  const Index width = std::ssize(names);
+  const bool owner_is_unnamed = names == numbered_classes(width);
+  const Positions positions = target_positions(set, names);
+  const bool goes_by_position = set.target_naming == TargetNaming::positions ||
+                                (set.target_naming == TargetNaming::columns && owner_is_unnamed &&
+                                 std::ranges::count(positions, no_label) > 0);
+  if (goes_by_position && set.targets_per_image() == width) {
+    ClassMatch match{set.classes == names ? "by name" : "in the order of the columns",
+                     owner_is_unnamed ? set.classes : names};
+    set.classes = names;
+    return match;
+  }
+  refuse_unmatched_targets(set, positions, names, owner);
+  check_target_count(set.size(), width);
+  std::vector<double> values(set.size() * width);
+  for (Index i = 0; i < set.size(); ++i) {
+    const std::span<double> row = std::span(values).subspan(i * width, width);
+    if (set.labels[i] == no_label) std::ranges::fill(row, missing_target);
+    for (std::size_t k = 0; k < positions.size(); ++k) {
+      if (positions[k] != no_label) row[positions[k]] = set.targets_of(i)[k];
+    }
+  }
+  set.classes = names;
+  set.targets = std::move(values);
+  return {"by name", names};
+}
+
 }  // namespace
 
 ClassMatch adopt_classes(ImageSet& set, const Names& classes, const ClassOwner& owner) {
+  if (set.task != Task::classify) return adopt_targets(set, classes, owner);
   return ClassMatcher(set, classes, owner).match();
 }
 

@@ -39,6 +39,10 @@ struct ClassMatch {
 /// set lacks shifts nothing. Failing that, numbers and ImageNet's synsets are positions, and other
 /// names are put in order if there are as many as anonymous classes. A label without a class is a
 /// data error, and so are numbers that could count from 0 or from 1.
+///
+/// For a set of targets, `classes` are the owner's targets, and the set's are put in their order.
+/// They are matched by name, or by position if one side has no names. A tag that the set lacks is 0
+/// for every image. A target that the owner lacks is a data error, and so is a missing column.
 ClassMatch adopt_classes(ImageSet& set, const std::vector<std::string>& classes,
                          const ClassOwner& owner);
 

@@ -131,6 +131,8 @@ void mark_unlabelled(ImageSet& set) {
   std::ranges::fill(set.labels, 0);
   set.format = "unlabelled images";
   set.unlabelled = true;
+  set.task = Task::classify;
+  set.targets = {};
   set.remarks.clear();
   number_classes(set, Numbering::Basis::format);
 }

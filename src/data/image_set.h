@@ -50,6 +50,16 @@ struct LeftOut {
 /// Marks the sets that get defaults, or a loader, of their own.
 enum class SetKind { ordinary, idx_files, bundled_sample, synthetic };
 
+/// Where the names of a set's targets come from, which decides how another set's are matched.
+enum class TargetNaming {
+  /// Each is the heading of a column.
+  columns,
+  /// They are the tags that occur, so no image has a tag that is not among them.
+  tags,
+  /// They only count the columns of an array, from 0.
+  positions,
+};
+
 /// Labelled images, whatever their format. Copies share the images but not the labels.
 struct ImageSet {
   /// Messages use these to say where the set came from and what format it has.
@@ -60,8 +70,8 @@ struct ImageSet {
   std::vector<std::string> classes = {};
   /// This is absent if the format gives labels as names.
   std::optional<Numbering> numbering = {};
-  /// This is empty, or holds each image's group, such as its patient. hold_out() never divides a
-  /// group.
+  /// This is empty, or holds each image's group, such as its patient. Neither hold_out() nor
+  /// hold_out_fold() divides a group.
   std::vector<std::int32_t> groups = {};
   /// Any thread may call this. An unreadable image is a data error that names the image.
   std::function<StoredImage(Index)> read = {};
@@ -84,6 +94,7 @@ struct ImageSet {
   /// `no_label`, and `targets` has a row for each image. A missing target is NaN.
   Task task = Task::classify;
   std::vector<double> targets = {};
+  TargetNaming target_naming = TargetNaming::columns;
 
   [[nodiscard]] Index size() const { return std::ssize(labels); }
   [[nodiscard]] Index targets_per_image() const {

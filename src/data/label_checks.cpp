@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "data/classes.h"
 #include "data/layout/names.h"
+#include "data/targets.h"
 
 namespace residua {
 namespace {
@@ -50,7 +51,8 @@ std::string appearance_of(std::string_view name) {
   return lowercase(trim(text));
 }
 
-std::optional<std::string> look_alikes(const std::vector<std::string>& classes) {
+std::optional<std::string> look_alikes(const std::vector<std::string>& classes,
+                                       std::string_view plural) {
   std::map<std::string, std::string> spelling;
   for (const std::string& name : classes) {
     const std::string appearance = appearance_of(name);
@@ -58,8 +60,8 @@ std::optional<std::string> look_alikes(const std::vector<std::string>& classes) 
     if (appearance.size() < 2) continue;
     const auto [earlier, added] = spelling.emplace(appearance, name);
     if (!added) {
-      return fmt::format(R"("{}" and "{}" are taken as two classes, though they look alike.)",
-                         earlier->second, name);
+      return fmt::format(R"("{}" and "{}" are taken as two {}, though they look alike.)",
+                         earlier->second, name, plural);
     }
   }
   return std::nullopt;
@@ -74,7 +76,8 @@ std::optional<std::string> odd_numbers(const std::vector<std::string>& classes) 
   if (2 * words > std::ssize(classes)) return std::nullopt;
   if (const auto fraction = std::ranges::find_if(classes, is_fraction); fraction != classes.end()) {
     return fmt::format(
-        "labels such as {} look like measurements, but each of the {} values is taken as a class.",
+        "labels such as {} look like measurements, but each of the {} values is taken as a class. "
+        "To predict numbers, add --task regression.",
         *fraction, format_count(std::ssize(classes)));
   }
   if (words == 0) return std::nullopt;
@@ -99,7 +102,7 @@ std::optional<std::string> combinations(const std::vector<std::string>& classes)
     if (combined.empty() || (separator == ' ' && 10 * combined.size() < classes.size())) continue;
     return fmt::format(
         "its {} classes, such as \"{}\", combine {} labels. Each combination is taken as a class "
-        "of its own.",
+        "of its own. To learn each label apart, add --task multilabel.",
         format_count(std::ssize(classes)), combined.front(), format_count(std::ssize(labels)));
   }
   return std::nullopt;
@@ -113,8 +116,42 @@ std::optional<std::string> counts_or_scores(const ImageSet& set,
       (set.size() >= 5 * count && parse_integer(classes.front()) <= 2))
     return std::nullopt;
   return fmt::format(
-      "labels from {} to {} may be measurements, but each of the {} values is taken as a class.",
+      "labels from {} to {} may be measurements, but each of the {} values is taken as a class. "
+      "To predict numbers, add --task regression.",
       classes.front(), classes.back(), format_count(count));
+}
+
+/// Says which targets have one value throughout, or none, if any do.
+std::optional<std::string> constant_targets(const ImageSet& set,
+                                            const std::vector<TargetStatistics>& statistics) {
+  const auto first = std::ranges::find_if_not(statistics, &TargetStatistics::varies);
+  if (first == statistics.end()) return std::nullopt;
+  const bool are_labels = set.task == Task::multilabel;
+  std::string fault = fmt::format("is {:g} for every training image", first->minimum);
+  if (are_labels) fault = first->positives == 0 ? "has no positive" : "has no negative";
+  if (are_labels) fault += " among the training images";
+  if (first->known == 0) fault = "is missing for every training image";
+  std::vector<std::string> others;
+  for (auto other = first + 1; other != statistics.end(); ++other) {
+    if (!other->varies()) others.push_back(set.classes[other - statistics.begin()]);
+  }
+  return fmt::format(R"(the {} "{}" {}, so it cannot be learnt{}.)",
+                     are_labels ? "label" : "target", set.classes[first - statistics.begin()],
+                     fault, others.empty() ? "" : "; nor can " + some_of(others));
+}
+
+std::optional<std::string> missing_value_codes(const ImageSet& set,
+                                               const std::vector<TargetStatistics>& statistics) {
+  for (std::size_t k = 0; k < statistics.size(); ++k) {
+    for (const double code : {-999.0, -9999.0, -99999.0}) {
+      if (statistics[k].minimum != code) continue;
+      return fmt::format(
+          R"(the target "{}" has the value {}, which is learnt like any other. If it stands for a )"
+          "missing value, write NaN.",
+          set.classes[k], code);
+    }
+  }
+  return std::nullopt;
 }
 
 ImageKeys name_keys(const ImageSet& set) {
@@ -150,7 +187,8 @@ Conflicts conflicts_in(const ImageSet& set, const ImageKeys& keys) {
   Conflicts found;
   for (std::size_t i = 1; i < sorted.size(); ++i) {
     const auto [first, second] = std::pair(sorted[i - 1].second, sorted[i].second);
-    if (sorted[i - 1].first != sorted[i].first || set.labels[first] == set.labels[second]) continue;
+    if (sorted[i - 1].first != sorted[i].first || are_labelled_alike(set, first, set, second))
+      continue;
     if (found.count++ == 0 || first < found.example.first) found.example = {first, second};
   }
   return found;
@@ -160,10 +198,17 @@ Conflicts conflicts_in(const ImageSet& set, const ImageKeys& keys) {
 
 void warn_of_odd_classes(const ImageSet& set, const Notices& notices) {
   if (set.unlabelled) return;
-  const std::vector<std::string> classes = classes_in_use(set);
   const auto warn = [&](const std::optional<std::string>& text) {
     if (text) notices.warn(fmt::format("{}: {}", set.origin, *text));
   };
+  if (set.task != Task::classify) {
+    const std::vector<TargetStatistics> statistics = target_statistics(set);
+    warn(constant_targets(set, statistics));
+    warn(missing_value_codes(set, statistics));
+    if (set.target_naming == TargetNaming::tags) warn(look_alikes(set.classes, "labels"));
+    return;
+  }
+  const std::vector<std::string> classes = classes_in_use(set);
   if (classes.size() == 1)
     warn(fmt::format("has only the class \"{}\", so nothing can be learnt from it.",
                      classes.front()));
@@ -175,7 +220,8 @@ void warn_of_odd_classes(const ImageSet& set, const Notices& notices) {
     warn(counts_or_scores(set, classes));
     return;
   }
-  for (const auto check : {look_alikes, odd_numbers, combinations}) warn(check(classes));
+  warn(look_alikes(classes, "classes"));
+  for (const auto check : {odd_numbers, combinations}) warn(check(classes));
 }
 
 void warn_of_splits_in_names(const ImageSet& set, const Notices& notices) {
@@ -192,7 +238,17 @@ void warn_of_splits_in_names(const ImageSet& set, const Notices& notices) {
                   set.origin));
 }
 
-void refuse_one_class(const ImageSet& set) {
+void refuse_unlearnable_labels(const ImageSet& set) {
+  if (set.task != Task::classify) {
+    const std::vector<TargetStatistics> statistics = target_statistics(set);
+    const std::optional<std::string> constant = constant_targets(set, statistics);
+    if (constant && (set.task == Task::regression ||
+                     std::ranges::none_of(statistics, &TargetStatistics::varies)))
+      fail_data(
+          in_file(set.origin), "{}", *constant,
+          Remedy("Give images that differ in it, or name other targets with --label-column."));
+    return;
+  }
   const std::vector<std::string> classes = classes_in_use(set);
   if (classes.size() != 1) return;
   fail_data(in_file(set.origin),
@@ -215,10 +271,11 @@ void check_one_label_each(const ImageSet& set, const Notices& notices) {
   const std::string cause = fmt::format(
       R"({} {} a file a second label, as {} has both "{}" and "{}")", format_count(count),
       count == 1 ? "row gives" : "rows give", set.name(example.first),
-      set.classes[set.labels[example.first]], set.classes[set.labels[example.second]]);
+      describe_label(set, example.first), describe_label(set, example.second));
   if (count > 1 && 10 * count > set.size())
     fail_data(in_file(set.origin), "{}.", cause,
-              Remedy("Keep one row for each image, or check --label-column."));
+              Remedy("Keep one row for each image{}, or check --label-column.",
+                     set.task == Task::multilabel ? ", with all its labels" : ""));
   notices.warn(fmt::format("{}: {}.", set.origin, cause));
 }
 

@@ -7,13 +7,16 @@
 namespace residua {
 
 /// Warns of one class, of about as many classes as images, of labels that look alike, and of labels
-/// that are measurements or combinations.
+/// that are measurements or combinations. For a set of targets, it warns of those that never vary,
+/// of tags that look alike, and of numbers that seem to stand for a missing value.
 void warn_of_odd_classes(const ImageSet& set, const Notices& notices);
 
 /// Warns of a training split that has both train_1.jpg and test_1.jpg.
 void warn_of_splits_in_names(const ImageSet& set, const Notices& notices);
 
-void refuse_one_class(const ImageSet& set);
+/// Refuses a training split with one class, with a regression's target that never varies, or with
+/// no label that does.
+void refuse_unlearnable_labels(const ImageSet& set);
 
 /// What identifies each image of a set: a hash of its name, or of its bytes. It is 0 if unknown.
 using ImageKeys = std::vector<std::uint64_t>;

@@ -20,6 +20,10 @@ class SplitOpener {
       : path_(path), options_(options), layout_(find_layout(path, options.layout)) {
     splits_.left_out = layout_.left_out;
     splits_.remarks = layout_.remarks;
+    if (options.fold && !has(SplitKind::train)) {
+      fail_data(in_file(path), "has no training split for --folds to divide.",
+                Remedy("Give the data that has one, or leave out --folds."));
+    }
   }
 
   [[nodiscard]] bool has(SplitKind kind) const { return layout_.parts.contains(kind); }
@@ -49,22 +53,25 @@ class SplitOpener {
       fail_data(in_file(path_), "its {} split has no labels.", word_for(kind),
                 Remedy("Give labelled images, or name the labels with --label-column."));
     }
+    if (part.labelled && options_.layout.needs_labels && part.task != options_.layout.task) {
+      fail_data(in_file(path_), "the format of its {} split gives only classes, and no {} targets.",
+                word_for(kind), name_of(options_.layout.task),
+                Remedy("Give a table of paths and targets, or NumPy arrays."));
+    }
     ImageSet set = part.open();
     layout_.parts.erase(kind);
     splits_.left_out.insert(splits_.left_out.end(), set.left_out.begin(), set.left_out.end());
     return set;
   }
 
-  /// Opens the leading split as the training split, and holds out --val-split of it.
+  /// Opens the leading split as the training split, and holds out --val-split or a fold of it.
   void open_training() {
     splits_.train = take(leading_split());
-    if (!options_.val_split) return;
-    Splits parts = hold_out(*splits_.train, *options_.val_split);
+    if (!options_.holds_out()) return;
+    Splits parts = divide_for_validation(*splits_.train, options_);
     splits_.train = std::move(parts.train);
     splits_.validation = std::move(parts.validation);
-    splits_.remarks.push_back(
-        fmt::format("validation is {:g}% of the training split{}", 100 * *options_.val_split,
-                    splits_.train->groups.empty() ? "" : ", in whole groups"));
+    splits_.remarks.insert(splits_.remarks.end(), parts.remarks.begin(), parts.remarks.end());
   }
 
   void open_validation(SplitKind kind) {
@@ -87,7 +94,7 @@ class SplitOpener {
   void open_scored() {
     const bool had_training = has(SplitKind::train);
     const bool holds_out =
-        options_.val_split && has(SplitKind::train) && options_.split != SplitKind::test;
+        options_.holds_out() && has(SplitKind::train) && options_.split != SplitKind::test;
     if (holds_out) {
       open_training();
       settle_first_label(splits_, options_.first_label);
@@ -120,8 +127,10 @@ class SplitOpener {
 
  private:
   void leave_out(SplitKind kind, const Part& part) {
-    std::string reason = kind == SplitKind::test ? "the test split is kept for eval --split test"
-                                                 : "--val-split replaces the validation split";
+    std::string reason = kind == SplitKind::test
+                             ? "the test split is kept for eval --split test"
+                             : fmt::format("{} replaces the validation split",
+                                           options_.fold ? "--folds" : "--val-split");
     if (!part.labelled) reason = fmt::format("the {} split has no labels", word_for(kind));
     // Counting the images of shards would take a pass over them.
     if (part.files.empty() && part.labelled) {
@@ -145,6 +154,11 @@ class SplitOpener {
 
 }  // namespace
 
+Splits divide_for_validation(const ImageSet& set, const OpenOptions& options) {
+  return options.fold ? hold_out_fold(set, *options.fold, options.layout.notices)
+                      : hold_out(set, options.val_split.value());
+}
+
 Splits open_splits(const fs::path& path, const OpenOptions& options) {
   SplitOpener opener(path, options);
   opener.open_all();
@@ -160,20 +174,27 @@ Splits open_for_training(const fs::path& path, const OpenOptions& options) {
 }
 
 Splits open_for_scoring(const fs::path& path, const OpenOptions& options) {
-  const auto open = [&] {
-    SplitOpener opener(path, options);
-    opener.open_scored();
-    return opener.finish();
-  };
-  if (std::error_code ignored; options.layout.needs_labels || options.split || options.val_split ||
-                               options.layout.asks_for_table() || !fs::is_directory(path, ignored))
-    return open();
-  // Images can be predicted whatever their layout.
   Splits splits;
-  const auto problem = data_problem_from([&] { splits = open(); });
+  const auto problem_with = [&](const OpenOptions& tried) {
+    return data_problem_from([&] {
+      SplitOpener opener(path, tried);
+      opener.open_scored();
+      splits = opener.finish();
+    });
+  };
+  const std::optional<Problem> problem = problem_with(options);
   if (!problem) return splits;
-  if (data_problem_from(
-          [&] { splits.validation = read_unlabelled({path}, options.layout.notices); }))
+  if (options.layout.needs_labels || options.holds_out()) raise_problem(*problem);
+  // Images can be predicted whatever their labels and their layout.
+  OpenOptions for_classes = options;
+  for_classes.layout.task = Task::classify;
+  for_classes.layout.earlier_classes.clear();
+  if (options.layout.task != Task::classify && !problem_with(for_classes)) return splits;
+  if (std::error_code ignored; options.split || options.layout.asks_for_table() ||
+                               !fs::is_directory(path, ignored) || data_problem_from([&] {
+                                 splits.validation =
+                                     read_unlabelled({path}, options.layout.notices);
+                               }))
     raise_problem(*problem);
   splits.left_out = splits.validation.value().left_out;
   return splits;

@@ -15,7 +15,14 @@ struct OpenOptions {
   bool with_test = false;
   /// This is the split that open_for_scoring() is to open.
   std::optional<SplitKind> split = {};
+  /// This fold of the training split is held out, in place of `val_split`.
+  std::optional<Fold> fold = {};
+
+  [[nodiscard]] bool holds_out() const { return val_split || fold; }
 };
+
+/// Divides a training split as options.holds_out() asks.
+[[nodiscard]] Splits divide_for_validation(const ImageSet& set, const OpenOptions& options);
 
 /// Works out the format and the splits of what lies at `path`, which may be a pattern for shards.
 /// A set without named splits is the training split. At least one split is present in the result.

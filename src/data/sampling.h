@@ -8,7 +8,9 @@ namespace residua {
 enum class Sampling {
   /// Each image comes once.
   uniform,
-  /// Each class comes equally often, so a rare class's images repeat.
+  /// Each class comes equally often, so a rare class's images repeat. With several labels an image,
+  /// the images of each label count as a class, and so do those with none. It is not for
+  /// regression.
   balanced,
 };
 

@@ -8,8 +8,9 @@ DataSummary summarize_data(const Splits& data, std::vector<std::string> classes)
        {std::pair{"train", &data.train}, {"val", &data.validation}, {"test", &data.test}}) {
     if (!*split) continue;
     const ImageSet& set = **split;
-    summary.splits.push_back(
-        {name, set.origin, set.format, set.numbering, set.size(), set.remarks});
+    summary.splits.push_back({name, set.origin, set.format, set.numbering, set.size(), set.remarks,
+                              target_statistics(set)});
+    if (set.task != Task::classify) summary.task = set.task;
   }
   return summary;
 }

@@ -15,12 +15,31 @@ namespace {
 
 constexpr Index most_listed = 20;
 
-std::string sizes_row(const SplitCheck& check) {
+std::string sizes_row(const SplitCheck& check, Task task) {
   if (std::ssize(check.bad) == check.images) return "";
   const auto [fewest, most] = std::ranges::minmax(check.per_class);
-  return row("", fmt::format("{} to {} a class; sides of {} to {} pixels; {} grey",
-                             format_count(fewest), format_count(most), check.shortest_side,
+  const std::string per_class =
+      task == Task::classify
+          ? fmt::format("{} to {} a class; ", format_count(fewest), format_count(most))
+          : "";
+  return row("", fmt::format("{}sides of {} to {} pixels; {} grey", per_class, check.shortest_side,
                              check.longest_side, format_count(check.grey)));
+}
+
+Json targets_json(const SplitSummary& split, const DataSummary& data) {
+  Json list = Json::array();
+  for (const TargetStatistics& target : split.targets) {
+    Json entry{{"name", data.classes[list.size()]}, {"missing", target.missing}};
+    const auto if_known = [&](double value) { return target.known > 0 ? Json(value) : Json(); };
+    entry.update(
+        data.task == Task::multilabel
+            ? Json{{"positives", target.positives}, {"negatives", target.known - target.positives}}
+            : Json{{"min", if_known(target.minimum)},
+                   {"max", if_known(target.maximum)},
+                   {"mean", if_known(target.mean)}});
+    list.push_back(std::move(entry));
+  }
+  return list;
 }
 
 }  // namespace
@@ -30,24 +49,29 @@ Report check_report(const std::string& data, const DataSummary& read,
                     const std::vector<std::string>& warnings) {
   Json json = document("data check");
   json.update(Json{{"data", data},
+                   {"task", name_of(read.task)},
                    {"classes", read.classes},
                    {"first_label", first_label_of(read.splits.front().numbering)},
                    {"splits", Json::object()},
                    {"bad", Json::array()},
                    {"warnings", warnings}});
   json.update(reading_of(read));
-  std::string summary = classes_row(read.classes);
+  std::string summary = classes_row(read);
   std::string listed;
   Index bad = 0;
   for (std::size_t i = 0; i < checks.size(); ++i) {
     const SplitCheck& check = checks[i];
     const std::string& name = read.splits[i].name;
-    summary += split_rows(name, read.splits[i], read) + sizes_row(check);
+    summary += split_rows(name, read.splits[i], read) + sizes_row(check, read.task);
     json["splits"][name] = {
         {"format", read.splits[i].format},   {"images", check.images},
         {"bad_images", check.bad.size()},    {"images_per_class", check.per_class},
         {"grey_images", check.grey},         {"shortest_side", check.shortest_side},
         {"longest_side", check.longest_side}};
+    if (read.task != Task::classify) {
+      json["splits"][name].erase("images_per_class");
+      json["splits"][name]["targets"] = targets_json(read.splits[i], read);
+    }
     for (const BadImage& image : check.bad) {
       json["bad"].push_back({{"split", name}, {"path", image.name}, {"error", image.error}});
       if (++bad <= most_listed) listed += row("", image.error);

@@ -12,6 +12,55 @@
 namespace residua {
 namespace {
 
+void check_split_flags(const DataSettings& settings) {
+  if (settings.val_split > 0 && !settings.val_path.empty())
+    fail_usage("--val-split and --val-data both give the validation images.", Remedy("Keep one."));
+  if (settings.folds == unset) {
+    if (settings.fold != unset) fail_usage("--fold needs --folds.", Remedy("Add it."));
+    return;
+  }
+  if (settings.val_split > 0)
+    fail_usage("--folds and --val-split both give the validation images.", Remedy("Keep one."));
+  if (!settings.val_path.empty())
+    fail_usage("--folds and --val-data both give the validation images.", Remedy("Keep one."));
+  if (settings.fold == unset) {
+    fail_usage(for_option("folds", settings.folds), "only train goes through all folds.",
+               Remedy("Add --fold with a number from 1 to {}.", settings.folds));
+  }
+  if (settings.fold > settings.folds) {
+    fail_usage(for_option("fold", settings.fold), "there are only {} folds.", settings.folds,
+               Remedy("Give a number from 1 to {}, or raise --folds.", settings.folds));
+  }
+}
+
+bool names_noise(const std::string& given) {
+  std::error_code ignored;
+  return given == synthetic_name && !std::filesystem::exists(given, ignored);
+}
+
+void check_task_flags(const DataSettings& settings, Command command) {
+  if (settings.task == Task::classify || command == Command::predict) return;
+  const Subject task = for_option("task", name_of(settings.task));
+  if (settings.task == Task::regression && settings.sampling == Sampling::balanced) {
+    fail_usage(for_option("sampling", "balanced"), "a regression has no classes to balance.",
+               Remedy("Leave it out."));
+  }
+  if (command == Command::data_pack) {
+    fail_usage(task, "the records that data pack writes hold one class an image, and no targets.",
+               Remedy("Train from the table itself. It and its images may be in one zip or tar."));
+  }
+  if (settings.labels_from != LabelSource::automatic) {
+    fail_usage(task, "--labels-from gives only classes, and no targets.",
+               Remedy("Leave it out, and give a table of paths and targets."));
+  }
+  if ((settings.path.empty() && command == Command::train) || names_noise(settings.path) ||
+      names_noise(settings.val_path)) {
+    fail_usage(task, "{} only classes, and no targets.",
+               settings.path.empty() ? "the bundled sample has" : "synthetic images have",
+               Remedy("Give --data a table of paths and targets, or NumPy arrays."));
+  }
+}
+
 OpenOptions open_options(const DataSettings& settings, Command command, const Notices& notices) {
   return {.layout = {.columns = {if_set(settings.path_column), if_set(settings.label_column),
                                  if_set(settings.group_column), if_set(settings.split_column)},
@@ -20,18 +69,16 @@ OpenOptions open_options(const DataSettings& settings, Command command, const No
                      .labels_from = settings.labels_from,
                      .skip_unlabelled = settings.skip_unlabelled,
                      .needs_labels = command != Command::predict,
-                     .notices = notices},
+                     .notices = notices,
+                     .task = settings.task},
           .first_label = if_set(settings.first_label),
           .val_split = settings.val_split > 0 ? std::optional(settings.val_split) : std::nullopt,
           .allows_flat_folder = is_any_of(command, Command::bench | Command::data_check |
                                                        Command::data_bench | Command::data_preview),
           .with_test = command == Command::data_check,
-          .split = split_named(settings.split)};
-}
-
-bool names_noise(const std::string& given) {
-  std::error_code ignored;
-  return given == synthetic_name && !std::filesystem::exists(given, ignored);
+          .split = split_named(settings.split),
+          .fold = settings.fold != unset ? std::optional(Fold{settings.fold, settings.folds})
+                                         : std::nullopt};
 }
 
 // Synthetic splits are as large as ImageNet's.
@@ -67,11 +114,16 @@ void limit_validation(const DataSettings& settings, Command command, std::option
   }
 }
 
+/// Images to predict need not have the model's targets, which have served to choose them.
+void forget_targets(ImageSet& set) {
+  if (set.task != Task::classify) mark_unlabelled(set);
+}
+
 void check_labels(Splits& data, Command command, const Notices& notices) {
   if (command == Command::predict) return;
   for (const ImageSet* set : data.sets()) check_one_label_each(*set, notices);
   if (!data.train || is_synthetic(*data.train)) return;
-  if (command == Command::train) refuse_one_class(*data.train);
+  if (command == Command::train) refuse_unlearnable_labels(*data.train);
   if (is_any_of(command, Command::train | Command::data_check | Command::data_pack))
     warn_of_odd_classes(*data.train, notices);
   if (!data.validation) warn_of_splits_in_names(*data.train, notices);
@@ -85,29 +137,33 @@ void check_labels(Splits& data, Command command, const Notices& notices) {
 
 Splits open_data(const DataSettings& settings, Command command, const Notices& notices,
                  const std::vector<std::string>& earlier_classes) {
+  check_split_flags(settings);
+  check_task_flags(settings, command);
   OpenOptions options = open_options(settings, command, notices);
   options.layout.earlier_classes = earlier_classes;
-  if (options.val_split && !settings.val_path.empty())
-    fail_usage("--val-split and --val-data both give the validation images.", Remedy("Keep one."));
   const std::filesystem::path path = locate_data(settings.path, notices);
   Splits data;
   if (settings.path.empty()) {
     if (command == Command::train) data = bundled_sample();
-    if (data.train && options.val_split) data = hold_out(*data.train, settings.val_split);
+    if (data.train && options.holds_out()) data = divide_for_validation(*data.train, options);
   } else if (is_any_of(command, Command::eval | Command::predict)) {
     data = open_validation(settings.path, settings.val_images, options);
   } else if (names_noise(settings.path) && is_any_of(command, Command::train | Command::bench)) {
-    if (options.val_split)
-      fail_usage(for_option("val-split"), "synthetic images cannot be split.",
-                 Remedy("Use --val-data synthetic."));
+    if (options.holds_out())
+      fail_usage(for_option(options.fold ? "folds" : "val-split"),
+                 "synthetic images cannot be split.", Remedy("Use --val-data synthetic."));
     data.train = synthetic_set(1'281'167);
   } else if (is_any_of(command, Command::bench | Command::data_bench | Command::data_preview)) {
     data = open_for_training(path, options);
   } else {
     data = open_splits(path, options);
   }
-  if (!settings.val_path.empty())
+  if (!settings.val_path.empty()) {
+    if (data.train && data.train->task != Task::classify)
+      options.layout.earlier_classes = data.train->classes;
     replace_validation(data, open_validation(settings.val_path, settings.val_images, options));
+  }
+  if (command == Command::predict && data.validation) forget_targets(*data.validation);
   settle_first_label(data, options.first_label);
   if (!settings.path.empty()) check_labels(data, command, notices);
   limit_validation(settings, command, data.validation);

@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "data/formats/arrays.h"
+#include "data/classes.h"
+#include "data/formats/array_targets.h"
 #include "data/formats/folders.h"
 #include "data/layout/names.h"
 
@@ -41,6 +42,45 @@ std::vector<std::string> words_besides_role(const fs::path& file) {
   return words;
 }
 
+ImageSet read_array_classes(const StoredArray& images, const std::optional<StoredArray>& labels) {
+  ImageSet set;
+  std::optional<Problem> problem = data_problem_from([&] { set = read_arrays(images, labels); });
+  if (!problem) return set;
+  const bool is_of_labels = labels && problem->subject.file == labels->name();
+  if (const auto task = is_of_labels ? task_suited_to(*labels) : std::nullopt) {
+    problem->remedy = Remedy("{} If its rows are targets, add --task {}.", problem->remedy.text(),
+                             name_of(*task));
+  }
+  raise_problem(*problem);
+}
+
+/// Treats a row without any target as a table's is treated.
+ImageSet read_array_pair(const StoredArray& images, const std::optional<StoredArray>& labels,
+                         const LayoutOptions& options) {
+  if (!labels || options.task == Task::classify) return read_array_classes(images, labels);
+  ImageSet set = read_arrays(images, std::nullopt);
+  read_array_targets(*labels, options.task, set);
+  set.format = "NumPy arrays";
+  set.remarks = {fmt::format("images from {}, targets from {}", images.name(), labels->name())};
+  std::vector<std::uint32_t> known;
+  for (std::uint32_t row = 0; row < set.size(); ++row) {
+    if (set.labels[row] != no_label) known.push_back(row);
+  }
+  const Index first = std::ranges::find(set.labels, no_label) - set.labels.begin();
+  if (first == set.size()) return set;
+  if (options.skip_unlabelled && !known.empty()) {
+    set.left_out.push_back(
+        {"no target in the array", set.size() - std::ssize(known), set.name(first)});
+    return subset_of(set, std::move(known));
+  }
+  if (options.needs_labels) {
+    fail_data(in_file(labels->name()), "every target of row {} is missing.", first,
+              Remedy("Fill it in, or add --skip-unlabelled to leave out such rows."));
+  }
+  mark_unlabelled(set);
+  return set;
+}
+
 struct ArrayPair {
   std::vector<StoredArray> images;
   std::vector<StoredArray> labels;
@@ -48,7 +88,8 @@ struct ArrayPair {
 
 class ArraySorter {
  public:
-  explicit ArraySorter(const ColumnChoice& choice) : choice_(choice) {}
+  explicit ArraySorter(const LayoutOptions& options)
+      : options_(options), choice_(options.columns) {}
 
   /// A file's only array is taken for `lone_role` if no name says otherwise.
   void add(const fs::path& file, std::optional<SplitKind> of_file,
@@ -90,14 +131,17 @@ class ArraySorter {
                          "or give one file."));
       }
       const auto labels = pair.labels.empty() ? std::nullopt : std::optional(pair.labels.front());
-      parts[kind] = {[images = pair.images.front(), labels] { return read_arrays(images, labels); },
-                     {},
-                     labels.has_value()};
+      parts[kind] = {
+          .open = [images = pair.images.front(), labels,
+                   options = options_] { return read_array_pair(images, labels, options); },
+          .labelled = labels.has_value(),
+          .task = options_.task};
     }
     return parts;
   }
 
  private:
+  const LayoutOptions& options_;
   const ColumnChoice& choice_;
   std::map<SplitKind, ArrayPair> pairs_;
   std::vector<std::string> names_;
@@ -107,7 +151,7 @@ class ArraySorter {
 
 Parts pair_arrays(const std::map<std::optional<SplitKind>, Paths>& files,
                   const LayoutOptions& options) {
-  ArraySorter sorter(options.columns);
+  ArraySorter sorter(options);
   for (const auto& [kind, paths] : files) {
     for (const fs::path& file : paths) sorter.add(file, kind);
   }
@@ -115,7 +159,7 @@ Parts pair_arrays(const std::map<std::optional<SplitKind>, Paths>& files,
 }
 
 Parts pair_named_array(const fs::path& file, const LayoutOptions& options) {
-  ArraySorter sorter(options.columns);
+  ArraySorter sorter(options);
   sorter.add(file, std::nullopt, ArrayRole::images);
   const fs::path folder = file.parent_path();
   for (const std::string& name : sorter.has_labels()

@@ -1,11 +1,14 @@
 #include "data/layout/label_table.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/text.h"
 #include "base/unicode.h"
 #include "data/classes.h"
 #include "data/layout/names.h"
+#include "data/layout/table_targets.h"
+#include "data/layout/target_columns.h"
 
 namespace residua {
 namespace {
@@ -32,6 +35,10 @@ std::string start_of(const TableFile& file) {
   return decode_text(as_text(bytes), file.path.string(), ErrorKind::data, is_cut);
 }
 
+std::string whole_text_of(const TableFile& file) {
+  return decode_text(as_text(file.read(max_table_bytes)), file.path.string(), ErrorKind::data);
+}
+
 /// Returns the one folder that holds the folders of all the set's files, if there is one.
 std::optional<std::string> folder_of_classes(const ImageSet& set) {
   std::set<std::filesystem::path> parents;
@@ -43,17 +50,17 @@ std::optional<std::string> folder_of_classes(const ImageSet& set) {
 void require_labels(const TableOutline& outline, ImageFinder& finder) {
   using enum TableColumns::Labels;
   const TableHead& head = outline.head;
+  if (outline.columns.labels == absent && head.gives_targets)
+    fail_data("has no column of targets.", Remedy("Write them beside each image's path."));
   if (outline.columns.labels == absent) {
     fail_data("has no rows of a path and a label.",
               Remedy("Write one image a line, as in \"cat/1.jpg,cat\"."));
   }
   if (outline.columns.labels == unclear) {
-    fail_data(
-        "it is unclear which column holds the label on line {}.", head.first_line,
-        Remedy("Name it with --label-column, or several one-hot columns with commas between "
-               "them. {}",
-               head.header.empty() ? fmt::format("They are numbered from 1 to {}.", head.width)
-                                   : fmt::format("It has {}.", some_of(head.header, 12))));
+    fail_data("it is unclear which column holds the label on line {}.", head.first_line,
+              Remedy("Name it with --label-column, or several one-hot columns with commas between "
+                     "them. {}{}",
+                     describe_header(head), advice_on_task(head, outline.columns.spare)));
   }
   if (outline.columns.labels != row_numbers) return;
   const auto folder = folder_of_classes(
@@ -66,7 +73,10 @@ void require_labels(const TableOutline& outline, ImageFinder& finder) {
 class RowCollector {
  public:
   explicit RowCollector(LabelTable& table)
-      : table_(table), head_(table.outline.head), columns_(table.outline.columns) {}
+      : table_(table), head_(table.outline.head), columns_(table.outline.columns) {
+    if (head_.gives_targets && table.outline.has_labels())
+      targets_.emplace(head_, columns_.label, table.outline.wanted);
+  }
 
   void add(const TableRow& row) {
     const Subject line{.line = row.line};
@@ -81,17 +91,11 @@ class RowCollector {
     require_cell(columns_.path, "path");
     require_cell(columns_.split, "split");
     require_cell(columns_.group, "group");
-    const std::string label = table_.outline.has_labels() ? columns_.label_of(row, head_) : "";
-    if (columns_.split) {
-      const std::optional<SplitKind> kind = columns_.split_of(row);
-      if (!kind) {
-        fail_data(
-            line, "\"{}\" is not a split.", cell_of(row, *columns_.split),
-            Remedy("Write train, val or test. Name the column with --split-column to take 0, 1 and "
-                   "2 for those, and dev or holdout for val; or add --split-column none."));
-      }
-      table_.splits.push_back(*kind);
-    }
+    const std::string label =
+        table_.outline.has_labels() && !targets_ ? columns_.label_of(row, head_) : "";
+    const SplitKind kind = columns_.split ? split_in(row) : SplitKind::train;
+    if (targets_) targets_->add(row);
+    if (columns_.split) table_.splits.push_back(kind);
     paths_.push_back(path_in(row, columns_.path));
     table_.lines.push_back(row.line);
     labels_.push_back(label.empty() ? no_label : label_texts_.number_of(label));
@@ -109,9 +113,41 @@ class RowCollector {
         std::make_shared<const std::vector<std::string>>(group_texts_.texts.strings());
     set.from_table = true;
     if (label_texts_.texts.size() > 0) interpret_labels(set, label_texts_.texts.strings());
+    set.remarks.push_back(describe_columns(targets_ ? targets_->finish(set) : "labels"));
+    if (targets_ && !columns_.spare.empty())
+      set.remarks.push_back("columns that are not used: " + some_of(headings(columns_.spare), 12));
   }
 
  private:
+  [[nodiscard]] SplitKind split_in(const TableRow& row) const {
+    if (const std::optional<SplitKind> kind = columns_.split_of(row)) return *kind;
+    fail_data(
+        Subject{.line = row.line}, "\"{}\" is not a split.", cell_of(row, columns_.split.value()),
+        Remedy("Write train, val or test. Name the column with --split-column to take 0, 1 and "
+               "2 for those, and dev or holdout for val; or add --split-column none."));
+  }
+
+  [[nodiscard]] std::vector<std::string> headings(const std::vector<std::size_t>& columns) const {
+    std::vector<std::string> all;
+    all.reserve(columns.size());
+    for (const std::size_t column : columns)
+      all.push_back(head_.header.empty() ? std::to_string(column + 1)
+                                         : '"' + head_.header[column] + '"');
+    return all;
+  }
+
+  [[nodiscard]] std::string describe_columns(const std::string& contents) const {
+    const char* several = targets_ ? "columns" : "one-hot columns";
+    std::string text =
+        columns_.label.empty()
+            ? "labels from the folders of its paths"
+            : fmt::format("{} from {} {}", contents, columns_.label.size() > 1 ? several : "column",
+                          some_of(headings(columns_.label), targets_ ? 5 : 3));
+    if (columns_.split) text += ", splits from column " + headings({*columns_.split}).front();
+    if (columns_.group) text += ", groups from column " + headings({*columns_.group}).front();
+    return text;
+  }
+
   LabelTable& table_;
   const TableHead& head_;
   const TableColumns& columns_;
@@ -120,24 +156,8 @@ class RowCollector {
   std::vector<std::int32_t> groups_;
   Vocabulary label_texts_;
   Vocabulary group_texts_;
+  std::optional<TargetCollector> targets_;
 };
-
-std::string describe_columns(const TableOutline& outline) {
-  const TableColumns& columns = outline.columns;
-  const auto heading = [&](std::size_t column) {
-    return outline.head.header.empty() ? std::to_string(column + 1)
-                                       : '"' + outline.head.header[column] + '"';
-  };
-  std::vector<std::string> label;
-  std::ranges::transform(columns.label, std::back_inserter(label), heading);
-  std::string text =
-      label.empty() ? "labels from the folders of its paths"
-                    : fmt::format("labels from {} {}",
-                                  label.size() > 1 ? "one-hot columns" : "column", some_of(label));
-  if (columns.split) text += ", splits from column " + heading(*columns.split);
-  if (columns.group) text += ", groups from column " + heading(*columns.group);
-  return text;
-}
 
 /// A column such as "valid" may mark the images of good quality, and not the validation split.
 void refuse_flag_of_most_rows(LabelTable& table) {
@@ -182,8 +202,9 @@ TableFile table_in(const SharedTree& tree, Index file) {
 }
 
 TableOutline outline_table(TableFile file, ImageFinder& finder, const ColumnChoice& choice,
-                           const std::set<std::string, std::less<>>& known_classes) {
-  TableOutline outline{std::move(file)};
+                           const std::set<std::string, std::less<>>& known_classes,
+                           WantedTargets wanted) {
+  TableOutline outline{std::move(file), std::move(wanted)};
   const std::filesystem::path& path = outline.file.path;
   const CellTest is_path = [&](std::string_view cell) {
     return finder.is_file(path, cell) || finder.has_image_named(cell, /*with_folder=*/true);
@@ -192,9 +213,9 @@ TableOutline outline_table(TableFile file, ImageFinder& finder, const ColumnChoi
     return finder.has_image_named(cell) || finder.is_file(path, cell);
   };
   const auto problem = problem_in_table(outline.file, [&] {
-    outline.head =
-        find_table_head(start_of(outline.file),
-                        is_named(path.extension().string(), {".jsonl", ".ndjson"}), is_path, is_id);
+    outline.head = find_table_head(start_of(outline.file),
+                                   is_named(path.extension().string(), {".jsonl", ".ndjson"}),
+                                   is_path, is_id, outline.wanted.task != Task::classify);
     outline.columns.path = find_path_column(outline.head, choice, is_id);
     for (const TableRow& row : outline.head.rows)
       outline.some_paths.push_back(path_in(row, outline.columns.path));
@@ -203,7 +224,14 @@ TableOutline outline_table(TableFile file, ImageFinder& finder, const ColumnChoi
   if (problem) raise_problem(*problem);
   outline.no_labels = problem_in_table(outline.file, [&] {
     outline.columns.labels = TableColumns::Labels::unclear;
-    outline.columns = find_table_columns(outline.head, outline.columns.path, choice, known_classes);
+    outline.columns = find_table_columns(outline.head, outline.columns.path, choice, known_classes,
+                                         outline.wanted);
+    if (outline.head.gives_targets && outline.columns.label.empty()) {
+      // A table that names no image that is there is not worth reading to its end.
+      infer_target_columns(
+          outline.route.found > 0 ? whole_text_of(outline.file) : start_of(outline.file),
+          outline.head, outline.wanted, outline.columns);
+    }
     require_labels(outline, finder);
   });
   return outline;
@@ -213,8 +241,7 @@ LabelTable read_label_table(TableOutline outline, ImageFinder& finder) {
   LabelTable table{std::move(outline)};
   const TableFile& file = table.outline.file;
   const auto problem = problem_in_table(file, [&] {
-    const std::string text =
-        decode_text(as_text(file.read(max_table_bytes)), file.path.string(), ErrorKind::data);
+    const std::string text = whole_text_of(file);
     RowCollector collector(table);
     for_each_image_row(text, table.outline.head, [&](const TableRow& row) {
       auto fault = problem_in_table(file, [&] { collector.add(row); });
@@ -228,7 +255,6 @@ LabelTable read_label_table(TableOutline outline, ImageFinder& finder) {
   if (problem) raise_problem(*problem);
   refuse_flag_of_most_rows(table);
   ImageSet& set = table.rows.set;
-  set.remarks.push_back(describe_columns(table.outline));
   if (table.outline.route.kind != CellRoute::Kind::path)
     set.remarks.push_back("images are found by name, such as " + set.name(0));
   return table;
@@ -261,6 +287,14 @@ void label_by_folders(ImageSet& set) {
   name_classes(set, names);
 }
 
+bool are_placeholder_targets(const ImageSet& set, const std::vector<std::uint32_t>& rows) {
+  return set.task != Task::classify && rows.size() >= 3 &&
+         std::ranges::all_of(rows, [&](std::uint32_t row) {
+           return std::ranges::all_of(set.targets_of(row),
+                                      [](double value) { return value == 0 || std::isnan(value); });
+         });
+}
+
 TreeImages take_rows(const LabelTable& table, std::vector<std::uint32_t> rows, SplitKind kind,
                      const LayoutOptions& options, LeftOut& skipped) {
   if (table.fault) raise_problem(*table.fault);
@@ -269,13 +303,17 @@ TreeImages take_rows(const LabelTable& table, std::vector<std::uint32_t> rows, S
   const auto first = std::ranges::find_if(rows, lacks_label);
   const bool none_has_one = std::ranges::all_of(rows, lacks_label);
   bool unlabelled = none_has_one && (kind == SplitKind::test || all.classes.empty());
+  unlabelled = unlabelled || (kind == SplitKind::test && are_placeholder_targets(all, rows));
   if (first != rows.end() && !unlabelled) {
     if (options.skip_unlabelled && !none_has_one) {
       if (skipped.count == 0) skipped.example = all.name(*first);
       skipped.count += static_cast<Index>(std::erase_if(rows, lacks_label));
     } else if (options.needs_labels) {
-      fail_data(in_file(all.origin, table.lines[*first]), "the label is missing.",
-                Remedy("Fill it in, or add --skip-unlabelled to leave out such rows."));
+      const bool is_one_hot = all.task == Task::classify && table.outline.columns.label.size() > 1;
+      fail_data(in_file(all.origin, table.lines[*first]), "{} is missing.",
+                all.task == Task::classify ? "the label" : "every target",
+                Remedy("Fill it in, or add --skip-unlabelled to leave out such rows.{}",
+                       is_one_hot ? " If an image may have no label, add --task multilabel." : ""));
     } else {
       unlabelled = true;
     }

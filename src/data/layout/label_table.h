@@ -21,6 +21,7 @@ struct TableFile {
 /// What a table's first rows show.
 struct TableOutline {
   TableFile file;
+  WantedTargets wanted = {};
   TableHead head = {};
   TableColumns columns = {};
   /// These are the paths in the first rows, and how they lead to files.
@@ -34,7 +35,8 @@ struct TableOutline {
 
 [[nodiscard]] TableOutline outline_table(TableFile file, ImageFinder& finder,
                                          const ColumnChoice& choice,
-                                         const std::set<std::string, std::less<>>& known_classes);
+                                         const std::set<std::string, std::less<>>& known_classes,
+                                         WantedTargets wanted = {});
 
 /// All rows of a table. One without a label has `no_label`.
 struct LabelTable {
@@ -52,6 +54,11 @@ struct LabelTable {
 /// Labels the rows of a table of paths by the folders in which their files differ. The set stays
 /// without labels if those cannot be classes.
 void label_by_folders(ImageSet& set);
+
+/// Tells whether the targets of these rows are all 0 or missing, as where a competition has filled
+/// in its test split. A few rows may really be so.
+[[nodiscard]] bool are_placeholder_targets(const ImageSet& set,
+                                           const std::vector<std::uint32_t>& rows);
 
 /// Returns the given rows as a split. Rows without a label are an error, or are moved to `skipped`
 /// if the options allow it, unless the split is a test split in which no row has one.

@@ -16,7 +16,8 @@ namespace fs = std::filesystem;
 
 Part part_of(TreeImages images) {
   const bool labelled = !images.set.unlabelled;
-  return {[set = std::move(images.set)] { return set; }, std::move(images.files), labelled};
+  const Task task = images.set.task;
+  return {[set = std::move(images.set)] { return set; }, std::move(images.files), labelled, task};
 }
 
 /// Refuses a large file that is no table of images by its start alone, before it takes memory.
@@ -40,13 +41,14 @@ Layout table_layout(TableFile file, const SharedTree& around, const LayoutOption
   const bool in_archive = options.image_folder && archive_on(folder);
   ImageFinder finder(in_archive ? list_tree(folder, options.notices) : around, options.image_folder,
                      [&] { return list_tree(folder, options.notices); });
-  TableOutline outline = outline_table(std::move(file), finder, options.columns, {});
+  TableOutline outline = outline_table(std::move(file), finder, options.columns, {},
+                                       {options.task, options.earlier_classes});
   if (!around) refuse_other_table(outline);
   const bool has_paths_alone = outline.columns.labels == TableColumns::Labels::absent;
   if (outline.no_labels && !has_paths_alone && (options.needs_labels || options.columns.label))
     raise_problem(*outline.no_labels);
   LabelTable table = read_label_table(std::move(outline), finder);
-  if (has_paths_alone) label_by_folders(table.rows.set);
+  if (has_paths_alone && options.task == Task::classify) label_by_folders(table.rows.set);
   std::map<SplitKind, std::vector<std::uint32_t>> rows;
   for (std::uint32_t row = 0; row < table.lines.size(); ++row)
     rows[table.splits.empty() ? SplitKind::train : table.splits[row]].push_back(row);
@@ -68,11 +70,33 @@ bool continues_earlier_run(const Reading& reading, const LayoutOptions& options)
                             std::set<std::string_view>(set->classes.begin(), set->classes.end()));
 }
 
+/// Only tables give targets, so the folders say no more than which split an image is in.
+Reading read_target_tables(const SharedTree& tree, const FolderReading& classes,
+                           const LayoutOptions& options) {
+  FolderReading folders{{classes.splits}, classes.roles};
+  for (auto& [kind, images] : folders.splits) mark_unlabelled(images.set);
+  FoundTables tables = find_tables(tree, folders, options);
+  Reading reading = weigh_tables(*tree, std::move(tables), std::move(folders), options);
+  const bool has_targets = std::ranges::any_of(
+      reading.splits, [](const auto& split) { return !split.second.set.unlabelled; });
+  if (has_targets || tree->folder(0).images == 0) return reading;
+  if (!options.needs_labels && classes.is_convincing() && !options.asks_for_table()) return classes;
+  if (reading.doubt) return reading;
+  reading.doubt = data_problem_from([&] {
+    fail_data(in_file(tree->root()), "has no table of {} targets for its images{}.",
+              name_of(options.task),
+              classes.is_convincing() ? ", and class folders give only classes" : "",
+              Remedy("Give a table with a row for each image: its path, and its targets."));
+  });
+  return reading;
+}
+
 Reading read_image_files(const SharedTree& tree, const LayoutOptions& options) {
   FolderReading folders = read_class_folders(tree, options);
   if (options.labels_from == LabelSource::folders) return folders;
   if (options.labels_from != LabelSource::automatic)
     return read_labels_in_paths(tree, folders.roles, options.labels_from);
+  if (options.task != Task::classify) return read_target_tables(tree, folders, options);
   FoundTables tables = find_tables(tree, folders, options);
   Reading reading = weigh_tables(*tree, std::move(tables), std::move(folders), options);
   if (options.earlier_classes.empty() ||

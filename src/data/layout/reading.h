@@ -28,9 +28,11 @@ struct LayoutOptions {
   bool skip_unlabelled = false;
   /// A prediction needs no labels, so their absence is no fault.
   bool needs_labels = true;
-  /// The classes of a run that is being resumed settle any doubt about its class folders.
+  /// The classes of a run that is being resumed settle any doubt about its class folders. For
+  /// other tasks these are the targets, if they are known, and settle any doubt about a table's.
   std::vector<std::string> earlier_classes = {};
   Notices notices = {};
+  Task task = Task::classify;
 
   [[nodiscard]] bool asks_for_table() const {
     return columns.path || columns.label || columns.group || columns.split || image_folder;
@@ -68,9 +70,10 @@ struct Reading {
   [[nodiscard]] const ImageSet* leading_set() const {
     return splits.empty() ? nullptr : &splits.begin()->second.set;
   }
-  /// Tells whether the reading gives two classes or more, beyond doubt.
+  /// Tells whether the reading gives targets, or two classes or more, beyond doubt.
   [[nodiscard]] bool is_convincing() const {
-    return !doubt && leading_set() != nullptr && leading_set()->classes.size() >= 2;
+    return !doubt && leading_set() != nullptr &&
+           (leading_set()->task != Task::classify || leading_set()->classes.size() >= 2);
   }
 };
 
@@ -81,6 +84,8 @@ struct Part {
   FileIds files = {};
   /// This is false for images that are known to have no labels.
   bool labelled = true;
+  /// This is what the labels are for.
+  Task task = Task::classify;
 };
 using Parts = std::map<SplitKind, Part>;
 

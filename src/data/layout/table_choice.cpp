@@ -48,6 +48,9 @@ struct PartRank {
 bool shares_a_class(const TablePart& part, const ImageSet& other) {
   const ImageSet& set = part.table->rows.set;
   const std::set<std::string_view> known(other.classes.begin(), other.classes.end());
+  if (set.task != Task::classify)
+    return std::ranges::any_of(set.classes,
+                               [&](const std::string& name) { return known.contains(name); });
   return std::ranges::any_of(part.rows, [&](std::uint32_t row) {
     return set.labels[row] != no_label && known.contains(set.classes[set.labels[row]]);
   });
@@ -76,6 +79,7 @@ class TableChoice {
       for (const SplitKind kind : {SplitKind::train, SplitKind::validation, SplitKind::test})
         choose_for(kind);
       if (used_.empty()) check_unread_tables();
+      if (!used_.empty() && options_.task != Task::classify) check_unread_targets();
     });
     if (doubt) folders_.doubt = doubt;
     if (doubt || used_.empty()) {
@@ -134,6 +138,10 @@ class TableChoice {
     const ImageSet* leading = reading_.leading_set();
     if (leading == nullptr || leading->unlabelled || shares_a_class(part, *leading)) return true;
     const ImageSet& set = part.table->rows.set;
+    // Other targets in a validation split are an error when they are matched, and are not dropped.
+    if (set.task != Task::classify)
+      return part.kind != SplitKind::test ||
+             part.table->outline.columns.labels == TableColumns::Labels::declared;
     return set.numbering && !part.counts_up && set.classes.size() <= leading->classes.size() + 1;
   }
 
@@ -171,7 +179,7 @@ class TableChoice {
     labels.add(subset_of(first.table->rows, first.rows), first.kind);
     const Comparison found = compare(second, labels);
     if (first.rows.size() == second.rows.size() && found.shared == std::ssize(second.rows) &&
-        !found.conflict)
+        !found.conflict && have_same_targets(first, second))
       return;
     const std::string one = (first.list != nullptr ? first.list : first.table)->rows.set.origin;
     fail_data(in_file(tree_.root()), "holds several lists, such as {} and {}.", one,
@@ -257,6 +265,24 @@ class TableChoice {
         folders_.warnings.push_back(
             fmt::format("the class folders are read, and not {}", table.problem.message()));
       }
+    }
+  }
+
+  /// Raises the error of a table without which a split has no targets, and warns of one that might
+  /// have been meant in the place of those that are read.
+  void check_unread_targets() {
+    for (const UnreadTable& table : found_.unread) {
+      if (!table.leads_to_files) continue;
+      const fs::path path = fs::path(table.problem.subject.file).lexically_relative(tree_.root());
+      const SplitKind kind =
+          split_in_name(path.filename().string())
+              .value_or(split_in_path(path.parent_path().string()).value_or(SplitKind::train));
+      const bool is_labelled =
+          std::ranges::any_of(used_, [&](const TablePart* part) { return part->kind == kind; });
+      if (!is_labelled && kind != SplitKind::test && options_.needs_labels)
+        raise_problem(table.problem);
+      if (!is_labelled || (!options_.columns.label && options_.earlier_classes.empty()))
+        reading_.warnings.push_back("passing over " + table.problem.message());
     }
   }
 

@@ -4,18 +4,12 @@
 #include <utility>
 
 #include "base/text.h"
+#include "data/classes.h"
+#include "data/layout/cells.h"
 #include "data/layout/names.h"
 
 namespace residua {
 namespace {
-
-std::optional<bool> truth_of(std::string_view cell) {
-  std::string word = lowercase(cell);
-  std::ranges::replace(word, ',', '.');
-  if (word == "true" || word == "yes" || parse_real(word) == 1) return true;
-  if (word == "false" || word == "no" || parse_real(word) == 0) return false;
-  return std::nullopt;
-}
 
 std::optional<std::size_t> column_named(const TableHead& head, std::string_view choice) {
   if (const auto found = column_headed(head.header, {folded_name(choice)})) return found;
@@ -42,23 +36,26 @@ bool lists_boxes(std::string_view cell) {
 
 class ColumnFinder {
  public:
-  ColumnFinder(const TableHead& head, std::size_t path, const ColumnChoice& choice)
-      : head_(head), choice_(choice), columns_{path} {}
+  ColumnFinder(const TableHead& head, std::size_t path, const ColumnChoice& choice,
+               const WantedTargets& wanted)
+      : head_(head), choice_(choice), wanted_(wanted), columns_{path} {}
 
   TableColumns find(const std::set<std::string, std::less<>>& known_classes) {
     if (choice_.label) {
       choose_labels(*choice_.label);
+    } else if (wanted_.task != Task::classify) {
+      find_named_targets();
     } else if (const auto headed = label_column_in(head_.header);
                headed && *headed != columns_.path) {
       columns_.label = {*headed};
     }
     find_split();
     find_group();
-    if (columns_.label.empty()) {
-      infer_labels(known_classes);
-    } else {
-      columns_.labels = TableColumns::Labels::declared;
-    }
+    columns_.labels =
+        columns_.label.empty() ? TableColumns::Labels::unclear : TableColumns::Labels::declared;
+    if (columns_.label.empty()) columns_.spare = free_columns();
+    if (wanted_.task != Task::classify) return columns_;
+    if (columns_.label.empty()) infer_labels(known_classes);
     columns_.label_has_boxes =
         columns_.label.size() == 1 && all_cells(columns_.label.front(), lists_boxes);
     if (columns_.label_has_boxes) columns_.labels = TableColumns::Labels::declared;
@@ -78,7 +75,9 @@ class ColumnFinder {
     std::vector<std::size_t> free;
     for (std::size_t column = 0; column < head_.width; ++column) {
       // A data frame's index has no heading, and neither it nor a fold's number is a label.
-      const bool blank = all_cells(column, [](std::string_view cell) { return cell.empty(); }) ||
+      // A target may be missing throughout the first rows.
+      const bool blank = (wanted_.task == Task::classify &&
+                          all_cells(column, [](std::string_view cell) { return cell.empty(); })) ||
                          (!head_.header.empty() &&
                           (head_.header[column].empty() ||
                            is_named(head_.header[column], {"unnamed:0", "fold", "kfold"})));
@@ -95,6 +94,21 @@ class ColumnFinder {
         column_named(head_, choice) ? std::vector<std::string_view>{choice} : split(choice, ',');
     for (const std::string_view name : names)
       columns_.label.push_back(chosen_column(head_, trim(name), "--label-column"));
+  }
+
+  /// Takes the columns that have the names of the wanted targets, if all are there.
+  void find_named_targets() {
+    std::vector<std::size_t> found;
+    for (const std::string& name : wanted_.names) {
+      const auto exact = std::ranges::find(head_.header, name, class_name_of);
+      std::optional<std::size_t> column = head_.header.empty()
+                                              ? column_named(head_, name)
+                                              : column_headed(head_.header, {folded_name(name)});
+      if (exact != head_.header.end()) column = exact - head_.header.begin();
+      if (!column || column == columns_.path) return;
+      found.push_back(*column);
+    }
+    columns_.label = found;
   }
 
   [[nodiscard]] bool names_splits(std::size_t column) const {
@@ -189,7 +203,7 @@ class ColumnFinder {
 
   void infer_labels(const std::set<std::string, std::less<>>& known_classes) {
     using enum TableColumns::Labels;
-    const std::vector<std::size_t> free = free_columns();
+    const std::vector<std::size_t>& free = columns_.spare;
     const auto known = std::ranges::find_if(free, [&](std::size_t column) {
       // Among several columns, numbers would match numbered folders by chance.
       return all_cells(column, [&](std::string_view cell) {
@@ -215,6 +229,7 @@ class ColumnFinder {
 
   const TableHead& head_;
   const ColumnChoice& choice_;
+  const WantedTargets& wanted_;
   TableColumns columns_;
 };
 
@@ -233,9 +248,11 @@ std::string TableColumns::label_of(const TableRow& row, const TableHead& head) c
   for (const std::size_t column : label) {
     const std::optional<bool> truth = truth_of(cell_of(row, column));
     if (!truth && !cell_of(row, column).empty()) {
-      fail_data(Subject{.line = row.line}, "\"{}\" is neither 0 nor 1, as one-hot labels are.",
-                cell_of(row, column),
-                Remedy("Correct it, or name one column with --label-column."));
+      fail_data(
+          Subject{.line = row.line}, "\"{}\" is neither 0 nor 1, as one-hot labels are.",
+          cell_of(row, column),
+          Remedy("Correct it, or name one column with --label-column. To predict numbers, add "
+                 "--task regression."));
     }
     if (truth == true)
       hot.push_back(head.header.empty() ? std::to_string(column + 1) : head.header[column]);
@@ -281,8 +298,9 @@ std::size_t find_path_column(const TableHead& head, const ColumnChoice& choice,
 }
 
 TableColumns find_table_columns(const TableHead& head, std::size_t path, const ColumnChoice& choice,
-                                const std::set<std::string, std::less<>>& known_classes) {
-  return ColumnFinder(head, path, choice).find(known_classes);
+                                const std::set<std::string, std::less<>>& known_classes,
+                                const WantedTargets& wanted) {
+  return ColumnFinder(head, path, choice, wanted).find(known_classes);
 }
 
 bool numbers_the_rows(const TableHead& head, std::size_t column) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "data/classes.h"
+#include "data/targets.h"
 
 namespace residua {
 
@@ -43,6 +44,20 @@ Comparison compare(const TablePart& part, const FileLabels& other) {
     if (other_label_of[own] != label && !result.conflict) result.conflict = row;
   }
   return result;
+}
+
+bool have_same_targets(const TablePart& first, const TablePart& second) {
+  const TreeImages& one = first.table->rows;
+  const TreeImages& other = second.table->rows;
+  if (one.set.task == Task::classify) return true;
+  std::map<Index, Index> row_of;
+  for (const std::uint32_t row : first.rows) row_of[one.files[row]] = row;
+  return one.set.classes == other.set.classes &&
+         std::ranges::all_of(second.rows, [&](std::uint32_t row) {
+           const auto found = row_of.find(other.files[row]);
+           return found != row_of.end() &&
+                  are_labelled_alike(one.set, found->second, other.set, row);
+         });
 }
 
 void label_lists_from_tables(const FileTree& tree, FoundTables& found) {

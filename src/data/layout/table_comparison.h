@@ -33,6 +33,9 @@ struct Comparison {
 
 [[nodiscard]] Comparison compare(const TablePart& part, const FileLabels& other);
 
+/// Tells whether two parts give the same files the same targets. Parts of classes have none.
+[[nodiscard]] bool have_same_targets(const TablePart& first, const TablePart& second);
+
 /// Makes each list of paths alone, such as test_list.txt, a part of a table that labels its files.
 void label_lists_from_tables(const FileTree& tree, FoundTables& found);
 /// Gives each remaining list of paths the labels that the class folders give its files.

@@ -21,7 +21,8 @@ constexpr std::array separators{' ', '\t', ';', ',', '|'};
 /// Reads JSON Lines as rows, whose columns are the keys of the first object.
 class JsonLinesReader {
  public:
-  explicit JsonLinesReader(std::string_view text) : rest_(text) {}
+  JsonLinesReader(std::string_view text, bool keeps_lists)
+      : rest_(text), keeps_lists_(keeps_lists) {}
 
   std::optional<TableRow> next() {
     std::string_view line;
@@ -61,7 +62,8 @@ class JsonLinesReader {
                              : value.dump();
   }
 
-  static std::string cell_of(const nlohmann::ordered_json& value) {
+  [[nodiscard]] std::string cell_of(const nlohmann::ordered_json& value) const {
+    if (keeps_lists_ && value.is_structured()) return value.dump();
     if (!value.is_array()) return scalar_of(value);
     std::vector<std::string> items;
     for (const nlohmann::ordered_json& item : value) items.push_back(scalar_of(item));
@@ -69,6 +71,7 @@ class JsonLinesReader {
   }
 
   std::string_view rest_;
+  bool keeps_lists_;
   Index line_ = 0;
   Cells keys_;
 };
@@ -114,8 +117,8 @@ Rows first_rows(std::string_view text, char separator, bool strict = false) {
 
 class HeadFinder {
  public:
-  HeadFinder(std::string_view text, CellTest names_image)
-      : text_(text), names_image_(std::move(names_image)) {}
+  HeadFinder(std::string_view text, CellTest names_image, bool gives_targets = false)
+      : text_(text), names_image_(std::move(names_image)), gives_targets_(gives_targets) {}
 
   [[nodiscard]] Index rows_with_images(char separator, std::size_t least_cells) const {
     return std::ranges::count_if(first_rows(text_, separator),
@@ -152,7 +155,16 @@ class HeadFinder {
           has_two_cells(*(first - 1)))
         header = std::make_reverse_iterator(first);
     }
-    TableHead head{separator, header != rows.rend() ? header->cells : Cells()};
+    if (gives_targets_ && first != rows.end()) {
+      first = std::find_if(header.base(), first,
+                           [&](const TableRow& row) { return has_image(row, 1); });
+      if (header == rows.rend() && first != rows.begin() && separator != ' ' &&
+          has_two_cells(*(first - 1)) && (first - 1)->cells.size() >= first->cells.size())
+        header = std::make_reverse_iterator(first);
+    }
+    TableHead head{.separator = separator,
+                   .header = header != rows.rend() ? header->cells : Cells(),
+                   .gives_targets = gives_targets_};
     if (first == rows.end()) return head;
     head.width = head.header.empty() ? first->cells.size() : head.header.size();
     head.first_line = first->line;
@@ -190,11 +202,12 @@ class HeadFinder {
 
   std::string_view text_;
   CellTest names_image_;
+  bool gives_targets_;
 };
 
-TableHead json_lines_head(std::string_view text) {
-  JsonLinesReader reader(text);
-  TableHead head{json_lines};
+TableHead json_lines_head(std::string_view text, bool gives_targets) {
+  JsonLinesReader reader(text, gives_targets);
+  TableHead head{.separator = json_lines, .gives_targets = gives_targets};
   for (std::optional<TableRow> row; head.rows.size() < table_head_rows && (row = reader.next());)
     head.rows.push_back(std::move(*row));
   head.header = reader.keys();
@@ -220,16 +233,17 @@ TableHead with_blanks_settled(TableHead head, const CellTest& is_path) {
   head.paths_lack_blanks = first.find(' ') != std::string::npos && !is_path(first) &&
                            is_path(first.substr(first.rfind(' ') + 1));
   const auto [fewest, most] = std::ranges::minmax(head.rows | std::views::transform(filled));
-  head.labels_have_blanks =
-      head.header.empty() && !head.paths_lack_blanks && fewest == 2 && most > 2;
+  head.labels_have_blanks = head.header.empty() && !head.paths_lack_blanks && most > 2 &&
+                            (head.gives_targets ? fewest < most : fewest == 2);
   for (TableRow& row : head.rows) regroup_words(head, row.cells);
   if (head.header.empty()) head.width = head.rows.front().cells.size();
   return head;
 }
 
-TableHead delimited_head(std::string_view text, const CellTest& is_path, const CellTest& is_id) {
+TableHead delimited_head(std::string_view text, const CellTest& is_path, const CellTest& is_id,
+                         bool gives_targets) {
   for (const CellTest& names_image : {CellTest(looks_like_image), is_id}) {
-    const HeadFinder finder(text, names_image);
+    const HeadFinder finder(text, names_image, gives_targets);
     const char separator = finder.likeliest_separator();
     // The blank in "apple pie/1.jpg" separates nothing, unlike that in "pie 1.jpg".
     const auto is_whole_path = [&](std::string_view line) {
@@ -239,10 +253,14 @@ TableHead delimited_head(std::string_view text, const CellTest& is_path, const C
         separator == ' ' && HeadFinder(text, is_whole_path).rows_with_images(whole_lines, 1) > 0;
     if (!are_paths && finder.rows_with_images(separator, 2) > 0)
       return with_blanks_settled(finder.head(separator, 2), is_path);
-    if (finder.rows_with_images(whole_lines, 1) > 0) return finder.head(whole_lines, 1);
+    // All first rows may be of images with no tags, below a header that shows the columns.
+    const bool has_columns = gives_targets && separator != ' ' &&
+                             std::ranges::any_of(first_rows(text, separator), has_two_cells);
+    if (!has_columns && finder.rows_with_images(whole_lines, 1) > 0)
+      return finder.head(whole_lines, 1);
     if (finder.rows_with_images(separator, 1) > 0) return finder.head(separator, 1);
   }
-  const HeadFinder finder(text, looks_like_image);
+  const HeadFinder finder(text, looks_like_image, gives_targets);
   const char separator = finder.likeliest_separator();
   // A table that is too wide has no rows under its own separator, so another one has been chosen.
   if (std::ranges::none_of(first_rows(text, separator), has_two_cells)) {
@@ -261,6 +279,16 @@ std::optional<std::size_t> column_headed(const Cells& header, Words headings) {
   return std::nullopt;
 }
 
+std::string heading_of(const TableHead& head, std::size_t column) {
+  return head.header.empty() || head.header[column].empty() ? std::to_string(column + 1)
+                                                            : head.header[column];
+}
+
+std::string describe_header(const TableHead& head) {
+  return head.header.empty() ? fmt::format("They are numbered from 1 to {}.", head.width)
+                             : fmt::format("It has {}.", some_of(head.header, 12));
+}
+
 std::optional<std::size_t> path_column_in(const Cells& header) {
   return column_headed(header, {"path", "filepath", "imagepath", "imgpath", "file", "filename",
                                 "imagefile", "imagename", "image", "img", "fname"});
@@ -272,7 +300,7 @@ std::optional<std::size_t> label_column_in(const Cells& header) {
 }
 
 TableHead find_table_head(std::string_view text, bool is_json, const CellTest& is_path,
-                          const CellTest& is_id) {
+                          const CellTest& is_id, bool gives_targets) {
   if (text.size() > table_head_bytes) {
     text = text.substr(0, text.find_last_of("\r\n", table_head_bytes));
     if (text.size() > table_head_bytes) {
@@ -280,10 +308,14 @@ TableHead find_table_head(std::string_view text, bool is_json, const CellTest& i
                 Remedy("Write one image a line, as in \"cat/1.jpg,cat\"."));
     }
   }
-  TableHead head = is_json ? json_lines_head(text) : delimited_head(text, is_path, is_id);
+  TableHead head = is_json ? json_lines_head(text, gives_targets)
+                           : delimited_head(text, is_path, is_id, gives_targets);
   if (head.rows.empty()) {
     fail_data("has no rows of a path and a label.",
               Remedy("Write one image a line, as in \"cat/1.jpg,cat\"."));
+  }
+  if (gives_targets && head.header.empty()) {
+    for (const TableRow& row : head.rows) head.width = std::max(head.width, row.cells.size());
   }
   return head;
 }
@@ -291,7 +323,8 @@ TableHead find_table_head(std::string_view text, bool is_json, const CellTest& i
 void for_each_image_row(std::string_view text, const TableHead& head,
                         const std::function<void(const TableRow&)>& visit) {
   if (head.separator == json_lines) {
-    for (JsonLinesReader reader(text); const std::optional<TableRow> row = reader.next();)
+    for (JsonLinesReader reader(text, head.gives_targets);
+         const std::optional<TableRow> row = reader.next();)
       visit(*row);
     return;
   }

@@ -33,16 +33,25 @@ struct TableHead {
   bool labels_have_blanks = false;
   /// These are the first rows of images. There is at least one.
   std::vector<TableRow> rows = {};
+  /// In a table of targets, a row's last cells may be empty, even all but the image's. Lists in
+  /// JSON Lines then also stay lists, since a tag may hold any separator.
+  bool gives_targets = false;
 };
 
 /// `is_path` tells whether a cell leads to a file with its last folder. `is_id` tells whether it
 /// does so at least without, and is asked only if no cell ends in an image's extension.
 [[nodiscard]] TableHead find_table_head(std::string_view text, bool is_json,
-                                        const CellTest& is_path, const CellTest& is_id);
+                                        const CellTest& is_path, const CellTest& is_id,
+                                        bool gives_targets);
 
 /// Visits each row of an image, and passes over titles, comments and headers.
 void for_each_image_row(std::string_view text, const TableHead& head,
                         const std::function<void(const TableRow&)>& visit);
+
+/// Returns a column's heading, or its number from 1 if it has none.
+[[nodiscard]] std::string heading_of(const TableHead& head, std::size_t column);
+/// Returns a sentence that says by what the columns can be named.
+[[nodiscard]] std::string describe_header(const TableHead& head);
 
 [[nodiscard]] std::optional<std::size_t> path_column_in(const Cells& header);
 [[nodiscard]] std::optional<std::size_t> label_column_in(const Cells& header);

@@ -88,10 +88,14 @@ class TableSearch {
   }
 
   FoundTables run() {
-    for (const Index file : likely_tables(*tree_)) {
+    FileIds tables = likely_tables(*tree_);
+    if (options_.task != Task::classify)
+      std::ranges::stable_partition(tables, [&](Index file) { return is_for_training(file); });
+    for (const Index file : tables) {
       std::optional<TableOutline> outline;
       const auto problem = data_problem_from([&] {
-        outline = outline_table(table_in(tree_, file), finder_, options_.columns, known_classes_);
+        outline = outline_table(table_in(tree_, file), finder_, options_.columns, known_classes_,
+                                wanted_of(file));
       });
       // What predict wrote beside some images must not become their labels.
       if (outline && is_of_predictions(*outline) && tree_->folder(0).images > 0) continue;
@@ -105,6 +109,21 @@ class TableSearch {
   }
 
  private:
+  [[nodiscard]] bool is_for_training(Index file) const {
+    const std::optional<SplitKind> named = split_in_name(tree_->name(file));
+    return (named ? named : split_in_path(tree_->listing().folder_paths[tree_->folder_of(file)])) ==
+           SplitKind::train;
+  }
+
+  /// The training split's table, which has been read first, names the targets of the other splits.
+  [[nodiscard]] WantedTargets wanted_of(Index file) const {
+    if (options_.task == Task::classify) return {};
+    if (!options_.earlier_classes.empty() || is_for_training(file))
+      return {options_.task, options_.earlier_classes};
+    return {options_.task, training_targets_.size() == 1 ? *training_targets_.begin()
+                                                         : std::vector<std::string>()};
+  }
+
   [[nodiscard]] bool is_meant_as_table(Index file) const {
     const std::string_view name = tree_->name(file);
     return split_in_name(name) || has_word(name, {"labels", "metadata"}) ||
@@ -140,6 +159,9 @@ class TableSearch {
     if (problem) {
       found_.unread.push_back({.problem = *problem, .leads_to_files = true});
     } else {
+      const ImageSet& set = found_.tables.back().rows.set;
+      if (set.task != Task::classify && is_for_training(file))
+        training_targets_.insert(set.classes);
       add_parts(found_.tables.back(), named,
                 split_in_path(tree_->listing().folder_paths[tree_->folder_of(file)]), counts_up);
     }
@@ -171,6 +193,7 @@ class TableSearch {
   const LayoutOptions& options_;
   ImageFinder finder_;
   std::set<std::string, std::less<>> known_classes_;
+  std::set<std::vector<std::string>> training_targets_;
   FoundTables found_;
 };
 
@@ -181,6 +204,8 @@ bool TablePart::has_labels() const {
   const auto all_are = [&](Index label) {
     return std::ranges::all_of(rows, [&](std::uint32_t row) { return set.labels[row] == label; });
   };
+  if (set.task != Task::classify)
+    return !all_are(no_label) && !(kind == SplitKind::test && are_placeholder_targets(set, rows));
   // Competitions fill the label column of their test table with a placeholder.
   const Index first = set.labels[rows.front()];
   const bool placeholders =
