@@ -108,7 +108,7 @@ if(TARGET residua_cuda)
 endif()
 
 residua_test_program(residua_probe oracle/probe.cpp)
-foreach(oracle pytorch pytorch_files timm optimizers exports hub fetch pillow formats)
+foreach(oracle pytorch pytorch_files timm optimizers exports hub fetch pillow formats bands)
   residua_pytest(oracle.${oracle} oracle oracle/test_${oracle}.py OPTIONS -s)
 endforeach()
 residua_pytest(tensorflow.records tensorflow oracle/test_tensorflow.py)

@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "cli/command.h"
+#include "config/image_defaults.h"
 #include "data/classes.h"
 #include "data/image/encode.h"
 #include "data/tools/preview.h"
@@ -75,7 +76,9 @@ int data_check_command(const Invocation& invocation) {
   };
   Splits data = open_all(request, sink);
   const Notices notices = notices_to(sink);
-  const DecodeOptions decoding = with_given_options({}, request).decoding;
+  const Preprocessing input = input_for_images(request, *data.sets().front());
+  const DecodeOptions& decoding = input.decoding;
+  std::ranges::move(describe_input(request, input, {}), std::back_inserter(data.remarks));
   const DataSummary read = summarize_data(data, data.sets().front()->classes);
   std::vector<SplitCheck> checks;
   bool clean = true;
@@ -119,9 +122,13 @@ int data_pack_command(const Invocation& invocation) {
   Splits data = open_all(request, sink);
   const ImageSet& first = *data.sets().front();
   output.console().print(data_rows(summarize_data(data, first.classes)));
-  for (const std::string& text :
-       audit_some_images(first, options.decoding).warnings(first.origin, options.decoding))
-    options.notices.warn(text);
+  // Unless an option changes them, files are kept whole, with their depth and all their bands.
+  if (options.decoding.changes_pixels() || options.shrink ||
+      !storage_of(first, {}).needs_floats()) {
+    for (const std::string& text :
+         audit_some_images(first, options.decoding).warnings(first.origin, options.decoding))
+      options.notices.warn(text);
+  }
   const Report report = pack_report(settings.output.out, pack_records(data, options));
   output.finish(report.summary, report.json);
   return 0;

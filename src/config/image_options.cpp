@@ -7,25 +7,35 @@ namespace residua::option_table {
 void OptionBuilder::add_images() {
   heading_ = "Images";
   const char* measured = "that of --weights, or measured on the training images";
-  add("image-size", integer(s.images.size, 1, max_image_side), loading | diagnose,
-      result | sweepable | popular, "The side of the square that images are scaled to, in pixels",
+  add("image-size", image_size(s.images.size, max_image_side), loading | diagnose,
+      result | sweepable | popular,
+      "The side of the square that images are scaled to, in pixels, or a height and a width",
       "that of --weights, of small images, or of the model");
-  add("channels", integer(s.images.channels, 1, 3), augmenting, result,
-      "Convert images to 1 channel for grey or 3 for colour", "3 if any image has colour");
+  add("fit", choice(s.images.fit, fit_names), loading, result,
+      "Cut off what does not fit the input's shape, or keep the whole image between black borders "
+      "or stretched",
+      "that of --weights, or crop");
+  add("channels", integer(s.images.channels, 1, max_channels), augmenting | data_check, result,
+      "The channels of the network's input; grey and colour are converted to 1 or 3",
+      "every band of the images, or of --bands; grey and colour follow --weights");
   add("interpolation", choice(s.images.interpolation, interpolation_names), loading, result,
       "The filter that scales images", "that of --weights, or bilinear");
   add("crop-ratio", real(s.images.crop_ratio, 0.01, 1), loading, result,
       "The central share of an image's shorter side that validation and prediction keep",
-      "that of --weights; else 0.875 with --augment imagenet, and 1");
+      "that of --weights; else 0.875 with --augment imagenet and --fit crop, and 1");
   add("ignore-exif", toggle(s.images.ignore_exif), decoding, result,
       "Take images as stored, without turning them upright by their EXIF tag",
       "as --weights were trained, or off");
-  add("intensity-range", interval(s.images.intensity_range, -1e30, 1e30, /*strict=*/true), decoding,
-      result, "The stored values that become black and white, such as 0,4095 for a 12-bit camera",
-      "that of --weights, or the file format's whole range");
+  add("intensity-range", intensity_ranges(s.images.ranges), decoding, result,
+      "The stored values that become black and white, such as 0,4095 for a 12-bit camera, or a "
+      "pair for each channel, such as 0:4095,-30:5",
+      "that of --weights; else found from training images of more than eight bits");
   add("bands", bands(s.images.bands), decoding, result,
-      "The bands of each file, counted from 1, that become grey, or red, green and blue",
-      "those of --weights, or the first one or three");
+      "The bands or pages of each file, counted from 1, that become the channels",
+      "those of --weights, or all");
+  add("pixel-type", choice(s.images.pixel_type, pixel_type_names), loading | data_check, result,
+      "Round pixels to eight bits, which is faster, or keep their full depth",
+      "that of --weights; float32 to train on anything but eight-bit grey or colour");
   add("background", choice(s.images.background, background_names), decoding, result,
       "The colour behind transparent pixels; none drops the transparency",
       "that of --weights, or none");
@@ -42,7 +52,7 @@ void OptionBuilder::add_augmentation() {
   add("augment", choice(a.crop, augment_names), augmenting, costly | popular,
       "How training crops an image: centrally, shifted over padding, or at a random area and "
       "aspect",
-      "imagenet above 64 pixels; else crop-flip, or none for MNIST-like sets");
+      "imagenet above 64 pixels with --fit crop; else crop-flip, or none for MNIST-like sets");
   add("crop-area", interval(a.area, 0.001, 1), augmenting, result,
       "The range of the share of an image that a random crop keeps");
   only_with("augment", {"imagenet"});
@@ -55,6 +65,9 @@ void OptionBuilder::add_augmentation() {
   add("flip", choice(a.flip, flip_names), augmenting, result,
       "Mirror training images at random in these directions",
       "horizontal, or none with --augment none");
+  add("rotate", rotation(a.rotation), augmenting, result,
+      "Turn training images at random: by quarter turns, by any angle, or by up to so many degrees "
+      "either way");
   add("auto-augment", choice(a.automatic, auto_augment_names), augmenting, costly,
       "Apply RandAugment or TrivialAugment");
   add("rand-ops", integer(a.rand_operations, 1, 10), augmenting, result,

@@ -8,14 +8,18 @@ namespace residua {
 
 /// How images become inputs. image_options.cpp gives each member's meaning.
 struct ImageSettings {
-  Index size = unset, channels = unset;
+  /// These are the height and the width.
+  std::array<Index, 2> size{unset, unset};
+  Index channels = unset;
+  Fit fit = {};
   Interpolation interpolation = {};
   double crop_ratio = 0;
   bool ignore_exif = false;
-  std::array<double, 2> intensity_range = {};
-  std::array<double, 3> mean = {}, deviation = {};
-  std::array<Index, 3> bands = {};
+  std::vector<IntensityRange> ranges = {};
+  std::vector<double> mean = {}, deviation = {};
+  std::vector<Index> bands = {};
   Background background = {};
+  PixelType pixel_type = {};
 };
 
 }  // namespace residua

@@ -7,6 +7,8 @@
 #include <cstring>
 
 #include "base/text.h"
+#include "data/image/samples.h"
+#include "data/intensity.h"
 
 namespace residua::value {
 namespace {
@@ -20,8 +22,15 @@ std::string written(const T& value) {
   }
 }
 
-std::string written(const std::array<Index, 3>& bands) {
-  return fmt::to_string(fmt::join(bands.begin(), std::ranges::find(bands, 0), ","));
+std::string written(const std::vector<IntensityRange>& ranges) { return ranges_as_text(ranges); }
+
+std::string written(const std::array<Index, 2>& size) {
+  return size[0] == size[1] ? std::to_string(size[0]) : fmt::format("{}x{}", size[0], size[1]);
+}
+
+std::string written(const Rotation& turns) {
+  if (turns.quarter_turns) return "quarter";
+  return turns.degrees == 0 ? "none" : fmt::format("{}", turns.degrees);
 }
 
 std::string written(const Cadence& cadence) {
@@ -75,6 +84,11 @@ ValueType type_of(T& member, std::string placeholder, std::string expected,
 
 auto within(double least, double most) {
   return [=](double number) { return number >= least && number <= most; };
+}
+
+template <class T>
+bool has_one_for_each_channel(const std::vector<T>& values) {
+  return !values.empty() && std::ssize(values) <= max_channels;
 }
 
 /// Reads `count` numbers, and gives NaNs if there are more or fewer.
@@ -169,14 +183,13 @@ ValueType cadence(Cadence& member) {
                  read, [](const Cadence& chosen) { return chosen.count > 0; });
 }
 
-ValueType interval(std::array<double, 2>& member, double least, double most, bool strict) {
+ValueType interval(std::array<double, 2>& member, double least, double most) {
   return type_of(
       member, "LOW,HIGH",
       fmt::format("two numbers from {} to {}, the lower first, with a comma between", least, most),
       [](std::string_view given) { return array_of<2>(numbers_in(given)); },
       [=](const std::array<double, 2>& ends) {
-        return ends[0] >= least && ends[1] <= most &&
-               (strict ? ends[0] < ends[1] : ends[0] <= ends[1]);
+        return ends[0] >= least && ends[1] <= most && ends[0] <= ends[1];
       });
 }
 
@@ -201,34 +214,82 @@ ValueType share(double& member) {
   return type_of(member, "SHARE", "a share up to 1, such as 0.759 or 75.9%", read, within(0, 1));
 }
 
-ValueType per_channel(std::array<double, 3>& member, double least, double most) {
+ValueType per_channel(std::vector<double>& member, double least, double most) {
   return type_of(
-      member, "R,G,B",
-      fmt::format("one number or three, from {} to {}. White is 1 here, not 255", least, most),
+      member, "X,Y,...",
+      fmt::format("one number, or one for each channel, from {} to {}. White is 1 here, not 255",
+                  least, most),
       [](std::string_view given) {
         const std::vector<double> numbers = numbers_in(given);
-        return array_of<3>(numbers.size() == 1 ? std::vector(3, numbers[0]) : numbers);
+        return numbers.size() == 1 ? std::vector(3, numbers[0]) : numbers;
       },
-      [=](const std::array<double, 3>& all) {
-        return std::ranges::all_of(all, within(least, most));
+      [=](const std::vector<double>& all) {
+        return has_one_for_each_channel(all) && std::ranges::all_of(all, within(least, most));
       });
 }
 
-ValueType bands(std::array<Index, 3>& member) {
+ValueType bands(std::vector<Index>& member) {
+  const auto read = [](std::string_view given) {
+    std::vector<Index> chosen;
+    const std::vector<double> numbers = numbers_in(given);
+    // A colon may stand for a comma, as in 4:3:2, but 1:4 would be meant as four bands.
+    if (given.find(':') != std::string_view::npos &&
+        (numbers.size() != 3 || given.find(',') != std::string_view::npos))
+      return chosen;
+    for (const double number : numbers) {
+      if (!within(1, 65535)(number) || number != std::floor(number)) return std::vector<Index>();
+      chosen.push_back(static_cast<Index>(number));
+    }
+    return chosen;
+  };
+  return type_of(member, "N,N,...",
+                 fmt::format("up to {} whole numbers from 1, such as 4,3,2", max_channels), read,
+                 has_one_for_each_channel<Index>);
+}
+
+ValueType intensity_ranges(std::vector<IntensityRange>& member) {
+  const auto read = [](std::string_view given) {
+    const std::vector<double> numbers = numbers_in(given);
+    std::vector<IntensityRange> ranges;
+    for (std::size_t i = 0; numbers.size() % 2 == 0 && i < numbers.size(); i += 2)
+      ranges.push_back({numbers[i], numbers[i + 1]});
+    return ranges;
+  };
+  const auto is_range = [](const IntensityRange& ends) {
+    return ends[0] >= -max_intensity && ends[1] <= max_intensity && ends[0] < ends[1];
+  };
+  return type_of(member, "LOW,HIGH",
+                 "two numbers, the lower first, such as 0,4095; or a pair for each channel, such "
+                 "as 0:4095,-30:5",
+                 read, [=](const std::vector<IntensityRange>& ranges) {
+                   return has_one_for_each_channel(ranges) && std::ranges::all_of(ranges, is_range);
+                 });
+}
+
+ValueType image_size(std::array<Index, 2>& member, Index most) {
+  const auto read = [](std::string_view given) -> std::array<Index, 2> {
+    const std::string text = lowercase(given);
+    const std::vector<std::string_view> sides = split(text, 'x');
+    if (sides.empty() || sides.size() > 2) return {};
+    return {parse_integer(sides.front()).value_or(0), parse_integer(sides.back()).value_or(0)};
+  };
   return type_of(
-      member, "N|R,G,B", "one or three whole numbers from 1, such as 4,3,2",
-      [](std::string_view given) {
-        const std::vector<double> numbers = numbers_in(given);
-        std::array<Index, 3> chosen{};
-        const auto is_band = [](double number) {
-          return number >= 1 && number <= 65535 && number == std::floor(number);
-        };
-        if ((numbers.size() == 1 || numbers.size() == 3) && std::ranges::all_of(numbers, is_band))
-          std::ranges::transform(numbers, chosen.begin(),
-                                 [](double number) { return static_cast<Index>(number); });
-        return chosen;
-      },
-      [](const std::array<Index, 3>& chosen) { return chosen[0] > 0; });
+      member, "N|HxW",
+      fmt::format("a whole number from 1 to {}, or a height and a width such as 96x320", most),
+      read, [=](const std::array<Index, 2>& size) {
+        return std::min(size[0], size[1]) >= 1 && std::max(size[0], size[1]) <= most;
+      });
+}
+
+ValueType rotation(Rotation& member) {
+  const auto read = [](std::string_view given) -> Rotation {
+    const std::string word = lowercase(trim(given));
+    if (word == "none" || word == "quarter") return {.quarter_turns = word == "quarter"};
+    return {.degrees = word == "any" ? 180 : parse_real(word).value_or(NAN)};
+  };
+  return type_of(member, "none|quarter|any|DEGREES",
+                 "none, quarter, any, or the largest angle from 0 to 180", read,
+                 [](const Rotation& turns) { return within(0, 180)(turns.degrees); });
 }
 
 ValueType choice(std::string& member, Names names) {

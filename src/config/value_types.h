@@ -16,19 +16,23 @@ namespace residua::value {
 /// Takes 90, 30m, 1h30m, 2d or Slurm's 48:00:00, and stores seconds.
 [[nodiscard]] ValueType duration(double& member, double least);
 [[nodiscard]] ValueType cadence(Cadence& member);
-/// Takes two numbers, the lower first. With `strict`, they must differ.
-[[nodiscard]] ValueType interval(std::array<double, 2>& member, double least, double most,
-                                 bool strict = false);
+/// Takes two numbers, the lower first.
+[[nodiscard]] ValueType interval(std::array<double, 2>& member, double least, double most);
 /// Takes one number or more. With `rising`, each must be above the one before.
 [[nodiscard]] ValueType reals(std::vector<double>& member, double least, double most,
                               bool rising = true);
 /// Takes a number from 0 to 1, or a percentage with its sign.
 [[nodiscard]] ValueType share(double& member);
-/// Takes three numbers, or one for all three.
-[[nodiscard]] ValueType per_channel(std::array<double, 3>& member, double least, double most);
-
-/// Takes one or three whole numbers from 1, and fills the rest with zeros.
-[[nodiscard]] ValueType bands(std::array<Index, 3>& member);
+/// Takes a number for each channel, or one for all, which is stored three times.
+[[nodiscard]] ValueType per_channel(std::vector<double>& member, double least, double most);
+/// Takes a whole number from 1 for each channel.
+[[nodiscard]] ValueType bands(std::vector<Index>& member);
+/// Takes a pair of numbers for each channel, or one pair for all.
+[[nodiscard]] ValueType intensity_ranges(std::vector<IntensityRange>& member);
+/// Takes a square's side, or a height and a width as in 96x320.
+[[nodiscard]] ValueType image_size(std::array<Index, 2>& member, Index most);
+/// Takes none, quarter, any or the largest angle in degrees.
+[[nodiscard]] ValueType rotation(Rotation& member);
 
 using Names = std::span<const std::string_view>;
 

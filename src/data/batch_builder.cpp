@@ -13,7 +13,8 @@ bool mixes(const Renderer& renderer) {
 
 BatchBuilder::BatchBuilder(const Source& source, Index batch_size)
     : source_(source),
-      batch_(source.renderer->target.batch_shape(batch_size)),
+      batch_(source.renderer->target.batch_shape(batch_size),
+             source.renderer->target.decoding.type),
       piece_size_(mixes(*source.renderer) ? 2 : 1),
       edge_partners_(mixes(*source.renderer) ? 2 * batch_.image_bytes() : 0) {
   // Rendering one small image takes less time than handing it to a thread.
@@ -97,7 +98,8 @@ Canvas BatchBuilder::canvas_of(Index item) {
   const Index bytes = batch_.image_bytes();
   const bool inside = slot >= 0 && slot < batch_.shape.n;
   return {batch_.shape.h, batch_.shape.w, batch_.shape.c,
-          inside ? &batch_.pixels[slot * bytes] : &edge_partners_[item % 2 * bytes]};
+          inside ? &batch_.pixels[slot * bytes] : &edge_partners_[item % 2 * bytes],
+          batch_.pixel_type};
 }
 
 // The two decoders give slightly different pixels, so the share must not follow their pace, or a
@@ -175,7 +177,8 @@ void BatchBuilder::fill_unused_slots() {
   for (Index slot = 0; slot < batch_.shape.n; ++slot) {
     if (batch_.weights[slot] > 0) continue;
     if (real == batch_.shape.n) {
-      std::fill_n(&batch_.pixels[slot * bytes], bytes, 128);
+      visit_samples(canvas_of(first_slot_item_ + slot),
+                    [](auto levels) { std::ranges::fill(levels, 128); });
     } else if (const std::optional<CropTask>& task = items_[first_slot_item_ + real].task) {
       batch_.on_device.emplace_back(*task).slot = slot;
     } else {

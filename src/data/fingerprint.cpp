@@ -12,16 +12,13 @@ namespace {
 /// Checkpoints hold fingerprints, so the samples must stay the same in every release.
 constexpr Index max_fingerprint_samples = 64;
 
-/// Any intact image can be decoded this way, however many bands it has.
-constexpr DecodeOptions first_band{.bands = {1}};
-
 Index sampled_image(const ImageSet& set, const Fingerprint& fingerprint, Index sample) {
   return sample * set.size() / std::ssize(fingerprint);
 }
 
 std::uint32_t checksum_if_intact(const StoredImage& stored) {
   if (const auto* image = std::get_if<Image>(&stored)) return crc32c(as_text(image->pixels));
-  std::ignore = decode_image(std::get<Bytes>(stored), first_band);
+  std::ignore = decode_image(std::get<Bytes>(stored), first_band_only());
   return crc32c(as_text(std::get<Bytes>(stored)));
 }
 
@@ -52,7 +49,7 @@ Index estimate_lost_images(const ImageSet& set, const Fingerprint& earlier) {
       const StoredImage stored = set.read(sampled_image(set, earlier, i));
       const Bytes* encoded = std::get_if<Bytes>(&stored);
       if (encoded != nullptr && crc32c(as_text(*encoded)) != earlier[i])
-        std::ignore = decode_image(*encoded, first_band);
+        std::ignore = decode_image(*encoded, first_band_only());
     };
     lost += data_error_from(read_again) ? 1 : 0;
   }

@@ -28,16 +28,17 @@ class Loader::Ring {
     require(batches_per_epoch() > 0, "a set fills a batch");
     if (is_synthetic(set)) {
       const Shape shape = options_.preprocessing.batch_shape(options_.sharding.batch_size);
-      synthetic_.assign(2, synthetic_batch(shape, 1, options_.seed + options_.sharding.rank));
+      synthetic_.assign(2, synthetic_batch(shape, 1, options_.seed + options_.sharding.rank,
+                                           options_.preprocessing.decoding.type));
       for (Batch& batch : synthetic_) batch.same_pixels = true;
       return;
     }
+    if (!renderer_.suits_device()) options_.decoder = nullptr;
     if (options_.decoder != nullptr) {
-      require(options_.decode_ahead && renderer_.only_crops(),
-              "a device decodes ahead, and only crops");
+      require(options_.decode_ahead, "a device decodes ahead");
       decoder_queue_.emplace(1);
     }
-    ResidentImages* resident = options_.image_store && renderer_.only_crops()
+    ResidentImages* resident = options_.image_store && renderer_.suits_device()
                                    ? &resident_.emplace(*options_.image_store, set.size())
                                    : nullptr;
     const BatchBuilder::Source source{&set,          &renderer_,       &cache_,

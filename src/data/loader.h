@@ -31,9 +31,10 @@ struct LoaderOptions {
   /// If set, the loader's own threads decode ahead, which suits a run whose cores are not
   /// computing. Otherwise they only read ahead, and load() decodes on the shared pool.
   bool decode_ahead = false;
-  /// The decoder must outlive the loader. It needs `decode_ahead`, and can only crop and flip.
+  /// The decoder must outlive the loader. It needs `decode_ahead`, and is used only if
+  /// Renderer::suits_device().
   DeviceDecoder* decoder = nullptr;
-  /// If the augmentation only crops and flips, images are kept here and cropped by the device.
+  /// Under the same condition, images are kept here and cropped by the device.
   std::shared_ptr<DeviceImageStore> image_store = {};
   /// This is called before the loader waits for a batch. It lets the caller finish the device's
   /// step first, so that only idle time counts as waiting.

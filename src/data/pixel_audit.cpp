@@ -3,53 +3,22 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/text.h"
 #include "data/image/samples.h"
+#include "data/intensity.h"
 
 namespace residua {
 namespace {
 
 bool has_one_colour(const Image& image) {
-  return std::equal(image.pixels.begin() + image.channels, image.pixels.end(),
+  return std::equal(image.pixels.begin() + image.pixel_bytes(), image.pixels.end(),
                     image.pixels.begin());
 }
 
-/// Rounds away from the range's inside, to two digits of its width.
-IntensityRange rounded_outwards(double low, double high) {
-  const double step = std::pow(10, std::floor(std::log10(high - low)) - 1);
-  return {std::floor(low / step) * step + 0.0, std::ceil(high / step) * step + 0.0};
-}
-
-/// Removes a mark for missing data, such as -9999: one value at an end, far from all the others.
-std::span<const double> without_no_data(std::span<const double> sorted) {
-  constexpr double gap_in_spans = 3;
-  for (const bool at_top : {false, true}) {
-    const auto mark = std::ranges::equal_range(sorted, at_top ? sorted.back() : sorted.front());
-    const auto rest =
-        at_top ? sorted.first(sorted.size() - mark.size()) : sorted.subspan(mark.size());
-    if (rest.empty() || rest.front() == rest.back()) continue;
-    const double gap = at_top ? mark.front() - rest.back() : rest.front() - mark.front();
-    if (gap > gap_in_spans * (rest.back() - rest.front())) sorted = rest;
-  }
-  return sorted;
-}
-
-/// Returns the range of the values but for hot pixels.
-IntensityRange bulk_of(std::span<const double> sorted) {
-  const std::size_t tail = sorted.size() / 500;
-  const IntensityRange bulk{sorted[tail], sorted[sorted.size() - 1 - tail]};
-  return bulk[0] < bulk[1] ? bulk : IntensityRange{sorted.front(), sorted.back()};
-}
-
-/// A camera's whole range suits the images that were not sampled, too.
-std::optional<IntensityRange> camera_range_for(const IntensityRange& bulk, double peak) {
-  for (const double full : {255, 1023, 4095, 16383}) {
-    if (bulk[0] >= 0 && peak > 1 && peak <= full && 4 * (bulk[1] - bulk[0]) > full)
-      return {{0, full}};
-  }
-  return std::nullopt;
+void widen_extremes(StoredValues& values, const StoredValues& other) {
+  values.least = std::min(values.least, other.least);
+  values.most = std::max(values.most, other.most);
 }
 
 }  // namespace
@@ -59,57 +28,105 @@ PixelAudit::PixelAudit(const Image& image)
       with_dropped_band_(image.losses.dropped_band > 0 ? 1 : 0),
       dropped_band_(image.losses.dropped_band),
       blank_(image.losses.transparency && has_one_colour(image) ? 1 : 0),
-      blank_and_dark_(image.pixels.front() < 128 ? blank_ : 0),
-      deep_peak_(image.losses.deep_peak),
-      range_(image.losses.deep_range),
-      samples_(image.losses.deep_samples) {}
+      blank_and_dark_(visit_samples(image, [](auto levels) { return levels[0] < 128; }) ? blank_
+                                                                                        : 0),
+      deep_(image.losses.layout.is_deep() ? 1 : 0),
+      type_ranges_{image.losses.layout.range},
+      deep_range_(image.losses.layout.range) {
+  for (const StoredValues& values : image.losses.values) channels_.push_back({values});
+}
 
 void PixelAudit::add(const PixelAudit& other) {
-  constexpr std::size_t most_samples = 1 << 19;
+  constexpr std::size_t most_samples = 1 << 17;
   images_ += other.images_;
   with_dropped_band_ += other.with_dropped_band_;
   dropped_band_ = std::max(dropped_band_, other.dropped_band_);
   blank_ += other.blank_;
   blank_and_dark_ += other.blank_and_dark_;
-  deep_peak_ = std::max(deep_peak_, other.deep_peak_);
-  if (other.deep_peak_) range_ = other.range_;
-  for (const double sample : other.samples_) {
-    if (seen_++ % interval_ == 0) samples_.push_back(sample);
+  deep_ += other.deep_;
+  type_ranges_.insert(other.type_ranges_.begin(), other.type_ranges_.end());
+  if (other.deep_ > 0) deep_range_ = other.deep_range_;
+  channels_.resize(std::max(channels_.size(), other.channels_.size()));
+  for (std::size_t c = 0; c < other.channels_.size(); ++c) {
+    Channel& channel = channels_[c];
+    widen_extremes(channel.values, other.channels_[c].values);
+    for (const double value : other.channels_[c].values.some) {
+      if (channel.seen++ % channel.interval == 0) channel.values.some.push_back(value);
+    }
+    if (channel.values.some.size() < most_samples) continue;
+    channel.interval *= 3;
+    std::erase_if(channel.values.some,
+                  [position = 0](double /*value*/) mutable { return position++ % 3 != 0; });
   }
-  if (samples_.size() < most_samples) return;
-  // Keeping every fifth sample cycles through all channels, as there are at most four.
-  interval_ *= 5;
-  std::erase_if(samples_,
-                [position = 0](double /*sample*/) mutable { return position++ % 5 != 0; });
+}
+
+std::vector<IntensityRange> PixelAudit::ranges() const {
+  std::vector<IntensityRange> found;
+  if (type_ranges_.size() != 1) return found;
+  found.reserve(channels_.size());
+  for (const Channel& channel : channels_)
+    found.push_back(SampledIntensities(channel.values).range());
+  return found;
 }
 
 std::optional<std::string> PixelAudit::depth_warning(const DecodeOptions& options) const {
-  if (!deep_peak_ || samples_.empty()) return std::nullopt;
-  std::vector<double> all = samples_;
-  std::ranges::sort(all);
-  const std::span<const double> sorted = without_no_data(all);
-  const auto [low, high] = bulk_of(sorted);
+  StoredValues all;
+  for (const Channel& channel : channels_) {
+    widen_extremes(all, channel.values);
+    all.some.insert(all.some.end(), channel.values.some.begin(), channel.values.some.end());
+  }
+  const SampledIntensities values(std::move(all));
+  if (deep_ == 0 || values.empty()) return std::nullopt;
+  const auto [low, high] = values.bulk();
   if (low == high) return std::nullopt;
-  const Index too_low = std::ranges::lower_bound(sorted, range_[0]) - sorted.begin();
-  const Index too_high = sorted.end() - std::ranges::upper_bound(sorted, range_[1]);
+  const bool is_given = !options.ranges.empty();
+  const IntensityRange range = is_given ? options.ranges.front() : deep_range_;
+  const double too_low = values.share_below(range[0]);
+  const double too_high = values.share_above(range[1]);
   // Whoever gives a range may mean to cut off much, as a window for CT does.
-  const bool is_clipped =
-      100 * (too_low + too_high) > (options.intensity_range ? 95 : 10) * std::ssize(sorted);
-  const Levels level_of(range_);
-  const int brightest = level_of(high);
+  const bool is_clipped = too_low + too_high > (is_given ? 0.95 : 0.1);
+  const Levels levels(range);
+  const int brightest = levels.rounded(high);
   // 14-bit data in a 16-bit file spans only 64 of the 256 levels.
-  const bool is_flat = brightest - level_of(low) <= (options.intensity_range ? 8 : 64);
+  const bool is_flat = brightest - levels.rounded(low) <= (is_given ? 8 : 64);
   if (!is_clipped && !is_flat) return std::nullopt;
 
-  const auto of_camera = is_clipped ? std::nullopt : camera_range_for({low, high}, *deep_peak_);
-  const IntensityRange advised = of_camera.value_or(rounded_outwards(low, high));
-  if (options.intensity_range == advised) return std::nullopt;
+  const IntensityRange advised = values.advice(/*may_be_of_camera=*/!is_clipped);
+  if (is_given && range == advised) return std::nullopt;
   const char* look = brightest <= 64 ? "nearly black" : "nearly flat";
   if (is_clipped) look = too_high > too_low ? "largely white" : "largely black";
   return fmt::format(
-      "values lie between {:g} and {:g}, so the images come out {}. Add "
-      "--intensity-range {:g},{:g}.",
-      low, high, look, advised[0], advised[1]);
+      "values lie between {:g} and {:g}, so the images come out {}. Add --intensity-range {}.", low,
+      high, look, ranges_as_text({advised}));
+}
+
+// One image of calm water or of an empty well rightly spans few levels, so that is no sign of harm.
+std::optional<std::string> PixelAudit::range_warning(const DecodeOptions& options) const {
+  const char* remedy =
+      "Check that these images have the units of the training images, or give --intensity-range.";
+  bool is_black = !channels_.empty();
+  double white = 0;
+  for (std::size_t c = 0; c < channels_.size(); ++c) {
+    const SampledIntensities values(channels_[c].values);
+    const IntensityRange range = options.ranges[c % options.ranges.size()];
+    white = std::max(white, range[1]);
+    if (values.empty()) continue;
+    const auto [low, high] = values.bulk();
+    if (values.share_below(range[0]) + values.share_above(range[1]) > 0.95) {
+      return fmt::format(
+          "the values of channel {} lie between {:g} and {:g}, nearly all outside its range of "
+          "{:g} "
+          "to {:g}. {}",
+          c + 1, low, high, range[0], range[1], remedy);
+    }
+    is_black = is_black && low < high && Levels(range).exact(high) < 0.25F;
+  }
+  if (deep_ < images_ && white > 2 * 255) {
+    return fmt::format("some images have eight bits a sample, but white is {:g}. {}", white,
+                       remedy);
+  }
+  if (!is_black) return std::nullopt;
+  return fmt::format("the images come out black, since white is {:g}. {}", white, remedy);
 }
 
 std::vector<std::string> PixelAudit::warnings(const std::string& origin,
@@ -123,7 +140,7 @@ std::vector<std::string> PixelAudit::warnings(const std::string& origin,
     texts.push_back(fmt::format(
         "{}: band {} is dropped from {}. Choose the bands with --bands, such as --bands {}.",
         origin, dropped_band_, some(with_dropped_band_),
-        dropped_band_ > 2 ? "1,2,3 or --bands 4,1,2" : "1 or --bands 1,2,2"));
+        dropped_band_ > 2 ? "1,2,3, or 1,2,3,4 to train on all" : "1, or 1,2 to train on both"));
   }
   if (blank_ > 0 && 20 * blank_ >= images_) {
     texts.push_back(
@@ -131,7 +148,9 @@ std::vector<std::string> PixelAudit::warnings(const std::string& origin,
                     "--background {}.",
                     origin, some(blank_), 2 * blank_and_dark_ >= blank_ ? "white" : "black"));
   }
-  if (const auto text = depth_warning(options))
+  const bool has_one_scale =
+      options.ranges.empty() || (options.type == DType::u8 && options.ranges.size() == 1);
+  if (const auto text = has_one_scale ? depth_warning(options) : range_warning(options))
     texts.push_back(fmt::format("{}: {}", origin, *text));
   return texts;
 }

@@ -11,7 +11,7 @@ struct Renderer {
   /// This is absent for evaluation, which always decodes the whole image at full scale.
   std::optional<Augmentation> augmentation;
 
-  /// `canvas` must have the target's shape.
+  /// `canvas` must have the target's shape and type.
   void render(const StoredImage& stored, Random random, const Canvas& canvas) const;
 
   /// Decodes an image for the cache. Returns nothing if it would clearly exceed `most_bytes`, or
@@ -20,7 +20,11 @@ struct Renderer {
   [[nodiscard]] std::optional<Image> decoded_for_keeping(const Bytes& encoded,
                                                          Index most_bytes) const;
 
-  [[nodiscard]] bool only_crops() const { return !augmentation || augmentation->only_crops(); }
+  /// Tells whether a device's kernel can make the inputs: it crops, flips and scales bytes.
+  [[nodiscard]] bool suits_device() const {
+    return (!augmentation || augmentation->only_crops()) && target.decoding.type == DType::u8 &&
+           target.fit != Fit::pad;
+  }
   /// Returns the crop by which a device renders a decoded image, if it gives render()'s pixels.
   [[nodiscard]] std::optional<Crop> crop_on_device(Index height, Index width, Random random) const;
 
@@ -28,5 +32,9 @@ struct Renderer {
   [[nodiscard]] std::optional<EncodedImage> for_device(const StoredImage& stored,
                                                        Random random) const;
 };
+
+/// Returns a slot's input as eight-bit grey or RGB, for people to look at. Of more channels, the
+/// first three are shown, and two are red and green. The slot must not be one that a device crops.
+[[nodiscard]] Image viewable_image(const Batch& batch, Index slot);
 
 }  // namespace residua

@@ -4,10 +4,13 @@
 
 namespace residua {
 
-Batch synthetic_batch(Shape shape, Index classes, std::uint64_t seed) {
-  Batch batch(shape);
+Batch synthetic_batch(Shape shape, Index classes, std::uint64_t seed, DType pixel_type) {
+  Batch batch(shape, pixel_type);
   Random random(seed, Purpose::synthetic);
-  for (std::uint8_t& pixel : batch.pixels) pixel = static_cast<std::uint8_t>(random.bits());
+  const Canvas all{shape.n * shape.h, shape.w, shape.c, batch.pixels.data(), pixel_type};
+  visit_samples(all, [&](auto levels) {
+    for (auto& level : levels) level = static_cast<std::uint8_t>(random.bits());
+  });
   for (std::int32_t& label : batch.labels) label = static_cast<std::int32_t>(random.below(classes));
   return batch;
 }

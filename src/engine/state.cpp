@@ -22,12 +22,16 @@ NamedTensor export_variable(Engine& engine, const Variable& variable, std::strin
           transposed(std::move(values), shape.h * shape.w, shape.c)};
 }
 
+void write_variable(Engine& engine, const Variable& variable, std::vector<float> values,
+                    std::string_view buffer) {
+  engine.write(buffer, variable.offset,
+               transposed(std::move(values), variable.shape.c, variable.shape.area()));
+}
+
 void import_variable(Engine& engine, const SafetensorsFile& file, const std::string& name,
                      const Variable& variable, std::string_view buffer) {
-  const Shape shape = variable.shape;
-  engine.write(buffer, variable.offset,
-               transposed(checked_values(file, name, pytorch_dimensions(variable)), shape.c,
-                          shape.h * shape.w));
+  write_variable(engine, variable, checked_values(file, name, pytorch_dimensions(variable)),
+                 buffer);
 }
 
 float truncated_normal(Random& random) {
@@ -69,7 +73,8 @@ void initialize_weights(Engine& engine, std::uint64_t seed) {
 void load_weights(Engine& engine, const SafetensorsFile& file, bool but_head) {
   for (const Variable& variable : engine.network().variables()) {
     if (but_head && variable.in_head) continue;
-    import_variable(engine, file, variable.name, variable, buffer_of(variable));
+    write_variable(engine, variable, values_for(file, engine.network(), variable),
+                   buffer_of(variable));
   }
 }
 

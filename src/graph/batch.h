@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -11,11 +10,21 @@
 
 namespace residua {
 
-/// A network sees (pixel / 255 - mean) / deviation. Grey images use the first entries. The defaults
-/// are ImageNet's.
+inline constexpr Index max_channels = 32;
+
+/// Only such images can have pixels of DType::u8. Any others have DType::f32, on the same scale of
+/// 0 for black to 255 for white, but not rounded to whole levels.
+constexpr bool is_grey_or_rgb(Index channels) { return channels == 1 || channels == 3; }
+
+/// A network sees (pixel / 255 - mean) / deviation. There is an entry for each channel, except that
+/// grey images have three and use the first. The defaults are ImageNet's.
 struct PixelStatistics {
-  std::array<double, 3> mean{0.485, 0.456, 0.406};
-  std::array<double, 3> deviation{0.229, 0.224, 0.225};
+  std::vector<double> mean{0.485, 0.456, 0.406};
+  std::vector<double> deviation{0.229, 0.224, 0.225};
+
+  [[nodiscard]] static constexpr Index entries_for(Index channels) {
+    return channels == 1 ? 3 : channels;
+  }
 };
 
 /// The second image that mixup or cutmix blends into a slot, with its share of the target.
@@ -73,17 +82,20 @@ class DeviceImageStore {
 
 /// The images of one step, each in a slot. It always has the program's batch size.
 struct Batch {
-  explicit Batch(Shape batch_shape)
+  explicit Batch(Shape batch_shape, DType type = DType::u8)
       : shape(batch_shape),
-        pixels(shape.elements()),
+        pixel_type(type),
+        pixels(shape.elements() * size_of(type)),
         labels(shape.n),
         targets(shape.n),
         partners(shape.n),
         weights(shape.n, 1.0F) {}
 
-  [[nodiscard]] Index image_bytes() const { return shape.elements() / shape.n; }
+  [[nodiscard]] Index image_bytes() const { return std::ssize(pixels) / shape.n; }
 
   Shape shape;
+  DType pixel_type;
+  /// These are the bytes of a tensor of that shape and type.
   std::vector<std::uint8_t> pixels;
   std::vector<std::int32_t> labels;
   /// For a task other than classifying, each slot's row of its set's targets.

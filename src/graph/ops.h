@@ -21,11 +21,12 @@
 
 namespace residua::op {
 
-/// Converts bytes to activations: y = pixels * scale + shift, with a scale and shift per channel.
+/// Converts pixels to activations: y = pixels * scale + shift, with a scale and shift per channel.
+/// The pixels are u8 of up to three channels, or f32 of up to `max_channels`.
 struct NormalizePixels {
   static constexpr std::string_view name = "normalize_pixels";
   TensorId pixels, y;
-  std::array<float, 3> scale{}, shift{};
+  std::vector<float> scale = {}, shift = {};
   [[nodiscard]] Operands operands() const { return {{pixels}, {y}}; }
 };
 

@@ -1,6 +1,7 @@
 // The shapes and types that each operation requires of its operands. Graph::add() checks them, so a
 // mistake in building a graph is an error there and never a kernel's access out of bounds.
 #include "base/error.h"
+#include "graph/batch.h"
 #include "graph/graph.h"
 
 namespace residua {
@@ -16,8 +17,10 @@ class ShapeRules {
 
   void operator()(const op::NormalizePixels& op) const {
     const Shape shape = activation(op.y);
-    check(shape.c <= std::ssize(op.scale));
-    expect(op.pixels, shape, DType::u8);
+    check(shape.c == std::ssize(op.scale) && shape.c == std::ssize(op.shift));
+    const bool bytes = graph_[op.pixels].type == DType::u8;
+    check(shape.c <= (bytes ? 3 : max_channels));
+    expect(op.pixels, shape, bytes ? DType::u8 : DType::f32);
   }
 
   void operator()(const op::Convolution& op) const {

@@ -4,6 +4,7 @@
 
 #include "backend/audit/audit.h"
 #include "backend/runtime.h"
+#include "graph/batch.h"
 #include "graph/describe.h"
 #include "graph/elements.h"
 
@@ -269,12 +270,22 @@ void add_pooling(Cases& cases, Shape shape) {
 }
 
 void add_input_and_loss(Cases& cases) {
-  for (const Shape shape : {Shape{2, 5, 7, 1}, Shape{3, 9, 11, 3}}) {
-    cases.emplace_back([=](CaseBuilder& make) {
-      return op::NormalizePixels{make.input(shape, DType::u8, integers_below(256)),
-                                 image_result(make, shape),
-                                 {0.017F, 0.011F, 0.02F},
-                                 {-2.1F, -1.0F, -1.8F}};
+  for (const auto& [size, type] : {std::pair{Shape{2, 5, 7, 1}, DType::u8},
+                                   {{3, 9, 11, 3}, DType::u8},
+                                   {{2, 5, 7, 1}, DType::f32},
+                                   {{3, 9, 11, 13}, DType::f32},
+                                   {{2, 4, 6, max_channels}, DType::f32}}) {
+    cases.emplace_back([shape = size, pixels = type](CaseBuilder& make) {
+      const auto level = [=](Index, Random& random) {
+        return pixels == DType::u8 ? static_cast<double>(random.below(256))
+                                   : random.uniform(0, 255);
+      };
+      op::NormalizePixels op{make.input(shape, pixels, level), image_result(make, shape)};
+      for (Index c = 0; c < shape.c; ++c) {
+        op.scale.push_back(0.017F - 0.0003F * static_cast<float>(c));
+        op.shift.push_back(-2.1F + 0.05F * static_cast<float>(c));
+      }
+      return op;
     });
   }
   for (const Shape logits : {Shape{1, 1, 1, 2}, Shape{5, 1, 1, 10}, Shape{3, 1, 1, 1001}}) {

@@ -29,9 +29,20 @@ Index count_in(const Json& value) {
   return value.get<Index>();
 }
 
-std::array<double, 3> per_channel(const Json& values) {
-  if (values.size() == 1) return {values.at(0), values.at(0), values.at(0)};
-  return values.get<std::array<double, 3>>();
+std::vector<double> per_channel(const Json& values) {
+  if (!values.is_array() || values.empty()) fail_data("its statistics are not lists of numbers");
+  return values.get<std::vector<double>>();
+}
+
+/// Unlike Preprocessing::set_channels() alone, this refuses statistics of other bands.
+void take_channels(const Json& count, Preprocessing& input) {
+  const Index channels = count_in(count);
+  if (channels < 1 || channels > max_channels) refuse("number of channels", count);
+  for (const auto* values : {&input.statistics.mean, &input.statistics.deviation}) {
+    if (!is_grey_or_rgb(std::ssize(*values)) && std::ssize(*values) != channels)
+      fail_data("its statistics are not those of its channels");
+  }
+  input.set_channels(channels);
 }
 
 ModelCard timm_model(const Json& config) {
@@ -65,10 +76,11 @@ ModelCard timm_model(const Json& config) {
   const Json& size = input.at("input_size");
   card.preprocessing = {count_in(size.at(1)),
                         count_in(size.at(2)),
-                        count_in(size.at(0)),
+                        3,
                         input.value("crop_pct", 0.875),
                         {per_channel(input.at("mean")), per_channel(input.at("std"))},
                         filter == "bicubic" ? Interpolation::bicubic : Interpolation::bilinear};
+  take_channels(size.at(0), card.preprocessing);
   return card;
 }
 
@@ -120,8 +132,7 @@ ModelCard transformers_model(const Json& config, const std::function<Json()>& pr
   for (std::size_t i = 0; i < labels.size(); ++i)
     card.classes.push_back(labels.at(std::to_string(i)));
   card.preprocessing = transformers_input(processor());
-  if (config.contains("num_channels"))
-    card.preprocessing.channels = count_in(config.at("num_channels"));
+  take_channels(config.value("num_channels", Json(3U)), card.preprocessing);
   return card;
 }
 

@@ -47,33 +47,72 @@ void add_objective(const Objective& objective, Metadata& metadata) {
   if (!scales.empty()) metadata[scales_key] = scales.dump();
 }
 
-std::optional<ModelCard> parse_card(const Metadata& metadata) try {
-  const Json input = Json::parse(metadata.at(preprocessing_key));
+/// Returns the position in `names` of an object's member, which is 0 if the member is absent.
+template <std::size_t count>
+Index position_of(const Json& object, const char* key,
+                  const std::array<std::string_view, count>& names) {
+  const auto* name = std::ranges::find(names, object.value(key, std::string(names.front())));
+  if (name == names.end()) throw std::out_of_range("an unknown name");
+  return name - names.begin();
+}
+
+Preprocessing parse_preprocessing(const Json& json) {
   const auto whole = [&](const char* key) {
-    return input.at(key).is_number_integer() ? input.at(key).get<Index>() : 0;
+    return json.at(key).is_number_integer() ? json.at(key).get<Index>() : 0;
   };
   // Weights that lack the keys exif, intensity_range and interpolation were trained on images as
   // stored, scaled bilinearly.
-  DecodeOptions decoding{.exif = input.value("exif", false)};
-  if (input.contains("intensity_range")) {
-    decoding.intensity_range = input.at("intensity_range").get<IntensityRange>();
-  }
-  decoding.bands = input.value("bands", decoding.bands);
-  const auto* background = std::ranges::find(background_names, input.value("background", "none"));
-  if (background == background_names.end()) return std::nullopt;
-  decoding.background = static_cast<Background>(background - background_names.begin());
-  const bool cubic = input.value("interpolation", "") == "bicubic";
+  DecodeOptions decoding{.exif = json.value("exif", false)};
+  decoding.ranges = json.value("intensity_ranges", decoding.ranges);
+  if (json.contains("intensity_range"))
+    decoding.ranges = {json.at("intensity_range").get<IntensityRange>()};
+  decoding.bands = json.value("bands", decoding.bands);
+  while (decoding.picks_bands() && decoding.bands.back() == 0) decoding.bands.pop_back();
+  decoding.background = static_cast<Background>(position_of(json, "background", background_names));
+  decoding.type =
+      dtype_of(static_cast<PixelType>(position_of(json, "pixel_type", pixel_type_names)));
+  const Index channels = whole("channels");
+  decoding.band_count = is_grey_or_rgb(channels) ? 0 : channels;
+  const bool cubic = json.value("interpolation", "") == "bicubic";
+  return {whole("height"),
+          whole("width"),
+          channels,
+          json.at("crop_ratio").get<double>(),
+          {json.at("mean").get<std::vector<double>>(), json.at("std").get<std::vector<double>>()},
+          cubic ? Interpolation::bicubic : Interpolation::bilinear,
+          decoding,
+          json.value("crop_rounds_down", false),
+          static_cast<Fit>(position_of(json, "fit", fit_names))};
+}
+
+void add_preprocessing(const Preprocessing& input, Metadata& metadata) {
+  const DecodeOptions& decoding = input.decoding;
+  Json json{{"height", input.height},        {"width", input.width},
+            {"channels", input.channels},    {"crop_ratio", input.crop_ratio},
+            {"mean", input.statistics.mean}, {"std", input.statistics.deviation}};
+  json["interpolation"] = interpolation_names[static_cast<std::size_t>(input.interpolation)];
+  json["exif"] = decoding.exif;
+  if (input.crop_rounds_down) json["crop_rounds_down"] = true;
+  if (decoding.ranges.size() == 1) json["intensity_range"] = decoding.ranges.front();
+  if (decoding.picks_bands()) json["bands"] = decoding.bands;
+  // Format 1 always has three bands, and fills them up with zeros.
+  if (decoding.bands.size() == 1) json["bands"] = {decoding.bands.front(), 0, 0};
+  if (decoding.background != Background::none)
+    json["background"] = background_names[static_cast<std::size_t>(decoding.background)];
+
+  // A reader of format 1 would pass over these keys, and then prepare the images wrongly.
+  const std::size_t keys_of_format_1 = json.size();
+  if (decoding.type != DType::u8) json["pixel_type"] = pixel_type_names.back();
+  if (decoding.ranges.size() > 1) json["intensity_ranges"] = decoding.ranges;
+  if (input.fit != Fit::crop) json["fit"] = fit_names[static_cast<std::size_t>(input.fit)];
+  if (json.size() > keys_of_format_1) metadata[version_key] = "2";
+  metadata[preprocessing_key] = json.dump();
+}
+
+std::optional<ModelCard> parse_card(const Metadata& metadata) try {
   return ModelCard{metadata.at(model_key),
                    Json::parse(metadata.at(classes_key)).get<std::vector<std::string>>(),
-                   {whole("height"),
-                    whole("width"),
-                    whole("channels"),
-                    input.at("crop_ratio").get<double>(),
-                    {input.at("mean").get<std::array<double, 3>>(),
-                     input.at("std").get<std::array<double, 3>>()},
-                    cubic ? Interpolation::bicubic : Interpolation::bilinear,
-                    decoding,
-                    input.value("crop_rounds_down", false)},
+                   preprocessing_from_text(metadata.at(preprocessing_key)),
                    !metadata.contains(unnamed_key),
                    metadata.contains(natural_key) ? ClassOrder::natural : ClassOrder::sorted,
                    parse_objective(metadata)};
@@ -108,8 +147,9 @@ ModelCard infer_card(const SafetensorsFile& file) {
   const TensorLandmarks& landmarks = landmarks_in(file);
   const auto stem = std::ranges::find_if(
       landmarks.stems, [&](const std::string& name) { return file.entries().contains(name); });
-  card.preprocessing.channels =
+  const Index channels =
       dimension(stem == landmarks.stems.end() ? landmarks.stems.front() : *stem, 1);
+  card.preprocessing.set_channels(std::min(channels, max_channels + 1));
   const Index classes = has_head(file) ? dimension(landmarks.head + ".weight", 0) : 1;
   card.classes = numbered_classes(std::min(classes, max_classes + 1));
   if (const auto saved = file.metadata().find(saved_classes_key); saved != file.metadata().end()) {
@@ -120,8 +160,8 @@ ModelCard infer_card(const SafetensorsFile& file) {
   }
   if (!is_usable(card)) {
     fail_data(in_file(file.origin()),
-              "has {} input channels and {} classes. Residua takes 1 or 3, and 1 to {}.",
-              card.preprocessing.channels, classes, max_classes);
+              "has {} input channels and {} classes. Residua takes 1 to {}, and 1 to {}.", channels,
+              classes, max_channels, max_classes);
   }
   return card;
 }
@@ -131,7 +171,7 @@ ModelCard infer_card(const SafetensorsFile& file) {
 bool is_usable(const ModelCard& card) {
   const Preprocessing& input = card.preprocessing;
   bool usable = !card.classes.empty() && std::ssize(card.classes) <= max_classes &&
-                (input.channels == 1 || input.channels == 3) && input.crop_ratio >= 0.01 &&
+                input.channels >= 1 && input.channels <= max_channels && input.crop_ratio >= 0.01 &&
                 input.crop_ratio <= 1;
   for (const Index side : {input.height, input.width}) {
     usable = usable && side >= 1 && side <= max_image_side;
@@ -141,32 +181,60 @@ bool is_usable(const ModelCard& card) {
   usable =
       usable && (card.objective.task != Task::regression || scales.size() == card.classes.size());
   for (const TargetScale& scale : scales) usable = usable && scale.deviation > 0;
-  const auto& range = input.decoding.intensity_range;
-  const auto [red, green, blue] = input.decoding.bands;
-  usable = usable && ((red >= 0 && green == 0 && blue == 0) || std::min({red, green, blue}) > 0);
-  return usable && (!range || (*range)[0] < (*range)[1]);
+  for (const Index band : input.decoding.bands) usable = usable && band > 0;
+  for (const auto& [low, high] : input.decoding.ranges) usable = usable && low < high;
+  return usable && !contradiction_in(input);
+}
+
+std::optional<Problem> contradiction_in(const Preprocessing& input) {
+  const DecodeOptions& decoding = input.decoding;
+  const Index channels = input.channels;
+  const auto wrong_count = [&](const char* option, std::size_t count, const char* what,
+                               const char* remedy) {
+    return Problem{ErrorKind::usage, for_option(option),
+                   Wording("has {} {}, but the network takes {} channel{}.", count, what, channels,
+                           channels == 1 ? "" : "s"),
+                   Remedy("{}", remedy)};
+  };
+  // Grey and RGB are converted to each other.
+  const auto fits = [&](Index count) {
+    return count == channels || (is_grey_or_rgb(count) && is_grey_or_rgb(channels));
+  };
+  if (decoding.picks_bands() && !fits(std::ssize(decoding.bands)))
+    return wrong_count("bands", decoding.bands.size(), "bands", "Give one for each channel.");
+  const char* one_or_each = "Give one for all channels, or one for each.";
+  const Index decoded =
+      decoding.picks_bands() ? std::ssize(decoding.bands) : PixelStatistics::entries_for(channels);
+  if (decoding.ranges.size() > 1 && std::ssize(decoding.ranges) != decoded)
+    return wrong_count("intensity-range", decoding.ranges.size(), "ranges", one_or_each);
+  for (const auto& [option, values] :
+       {std::pair{"mean", &input.statistics.mean}, {"std", &input.statistics.deviation}}) {
+    if (std::ssize(*values) != PixelStatistics::entries_for(channels))
+      return wrong_count(option, values->size(), "numbers", one_or_each);
+  }
+  if (decoding.type != DType::u8 || is_grey_or_rgb(channels)) return std::nullopt;
+  return Problem{ErrorKind::usage, for_option("pixel-type", pixel_type_names.front()),
+                 Wording("is for grey and RGB, but the network takes {} channels.", channels),
+                 Remedy("Leave it out.")};
+}
+
+std::string preprocessing_as_text(const Preprocessing& input) {
+  Metadata metadata;
+  add_preprocessing(input, metadata);
+  return metadata.at(preprocessing_key);
+}
+
+Preprocessing preprocessing_from_text(const std::string& text) {
+  return parse_preprocessing(Json::parse(text));
 }
 
 Metadata card_as_metadata(const ModelCard& card) {
-  const Preprocessing& input = card.preprocessing;
-  Json preprocessing{{"height", input.height},        {"width", input.width},
-                     {"channels", input.channels},    {"crop_ratio", input.crop_ratio},
-                     {"mean", input.statistics.mean}, {"std", input.statistics.deviation}};
-  preprocessing["interpolation"] =
-      interpolation_names[static_cast<std::size_t>(input.interpolation)];
-  preprocessing["exif"] = input.decoding.exif;
-  if (input.crop_rounds_down) preprocessing["crop_rounds_down"] = true;
-  if (const auto& range = input.decoding.intensity_range) preprocessing["intensity_range"] = *range;
-  if (input.decoding.picks_bands()) preprocessing["bands"] = input.decoding.bands;
-  if (input.decoding.background != Background::none)
-    preprocessing["background"] =
-        background_names[static_cast<std::size_t>(input.decoding.background)];
   Metadata metadata{{"format", "pt"},
                     {version_key, "1"},
                     {"residua.written_by", program_version()},
                     {model_key, card.model},
-                    {classes_key, Json(card.classes).dump()},
-                    {preprocessing_key, preprocessing.dump()}};
+                    {classes_key, Json(card.classes).dump()}};
+  add_preprocessing(card.preprocessing, metadata);
   if (!card.classes_are_named) metadata[unnamed_key] = "true";
   if (!card.classes_are_named && card.class_order == ClassOrder::natural)
     metadata[natural_key] = "true";

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "data/class_matching.h"
 #include "data/image/preprocessing.h"
 #include "objective/objective.h"
@@ -41,6 +42,13 @@ struct ModelCard {
 void require_head(const SafetensorsFile& file);
 /// Tells whether the card's sizes and statistics are within our limits.
 [[nodiscard]] bool is_usable(const ModelCard& card);
+/// Finds a list of bands, ranges or statistics, or a type of pixel, that does not suit the
+/// channels.
+[[nodiscard]] std::optional<Problem> contradiction_in(const Preprocessing& input);
+
+/// These write and read the JSON that a card holds. The text is not checked.
+[[nodiscard]] std::string preprocessing_as_text(const Preprocessing& input);
+[[nodiscard]] Preprocessing preprocessing_from_text(const std::string& text);
 
 /// Returns the card in a file's metadata. A plain state_dict gets a card with no model
 /// name, numbered classes and ImageNet's preprocessing.

@@ -5,8 +5,29 @@
 #include <set>
 
 #include "base/error.h"
+#include "weights/model_card.h"
 
 namespace residua {
+namespace {
+
+/// Returns the shape that the file must have a variable in.
+std::vector<Index> stored_dimensions(const SafetensorsFile& file, const Network& network,
+                                     const Variable& variable) {
+  std::vector<Index> dimensions = pytorch_dimensions(variable);
+  const auto entry = file.entries().find(variable.name);
+  if (entry == file.entries().end() || entry->second.dimensions == dimensions) return dimensions;
+  const bool reads_image = std::ranges::any_of(network.nodes(), [&](const Node& node) {
+    const auto* conv = std::get_if<layer::Conv>(&node.layer);
+    return conv != nullptr && conv->groups == 1 && node.inputs.front() == 0 &&
+           network.variables()[conv->weight].name == variable.name;
+  });
+  if (!reads_image || variable.kind != Variable::Kind::filter) return dimensions;
+  if (const Index channels = read_card(file).preprocessing.channels; is_grey_or_rgb(channels))
+    dimensions[1] = channels;
+  return dimensions;
+}
+
+}  // namespace
 
 std::vector<Index> pytorch_dimensions(const Variable& variable) {
   const Shape shape = variable.shape;
@@ -30,6 +51,27 @@ std::vector<float> checked_values(const SafetensorsFile& file, const std::string
   return values;
 }
 
+std::vector<float> values_for(const SafetensorsFile& file, const Network& network,
+                              const Variable& variable) {
+  const std::vector<Index> dimensions = stored_dimensions(file, network, variable);
+  std::vector<float> stored = checked_values(file, variable.name, dimensions);
+  if (dimensions == pytorch_dimensions(variable)) return stored;
+  const Index from = dimensions[1];
+  const Index to = variable.shape.c;
+  const Index taps = variable.shape.area();
+  const float scale = to == 1 ? 1 : static_cast<float>(from) / static_cast<float>(to);
+  std::vector<float> adapted(variable.shape.elements());
+  for (Index output = 0; output < variable.shape.n; ++output) {
+    for (Index c = 0; c < (to == 1 ? from : to); ++c) {
+      for (Index tap = 0; tap < taps; ++tap) {
+        adapted[(output * to + c % to) * taps + tap] +=
+            scale * stored[(output * from + c % from) * taps + tap];
+      }
+    }
+  }
+  return adapted;
+}
+
 std::optional<std::string> misfit_of(const SafetensorsFile& file, const Network& network,
                                      bool but_head) {
   const auto stage_of = [](std::string_view name) { return name.substr(0, name.find('.')); };
@@ -42,7 +84,7 @@ std::optional<std::string> misfit_of(const SafetensorsFile& file, const Network&
     body.insert(stage_of(variable.name));
     const auto entry = file.entries().find(variable.name);
     if (entry == file.entries().end()) return "it lacks " + variable.name;
-    if (entry->second.dimensions != pytorch_dimensions(variable)) {
+    if (entry->second.dimensions != stored_dimensions(file, network, variable)) {
       return fmt::format("{} has shape {}, not {}", variable.name, entry->second.dimensions,
                          pytorch_dimensions(variable));
     }

@@ -45,14 +45,16 @@ TEST_F(Data, CheckListsEveryBadImageAndPackStopsPastTheLimit) {
             36);
 }
 
-TEST_F(Data, TwelveBitsInSixteenAreWarnedOfAndTheRangeTravelsWithTheWeights) {
+TEST_F(Data, TwelveBitsInEightAreWarnedOfAndTheRangeTravelsWithTheWeights) {
   for (int i = 0; i < 8; ++i) {
     const std::vector<std::uint16_t> values(64, static_cast<std::uint16_t>(500 * i + 100));
     scratch.write(fmt::format("scans/{}/{}.tif", i < 4 ? "dark" : "light", i),
                   encode_tiff({std::string(bytes_in(values)), 8, 8, 1, 16}));
   }
-  EXPECT_THAT(result_of("data check scans")["warnings"][0], HasSubstr("--intensity-range 0,4095"));
-  EXPECT_EQ(result_of("data check scans --intensity-range 0,4095")["warnings"].size(), 0U);
+  EXPECT_THAT(result_of("data check scans --pixel-type uint8")["warnings"][0],
+              HasSubstr("--intensity-range 0,4095"));
+  for (const std::string flags : {"", " --pixel-type uint8 --intensity-range 0,4095"})
+    EXPECT_EQ(result_of("data check scans" + flags)["warnings"].size(), 0U);
   scratch.write("options.yaml", "intensity-range: [0, 4095]\nmean: 0.5\nstd: [0.25]\n");
   // The CPU's kernels for fixed weights round differently from those that score during training.
   const std::string flags = " --device reference --data scans --val-split 0.25";
@@ -122,8 +124,8 @@ TEST_F(Data, BandsTravelWithTheWeightsAndPredictWarnsOfRuinedPixels) {
     scratch.write(fmt::format("six/{}/{}.tif", i % 2, i),
                   encode_tiff({std::string(as_text(bands.pixels)), 8, 8, 6}));
   }
-  expect_error("train --data six", 3, "--bands");
-  expect_error("train --data six --bands 1,2", 2, "one or three whole numbers");
+  expect_error("train --data six --channels 3", 3, "--bands");
+  expect_error("train --data six --bands 1:3", 2, "whole numbers from 1");
   result_of("train --data six --bands 6,2,1 --background white --steps 1 --out run");
   EXPECT_THAT(scratch.read("run/config.yaml"), HasSubstr("bands: 6,2,1"));
   const std::string predict = "predict six --logits --weights run/model.safetensors";

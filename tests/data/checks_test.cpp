@@ -56,11 +56,11 @@ TEST(PixelAudit, AdvisesARangeThatEndsItsWarning) {
   for (const auto& [file, look, range] : cases) {
     EXPECT_THAT(audit_of(file), HasSubstr(fmt::format("{}. Add --intensity-range {},{}.", look,
                                                       range[0], range[1])));
-    EXPECT_EQ(audit_of(file, {.intensity_range = range}), "");
+    EXPECT_EQ(audit_of(file, {.ranges = {range}}), "");
   }
   EXPECT_EQ(audit_of(ramp<float>(0, 1, 3)), "");
   EXPECT_EQ(audit_of(ramp<std::uint16_t>(0, 65535, 1)), "");
-  EXPECT_EQ(audit_of(ramp<std::uint16_t>(0, 4000, 1), {.intensity_range = {{1000, 2000}}}), "");
+  EXPECT_EQ(audit_of(ramp<std::uint16_t>(0, 4000, 1), {.ranges = {{1000, 2000}}}), "");
 }
 
 TEST(PixelAudit, PassesOverAMarkForMissingData) {

@@ -54,13 +54,10 @@ TEST(Decode, RefusesByName) {
 TEST(Decode, DeepSamplesAreScaledToTheirRangeOrAGivenOne) {
   const std::string twelve_bits = tiff_of<std::uint16_t>({0, 2048, 4095}, 1);
   EXPECT_THAT(decode(twelve_bits).pixels, ElementsAre(0, 8, 16));
-  EXPECT_EQ(decode(twelve_bits).losses.deep_peak, 4095);
-  EXPECT_THAT(decode(twelve_bits, {.intensity_range = {{0, 4095}}}).pixels,
-              ElementsAre(0, 128, 255));
-  EXPECT_THAT(
-      decode(tiff_of<std::int16_t>({-2000, 0, 500}, 2), {.intensity_range = {{-1000, 1000}}})
-          .pixels,
-      ElementsAre(0, 128, 191));
+  EXPECT_EQ(decode(twelve_bits).losses.values.at(0).most, 4095);
+  EXPECT_THAT(decode(twelve_bits, {.ranges = {{0, 4095}}}).pixels, ElementsAre(0, 128, 255));
+  EXPECT_THAT(decode(tiff_of<std::int16_t>({-2000, 0, 500}, 2), {.ranges = {{-1000, 1000}}}).pixels,
+              ElementsAre(0, 128, 191));
   EXPECT_THAT(decode(tiff_of<float>({0.2F, NAN, 7}, 3)).pixels, ElementsAre(51, 0, 255));
   EXPECT_THAT(decode(encode_tiff({.samples = "\x80\x0f\xff", .width = 2, .bits = 12})).pixels,
               ElementsAre(128, 255));

@@ -55,6 +55,12 @@ void read_image(const std::string& bytes) {
   require(std::ssize(image.pixels) == image.height * image.width * image.channels, "it is whole");
 }
 
+void read_bands(const std::string& bytes) {
+  const Image image = decode_image(as_byte_view(bytes), {.bands = {5, 1}, .type = DType::f32});
+  for (const float level : image.samples<float>())
+    require(level >= 0 && level <= 255, "a level lies between black and white");
+}
+
 void render_image(const std::string& bytes) {
   Image result = blank_image(5, 7, 3);
   const Bytes encoded(bytes.begin(), bytes.end());
@@ -231,6 +237,15 @@ std::vector<Reader> all_readers() {
         encode_tiff(
             {.samples = std::string(90, 'c'), .height = 3, .width = 5, .channels = 3, .bits = 16})},
        read_image},
+      {"bands",
+       {encode_tiff({.samples = std::string(60, 'f'),
+                     .height = 3,
+                     .width = 5,
+                     .bits = 32,
+                     .format = 3,
+                     .pages = 5}),
+        npy_of("<f4", "(6, 1, 8)", std::string(192, 'f'))},
+       read_bands},
       {"photos",
        {with_orientation(encode_jpeg(colour, 50), 6), encode_jpeg(grey, 90), encode_png(grey)},
        render_image},

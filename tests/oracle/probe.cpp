@@ -80,7 +80,8 @@ void probe_step(const std::vector<std::string>& arguments) {
 }
 
 void write_pixels(const std::string& path, const Image& image) {
-  const std::vector<float> values(image.pixels.begin(), image.pixels.end());
+  const std::vector<float> values = visit_samples(
+      image, [](auto levels) { return std::vector<float>(levels.begin(), levels.end()); });
   write_safetensors(path, {{"pixels", {image.height, image.width, image.channels}, values}}, {});
 }
 
@@ -99,6 +100,14 @@ void probe_image(const std::vector<std::string>& arguments) {
         bytes_at(arguments.at(1)), {0, Purpose::checking}, image.canvas());
   }
   write_pixels(arguments.back(), image);
+}
+
+/// Takes a file, its number of bands, and the values that are black and white.
+void probe_bands(const std::vector<std::string>& arguments) {
+  const DecodeOptions options{.ranges = {{std::stod(arguments.at(3)), std::stod(arguments.at(4))}},
+                              .type = DType::f32,
+                              .band_count = std::stoi(arguments.at(2))};
+  write_pixels(arguments.back(), decode_image(bytes_at(arguments.at(1)), options));
 }
 
 void probe_effect(const std::vector<std::string>& arguments) {
@@ -127,6 +136,7 @@ int main(int count, char** arguments) try {
   if (words.at(0) == "step") residua::probe_step(words);
   if (words.at(0) == "update" || words.at(0) == "train") residua::probe_optimizer(words);
   if (words.at(0) == "image") residua::probe_image(words);
+  if (words.at(0) == "bands") residua::probe_bands(words);
   if (words.at(0) == "effect") residua::probe_effect(words);
   return 0;
 } catch (const std::exception& error) {

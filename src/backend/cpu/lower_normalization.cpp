@@ -33,10 +33,26 @@ Kernel look_up_pixels(const op::NormalizePixels& op, const Tensor& y, const Addr
   };
 }
 
+template <DType type>
+Kernel scale_float_pixels(const op::NormalizePixels& op, Shape shape, const Addresses& at) {
+  return [=, pixels = at.as<const float>(op.pixels), result = at[op.y]] {
+    parallel_for(shape.rows(), [&](Range range) {
+      for (Index i = range.begin * shape.c; i < range.end * shape.c; i += shape.c) {
+        for (Index c = 0; c < shape.c; ++c)
+          store_element(type, result, i + c, double{pixels[i + c]} * op.scale[c] + op.shift[c]);
+      }
+    });
+  };
+}
+
 }  // namespace
 
 Launch Lowering::operator()(const op::NormalizePixels& op) const {
-  return own_launch([op, y = graph[op.y]](const Addresses& at, std::byte*) {
+  const bool floats = graph[op.pixels].type == DType::f32;
+  return own_launch([op, floats, y = graph[op.y]](const Addresses& at, std::byte*) {
+    if (floats && y.type == DType::f32) return scale_float_pixels<DType::f32>(op, y.shape, at);
+    if (floats && y.type == DType::f16) return scale_float_pixels<DType::f16>(op, y.shape, at);
+    if (floats) return scale_float_pixels<DType::bf16>(op, y.shape, at);
     return y.type == DType::f32 ? look_up_pixels<float>(op, y, at)
                                 : look_up_pixels<std::uint16_t>(op, y, at);
   });

@@ -59,6 +59,8 @@ Rewrites stem_rewrites(const RewriteContext& context, const ConvolutionSite& sit
       conv.window.horizontal.stride != 2 || size_of(graph[conv.x].type) != 2)
     return {};
   const auto& normalize = context.plan.at<op::NormalizePixels>(*input);
+  // The squares are written from bytes, and have no room for more than four channels.
+  if (graph[normalize.pixels].type != DType::u8) return {};
   std::vector<FusedLaunch> backward;
   if (site.weight_gradient) {
     const auto launch = weight_gradient_in_squares(context, *site.weight_gradient, normalize);

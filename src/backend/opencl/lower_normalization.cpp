@@ -4,6 +4,7 @@
 
 #include "backend/affine.h"
 #include "backend/opencl/lowering.h"
+#include "graph/batch.h"
 
 namespace residua::opencl {
 namespace {
@@ -58,11 +59,20 @@ Launch gate_launch(const Lowering& on, const op::GateGradient& op, TensorId one_
 Launch Lowering::operator()(const op::NormalizePixels& op) const {
   return own_launch([op, *this](const Addresses& at, std::byte*) {
     const Shape y = shape(op.y);
-    const cl_float4 scale{{op.scale[0], op.scale[1], op.scale[2], 0}};
-    const cl_float4 shift{{op.shift[0], op.shift[1], op.shift[2], 0}};
-    return kernels("normalization", op.y)
-        .on_items("normalize_pixels", divide_up(y.elements(), 8),
-                  {y.elements(), y.c, scale, shift, at[op.pixels], at[op.y]});
+    static_assert(max_channels == 32, "normalization.cl declares this table as BandScaling");
+    std::array<cl_float, 2 * max_channels> scaling{};
+    std::ranges::copy(op.scale, scaling.begin());
+    std::ranges::copy(op.shift, scaling.begin() + max_channels);
+    const KernelFile file = kernels("normalization", op.y);
+    if (graph[op.pixels].type == DType::f32) {
+      return file.on_items("normalize_float_pixels", y.elements(),
+                           {y.elements(), y.c, scaling, at[op.pixels], at[op.y]});
+    }
+    const cl_float4 scale{{scaling[0], scaling[1], scaling[2], 0}};
+    const cl_float4 shift{
+        {scaling[max_channels], scaling[max_channels + 1], scaling[max_channels + 2], 0}};
+    return file.on_items("normalize_pixels", divide_up(y.elements(), 8),
+                         {y.elements(), y.c, scale, shift, at[op.pixels], at[op.y]});
   });
 }
 

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
+#include <utility>
 
 #include "data/augment/effects.h"
 
@@ -32,15 +32,23 @@ Crop central_crop(double height, double width, const Preprocessing& target) {
           target.interpolation};
 }
 
-/// Draws as torchvision's RandomResizedCrop does. After ten draws that do not fit, it leaves `crop`
-/// unchanged.
-void draw_resized_crop(Index height, Index width, const Augmentation& limits, Random& random,
-                       Crop& crop) {
+/// Keeps the central `crop_ratio` of both axes, whatever the input's shape.
+Crop whole_crop(double height, double width, const Preprocessing& target) {
+  const auto middle = [&](double size) {
+    return Extent{(1 - target.crop_ratio) * size / 2, target.crop_ratio * size};
+  };
+  return {middle(height), middle(width), target.interpolation};
+}
+
+/// Draws as torchvision's RandomResizedCrop does, at aspect ratios relative to `usual_aspect`.
+/// After ten draws that do not fit, it leaves `crop` unchanged.
+void draw_resized_crop(Index height, Index width, double usual_aspect, const Augmentation& limits,
+                       Random& random, Crop& crop) {
   for (int attempt = 0; attempt < 10; ++attempt) {
     const double area =
         random.uniform(limits.area[0], limits.area[1]) * static_cast<double>(height * width);
-    const double aspect =
-        limits.aspect[0] * std::pow(limits.aspect[1] / limits.aspect[0], random.uniform());
+    const double aspect = usual_aspect * limits.aspect[0] *
+                          std::pow(limits.aspect[1] / limits.aspect[0], random.uniform());
     const Index rows = std::llround(std::sqrt(area / aspect));
     const Index columns = std::llround(std::sqrt(area * aspect));
     if (rows < 1 || columns < 1 || rows > height || columns > width) continue;
@@ -59,6 +67,43 @@ void draw_flip(Extent& extent, Random& random) {
   if (extent.reversed) extent.shift = -extent.shift;
 }
 
+Crop draw_crop(Index height, Index width, const Preprocessing& target,
+               const Augmentation& augmentation, Random& random) {
+  const auto rows = static_cast<double>(height);
+  const auto columns = static_cast<double>(width);
+  const bool crops = target.fit == Fit::crop;
+  Crop crop = (crops ? central_crop : whole_crop)(rows, columns, target);
+  if (augmentation.crop == Augment::imagenet) {
+    draw_resized_crop(height, width, crops ? 1 : columns / rows, augmentation, random, crop);
+  } else if (augmentation.crop == Augment::crop_flip) {
+    const auto draw_shift = [&](Index size) {
+      const Index most = std::min(augmentation.pad < 0 ? size / 8 : augmentation.pad, size - 1);
+      return random.below(2 * most + 1) - most;
+    };
+    crop.vertical.shift = draw_shift(target.height);
+    crop.horizontal.shift = draw_shift(target.width);
+  }
+  const Flip flip = augmentation.flip;
+  if (flip == Flip::horizontal || flip == Flip::both) draw_flip(crop.horizontal, random);
+  if (flip == Flip::vertical || flip == Flip::both) draw_flip(crop.vertical, random);
+  return crop;
+}
+
+/// Centres the crop within the input at its own shape. A shift then moves it whole, over the
+/// borders.
+void place_between_borders(Framing& framing, const Preprocessing& target) {
+  Crop& crop = framing.crop;
+  const double scale = std::min(static_cast<double>(target.height) / crop.vertical.length,
+                                static_cast<double>(target.width) / crop.horizontal.length);
+  const auto place = [=](Extent& extent, Index size) {
+    const Index length = std::clamp<Index>(std::llround(extent.length * scale), 1, size);
+    const Index begin = (size - length) / 2 + std::exchange(extent.shift, 0);
+    return Range{begin, begin + length};
+  };
+  framing.rows = place(crop.vertical, target.height);
+  framing.columns = place(crop.horizontal, target.width);
+}
+
 /// What the operations do at the full magnitude. The figures are torchvision's.
 struct OperationLimits {
   double shear, shift_across, shift_down, degrees, enhancement, bits_lost;
@@ -71,7 +116,6 @@ void apply_any_operation(const Canvas& canvas, const OperationLimits& most, Inde
   const double strength = static_cast<double>(magnitude) / (magnitudes - 1);
   const double either_way = random.coin() ? strength : -strength;
   const double factor = 1 + most.enhancement * either_way;
-  const double angle = most.degrees * either_way * std::numbers::pi / 180;
   constexpr Index operations = 14;
   switch (random.below(operations)) {
     case 0:
@@ -87,8 +131,7 @@ void apply_any_operation(const Canvas& canvas, const OperationLimits& most, Inde
       effect::warp(canvas, {.y0 = std::trunc(most.shift_down * either_way)});
       break;
     case 4:
-      effect::warp(canvas,
-                   {std::cos(angle), -std::sin(angle), 0, std::sin(angle), std::cos(angle), 0});
+      effect::warp(canvas, effect::rotation_by(most.degrees * either_way));
       break;
     case 5:
       effect::scale_brightness(canvas, factor);
@@ -150,9 +193,11 @@ void jitter_colours(const Canvas& canvas, const Augmentation& augmentation, Rand
 /// Applies random erasing (Zhong et al. 2020) to 2 to 33% of the area, at an aspect ratio of 0.3 to
 /// 3.3.
 void erase_rectangle(const Canvas& canvas, const PixelStatistics& statistics, Random& random) {
-  std::array<std::uint8_t, 3> mean{};
-  std::ranges::transform(statistics.mean, mean.begin(), [](double share) {
-    return static_cast<std::uint8_t>(std::clamp(255 * share + 0.5, 0.0, 255.0));
+  Image mean = blank_image(1, 1, canvas.channels, canvas.type);
+  visit_samples(mean.canvas(), [&]<class Sample>(std::span<Sample> levels) {
+    const double rounding = canvas.type == DType::u8 ? 0.5 : 0;
+    for (std::size_t c = 0; c < levels.size(); ++c)
+      levels[c] = static_cast<Sample>(std::clamp(255 * statistics.mean[c] + rounding, 0.0, 255.0));
   });
   for (int attempt = 0; attempt < 10; ++attempt) {
     const double area =
@@ -165,7 +210,7 @@ void erase_rectangle(const Canvas& canvas, const PixelStatistics& statistics, Ra
     const Index left = random.below(canvas.width - columns + 1);
     for (Index y = top; y < top + rows; ++y) {
       for (Index x = left; x < left + columns; ++x) {
-        std::copy_n(mean.begin(), canvas.channels, canvas.at(y, x));
+        std::ranges::copy(mean.pixels, canvas.at(y, x));
       }
     }
     return;
@@ -191,11 +236,22 @@ double beta_draw(double alpha, Random& random) {
   return 1 / (1 + std::exp(log_gamma_draw(alpha, random) - first));
 }
 
+float blend_floats(std::span<float> one, std::span<float> other, float share) {
+  for (std::size_t i = 0; i < one.size(); ++i) {
+    const float moved = share * (other[i] - one[i]);
+    one[i] += moved;
+    other[i] -= moved;
+  }
+  return share;
+}
+
 float blend_pair(const Canvas& first, const Canvas& second, double share) {
+  if (first.type == DType::f32)
+    return blend_floats(first.samples<float>(), second.samples<float>(), static_cast<float>(share));
   const auto parts = static_cast<int>(std::lround(256 * share));
   std::uint8_t* one = first.pixels;
   std::uint8_t* other = second.pixels;
-  const Index count = std::ssize(first.values());
+  const Index count = std::ssize(first.bytes());
 #pragma omp simd
   for (Index i = 0; i < count; ++i) {
     const int moved = (parts * (other[i] - one[i]) + 128) >> 8;
@@ -223,27 +279,30 @@ float swap_rectangle(const Canvas& first, const Canvas& second, double share, Ra
 
 }  // namespace
 
-Crop draw_crop(Index height, Index width, const Preprocessing& target,
-               const Augmentation& augmentation, Random& random) {
-  Crop crop = central_crop(static_cast<double>(height), static_cast<double>(width), target);
-  if (augmentation.crop == Augment::imagenet) {
-    draw_resized_crop(height, width, augmentation, random, crop);
-  } else if (augmentation.crop == Augment::crop_flip) {
-    const auto draw_shift = [&](Index size) {
-      const Index most = std::min(augmentation.pad < 0 ? size / 8 : augmentation.pad, size - 1);
-      return random.below(2 * most + 1) - most;
-    };
-    crop.vertical.shift = draw_shift(target.height);
-    crop.horizontal.shift = draw_shift(target.width);
-  }
-  const Flip flip = augmentation.flip;
-  if (flip == Flip::horizontal || flip == Flip::both) draw_flip(crop.horizontal, random);
-  if (flip == Flip::vertical || flip == Flip::both) draw_flip(crop.vertical, random);
-  return crop;
+Framing draw_framing(Index height, Index width, Orientation orientation,
+                     const Preprocessing& target, const Augmentation& augmentation,
+                     Random& random) {
+  // These are the numbers that EXIF gives to the four turns.
+  constexpr std::array turns{1, 6, 3, 8};
+  const Orientation turn =
+      orientation_numbered(turns[augmentation.rotation.quarter_turns ? random.below(4) : 0]);
+  const bool transposed = orientation.transpose != turn.transpose;
+  Framing framing{draw_crop(transposed ? width : height, transposed ? height : width, target,
+                            augmentation, random),
+                  transposed,
+                  {0, target.height},
+                  {0, target.width}};
+  if (target.fit == Fit::pad) place_between_borders(framing, target);
+  const Crop upright = as_stored(framing.crop, turn, orientation.transpose ? width : height,
+                                 orientation.transpose ? height : width);
+  framing.crop = as_stored(upright, orientation, height, width);
+  return framing;
 }
 
 void distort(const Canvas& canvas, const Augmentation& augmentation,
              const PixelStatistics& statistics, Random& random) {
+  if (const double most = augmentation.rotation.degrees; most > 0)
+    effect::rotate(canvas, random.uniform(-most, most));
   augment_automatically(canvas, augmentation, random);
   jitter_colours(canvas, augmentation, random);
   if (random.uniform() < augmentation.erase_probability)

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "base/random.h"
+#include "data/image/orientation.h"
 #include "data/image/preprocessing.h"
 
 namespace residua {
@@ -25,6 +26,14 @@ enum class Flip { none, horizontal, vertical, both };
 inline constexpr std::array<std::string_view, 4> flip_names{"none", "horizontal", "vertical",
                                                             "both"};
 
+/// How far training images are turned at random.
+struct Rotation {
+  /// An image is turned by 0, 90, 180 or 270 degrees before it is cropped, which blurs nothing.
+  bool quarter_turns = false;
+  /// The cropped image is turned by up to this angle, either way.
+  double degrees = 0;
+};
+
 /// RandAugment (Cubuk et al. 2020) or TrivialAugment (Müller and Hutter 2021).
 enum class AutoAugment { none, rand, trivial };
 
@@ -40,6 +49,7 @@ struct Augmentation {
   /// side.
   Index pad = -1;
   Flip flip = Flip::none;
+  Rotation rotation = {};
 
   AutoAugment automatic = AutoAugment::none;
   Index rand_operations = 2;
@@ -59,16 +69,33 @@ struct Augmentation {
   /// Tells whether nothing is asked for beyond cropping and flipping.
   [[nodiscard]] bool only_crops() const {
     return automatic == AutoAugment::none && colour_jitter == 0 && hue_jitter == 0 &&
-           erase_probability == 0 && !mixes();
+           erase_probability == 0 && !mixes() && !rotation.quarter_turns && rotation.degrees == 0;
   }
 };
 
-/// Draws the part of an upright `height` x `width` image that becomes the input.
-[[nodiscard]] Crop draw_crop(Index height, Index width, const Preprocessing& target,
-                             const Augmentation& augmentation, Random& random);
+/// Which part of an image becomes the input, and where in the input it goes.
+struct Framing {
+  Crop crop;
+  /// The resampled crop is transposed.
+  bool transposed = false;
+  /// It then covers these rows and columns, which a shift may have moved partly outside the input.
+  /// Only Fit::pad leaves any of the input uncovered.
+  Range rows;
+  Range columns;
 
-/// Applies RandAugment or TrivialAugment, colour jitter and random erasing to a cropped image.
-/// Erasing paints with the mean colour, which the network sees as zero.
+  // These give the size that the crop is resampled to.
+  [[nodiscard]] Index crop_height() const { return (transposed ? columns : rows).size(); }
+  [[nodiscard]] Index crop_width() const { return (transposed ? rows : columns).size(); }
+};
+
+/// Draws the framing of an image of `height` x `width` stored pixels, which `orientation` makes
+/// upright.
+[[nodiscard]] Framing draw_framing(Index height, Index width, Orientation orientation,
+                                   const Preprocessing& target, const Augmentation& augmentation,
+                                   Random& random);
+
+/// Applies rotation by any angle, RandAugment or TrivialAugment, colour jitter and random erasing
+/// to a cropped image. Erasing paints with the mean colour, which the network sees as zero.
 void distort(const Canvas& canvas, const Augmentation& augmentation,
              const PixelStatistics& statistics, Random& random);
 

@@ -2,7 +2,8 @@
 
 #include "data/image/image.h"
 
-// These change an image in place, each as torchvision defines it.
+// These change an image in place, each as torchvision defines it. Saturation and hue leave all but
+// RGB as it is.
 namespace residua::effect {
 
 // A factor of 1 changes nothing.
@@ -31,5 +32,10 @@ struct Affine {
 
 /// Samples the nearest source pixel, or black outside the image.
 void warp(const Canvas& canvas, const Affine& source);
+
+/// Describes a turn about the centre, anticlockwise.
+[[nodiscard]] Affine rotation_by(double degrees);
+/// Turns the image so, but samples it bilinearly. The corners are left black.
+void rotate(const Canvas& canvas, double degrees);
 
 }  // namespace residua::effect

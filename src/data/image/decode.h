@@ -7,9 +7,6 @@
 
 namespace residua {
 
-/// The stored values that become black and white.
-using IntensityRange = std::array<double, 2>;
-
 /// What shows through transparent pixels. With `none`, alpha is dropped, as torchvision drops it.
 enum class Background { none, white, black };
 inline constexpr std::array<std::string_view, 3> background_names{"none", "white", "black"};
@@ -17,18 +14,25 @@ inline constexpr std::array<std::string_view, 3> background_names{"none", "white
 struct DecodeOptions {
   /// If set, an image is turned upright as its EXIF or TIFF orientation says.
   bool exif = true;
-  /// The default is the whole range of the file's sample type, or 0 to 1 for floats.
-  std::optional<IntensityRange> intensity_range = {};
-  /// The file's bands, counted from 1, that become grey or red, green and blue. Zeros fill the
-  /// rest.
-  std::array<Index, 3> bands = {};
+  /// There is one for all channels, or one for each. Without any, it is the whole range of the
+  /// file's sample type, or 0 to 1 for floats. Values beyond are clipped, and NaN is black.
+  std::vector<IntensityRange> ranges = {};
+  /// The file's bands, counted from 1, that become the channels.
+  std::vector<Index> bands = {};
   Background background = Background::none;
+  DType type = DType::u8;
+  /// Unless `bands` picks some, a file must have this many, and all are kept. With 0, it is read as
+  /// grey or RGB.
+  Index band_count = 0;
 
-  [[nodiscard]] bool picks_bands() const { return bands[0] > 0; }
+  [[nodiscard]] bool picks_bands() const { return !bands.empty(); }
   [[nodiscard]] bool changes_pixels() const {
-    return intensity_range || picks_bands() || background != Background::none;
+    return !ranges.empty() || picks_bands() || background != Background::none || type != DType::u8;
   }
 };
+
+/// Any intact image can be decoded this way, however many bands it has.
+[[nodiscard]] inline DecodeOptions first_band_only() { return {.bands = {1}}; }
 
 enum class Encoding { jpeg, png, webp, bmp, tiff, gif, pnm, npy, other };
 

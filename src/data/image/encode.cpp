@@ -38,6 +38,7 @@ struct JpegEncoder : jpeg_compress_struct {
 }  // namespace
 
 std::string encode_png(const Image& image) {
+  require(image.type == DType::u8, "only eight-bit pixels are encoded");
   png_image png{};
   png.version = PNG_IMAGE_VERSION;
   png.height = static_cast<png_uint_32>(image.height);
@@ -53,6 +54,7 @@ std::string encode_png(const Image& image) {
 }
 
 std::string encode_jpeg(const Image& image, int quality) {
+  require(image.type == DType::u8, "only eight-bit pixels are encoded");
   JpegEncoder encoder;
   encoder.image_height = static_cast<JDIMENSION>(image.height);
   encoder.image_width = static_cast<JDIMENSION>(image.width);

@@ -118,8 +118,7 @@ Image decode_npy(ByteView encoded, const DecodeOptions& options) {
     fail_data("a NumPy array of shape ({}) is not an image.", fmt::join(header.shape, ", "),
               Remedy("Reshape it to height, width and, for colour, channels."));
   }
-  // PyTorch puts the channels first. They are taken to be the shorter of the two outer axes.
-  const bool planar = shape[0] < shape[2] && shape[2] > 4;
+  const bool planar = has_bands_first({shape[0], shape[1], shape[2]});
   if (planar) std::ranges::rotate(shape, shape.begin() + 1);
   SampleReducer reducer({shape[0], shape[1], shape[2], false, range_of(header), header.kind == 'f'},
                         options);

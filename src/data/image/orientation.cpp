@@ -42,15 +42,16 @@ Orientation orientation_in(std::string_view exif) {
 
 Image oriented(Image image, Orientation orientation) {
   if (orientation.upright()) return image;
-  Image result = blank_image(image.height, image.width, image.channels);
+  Image result = blank_image(image.height, image.width, image.channels, image.type);
   result.losses = std::move(image.losses);
   if (orientation.transpose) std::swap(result.height, result.width);
   const Canvas canvas = result.canvas();
+  const Index pixel_bytes = image.pixel_bytes();
   for (Index y = 0; y < image.height; ++y) {
     const Index row = orientation.flip_vertical ? image.height - 1 - y : y;
     for (Index x = 0; x < image.width; ++x) {
-      std::copy_n(image.at(row, orientation.flip_horizontal ? image.width - 1 - x : x),
-                  image.channels, orientation.transpose ? canvas.at(x, y) : canvas.at(y, x));
+      std::copy_n(image.at(row, orientation.flip_horizontal ? image.width - 1 - x : x), pixel_bytes,
+                  orientation.transpose ? canvas.at(x, y) : canvas.at(y, x));
     }
   }
   return result;

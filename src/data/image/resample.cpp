@@ -44,9 +44,10 @@ Index source_of(const Extent& extent, Index size, Index output) {
   return static_cast<Index>(extent.begin) + (extent.reversed ? size - 1 - position : position);
 }
 
-template <Index channels>
-void copy_pixels(const Image& image, const Crop& crop, const Canvas& canvas) {
-  std::ranges::fill(canvas.values(), 0);
+/// `pixel_bytes` is a constant for the usual pixels, so that copying one takes no call.
+template <class Count>
+void copy_pixels(const Image& image, const Crop& crop, const Canvas& canvas, Count pixel_bytes) {
+  std::ranges::fill(canvas.bytes(), 0);
   const Index first = std::max<Index>(crop.horizontal.shift, 0);
   const Index count = canvas.width - std::abs(crop.horizontal.shift);
   for (Index y = 0; y < canvas.height && count > 0; ++y) {
@@ -56,11 +57,42 @@ void copy_pixels(const Image& image, const Crop& crop, const Canvas& canvas) {
     std::uint8_t* to = canvas.at(y, first);
     if (crop.horizontal.reversed) {
       for (Index x = 0; x < count; ++x)
-        std::copy_n(from - x * channels, channels, to + x * channels);
+        std::copy_n(from - x * pixel_bytes, Index{pixel_bytes}, to + x * pixel_bytes);
     } else {
-      std::copy_n(from, count * channels, to);
+      std::copy_n(from, count * pixel_bytes, to);
     }
   }
+}
+
+void add_scaled(const float* from, float weight, Index count, float* to) {
+#pragma omp simd
+  for (Index i = 0; i < count; ++i) to[i] += weight * from[i];
+}
+
+/// Filters down and then across, and rounds nothing. A bicubic filter's overshoot is clipped.
+void filter_floats(const Image& image, const AxisFilter& down, const AxisFilter& across,
+                   const Canvas& canvas) {
+  const Index channels = image.channels;
+  const float* source = image.samples<float>().data() + across.reach.begin * channels;
+  const std::span<float> results = canvas.samples<float>();
+  std::ranges::fill(results, 0);
+  std::vector<float> line(across.reach.size() * channels);
+  for (Index y = 0; y < canvas.height; ++y) {
+    std::ranges::fill(line, 0);
+    for (Index tap = 0; tap < down.inputs[y].size(); ++tap) {
+      add_scaled(source + (down.inputs[y].begin + tap) * image.width * channels,
+                 down.weights[y * down.stride + tap], std::ssize(line), line.data());
+    }
+    for (Index x = 0; x < canvas.width; ++x) {
+      const Range inputs = across.inputs[x];
+      for (Index tap = 0; tap < inputs.size(); ++tap) {
+        add_scaled(&line[(inputs.begin + tap - across.reach.begin) * channels],
+                   across.weights[x * across.stride + tap], channels,
+                   &results[(y * canvas.width + x) * channels]);
+      }
+    }
+  }
+  for (float& level : results) level = std::clamp(level, 0.0F, 255.0F);
 }
 
 }  // namespace
@@ -68,12 +100,24 @@ void copy_pixels(const Image& image, const Crop& crop, const Canvas& canvas) {
 void resample(const Image& image, const Crop& crop, const Canvas& canvas) {
   if (needs_no_filter(crop.vertical, canvas.height) &&
       needs_no_filter(crop.horizontal, canvas.width)) {
-    (image.channels == 1 ? copy_pixels<1> : copy_pixels<3>)(image, crop, canvas);
+    if (image.type == DType::f32) {
+      copy_pixels(image, crop, canvas, image.pixel_bytes());
+    } else if (image.channels == 1) {
+      copy_pixels(image, crop, canvas, std::integral_constant<Index, 1>());
+    } else {
+      copy_pixels(image, crop, canvas, std::integral_constant<Index, 3>());
+    }
     return;
   }
-  apply_filters(image, make_filter(crop.vertical, crop.interpolation, image.height, canvas.height),
-                make_filter(crop.horizontal, crop.interpolation, image.width, canvas.width),
-                crop.vertical.reversed, canvas);
+  const AxisFilter down =
+      make_filter(crop.vertical, crop.interpolation, image.height, canvas.height);
+  const AxisFilter across =
+      make_filter(crop.horizontal, crop.interpolation, image.width, canvas.width);
+  if (image.type == DType::f32) {
+    filter_floats(image, down, across, canvas);
+  } else {
+    apply_filters(image, down, across, crop.vertical.reversed, canvas);
+  }
 }
 
 // The GPU fuses the products of weights and pixels, and none of those that make the weights. A
@@ -86,7 +130,7 @@ bool device_resamples_alike(const Crop& crop, Index height, Index width) {
 }
 
 Image resample(const Image& image, const Crop& crop, Index height, Index width) {
-  Image result = blank_image(height, width, image.channels);
+  Image result = blank_image(height, width, image.channels, image.type);
   resample(image, crop, result.canvas());
   return result;
 }

@@ -7,9 +7,9 @@
 
 namespace residua {
 
-/// Scales a crop, which must lie in the image, to fill a canvas with the same channels. The result
-/// is within one level of Pillow's, on which torchvision's and timm's published weights were
-/// trained.
+/// Scales a crop, which must lie in the image, to fill a canvas with the same channels and type.
+/// Eight-bit pixels are within one level of Pillow's, on which torchvision's and timm's published
+/// weights were trained.
 void resample(const Image& image, const Crop& crop, const Canvas& canvas);
 
 [[nodiscard]] Image resample(const Image& image, const Crop& crop, Index height, Index width);
@@ -27,9 +27,9 @@ struct AxisFilter {
   std::vector<float> weights = {};
 };
 
-/// This is the vectorised kernel of resample(). It filters across and then down, rounding to bytes
-/// between the passes as Pillow does. `reversed` says that the inputs of `down` fall as its outputs
-/// rise.
+/// This is resample()'s vectorised kernel for bytes. It filters across and then down, rounding to
+/// bytes between the passes as Pillow does. `reversed` says that the inputs of `down` fall as its
+/// outputs rise.
 void apply_filters(const Image& image, const AxisFilter& down, const AxisFilter& across,
                    bool reversed, const Canvas& canvas);
 /// Tells whether apply_filters() uses fused multiply-adds on this processor.

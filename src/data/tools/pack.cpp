@@ -25,19 +25,40 @@ Image shrunk(const Image& image, Index side) {
                   std::llround(width * scale));
 }
 
+[[noreturn]] void refuse_to_change_bands() {
+  fail_usage(
+      "data pack can change only images that become grey or RGB, and keeps others as they are.",
+      Remedy("Choose one or three bands with --bands. Or leave out --shrink, --bands, "
+             "--intensity-range and --background, and let train choose."));
+}
+
 /// Returns the bytes to store for an image. Unless it is shrunk or otherwise changed, a file is
-/// kept as it is if TensorFlow can read it or if encoding it again would lose bit depth.
+/// kept as it is if TensorFlow can read it or if encoding it again would lose bit depth or a band.
 std::string packed_image(const StoredImage& stored, const PackOptions& options) {
   const Bytes* encoded = std::get_if<Bytes>(&stored);
   const Encoding encoding = encoded != nullptr ? encoding_of(*encoded) : Encoding::other;
-  Image image = encoded != nullptr ? decode_image(*encoded, options.decoding)
-                                   : adjusted(std::get<Image>(stored), options.decoding);
-  const bool shrinks = options.shrink && std::min(image.height, image.width) > *options.shrink;
-  if (encoded != nullptr && !shrinks && !options.decoding.changes_pixels() &&
-      (encoding == Encoding::jpeg || encoding == Encoding::png || image.losses.deep_peak)) {
+  const DecodeOptions& decoding = options.decoding;
+  const auto is_too_large = [&](const Image& image) {
+    return options.shrink && std::min(image.height, image.width) > *options.shrink;
+  };
+  if ((encoding == Encoding::tiff || encoding == Encoding::npy) && !decoding.picks_bands()) {
+    const Image band = decode_image(*encoded, first_band_only());
+    const SampleLayout& layout = band.losses.layout;
+    if (layout.has_pages || (!is_grey_or_rgb(layout.bands) && !layout.has_alpha)) {
+      if (!is_too_large(band) && !decoding.changes_pixels()) return std::string(as_text(*encoded));
+      refuse_to_change_bands();
+    }
+  }
+  Image image = encoded != nullptr ? decode_image(*encoded, decoding)
+                                   : adjusted(std::get<Image>(stored), decoding);
+  const bool shrinks = is_too_large(image);
+  const bool is_deep = image.losses.layout.is_deep();
+  if (encoded != nullptr && !shrinks && !decoding.changes_pixels() &&
+      (encoding == Encoding::jpeg || encoding == Encoding::png || is_deep ||
+       image.losses.dropped_band > 0)) {
     return std::string(as_text(*encoded));
   }
-  if (image.losses.deep_peak && !options.decoding.intensity_range) {
+  if (is_deep && decoding.ranges.empty()) {
     fail_usage(
         "--shrink, --bands and --background would cut images of more than eight bits down to "
         "eight.",
@@ -118,6 +139,8 @@ PackedSplit pack_split(const ImageSet& set, const std::string& name, const PackO
 }  // namespace
 
 std::vector<PackedSplit> pack_records(const Splits& splits, const PackOptions& options) {
+  if (options.decoding.picks_bands() && !is_grey_or_rgb(std::ssize(options.decoding.bands)))
+    refuse_to_change_bands();
   create_folder(options.folder, "out");
   for (const std::string& name : list_folder(options.folder).files) {
     if (is_record_file(name)) {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "data/image/decode.h"
+#include "data/render.h"
 
 namespace residua {
 
@@ -48,14 +48,14 @@ Image contact_sheet(const Batch& batch) {
     fail_usage("the picture would be {}x{} pixels, past the limit.", height, width,
                Remedy("Lower --batch-size."));
   }
-  Image sheet = blank_image(height, width, shape.c);
+  Image sheet = blank_image(height, width, shape.c == 1 ? 1 : 3);
   std::ranges::fill(sheet.pixels, 255);
   for (Index n = 0; n < shape.n; ++n) {
     if (batch.weights[n] == 0) continue;
+    const Image image = viewable_image(batch, n);
     for (Index y = 0; y < zoom * shape.h; ++y) {
       for (Index x = 0; x < zoom * shape.w; ++x) {
-        std::copy_n(&batch.pixels[((n * shape.h + y / zoom) * shape.w + x / zoom) * shape.c],
-                    shape.c,
+        std::copy_n(image.at(y / zoom, x / zoom), image.channels,
                     sheet.canvas().at(gap + n / columns * cell_height + y,
                                       gap + n % columns * cell_width + x));
       }

@@ -10,11 +10,12 @@ namespace residua {
 void layer::Input::forward(const ForwardNode& node) const {
   const PixelStatistics& statistics = node.options.statistics;
   op::NormalizePixels normalize{
-      .pixels = node.graph.persistent(buffer::pixels, node.output_shape(), DType::u8),
+      .pixels = node.graph.persistent(buffer::pixels, node.output_shape(), node.options.pixel_type),
       .y = node.tensors.value};
-  for (std::size_t c = 0; c < normalize.scale.size(); ++c) {
-    normalize.scale[c] = static_cast<float>(1 / (255 * statistics.deviation[c]));
-    normalize.shift[c] = static_cast<float>(-statistics.mean[c] / statistics.deviation[c]);
+  for (Index c = 0; c < node.output_shape().c; ++c) {
+    const double deviation = statistics.deviation.at(c);
+    normalize.scale.push_back(static_cast<float>(1 / (255 * deviation)));
+    normalize.shift.push_back(static_cast<float>(-statistics.mean.at(c) / deviation));
   }
   node.graph.add(normalize);
 }

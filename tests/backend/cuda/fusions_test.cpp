@@ -54,7 +54,11 @@ class Fusions : public ::testing::Test {
                            const EmulatedGpu::Offer& offer = one_plan) {
     setenv("RESIDUA_GPU_FUSIONS", names, 1);
     EmulatedGpu gpu(offer);
-    Engine engine(gpu, network, {{Pass::training}, precision, batch.shape.n});
+    ProgramSpec spec{{Pass::training}, precision, batch.shape.n};
+    spec.pixel_type = batch.pixel_type;
+    spec.statistics.mean.resize(std::max<Index>(batch.shape.c, 3), 0.4);
+    spec.statistics.deviation.resize(spec.statistics.mean.size(), 0.3);
+    Engine engine(gpu, network, spec);
     start(engine);
     const Program& program = engine.program(Pass::training);
     for (const Check& check : audit_program(gpu, program, samples))
@@ -133,6 +137,16 @@ TEST_F(Fusions, NoneLeavesOnlyWhatTheBasePathMerges) {
   EXPECT_THAT(step, HasSubstr("\nnorm_data_gradient 3x3x24 + norm_data_gradient 3x3x24\n"));
   EXPECT_THAT(step, HasSubstr("coefficients 24 + gate_gradient sums 3x3x24 + norm_gradient_coeff"));
   EXPECT_THAT(step, HasSubstr("\nconvert 15 tensors of "));
+}
+
+TEST_F(Fusions, PixelsAsFloatsMatchTheReferenceWithoutTheFusedStem) {
+  for (const Index channels : {3, 13}) {
+    batch = synthetic_batch({3, 18, 21, channels}, 3, 1, DType::f32);
+    network = Network(every_site, batch.shape, 3);
+    EXPECT_THAT(audited_step("all", Precision::fp16),
+                ::testing::Not(HasSubstr(fmt::format("normalize_pixels 18x21x{} + ", channels))));
+    EXPECT_THAT(warnings, ElementsAre());
+  }
 }
 
 TEST_F(Fusions, AllWorkTogetherInEachPrecision) {

@@ -33,7 +33,9 @@ class ImagesOnTheGpu : public ::testing::Test {
     EmulatedGpu gpu([](const cuda::ConvSpec&) { return std::vector<FakePlan>(1); });
     const Network network(
         [](Value x, int classes) { return linear(x, "fc", {.outputs = classes}); }, shape, 2);
-    Engine engine(gpu, network, {{Pass::inference}, Precision::fp32, batch_size});
+    const DType type = options.preprocessing.decoding.type;
+    Engine engine(gpu, network,
+                  {.passes = {Pass::inference}, .batch_size = batch_size, .pixel_type = type});
     options.image_store = cuda::make_gpu_image_store(gpu, shape, budget);
     Loader loader(set, options);
     Index cropped = 0;
@@ -41,7 +43,7 @@ class ImagesOnTheGpu : public ::testing::Test {
       const Batch& batch = loader.load(number);
       const Batch& expected = on_host.load(number);
       engine.feed(batch);
-      Bytes pixels(shape.elements());
+      Bytes pixels(shape.elements() * size_of(type));
       engine.runtime().download(buffer::pixels, 0, pixels.data(), std::ssize(pixels));
       EXPECT_EQ(pixels, expected.pixels) << number;
       EXPECT_EQ(batch.weights, expected.weights) << number;
@@ -81,6 +83,8 @@ TEST_F(ImagesOnTheGpu, AreResizedAsOnTheHostWhateverTheirFormat) {
   EXPECT_EQ(slots_cropped({{12, 14, 1, 1, {}, Interpolation::bicubic}, {}, resizes}), all);
   EXPECT_EQ(slots_cropped({{12, 14, 3, 1, {}}, {}, shifts}), all);
   EXPECT_EQ(slots_cropped({{7, 9, 3, 0.875, {}, Interpolation::bicubic}, {}}), all);
+  EXPECT_EQ(slots_cropped({{.height = 7, .width = 9, .statistics = {}, .fit = Fit::stretch}, {}}),
+            all);
 }
 
 TEST_F(ImagesOnTheGpu, StandInForADamagedImageAndShareABatchWithOneTooLarge) {
@@ -98,9 +102,17 @@ TEST_F(ImagesOnTheGpu, AreLeftToTheHostIfTheSetIsTooLargeOrItMustDoMoreThanCrop)
   EXPECT_EQ(slots_cropped(plain, set_bytes - 1), 0);
   for (const Augmentation& more :
        {Augmentation{.automatic = AutoAugment::trivial}, Augmentation{.colour_jitter = 0.4},
-        Augmentation{.erase_probability = 0.5}, Augmentation{.mixup = 1}}) {
+        Augmentation{.erase_probability = 0.5}, Augmentation{.mixup = 1},
+        Augmentation{.rotation = {.quarter_turns = true}},
+        Augmentation{.rotation = {.degrees = 9}}}) {
     EXPECT_EQ(slots_cropped({plain.preprocessing, {}, more}), 0);
   }
+  LoaderOptions other = plain;
+  other.preprocessing = {.height = 12, .width = 14, .statistics = {}, .fit = Fit::pad};
+  EXPECT_EQ(slots_cropped(other), 0);
+  other = plain;
+  other.preprocessing.decoding.type = DType::f32;
+  EXPECT_EQ(slots_cropped(other), 0);
   // Training may decode such a JPEG at half its size.
   read = [file = encode_jpeg(noise_image(24, 20, 3), 90)](Index) {
     return Bytes(file.begin(), file.end());

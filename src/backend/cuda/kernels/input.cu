@@ -1,21 +1,23 @@
-// Turns a batch's bytes into the first layer's input, either as it is or in space-to-depth form.
+// Turns a batch's pixels into the first layer's input. Bytes may also take space-to-depth form.
 #include "backend/cuda/fused_kernels.h"
 #include "backend/cuda/kernels/octets.cuh"
 #include "backend/cuda/kernels/pixels.cuh"
+#include "graph/batch.h"
 
 namespace residua::cuda {
 namespace {
 
+/// Holds the factors of up to three channels in registers.
 struct PixelScaling {
   float scale0, scale1, scale2, shift0, shift1, shift2;
 
   explicit PixelScaling(const op::NormalizePixels& op)
-      : scale0(op.scale[0]),
-        scale1(op.scale[1]),
-        scale2(op.scale[2]),
-        shift0(op.shift[0]),
-        shift1(op.shift[1]),
-        shift2(op.shift[2]) {}
+      : scale0(op.scale.front()),
+        scale1(op.scale[op.scale.size() / 2]),
+        scale2(op.scale.back()),
+        shift0(op.shift.front()),
+        shift1(op.shift[op.shift.size() / 2]),
+        shift2(op.shift.back()) {}
 
   __device__ __forceinline__ float operator()(int c, float value) const {
     if (c == 0) return value * scale0 + shift0;
@@ -42,6 +44,27 @@ normalize_pixels(Index count, int channels, PixelScaling normalized, const std::
     } else {
       y[i] = narrow<T>(normalized(c, pixels[i]));
     }
+  });
+}
+
+struct BandScaling {
+  // NOLINTNEXTLINE(*-avoid-c-arrays): std::array's members are not device functions.
+  float scale[max_channels] = {}, shift[max_channels] = {};
+
+  explicit BandScaling(const op::NormalizePixels& op) {
+    for (std::size_t c = 0; c < op.scale.size(); ++c) {
+      scale[c] = op.scale[c];
+      shift[c] = op.shift[c];
+    }
+  }
+};
+
+template <class T>
+RESIDUA_KERNEL normalize_float_pixels(Index count, int channels, BandScaling bands,
+                                      const float* pixels, T* y) {
+  for_each_item(count, [&](Index i) {
+    const int c = static_cast<int>(i % channels);
+    y[i] = narrow<T>(pixels[i] * bands.scale[c] + bands.shift[c]);
   });
 }
 
@@ -116,10 +139,16 @@ Squares filter_squares(const Graph& graph, const op::Convolution& conv) {
 }  // namespace
 
 Launch KernelLowering::operator()(const op::NormalizePixels& op) const {
-  return own_launch([op, on = stream, y = graph[op.y]](const Addresses& at, std::byte*) {
+  const bool floats = graph[op.pixels].type == DType::f32;
+  return own_launch([op, floats, on = stream, y = graph[op.y]](const Addresses& at, std::byte*) {
     return with_element(y.type, [&](auto element) {
       using T = decltype(element);
       const Index count = y.shape.elements();
+      if (floats) {
+        return bound(on, normalize_float_pixels<T>, grid_for(count), count,
+                     static_cast<int>(y.shape.c), BandScaling(op), at.as<float>(op.pixels),
+                     at.as<T>(op.y));
+      }
       return bound(on, count % octet == 0 ? normalize_pixels<T, true> : normalize_pixels<T, false>,
                    grid_for(count / octet), count, static_cast<int>(y.shape.c), PixelScaling(op),
                    at.as<std::uint8_t>(op.pixels), at.as<T>(op.y));

@@ -10,6 +10,17 @@ KERNEL normalize_pixels(int count, int channels, float4 scale, float4 shift, TEN
   store(AT(Stored, y), at, values * shuffle(scale, channel) + shuffle(shift, channel));
 }
 
+typedef struct {
+  float scale[32], shift[32];
+} BandScaling;
+
+KERNEL normalize_float_pixels(int count, int channels, BandScaling bands, TENSOR(pixels),
+                              TENSOR(y)) {
+  ITEM_BELOW(count);
+  const int c = item % channels;
+  NARROW_ONE(AT(Stored, y) + item, AT(float, pixels)[item] * bands.scale[c] + bands.shift[c]);
+}
+
 KERNEL activate(int items, int channels, int function, TENSOR(x), TENSOR(scale), TENSOR(shift),
                 TENSOR(residual), TENSOR(residual_scale), TENSOR(residual_shift), TENSOR(y),
                 TENSOR(mask)) {
