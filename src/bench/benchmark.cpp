@@ -86,7 +86,8 @@ BenchOutcome audit_and_time(RunSetup& setup, const BenchObserver& on_step) {
     loader.emplace(setup.make_loader(/*training=*/true));
   } else {
     synthetic = synthetic_batch(outcome.run.batch, outcome.run.classes,
-                                static_cast<std::uint64_t>(settings.seed) + setup.world->rank());
+                                static_cast<std::uint64_t>(settings.seed) + setup.world->rank(),
+                                engine.spec().pixel_type);
   }
   const auto source = [&](Index step) -> const Batch& {
     return loader ? loader->load(step) : *synthetic;

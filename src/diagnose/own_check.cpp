@@ -125,6 +125,9 @@ Workload choose_workload(const Request& request, const std::optional<Workload>& 
   if (request.is_auto("batch-size"))
     fail_usage(for_option("batch-size", "auto"), "diagnose gives every device the same work.",
                Remedy("Give a number."));
+  if (settings.images.size[0] != settings.images.size[1])
+    fail_usage(for_option("image-size"), "diagnose times square images.",
+               Remedy("Give one number."));
   const Model& model =
       model_named(request.text("model").value_or(usual ? usual->model : "resnet50"));
   const Workload rest =
@@ -135,7 +138,7 @@ Workload choose_workload(const Request& request, const std::optional<Workload>& 
                                     ? std::string(name_of(backend.usual_fastest_precision))
                                     : request.text("precision").value_or(rest.precision);
   return {model.name, if_set(settings.batch.size).value_or(rest.batch_size),
-          if_set(settings.images.size).value_or(rest.image_size), precision};
+          if_set(settings.images.size[0]).value_or(rest.image_size), precision};
 }
 
 double own_check_timeout(double stall_timeout) {

@@ -134,6 +134,7 @@ void Engine::feed_labels(const Batch& batch) {
 }
 
 void Engine::feed_pixels(const Batch& batch) {
+  require(batch.pixel_type == spec_.pixel_type, "a batch has the programs' type of pixel");
   std::byte* pixels = runtime_.locate(buffer::pixels, 0, std::ssize(batch.pixels));
   // One copy of the whole batch costs less than one for each run of the host's slots.
   if (std::ssize(batch.on_device) < batch.shape.n)

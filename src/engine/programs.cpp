@@ -81,7 +81,7 @@ std::unique_ptr<Optimizer> ProgramSpec::optimizer(const Network& network) const 
 std::vector<Graph> build_graphs(const Network& network, const ProgramSpec& spec) {
   const std::unique_ptr<Optimizer> optimizer = spec.optimizer(network);
   const ForwardOptions options{spec.statistics, spec.parallel.norm_ranks(),
-                               spec.trains() && spec.update.average_decay};
+                               spec.trains() && spec.update.average_decay, spec.pixel_type};
   std::vector<Graph> graphs;
   for (const Pass pass : spec.all_passes(network)) {
     Graph& graph = graphs.emplace_back(spec.precision, /*constant_filters=*/!spec.trains());

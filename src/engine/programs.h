@@ -36,6 +36,7 @@ struct ProgramSpec {
   bool counts_hits = false;
   /// The loss is this factor times the mean over all ranks' images.
   double loss_factor = 1;
+  DType pixel_type = DType::u8;
 
   /// Makes the ranks' gradients add up, their weight decay included.
   void sum_ranks() {

@@ -44,6 +44,7 @@ struct ForwardOptions {
   Index norm_ranks = 1;
   /// Inference reads the variables' moving averages in place of the variables.
   bool averaged = false;
+  DType pixel_type = DType::u8;
 };
 
 /// What the forward pass hands to the backward pass: the joined nodes, and each one's

@@ -18,14 +18,14 @@ struct Relative {
 };
 
 // torchvision has these networks too, and its state_dicts are the more common.
-constexpr TimmInput as_torchvision{.bicubic = false};
+TimmInput as_torchvision() { return {.bicubic = false}; }
 
 std::vector<Relative> relatives() {
   // The columns are the layers, ResNet-D, squeeze-excite, the groups and their width.
-  return {{"resnext50_32x4d", 50, false, false, 32, 4, 224, as_torchvision},
-          {"resnext101_32x4d", 101, false, false, 32, 4, 224, as_torchvision},
-          {"resnext101_32x8d", 101, false, false, 32, 8, 224, as_torchvision},
-          {"wide_resnet50_2", 50, false, false, 1, 128, 224, as_torchvision},
+  return {{"resnext50_32x4d", 50, false, false, 32, 4, 224, as_torchvision()},
+          {"resnext101_32x4d", 101, false, false, 32, 4, 224, as_torchvision()},
+          {"resnext101_32x8d", 101, false, false, 32, 8, 224, as_torchvision()},
+          {"wide_resnet50_2", 50, false, false, 1, 128, 224, as_torchvision()},
           {"resnet18d", 18, true, false},
           {"resnet26d", 26, true, false},
           {"resnet34d", 34, true, false},
@@ -56,7 +56,7 @@ Family resnets() {
   for (const int layers : {18, 34, 50, 101, 152}) {
     const std::string name = fmt::format("resnet{}", layers);
     family.models.push_back(
-        {name, imagenet_resnet(layers, Version::v1_5), 224, 1000, as_torchvision});
+        {name, imagenet_resnet(layers, Version::v1_5), 224, 1000, as_torchvision()});
     family.models.push_back({name + "_v1", imagenet_resnet(layers, Version::v1)});
     family.models.push_back({name + "_v2", imagenet_resnet(layers, Version::v2)});
   }

@@ -26,6 +26,7 @@ GuardedLoader::GuardedLoader(const RunSetup& setup, bool training)
       fingerprint_(
           setup.identity.contents_of(training ? data_key::training : data_key::validation)),
       shape_(setup.card.preprocessing.batch_shape(setup.settings.batch.size)),
+      decoding_(setup.card.preprocessing.decoding),
       max_bad_images_(if_set(setup.settings.loader.max_bad_images)
                           .value_or(default_max_bad_images(set_.size()))),
       touched_(set_.size()),
@@ -57,7 +58,8 @@ bool GuardedLoader::has_lost_too_many(Index unreadable) {
   for (Index image = 0; image < set_.size() && lost <= max_bad_images_; ++image) {
     const bool same_shard = image > 0 && set_.file(image) == set_.file(image - 1);
     touched_[image] = same_shard ? touched_[image - 1] : was_touched(set_.file(image), started_);
-    if (touched_[image] && data_error_from([&] { std::ignore = set_.load(image); })) ++lost;
+    if (touched_[image] && data_error_from([&] { std::ignore = set_.load(image, decoding_); }))
+      ++lost;
   }
   return lost > max_bad_images_;
 }
@@ -70,7 +72,7 @@ const Batch& GuardedLoader::load(Index number) {
     return batch;
   } catch (const std::exception&) {
     failure_ = pack_result([]() -> std::string { throw; });
-    return blank_.emplace(shape_);
+    return blank_.emplace(shape_, decoding_.type);
   }
 }
 

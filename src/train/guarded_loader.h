@@ -40,6 +40,7 @@ class GuardedLoader {
   const ImageSet& set_;
   Fingerprint fingerprint_;
   Shape shape_;
+  DecodeOptions decoding_;
   timespec started_{};
   Index max_bad_images_;
   std::vector<bool> touched_;

@@ -21,13 +21,13 @@ RunSetup set_up_training(Request request, const EventSink& sink, SetupInputs inp
         out ? newest_checkpoint({*out}, [](const std::string& /*text*/) {}) : std::nullopt;
     if (!checkpoint) return std::string();
     const ModelCard card = read_card(checkpoint->file);
-    return pack_strings({notes_as_text(checkpoint->notes), bytes_of(card.preprocessing),
-                         pack_strings(card.classes)});
+    return pack_strings({notes_as_text(checkpoint->notes),
+                         preprocessing_as_text(card.preprocessing), pack_strings(card.classes)});
   });
   if (found.empty()) return set_up_run(request, sink, std::move(inputs));
   const std::vector<std::string> fields = unpack_strings(found);
   const CheckpointNotes earlier = notes_from_text(fields[0]);
-  inputs.earlier_preprocessing = number_at<Preprocessing>(fields[1]);
+  inputs.earlier_preprocessing = preprocessing_from_text(fields[1]);
   inputs.earlier_classes = unpack_strings(fields[2]);
   inputs.earlier_precision = earlier.precision;
   try {
@@ -49,7 +49,7 @@ std::set<Index> still_damaged(const RunSetup& setup, const std::set<Index>& skip
   std::set<Index> damaged;
   for (const Index image : skipped) {
     if (image % world.size() == world.rank() && image < set.size() &&
-        data_error_from([&] { std::ignore = set.load(image); }))
+        data_error_from([&] { std::ignore = set.load(image, setup.card.preprocessing.decoding); }))
       damaged.insert(image);
   }
   return skipped_by_any(world, damaged);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "comm/timeline.h"
+#include "config/image_defaults.h"
 #include "config/specs.h"
 #include "data/classes.h"
 #include "data/layout/layout.h"
@@ -276,7 +277,8 @@ ProgramSpec RunSetup::program_spec(std::vector<Pass> passes) const {
       .batch_size = settings.batch.size,
       .statistics = card.preprocessing.statistics,
       .parallel = {ranks.gradients == Gradients::own ? 1 : world->size(), settings.batch.accumulate,
-                   ranks.sync_bn, ranks.compression, ranks.bucket_size, world->rank()}};
+                   ranks.sync_bn, ranks.compression, ranks.bucket_size, world->rank()},
+      .pixel_type = card.preprocessing.decoding.type};
   if (!spec.trains()) return spec;
   spec.update = update_of(settings, steps_per_epoch());
   spec.targets.smoothing = settings.loss.label_smoothing;
@@ -319,11 +321,10 @@ RunSetup set_up_run(const Request& request, const EventSink& sink, SetupInputs i
   setup.world->on_leader([&] { refuse_overwriting(asked, opened_files(setup)); });
 
   setup.card = choose_card(asked, setup.data, setup.weights, warnings_to(sink));
-  if (inputs.earlier_preprocessing) {
-    // Other channels are a difference of the identity, and are refused as one.
-    inputs.earlier_preprocessing->channels = setup.card.preprocessing.channels;
+  if (inputs.earlier_preprocessing)
     setup.card.preprocessing = with_given_options(*inputs.earlier_preprocessing, asked);
-  }
+  std::ranges::move(describe_input(asked, setup.card.preprocessing, setup.weights),
+                    std::back_inserter(setup.data.remarks));
   const bool new_head = setup.weights && !asked.is_for(inferring) &&
                         choose_head(asked, setup.data, *setup.weights, setup.card);
   if (setup.weights && !new_head) require_head(*setup.weights);

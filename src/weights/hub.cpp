@@ -150,7 +150,7 @@ SafetensorsFile open_weights(const std::string& given, const Notices& notices) {
     ModelCard card = foreign_model(given, text_at(folder / config_file),
                                    [&] { return text_at(folder / processor_file); });
     // timm leaves input_size as it was when a model is made with other channels.
-    card.preprocessing.channels = read_card(file).preprocessing.channels;
+    card.preprocessing.set_channels(read_card(file).preprocessing.channels);
     file.translate(std::identity(), card_as_metadata(card));
   }
   return file;
