@@ -44,6 +44,7 @@ struct ForwardOptions {
   Index norm_ranks = 1;
   /// Inference reads the variables' moving averages in place of the variables.
   bool averaged = false;
+  DType pixel_type = DType::u8;
   Loss loss = Loss::softmax_cross_entropy;
 };
 

@@ -13,10 +13,9 @@ Bytes thumbnail_of(const Image& image) {
   constexpr Index longest_side = 128;
   constexpr int quality = 85;
   const Index side = std::max({image.height, image.width, longest_side});
-  const std::string jpeg =
-      encode_jpeg(resample(image, whole_of(image), divide_up(image.height * longest_side, side),
-                           divide_up(image.width * longest_side, side)),
-                  quality);
+  const std::string jpeg = encode_jpeg(resized(image, divide_up(image.height * longest_side, side),
+                                               divide_up(image.width * longest_side, side)),
+                                       quality);
   return {jpeg.begin(), jpeg.end()};
 }
 

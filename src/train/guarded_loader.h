@@ -44,6 +44,7 @@ class GuardedLoader {
   Sampling sampling_;
   Fingerprint fingerprint_;
   Shape shape_;
+  DecodeOptions decoding_;
   timespec started_{};
   Index max_bad_images_;
   std::vector<bool> touched_;

@@ -37,7 +37,8 @@ void for_each_readable(Index number, const Batch& batch,
 }
 
 Batch feature_batch(const Network& part, Precision precision, Index images) {
-  return Batch({images, 1, 1, part.image().elements() * size_of(activation_type(precision))});
+  const Shape image = part.image();
+  return Batch({images, image.h, image.w, image.c}, activation_type(precision));
 }
 
 void store_features(std::span<const float> features, Precision precision, std::uint8_t* into) {

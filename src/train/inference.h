@@ -24,8 +24,7 @@ void for_each_readable(Index number, const Batch& batch,
 /// Fails, with advice, if one of a network's outputs is not finite.
 void require_finite(std::span<const float> outputs, Precision precision);
 
-/// Returns a batch for the part of a network that follows a cut. Its `pixels` have room for the
-/// features of `images`, in the activations' type.
+/// Returns a batch for the part of a network that follows a cut. Its pixels are the features there.
 [[nodiscard]] Batch feature_batch(const Network& part, Precision precision, Index images);
 /// Converts features to the activations' type.
 void store_features(std::span<const float> features, Precision precision, std::uint8_t* into);

@@ -60,9 +60,8 @@ Image overlay_map(const Image& image, std::span<const float> map, Index height, 
   // A small input is enlarged, so that the picture can be looked at.
   constexpr Index least_side = 224;
   const Index zoom = divide_up(least_side, std::max(image.height, image.width));
-  Image picture =
-      with_channels(resample(image, whole_of(image), zoom * image.height, zoom * image.width), 3);
-  const Image heat = resample(levels, whole_of(levels), picture.height, picture.width);
+  Image picture = with_channels(resized(image, zoom * image.height, zoom * image.width), 3);
+  const Image heat = resized(levels, picture.height, picture.width);
   for (std::size_t i = 0; i < heat.pixels.size(); ++i) {
     const double level = heat.pixels[i] / 255.0;
     const std::array colour{std::min(2 * level, 1.0), std::max(2 * level - 1, 0.0),

@@ -23,8 +23,8 @@ struct NpyHeader {
   [[nodiscard]] Index elements() const;
   /// Returns the i-th number among `data`, which begins with the first element.
   [[nodiscard]] double number(const std::uint8_t* data, Index i) const;
-  /// Writes the header of an array of numbers.
-  [[nodiscard]] std::string encoded() const;
+  /// Writes the header of an array of numbers, with blanks to make it at least so long.
+  [[nodiscard]] std::string encoded(std::size_t least_bytes = 0) const;
 };
 
 /// Parses the header at the `start` of a file of `file_bytes`, and checks that the elements are all
