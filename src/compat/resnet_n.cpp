@@ -6,10 +6,9 @@
 #include "compat/keras_log.h"
 #include "compat/tools.h"
 #include "config/settings.h"
-#include "report/csv.h"
 #include "report/json.h"
-#include "report/summaries.h"
-#include "train/evaluation.h"
+#include "report/predictions.h"
+#include "train/prediction.h"
 
 namespace residua::compat {
 namespace resnet_n {
@@ -232,16 +231,15 @@ class Example final : public Script {
     RunSetup setup = alone.prepare([](const Event& /*happened*/) {});
     const ImageSet& images = setup.data.validation.value();
     Engine engine = setup.make_engine({Pass::inference});
-    const std::vector<Prediction> predictions =
-        predict_images(setup, engine, images, setup.settings.output.logits);
+    PredictOutcome outcome{setup.summary(), setup.card.classes, predict_images(setup, engine, images, setup.settings.output.logits)};
+    outcome.skipped_images = images.size() - std::ssize(outcome.predictions);
     if (flags.text("data_dir")) {
-      for (const std::string& line : lines_with_text(predict_summary(predictions)))
+      for (const std::string& line : lines_with_text(predict_summary(outcome)))
         native.log().out("{}", line);
     }
-    native.log().out("The loaded model predicts {} images.", predictions.size());
+    native.log().out("The loaded model predicts {} images.", outcome.predictions.size());
     alone.finish(
-        predict_json(setup.summary(), predictions, images.size() - std::ssize(predictions)),
-        predictions_csv(predictions));
+        predict_json(outcome), predict_csv(outcome));
     return 0;
   }
 
