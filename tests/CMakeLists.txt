@@ -53,6 +53,10 @@ gtest_discover_tests(residua_cuda_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOU
 add_library(residua_example OBJECT "${PROJECT_SOURCE_DIR}/examples/custom_network/main.cpp")
 target_link_libraries(residua_example PRIVATE residua)
 
+# This measures the intervals' coverage for docs/metrics.md, which takes too long for a test.
+residua_test_program(residua_coverage objective/coverage/main.cpp)
+set_target_properties(residua_coverage PROPERTIES EXCLUDE_FROM_ALL ON)
+
 # Without libFuzzer this only compiles, for the linter. scripts/fuzz.sh builds it with.
 add_library(residua_fuzz_entry OBJECT fuzz/entry.cpp)
 target_include_directories(residua_fuzz_entry PRIVATE . "${PROJECT_SOURCE_DIR}/src")
@@ -108,7 +112,9 @@ if(TARGET residua_cuda)
 endif()
 
 residua_test_program(residua_probe oracle/probe.cpp)
-foreach(oracle pytorch pytorch_files timm optimizers exports hub fetch pillow formats)
+residua_test_program(residua_metrics_probe oracle/metrics_probe.cpp)
+target_link_libraries(residua_metrics_probe PRIVATE nlohmann_json::nlohmann_json)
+foreach(oracle pytorch pytorch_files timm optimizers exports hub fetch pillow formats metrics)
   residua_pytest(oracle.${oracle} oracle oracle/test_${oracle}.py OPTIONS -s)
 endforeach()
 residua_pytest(tensorflow.records tensorflow oracle/test_tensorflow.py)

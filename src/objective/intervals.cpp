@@ -129,8 +129,7 @@ double errors_per_cluster(const Grouping& grouping, std::vector<double> errors) 
 /// others. For top-1 without groups, that gives the mid-p binomial interval.
 class PseudoImages {
  public:
-  PseudoImages(const Assessment& assessment, double weight)
-      : weight_(weight), multilabel_(assessment.task == Task::multilabel) {
+  PseudoImages(const Assessment& assessment, double weight) : weight_(weight) {
     double total = 0;
     for (const Index images : assessment.images_by_class) {
       // An error that the sample missed matters most in the rarest class.
@@ -141,12 +140,7 @@ class PseudoImages {
 
   [[nodiscard]] PseudoImage draw(Index replicate, Random& random) const {
     PseudoImage image{weight_ * exponential_draw(random), draw_class(random)};
-    if (replicate % 2 == 0) return image;
-    image.taken_for = draw_class(random);
-    if (image.taken_for == image.label && !multilabel_) {
-      const Index classes = std::ssize(cumulative_);
-      image.taken_for = (image.label + 1 + random.below(std::max<Index>(classes - 1, 1))) % classes;
-    }
+    if (replicate % 2 == 1) image.taken_for = draw_class(random);
     return image;
   }
 
@@ -158,7 +152,6 @@ class PseudoImages {
   }
 
   double weight_;
-  bool multilabel_;
   std::vector<double> cumulative_;
 };
 
@@ -179,51 +172,76 @@ double small_class_factor(const std::vector<Index>& images_by_class) {
   return 1 / std::sqrt(1 - others * lacking / total);
 }
 
-/// The calibration error adds up magnitudes, so noise raises it, and raises its replicates again.
-/// The lower limit allows that every bin's noise added to it. The upper limit allows that the noise
-/// took from it, along the signs that the bins have.
-std::array<double, 2> calibration_limits(std::span<const double> gaps,
-                                         std::span<const double> replicate_gaps) {
-  std::array<double, 2> shifts{};
-  for (std::size_t bin = 0; bin < gaps.size(); ++bin) {
-    const double noise = replicate_gaps[bin] - gaps[bin];
-    shifts[0] -= std::abs(noise);
-    shifts[1] += gaps[bin] < 0 ? -noise : noise;
+/// The calibration error adds up the magnitudes of the bins' gaps, so noise raises it, and most of
+/// all in a bin whose true gap is zero. The lower limit takes each gap to be two standard errors
+/// narrower than it looks, and allows for what noise would then add. The upper limit takes the gaps
+/// as they look.
+std::array<double, 2> calibration_interval(double estimate, const LabelScorer& scorer,
+                                           const Grouping& grouping, double pseudo_weight) {
+  const std::vector<double> gaps = scorer.calibration_gaps(grouping.ones());
+  const double widening = small_sample_factor(grouping.effective_count());
+  const auto noise_of = [&](Random& random) {
+    std::vector<double> noise =
+        scorer.calibration_gaps(grouping.by_row(grouping.draw_weights(random)));
+    for (std::size_t bin = 0; bin < gaps.size(); ++bin)
+      noise[bin] = widening * (noise[bin] - gaps[bin]);
+    return noise;
+  };
+
+  constexpr Index pilot_replicates = 50;
+  std::vector<double> variances(gaps.size());
+  for (Index pilot = 0; pilot < pilot_replicates; ++pilot) {
+    Random random(1, Purpose::checking, pilot);
+    const std::vector<double> noise = noise_of(random);
+    for (std::size_t bin = 0; bin < gaps.size(); ++bin)
+      variances[bin] += noise[bin] * noise[bin] / pilot_replicates;
   }
-  return shifts;
+
+  const auto images = static_cast<double>(grouping.ones().size());
+  const double labels = static_cast<double>(gaps.size()) / LabelScorer::calibration_bins;
+  Replicates low(bootstrap_replicates, estimate);
+  Replicates high(bootstrap_replicates, estimate);
+  Replicates added(bootstrap_replicates);
+  for_each_replicate([&](Index replicate, Random& random) {
+    const std::vector<double> noise = noise_of(random);
+    for (std::size_t bin = 0; bin < gaps.size(); ++bin) {
+      const double gap = std::abs(gaps[bin]);
+      const double growth = gaps[bin] < 0 ? -noise[bin] : noise[bin];
+      const double shrunk = std::max(gap - 2 * std::sqrt(variances[bin]), 0.0);
+      low[replicate] -= std::abs(shrunk - growth) - shrunk;
+      high[replicate] += growth;
+      added[replicate] += std::abs(gap + growth) - gap;
+    }
+    // A bin without an error shows a gap and no noise, and every label may have such a bin. So a
+    // wrong pseudo-image closes a gap of each label, though it widens only one.
+    const double weight = replicate % 2 == 1 ? pseudo_weight * exponential_draw(random) : 0;
+    low[replicate] -= weight / (images + weight);
+    high[replicate] += weight / (images + weight) / labels;
+  });
+  // Noise adds less to the true gaps than to these where it has made a wide gap look narrow. This
+  // share of it kept the upper limit's misses near 2.5% in the worst of the simulations.
+  const double bias = 0.7 * sum_of(added) / bootstrap_replicates;
+  return {quantile_of(low, interval_tail), quantile_of(high, 1 - interval_tail) - bias};
 }
 
 Intervals label_intervals(const Assessment& assessment, const ScoreSheet& sheet,
                           const Grouping& grouping) {
   const LabelScorer scorer(sheet);
-  const PseudoImages pseudo_images(assessment,
-                                   errors_per_cluster(grouping, scorer.errors_by_row()));
-  const double widening = small_sample_factor(grouping.effective_count());
-  const std::vector<double> gaps = scorer.calibration_gaps(grouping.ones());
-  const double forecasts = static_cast<double>(sheet.size() * std::ssize(gaps)) /
-                           static_cast<double>(LabelScorer::calibration_bins);
-
+  const double pseudo_weight = errors_per_cluster(grouping, scorer.errors_by_row());
+  const PseudoImages pseudo_images(assessment, pseudo_weight);
   std::vector<MetricValues> plain(bootstrap_replicates);
   std::vector<MetricValues> padded(bootstrap_replicates);
-  Replicates calibration_down(bootstrap_replicates);
-  Replicates calibration_up(bootstrap_replicates);
   for_each_replicate([&](Index replicate, Random& random) {
     const std::vector<double> weights = grouping.by_row(grouping.draw_weights(random));
-    const PseudoImage extra = pseudo_images.draw(replicate, random);
     plain[replicate] = scorer.overall(weights);
-    padded[replicate] = scorer.overall(weights, extra);
-    if (gaps.empty()) return;
-    const auto [down, up] = calibration_limits(gaps, scorer.calibration_gaps(weights));
-    const double unseen = extra.taken_for ? extra.weight / (forecasts + extra.weight) : 0;
-    calibration_down[replicate] = widening * down - unseen;
-    calibration_up[replicate] = widening * up + unseen;
+    padded[replicate] = scorer.overall(weights, pseudo_images.draw(replicate, random));
   });
 
+  const double widening = small_sample_factor(grouping.effective_count());
   Intervals intervals;
   for (const auto& [metric, estimate] : assessment.scores.metrics) {
     if (metric == Metric::calibration_error) {
-      intervals[metric] = {estimate + quantile_of(calibration_down, interval_tail),
-                           estimate + quantile_of(calibration_up, 1 - interval_tail)};
+      intervals[metric] = calibration_interval(estimate, scorer, grouping, pseudo_weight);
       continue;
     }
     double mean = 0;
@@ -248,30 +266,41 @@ Intervals label_intervals(const Assessment& assessment, const ScoreSheet& sheet,
   return intervals;
 }
 
-/// Errors have a long tail, which a small sample seldom reaches. So each replicate counts once more
-/// the group that raises the metric most, or in the other half the one that lowers it most.
+/// Errors have a long tail, which a small sample seldom reaches. So half of the replicates give
+/// more weight to the group that raises the metric most, and the others to the one that lowers it
+/// most. The amount is the one that came nearest to 95% in the simulations.
 std::array<double, 2> regression_interval(Metric metric, double estimate,
                                           const RegressionScorer& scorer,
                                           const Grouping& grouping) {
+  // Working in ratios of the distance from a perfect score keeps MAE and RMSE above 0, and R²
+  // below 1.
+  const double perfect = info_of(metric).higher_is_better ? 1 : 0;
+  const double distance = estimate - perfect;
+  if (distance == 0) return {perfect, perfect};
+  const auto ratio_under = [&](std::span<const double> weights) {
+    return (*scorer.overall(grouping.by_row(weights))[metric] - perfect) / distance;
+  };
   const std::vector<double> influences =
       grouping.totals(scorer.influences(metric, grouping.ones()));
   const auto [lowering, raising] = std::ranges::minmax_element(influences);
   const std::array extremes{lowering - influences.begin(), raising - influences.begin()};
-  Replicates values(bootstrap_replicates);
+  Replicates plain(bootstrap_replicates);
+  Replicates padded(bootstrap_replicates);
   for_each_replicate([&](Index replicate, Random& random) {
     std::vector<double> weights = grouping.draw_weights(random);
-    weights[extremes[replicate % 2]] += exponential_draw(random);
-    values[replicate] = *scorer.overall(grouping.by_row(weights))[metric];
+    plain[replicate] = ratio_under(weights);
+    weights[extremes[replicate % 2]] += 1.5 * exponential_draw(random);
+    padded[replicate] = ratio_under(weights);
   });
-  // Widening the error by a ratio keeps MAE and RMSE above 0, and R² below 1.
-  const double best = info_of(metric).higher_is_better ? 1 : 0;
-  if (estimate == best) return {best, best};
+  // RMSE and R² come out too low, and the replicates lower again by as much.
+  const double bias = sum_of(plain) / bootstrap_replicates;
+  const double widening = small_sample_factor(grouping.effective_count());
   const auto limit = [&](double share) {
-    const double ratio = (quantile_of(values, share) - best) / (estimate - best);
-    return best +
-           (estimate - best) * std::pow(ratio, small_sample_factor(grouping.effective_count()));
+    return perfect + distance / bias * std::pow(quantile_of(padded, share) / bias, widening);
   };
-  return {limit(interval_tail), limit(1 - interval_tail)};
+  const double first = limit(interval_tail);
+  const double second = limit(1 - interval_tail);
+  return {std::min(first, second), std::max(first, second)};
 }
 
 }  // namespace

@@ -11,8 +11,9 @@ namespace residua {
 struct PseudoImage {
   double weight = 0;
   Index label = 0;
-  /// If this is set, the image ranks last in its own class and first in this one. Otherwise it is
-  /// predicted correctly, and ranks first in its own.
+  /// If this is set, the image is a false negative that ranks last in `label`, and a false positive
+  /// that ranks first in this class, even if the two are one. Otherwise it is a true positive that
+  /// ranks first.
   std::optional<Index> taken_for = {};
 };
 
