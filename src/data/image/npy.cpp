@@ -72,10 +72,14 @@ double NpyHeader::number(const std::uint8_t* data, Index i) const {
                             : load_integer<std::int64_t>(is_signed, data, i);
 }
 
-std::string NpyHeader::encoded() const {
+std::string NpyHeader::encoded(std::size_t least_bytes) const {
+  // The signature, the version, the length and the last newline take this many bytes.
+  constexpr std::size_t frame = npy_signature.size() + 5;
   const std::string dictionary =
-      fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({},), }}\n", kind,
-                  element_bytes, fmt::join(shape, ", "));
+      fmt::format("{:<{}}\n",
+                  fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({},), }}",
+                              kind, element_bytes, fmt::join(shape, ", ")),
+                  std::max(least_bytes, frame) - frame);
   return std::string(npy_signature) + bytes_of(std::uint16_t{1}) +
          bytes_of(static_cast<std::uint16_t>(dictionary.size())) + dictionary;
 }
@@ -118,8 +122,7 @@ Image decode_npy(ByteView encoded, const DecodeOptions& options) {
     fail_data("a NumPy array of shape ({}) is not an image.", fmt::join(header.shape, ", "),
               Remedy("Reshape it to height, width and, for colour, channels."));
   }
-  // PyTorch puts the channels first. They are taken to be the shorter of the two outer axes.
-  const bool planar = shape[0] < shape[2] && shape[2] > 4;
+  const bool planar = has_bands_first({shape[0], shape[1], shape[2]});
   if (planar) std::ranges::rotate(shape, shape.begin() + 1);
   SampleReducer reducer({shape[0], shape[1], shape[2], false, range_of(header), header.kind == 'f'},
                         options);
