@@ -276,7 +276,8 @@ std::array<double, 2> regression_interval(Metric metric, double estimate,
   // below 1.
   const double perfect = info_of(metric).higher_is_better ? 1 : 0;
   const double distance = estimate - perfect;
-  if (distance == 0) return {perfect, perfect};
+  // Errors of zero, or too small to tell R² from 1, give no scale for an interval.
+  if (std::abs(distance) <= 1e-14 * perfect) return {estimate, estimate};
   const auto ratio_under = [&](std::span<const double> weights) {
     return (*scorer.overall(grouping.by_row(weights))[metric] - perfect) / distance;
   };

@@ -109,32 +109,31 @@ void add_run(Json& report, const RunFolder& folder, const std::string& name) {
 
 /// Adds a run's folder, or a cross-validation's, which holds one for each fold. Returns false if
 /// the folder is neither.
-bool add_runs(Json& report, const fs::path& folder, const std::string& name) {
-  if (is_there(RunFolder{folder}.metrics())) {
-    add_run(report, {folder}, name);
+bool add_runs(Json& report, const RunFolder& folder, const std::string& name) {
+  if (is_there(folder.metrics())) {
+    add_run(report, folder, name);
     return true;
   }
   // A cross-validation that is still going may have no summary yet.
-  bool found = is_there(folder / "folds.json");
+  bool found = is_there(folder.folds_result());
   if (found) {
     report["validations"].push_back(
-        select_keys(read_result(folder / "folds.json"), name, {"folds", "metrics", "metrics_std"}));
+        select_keys(read_result(folder.folds_result()), name, {"folds", "metrics", "metrics_std"}));
   }
-  for (Index fold = 1;; ++fold) {
-    const std::string fold_name = fmt::format("fold-{}", fold);
-    if (!is_there(RunFolder{folder / fold_name}.metrics())) return found;
-    add_run(report, {folder / fold_name}, (fs::path(name) / fold_name).string());
+  for (Index fold = 1; is_there(folder.fold(fold).metrics()); ++fold) {
+    add_run(report, folder.fold(fold), RunFolder{name}.fold(fold).path.string());
     found = true;
   }
+  return found;
 }
 
 void add_result(Json& report, const fs::path& file, const std::string& name) {
   const Json result = read_result(file);
-  const Json command = result.contains("folds") ? Json("train") : result.at("command");
+  const Json& command = result.at("command");
   if (command == "train") {
     // The curves are in the run's folder. Look beside the result first, as both may have moved.
-    if (add_runs(report, file.parent_path(), name)) return;
-    if (result.at("out").is_string() && add_runs(report, result["out"].get<std::string>(), name))
+    if (add_runs(report, {file.parent_path()}, name)) return;
+    if (result.at("out").is_string() && add_runs(report, {result["out"].get<std::string>()}, name))
       return;
     fail_data(in_file(name), "the curves are in the run's folder, which is not here.",
               Remedy("Give that folder."));
@@ -182,7 +181,7 @@ std::string report_page(const std::vector<fs::path>& sources) {
         add_result(report, path, name);
       } else if (is_there(joint_result_file(path)) && !is_there(RunFolder{path}.metrics())) {
         add_result(report, joint_result_file(path), name);
-      } else if (!add_runs(report, path, name)) {
+      } else if (!add_runs(report, {path}, name)) {
         fail_data(in_file(name), "has no metrics.jsonl or diagnosis.json.",
                   Remedy("Give a run's folder, or JSON results."));
       }

@@ -4,11 +4,16 @@ With RESIDUA_SCREENSHOTS naming a folder, it leaves pictures there.
 """
 
 import base64
+import csv
+import json
 import os
 import pathlib
+import re
 import shutil
 import signal
 import subprocess
+import urllib.parse
+from xml.etree import ElementTree
 
 import pytest
 from selenium.webdriver.common.by import By
@@ -16,6 +21,27 @@ from selenium.webdriver.common.by import By
 
 def text_of(browser):
     return browser.execute_script("return document.querySelector('main').textContent")
+
+
+def cells_of(browser, selector):
+    """Returns the text in each row of the first table that the selector finds."""
+    return browser.execute_script(
+        "return [...document.querySelector(arguments[0]).querySelectorAll('tr')].map((row) =>"
+        " [...row.cells].map((cell) => cell.textContent))",
+        selector,
+    )
+
+
+def plots_of(browser):
+    plots = browser.find_elements(By.CSS_SELECTOR, "svg[role=img]")
+    return [plot.get_attribute("aria-label") for plot in plots]
+
+
+def open_report(cluster, browser, *sources):
+    job = cluster.start(cluster.program, "report", *sources)
+    assert job.finish() == 0, job.err.read_text()
+    browser.get((cluster.folder / "report.html").as_uri())
+    assert "damaged" not in text_of(browser)
 
 
 def check_layout_and_safety(browser, name):
@@ -28,13 +54,15 @@ def check_layout_and_safety(browser, name):
                 "Page.captureScreenshot", {"captureBeyondViewport": True}
             )
             pathlib.Path(folder, f"{name}-{width}.png").write_bytes(base64.b64decode(shot["data"]))
-    assert browser.find_elements(By.CSS_SELECTOR, "img, main script") == []
+    foreign = "img:not(.mistake > [src^='data:image/jpeg;base64,']), main script"
+    assert browser.find_elements(By.CSS_SELECTOR, foreign) == []
     assert browser.get_log("browser") == []
     fetched = browser.execute_script(
         "return performance.getEntriesByType('resource').map((entry) => entry.name)"
     )
     assert all(url.startswith("http://127.0.0.1:") for url in fetched)
-    assert "NaN" not in browser.execute_script("return document.querySelector('main').innerHTML")
+    drawn = browser.execute_script("return document.querySelector('main').innerHTML")
+    assert not re.search("NaN|undefined", re.sub('base64,[^"]*', "", drawn))
 
 
 def test_the_page_follows_a_run(cluster, sensors, gpu_user, site_of, browser):
@@ -55,6 +83,8 @@ def test_the_page_follows_a_run(cluster, sensors, gpu_user, site_of, browser):
     job.until(lambda: len(tiles()) == 3 and "?" not in tiles())
     first = text_of(browser)
     job.until(lambda: text_of(browser) != first and "? ms" not in text_of(browser))
+    assert "validation top-1" in text_of(browser)
+    assert tiles()[2].endswith("%")
     for words in ["on 2 ranks", "GPU is lost", "power-capped", "MIG 1g.5gb", gpu_user.args[0]]:
         assert words in text_of(browser)
     assert len(browser.find_elements(By.CSS_SELECTOR, ".device")) == 1 + 4 + 3
@@ -114,15 +144,11 @@ def test_the_report_draws_runs_benchmarks_and_a_diagnosis(cluster, browser, mark
         cluster.start(cluster.program, "train", *wide.split(), "--val-data=synthetic").finish() == 0
     )
     shutil.move(cluster.folder / "run", cluster.folder / name)
-    sources = [name, "wide", "1.json", "2.json", "diagnosis"]
-    assert cluster.start(cluster.program, "report", *sources).finish() == 0
+    open_report(cluster, browser, name, "wide", "1.json", "2.json", "diagnosis")
 
-    browser.get((cluster.folder / "report.html").as_uri())
-    assert "damaged" not in text_of(browser)
-    plots = browser.find_elements(By.CSS_SELECTOR, "svg[role=img]")
-    assert [plot.get_attribute("aria-label") for plot in plots] == [
+    assert [label for label in plots_of(browser) if ":" not in label] == [
         "Loss by epoch",
-        "Top-1 accuracy, % by epoch",
+        "Top-1, % by epoch",
         "Learning rate by epoch",
         "Images a second by epoch",
         "Images a second by ranks",
@@ -130,12 +156,94 @@ def test_the_report_draws_runs_benchmarks_and_a_diagnosis(cluster, browser, mark
         "Images a second by batch size",
         "Step time, ms by step",
     ]
-    matrix = browser.execute_script(
-        "return [...document.querySelectorAll('.matrix tr')].map((row) =>"
-        " [...row.cells].map((cell) => cell.textContent))"
-    )
-    assert [row[0] for row in matrix[1:]] == [f"0 {name}", "1 b", "2 c"]
-    assert [sum(map(int, row[1:-1])) for row in matrix[1:]] == [1, 1, 1]
+    matrix = cells_of(browser, ".matrix")
+    assert matrix[0][1:] == [row[0] for row in matrix[1:]] == [name, "b", "c"]
+    assert [sum(map(int, row[1:])) for row in matrix[1:]] == [1, 1, 1]
     assert browser.find_element(By.TAG_NAME, "canvas").get_attribute("width") == "40"
+    assert len(browser.find_elements(By.CSS_SELECTOR, ".picture .clipped")) == 2 * 40
     assert "Scaling efficiency" in text_of(browser)
     check_layout_and_safety(browser, "report")
+
+    keys = browser.execute_script(
+        "return [...document.querySelectorAll('.swatch')].map((swatch) =>"
+        " [swatch.parentElement.textContent, swatch.style.color])"
+    )
+    first, second = ({ink for text, ink in keys if text.startswith(run)} for run in [name, "wide"])
+    assert len(first) == len(second) == 1
+    assert first != second
+
+
+def write_table(cluster, name):
+    """Lists the images with targets that their pixels do not tell, so mistakes remain."""
+    with (cluster.folder / "table.csv").open("w", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(["path", "kind", name, "other"])
+        for number, image in enumerate(sorted(cluster.folder.glob("data/train/*/*.png"))):
+            path = image.rename(image.with_name(f"{name}{number}.png")).relative_to(cluster.folder)
+            table.writerow([path, [name, "plain"][number % 2], number % 2, int(number % 3 == 0)])
+
+
+@pytest.mark.parametrize("task", ["classify", "multilabel", "regression"])
+def test_the_report_draws_the_scores_of_each_task(task, cluster, browser):
+    name = "<img src=x onerror=alert(1)>&amp;"
+    write_table(cluster, name)
+    columns = "kind" if task == "classify" else f"{name},other"
+    data = ["--data", "table.csv", "--task", task, "--label-column", columns, "--device", "cpu"]
+    short = "--image-size 12 --threads 1 --epochs 2 --batch-size 8 --folds 2 --out folds"
+    for command in [
+        ["train", *data, *short.split()],
+        ["eval", *data, "--weights", "folds/fold-1", "--val-data", "table.csv", "--json", "e.json"],
+    ]:
+        job = cluster.start(cluster.program, *command)
+        assert job.finish() == 0, job.err.read_text()
+    result = json.loads((cluster.folder / "e.json").read_text())
+    open_report(cluster, browser, "folds", "e.json")
+
+    folds = cells_of(browser, "table")
+    assert folds[0] == ["metric", "mean ± deviation", "fold 1", "fold 2"]
+    assert all("±" in row[1] and "\N{EN DASH}" not in "".join(row) for row in folds[1:])
+    heading, leading, *others = cells_of(browser, ".metrics")
+    assert heading[1:] == ["folds/fold-1", "folds/fold-2", "e.json"]
+    assert len(others) == len(result["metrics"])
+    headline = result["headline_metric"]
+    shown = [float(number) for number in re.findall(r"[\d.]+", leading[-1])]
+    scale = 100 if "%" in leading[-1] else 1
+    expected = [result["metrics"][headline], *result["intervals"][headline]]
+    assert shown == pytest.approx([scale * value for value in expected], rel=1e-3)
+    assert [row[0] for row in cells_of(browser, ".classes")[1:]] == [
+        entry["label"] for entry in result["per_class"]
+    ]
+
+    plots = plots_of(browser)
+    assert any(label.lower().startswith(leading[0].lower()) for label in plots)
+    kinds = ["Predicted against true"] if task == "regression" else ["ROC", "Precision-recall"]
+    assert all(f"{kind}: {name}" in plots for kind in kinds)
+    widths = browser.execute_script(
+        "return [...document.querySelectorAll('.card:last-child .mistake img')]"
+        ".map((picture) => picture.naturalWidth)"
+    )
+    assert len(widths) == len(result["mistakes"]) > 0
+    assert all(widths)
+    assert result["mistakes"][0]["path"] in text_of(browser)
+    check_layout_and_safety(browser, task)
+
+    link = browser.find_element(By.CSS_SELECTOR, ".save")
+    saved = browser.execute_script("arguments[0].onclick(); return arguments[0].href", link)
+    svg = ElementTree.fromstring(urllib.parse.unquote(saved.removeprefix("data:image/svg+xml,")))
+    assert "e.json" in svg.itertext()
+
+
+def test_the_report_draws_results_from_before_the_metrics(cluster, browser):
+    classes = [{"label": "a", "images": 4, "top1": 0.75}, {"label": "b", "images": 0, "top1": None}]
+    old = {"schema_version": 1, "command": "eval", "val_top1": 0.75, "val_top5": 1, "val_images": 4}
+    old |= {"per_class": classes, "confusion_matrix": [[3, 1], [0, 0]]}
+    (cluster.folder / "old.json").write_text(json.dumps(old))
+    run = pathlib.Path(__file__).parents[2] / "released/0.1.0/sgd-mixup"
+    open_report(cluster, browser, "old.json", run)
+    assert cells_of(browser, ".metrics")[1] == ["top-1", "75.00%"]
+    assert cells_of(browser, ".classes")[1:] == [
+        ["a", "4", "75.00%", "b"],
+        ["b", "0", "\N{EN DASH}", ""],
+    ]
+    assert "Top-1, % by epoch" in plots_of(browser)
+    check_layout_and_safety(browser, "old")
