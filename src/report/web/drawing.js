@@ -195,7 +195,7 @@ class Plot {
     link.title = "Save this chart";
     link.download = `${title}.svg`;
     link.href = "#";
-    const whole = make("figure", make("figcaption", make("span", title), link), this.svg, legend(keys));
+    const whole = make("figure", make("figcaption", Object.assign(make("span.clipped", title), { title }), link), this.svg, legend(keys));
     link.onclick = () => {
       link.href = `data:image/svg+xml,${encodeURIComponent(standalone(whole))}`;
     };
@@ -249,7 +249,7 @@ function chart(title, across, all) {
     [first, last, highest] = [Math.min(first, x), Math.max(last, x), Math.max(highest, y ?? 0)];
   }
   const plot = new Plot(`${title} by ${across}`, { title: across, ticks: ticksFor(first, last, 1) },
-    { title, ticks: ticksFor(0, highest) }, [300, 170]);
+    { title, ticks: ticksFor(0, highest) }, [250, 150]);
   for (const each of series) {
     plot.line(each);
     if (each.points.filter(([, y]) => known(y)).length <= (each.dashed ? 1 : 30)) plot.dots(each);

@@ -208,7 +208,7 @@ function classTable({ headline_metric: headline, per_class: classes, confusion_m
         ...(matrix ? [most > 0 ? classes[row.indexOf(most)].label : ""] : [])];
     }));
   drawn.classList.add("classes");
-  return make("div", make("h3", abridged ? `The ${shown.length} worst of ${figure(classes.length)}, by ${ranking.class_title}` : "Metrics of each"), drawn);
+  return make("div", make("h3", abridged ? `The ${shown.length} worst of ${figure(classes.length)}, by ${ranking.class_title}` : "Metrics"), drawn);
 }
 
 /**
@@ -219,8 +219,8 @@ function mistakeTile(task, { path, label, true: truth, predicted, probability, t
   const picture = thumbnail ? Object.assign(new Image(), { src: `data:image/jpeg;base64,${thumbnail}`, alt: "" }) : null;
   /** @param {number} value */
   const number = (value) => `${Number(value.toPrecision(6))}`;
-  const lines = task === "classify" ? [`is ${truth}`, `taken for ${predicted}, ${percent(probability)}`]
-    : task === "multilabel" ? [`${truth ? "has" : "lacks"} ${label}`, `given ${percent(probability)}`]
+  const lines = task === "classify" ? [truth, `taken for ${predicted}, ${percent(probability)}`]
+    : task === "multilabel" ? [`${truth ? "has" : "lacks"} ${label}`, `probability ${percent(probability)}`]
       : [`${label} is ${number(truth)}`, `predicted ${worded({ is_percentage: false }, predicted)}`];
   // The line runs from right to left so that a long path loses its start, and not the file's name.
   const file = make("div.clipped.faint", make("bdi", path ?? ""));

@@ -149,6 +149,7 @@ def test_the_report_draws_runs_benchmarks_and_a_diagnosis(cluster, browser, mark
     assert [label for label in plots_of(browser) if ":" not in label] == [
         "Loss by epoch",
         "Top-1, % by epoch",
+        "Balanced accuracy, % by epoch",
         "Learning rate by epoch",
         "Images a second by epoch",
         "Images a second by ranks",
@@ -192,7 +193,7 @@ def test_the_report_draws_the_scores_of_each_task(task, cluster, browser):
     short = "--image-size 12 --threads 1 --epochs 2 --batch-size 8 --folds 2 --out folds"
     for command in [
         ["train", *data, *short.split()],
-        ["eval", *data, "--weights", "folds/fold-1", "--val-data", "table.csv", "--json", "e.json"],
+        ["eval", *data, "--weights", "folds/fold-1", "--json", "e.json"],
     ]:
         job = cluster.start(cluster.program, *command)
         assert job.finish() == 0, job.err.read_text()
