@@ -108,6 +108,7 @@ TEST(ScoreSheet, GivesTheSameResultsOnAnyRanksAndThreads) {
           sheets[image % ranks].add(image, outputs, {random.below(3), targets}, random.uniform());
         }
         std::vector<std::string> packed;
+        packed.reserve(sheets.size());
         for (const ScoreSheet& sheet : sheets) packed.push_back(sheet.packed());
         if (ranks > 1) sheets[0].merge(packed);
         const Assessment all = with_intervals(sheets[0]);
