@@ -94,21 +94,20 @@ class Stratifier {
       if (!images.empty()) add_stratum(images);
     }
     counts_.resize(totals_.size() * shares.size());
-    // Single images can meet the parts' sizes at almost no cost to the strata, so the sizes weigh
-    // as much as all strata together. Groups cannot, and there the strata matter more.
-    size_weight_ = set.groups.empty() ? std::max<Index>(std::ssize(totals_), 1) : 1;
   }
 
   std::vector<std::int32_t> divide() {
-    constexpr int most_passes = 8;
     std::vector<Index> order = shuffled_order(std::ssize(units_), /*seed=*/0, /*epoch=*/0);
     std::erase_if(order, [&](Index unit) { return units_[unit].size == 0; });
     std::ranges::stable_sort(
         order, {}, [&](Index unit) { return std::pair(-units_[unit].size, units_[unit].rarest); });
-    bool moved = true;
-    for (int pass = 0; pass < most_passes && moved; ++pass) {
-      moved = false;
-      for (const Index unit : order) moved = place(units_[unit]) || moved;
+    settle(order);
+    // The parts' sizes have counted as one stratum. Single images can now meet them at little cost,
+    // so they count as much as all strata together. Groups cannot, and there the strata matter
+    // more.
+    if (set_.groups.empty()) {
+      size_weight_ = std::max<Index>(std::ssize(totals_), 1);
+      settle(order);
     }
     std::vector<std::int32_t> parts(set_.size());
     for (Index i = 0; i < set_.size(); ++i) parts[i] = units_[unit_of(i)].part;
@@ -185,6 +184,15 @@ class Stratifier {
     }
     count(unit, 1);
     return unit.part != before;
+  }
+
+  void settle(const std::vector<Index>& order) {
+    constexpr int most_passes = 8;
+    bool moved = true;
+    for (int pass = 0; pass < most_passes && moved; ++pass) {
+      moved = false;
+      for (const Index unit : order) moved = place(units_[unit]) || moved;
+    }
   }
 
   const ImageSet& set_;

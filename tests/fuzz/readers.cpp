@@ -103,10 +103,15 @@ void read_table(const std::string& bytes) {
                                 {bytes.starts_with('{') ? "list.jsonl" : "list.csv", bytes}}));
   const SharedTree tree = tree_of_zip(file);
   ImageFinder finder(tree, {}, [&] { return SharedTree(tree); });
-  const LabelTable table =
-      read_label_table(outline_table(table_in(tree, 0), finder, {}, {}), finder);
-  require(table.rows.set.size() == std::ssize(table.lines), "each row has its line");
-  if (table.fault) raise_problem(*table.fault);
+  const auto read_for = [&](Task task) {
+    const LabelTable table =
+        read_label_table(outline_table(table_in(tree, 0), finder, {}, {}, {task}), finder);
+    require(table.rows.set.size() == std::ssize(table.lines), "each row has its line");
+    if (table.fault) raise_problem(*table.fault);
+  };
+  for (const Task task : {Task::multilabel, Task::regression})
+    std::ignore = data_error_from([&] { read_for(task); });
+  read_for(Task::classify);
 }
 
 /// Each line is a path, and after a colon the file's lines with bars between them.

@@ -69,8 +69,8 @@ std::string TargetCollector::finish(ImageSet& set) {
 
 bool TargetCollector::holds_tags() const {
   const std::string heading = folded_name(heading_of(head_, columns_.front()));
-  if (wanted_.names.size() == 1 && folded_name(wanted_.names.front()) == heading) return false;
-  if (wanted_.names.size() > 1) return true;
+  const bool names_a_target = std::ranges::count(wanted_.names, heading, folded_name) > 0;
+  if (wanted_.names.size() > 1 && !names_a_target) return true;
   // Unless some cell lists several numbers, a column of numbers is one label, in which 2, 0,5 or
   // the odd word is an error and not a tag.
   Index flags = 0;

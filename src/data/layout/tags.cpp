@@ -73,21 +73,53 @@ struct PlainCell {
   std::string_view text;
 };
 
-/// Refuses a column with "a;b" in one row and "a,b" in another, which would make "a,b" a tag.
-void refuse_second_separator(const std::vector<PlainCell>& cells, std::string_view first_name) {
+[[noreturn]] void refuse_two_separators(const TagCell& cell, const std::string& tag,
+                                        std::string_view first_name, std::string_view second_name) {
+  fail_data(Subject{.line = cell.line},
+            "\"{}\" may be one tag or several, as both {} and {} stand between tags.", tag,
+            first_name, second_name,
+            Remedy("Use one separator throughout, or lists such as ['a, b', 'c']."));
+}
+
+std::set<std::string_view> all_tags_in(const std::vector<PlainCell>& cells) {
   std::set<std::string_view> all;
   for (const PlainCell& plain : cells) all.insert(plain.cell->tags.begin(), plain.cell->tags.end());
+  return all;
+}
+
+/// Refuses a column in which a stray separator would make "cat dog" a tag beside "cat" and "dog".
+/// Where the separator is the commoner, such a tag is as plausible as "coffee table".
+void refuse_stray_separator(const std::vector<PlainCell>& cells, char separator,
+                            std::string_view name) {
+  const std::set<std::string_view> all = all_tags_in(cells);
+  Index with_separator = 0;
+  Index with_blanks = 0;
+  const TagCell* example = nullptr;
+  for (const PlainCell& plain : cells) {
+    const Tags words = pieces_of(plain.text, ' ');
+    if (plain.text.find(separator) != std::string_view::npos) {
+      with_separator += plain.cell->rows;
+    } else if (words.size() > 1 && std::ranges::all_of(words, [&](const std::string& word) {
+                 return all.contains(word);
+               })) {
+      with_blanks += plain.cell->rows;
+      if (example == nullptr) example = plain.cell;
+    }
+  }
+  if (example != nullptr && with_blanks >= with_separator)
+    refuse_two_separators(*example, example->tags.front(), name, "blanks");
+}
+
+/// Refuses a column with "a;b" in one row and "a,b" in another, which would make "a,b" a tag.
+void refuse_second_separator(const std::vector<PlainCell>& cells, std::string_view first_name) {
+  const std::set<std::string_view> all = all_tags_in(cells);
   for (const PlainCell& plain : cells) {
     for (const std::string& tag : plain.cell->tags) {
       for (const auto& [separator, name] : tag_separators) {
-        if (tag.find(separator) == std::string::npos ||
-            std::ranges::none_of(pieces_of(tag, separator),
-                                 [&](const std::string& piece) { return all.contains(piece); }))
-          continue;
-        fail_data(Subject{.line = plain.cell->line},
-                  "\"{}\" may be one tag or several, as both {} and {} stand between tags.", tag,
-                  first_name, name,
-                  Remedy("Use one separator throughout, or lists such as ['a, b', 'c']."));
+        if (tag.find(separator) != std::string::npos &&
+            std::ranges::any_of(pieces_of(tag, separator),
+                                [&](const std::string& piece) { return all.contains(piece); }))
+          refuse_two_separators(*plain.cell, tag, first_name, name);
       }
     }
   }
@@ -160,7 +192,11 @@ std::string split_plain_cells(const std::vector<PlainCell>& cells, const Tags& k
   for (const auto& [separator, name] : tag_separators) {
     if (!occurs(separator) || known_have(separator)) continue;
     split_at(separator);
-    refuse_second_separator(cells, name);
+    // Where the tags are known, a wrong one is refused when they are matched.
+    if (known.empty()) {
+      refuse_second_separator(cells, name);
+      refuse_stray_separator(cells, separator, name);
+    }
     return std::string(name);
   }
   if (!occurs(' ') || known_have(' ')) {

@@ -139,7 +139,12 @@ void keep_readings_of_named_targets(const TableHead& head, const WantedTargets& 
   std::erase_if(absent, [&](const std::string& name) {
     return column_headed(head.header, {folded_name(name)}).has_value();
   });
-  if (absent.empty() || (!readings.empty() && absent.size() == wanted.names.size())) return;
+  const bool has_some = std::ranges::any_of(profiles, [&](const ColumnProfile& profile) {
+    return profile.holds_flags() && !head.header.empty() &&
+           std::ranges::count(wanted.names, folded_name(head.header[profile.column]), folded_name) >
+               0;
+  });
+  if (absent.empty() || (!readings.empty() && !has_some)) return;
   fail_data("has no column for the target{} {}.", absent.size() > 1 ? "s" : "", some_of(absent),
             Remedy("Give each target a column of its name, with empty cells where it is not known. "
                    "{}",
