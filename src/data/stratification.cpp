@@ -78,6 +78,11 @@ Strata quantile_strata(const ImageSet& set, double least_share) {
   return strata;
 }
 
+Strata strata_of(const ImageSet& set, double least_share) {
+  if (set.task == Task::regression) return quantile_strata(set, least_share);
+  return set.task == Task::multilabel ? label_strata(set) : class_strata(set);
+}
+
 class Stratifier {
  public:
   Stratifier(const ImageSet& set, std::span<const double> shares)
@@ -86,11 +91,7 @@ class Stratifier {
         units_(set.groups.empty() ? set.size() : std::ranges::max(set.groups) + 1),
         sizes_(shares.size()) {
     for (Index i = 0; i < set.size(); ++i) ++units_[unit_of(i)].size;
-    const Strata strata = set.task == Task::classify ? class_strata(set)
-                          : set.task == Task::multilabel
-                              ? label_strata(set)
-                              : quantile_strata(set, std::ranges::min(shares));
-    for (const auto& images : strata) {
+    for (const auto& images : strata_of(set, std::ranges::min(shares))) {
       if (!images.empty()) add_stratum(images);
     }
     counts_.resize(totals_.size() * shares.size());

@@ -71,7 +71,7 @@ TEST_F(TargetFlags, EvalAndPredictFindTheImagesThatTrainingHeldOut) {
     const std::string named = fmt::format("label-column {} ", columns);
     const std::string own = known.empty() ? named : "";
     for (const std::string flags : {"folds 5 fold 2", "val-split 0.2"}) {
-      const Names held = scored(Command::train, named + "seed 7 " + flags, task);
+      const Names held = scored(Command::train, fmt::format("{}seed 7 {}", named, flags), task);
       EXPECT_EQ(held.size(), 4U);
       EXPECT_EQ(scored(Command::eval, own + flags, task, known), held);
       EXPECT_EQ(scored(Command::predict, own + flags, task, known), held);

@@ -205,7 +205,7 @@ bool TablePart::has_labels() const {
     return std::ranges::all_of(rows, [&](std::uint32_t row) { return set.labels[row] == label; });
   };
   if (set.task != Task::classify)
-    return !all_are(no_label) && !(kind == SplitKind::test && are_placeholder_targets(set, rows));
+    return !all_are(no_label) && (kind != SplitKind::test || !are_placeholder_targets(set, rows));
   // Competitions fill the label column of their test table with a placeholder.
   const Index first = set.labels[rows.front()];
   const bool placeholders =
