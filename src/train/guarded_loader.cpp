@@ -21,15 +21,19 @@ bool was_touched(const std::string& file, const timespec& since) {
 
 }  // namespace
 
-GuardedLoader::GuardedLoader(const RunSetup& setup, bool training)
+GuardedLoader::GuardedLoader(const RunSetup& setup, bool training, FrozenFeatures* features)
     : set_((training ? setup.data.train : setup.data.validation).value()),
+      features_(features),
+      sampling_(setup.settings.data.sampling),
       fingerprint_(
           setup.identity.contents_of(training ? data_key::training : data_key::validation)),
       shape_(setup.card.preprocessing.batch_shape(setup.settings.batch.size)),
+      decoding_(setup.card.preprocessing.decoding),
       max_bad_images_(if_set(setup.settings.loader.max_bad_images)
                           .value_or(default_max_bad_images(set_.size()))),
       touched_(set_.size()),
       loader_(set_, options_for(setup, training)) {
+  if (features_ != nullptr) skipped_ = features_->skipped();
   // File times come from this clock, which lags the precise one.
   clock_gettime(CLOCK_REALTIME_COARSE, &started_);
 }
@@ -57,20 +61,25 @@ bool GuardedLoader::has_lost_too_many(Index unreadable) {
   for (Index image = 0; image < set_.size() && lost <= max_bad_images_; ++image) {
     const bool same_shard = image > 0 && set_.file(image) == set_.file(image - 1);
     touched_[image] = same_shard ? touched_[image - 1] : was_touched(set_.file(image), started_);
-    if (touched_[image] && data_error_from([&] { std::ignore = set_.load(image); })) ++lost;
+    if (touched_[image] && data_error_from([&] { std::ignore = set_.load(image, decoding_); }))
+      ++lost;
   }
   return lost > max_bad_images_;
+}
+
+const Batch& GuardedLoader::load_or_throw(Index number) {
+  return features_ != nullptr ? features_->load(number, sampling_) : loader_.load(number);
 }
 
 const Batch& GuardedLoader::load(Index number) {
   if (blank_) return *blank_;
   try {
-    const Batch& batch = loader_.load(number);
+    const Batch& batch = load_or_throw(number);
     if (loader_.skipped().size() > skipped_.size()) skipped_ = loader_.skipped();
     return batch;
   } catch (const std::exception&) {
     failure_ = pack_result([]() -> std::string { throw; });
-    return blank_.emplace(shape_);
+    return blank_.emplace(shape_, decoding_.type);
   }
 }
 
