@@ -78,6 +78,11 @@ Strata quantile_strata(const ImageSet& set, double least_share) {
   return strata;
 }
 
+Strata strata_of(const ImageSet& set, double least_share) {
+  if (set.task == Task::regression) return quantile_strata(set, least_share);
+  return set.task == Task::multilabel ? label_strata(set) : class_strata(set);
+}
+
 class Stratifier {
  public:
   Stratifier(const ImageSet& set, std::span<const double> shares)
@@ -86,29 +91,24 @@ class Stratifier {
         units_(set.groups.empty() ? set.size() : std::ranges::max(set.groups) + 1),
         sizes_(shares.size()) {
     for (Index i = 0; i < set.size(); ++i) ++units_[unit_of(i)].size;
-    const Strata strata = set.task == Task::classify ? class_strata(set)
-                          : set.task == Task::multilabel
-                              ? label_strata(set)
-                              : quantile_strata(set, std::ranges::min(shares));
-    for (const auto& images : strata) {
+    for (const auto& images : strata_of(set, std::ranges::min(shares))) {
       if (!images.empty()) add_stratum(images);
     }
     counts_.resize(totals_.size() * shares.size());
-    // Single images can meet the parts' sizes at almost no cost to the strata, so the sizes weigh
-    // as much as all strata together. Groups cannot, and there the strata matter more.
-    size_weight_ = set.groups.empty() ? std::max<Index>(std::ssize(totals_), 1) : 1;
   }
 
   std::vector<std::int32_t> divide() {
-    constexpr int most_passes = 8;
     std::vector<Index> order = shuffled_order(std::ssize(units_), /*seed=*/0, /*epoch=*/0);
     std::erase_if(order, [&](Index unit) { return units_[unit].size == 0; });
     std::ranges::stable_sort(
         order, {}, [&](Index unit) { return std::pair(-units_[unit].size, units_[unit].rarest); });
-    bool moved = true;
-    for (int pass = 0; pass < most_passes && moved; ++pass) {
-      moved = false;
-      for (const Index unit : order) moved = place(units_[unit]) || moved;
+    settle(order);
+    // The parts' sizes have counted as one stratum. Single images can now meet them at little cost,
+    // so they count as much as all strata together. Groups cannot, and there the strata matter
+    // more.
+    if (set_.groups.empty()) {
+      size_weight_ = std::max<Index>(std::ssize(totals_), 1);
+      settle(order);
     }
     std::vector<std::int32_t> parts(set_.size());
     for (Index i = 0; i < set_.size(); ++i) parts[i] = units_[unit_of(i)].part;
@@ -185,6 +185,15 @@ class Stratifier {
     }
     count(unit, 1);
     return unit.part != before;
+  }
+
+  void settle(const std::vector<Index>& order) {
+    constexpr int most_passes = 8;
+    bool moved = true;
+    for (int pass = 0; pass < most_passes && moved; ++pass) {
+      moved = false;
+      for (const Index unit : order) moved = place(units_[unit]) || moved;
+    }
   }
 
   const ImageSet& set_;
