@@ -122,13 +122,6 @@ int data_pack_command(const Invocation& invocation) {
   Splits data = open_all(request, sink);
   const ImageSet& first = *data.sets().front();
   output.console().print(data_rows(summarize_data(data, first.classes)));
-  // Unless an option changes them, files are kept whole, with their depth and all their bands.
-  if (options.decoding.changes_pixels() || options.shrink ||
-      !storage_of(first, {}).needs_floats()) {
-    for (const std::string& text :
-         audit_some_images(first, options.decoding).warnings(first.origin, options.decoding))
-      options.notices.warn(text);
-  }
   const Report report = pack_report(settings.output.out, pack_records(data, options));
   output.finish(report.summary, report.json);
   return 0;

@@ -210,8 +210,10 @@ void resolve_input(Resolver& r, const RunFacts& facts) {
   r.choose(augmentation.crop, usual_augment(*facts.data.train, input));
   r.choose(augmentation.flip, augmentation.crop == Augment::none ? Flip::none : Flip::horizontal);
   if (is_square) r.choose(augmentation.pad, input.height / 8);
-  if (!is_square && input.fit == Fit::crop && !r.given(augmentation.aspect)) {
-    // Random crops vary about the input's own shape, or training would see all things distorted.
+  // Random crops vary about an oblong input's own shape, or training would see all things
+  // distorted. Small images that give the input their shape keep the aspects of earlier releases.
+  if ((records_size || !is_small(input)) && input.fit == Fit::crop &&
+      !r.given(augmentation.aspect)) {
     const double shape = static_cast<double>(input.width) / static_cast<double>(input.height);
     for (double& aspect : augmentation.aspect) aspect = std::clamp(aspect * shape, 0.01, 100.0);
   }

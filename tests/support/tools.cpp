@@ -34,7 +34,7 @@ void expect_rates(const std::string& line, Index ranks,
 
 Index parameters_of(const std::string& line) {
   const RunSettings settings = settings_of(translated(line).command.request());
-  const Index side = settings.images.size;
+  const Index side = settings.images.size[0];
   return Network(model_named(settings.model.name).architecture, {1, side, side, 3},
                  settings.model.classes)
       .parameter_count();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 namespace residua {
 namespace {
@@ -57,7 +58,7 @@ void copy_pixels(const Image& image, const Crop& crop, const Canvas& canvas, Cou
     std::uint8_t* to = canvas.at(y, first);
     if (crop.horizontal.reversed) {
       for (Index x = 0; x < count; ++x)
-        std::copy_n(from - x * pixel_bytes, Index{pixel_bytes}, to + x * pixel_bytes);
+        std::memcpy(to + x * pixel_bytes, from - x * pixel_bytes, pixel_bytes);
     } else {
       std::copy_n(from, count * pixel_bytes, to);
     }

@@ -11,6 +11,7 @@
 #include "data/image/resample.h"
 #include "data/image/samples.h"
 #include "data/sampler.h"
+#include "data/survey.h"
 
 namespace residua {
 namespace {
@@ -136,11 +137,20 @@ PackedSplit pack_split(const ImageSet& set, const std::string& name, const PackO
   return packed;
 }
 
+void warn_of_ruin(const ImageSet& set, const PackOptions& options) {
+  const DecodeOptions& decoding = options.decoding;
+  // Unless an option changes them, such files are kept whole, with their depth and all their bands.
+  if (!decoding.changes_pixels() && !options.shrink && storage_of(set, {}).needs_floats()) return;
+  for (const std::string& text : audit_some_images(set, decoding).warnings(set.origin, decoding))
+    options.notices.warn(text);
+}
+
 }  // namespace
 
 std::vector<PackedSplit> pack_records(const Splits& splits, const PackOptions& options) {
   if (options.decoding.picks_bands() && !is_grey_or_rgb(std::ssize(options.decoding.bands)))
     refuse_to_change_bands();
+  warn_of_ruin(splits.train ? *splits.train : splits.validation.value(), options);
   create_folder(options.folder, "out");
   for (const std::string& name : list_folder(options.folder).files) {
     if (is_record_file(name)) {
