@@ -140,6 +140,7 @@ TEST_F(Fusions, NoneLeavesOnlyWhatTheBasePathMerges) {
 }
 
 TEST_F(Fusions, PixelsAsFloatsMatchTheReferenceWithoutTheFusedStem) {
+  samples = 64;
   for (const Index channels : {3, 13}) {
     batch = synthetic_batch({3, 18, 21, channels}, 3, 1, DType::f32);
     network = Network(every_site, batch.shape, 3);
