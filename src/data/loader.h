@@ -14,11 +14,11 @@ namespace residua {
 struct LoaderOptions {
   Preprocessing preprocessing;
   BatchSharding sharding;
-  /// With an augmentation the loader is for training: it shuffles each epoch and drops the last
-  /// short batch. Without, it makes one pass in order and pads the last batch with slots of weight
-  /// zero.
+  /// With an augmentation, images are rendered as for training.
   std::optional<Augmentation> augmentation = {};
-  Sampling sampling = Sampling::uniform;
+  /// With a sampling the loader shuffles each epoch and drops the last short batch. Without, it
+  /// makes one pass in order and pads the last batch with slots of weight zero.
+  std::optional<Sampling> sampling = augmentation ? std::optional(Sampling::uniform) : std::nullopt;
   std::uint64_t seed = 0;
   /// A damaged image keeps its slot, at weight zero, until there are more than this many.
   std::optional<Index> max_bad_images = {};

@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "data/tools/preview.h"
+#include "train/prediction.h"
 #include "train/run_folder.h"
 
 namespace residua {
@@ -39,6 +40,32 @@ bool has_predictions_header(const std::string& start) {
   return header.starts_with(start);
 }
 
+/// Recognises the rows of eval --predictions, and predict's for a task other than classifying.
+bool has_targets_header(std::string_view start) {
+  std::vector<std::string> headings(1);
+  bool quoted = false;
+  for (const char letter : start) {
+    if (letter == '"') {
+      quoted = !quoted;
+    } else if (!quoted && (letter == ',' || letter == '\n')) {
+      headings.emplace_back();
+      if (letter == '\n') break;
+    } else {
+      headings.back() += letter;
+    }
+  }
+  // The last is empty, or was cut off where the reading stopped.
+  headings.pop_back();
+  const auto names_target = [](const std::string& heading) {
+    return heading.starts_with("true_") || heading.starts_with("predicted_") ||
+           heading.starts_with("probability_");
+  };
+  if (std::erase_if(headings, names_target) == 0) return false;
+  const std::string others = join(headings, ",");
+  return others == "path" || others == "path,group,loss" ||
+         others == "path,group,loss,true,predicted";
+}
+
 Signature signature_of(OutputKind kind, const InputFile& file) {
   const std::string start(as_text(file.read(0, 1024)));
   const auto holds = [&](std::string_view text) { return start.find(text) != std::string::npos; };
@@ -54,7 +81,12 @@ Signature signature_of(OutputKind kind, const InputFile& file) {
       return {"a trace that Residua wrote", has_key_after_schema_version(start, "traceEvents")};
     case OutputKind::table:
       return {"a table that Residua wrote",
-              has_predictions_header(start) || start.starts_with("label,images,top1")};
+              has_predictions_header(start) || has_targets_header(start) ||
+                  start.starts_with("label,images,top1") ||
+                  start.starts_with("label,images,precision,recall,f1,auc,average_precision\n") ||
+                  start.starts_with("label,images,mae,rmse,r2\n")};
+    case OutputKind::embeddings:
+      return {"a file of embeddings that Residua wrote", is_embeddings_file(start)};
     case OutputKind::weights:
       return {"a weights file that Residua wrote",
               holds(R"({"__metadata__":)") && holds(R"("residua.)")};
@@ -89,6 +121,7 @@ void add_with_members(std::vector<OutputPath>& all, const OutputPath& output) {
     member(folder.best_weights(), OutputKind::weights);
     member(folder.metrics(), OutputKind::metrics);
     member(folder.confusion(), OutputKind::result);
+    member(folder.folds_result(), OutputKind::result);
     member(folder.config(), OutputKind::backed_up);
     member(folder.tensorboard(), OutputKind::folder);
     member(folder.checkpoints(), OutputKind::folder);

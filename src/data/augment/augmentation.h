@@ -66,6 +66,10 @@ struct Augmentation {
   double cutmix = 0;
 
   [[nodiscard]] bool mixes() const { return mixup > 0 || cutmix > 0; }
+  /// Tells whether an image can differ from one epoch to the next.
+  [[nodiscard]] bool varies() const {
+    return crop != Augment::none || flip != Flip::none || !only_crops();
+  }
   /// Tells whether nothing is asked for beyond cropping and flipping.
   [[nodiscard]] bool only_crops() const {
     return automatic == AutoAugment::none && colour_jitter == 0 && hue_jitter == 0 &&

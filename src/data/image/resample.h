@@ -13,6 +13,12 @@ namespace residua {
 void resample(const Image& image, const Crop& crop, const Canvas& canvas);
 
 [[nodiscard]] Image resample(const Image& image, const Crop& crop, Index height, Index width);
+/// Scales the whole image, bilinearly.
+[[nodiscard]] inline Image resized(const Image& image, Index height, Index width) {
+  return resample(image,
+                  {{0, static_cast<double>(image.height)}, {0, static_cast<double>(image.width)}},
+                  height, width);
+}
 
 /// Tells whether a GPU's kernel gives exactly the pixels of resample(), for a result of that size.
 [[nodiscard]] bool device_resamples_alike(const Crop& crop, Index height, Index width);
