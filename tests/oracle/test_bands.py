@@ -35,7 +35,7 @@ def expect_values(probe, file, expected):
     assert np.abs(ours - expected).max() < 1e-7 * (high - low)
 
 
-@pytest.mark.parametrize("dtype", "u1 i1 u2 i2 u4 i4 i8 f2 f4 f8".split())
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "i8", "f2", "f4", "f8"])
 def test_every_sample_type(dtype, probe, tmp_path):
     image = noise((21, 37, 13), dtype)
     tifffile.imwrite(tmp_path / "image.tif", image, **CONTIGUOUS)
@@ -59,7 +59,11 @@ def test_every_sample_type(dtype, probe, tmp_path):
 def test_every_arrangement(bands, bands_first, arrangement, probe, tmp_path):
     image = noise((35, 41, bands), "u2")
     file = tmp_path / "image.tif"
-    storages = [{}, {"rowsperstrip": 4, "byteorder": ">"}, {"compression": "zlib", "predictor": True}]
+    storages = [
+        {},
+        {"rowsperstrip": 4, "byteorder": ">"},
+        {"compression": "zlib", "predictor": True},
+    ]
     if "imagej" not in arrangement:
         storages += [{"tile": (16, 32)}, {"bigtiff": True, "compression": "lzma"}]
     for storage in storages:
