@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numbers>
 #include <numeric>
+#include <ranges>
 
 namespace residua::effect {
 namespace {
@@ -65,7 +66,7 @@ void equalize_channel(std::span<Sample> values, Index channel, Index channels) {
   Histogram counts{};
   for (Index i = channel; i < std::ssize(values); i += channels)
     ++counts[static_cast<std::size_t>(values[i])];
-  const Index brightest = *std::find_if(counts.rbegin(), counts.rend(), std::identity());
+  const Index brightest = *std::ranges::find_if(std::views::reverse(counts), std::identity());
   const Index step = (std::ssize(values) / channels - brightest) / 255;
   if (step == 0) return;
   Histogram darker{};
