@@ -97,7 +97,7 @@ class Loader::Ring {
     WorkQueue::Ticket ticket;
   };
 
-  [[nodiscard]] bool training() const { return options_.sampling.has_value(); }
+  [[nodiscard]] bool training() const { return options_.augmentation && !options_.in_order; }
 
   /// Keeps the pixels but draws new labels, so that the loss cannot fall.
   const Batch& load_synthetic(Index number) {
@@ -135,9 +135,9 @@ class Loader::Ring {
 
   void start(Index number) {
     const Index epoch = number / batches_per_epoch();
-    if (options_.sampling && epoch != ordered_epoch_) {
+    if (training() && epoch != ordered_epoch_) {
       order_ = {};  // Free the old order first, to halve the peak memory.
-      order_ = epoch_order(set_, *options_.sampling, options_.seed, epoch);
+      order_ = epoch_order(set_, options_.sampling, options_.seed, epoch);
       ordered_epoch_ = epoch;
     }
     BatchBuilder* builder = &builders_[started_++ % ring_size];

@@ -14,11 +14,13 @@ namespace residua {
 struct LoaderOptions {
   Preprocessing preprocessing;
   BatchSharding sharding;
-  /// With an augmentation, images are rendered as for training.
+  /// With an augmentation the loader is for training: it shuffles each epoch and drops the last
+  /// short batch. Without, it makes one pass in order and pads the last batch with slots of weight
+  /// zero.
   std::optional<Augmentation> augmentation = {};
-  /// With a sampling the loader shuffles each epoch and drops the last short batch. Without, it
-  /// makes one pass in order and pads the last batch with slots of weight zero.
-  std::optional<Sampling> sampling = augmentation ? std::optional(Sampling::uniform) : std::nullopt;
+  /// If set, it makes that one pass even with an augmentation, and renders images as training does.
+  bool in_order = false;
+  Sampling sampling = Sampling::uniform;
   std::uint64_t seed = 0;
   /// A damaged image keeps its slot, at weight zero, until there are more than this many.
   std::optional<Index> max_bad_images = {};

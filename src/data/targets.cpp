@@ -38,10 +38,9 @@ bool are_labelled_alike(const ImageSet& first_set, Index first, const ImageSet& 
              [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); });
 }
 
-std::string describe_label(const ImageSet& set, Index image) {
-  if (set.task == Task::classify) return set.classes[set.labels[image]];
+std::string describe_label(const ImageSet& set, Index label, std::span<const double> values) {
+  if (set.task == Task::classify) return set.classes[label];
   std::vector<std::string> parts;
-  const std::span<const double> values = set.targets_of(image);
   for (std::size_t k = 0; k < values.size(); ++k) {
     if (set.task == Task::regression && !std::isnan(values[k]))
       parts.push_back(fmt::format("{}={:g}", set.classes[k], values[k]));

@@ -23,7 +23,11 @@ void give_targets(ImageSet& set, Task task, TargetNaming naming, std::vector<std
                                       const ImageSet& second_set, Index second);
 
 /// Words what an image is labelled with, as in "cat", "miner|rust" or "severity=3".
-[[nodiscard]] std::string describe_label(const ImageSet& set, Index image);
+[[nodiscard]] std::string describe_label(const ImageSet& set, Index label,
+                                         std::span<const double> values);
+[[nodiscard]] inline std::string describe_label(const ImageSet& set, Index image) {
+  return describe_label(set, set.labels[image], set.targets_of(image));
+}
 
 /// One target over all images of a set.
 struct TargetStatistics {

@@ -35,7 +35,7 @@ FrozenFeatures::FrozenFeatures(const RunSetup& setup, Engine& front, const Netwo
       seed_(static_cast<std::uint64_t>(setup.settings.seed)),
       ring_(Loader::ring_size, feature_batch(back, front.spec().precision, sharding_.batch_size)) {
   LoaderOptions options = setup.loader_options(training);
-  options.sampling.reset();
+  options.in_order = true;
   options.cache_bytes = 0;
   Loader loader(set_, std::move(options));
   const Index batches = loader.batches_per_epoch();

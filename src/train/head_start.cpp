@@ -1,7 +1,6 @@
 #include "train/head_start.h"
 
 #include "base/binary.h"
-#include "base/environment.h"
 #include "base/text.h"
 #include "config/specs.h"
 #include "graph/buffers.h"
@@ -47,27 +46,25 @@ std::optional<HeadStart> fit_new_head(const RunSetup& setup, const Network& netw
                                       FrozenFeatures* features) {
   World& world = *setup.world;
   const Network body = network.up_to(linear_head_of(network).value().features);
-  const Pass pass = variable("FIT_RUNNING") ? Pass::inference : Pass::calibration;
-  Engine engine = setup.make_part(body, pass);
+  Engine engine = setup.make_part(body, Pass::calibration);
   LoaderOptions options = setup.loader_options(/*training=*/true);
-  if (!variable("FIT_AUGMENT")) options.augmentation = Augmentation{};
+  options.augmentation = Augmentation{};
   options.sampling = Sampling::uniform;
   options.cache_bytes = 0;
   options.image_store = nullptr;
   // The training loader warns of the same damaged images.
   options.warn = [](const std::string& /*text*/) {};
   Loader loader(setup.data.train.value(), std::move(options));
-  const Index batches = std::min(
-      loader.batches_per_epoch(),
-      divide_up(parse_integer(variable("FIT_IMAGES").value_or("")).value_or(most_fitted_images),
-                setup.settings.batch.size * world.size()));
+  const Index batches =
+      std::min(loader.batches_per_epoch(),
+               divide_up(most_fitted_images, setup.settings.batch.size * world.size()));
 
   const TargetOptions targets = target_options_for_fit(setup);
   HeadExamples examples{body.output().elements(), network.classes()};
   std::vector<float> statistics(network.unfrozen_statistics_size());
   std::vector<double> sums(statistics.size());
   for_each_output(
-      engine, pass, batches,
+      engine, Pass::calibration, batches,
       [&](Index number) -> const Batch& {
         return features != nullptr ? features->load(number, Sampling::uniform)
                                    : loader.load(number);

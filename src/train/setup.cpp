@@ -288,7 +288,7 @@ LoaderOptions RunSetup::loader_options(bool training) const {
       .preprocessing = card.preprocessing,
       .sharding = sharding(),
       .augmentation = training ? std::optional(settings.augmentation) : std::nullopt,
-      .sampling = training ? std::optional(settings.data.sampling) : std::nullopt,
+      .sampling = settings.data.sampling,
       .seed = static_cast<std::uint64_t>(settings.seed),
       .max_bad_images = if_set(settings.loader.max_bad_images),
       .warn = [tell = sink](

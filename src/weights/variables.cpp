@@ -21,7 +21,9 @@ std::vector<Index> stored_dimensions(const SafetensorsFile& file, const Network&
     return conv != nullptr && conv->groups == 1 && node.inputs.front() == 0 &&
            network.variables()[conv->weight].name == variable.name;
   });
-  if (!reads_image || variable.kind != Variable::Kind::filter) return dimensions;
+  // The part of a network after a cut has no node for the stem. Its file was checked on the whole.
+  const bool is_cut = std::holds_alternative<layer::Features>(network.nodes().front().layer);
+  if (!(reads_image || is_cut) || variable.kind != Variable::Kind::filter) return dimensions;
   if (const Index channels = read_card(file).preprocessing.channels; is_grey_or_rgb(channels))
     dimensions[1] = channels;
   return dimensions;
