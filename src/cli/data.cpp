@@ -3,6 +3,7 @@
 #include "config/image_defaults.h"
 #include "data/classes.h"
 #include "data/image/encode.h"
+#include "data/targets.h"
 #include "data/tools/preview.h"
 #include "report/data_reports.h"
 #include "report/data_rows.h"
@@ -150,16 +151,18 @@ int data_preview_command(const Invocation& invocation) {
   check_writable(out, "out");
   Output output(request);
   const RunSetup setup = set_up_run(request, output.console().sink());
-  refuse_overwriting(request, images_named_like(out, setup.data.train.value()));
+  const ImageSet& set = setup.data.train.value();
+  refuse_overwriting(request, images_named_like(out, set));
   Loader loader = setup.make_loader(/*training=*/true);
   const Batch& batch = loader.load(0);
   std::vector<std::string> labels;
   for (Index slot = 0; slot < batch.shape.n; ++slot) {
-    labels.push_back(batch.weights[slot] > 0 ? setup.card.classes[batch.labels[slot]]
-                                             : "(damaged)");
+    labels.push_back(batch.weights[slot] > 0
+                         ? describe_label(set, batch.labels[slot], batch.targets[slot])
+                         : "(damaged)");
     if (const Partner partner = batch.partners[slot]; partner.share > 0) {
-      labels.back() +=
-          fmt::format(" + {:.0f}% {}", 100 * partner.share, setup.card.classes[partner.label]);
+      labels.back() += fmt::format(" + {:.0f}% {}", 100 * partner.share,
+                                   describe_label(set, partner.label, partner.targets));
     }
   }
   write_file_atomically(out, {encode_png(contact_sheet(batch))});

@@ -55,6 +55,11 @@ RunSetup NativeRun::prepare(const EventSink& listener,
   if (other_weights) chosen.set("weights", *other_weights);
   // A resumed run inherits nothing here: for the old tools, leaving a flag out means its default.
   RunSetup setup = set_up_run(chosen, sink, {.world = &world_});
+  if (setup.card.objective.task != Task::classify || chosen.has("folds")) {
+    fail_usage(
+        "the replaced tools make one run of a classifier, and have no other task and no folds.",
+        Remedy("Use residua train, eval or predict."));
+  }
   if (world_.leads()) {
     const std::string heading = run_heading(setup.summary());
     for (const std::string_view line : split(trim(heading), '\n')) log_.err("{}", line);

@@ -131,9 +131,12 @@ double usual_rate(const OptimizerSettings& optimizer, bool small, double batch) 
 }
 
 // Adam moves each weight by about its rate, whatever the weight's size, and published filters
-// differ in size several times over. docs/fine-tuning.md has the measurements behind the factor.
-double adam_fine_tuning_rate(double filter_size) {
-  return parse_real(fmt::format("{:.1e}", 0.02 * filter_size)).value();
+// differ tenfold in size. A short run has no time to mend what a high rate breaks, and gets less.
+double adam_fine_tuning_rate(double filter_size, Index steps) {
+  constexpr double steps_for_full_rate = 300;
+  const double share = std::sqrt(std::min(static_cast<double>(steps) / steps_for_full_rate, 1.0));
+  // Two digits are enough, and keep processors that round differently from disagreeing.
+  return parse_real(fmt::format("{:.1e}", 0.01 * filter_size * share)).value();
 }
 
 void resolve_schedule(Resolver& r, const RunFacts& facts, bool small) {
@@ -149,7 +152,7 @@ void resolve_schedule(Resolver& r, const RunFacts& facts, bool small) {
   const double from_scratch = usual_rate(r.s.optimizer, small, static_cast<double>(batch));
   const Index epoch_steps = steps_per_epoch(r.s, set.size());
   if (facts.filter_size > 0 && r.s.optimizer.is_adam()) {
-    r.choose(rate.lr, adam_fine_tuning_rate(facts.filter_size));
+    r.choose(rate.lr, adam_fine_tuning_rate(facts.filter_size, total_steps(length, epoch_steps)));
   } else {
     r.choose(rate.lr, r.s.model.weights.empty() ? from_scratch : from_scratch / 10);
   }

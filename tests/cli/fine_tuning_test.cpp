@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "base/binary.h"
 #include "data/image/npy.h"
 #include "graph/cuts.h"
@@ -42,7 +44,7 @@ TEST_F(FineTuning, FrozenFeaturesAreComputedOnceAndChangeNothing) {
     EXPECT_EQ(weights_of("parts"), weights_of("kept"));
     for (const char* name :
          {"fc.weight", "layer3.0.conv1.weight", "conv1.weight", "layer3.0.bn1.running_var"})
-      EXPECT_THAT(tensor_of("kept", name), Pointwise(FloatNear(1e-4), tensor_of("plain", name)))
+      EXPECT_THAT(tensor_of("kept", name), Pointwise(FloatNear(1e-4F), tensor_of("plain", name)))
           << name;
     EXPECT_THAT(run(command + " --flip horizontal --no-save").out, Not(HasSubstr("computed once")));
     for (const char* folder : {"kept", "plain", "parts"}) fs::remove_all(scratch.path() / folder);
@@ -58,7 +60,7 @@ TEST_F(FineTuning, FrozenFeaturesSkipDamagedImages) {
   EXPECT_EQ(run(command + " --max-bad-images 0").exit_code, 3);
 }
 
-TEST_F(FineTuning, TheRecipeKeepsItsBatchAndScalesItsRateToTheWeights) {
+TEST_F(FineTuning, TheRecipeKeepsItsBatchAndTakesItsModelsWeights) {
   const json result =
       result_of(std::string("train --config fine-tune --weights base --steps 1 --out run") + kinds);
   EXPECT_EQ(result["batch_size"], 32);
@@ -68,6 +70,27 @@ TEST_F(FineTuning, TheRecipeKeepsItsBatchAndScalesItsRateToTheWeights) {
       run(std::string("train --config fine-tune --model ConvNeXt-Atto") + kinds,
           "HF_HUB_OFFLINE=1 HF_HOME=none");
   EXPECT_THAT(offline.err, HasSubstr("timm/convnext_atto.d2_in1k"));
+}
+
+TEST_F(FineTuning, AdamsRateFollowsTheFiltersSizeAndTheRunsLength) {
+  const SafetensorsFile base = SafetensorsFile::read(scratch.path() / "base/model.safetensors");
+  std::vector<NamedTensor> larger;
+  for (const auto& [name, entry] : base.entries()) {
+    larger.push_back({name, entry.dimensions, base.values(name)});
+    for (float& value : larger.back().values) value *= entry.dimensions.size() == 4 ? 10 : 1;
+  }
+  write_safetensors(scratch.path() / "larger", larger, base.metadata());
+  const auto rate = [&](const std::string& flags) {
+    fs::remove_all(scratch.path() / "run");
+    EXPECT_EQ(
+        run(training(colours, "--optimizer adamw --time-limit 0 --out run " + flags)).exit_code,
+        75);
+    const std::string config = scratch.read("run/config.yaml");
+    return std::stod(config.substr(config.find("\nlr: ") + 5));
+  };
+  const double usual = rate("--weights base --steps 300");
+  EXPECT_NEAR(rate("--weights larger --steps 3000") / usual, 10, 0.01);
+  EXPECT_NEAR(rate("--weights base --steps 75") / usual, 0.5, 0.03);
 }
 
 TEST_F(FineTuning, EmbeddingsAreWhatTheHeadTakes) {

@@ -92,6 +92,12 @@ TEST_F(Objectives, EveryOutputMayReplaceItsOwnEarlierFile) {
   expect_error("predict --weights run --csv mine.csv images/0.png", 2, "is not a table");
 }
 
+TEST_F(Objectives, APreviewWordsEachImagesTargets) {
+  const json labels = result_of(std::string("data preview --batch-size 64") + colours)["labels"];
+  EXPECT_THAT(labels.get<std::vector<std::string>>(),
+              ::testing::IsSupersetOf({"(none)", "red", "blue", "red|blue"}));
+}
+
 TEST_F(Objectives, WhatATaskCannotDoIsRefused) {
   result_of(training(grams, "--steps 1 --out run"));
   for (const auto& [command, words] : std::vector<std::pair<std::string, std::string>>{

@@ -11,7 +11,7 @@ namespace {
 
 using nlohmann::json;
 
-constexpr const char* training =
+constexpr const char* resumable_training =
     "train --data data --image-size 12 --batch-size 4 --epochs 3 --deterministic ";
 
 class Resume : public ProgramTest {
@@ -19,7 +19,7 @@ class Resume : public ProgramTest {
   Resume() { write_data(); }
 
   [[nodiscard]] static std::string into(const std::string& out) {
-    return training + ("--out " + out);
+    return resumable_training + ("--out " + out);
   }
 
   void expect_as_unbroken(const std::string& out, const std::string& flags = "") const {

@@ -4,14 +4,13 @@
 
 #include "base/parallel.h"
 #include "base/random.h"
+#include "data/targets.h"
 #include "graph/host_tensor.h"
 #include "objective/head_fit.h"
 #include "support/helpers.h"
 
 namespace residua::testing {
 namespace {
-
-constexpr double missing_target = std::numeric_limits<double>::quiet_NaN();
 
 TEST(Objective, MixingMasksEachImageByItself) {
   const Objective objective{Task::regression, {{10, 2}, {0, 1}, {0, 1}, {0, 1}}};

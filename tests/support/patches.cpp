@@ -14,9 +14,9 @@ PatchesTest::PatchesTest() {
     Image image = noise_image(16, 16, 3, i);
     for (Index pixel = 0; pixel < 256; ++pixel) {
       std::uint8_t* rgb = &image.pixels[3 * pixel];
-      rgb[0] = rgb[0] / 8 + (red && pixel < 96 ? 200 : 0);
-      rgb[1] = rgb[1] / 8 + green;
-      rgb[2] = rgb[2] / 8 + (blue && pixel >= 160 ? 200 : 0);
+      rgb[0] = static_cast<std::uint8_t>(rgb[0] / 8 + (red && pixel < 96 ? 200 : 0));
+      rgb[1] = static_cast<std::uint8_t>(rgb[1] / 8 + green);
+      rgb[2] = static_cast<std::uint8_t>(rgb[2] / 8 + (blue && pixel >= 160 ? 200 : 0));
     }
     scratch.write(fmt::format("images/{}.png", i), encode_png(image));
     const bool known = i % 5 != 0;
