@@ -36,19 +36,31 @@ TEST_F(FineTuning, AFittedHeadIsGoodBeforeAnyStep) {
 
 TEST_F(FineTuning, FrozenFeaturesAreComputedOnceAndChangeNothing) {
   for (const std::string layer : {"layer2", "body"}) {
-    const std::string command = training(
-        kinds, "--weights base --epochs 2 --sampling balanced --dropout 0 --freeze " + layer);
+    const std::string command =
+        training(kinds, "--weights base --epochs 2 --sampling balanced --freeze " + layer);
     EXPECT_THAT(run(command + " --out kept").out, HasSubstr("computed once"));
     EXPECT_THAT(run(command + " --ram-cache 0 --out plain").out, Not(HasSubstr("computed once")));
     step_by_step(command + " --out parts", "train --out parts");
     EXPECT_EQ(weights_of("parts"), weights_of("kept"));
+    // Layers that never train get other kernels, which round differently.
     for (const char* name :
-         {"fc.weight", "layer3.0.conv1.weight", "conv1.weight", "layer3.0.bn1.running_var"})
-      EXPECT_THAT(tensor_of("kept", name), Pointwise(FloatNear(1e-4F), tensor_of("plain", name)))
+         {"fc.weight", "layer3.0.conv1.weight", "conv1.weight", "layer3.0.bn1.running_var"}) {
+      const std::vector<float> plain = tensor_of("plain", name);
+      EXPECT_THAT(tensor_of("kept", name),
+                  Pointwise(FloatNear(1e-3F * std::ranges::max(plain)), plain))
           << name;
+    }
     EXPECT_THAT(run(command + " --flip horizontal --no-save").out, Not(HasSubstr("computed once")));
     for (const char* folder : {"kept", "plain", "parts"}) fs::remove_all(scratch.path() / folder);
   }
+}
+
+TEST_F(FineTuning, AFrozenStemIsAdaptedToOtherBands) {
+  const std::string out =
+      run(training(kinds, "--weights base --bands 1,3 --freeze layer2 --epochs 1 --out run")).out;
+  EXPECT_THAT(out, HasSubstr("computed once"));
+  EXPECT_EQ(tensor_of("run", "conv1.weight").size(), 16 * 2 * 3 * 3);
+  EXPECT_GT(result_of(std::string("eval --weights run") + kinds)["val_top1"], 0.9);
 }
 
 TEST_F(FineTuning, FrozenFeaturesSkipDamagedImages) {
@@ -77,7 +89,7 @@ TEST_F(FineTuning, AdamsRateFollowsTheFiltersSizeAndTheRunsLength) {
   std::vector<NamedTensor> larger;
   for (const auto& [name, entry] : base.entries()) {
     larger.push_back({name, entry.dimensions, base.values(name)});
-    for (float& value : larger.back().values) value *= entry.dimensions.size() == 4 ? 10 : 1;
+    for (float& value : larger.back().values) value *= entry.dimensions.size() == 4 ? 10.0F : 1.0F;
   }
   write_safetensors(scratch.path() / "larger", larger, base.metadata());
   const auto rate = [&](const std::string& flags) {

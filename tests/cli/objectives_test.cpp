@@ -108,7 +108,7 @@ TEST_F(Objectives, WhatATaskCannotDoIsRefused) {
            {training(colours, "--best-by mae"), "mean_average_precision"},
            {training(kinds, "--best-by top5"), "not among this run's metrics"},
            {training(colours, "--weights run --new-head=false"), "is for --task regression"},
-           {"train --task regression", "no such targets"},
+           {"train --task regression", "no targets"},
            {"bench --task multilabel --model resnet20", "no such targets"},
            {"predict --weights run --top-k 2 images/0.png", "no meaning"},
            {"eval --weights run --task classify --data patches.csv", "is for --task regression"}}) {

@@ -32,8 +32,11 @@ std::set<std::size_t> activations_to_recompute(const FusionPlan& plan,
                                           accepts({.core = {reader}, .recomputed = position}));
     };
     const auto is_kept = [&](TensorId id) {
-      return !id || (!recomputed.contains(uses.writer(id).value()) &&
-                     uses.readers(id).back() > *weight_gradients.rbegin());
+      if (!id) return true;
+      // The host writes the features of a cut network, which no region is given to read again.
+      const std::optional<std::size_t> writer = uses.writer(id);
+      return writer && !recomputed.contains(*writer) &&
+             uses.readers(id).back() > *weight_gradients.rbegin();
     };
     if (is_kept(activate.x) && is_kept(activate.residual) &&
         std::ranges::all_of(uses.readers(activate.y), can_do_without))
