@@ -159,7 +159,9 @@ TEST(Intervals, CoverTheTruthAboutAsOftenAsTheySay) {
   set_thread_count(1);
   for (const auto& [population, groups] : cases) {
     const Metrics truth = true_metrics(population, 60'000, 1);
-    for (const auto& [metric, share] : coverage_of(population, truth, groups, 100)) {
+    // Each of a regression's metrics occurs in fewer cases, and its trials cost less.
+    const Index trials = population.task == Task::regression ? 250 : 100;
+    for (const auto& [metric, share] : coverage_of(population, truth, groups, trials)) {
       EXPECT_GE(share, 0.89) << name_of(population.task) << ": " << info_of(metric).name;
       sums[metric] += share;
       ++counts[metric];
