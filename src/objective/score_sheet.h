@@ -14,7 +14,7 @@ struct Truth {
 };
 
 /// Whether a multi-label network that gives a label this probability predicts the label.
-[[nodiscard]] constexpr bool predicts_label(double probability) { return probability >= 0.5; }
+[[nodiscard]] constexpr bool predicts_label(double probability) { return probability > 0.5; }
 
 /// A network's outputs for the images of a split, beside the truth.
 class ScoreSheet {

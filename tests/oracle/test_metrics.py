@@ -169,7 +169,7 @@ def test_multilabel(seed):
         (true[~np.isnan(true)] == 1, given[~np.isnan(true)])
         for true, given in zip(targets.T, probability.T, strict=True)
     ]
-    classes = [against_the_rest(true, given >= 0.5, given) for true, given in known]
+    classes = [against_the_rest(true, given > 0.5, given) for true, given in known]
     check_classes(result, classes)
     expected = {name: mean_of(classes, key) for key, name in MEANS.items()}
     errors = [calibration_error(true, given) for true, given in known if len(true) > 0]
@@ -178,7 +178,7 @@ def test_multilabel(seed):
     large = score("multilabel", logits, targets, images=4_000_000)
     assert_same(large["metrics"], {k: v for k, v in expected.items() if k not in RANKED})
     np.testing.assert_array_equal(columns(large, "true_"), targets)
-    np.testing.assert_array_equal(columns(large, "predicted_"), probability >= 0.5)
+    np.testing.assert_array_equal(columns(large, "predicted_"), probability > 0.5)
 
 
 @pytest.mark.parametrize("images", [1, 2, 9, 200])
