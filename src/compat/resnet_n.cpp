@@ -231,15 +231,15 @@ class Example final : public Script {
     RunSetup setup = alone.prepare([](const Event& /*happened*/) {});
     const ImageSet& images = setup.data.validation.value();
     Engine engine = setup.make_engine({Pass::inference});
-    PredictOutcome outcome{setup.summary(), setup.card.classes, predict_images(setup, engine, images, setup.settings.output.logits)};
+    PredictOutcome outcome{setup.summary(), setup.card.classes,
+                           predict_images(setup, engine, images, setup.settings.output.logits)};
     outcome.skipped_images = images.size() - std::ssize(outcome.predictions);
     if (flags.text("data_dir")) {
       for (const std::string& line : lines_with_text(predict_summary(outcome)))
         native.log().out("{}", line);
     }
     native.log().out("The loaded model predicts {} images.", outcome.predictions.size());
-    alone.finish(
-        predict_json(outcome), predict_csv(outcome));
+    alone.finish(predict_json(outcome), predict_csv(outcome));
     return 0;
   }
 

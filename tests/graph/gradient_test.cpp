@@ -33,9 +33,10 @@ Network wrap(const Body& body) {
           images, classes};
 }
 
-Graph loss_and_gradients(const Network& network) {
+Graph loss_and_gradients(const Network& network, Loss loss = Loss::softmax_cross_entropy) {
   Graph graph(Precision::fp64);
-  append_backward(graph, network, append_forward(graph, network, images.n, Pass::training, {}));
+  append_backward(graph, network,
+                  append_forward(graph, network, images.n, Pass::training, {.loss = loss}));
   return graph;
 }
 
@@ -47,13 +48,14 @@ Doubles draw(Index count, double low, double high) {
 }
 
 /// Freezes the variables up to the layer of the `frozen`-th, if that is not 0.
-void expect_true_gradients(const Body& body, std::size_t frozen = 0) {
+void expect_true_gradients(const Body& body, std::size_t frozen = 0,
+                           Loss loss = Loss::softmax_cross_entropy) {
   set_thread_count(1);
   Network network = wrap(body);
   frozen = std::min(frozen, network.variables().size() - 2);
   if (frozen > 0) network.freeze_through(layer_of(network.variables()[frozen - 1]));
   const auto backend = make_reference_backend();
-  Runtime runtime(*backend, {loss_and_gradients(network)});
+  Runtime runtime(*backend, {loss_and_gradients(network, loss)});
   const auto put = [&](std::string_view name, const Doubles& values) {
     runtime.upload(name, 0, values.data(), 8 * std::ssize(values));
   };
@@ -74,6 +76,8 @@ void expect_true_gradients(const Body& body, std::size_t frozen = 0) {
   runtime.upload(buffer::pixels, 0, synthetic_batch(images, classes, 1).pixels.data(),
                  images.elements());
   put(buffer::targets, draw(images.n * classes, 0, 0.6));
+  if (loss != Loss::softmax_cross_entropy)
+    put(buffer::target_weights, draw(images.n * classes, 0, 2));
   put(buffer::sample_weights, weights);
   if (const Index count = network.statistics_buffer_size(); count > 0)
     put(buffer::statistics, draw(count - 12, 0.1, 0.4));
@@ -149,6 +153,11 @@ TEST(Gradients, MatchFiniteDifferences) {
   }
 }
 
+TEST(Gradients, OfTheOtherLossesMatchFiniteDifferences) {
+  for (const Loss loss : {Loss::sigmoid_cross_entropy, Loss::squared_error})
+    expect_true_gradients(bodies().at("auxiliary head"), 0, loss);
+}
+
 TEST(Gradients, EveryFunctionsSlopeIsThatOfItsValues) {
   for (std::size_t position = 0; position < nonlinearity_names.size(); ++position) {
     const auto function = static_cast<Nonlinearity>(position);
@@ -162,7 +171,8 @@ TEST(Gradients, EveryFunctionsSlopeIsThatOfItsValues) {
 TEST(Gradients, TheCasesAboveReachEveryOperationBeforeTheUpdate) {
   std::set<std::size_t> reached;
   for (const auto& [name, body] : bodies()) {
-    const Graph graph = loss_and_gradients(wrap(body));
+    const Graph graph = loss_and_gradients(
+        wrap(body), name == "auxiliary head" ? Loss::squared_error : Loss::softmax_cross_entropy);
     for (const Op& operation : graph.ops()) reached.insert(operation.index());
   }
   EXPECT_EQ(reached.size(), Op(op::Convert{}).index());

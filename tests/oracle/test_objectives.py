@@ -136,7 +136,9 @@ def test_embeddings_and_saliency_are_those_of_timms_features(name, residua, tmp_
         heat = model.forward_head(places)[:, prediction["index"]].view(1, 1, 7, 7)
     assert distance(torch.tensor(np.load(tmp_path / "e.npy")), embedding) < 1e-4
 
-    level = functional.interpolate((heat - heat.min()) / (heat.max() - heat.min()), 224, mode="bilinear")
+    level = functional.interpolate(
+        (heat - heat.min()) / (heat.max() - heat.min()), 224, mode="bilinear"
+    )
     picture = torch.tensor(np.array(Image.open(tmp_path / prediction["saliency"][0])))
     # The overlay's red rises over the lower half of the map's range, and its green over the upper.
     overlay = (picture - 0.55 * pixels[0]) / (0.45 * 255)

@@ -9,7 +9,9 @@ from weights import distance, flat_weights
 def test_ranks_learn_and_score_as_one_does(task, cluster):
     data = f"--data {write_targets(cluster.folder / 'data/train', cluster.folder / 't.csv')}"
     flags = f"{data} {TASKS[task]} --val-split 0.25 --steps 3 --sync-bn --mixup 1"
-    one, three = (cluster.train(n, f"{flags} --batch-size {12 // n} --out {n}").result() for n in [1, 3])
+    one, three = (
+        cluster.train(n, f"{flags} --batch-size {12 // n} --out {n}").result() for n in [1, 3]
+    )
     assert distance(*(flat_weights(cluster.folder / name) for name in "13")) < 1e-4
     assert three["val_loss"] == pytest.approx(one["val_loss"], rel=1e-3)
     scoring = f"eval {cluster.small} {data} --weights 1 --batch-size 5"

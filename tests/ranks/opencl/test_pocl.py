@@ -57,7 +57,9 @@ def test_another_task_is_fine_tuned_on_frozen_features_as_on_the_cpu(task, clust
     cluster.train(1, "--steps 6 --batch-size 8 --out base").result()
     flags = f"--data {table} {TASKS[task]} --weights base --freeze layer2 --augment none"
     for device in ["cpu", "opencl"]:
-        job = alone(cluster, f"train {flags} --batch-size 16 --epochs 2 --device {device} --out {device}")
+        job = alone(
+            cluster, f"train {flags} --batch-size 16 --epochs 2 --device {device} --out {device}"
+        )
         assert job.finish() == 0
         assert "computed once" in job.out.read_text()
     expected, actual = (losses(cluster.folder / device) for device in ["cpu", "opencl"])

@@ -51,7 +51,11 @@ def test_so_it_does_with_other_recipes(rehearsal, flags, ranks):
 
 @pytest.mark.parametrize(
     ("task", "precision", "frozen"),
-    [("multilabel", "fp16", "--freeze layer2"), ("regression", "fp32", ""), ("regression", "bf16", "--freeze body")],
+    [
+        ("multilabel", "fp16", "--freeze layer2"),
+        ("regression", "fp32", ""),
+        ("regression", "bf16", "--freeze body"),
+    ],
 )
 def test_so_it_does_in_fine_tuning_for_another_task(rehearsal, task, precision, frozen):
     table = write_targets(rehearsal.photos / "train", rehearsal.root / "targets.csv")
@@ -67,8 +71,12 @@ def test_so_it_does_in_fine_tuning_for_another_task(rehearsal, task, precision, 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_embeddings_and_saliency_are_the_cpus(rehearsal, precision):
     weights = rehearsal.train("--device cpu").folder / "run"
-    command = f"predict --weights {weights} --embeddings e.npy --saliency maps {rehearsal.photos}/val"
-    runs = [rehearsal.run(f"{command} --device {on}") for on in ["cpu", f"cuda --precision {precision}"]]
+    command = (
+        f"predict --weights {weights} --embeddings e.npy --saliency maps {rehearsal.photos}/val"
+    )
+    runs = [
+        rehearsal.run(f"{command} --device {on}") for on in ["cpu", f"cuda --precision {precision}"]
+    ]
     assert len(runs[1].result()["predictions"]) == len(list(runs[1].folder.glob("maps/*.png")))
     expected, actual = (np.load(run.folder / "e.npy") for run in runs)
     assert np.linalg.norm(actual - expected) < ALLOWED[precision] * np.linalg.norm(expected)
