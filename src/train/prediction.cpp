@@ -33,9 +33,8 @@ Prediction prediction_of(const RunSetup& setup, std::string path, std::span<cons
   if (task != Task::classify) prediction.values = values;
   if (task == Task::regression) return prediction;
   if (keep_logits) prediction.logits.assign(outputs.begin(), outputs.end());
-  const Index named = task == Task::classify
-                          ? setup.settings.output.top_k
-                          : std::ranges::count_if(outputs, [](float logit) { return logit > 0; });
+  const Index named = task == Task::classify ? setup.settings.output.top_k
+                                             : std::ranges::count_if(values, predicts_label);
   for (const int i : largest_outputs(outputs, named))
     prediction.top.push_back({setup.card.classes[i], i, values[i]});
   prediction.index = largest_outputs(outputs, 1).front();

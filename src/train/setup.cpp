@@ -154,6 +154,8 @@ bool keep_earlier_classes(RunSetup& setup, const std::vector<std::string>& earli
 
 void adopt_card_classes(RunSetup& setup, bool new_head, const std::vector<std::string>& earlier) {
   ModelCard& card = setup.card;
+  // Images to predict have no labels to match, and such weights need no names from the data.
+  if (setup.request.is_for(Command::predict) && card.classes_are_named) return;
   const bool keeps_earlier = keep_earlier_classes(setup, earlier);
   const bool of_weights = !keeps_earlier && setup.weights && !new_head;
   const ClassOwner owner =

@@ -92,6 +92,16 @@ TEST_F(Objectives, EveryOutputMayReplaceItsOwnEarlierFile) {
   expect_error("predict --weights run --csv mine.csv images/0.png", 2, "is not a table");
 }
 
+TEST_F(Objectives, ClassesThatAreNumbersWithoutAZeroArePredicted) {
+  for (int i = 0; i < 16; ++i)
+    scratch.write(fmt::format("grades/{}/{}.png", 3 + 4 * (i % 2), i),
+                  scratch.read(fmt::format("images/{}.png", i)));
+  result_of("train --data grades --steps 1 --out run");
+  EXPECT_THAT(
+      result_of("predict --weights run images/0.png")["predictions"][0]["label"].get<std::string>(),
+      ::testing::AnyOf("3", "7"));
+}
+
 TEST_F(Objectives, APreviewWordsEachImagesTargets) {
   const json labels = result_of(std::string("data preview --batch-size 64") + colours)["labels"];
   EXPECT_THAT(labels.get<std::vector<std::string>>(),

@@ -37,7 +37,7 @@ def write_table(folder, task):
 
 
 def start(residua, folder, task):
-    """Writes the run `start`, with a new head and no training, and returns the flags of its data."""
+    """Writes the run `start`, which has a new head and no training. Returns its data's flags."""
     save_file(random_model("resnet18").state_dict(), folder / "weights")
     data = ["--data", "table.csv", "--task", task, "--label-column", "a,b,c", "--augment", "none"]
     still = "--model resnet18 --weights weights --head-init random --steps 1 --lr 0 --out start"

@@ -61,7 +61,7 @@ def test_so_it_does_in_fine_tuning_for_another_task(rehearsal, task, precision, 
     table = write_targets(rehearsal.photos / "train", rehearsal.root / "targets.csv")
     base = rehearsal.train("--device cpu").folder / "run"
     flags = f"--data {table} {TASKS[task]} --weights {base} {frozen} --augment none --ram-cache 1G"
-    flags += " --lr 1e-3 --loss-scale 128"
+    flags += " --epochs 8 --lr 1e-3 --loss-scale 128"
     expected = rehearsal.train(f"{flags} --device cpu").losses()
     run = rehearsal.train(f"{flags} --precision {precision}")
     assert ("computed once" in run.out) == bool(frozen)
