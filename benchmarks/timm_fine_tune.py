@@ -22,7 +22,7 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 BATCH_SIZE = 32
-LOSSES = {
+LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "classify": functional.cross_entropy,
     "multilabel": functional.binary_cross_entropy_with_logits,
     "regression": functional.mse_loss,

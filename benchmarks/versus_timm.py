@@ -41,8 +41,8 @@ class Case:
 
 CASES = {
     "symptoms": Case("symptoms", "classify", "label", 64, 5),
-    "stresses": Case("leaves", "multilabel", STRESSES, 128, 5),
-    "severity": Case("leaves", "regression", "severity", 128, 5),
+    "stresses": Case("leaves", "multilabel", STRESSES, 96, 5),
+    "severity": Case("leaves", "regression", "severity", 96, 5),
     "photos-3": Case("photos", "classify", "label", 224, 3),
     "photos-10": Case("photos", "classify", "label", 224, 10),
 }
@@ -116,7 +116,8 @@ def run_residua(case: Case, tables: pathlib.Path, sizes: list[str]) -> Run:
         command = [RESIDUA, "train", "--config", "fine-tune", *case.flags(tables), *sizes]
         began = time.perf_counter()
         with subprocess.Popen([*command, "--out", folder], stdout=subprocess.PIPE) as process:
-            lines = process.stdout or []
+            assert process.stdout is not None
+            lines = process.stdout
             seconds = [time.perf_counter() - began for line in lines if line.startswith(b"epoch")]
         epochs = map(json.loads, (out / "metrics.jsonl").read_text().splitlines())
         scoring = [RESIDUA, "eval", "--weights", str(out / "model.safetensors"), "--split", "test"]

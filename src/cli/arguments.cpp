@@ -101,14 +101,6 @@ std::optional<Invocation> parse_arguments(const Subcommand& command,
   }
 
   Invocation invocation{Request(command.command)};
-  bool flags_ended = false;
-  for (const std::string& argument : app.remaining()) {
-    if (argument == "--" && !std::exchange(flags_ended, true)) continue;
-    if (command.paths.empty() || (argument.starts_with('-') && !flags_ended)) {
-      refuse_argument(command, argument);
-    }
-    invocation.paths.emplace_back(argument);
-  }
   Request from_flags(command.command);
   for (const auto& [option, flag] : flags) {
     if (flag->count() == 0) continue;
@@ -121,6 +113,15 @@ std::optional<Invocation> parse_arguments(const Subcommand& command,
     } else {
       from_flags.set(option->name, value);
     }
+  }
+  // These come second, because a flag without its value takes the next flag and strands its value.
+  bool flags_ended = false;
+  for (const std::string& argument : app.remaining()) {
+    if (argument == "--" && !std::exchange(flags_ended, true)) continue;
+    if (command.paths.empty() || (argument.starts_with('-') && !flags_ended)) {
+      refuse_argument(command, argument);
+    }
+    invocation.paths.emplace_back(argument);
   }
   std::vector<std::filesystem::path> inputs = invocation.paths;
   if (config_file->count() > 0) {

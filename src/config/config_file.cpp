@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "config/defaults.h"
 #include "config/yaml.h"
 
 namespace residua {
@@ -75,17 +74,6 @@ std::optional<std::string> saved_text(const Option& option, const RunSettings& s
   if (std::error_code ignored;
       text && option.has(trait::input_path) && std::filesystem::exists(*text, ignored))
     return std::filesystem::absolute(*text).lexically_normal().string();
-  return text;
-}
-
-std::string inherited_options_as_yaml(const Request& request) {
-  const RunSettings settings = settings_of(request);
-  std::string text = fmt::format("# Residua {}\n", program_version());
-  for (const Option& option : all_options()) {
-    if (request.has(option.name) && option.has(trait::affects_result | trait::inherited))
-      text += fmt::format("{}: {}\n", option.name,
-                          as_yaml_scalar(saved_text(option, settings).value()));
-  }
   return text;
 }
 

@@ -25,9 +25,6 @@ struct Recipe {
 [[nodiscard]] std::optional<std::string> saved_text(const Option& option,
                                                     const RunSettings& settings);
 
-/// Returns YAML with those of the request's options that a resumed run would inherit.
-[[nodiscard]] std::string inherited_options_as_yaml(const Request& request);
-
 /// Returns YAML that repeats a training run. It has a line for every option that is in effect, but
 /// for those of the output. An option without a value becomes a comment that says what is done.
 [[nodiscard]] std::string config_as_yaml(const RunSettings& settings);

@@ -70,6 +70,23 @@ Objective objective_of(const ImageSet& set) {
   return objective_for(set.task, set.targets, set.targets_per_image());
 }
 
+/// A head that was trained for other targets, or for these in other units, is of no use for them.
+bool has_like_targets(const ModelCard& card, const std::vector<std::string>& names,
+                      const Objective& objective) {
+  if (objective.task == Task::classify) return true;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const auto found = std::ranges::find(card.classes, names[i]);
+    if (found == card.classes.end()) return false;
+    if (objective.task != Task::regression) continue;
+    const TargetScale old = card.objective.scales[found - card.classes.begin()];
+    const auto [mean, deviation] = objective.scales[i];
+    if (std::abs(mean - old.mean) > old.deviation || deviation > 2 * old.deviation ||
+        2 * deviation < old.deviation)
+      return false;
+  }
+  return true;
+}
+
 ModelCard card_for_synthetic_images(const Request& request) {
   const RunSettings asked = settings_of(request);
   const Model& model = model_named(if_set(asked.model.name).value_or("resnet50"));
@@ -208,7 +225,8 @@ void resolve_objective(Resolver& r, const RunFacts& facts) {
   r.choose(r.s.model.head_init, facts.can_fit_head ? HeadInit::fit : HeadInit::random);
   if (r.s.model.head_init == HeadInit::fit && !facts.can_fit_head) {
     fail_usage(for_option("head-init", "fit"),
-               "needs a new, linear last layer on --weights, and images with labels.",
+               "needs images with labels, and a new, linear last layer of up to 2,048 outputs on "
+               "--weights.",
                Remedy("Add --new-head, or leave it out."));
   }
 }
@@ -250,6 +268,10 @@ void check_request(const Request& request) {
             "--export writes one model, and --folds trains several.");
   refuse_if(request.has("weights") && s.model.zero_init_residual,
             "--zero-init-residual is for new weights, and --weights gives trained ones.");
+  if (const auto extension = std::filesystem::path(s.output.embeddings).extension();
+      !extension.empty() && extension != ".npy")
+    fail_usage(for_option("embeddings", s.output.embeddings), "is written in NumPy's format.",
+               Remedy("Give a name that ends in .npy."));
   if (request.is_auto("batch-size") && !request.is_for(Command::bench))
     fail_usage("--batch-size auto is only for bench, and so is the recipe peak.",
                Remedy("Give a number."));
@@ -342,7 +364,8 @@ bool choose_head(const Request& request, const Splits& data, const SafetensorsFi
                weights.origin(), name_of(card.objective.task),
                Remedy("Leave it out, or give that task."));
   }
-  bool fits = same_task && wanted.size() == card.classes.size() && has_head(weights);
+  bool fits = same_task && has_like_targets(card, wanted, objective) &&
+              wanted.size() == card.classes.size() && has_head(weights);
   ClassMatch match;
   if (fits && labelled) {
     ImageSet trial = *data.train;

@@ -65,6 +65,10 @@ RunIdentity identity_of(const RunSettings& settings, const Splits& data,
   return identity;
 }
 
+void add_later_options(RunIdentity& identity) {
+  identity.compared.merge(values_in_lines("task: classify\nbest-by: top1\nhead-init: random\n"));
+}
+
 RunIdentity identity_from_version_1(const std::string& lines) {
   RunIdentity::Values values = values_in_lines(lines);
   const RunIdentity::Values defaults = values_in_lines(version_1_defaults);

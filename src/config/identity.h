@@ -31,12 +31,20 @@ inline constexpr const char* validation = "validation-split";
 inline constexpr const char* weights = "weights-checksum";
 }  // namespace data_key
 
+/// Under this key, `inherited` lists those options about pixels that the run's first start was not
+/// given, and so may have measured on its training images.
+inline constexpr const char* measured_options_key = "measured-options";
+
 /// `weights_checksum` is that of the file that the run starts from, if there is one.
 [[nodiscard]] RunIdentity identity_of(const RunSettings& settings, const Splits& data,
                                       std::optional<std::uint32_t> weights_checksum);
 
 /// Reads identity version 1, the lines of "name: value" that checkpoint format 1 calls its recipe.
 [[nodiscard]] RunIdentity identity_from_version_1(const std::string& lines);
+
+/// Gives an identity that an earlier version wrote the values that it had for options that came
+/// later.
+void add_later_options(RunIdentity& identity);
 
 /// Returns `request` with the `earlier` run's values for the options that it leaves out, if they
 /// have trait::affects_result or trait::inherited.

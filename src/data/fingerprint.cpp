@@ -17,12 +17,17 @@ Index sampled_image(const ImageSet& set, const Fingerprint& fingerprint, Index s
 }
 
 std::uint32_t checksum_if_intact(const StoredImage& stored) {
-  if (const auto* image = std::get_if<Image>(&stored)) return crc32c(as_text(image->pixels));
-  std::ignore = decode_image(std::get<Bytes>(stored), first_band_only());
-  return crc32c(as_text(std::get<Bytes>(stored)));
+  if (const auto* encoded = std::get_if<Bytes>(&stored))
+    std::ignore = decode_image(*encoded, first_band_only());
+  return checksum_of(stored);
 }
 
 }  // namespace
+
+std::uint32_t checksum_of(const StoredImage& stored) {
+  const auto* image = std::get_if<Image>(&stored);
+  return crc32c(as_text(image != nullptr ? image->pixels : std::get<Bytes>(stored)));
+}
 
 Fingerprint fingerprint_of(const ImageSet& set) {
   Fingerprint fingerprint(is_synthetic(set) ? 0 : std::min(set.size(), max_fingerprint_samples));

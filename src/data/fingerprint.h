@@ -10,6 +10,8 @@ namespace residua {
 /// none, so that mending it later is no change of the data.
 using Fingerprint = std::vector<std::optional<std::uint32_t>>;
 
+[[nodiscard]] std::uint32_t checksum_of(const StoredImage& stored);
+
 /// Synthetic images get an empty fingerprint.
 [[nodiscard]] Fingerprint fingerprint_of(const ImageSet& set);
 

@@ -44,7 +44,8 @@ class SplitOpener {
   ImageSet take(SplitKind kind) {
     if (!has(kind)) {
       fail_data(in_file(path_), "has no {} split.", word_for(kind),
-                Remedy("See its splits with data check, or leave out --split."));
+                Remedy("See its splits with data check. If a run held images out, repeat its "
+                       "--val-split, or its --folds and --fold."));
     }
     const Part& part = layout_.parts.at(kind);
     if (!part.labelled && options_.layout.needs_labels &&

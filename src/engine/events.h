@@ -115,6 +115,8 @@ struct TrainingStarted {
   Index head_images = 0;
   /// The frozen layers' outputs are kept in so many bytes, or else this is 0.
   Index feature_bytes = 0;
+  /// This is the value of --best-by, unless that is the default.
+  std::string best_by = {};
 };
 
 /// Steps and epochs count from 1 here.

@@ -23,12 +23,22 @@ std::size_t terminal_width(std::FILE* stream) {
   return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-std::string headline_words(const Scores& scores) {
+/// Words the headline, and what `best_by` watches if that is something else.
+std::string headline_words(const Scores& scores, const std::string& best_by) {
+  const auto words = [&](Metric metric) {
+    return fmt::format("{} {}", info_of(metric).title,
+                       format_metric(metric, scores.metrics.at(metric)));
+  };
   // Plain accuracy is what a reader assumes, and scripts look for its line without a name.
-  const std::string name = scores.headline == Scores().headline
-                               ? ""
-                               : fmt::format("{} ", info_of(scores.headline).title);
-  return "validation " + name + format_metric(scores.headline, scores.metrics.at(scores.headline));
+  std::string text =
+      "validation " + (scores.headline == Scores().headline
+                           ? format_metric(scores.headline, scores.metrics.at(scores.headline))
+                           : words(scores.headline));
+  const std::optional<Metric> watched = metric_named(best_by);
+  if (best_by == "loss") text += fmt::format(", loss {:.4f}", scores.loss);
+  if (watched && watched != scores.headline && scores.metrics.contains(*watched))
+    text += ", " + words(*watched);
+  return text;
 }
 
 std::string training_heading(const event::TrainingStarted& started) {
@@ -128,7 +138,7 @@ void Console::show(const event::EpochFinished& epoch) {
       fmt::format("epoch {}/{}  loss {:.3f}  {}", epoch.epoch, run_.epochs, epoch.train_loss,
                   format_speed(epoch.images_per_second, run_.run.ranks));
   if (epoch.accuracy) line += fmt::format("  training {:.2f}%", 100 * epoch.accuracy->top1);
-  if (epoch.validation) line += "  " + headline_words(*epoch.validation);
+  if (epoch.validation) line += "  " + headline_words(*epoch.validation, run_.best_by);
   if (epoch.skipped_steps > 0)
     line += fmt::format("  {} of {} steps skipped", epoch.skipped_steps, epoch.step);
   print(line + "\n");
@@ -138,7 +148,8 @@ void Console::show(const event::EpochFinished& epoch) {
 
 void Console::show(const event::Scored& scored) {
   if (!scored.ends_epoch)
-    print(fmt::format("step {}/{}  {}\n", scored.step, run_.steps, headline_words(scored.scores)));
+    print(fmt::format("step {}/{}  {}\n", scored.step, run_.steps,
+                      headline_words(scored.scores, run_.best_by)));
 }
 
 void Console::show_bar(std::string_view line) {

@@ -26,11 +26,17 @@ std::string folds_summary(const CrossValidation& result) {
   std::vector<Cells> rows{{"metric", "mean", "std"}};
   for (Index fold = 1; fold <= result.folds; ++fold)
     rows[0].push_back(fmt::format("fold {}", fold));
-  for (const auto& [metric, spread] : spread_over(scores)) {
-    Cells cells{std::string(info_of(metric).title), format_metric(metric, spread.mean),
-                format_metric(metric, spread.deviation)};
+  const std::map<Metric, Spread> spreads = spread_over(scores);
+  for (const Metric metric :
+       metrics_of(result.runs.front().run.task, result.runs.front().run.classes)) {
+    // A metric that some fold leaves undefined has no mean.
+    const bool whole = spreads.contains(metric);
+    Cells cells{std::string(info_of(metric).title),
+                whole ? format_metric(metric, spreads.at(metric).mean) : "-",
+                whole ? format_metric(metric, spreads.at(metric).deviation) : "-"};
     for (const Scores& fold : scores)
-      cells.push_back(format_metric(metric, fold.metrics.at(metric)));
+      cells.push_back(fold.metrics.contains(metric) ? format_metric(metric, fold.metrics.at(metric))
+                                                    : "-");
     rows.insert(metric == scores.front().headline ? rows.begin() + 1 : rows.end(),
                 std::move(cells));
   }

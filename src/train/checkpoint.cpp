@@ -179,6 +179,7 @@ std::string notes_as_text(const CheckpointNotes& notes) {
 CheckpointNotes notes_from_text(const std::string& text) try {
   const Json json = Json::parse(text);
   CheckpointNotes notes{identity_in(json)};
+  add_later_options(notes.identity);
   Progress& progress = notes.progress;
   json.at("kernel_choices").get_to(notes.kernel_choices);
   for_each_member(progress, [&]<class T>(const char* key, T& member) {

@@ -2,43 +2,54 @@
 
 #include <cmath>
 
-#include "base/binary.h"
 #include "base/error.h"
 #include "base/signals.h"
-#include "config/config_file.h"
+#include "base/text.h"
+#include "train/claimed_folder.h"
+#include "train/overwriting.h"
 
 namespace residua {
 namespace {
 
-/// Returns the names and values of the options in a cross-validation's folder, if it is one.
-std::string packed_options_in(const RunFolder& folder) {
-  if (std::error_code ignored; !std::filesystem::exists(folder.folds_options(), ignored)) return "";
-  if (as_text(InputFile(folder.folds_options(), ErrorKind::usage).read(0, 10)) != "# Residua ") {
-    fail_usage(for_option("out", folder.path.string()), "{} exists, and Residua did not write it.",
-               folder.folds_options().string(),
-               Remedy("Choose another folder, or move that file away."));
-  }
-  const Request saved = read_config_file(folder.folds_options(), Command::train);
-  std::vector<std::string> fields;
-  for (const Option& option : all_options()) {
-    if (const auto value = saved.text(option.name))
-      fields.insert(fields.end(), {option.name, *value});
-  }
-  return pack_strings(fields);
+/// Returns the value of --folds of the cross-validation that `folder` holds, or else empty text.
+std::string folds_in(const RunFolder& folder) {
+  if (!folder.checkpoint_steps().empty()) return "";
+  auto first = newest_checkpoint(folder.fold(1), [](const std::string& /*text*/) {});
+  return first ? first->notes.identity.inherited["folds"] : "";
 }
 
-void save_options(const Request& request, const RunFolder& folder) {
-  create_folder(folder.path, "out");
-  write_file_atomically(folder.folds_options(), {inherited_options_as_yaml(request)});
+/// Returns what the other folds are to have in common with the first.
+RunIdentity shared_by_folds(const RunSetup& first) {
+  RunIdentity shared = first.identity;
+  for (const std::string_view key : split(shared.inherited[measured_options_key], ','))
+    shared.compared.erase(std::string(key));
+  for (const char* key : {data_key::training, data_key::validation}) shared.compared.erase(key);
+  // A batch that was cut down to fit a tiny set may not fit the next fold.
+  if (first.settings.batch.global_size + first.settings.batch.accumulate * first.world->size() >
+      first.data.train.value().size())
+    shared.compared.erase("global-batch-size");
+  return shared;
 }
 
-/// Fixes the global batch, so that later folds get the first one's on any number of ranks. A batch
-/// that was cut down to fit a tiny set may not fit the next fold, and is left open.
-void fix_global_batch(Request& request, const RunSetup& first) {
-  const Index batch = first.settings.batch.global_size;
-  if (!request.has("batch-size") && 2 * batch > first.data.train.value().size()) return;
-  request.erase("batch-size");
-  request.set("global-batch-size", batch);
+/// Folds that were trained one by one may have been given other flags, and their mean would then
+/// describe no model.
+void refuse_unlike_fold(const RunIdentity& shared, const RunSetup& setup) {
+  RunIdentity::Values own;
+  for (const auto& [key, value] : shared.compared) {
+    const auto found = setup.identity.compared.find(key);
+    own[key] = found == setup.identity.compared.end() ? "" : found->second;
+    // These defaults follow the number of steps, which differs a little between folds.
+    const bool follows_steps =
+        key == "lr" || key.starts_with("warmup-") || key == "final-lr" || key == "decay-epochs";
+    const double ratio = parse_real(own[key]).value_or(0) / parse_real(value).value_or(0);
+    if (follows_steps && ratio > 0.8 && ratio < 1.25) own[key] = value;
+  }
+  const auto difference = first_difference(shared.compared, own);
+  if (!difference) return;
+  fail_usage("the folds differ: {}.",
+             difference->describe("in fold 1", fmt::format("in fold {}", setup.settings.data.fold)),
+             Remedy("Remove the fold that is wrong, and give the flags of the others. If only some "
+                    "were extended, add --extend and the new length."));
 }
 
 }  // namespace
@@ -70,50 +81,57 @@ std::optional<Request> request_for_folds(Request request, World& world) {
   name_folder_for_restarts(request);
   const std::optional<std::string> out = request.text("out");
   const bool asks_for_all = request.has("folds") && !request.has("fold");
-  const std::vector<std::string> fields = unpack_strings(world.from_leader([&] {
+  const std::string earlier_folds = world.from_leader([&] {
     if (!out) return std::string();
     if (asks_for_all && !RunFolder{*out}.checkpoint_steps().empty()) {
       fail_usage(for_option("out", *out), "already holds a single run.",
                  Remedy("Choose another folder for the folds."));
     }
-    return packed_options_in({*out});
-  }));
-  if (!asks_for_all && fields.empty()) return std::nullopt;
+    return folds_in({*out});
+  });
+  if (!asks_for_all && earlier_folds.empty()) return std::nullopt;
   if (request.has("fold")) {
     fail_usage(for_option("out", out.value()), "holds all folds of a cross-validation.",
                Remedy("Leave out --fold, or give the fold's own folder."));
   }
-  Request merged(Command::train);
-  for (std::size_t i = 0; i < fields.size(); i += 2) merged.set(fields[i], fields[i + 1]);
-  merged.override_with(request);
-  merged.other_inputs = request.other_inputs;
-  check_request(merged);
-  if (merged.text("val-images") == "0")
+  if (!asks_for_all) request.set("folds", earlier_folds);
+  check_request(request);
+  if (request.text("val-images") == "0")
     fail_usage(for_option("val-images", 0), "leaves --folds nothing to score.",
                Remedy("Leave it out."));
-  if (!out && !settings_of(merged).saving.no_save)
-    merged.set("out", world.broadcast("runs/" + new_run_name() + "-folds"));
-  return merged;
+  if (!out && !settings_of(request).saving.no_save)
+    request.set("out", world.broadcast("runs/" + new_run_name() + "-folds"));
+  if (out) {
+    world.on_leader([&] {
+      refuse_overwriting(
+          request, {},
+          {{for_option("out", *out), RunFolder{*out}.folds_result(), OutputKind::result}});
+    });
+  }
+  return request;
 }
 
-CrossValidation cross_validate(Request request, const EventSink& sink, World& world,
+CrossValidation cross_validate(const Request& request, const EventSink& sink, World& world,
                                const std::function<void(const CrossValidation&)>& on_fold) {
   CrossValidation result{{request.text("out").value_or("")}, settings_of(request).data.folds};
-  const RunFolder& folder = result.folder;
-  const bool saves = !folder.path.empty();
+  const bool saves = !result.folder.path.empty();
+  RunIdentity shared;
   for (Index fold = 1; fold <= result.folds; ++fold) {
     on_fold(result);
-    Request one = request;
+    const RunFolder folder = result.folder.fold(fold);
+    const bool has_begun =
+        saves &&
+        !world.from_leader([&] { return folder.checkpoint_steps().empty() ? "" : "yes"; }).empty();
+    Request one = has_begun ? request : with_inherited_options(request, shared, world.size());
+    one.other_inputs = request.other_inputs;
     one.set("fold", fold);
-    if (saves) one.set("out", folder.fold(fold).path.string());
-    RunSetup setup = set_up_training(one, sink, {.world = &world});
-    if (fold == 1) fix_global_batch(request, setup);
-    // Once the first fold has a checkpoint, it must accept new options before they are saved.
-    world.on_leader([&] {
-      if (saves && folder.fold(1).checkpoint_steps().empty()) save_options(request, folder);
-    });
+    if (saves) one.set("out", folder.path.string());
+    SetupInputs inputs{.world = &world};
+    if (fold > 1) inputs.earlier_precision = result.runs.front().run.precision;
+    RunSetup setup = set_up_training(one, sink, std::move(inputs));
+    if (fold == 1) shared = shared_by_folds(setup);
+    refuse_unlike_fold(shared, setup);
     const TrainingOutcome& outcome = result.runs.emplace_back(run_training(setup));
-    if (saves && fold == 1) world.on_leader([&] { save_options(request, folder); });
     require_learning(outcome);
     std::array stops{stop_requested() ? 1.0 : 0.0};
     world.sum(stops);

@@ -1,8 +1,8 @@
 // --folds K: one ordinary run for each fold, one after another, each in a folder of its own.
 //
-// Resuming needs no state beyond those runs and the options as they were given. A fold's checkpoint
-// cannot supply the options for the others, because it also holds what was measured on its own
-// training images, which are the others' validation images.
+// Resuming needs no state beyond those runs. A fold that has not begun takes the options of the
+// first, as a resumed run would. It leaves out what was measured on the first fold's training
+// images, because those are its own validation images.
 #pragma once
 
 #include "train/training.h"
@@ -32,12 +32,12 @@ struct Spread {
 [[nodiscard]] std::map<Metric, Spread> spread_over(const std::vector<Scores>& folds);
 
 /// Returns the request for all folds if `request` asks for that, or if its --out holds a
-/// cross-validation, whose options then complete it. It is collective.
+/// cross-validation. It is collective.
 [[nodiscard]] std::optional<Request> request_for_folds(Request request, World& world);
 
 /// Trains until all folds are finished or one is stopped. `on_fold` is called before each.
 [[nodiscard]] CrossValidation cross_validate(
-    Request request, const EventSink& sink, World& world,
+    const Request& request, const EventSink& sink, World& world,
     const std::function<void(const CrossValidation&)>& on_fold);
 
 }  // namespace residua

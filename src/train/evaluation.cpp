@@ -5,6 +5,7 @@
 #include "data/render.h"
 #include "data/split.h"
 #include "train/inference.h"
+#include "train/leakage.h"
 
 namespace residua {
 namespace {
@@ -65,9 +66,11 @@ void illustrate_mistakes(const RunSetup& setup, Assessment& assessment) {
 }
 
 Evaluation evaluate_in_full(RunSetup& setup) {
+  const LeakWatch leaks(setup);
   Engine engine = setup.make_engine({Pass::inference});
   Loader loader = setup.make_loader(/*training=*/false);
   Evaluation evaluation = evaluate(setup, engine, loader);
+  leaks.report();
   setup.world->on_leader([&] {
     add_intervals(evaluation.assessment, evaluation.sheet, setup.data.validation.value().groups);
     illustrate_mistakes(setup, evaluation.assessment);

@@ -19,9 +19,16 @@ std::optional<int> cut_to_cache(const RunSetup& setup, Index total_steps) {
   const Index bytes = (training.size() + (validation ? validation->size() : 0)) *
                       setup.network->nodes()[*cut].shape.elements() *
                       size_of(activation_type(settings.device.precision));
-  const Index budget =
-      if_set(settings.loader.ram_cache)
-          .value_or(available_memory_bytes() / 2 / std::ssize(setup.world->neighbours()));
+  Backend& backend = setup.backend();
+  const Index for_programs =
+      backend.shares_host_memory()
+          ? bytes_needed(backend, *setup.network,
+                         setup.program_spec({Pass::training, Pass::inference}),
+                         backend.available_bytes())
+          : 0;
+  const Index spare =
+      available_memory_bytes() / std::ssize(setup.world->neighbours()) - for_programs;
+  const Index budget = if_set(settings.loader.ram_cache).value_or(spare / 2);
   std::array objections{bytes > budget ? 1.0 : 0.0};
   setup.world->sum(objections);
   return objections[0] == 0 ? cut : std::nullopt;
@@ -32,6 +39,7 @@ FrozenFeatures::FrozenFeatures(const RunSetup& setup, Engine& front, const Netwo
     : set_((training ? setup.data.train : setup.data.validation).value()),
       training_(training),
       sharding_(setup.sharding()),
+      sampling_(setup.settings.data.sampling),
       seed_(static_cast<std::uint64_t>(setup.settings.seed)),
       ring_(Loader::ring_size, feature_batch(back, front.spec().precision, sharding_.batch_size)) {
   LoaderOptions options = setup.loader_options(training);
@@ -54,22 +62,26 @@ FrozenFeatures::FrozenFeatures(const RunSetup& setup, Engine& front, const Netwo
   loader.check_skipped_in_all(std::ssize(skipped_));
 }
 
-const Batch& FrozenFeatures::load(Index number, Sampling sampling) {
+const Batch& FrozenFeatures::load(Index number) {
   const Index per_epoch = sharding_.batches_per_epoch(set_.size(), training_);
-  if (const std::pair wanted(number / per_epoch, sampling); training_ && wanted != ordered_for_) {
-    order_ = epoch_order(set_, sampling, seed_, wanted.first);
-    ordered_for_ = wanted;
+  if (training_ && number / per_epoch != ordered_epoch_) {
+    ordered_epoch_ = number / per_epoch;
+    order_ = epoch_order(set_, sampling_, seed_, ordered_epoch_);
   }
-  Batch& batch = ring_[loaded_++ % std::ssize(ring_)];
   const Index first = sharding_.positions(number % per_epoch).begin;
+  return batch_of(
+      [&](Index slot) { return training_ ? order_[first + slot] % set_.size() : first + slot; });
+}
+
+const Batch& FrozenFeatures::batch_of(const std::function<Index(Index)>& image_at) {
+  Batch& batch = ring_[loaded_++ % std::ssize(ring_)];
   const Index bytes = batch.image_bytes();
   for (Index slot = 0; slot < batch.shape.n; ++slot) {
-    const Index position = first + slot;
     // A slot that pads the batch gets the last image, and a damaged image's row holds the features
     // of the image that the loader put in its place.
-    const Index image =
-        training_ ? order_[position] % set_.size() : std::min(position, set_.size() - 1);
-    const bool usable = position < set_.size() && !skipped_.contains(image);
+    const Index wanted = image_at(slot);
+    const Index image = std::min(wanted, set_.size() - 1);
+    const bool usable = wanted == image && !skipped_.contains(image);
     rows_.copy(reinterpret_cast<char*>(&batch.pixels[slot * bytes]), bytes, image * bytes);
     batch.weights[slot] = usable ? 1 : 0;
     batch.labels[slot] = usable ? set_.labels[image] : 0;

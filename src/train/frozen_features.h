@@ -17,7 +17,9 @@ class FrozenFeatures {
   FrozenFeatures(const RunSetup& setup, Engine& front, const Network& back, bool training);
 
   /// Returns the batch that the split's Loader would, with features in place of pixels.
-  [[nodiscard]] const Batch& load(Index number, Sampling sampling);
+  [[nodiscard]] const Batch& load(Index number);
+  /// Returns a batch whose slot s holds `image_at(s)`. An image past the set's end only pads it.
+  [[nodiscard]] const Batch& batch_of(const std::function<Index(Index slot)>& image_at);
   /// Returns the images that could not be read.
   [[nodiscard]] const std::set<Index>& skipped() const { return skipped_; }
   [[nodiscard]] Index bytes() const { return std::ssize(rows_); }
@@ -26,13 +28,14 @@ class FrozenFeatures {
   const ImageSet& set_;
   bool training_;
   BatchSharding sharding_;
+  Sampling sampling_;
   std::uint64_t seed_;
   std::vector<Batch> ring_;
   Index loaded_ = 0;
   std::string rows_;
   std::set<Index> skipped_;
   std::vector<Index> order_;
-  std::pair<Index, Sampling> ordered_for_{-1, {}};
+  Index ordered_epoch_ = -1;
 };
 
 }  // namespace residua

@@ -24,7 +24,6 @@ bool was_touched(const std::string& file, const timespec& since) {
 GuardedLoader::GuardedLoader(const RunSetup& setup, bool training, FrozenFeatures* features)
     : set_((training ? setup.data.train : setup.data.validation).value()),
       features_(features),
-      sampling_(setup.settings.data.sampling),
       fingerprint_(
           setup.identity.contents_of(training ? data_key::training : data_key::validation)),
       shape_(setup.card.preprocessing.batch_shape(setup.settings.batch.size)),
@@ -68,7 +67,7 @@ bool GuardedLoader::has_lost_too_many(Index unreadable) {
 }
 
 const Batch& GuardedLoader::load_or_throw(Index number) {
-  return features_ != nullptr ? features_->load(number, sampling_) : loader_.load(number);
+  return features_ != nullptr ? features_->load(number) : loader_.load(number);
 }
 
 const Batch& GuardedLoader::load(Index number) {

@@ -41,7 +41,6 @@ class GuardedLoader {
 
   const ImageSet& set_;
   FrozenFeatures* features_;
-  Sampling sampling_;
   Fingerprint fingerprint_;
   Shape shape_;
   DecodeOptions decoding_;

@@ -3,6 +3,7 @@
 #include "base/binary.h"
 #include "base/text.h"
 #include "config/specs.h"
+#include "data/split.h"
 #include "graph/buffers.h"
 #include "graph/cuts.h"
 #include "train/inference.h"
@@ -10,8 +11,24 @@
 namespace residua {
 namespace {
 
-/// More images would cost more time than the better start saves.
+/// The fit decomposes a matrix whose side is the lesser of its images and its features, and holds
+/// several tables of images by outputs. These limits keep it to seconds and to about a gigabyte.
 constexpr Index most_fitted_images = 8192;
+constexpr Index longest_decomposed_side = 2048;
+constexpr Index most_fitted_outputs = 2048;
+constexpr Index most_fitted_features = 32768;
+
+/// Returns `count` images in a random order. The first come again to fill the last batches, since
+/// batch norm would see the padding.
+std::vector<std::uint32_t> images_to_fit(const RunSetup& setup, Index count) {
+  const std::vector<Index> order =
+      shuffled_order(setup.data.train.value().size(), setup.settings.seed, 0);
+  std::vector<std::uint32_t> images(
+      round_up(count, setup.settings.batch.size * setup.world->size()));
+  for (std::size_t i = 0; i < images.size(); ++i)
+    images[i] = static_cast<std::uint32_t>(order[i % order.size()]);
+  return images;
+}
 
 std::vector<float> from_all_ranks(World& world, const std::vector<float>& own) {
   return values_in<std::vector<float>>(join(world.gather(std::string(bytes_in(own))), ""));
@@ -27,8 +44,8 @@ TargetOptions target_options_for_fit(const RunSetup& setup) {
 }
 
 void add_examples(HeadExamples& examples, const Objective& objective, const TargetOptions& options,
-                  const Batch& batch, std::span<const float> features) {
-  for (Index slot = 0; slot < batch.shape.n; ++slot) {
+                  const Batch& batch, std::span<const float> features, Index slots) {
+  for (Index slot = 0; slot < std::min(slots, batch.shape.n); ++slot) {
     if (batch.weights[slot] == 0) continue;
     const auto row = features.subspan(slot * examples.feature_count, examples.feature_count);
     examples.features.insert(examples.features.end(), row.begin(), row.end());
@@ -42,22 +59,32 @@ void add_examples(HeadExamples& examples, const Objective& objective, const Targ
 
 }  // namespace
 
+bool has_fittable_head(const Network& network) {
+  const std::optional<LinearHead> head = linear_head_of(network);
+  return head && network.classes() <= most_fitted_outputs &&
+         network.nodes()[head->features].shape.elements() <= most_fitted_features;
+}
+
 std::optional<HeadStart> fit_new_head(const RunSetup& setup, const Network& network,
                                       FrozenFeatures* features) {
   World& world = *setup.world;
   const Network body = network.up_to(linear_head_of(network).value().features);
   Engine engine = setup.make_part(body, Pass::calibration);
+  const Index count =
+      std::min(setup.data.train.value().size(), body.output().elements() > longest_decomposed_side
+                                                    ? longest_decomposed_side
+                                                    : most_fitted_images);
+  const std::vector<std::uint32_t> images = images_to_fit(setup, count);
+  const ImageSet chosen = subset_of(setup.data.train.value(), images);
   LoaderOptions options = setup.loader_options(/*training=*/true);
   options.augmentation = Augmentation{};
-  options.sampling = Sampling::uniform;
+  options.in_order = true;
   options.cache_bytes = 0;
-  options.image_store = nullptr;
-  // The training loader warns of the same damaged images.
+  // The training loader meets the same damaged images, warns of them and holds them to the limit.
   options.warn = [](const std::string& /*text*/) {};
-  Loader loader(setup.data.train.value(), std::move(options));
-  const Index batches =
-      std::min(loader.batches_per_epoch(),
-               divide_up(most_fitted_images, setup.settings.batch.size * world.size()));
+  options.max_bad_images = chosen.size();
+  Loader loader(chosen, std::move(options));
+  const Index batches = loader.batches_per_epoch();
 
   const TargetOptions targets = target_options_for_fit(setup);
   HeadExamples examples{body.output().elements(), network.classes()};
@@ -66,12 +93,14 @@ std::optional<HeadStart> fit_new_head(const RunSetup& setup, const Network& netw
   for_each_output(
       engine, Pass::calibration, batches,
       [&](Index number) -> const Batch& {
-        return features != nullptr ? features->load(number, Sampling::uniform)
-                                   : loader.load(number);
+        if (features == nullptr) return loader.load(number);
+        const Index first = setup.sharding().positions(number).begin;
+        return features->batch_of([&](Index slot) { return images[first + slot]; });
       },
       no_events,
       [&](Index number, const Batch& batch, std::span<const float> outputs) {
-        add_examples(examples, setup.card.objective, targets, batch, outputs);
+        add_examples(examples, setup.card.objective, targets, batch, outputs,
+                     count - setup.sharding().positions(number).begin);
         if (!statistics.empty()) engine.read(buffer::statistics, 0, statistics);
         for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += statistics[i];
         setup.sink(event::Progress{"fitting the new head", number + 1, batches});

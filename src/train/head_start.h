@@ -11,6 +11,9 @@
 
 namespace residua {
 
+/// Tells whether the last layer is linear, and small enough to be fitted in seconds.
+[[nodiscard]] bool has_fittable_head(const Network& network);
+
 struct HeadStart {
   FittedHead head;
   /// These are the leading, unfrozen part of buffer::statistics.

@@ -110,6 +110,9 @@ void limit_validation(const DataSettings& settings, Command command, std::option
   } else if (wanted < set->size() || (settings.val_repeat && wanted > set->size())) {
     std::vector<std::uint32_t> positions(wanted);
     for (Index i = 0; i < wanted; ++i) positions[i] = static_cast<std::uint32_t>(i % set->size());
+    // An image's copies are not independent, so the intervals resample them as one group.
+    for (Index i = std::ssize(set->groups); wanted > set->size() && i < set->size(); ++i)
+      set->groups.push_back(static_cast<std::int32_t>(i));
     set = subset_of(*set, std::move(positions));
   }
 }

@@ -56,14 +56,16 @@ bool has_targets_header(std::string_view start) {
   }
   // The last is empty, or was cut off where the reading stopped.
   headings.pop_back();
-  const auto names_target = [](const std::string& heading) {
-    return heading.starts_with("true_") || heading.starts_with("predicted_") ||
-           heading.starts_with("probability_");
+  const auto drop = [&](std::string_view prefix) {
+    return std::erase_if(headings,
+                         [&](const std::string& name) { return name.starts_with(prefix); }) > 0;
   };
-  if (std::erase_if(headings, names_target) == 0) return false;
+  // predict writes one kind of column, so a table that has another beside it is somebody's own.
+  if (headings.size() < 2 || headings[1] != "group")
+    return (drop("predicted_") || drop("probability_")) && join(headings, ",") == "path";
+  for (const char* prefix : {"true_", "predicted_", "probability_"}) drop(prefix);
   const std::string others = join(headings, ",");
-  return others == "path" || others == "path,group,loss" ||
-         others == "path,group,loss,true,predicted";
+  return others == "path,group,loss" || others == "path,group,loss,true,predicted";
 }
 
 Signature signature_of(OutputKind kind, const InputFile& file) {
@@ -121,7 +123,6 @@ void add_with_members(std::vector<OutputPath>& all, const OutputPath& output) {
     member(folder.best_weights(), OutputKind::weights);
     member(folder.metrics(), OutputKind::metrics);
     member(folder.confusion(), OutputKind::result);
-    member(folder.folds_result(), OutputKind::result);
     member(folder.config(), OutputKind::backed_up);
     member(folder.tensorboard(), OutputKind::folder);
     member(folder.checkpoints(), OutputKind::folder);

@@ -37,7 +37,11 @@ RunSetup set_up_training(Request request, const EventSink& sink, SetupInputs inp
   try {
     const Request completed =
         with_inherited_options(request, earlier.identity, inputs.world->size());
-    return set_up_run(completed, sink, std::move(inputs));
+    RunSetup setup = set_up_run(completed, sink, std::move(inputs));
+    if (const auto measured = earlier.identity.inherited.find(measured_options_key);
+        measured != earlier.identity.inherited.end())
+      setup.identity.inherited[measured_options_key] = measured->second;
+    return setup;
   } catch (const Error& error) {
     Problem problem = problem_of(error);
     problem.remedy =

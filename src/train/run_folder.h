@@ -21,9 +21,7 @@ struct RunFolder {
   [[nodiscard]] std::filesystem::path confusion() const { return path / "confusion.json"; }
   [[nodiscard]] std::filesystem::path tensorboard() const { return path / "tensorboard"; }
   [[nodiscard]] std::filesystem::path checkpoints() const { return path / "checkpoints"; }
-  // A cross-validation's folder has only these: the options as given, the result, and a run's
-  // folder for each fold, counted from 1.
-  [[nodiscard]] std::filesystem::path folds_options() const { return path / "folds.yaml"; }
+  // A cross-validation's folder has only its result, and a run's folder for each fold from 1.
   [[nodiscard]] std::filesystem::path folds_result() const { return path / "folds.json"; }
   [[nodiscard]] RunFolder fold(Index number) const {
     return {path / ("fold-" + std::to_string(number))};

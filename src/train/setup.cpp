@@ -15,10 +15,11 @@
 #include "data/layout/layout.h"
 #include "data/survey.h"
 #include "engine/state.h"
-#include "graph/cuts.h"
 #include "models/catalog.h"
 #include "models/pretrained.h"
+#include "train/head_start.h"
 #include "train/input.h"
+#include "train/leakage.h"
 #include "train/overwriting.h"
 #include "weights/hub.h"
 #include "weights/variables.h"
@@ -405,7 +406,7 @@ RunSetup set_up_run(const Request& request, const EventSink& sink, SetupInputs i
                  new_head};
   if (asked.is_for(Command::train) && setup.weights) {
     facts.can_fit_head =
-        new_head && !is_synthetic(setup.data.train.value()) && linear_head_of(*setup.network);
+        new_head && !is_synthetic(setup.data.train.value()) && has_fittable_head(*setup.network);
     facts.filter_size = filter_size_of(setup);
   }
   setup.settings = resolve_settings(asked, facts);
@@ -419,10 +420,17 @@ RunSetup set_up_run(const Request& request, const EventSink& sink, SetupInputs i
   setup.identity =
       identity_of(settings, setup.data,
                   setup.weights ? std::optional(setup.weights->checksum()) : std::nullopt);
+  if (asked.has("folds")) {
+    std::vector<std::string> measured{"mean", "std", "intensity-range"};
+    std::erase_if(measured, [&](const std::string& option) { return asked.has(option); });
+    setup.identity.inherited[measured_options_key] = join(measured, ",");
+  }
+  if (asked.is_for(Command::train)) setup.card.training = {};
   if (asked.is_for(Command::train) && !settings.saving.no_save) {
     setup.identity.contents[data_key::training] = fingerprint_of(setup.data.train.value());
     if (setup.data.validation)
       setup.identity.contents[data_key::validation] = fingerprint_of(*setup.data.validation);
+    setup.card.training = record_of_training(setup);
   }
   check_ranks_agree(setup);
 

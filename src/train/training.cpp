@@ -178,6 +178,10 @@ class Training {
     if (has_other_validation_)
       progress_.owes_validation =
           setup_.data.validation && (progress_.owes_validation || finished());
+    // Less --patience may end the run after an epoch that --eval-every has passed over.
+    if (progress_.step > 0 && finished() && setup_.data.validation &&
+        !progress_.last_epoch.validation)
+      progress_.owes_validation = true;
     setup_.backend().adopt_choices(notes.kernel_choices);
   }
 
@@ -233,7 +237,10 @@ class Training {
         setup_.data.validation ? setup_.data.validation->size() : 0, epochs_, schedule_.total_steps,
         saver_.folder().path, progress_.step, progress_.closed_epochs, head ? head->images : 0,
         (training_features_ ? training_features_->bytes() : 0) +
-            (validation_features_ ? validation_features_->bytes() : 0)});
+            (validation_features_ ? validation_features_->bytes() : 0),
+        metric_named(settings_.length.best_by) == setup_.card.objective.deciding_metric()
+            ? ""
+            : settings_.length.best_by});
     since_checkpoint_.lap();
   }
 

@@ -22,8 +22,20 @@ constexpr const char* version_key = "residua.format_version";
 constexpr const char* model_key = "residua.model";
 constexpr const char* classes_key = "residua.classes";
 constexpr const char* unnamed_key = "residua.unnamed_classes";
+constexpr const char* training_key = "residua.training";
 constexpr const char* natural_key = "residua.natural_class_order";
 constexpr const char* preprocessing_key = "residua.preprocessing";
+
+TrainingRecord parse_training(const Metadata& metadata) {
+  TrainingRecord record;
+  if (!metadata.contains(training_key)) return record;
+  const Json json = Json::parse(metadata.at(training_key));
+  for (const Json& checksum : json.at("checksums")) {
+    if (checksum.is_number_unsigned()) record.checksums.push_back(checksum.get<std::uint32_t>());
+  }
+  json.at("division").get_to(record.division);
+  return record;
+}
 
 Objective parse_objective(const Metadata& metadata) {
   Objective objective;
@@ -115,7 +127,8 @@ std::optional<ModelCard> parse_card(const Metadata& metadata) try {
                    preprocessing_from_text(metadata.at(preprocessing_key)),
                    !metadata.contains(unnamed_key),
                    metadata.contains(natural_key) ? ClassOrder::natural : ClassOrder::sorted,
-                   parse_objective(metadata)};
+                   parse_objective(metadata),
+                   parse_training(metadata)};
 } catch (const Json::exception&) {
   return std::nullopt;
 } catch (const std::out_of_range&) {
@@ -239,6 +252,11 @@ Metadata card_as_metadata(const ModelCard& card) {
   if (!card.classes_are_named && card.class_order == ClassOrder::natural)
     metadata[natural_key] = "true";
   add_objective(card.objective, metadata);
+  if (!card.training.checksums.empty()) {
+    metadata[training_key] =
+        Json{{"checksums", card.training.checksums}, {"division", card.training.division}}.dump(
+            -1, ' ', false, Json::error_handler_t::replace);
+  }
   return metadata;
 }
 

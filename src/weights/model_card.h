@@ -21,6 +21,14 @@ inline constexpr const char* saved_classes_key = "residua.saved_classes";
 
 inline constexpr Index max_image_side = 8192;
 
+/// What lets eval notice that it is scoring images which the weights were trained on.
+struct TrainingRecord {
+  /// These are the checksums of a few of the training images, as data/fingerprint.h takes them.
+  std::vector<std::uint32_t> checksums = {};
+  /// These options divided the data, such as val-split, each with its value.
+  std::map<std::string, std::string> division = {};
+};
+
 /// All that is needed, besides the tensors, to use weights again.
 struct ModelCard {
   std::string model;
@@ -32,6 +40,7 @@ struct ModelCard {
   ClassOrder class_order = ClassOrder::sorted;
   /// For a task other than classifying, `classes` names the targets.
   Objective objective = {};
+  TrainingRecord training = {};
 };
 
 [[nodiscard]] Metadata card_as_metadata(const ModelCard& card);

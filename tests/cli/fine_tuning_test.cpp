@@ -31,6 +31,8 @@ TEST_F(FineTuning, AFittedHeadIsGoodBeforeAnyStep) {
   EXPECT_GT(result_of(training(colours, still))["metrics"]["macro_f1"], 0.95);
   EXPECT_GT(result_of(training(grams, still))["metrics"]["r2"], 0.8);
   EXPECT_LT(result_of(training(grams, still + " --head-init random"))["metrics"]["r2"], 0.5);
+  EXPECT_THAT(run(training(kinds, still + " --batch-size 60")).out,
+              HasSubstr("fitted to 96 images"));
   expect_error(training(colours, "--weights base --head-init fit"), 2, "Add --new-head");
 }
 

@@ -68,6 +68,17 @@ TEST_F(Objectives, EachTaskResumesToTheSameWeightsUnderMixing) {
   }
 }
 
+TEST_F(Objectives, TargetsInOtherUnitsGetANewHead) {
+  result_of(training(grams, "--steps 1 --out run"));
+  const std::string tuning = training(grams, "--steps 1 --weights run --no-save");
+  EXPECT_THAT(run(tuning).out, Not(HasSubstr("new, for")));
+  std::string table;
+  for (const std::string& line : lines_with_text(scratch.read("patches.csv")))
+    table += line + (std::isdigit(line.back()) != 0 ? "e-3\n" : "\n");
+  scratch.write("patches.csv", table);
+  EXPECT_THAT(run(tuning).out, HasSubstr("new, for 1 regression target"));
+}
+
 TEST_F(Objectives, ARunWithOtherTargetsIsAnotherRun) {
   result_of(training(grams, "--steps 2 --out run"));
   std::string table = scratch.read("patches.csv");
@@ -88,8 +99,11 @@ TEST_F(Objectives, EveryOutputMayReplaceItsOwnEarlierFile) {
   scratch.write("mine.npy", npy_of("<f4", "(1, 1)", "1234"));
   expect_error("predict --weights run --embeddings mine.npy images/0.png", 2,
                "is not a file of embeddings");
-  scratch.write("mine.csv", "path,predicted_grams,my_note\n");
-  expect_error("predict --weights run --csv mine.csv images/0.png", 2, "is not a table");
+  for (const char* header : {"path,predicted_grams,note\n", "path,true_age\n",
+                             "path,predicted_x,true_x\n", "path,group\n"}) {
+    scratch.write("mine.csv", header);
+    expect_error("predict --weights run --csv mine.csv images/0.png", 2, "is not a table");
+  }
 }
 
 TEST_F(Objectives, ClassesThatAreNumbersWithoutAZeroArePredicted) {

@@ -91,19 +91,58 @@ TEST_F(Protocol, FoldsCoverTheTrainingImagesOnceAndResume) {
   EXPECT_EQ(run("report whole").exit_code, 0);
 }
 
+TEST_F(Protocol, AJobArraysFoldsAreCompletedAlikeOrRefused) {
+  const std::string command = training(kinds, "--steps 1 --folds 3 --std 0.5 --precision bf16 ");
+  result_of(command + "--lr 0.5 --fold 1 --out array/fold-1");
+  EXPECT_EQ(result_of("train --out array")["folds"].size(), 3);
+  const auto line_of = [&](int fold, const std::string& key) {
+    const std::string config = scratch.read(fmt::format("array/fold-{}/config.yaml", fold));
+    const std::size_t begin = config.find("\n" + key + ": ") + 1;
+    return config.substr(begin, config.find('\n', begin) - begin);
+  };
+  for (const char* key : {"lr", "std", "precision"}) EXPECT_EQ(line_of(3, key), line_of(1, key));
+  EXPECT_NE(line_of(3, "mean"), line_of(1, "mean"));
+
+  fs::remove_all(scratch.path() / "array/fold-2");
+  result_of(command + "--lr 0.1 --fold 2 --out array/fold-2");
+  expect_error("train --out array", 2, "lr is 0.5 in fold 1 and 0.1 in fold 2");
+}
+
+TEST_F(Protocol, EvalWarnsOfImagesThatTheWeightsWereTrainedOn) {
+  const std::string division = " --group-column plant --fold 1 --folds 3";
+  result_of(training(kinds, "--steps 1 --out run" + division));
+  const std::string scoring = std::string("eval --weights run") + kinds;
+  EXPECT_EQ(run(scoring + division).err, "");
+  EXPECT_THAT(run(scoring + "--folds 3 --fold 1").err,
+              HasSubstr("give --fold 1 --folds 3 --group-column plant"));
+  EXPECT_THAT(run(scoring + "--split test").err, HasSubstr("may be too narrow"));
+  EXPECT_EQ(run(scoring + "--split train --group-column plant").err, "");
+
+  const auto interval = [&](const std::string& flags) {
+    return result_of(scoring + flags)["intervals"]["top1"];
+  };
+  EXPECT_NEAR(interval("--val-images 640 --val-repeat")[1], interval("")[1], 0.05);
+}
+
+TEST_F(Protocol, LessPatienceEndsARunWithAValidation) {
+  const std::string command =
+      training(kinds, "--epochs 9 --steps-per-epoch 1 --lr 0 --eval-every 2 --out run");
+  for (int start = 0; start < 6; ++start) EXPECT_EQ(run(command + " --time-limit 0").exit_code, 75);
+  EXPECT_EQ(result_of(command + " --patience 1")["val_images"], 32);
+}
+
 TEST_F(Protocol, AFolderOfFoldsTakesNoOtherRun) {
   const std::string command = training(kinds, "--steps 1 ");
   result_of(command + "--folds 2 --out folds");
-  const std::string options = scratch.read("folds/folds.yaml");
   expect_error(command + "--folds 3 --out folds", 2, "already holds another run");
   expect_error(command + "--lr 0.5 --out folds", 2, "already holds another run");
   expect_error(command + "--folds 2 --fold 1 --out folds", 2, "holds all folds");
-  EXPECT_EQ(scratch.read("folds/folds.yaml"), options);
 
   result_of(command + "--out single");
   expect_error(command + "--folds 2 --out single", 2, "holds a single run");
-  scratch.write("mine/folds.yaml", "my: notes\n");
-  expect_error(command + "--folds 2 --out mine", 2, "did not write it");
+  scratch.write("mine/folds.json", "[1, 2]\n");
+  expect_error(command + "--folds 2 --out mine", 2, "is not a JSON result");
+  result_of(command + "--out mine");
   expect_error(command + "--folds 2 --export model", 2, "--folds trains several");
 }
 
