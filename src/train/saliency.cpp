@@ -27,6 +27,7 @@ std::string file_name_part(std::string_view text) {
 /// An image without a label is explained by its likeliest one.
 std::vector<int> outputs_to_explain(const Prediction& prediction, Task task) {
   std::vector<int> outputs;
+  outputs.reserve(prediction.top.size());
   for (const Guess& guess : prediction.top) outputs.push_back(guess.index);
   for (int i = 0; task == Task::regression && i < std::ssize(prediction.values); ++i)
     outputs.push_back(i);

@@ -118,7 +118,7 @@ TEST_F(FineTuning, EmbeddingsAreWhatTheHeadTakes) {
   const auto features = values_in<std::vector<float>>(file.substr(header.data_offset));
   const std::vector<float> weight = tensor_of("base", "fc.weight");
   for (std::size_t row = 0; row < 3; ++row) {
-    const float logit = std::inner_product(&weight[0], &weight[64], &features[64 * row],
+    const float logit = std::inner_product(weight.begin(), weight.begin() + 64, &features[64 * row],
                                            tensor_of("base", "fc.bias")[0]);
     EXPECT_NEAR(predicted[row]["logits"][0], logit, 1e-4);
   }

@@ -26,8 +26,8 @@ class PatchesTest : public ProgramTest {
     return scratch.read(run + "/model.safetensors");
   }
   /// Stops a run after each of its first steps, and then lets `resuming` finish it.
-  nlohmann::json step_by_step(const std::string& command,
-                              const std::string& resuming) const;  // NOLINT(*-nodiscard)
+  // NOLINTNEXTLINE(*-nodiscard)
+  nlohmann::json step_by_step(const std::string& command, const std::string& resuming) const;
 };
 
 }  // namespace residua::testing
