@@ -19,8 +19,12 @@ IntensityRange rounded_outwards(double low, double high) {
     const double shorter = parse_real(fmt::format("{:.15g}", bound)).value_or(bound);
     return std::clamp(shorter, -max_intensity, max_intensity) + 0.0;
   };
-  const IntensityRange rounded{tidy(std::floor(low / step) * step),
-                               tidy(std::ceil(high / step) * step)};
+  IntensityRange rounded{tidy(std::floor(low / step) * step), tidy(std::ceil(high / step) * step)};
+  // Values that fill a 16-bit type keep that type's own black and white.
+  for (const double limit : {-32768, 32767, 65535}) {
+    if (limit < 0 && low >= limit) rounded[0] = std::max(rounded[0], limit);
+    if (limit > 0 && high <= limit) rounded[1] = std::min(rounded[1], limit);
+  }
   return rounded[0] < rounded[1] ? rounded : IntensityRange{low, high};
 }
 
