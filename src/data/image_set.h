@@ -52,11 +52,11 @@ enum class SetKind { ordinary, idx_files, bundled_sample, synthetic };
 
 /// Where the names of a set's targets come from, which decides how another set's are matched.
 enum class TargetNaming {
-  /// Each is the heading of a column.
+  /// Each name is the heading of a column.
   columns,
-  /// They are the tags that occur, so no image has a tag that is not among them.
+  /// The names are the tags that occur, so no image has a tag that is not among them.
   tags,
-  /// They only count the columns of an array, from 0.
+  /// The names are only the numbers of an array's columns, from 0.
   positions,
 };
 

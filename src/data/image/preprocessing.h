@@ -7,9 +7,9 @@ namespace residua {
 
 /// What becomes of an image that has another shape than the input.
 enum class Fit {
-  /// It is scaled to cover the input, and the rest is cut off.
+  /// The image is scaled to cover the input, and the rest is cut off.
   crop,
-  /// It is scaled to lie within the input, between black borders.
+  /// The image is scaled to lie within the input, between black borders.
   pad,
   /// Each axis is scaled on its own.
   stretch,
