@@ -407,7 +407,9 @@ RunSetup set_up_run(const Request& request, const EventSink& sink, SetupInputs i
   if (asked.is_for(Command::train) && setup.weights) {
     facts.can_fit_head =
         new_head && !is_synthetic(setup.data.train.value()) && has_fittable_head(*setup.network);
-    facts.filter_size = filter_size_of(setup);
+    // This reads every filter, and only Adam's default rate needs it.
+    if (!asked.has("lr") && settings_of(asked).optimizer.is_adam())
+      facts.filter_size = filter_size_of(setup);
   }
   setup.settings = resolve_settings(asked, facts);
   if (asked.is_auto("batch-size")) {

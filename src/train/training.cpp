@@ -175,10 +175,9 @@ class Training {
     if (progress_.step < schedule_.total_steps && !ends_early())
       progress_.closed_epochs =
           std::min(progress_.closed_epochs, progress_.step / steps_per_epoch_);
-    if (has_other_validation_)
-      progress_.owes_validation =
-          setup_.data.validation && (progress_.owes_validation || finished());
-    // Less --patience may end the run after an epoch that --eval-every has passed over.
+    if (has_other_validation_ && !setup_.data.validation) progress_.owes_validation = false;
+    // A finished run lacks scores if its validation images have changed, or if less --patience ends
+    // it after an epoch that --eval-every has passed over.
     if (progress_.step > 0 && finished() && setup_.data.validation &&
         !progress_.last_epoch.validation)
       progress_.owes_validation = true;
