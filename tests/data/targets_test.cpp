@@ -162,6 +162,14 @@ TEST_F(Targets, NumbersMayHaveDecimalCommasWhereThatIsPlain) {
   }
 }
 
+TEST_F(Targets, ASpreadsheetsSummaryRowsAreNoImages) {
+  want(Task::regression);
+  EXPECT_EQ(read("image,mass\n1.jpg,3\n2.jpg,5\n3.jpg,1\nGrand Total,9\nMEAN,3\n"),
+            "mass: 3, 5, 1");
+  want(Task::multilabel);
+  EXPECT_EQ(read("image,a,b\n1.jpg,1,0\n2.jpg,1,1\n3.jpg,0,1\nTotal,2,2\n"), "a/b: 1 0, 1 1, 0 1");
+}
+
 TEST_F(Targets, ARowWithoutAnyIsUnlabelled) {
   for (const auto& [task, table, rest] :
        {std::tuple{Task::regression, "image,a\n1.jpg,3\n2.jpg,NaN\n3.jpg,\n", "a: 3"},

@@ -159,6 +159,14 @@ class RowCollector {
   std::optional<TargetCollector> targets_;
 };
 
+/// Spreadsheets end in such rows. Taken for a missing image, one would distort the targets' scale.
+bool sums_up_targets(const TableRow& row, const TableOutline& outline, ImageFinder& finder) {
+  const std::string_view cell = cell_of(row, outline.columns.path);
+  return outline.head.gives_targets &&
+         is_named(cell, {"total", "totals", "grandtotal", "sum", "mean", "average", "count"}) &&
+         !finder.is_file(outline.file.path, cell) && !finder.has_image_named(cell);
+}
+
 /// A column such as "valid" may mark the images of good quality, and not the validation split.
 void refuse_flag_of_most_rows(LabelTable& table) {
   const TableColumns& columns = table.outline.columns;
@@ -244,6 +252,7 @@ LabelTable read_label_table(TableOutline outline, ImageFinder& finder) {
     const std::string text = whole_text_of(file);
     RowCollector collector(table);
     for_each_image_row(text, table.outline.head, [&](const TableRow& row) {
+      if (sums_up_targets(row, table.outline, finder)) return;
       auto fault = problem_in_table(file, [&] { collector.add(row); });
       if (!table.fault) table.fault = std::move(fault);
     });
