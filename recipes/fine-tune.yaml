@@ -5,4 +5,5 @@ epochs: 10
 augment: imagenet
 crop-area: [0.35, 1]
 optimizer: adamw
+ema: auto
 precision: auto

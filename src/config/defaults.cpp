@@ -133,6 +133,7 @@ void resolve_optimizer(Resolver& r, bool small) {
   r.choose(o.no_decay, lars || o.kind == OptimizerKind::adamw ? "norm,bias" : "");
   r.choose(o.weight_decay, small ? 5e-4 : 1e-4);
   if (o.kind == OptimizerKind::adamw) r.choose(o.weight_decay, 0.01);
+  if (r.request.is_auto("ema")) o.ema = 0.999;
   // The squared error's gradient has no bound, and at SGD's usual rate it grows from step to step.
   r.choose(o.clip_norm, r.s.data.task == Task::regression && o.kind == OptimizerKind::sgd ? 1 : 0);
 }
@@ -150,8 +151,7 @@ double usual_rate(const OptimizerSettings& optimizer, bool small, double batch) 
 // Adam moves each weight by about its rate, whatever the weight's size, and published filters
 // differ tenfold in size. A short run has no time to mend what a high rate breaks, and gets less.
 double adam_fine_tuning_rate(double filter_size, Index steps) {
-  constexpr double steps_for_full_rate = 300;
-  const double share = std::sqrt(std::min(static_cast<double>(steps) / steps_for_full_rate, 1.0));
+  const double share = std::sqrt(share_of_full_fine_tuning(steps));
   // Two digits are enough, and keep processors that round differently from disagreeing.
   return parse_real(fmt::format("{:.1e}", 0.01 * filter_size * share)).value();
 }

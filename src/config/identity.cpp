@@ -96,7 +96,14 @@ Request with_inherited_options(const Request& request, const RunIdentity& earlie
   const Index parts = ranks * count(merged, "accumulate").value_or(1);
   if (count(request, "batch-size").value_or(global / parts) * parts != global)
     merged.erase("accumulate");
-  merged.override_with(request);
+  // An `auto` that shapes the result was settled when the run began.
+  Request given = request;
+  for (const Option& option : all_options()) {
+    if (option.has(trait::affects_result) && option.has(trait::takes_auto) &&
+        given.is_auto(option.name))
+      given.erase(option.name);
+  }
+  merged.override_with(given);
   return merged;
 }
 

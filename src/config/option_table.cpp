@@ -187,9 +187,9 @@ class OptionTable : public OptionBuilder {
         "0, or 1 for a regression with SGD");
     add("clip-value", real(o.clip_value = 0, 0, 1e38), learning, result,
         "Clip each element of the gradient to the range from -X to X; 0 is off");
-    add("ema", real(o.ema = 0, 0, 1), learning, result | shapes_benchmark,
-        "Validate and save a moving average of the weights with this decay, such as 0.999; 0 is "
-        "off");
+    add("ema", real(o.ema = 0, 0, 1), learning, result | shapes_benchmark | takes_auto,
+        "Validate and save a moving average of the weights with this decay; 0 is off, and auto is "
+        "0.999 or what a resumed run had");
   }
 
   void add_schedule() {

@@ -57,8 +57,9 @@ struct Ridge {
   Matrix held_out;
 };
 
-/// The columns of `x` and `y` must have the mean zero.
-Ridge ridge_regression(const Matrix& x, const Matrix& y) {
+/// The columns of `x` and `y` must have the mean zero. `least_penalty` is added to each penalty
+/// that is tried, and all are in units of a feature's mean sum of squares.
+Ridge ridge_regression(const Matrix& x, const Matrix& y, float least_penalty) {
   const auto [u, variances] = components_of(x);
   const Matrix projected = parallel_product(u.transpose(), y);
   const Matrix squares = u.array().square();
@@ -67,8 +68,8 @@ Ridge ridge_regression(const Matrix& x, const Matrix& y) {
   float best_penalty = 0;
   // The penalties run down from the strongest, in steps of a factor of about three.
   for (int step = 4; step >= -4; --step) {
-    const float penalty = std::pow(10.0F, static_cast<float>(step) / 2) * variances.sum() /
-                          static_cast<float>(x.cols());
+    const float penalty = (least_penalty + std::pow(10.0F, static_cast<float>(step) / 2)) *
+                          variances.sum() / static_cast<float>(x.cols());
     const Eigen::VectorXf shrinkage = variances / (variances + penalty);
     const Eigen::ArrayXf leverage = (squares * shrinkage).array() + 1 / images;
     Matrix errors = y - parallel_product(u, shrinkage.asDiagonal() * projected);
@@ -144,7 +145,7 @@ class Calibration {
 
 }  // namespace
 
-std::optional<FittedHead> fit_head(const HeadExamples& examples, Loss loss) {
+std::optional<FittedHead> fit_head(const HeadExamples& examples, Loss loss, float drift) {
   if (examples.features.empty()) return std::nullopt;
   Matrix x = rows_of(examples.features, examples.feature_count);
   const Eigen::RowVectorXf mean = x.cast<double>().colwise().mean().cast<float>();
@@ -162,7 +163,8 @@ std::optional<FittedHead> fit_head(const HeadExamples& examples, Loss loss) {
   // A missing target counts as its column's mean. That shrinks the weights, which the scale undoes.
   const Table known = (weights > 0).cast<float>();
   const Row centre = (known * targets).colwise().sum() / known.colwise().sum().max(1);
-  const Ridge ridge = ridge_regression(x, known * (targets.rowwise() - centre));
+  // To the head, the features' drift is noise on its inputs, which equals a further penalty.
+  const Ridge ridge = ridge_regression(x, known * (targets.rowwise() - centre), 30 * drift * drift);
 
   // Images that are told apart without an error would drive the scale to infinity.
   constexpr float doubt = 0.01F;
@@ -173,7 +175,8 @@ std::optional<FittedHead> fit_head(const HeadExamples& examples, Loss loss) {
   }
   const Table scores = ridge.held_out;
   const Calibration calibration(loss, scores, targets, weights);
-  const Matrix weight = calibration.scale() * ridge.weight;
+  // A head that already fits would leave a body that has time to learn few errors to learn from.
+  const Matrix weight = calibration.scale() / (1 + 2 * drift) * ridge.weight;
   const Row bias = calibration.bias() - (mean * weight).array();
   // Eigen stores by columns, so the weight's columns are the layer's rows.
   return FittedHead{{weight.data(), weight.data() + weight.size()}, {bias.begin(), bias.end()}};

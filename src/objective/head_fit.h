@@ -25,8 +25,12 @@ struct FittedHead {
   std::vector<float> bias;
 };
 
+/// `drift` says how far training will move the features: 0 for not at all, which gives the best
+/// head for them as they are, up to 1 for a run that reshapes them.
+///
 /// The result does not depend on the number of threads. There is none if the features are not
 /// finite, or are the same for all images.
-[[nodiscard]] std::optional<FittedHead> fit_head(const HeadExamples& examples, Loss loss);
+[[nodiscard]] std::optional<FittedHead> fit_head(const HeadExamples& examples, Loss loss,
+                                                 float drift = 0);
 
 }  // namespace residua

@@ -33,14 +33,11 @@ Evaluation evaluate(const RunSetup& setup, Engine& engine, Loader& loader,
       [&](Index number) -> const Batch& { return source ? source(number) : loader.load(number); },
       setup.sink,
       [&](Index number, const Batch& batch, std::span<const float> outputs) {
-        const Index first = setup.sharding().positions(number).begin;
-        for (Index slot = 0; slot < batch.shape.n; ++slot) {
-          if (batch.weights[slot] == 0) continue;
+        for_each_readable(setup.sharding(), number, batch, [&](Index image, Index slot) {
           const std::span<const float> row = outputs.subspan(slot * width, width);
           const Truth truth = truth_in(batch, slot).own;
-          sheet.add(first + slot, objective.in_own_units(row), truth,
-                    objective.loss_of(row, truth));
-        }
+          sheet.add(image, objective.in_own_units(row), truth, objective.loss_of(row, truth));
+        });
       });
   if (setup.world->size() > 1) sheet.merge(setup.world->gather(sheet.packed()));
   const Index skipped = set.size() - sheet.size();
@@ -52,17 +49,25 @@ Evaluation evaluate(const RunSetup& setup, Engine& engine, Loader& loader,
 
 void illustrate_mistakes(const RunSetup& setup, Assessment& assessment) {
   const ImageSet& set = setup.data.validation.value();
-  if (is_synthetic(set)) return;
+  if (is_synthetic(set) || assessment.mistakes.empty()) return;
+  std::vector<std::uint32_t> images;
   for (auto& mistake : assessment.mistakes) {
     mistake.path = set.name(mistake.sample);
-    // An image that has gone since it was scored only costs its picture.
-    std::ignore = data_error_from([&] {
-      const ImageSet one = subset_of(set, {static_cast<std::uint32_t>(mistake.sample)});
-      Loader loader(one,
-                    {.preprocessing = setup.card.preprocessing, .sharding = {}, .cache_bytes = 0});
-      mistake.thumbnail = thumbnail_of(viewable_image(loader.load(0), 0));
-    });
+    images.push_back(static_cast<std::uint32_t>(mistake.sample));
   }
+  const ImageSet mistaken = subset_of(set, images);
+  const BatchSharding all_at_once{.batch_size = mistaken.size()};
+  // An image that has gone since it was scored only costs its picture.
+  std::ignore = data_error_from([&] {
+    Loader loader(mistaken, {.preprocessing = setup.card.preprocessing,
+                             .sharding = all_at_once,
+                             .max_bad_images = mistaken.size(),
+                             .cache_bytes = 0});
+    const Batch& batch = loader.load(0);
+    for_each_readable(all_at_once, 0, batch, [&](Index image, Index slot) {
+      assessment.mistakes[image].thumbnail = thumbnail_of(viewable_image(batch, slot));
+    });
+  });
 }
 
 Evaluation evaluate_in_full(RunSetup& setup) {

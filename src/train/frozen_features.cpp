@@ -6,7 +6,9 @@
 #include "train/inference.h"
 
 namespace residua {
+namespace {
 
+/// Returns the node whose outputs the run should keep, if there is one and they fit in memory.
 std::optional<int> cut_to_cache(const RunSetup& setup, Index total_steps) {
   const RunSettings& settings = setup.settings;
   const ImageSet& training = setup.data.train.value();
@@ -33,6 +35,8 @@ std::optional<int> cut_to_cache(const RunSetup& setup, Index total_steps) {
   setup.world->sum(objections);
   return objections[0] == 0 ? cut : std::nullopt;
 }
+
+}  // namespace
 
 FrozenFeatures::FrozenFeatures(const RunSetup& setup, Engine& front, const Network& back,
                                bool training)
@@ -88,6 +92,25 @@ const Batch& FrozenFeatures::batch_of(const std::function<Index(Index)>& image_a
     batch.targets[slot] = set_.targets_of(image);
   }
   return batch;
+}
+
+FeatureCache::FeatureCache(const RunSetup& setup, Index total_steps)
+    : setup_(setup),
+      cut_(cut_to_cache(setup, total_steps)),
+      stepped_part_(cut_ ? setup.network->after(*cut_) : *setup.network) {}
+
+void FeatureCache::fill() {
+  if (!cut_) return;
+  const Network frozen = setup_.network->up_to(*cut_);
+  Engine front = setup_.make_part(frozen, Pass::inference);
+  training_ = std::make_unique<FrozenFeatures>(setup_, front, stepped_part_, /*training=*/true);
+  if (setup_.data.validation)
+    validation_ =
+        std::make_unique<FrozenFeatures>(setup_, front, stepped_part_, /*training=*/false);
+}
+
+Index FeatureCache::bytes() const {
+  return (training_ ? training_->bytes() : 0) + (validation_ ? validation_->bytes() : 0);
 }
 
 }  // namespace residua

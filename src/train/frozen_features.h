@@ -6,10 +6,6 @@
 
 namespace residua {
 
-/// Returns the node whose outputs the run should keep, if there is one and they fit in memory. It
-/// is collective.
-[[nodiscard]] std::optional<int> cut_to_cache(const RunSetup& setup, Index total_steps);
-
 /// The features of every image of one split, on every rank.
 class FrozenFeatures {
  public:
@@ -36,6 +32,29 @@ class FrozenFeatures {
   std::set<Index> skipped_;
   std::vector<Index> order_;
   Index ordered_epoch_ = -1;
+};
+
+/// Divides a run's network into the part that is computed once, which may be empty, and the part
+/// that every step runs. Its constructor and fill() are collective.
+class FeatureCache {
+ public:
+  FeatureCache(const RunSetup& setup, Index total_steps);
+
+  [[nodiscard]] const Network& stepped_part() const { return stepped_part_; }
+  /// Computes the features of both splits, unless every step runs the whole network.
+  void fill();
+  /// Returns null if a split's batches are images.
+  [[nodiscard]] FrozenFeatures* of_split(bool training) {
+    return (training ? training_ : validation_).get();
+  }
+  [[nodiscard]] Index bytes() const;
+
+ private:
+  const RunSetup& setup_;
+  /// The outputs of this node are the features.
+  std::optional<int> cut_;
+  Network stepped_part_;
+  std::unique_ptr<FrozenFeatures> training_, validation_;
 };
 
 }  // namespace residua

@@ -21,9 +21,9 @@ bool was_touched(const std::string& file, const timespec& since) {
 
 }  // namespace
 
-GuardedLoader::GuardedLoader(const RunSetup& setup, bool training, FrozenFeatures* features)
+GuardedLoader::GuardedLoader(const RunSetup& setup, bool training, FeatureCache& cache)
     : set_((training ? setup.data.train : setup.data.validation).value()),
-      features_(features),
+      features_(cache.of_split(training)),
       fingerprint_(
           setup.identity.contents_of(training ? data_key::training : data_key::validation)),
       shape_(setup.card.preprocessing.batch_shape(setup.settings.batch.size)),

@@ -18,8 +18,8 @@ namespace residua {
 
 class GuardedLoader {
  public:
-  /// With `features`, the batches come from those and no image is read.
-  GuardedLoader(const RunSetup& setup, bool training, FrozenFeatures* features = nullptr);
+  /// If the cache holds the split's features, the batches come from those and no image is read.
+  GuardedLoader(const RunSetup& setup, bool training, FeatureCache& cache);
   GuardedLoader(const GuardedLoader&) = delete;
   GuardedLoader& operator=(const GuardedLoader&) = delete;
 

@@ -30,6 +30,17 @@ std::vector<std::uint32_t> images_to_fit(const RunSetup& setup, Index count) {
   return images;
 }
 
+LoaderOptions loader_options_for_fit(const RunSetup& setup, const ImageSet& chosen) {
+  LoaderOptions options = setup.loader_options(/*training=*/true);
+  options.augmentation = Augmentation{};
+  options.in_order = true;
+  options.cache_bytes = 0;
+  // The training loader meets the same damaged images, warns of them and holds them to the limit.
+  options.warn = [](const std::string& /*text*/) {};
+  options.max_bad_images = chosen.size();
+  return options;
+}
+
 std::vector<float> from_all_ranks(World& world, const std::vector<float>& own) {
   return values_in<std::vector<float>>(join(world.gather(std::string(bytes_in(own))), ""));
 }
@@ -41,6 +52,14 @@ TargetOptions target_options_for_fit(const RunSetup& setup) {
       setup.card.objective.task == Task::classify)
     options.class_weights = class_weights_of("balanced", setup.data.train.value());
   return options;
+}
+
+float expected_drift(const RunSetup& setup) {
+  const bool body_learns = std::ranges::any_of(
+      setup.network->variables(),
+      [](const Variable& variable) { return variable.learns() && !variable.in_head; });
+  const Index steps = total_steps(setup.settings.length, setup.steps_per_epoch());
+  return body_learns ? static_cast<float>(share_of_full_fine_tuning(steps)) : 0;
 }
 
 void add_examples(HeadExamples& examples, const Objective& objective, const TargetOptions& options,
@@ -65,9 +84,9 @@ bool has_fittable_head(const Network& network) {
          network.nodes()[head->features].shape.elements() <= most_fitted_features;
 }
 
-std::optional<HeadStart> fit_new_head(const RunSetup& setup, const Network& network,
-                                      FrozenFeatures* features) {
+std::optional<HeadStart> fit_new_head(const RunSetup& setup, FeatureCache& cache) {
   World& world = *setup.world;
+  const Network& network = cache.stepped_part();
   const Network body = network.up_to(linear_head_of(network).value().features);
   Engine engine = setup.make_part(body, Pass::calibration);
   const Index count =
@@ -75,16 +94,11 @@ std::optional<HeadStart> fit_new_head(const RunSetup& setup, const Network& netw
                                                     ? longest_decomposed_side
                                                     : most_fitted_images);
   const std::vector<std::uint32_t> images = images_to_fit(setup, count);
+  const Index batches = setup.sharding().batches_per_epoch(std::ssize(images), /*training=*/false);
   const ImageSet chosen = subset_of(setup.data.train.value(), images);
-  LoaderOptions options = setup.loader_options(/*training=*/true);
-  options.augmentation = Augmentation{};
-  options.in_order = true;
-  options.cache_bytes = 0;
-  // The training loader meets the same damaged images, warns of them and holds them to the limit.
-  options.warn = [](const std::string& /*text*/) {};
-  options.max_bad_images = chosen.size();
-  Loader loader(chosen, std::move(options));
-  const Index batches = loader.batches_per_epoch();
+  FrozenFeatures* const features = cache.of_split(/*training=*/true);
+  std::optional<Loader> loader;
+  if (features == nullptr) loader.emplace(chosen, loader_options_for_fit(setup, chosen));
 
   const TargetOptions targets = target_options_for_fit(setup);
   HeadExamples examples{body.output().elements(), network.classes()};
@@ -93,7 +107,7 @@ std::optional<HeadStart> fit_new_head(const RunSetup& setup, const Network& netw
   for_each_output(
       engine, Pass::calibration, batches,
       [&](Index number) -> const Batch& {
-        if (features == nullptr) return loader.load(number);
+        if (loader) return loader->load(number);
         const Index first = setup.sharding().positions(number).begin;
         return features->batch_of([&](Index slot) { return images[first + slot]; });
       },
@@ -113,7 +127,8 @@ std::optional<HeadStart> fit_new_head(const RunSetup& setup, const Network& netw
 
   // One rank solves, because processors of different kinds would round differently.
   const std::vector<std::string> solved = unpack_strings(world.from_leader([&] {
-    const std::optional<FittedHead> head = fit_head(examples, setup.card.objective.loss());
+    const std::optional<FittedHead> head =
+        fit_head(examples, setup.card.objective.loss(), expected_drift(setup));
     return head ? pack_strings(
                       {std::string(bytes_in(head->weight)), std::string(bytes_in(head->bias))})
                 : "";

@@ -21,10 +21,9 @@ struct HeadStart {
   Index images = 0;
 };
 
-/// `network` is the part that is trained, and `features` is its input unless that is the image. It
-/// is collective, and gives nothing if the features allow no fit.
-[[nodiscard]] std::optional<HeadStart> fit_new_head(const RunSetup& setup, const Network& network,
-                                                    FrozenFeatures* features);
+/// The cache must have been filled. It is collective, and gives nothing if the features allow no
+/// fit.
+[[nodiscard]] std::optional<HeadStart> fit_new_head(const RunSetup& setup, FeatureCache& cache);
 
 void apply_head_start(const HeadStart& start, Engine& engine);
 

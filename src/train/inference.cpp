@@ -29,10 +29,11 @@ void for_each_output(Engine& engine, Pass pass, Index batches, const BatchSource
             {.may_overtake = [pass](Index /*step*/) { return pass == Pass::inference; }});
 }
 
-void for_each_readable(Index number, const Batch& batch,
+void for_each_readable(const BatchSharding& sharding, Index number, const Batch& batch,
                        const std::function<void(Index, Index)>& visit) {
+  const Index first = sharding.positions(number).begin;
   for (Index slot = 0; slot < batch.shape.n; ++slot) {
-    if (batch.weights[slot] > 0) visit(number * batch.shape.n + slot, slot);
+    if (batch.weights[slot] > 0) visit(first + slot, slot);
   }
 }
 

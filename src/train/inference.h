@@ -17,8 +17,8 @@ void for_each_output(Engine& engine, Pass pass, Index batches, const BatchSource
   return [&loader](Index number) -> const Batch& { return loader.load(number); };
 }
 
-/// Calls `visit(image, slot)` for each readable image in a batch of a single process.
-void for_each_readable(Index number, const Batch& batch,
+/// Calls `visit(image, slot)` for each readable image in this rank's batch of that number.
+void for_each_readable(const BatchSharding& sharding, Index number, const Batch& batch,
                        const std::function<void(Index, Index)>& visit);
 
 /// Fails, with advice, if one of a network's outputs is not finite.

@@ -53,7 +53,7 @@ std::vector<Prediction> predict_images(const RunSetup& setup, Engine& engine, co
   for_each_output(
       engine, Pass::inference, loader.batches_per_epoch(), batches_of(loader), setup.sink,
       [&](Index number, const Batch& batch, std::span<const float> outputs) {
-        for_each_readable(number, batch, [&](Index image, Index slot) {
+        for_each_readable(setup.sharding(), number, batch, [&](Index image, Index slot) {
           predictions.push_back(prediction_of(setup, set.name(image),
                                               outputs.subspan(slot * width, width), keep_logits));
         });
@@ -88,18 +88,18 @@ Embedded embed_images(const RunSetup& setup) {
   const Index classes = setup.network->classes();
   Embedded embedded{{}, body.output().elements()};
   embedded.features.reserve(set.size() * embedded.width);
-  for_each_output(engine, Pass::inference, loader.batches_per_epoch(), batches_of(loader),
-                  setup.sink,
-                  [&](Index number, const Batch& batch, std::span<const float> features) {
-                    const std::span<const float> outputs = tail.outputs_for(features);
-                    for_each_readable(number, batch, [&](Index image, Index slot) {
-                      embedded.predictions.push_back(prediction_of(
-                          setup, set.name(image), outputs.subspan(slot * classes, classes),
-                          setup.settings.output.logits));
-                      const auto row = features.subspan(slot * embedded.width, embedded.width);
-                      embedded.features.insert(embedded.features.end(), row.begin(), row.end());
-                    });
-                  });
+  for_each_output(
+      engine, Pass::inference, loader.batches_per_epoch(), batches_of(loader), setup.sink,
+      [&](Index number, const Batch& batch, std::span<const float> features) {
+        const std::span<const float> outputs = tail.outputs_for(features);
+        for_each_readable(setup.sharding(), number, batch, [&](Index image, Index slot) {
+          embedded.predictions.push_back(prediction_of(setup, set.name(image),
+                                                       outputs.subspan(slot * classes, classes),
+                                                       setup.settings.output.logits));
+          const auto row = features.subspan(slot * embedded.width, embedded.width);
+          embedded.features.insert(embedded.features.end(), row.begin(), row.end());
+        });
+      });
   return embedded;
 }
 

@@ -112,7 +112,7 @@ std::vector<std::vector<std::filesystem::path>> write_saliency_maps(
   const auto draw_batch = [&](Index number, const Batch& batch, std::span<const float> features) {
     const std::vector<float> maps = maps_of(tail, features, shape, network.classes());
     std::vector<Index> slots;
-    for_each_readable(number, batch, [&](Index image, Index slot) {
+    for_each_readable(setup.sharding(), number, batch, [&](Index image, Index slot) {
       const Index row = done + std::ssize(slots);
       if (row >= std::ssize(predictions) || predictions[row].path != set.name(image))
         fail_data(in_file(set.origin), "changed while it was being read.", Remedy("Try again."));

@@ -98,6 +98,17 @@ std::string pretrained_weights_for(const Request& request) {
              Remedy("Give --weights, or choose another model, such as resnet50 or convnext_tiny."));
 }
 
+/// Replaces the shorthands in --model and --weights by what they stand for.
+void spell_out_model(Request& request, bool has_own_architecture) {
+  if (has_own_architecture) {
+    request.set("model", custom_model);
+  } else if (const auto model = request.text("model")) {
+    request.set("model", model_named(*model).name);
+  }
+  if (request.text("weights") == timm_default_weights)
+    request.set("weights", pretrained_weights_for(request));
+}
+
 /// Returns the median of the starting filters' root mean squares.
 double filter_size_of(const RunSetup& setup) {
   std::vector<double> sizes;
@@ -110,6 +121,39 @@ double filter_size_of(const RunSetup& setup) {
   }
   std::ranges::sort(sizes);
   return sizes.empty() ? 0 : sizes[sizes.size() / 2];
+}
+
+RunFacts facts_of(const RunSetup& setup, bool new_head) {
+  const Request& request = setup.request;
+  RunFacts facts{setup.data, setup.card, setup.world->size(), setup.device.choice.precision,
+                 new_head};
+  if (!request.is_for(Command::train) || !setup.weights) return facts;
+  facts.can_fit_head =
+      new_head && !is_synthetic(setup.data.train.value()) && has_fittable_head(*setup.network);
+  // This reads every filter, and only Adam's default rate needs it.
+  if (!request.has("lr") && settings_of(request).optimizer.is_adam())
+    facts.filter_size = filter_size_of(setup);
+  return facts;
+}
+
+/// Notes what defines the run: for the other ranks, for resuming, and in the weights' card.
+void record_identity(RunSetup& setup) {
+  const Request& request = setup.request;
+  setup.identity =
+      identity_of(setup.settings, setup.data,
+                  setup.weights ? std::optional(setup.weights->checksum()) : std::nullopt);
+  if (request.has("folds")) {
+    std::vector<std::string> measured{"mean", "std", "intensity-range"};
+    std::erase_if(measured, [&](const std::string& option) { return request.has(option); });
+    setup.identity.inherited[measured_options_key] = join(measured, ",");
+  }
+  if (!request.is_for(Command::train)) return;
+  setup.card.training = {};
+  if (setup.settings.saving.no_save) return;
+  setup.identity.contents[data_key::training] = fingerprint_of(setup.data.train.value());
+  if (setup.data.validation)
+    setup.identity.contents[data_key::validation] = fingerprint_of(*setup.data.validation);
+  setup.card.training = record_of_training(setup);
 }
 
 /// Returns the files that were found for --weights and --data, which may name only their folders.
@@ -369,13 +413,7 @@ Engine RunSetup::make_engine(std::vector<Pass> passes, const Network* part) {
 RunSetup set_up_run(const Request& request, const EventSink& sink, SetupInputs inputs) {
   RunSetup setup{.request = request, .world = inputs.world, .sink = sink};
   Request& asked = setup.request;
-  if (inputs.architecture) {
-    asked.set("model", custom_model);
-  } else if (const auto model = asked.text("model")) {
-    asked.set("model", model_named(*model).name);  // The user may have given an alias.
-  }
-  if (asked.text("weights") == timm_default_weights)
-    asked.set("weights", pretrained_weights_for(asked));
+  spell_out_model(asked, inputs.architecture != nullptr);
   check_request(asked);
   if (asked.is_for(Command::eval) && !asked.has("data") && !inputs.data)
     fail_usage("--data is missing.", Remedy("Give the labelled images to score."));
@@ -402,15 +440,7 @@ RunSetup set_up_run(const Request& request, const EventSink& sink, SetupInputs i
   if (!asked.is_for(Command::data_bench | Command::data_preview))
     build_network(setup, inputs.architecture, new_head);
 
-  RunFacts facts{setup.data, setup.card, setup.world->size(), setup.device.choice.precision,
-                 new_head};
-  if (asked.is_for(Command::train) && setup.weights) {
-    facts.can_fit_head =
-        new_head && !is_synthetic(setup.data.train.value()) && has_fittable_head(*setup.network);
-    // This reads every filter, and only Adam's default rate needs it.
-    if (!asked.has("lr") && settings_of(asked).optimizer.is_adam())
-      facts.filter_size = filter_size_of(setup);
-  }
+  const RunFacts facts = facts_of(setup, new_head);
   setup.settings = resolve_settings(asked, facts);
   if (asked.is_auto("batch-size")) {
     asked.set("batch-size", peak_batch_size(setup));
@@ -419,21 +449,7 @@ RunSetup set_up_run(const Request& request, const EventSink& sink, SetupInputs i
   const RunSettings& settings = setup.settings;
   if (setup.network)
     std::ignore = select_variables(*setup.network, settings.optimizer.no_decay, "no-decay");
-  setup.identity =
-      identity_of(settings, setup.data,
-                  setup.weights ? std::optional(setup.weights->checksum()) : std::nullopt);
-  if (asked.has("folds")) {
-    std::vector<std::string> measured{"mean", "std", "intensity-range"};
-    std::erase_if(measured, [&](const std::string& option) { return asked.has(option); });
-    setup.identity.inherited[measured_options_key] = join(measured, ",");
-  }
-  if (asked.is_for(Command::train)) setup.card.training = {};
-  if (asked.is_for(Command::train) && !settings.saving.no_save) {
-    setup.identity.contents[data_key::training] = fingerprint_of(setup.data.train.value());
-    if (setup.data.validation)
-      setup.identity.contents[data_key::validation] = fingerprint_of(*setup.data.validation);
-    setup.card.training = record_of_training(setup);
-  }
+  record_identity(setup);
   check_ranks_agree(setup);
 
   if (asked.has("trace")) start_timeline(*setup.world);

@@ -42,13 +42,12 @@ class Training {
         epochs_(divide_up(schedule_.total_steps, steps_per_epoch_)),
         cadence_(settings_.saving.checkpoint_every),
         saver_(setup),
-        cached_cut_(cut_to_cache(setup, schedule_.total_steps)),
-        network_(cached_cut_ ? setup.network->after(*cached_cut_) : *setup.network) {}
+        features_(setup, schedule_.total_steps) {}
 
   TrainingOutcome run() {
     const Stopwatch clock;
     // A batch that does not fit is refused before a folder is made.
-    check_fits(setup_.backend(), network_, setup_.program_spec(passes()),
+    check_fits(setup_.backend(), features_.stepped_part(), setup_.program_spec(passes()),
                setup_.backend().available_bytes());
     const std::string& export_folder = settings_.saving.export_folder;
     if (!export_folder.empty())
@@ -185,7 +184,7 @@ class Training {
   }
 
   void restore_engine() {
-    engine_.emplace(setup_.make_engine(passes(), &network_));
+    engine_.emplace(setup_.make_engine(passes(), &features_.stepped_part()));
     saver_.begin(*engine_);
     // The device counts only since the run last changed its precision.
     earlier_skipped_steps_ = progress_.skipped_steps - engine_->skipped_steps();
@@ -197,18 +196,10 @@ class Training {
   /// Makes the passes over the data that come before the first step.
   [[nodiscard]] std::optional<HeadStart> prepare() {
     const Stopwatch clock;
-    if (cached_cut_) {
-      const Network frozen = setup_.network->up_to(*cached_cut_);
-      Engine front = setup_.make_part(frozen, Pass::inference);
-      training_features_ =
-          std::make_unique<FrozenFeatures>(setup_, front, network_, /*training=*/true);
-      if (setup_.data.validation)
-        validation_features_ =
-            std::make_unique<FrozenFeatures>(setup_, front, network_, /*training=*/false);
-    }
+    features_.fill();
     std::optional<HeadStart> head;
     if (progress_.step == 0 && settings_.model.head_init == HeadInit::fit)
-      head = fit_new_head(setup_, network_, training_features_.get());
+      head = fit_new_head(setup_, features_);
     progress_.preparing_seconds += clock.seconds();
     return head;
   }
@@ -219,9 +210,8 @@ class Training {
     restore_engine();
     if (head) apply_head_start(*head, *engine_);
     damaged_ = still_damaged(setup_, progress_.skipped);
-    loader_.emplace(setup_, /*training=*/true, training_features_.get());
-    if (setup_.data.validation)
-      validation_.emplace(setup_, /*training=*/false, validation_features_.get());
+    loader_.emplace(setup_, /*training=*/true, features_);
+    if (setup_.data.validation) validation_.emplace(setup_, /*training=*/false, features_);
     if (settings_.batch.accumulate > 1 && engine_->has(buffer::statistics)) {
       const Index bytes = statistics_bytes();
       statistics_ = setup_.backend().make_readback(
@@ -235,8 +225,7 @@ class Training {
         setup_.summary(), setup_.data.train->size(),
         setup_.data.validation ? setup_.data.validation->size() : 0, epochs_, schedule_.total_steps,
         saver_.folder().path, progress_.step, progress_.closed_epochs, head ? head->images : 0,
-        (training_features_ ? training_features_->bytes() : 0) +
-            (validation_features_ ? validation_features_->bytes() : 0),
+        features_.bytes(),
         metric_named(settings_.length.best_by) == setup_.card.objective.deciding_metric()
             ? ""
             : settings_.length.best_by});
@@ -519,10 +508,7 @@ class Training {
   Index epochs_;
   Cadence cadence_;
   RunSaver saver_;
-  /// The outputs of this node are computed once. `network_` is then only the part that follows it.
-  std::optional<int> cached_cut_;
-  Network network_;
-  std::unique_ptr<FrozenFeatures> training_features_, validation_features_;
+  FeatureCache features_;
   Progress progress_;
   /// This start resumed after that step.
   Index first_step_ = 0;

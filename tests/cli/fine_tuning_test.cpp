@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numeric>
 
 #include "base/binary.h"
@@ -36,10 +37,33 @@ TEST_F(FineTuning, AFittedHeadIsGoodBeforeAnyStep) {
   expect_error(training(colours, "--weights base --head-init fit"), 2, "Add --new-head");
 }
 
+TEST_F(FineTuning, ALongRunStartsFromASofterHeadUnlessOnlyTheHeadLearns) {
+  const auto head_size = [&](const std::string& flags) {
+    fs::remove_all(scratch.path() / "run");
+    result_of(training(kinds, "--weights base --lr 0 --out run " + flags));
+    const std::vector<float> weight = tensor_of("run", "fc.weight");
+    return std::sqrt(std::inner_product(weight.begin(), weight.end(), weight.begin(), 0.0));
+  };
+  // The target ends each run at its first validation.
+  const std::string long_run = "--steps 300 --target-accuracy 0.01";
+  EXPECT_LT(head_size(long_run), head_size("--steps 1") / 2);
+  EXPECT_EQ(head_size(long_run + " --freeze body"), head_size("--steps 1 --freeze body"));
+}
+
+TEST_F(FineTuning, TheRecipeAveragesTheWeightsUnlessItsRunBeganWithout) {
+  const std::string recipe = std::string("train --config fine-tune --weights base") + kinds;
+  result_of(recipe + " --steps 1 --out averaged");
+  EXPECT_THAT(scratch.read("averaged/config.yaml"), HasSubstr("\nema: 0.999\n"));
+  result_of(recipe + " --steps 1 --ema 0 --out plain");
+  result_of(recipe + " --steps 2 --extend --out plain");
+  EXPECT_THAT(scratch.read("plain/config.yaml"), HasSubstr("\nema: 0\n"));
+  expect_error(recipe + " --steps 2 --ema 0.999 --out plain", 2, "ema is 0");
+}
+
 TEST_F(FineTuning, FrozenFeaturesAreComputedOnceAndChangeNothing) {
   for (const std::string layer : {"layer2", "body"}) {
-    const std::string command =
-        training(kinds, "--weights base --epochs 2 --sampling balanced --freeze " + layer);
+    const std::string command = training(
+        kinds, "--weights base --epochs 2 --sampling balanced --ema auto --freeze " + layer);
     EXPECT_THAT(run(command + " --out kept").out, HasSubstr("computed once"));
     EXPECT_THAT(run(command + " --ram-cache 0 --out plain").out, Not(HasSubstr("computed once")));
     step_by_step(command + " --out parts", "train --out parts");

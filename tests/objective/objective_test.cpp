@@ -90,6 +90,22 @@ TEST(HeadFit, IsAsSureOfNewImagesAsItIsRight) {
   }
 }
 
+TEST(HeadFit, LeansLessOnFaintFeaturesThatWillDrift) {
+  // Both features tell the target, but the second varies a tenth as much.
+  HeadExamples examples{2, 1};
+  Random random(1, Purpose::checking);
+  for (int image = 0; image < 500; ++image) {
+    const float target = random.normal();
+    examples.features.insert(examples.features.end(), {target + random.normal(), target / 10});
+    examples.targets.push_back(target);
+  }
+  examples.weights.assign(examples.targets.size(), 1);
+  EXPECT_GT(fit_head(examples, Loss::squared_error, 0).value().weight[1], 3);
+  const FittedHead cautious = fit_head(examples, Loss::squared_error, 1).value();
+  EXPECT_LT(cautious.weight[1], 0.1);
+  EXPECT_NEAR(cautious.weight[0], 0.5 / 3, 0.03);
+}
+
 TEST(HeadFit, RecoversALinearTargetThatIsHalfMissing) {
   HeadExamples examples{2, 1};
   Random random(1, Purpose::checking);
