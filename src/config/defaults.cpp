@@ -32,7 +32,7 @@ void warn_of_lookalikes(const SafetensorsFile& weights, const ModelCard& card, c
 }
 
 ModelCard card_from_weights(const Request& request, const Splits& data,
-                            const SafetensorsFile& weights, const Warn& warn) {
+                            const SafetensorsFile& weights) {
   const RunSettings asked = settings_of(request);
   ModelCard card = read_card(weights);
   if (asked.model.name.empty() && card.model.empty()) {
@@ -47,7 +47,7 @@ ModelCard card_from_weights(const Request& request, const Splits& data,
               card.model,
               Remedy("Load it through the library, with the definition that trained it."));
   }
-  choose_input_of_weights(request, data, weights, card, warn);
+  choose_input_of_weights(request, data, weights, card);
   card.model = if_set(asked.model.name).value_or(card.model);
   return card;
 }
@@ -314,7 +314,7 @@ ModelCard choose_card(const Request& request, const Splits& data,
                       const std::optional<SafetensorsFile>& weights, const Warn& warn) {
   ModelCard card;
   if (weights) {
-    card = card_from_weights(request, data, *weights, warn);
+    card = card_from_weights(request, data, *weights);
   } else if (data.train && !is_synthetic(*data.train)) {
     card = card_from_images(request, *data.train, warn);
     card.classes = choose_classes(settings_of(request).model, *data.train);

@@ -99,8 +99,8 @@ Request with_inherited_options(const Request& request, const RunIdentity& earlie
   // An `auto` that shapes the result was settled when the run began.
   Request given = request;
   for (const Option& option : all_options()) {
-    if (option.has(trait::affects_result) && option.has(trait::takes_auto) &&
-        given.is_auto(option.name))
+    if (option.has(trait::affects_result) && merged.has(option.name) &&
+        option.has(trait::takes_auto) && given.is_auto(option.name))
       given.erase(option.name);
   }
   merged.override_with(given);

@@ -91,8 +91,7 @@ void check_image_options(const Request& request) {
 }
 
 void choose_input_of_weights(const Request& request, const Splits& data,
-                             const SafetensorsFile& weights, ModelCard& card,
-                             const Warn& /*warn*/) {
+                             const SafetensorsFile& weights, ModelCard& card) {
   const RunSettings asked = settings_of(request);
   Preprocessing& input = card.preprocessing;
   const Index trained_channels = input.channels;

@@ -20,7 +20,7 @@ void check_image_options(const Request& request);
 /// Completes the preprocessing in `card`, which was read from `weights`. For training it is fitted
 /// to the images, which may give it other channels than the weights have.
 void choose_input_of_weights(const Request& request, const Splits& data,
-                             const SafetensorsFile& weights, ModelCard& card, const Warn& warn);
+                             const SafetensorsFile& weights, ModelCard& card);
 
 /// Samples the images, and returns a preprocessing whose channels and decoding lose nothing of
 /// them.

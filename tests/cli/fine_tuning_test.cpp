@@ -54,6 +54,8 @@ TEST_F(FineTuning, TheRecipeAveragesTheWeightsUnlessItsRunBeganWithout) {
   const std::string recipe = std::string("train --config fine-tune --weights base") + kinds;
   result_of(recipe + " --steps 1 --out averaged");
   EXPECT_THAT(scratch.read("averaged/config.yaml"), HasSubstr("\nema: 0.999\n"));
+  result_of(recipe + " --steps 1 --folds 2 --out folds");
+  EXPECT_THAT(scratch.read("folds/fold-2/config.yaml"), HasSubstr("\nema: 0.999\n"));
   result_of(recipe + " --steps 1 --ema 0 --out plain");
   result_of(recipe + " --steps 2 --extend --out plain");
   EXPECT_THAT(scratch.read("plain/config.yaml"), HasSubstr("\nema: 0\n"));
