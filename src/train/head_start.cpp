@@ -62,18 +62,13 @@ float expected_drift(const RunSetup& setup) {
   return body_learns ? static_cast<float>(share_of_full_fine_tuning(steps)) : 0;
 }
 
-void add_examples(HeadExamples& examples, const Objective& objective, const TargetOptions& options,
-                  const Batch& batch, std::span<const float> features, Index slots) {
-  for (Index slot = 0; slot < std::min(slots, batch.shape.n); ++slot) {
-    if (batch.weights[slot] == 0) continue;
-    const auto row = features.subspan(slot * examples.feature_count, examples.feature_count);
-    examples.features.insert(examples.features.end(), row.begin(), row.end());
-    for (auto* rows : {&examples.targets, &examples.weights})
-      rows->resize(rows->size() + examples.outputs);
-    objective.write_targets(truth_in(batch, slot), options,
-                            std::span(examples.targets).last(examples.outputs),
-                            std::span(examples.weights).last(examples.outputs));
-  }
+void add_example(HeadExamples& examples, const Objective& objective, const TargetOptions& options,
+                 const MixedTruth& truth, std::span<const float> features) {
+  examples.features.insert(examples.features.end(), features.begin(), features.end());
+  for (auto* rows : {&examples.targets, &examples.weights})
+    rows->resize(rows->size() + examples.outputs);
+  objective.write_targets(truth, options, std::span(examples.targets).last(examples.outputs),
+                          std::span(examples.weights).last(examples.outputs));
 }
 
 }  // namespace
@@ -113,8 +108,12 @@ std::optional<HeadStart> fit_new_head(const RunSetup& setup, FeatureCache& cache
       },
       no_events,
       [&](Index number, const Batch& batch, std::span<const float> outputs) {
-        add_examples(examples, setup.card.objective, targets, batch, outputs,
-                     count - setup.sharding().positions(number).begin);
+        for_each_readable(setup.sharding(), number, batch, [&](Index position, Index slot) {
+          // The images past `count` only fill the last batches.
+          if (position >= count) return;
+          add_example(examples, setup.card.objective, targets, truth_in(batch, slot),
+                      outputs.subspan(slot * examples.feature_count, examples.feature_count));
+        });
         if (!statistics.empty()) engine.read(buffer::statistics, 0, statistics);
         for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += statistics[i];
         setup.sink(event::Progress{"fitting the new head", number + 1, batches});

@@ -49,6 +49,10 @@ class ImageFinder {
   /// Tells whether a cell is the path of a file, from the table's folder or from --image-folder.
   [[nodiscard]] bool is_file(const std::filesystem::path& table, std::string_view cell) const;
   [[nodiscard]] bool has_image_named(std::string_view cell, bool with_folder = false);
+  /// Tells whether a cell leads to an image in either way.
+  [[nodiscard]] bool finds(const std::filesystem::path& table, std::string_view cell) {
+    return has_image_named(cell) || is_file(table, cell);
+  }
 
   [[nodiscard]] CellRoute route_for(const std::filesystem::path& table, const TextList& some_cells);
 

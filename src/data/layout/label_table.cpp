@@ -164,7 +164,7 @@ bool sums_up_targets(const TableRow& row, const TableOutline& outline, ImageFind
   const std::string_view cell = cell_of(row, outline.columns.path);
   return outline.head.gives_targets &&
          is_named(cell, {"total", "totals", "grandtotal", "sum", "mean", "average", "count"}) &&
-         !finder.is_file(outline.file.path, cell) && !finder.has_image_named(cell);
+         !finder.finds(outline.file.path, cell);
 }
 
 /// A column such as "valid" may mark the images of good quality, and not the validation split.
@@ -217,9 +217,7 @@ TableOutline outline_table(TableFile file, ImageFinder& finder, const ColumnChoi
   const CellTest is_path = [&](std::string_view cell) {
     return finder.is_file(path, cell) || finder.has_image_named(cell, /*with_folder=*/true);
   };
-  const CellTest is_id = [&](std::string_view cell) {
-    return finder.has_image_named(cell) || finder.is_file(path, cell);
-  };
+  const CellTest is_id = [&](std::string_view cell) { return finder.finds(path, cell); };
   const auto problem = problem_in_table(outline.file, [&] {
     outline.head = find_table_head(start_of(outline.file),
                                    is_named(path.extension().string(), {".jsonl", ".ndjson"}),
