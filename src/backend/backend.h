@@ -32,6 +32,8 @@ struct DeviceInfo {
   std::map<std::string, std::string> libraries;
   /// This tells apart a host's devices, which ranks must not share. It is empty for the CPU.
   std::string identity = {};
+  /// A GPU's address as sysfs writes it, such as "0000:3b:00.0". It is empty if it is unknown.
+  std::string pci_address = {};
 };
 
 using DeviceMemory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;

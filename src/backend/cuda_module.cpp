@@ -57,6 +57,7 @@ const bool cuda_registered = register_backend(
      .is_gpu = true,
      .priority = 3,
      .present = nvidia_gpu_present,
+     .count = call_module<&CudaModule::count>,
      .maker = "NVIDIA",
      .usual_fastest_precision = Precision::fp16,
      .has_tf32 = true,

@@ -12,6 +12,7 @@ struct CudaModule {
   decltype(BackendEntry::open) open;
   decltype(BackendEntry::open_described) open_described;
   decltype(BackendEntry::planner) planner;
+  decltype(BackendEntry::count) count;
 };
 
 }  // namespace residua

@@ -12,24 +12,36 @@
 namespace residua {
 namespace {
 
-template <bool only_intel_gpu>
-std::unique_ptr<Backend> open_opencl(const DeviceRequest& request) {
+const OpenclModule& opencl_module() {
   const std::filesystem::path file = module_path("opencl");
   if (std::error_code ignored; !std::filesystem::exists(file, ignored)) {
     fail("this installation has no OpenCL module.",
          Remedy("Build it where CMake finds OpenCL and CLBlast."));
   }
-  return load_table<OpenclModule>(file, "residua_opencl_module").open(request, only_intel_gpu);
+  return load_table<OpenclModule>(file, "residua_opencl_module");
+}
+
+template <bool only_intel_gpu>
+std::unique_ptr<Backend> open_opencl(const DeviceRequest& request) {
+  return opencl_module().open(request, only_intel_gpu);
+}
+
+template <bool only_intel_gpu>
+Index count_opencl_gpus() {
+  return opencl_module().count_gpus(only_intel_gpu);
 }
 
 // `auto` never takes other OpenCL devices, since the CPU back end may well be faster.
-const bool opencl_registered =
-    register_backend({.name = "opencl", .open = open_opencl<false>, .is_gpu = true});
+const bool opencl_registered = register_backend({.name = "opencl",
+                                                 .open = open_opencl<false>,
+                                                 .is_gpu = true,
+                                                 .count = count_opencl_gpus<false>});
 const bool xpu_registered = register_backend({.name = "xpu",
                                               .open = open_opencl<true>,
                                               .is_gpu = true,
                                               .priority = 2,
                                               .present = [] { return intel_card_present(); },
+                                              .count = count_opencl_gpus<true>,
                                               .maker = "Intel",
                                               .usual_fastest_precision = Precision::bf16});
 

@@ -8,9 +8,10 @@ namespace residua {
 
 /// The table that libresidua-opencl.so exports.
 struct OpenclModule {
-  /// The other member is C++, so it is used only if this is the program's own version.
+  /// The other members are C++, so they are used only if this is the program's own version.
   const char* version;
   std::unique_ptr<Backend> (*open)(const DeviceRequest& request, bool only_intel_gpu);
+  Index (*count_gpus)(bool only_intel_gpu);
 };
 
 /// Tells, without loading a driver, whether a discrete Intel GPU is there. It leaves out integrated

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/forked.h"
 
 namespace residua {
 namespace {
@@ -49,6 +50,15 @@ const BackendEntry& planning_backend(std::string_view name) {
   if (name == automatic_device || name == planning.name) return planning;
   fail_usage(for_option("plan-for"), "only --device {} has plans.", planning.name,
              Remedy("Use that, or leave this out."));
+}
+
+Index count_usable_gpus(std::string_view name) try {
+  const BackendEntry& entry = backend_named(name);
+  if (entry.count == nullptr) return 0;
+  return std::stoll(
+      in_forked_process([&] { return std::to_string(entry.count()); }, /*timeout_seconds=*/60));
+} catch (const Error&) {
+  return 0;  // The ranks meet the same error when they open their devices, and report it.
 }
 
 std::unique_ptr<Backend> open_backend(std::string_view name, const DeviceRequest& request) {

@@ -41,6 +41,9 @@ struct BackendEntry {
   /// it is usable. One without `present` is taken only by name.
   int priority = 0;
   bool (*present)() = nullptr;
+  /// Counts the GPUs that ranks on this host can choose from. It starts the driver, and throws if
+  /// that fails.
+  Index (*count)() = nullptr;
   std::string_view maker = {};
   /// These hold for the kind as a whole, for choices that are made before a device is open.
   Precision usual_fastest_precision = Precision::fp32;
@@ -65,6 +68,10 @@ inline constexpr std::string_view automatic_device = "auto";
 [[nodiscard]] const BackendEntry& preferred_gpu();
 /// Returns the back end that serves --plan-for. It is a usage error if `name` is another one.
 [[nodiscard]] const BackendEntry& planning_backend(std::string_view name);
+
+/// Counts this host's GPUs of the kind that `name` selects, or returns 0 if none is usable. The
+/// driver starts in a forked process, so this one must not have started a thread yet.
+[[nodiscard]] Index count_usable_gpus(std::string_view name);
 
 /// A device that is asked for by name is never replaced by another. When `auto` has to pass over a
 /// GPU, it gives the reason to `request.warn` and takes the CPU.

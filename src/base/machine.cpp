@@ -1,5 +1,6 @@
 #include "base/machine.h"
 
+#include <fmt/format.h>
 #include <omp.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
@@ -12,6 +13,8 @@
 #include <limits>
 #include <sstream>
 
+#include "base/batch_job.h"
+#include "base/environment.h"
 #include "base/text.h"
 
 namespace residua {
@@ -74,6 +77,8 @@ Index cache_bytes(int level) {
 
 }  // namespace
 
+fs::path system_root() { return variable("RESIDUA_SYSTEM_ROOT").value_or("/"); }
+
 std::optional<std::string> read_field(const fs::path& file, std::string_view key) {
   std::ifstream stream(file);
   for (std::string line; std::getline(stream, line);) {
@@ -102,15 +107,21 @@ CgroupLimits read_cgroup_limits(const fs::path& root) {
 
 int online_processors() { return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)); }
 
+std::optional<double> core_quota(int ranks_on_host) {
+  std::optional<double> quota = read_cgroup_limits().cores;
+  if (omp_get_num_procs() < online_processors()) return quota;
+  if (const auto granted = granted_cores(ranks_on_host))
+    tighten(quota, static_cast<double>(*granted));
+  return quota;
+}
+
 int allowed_cores() {
   // sched_getaffinity would be wrong: under OMP_PROC_BIND this thread is already pinned to one
   // core.
   const double cores = omp_get_num_procs();
-  const double quota = read_cgroup_limits().cores.value_or(cores);
+  const double quota = core_quota().value_or(cores);
   return static_cast<int>(std::clamp(std::floor(quota), 1.0, cores));
 }
-
-bool openmp_binds_threads() { return omp_get_proc_bind() != omp_proc_bind_false; }
 
 Index available_memory_bytes() {
   std::optional<Index> bytes = read_cgroup_limits().free_bytes;
@@ -146,10 +157,14 @@ double seconds_since_process_start() {
 }
 
 std::string cpu_model_name() {
-  if (const auto field = read_field("/proc/cpuinfo", "model name")) {
-    return std::string(trim(std::string_view(*field).substr(field->find(':') + 1)));
-  }
-  return system_names().machine;
+  const auto value_of = [](std::string_view key) {
+    const std::string field = read_field(system_root() / "proc/cpuinfo", key).value_or(":");
+    return std::string(trim(std::string_view(field).substr(field.find(':') + 1)));
+  };
+  if (const std::string name = value_of("model name"); !name.empty()) return name;
+  // An Arm processor has only these numbers, such as 0x41 and 0xd4f for Grace's Neoverse V2.
+  return std::string(trim(fmt::format("{} {} {}", std::string(system_names().machine),
+                                      value_of("CPU implementer"), value_of("CPU part"))));
 }
 
 std::string kernel_release() { return system_names().release; }

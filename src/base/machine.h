@@ -9,6 +9,9 @@
 // These tell what this process may use of the machine, and what it has used.
 namespace residua {
 
+/// Returns the folder that holds proc/ and sys/: RESIDUA_SYSTEM_ROOT, or else "/".
+[[nodiscard]] std::filesystem::path system_root();
+
 /// Returns the rest of the first line that starts with `key`, in a file such as those of /proc.
 [[nodiscard]] std::optional<std::string> read_field(const std::filesystem::path& file,
                                                     std::string_view key);
@@ -24,9 +27,11 @@ struct CgroupLimits {
 
 /// Counts the host's processors, whether or not this process may use them.
 [[nodiscard]] int online_processors();
-/// Counts the cores that the affinity mask and the control group's quota allow.
+/// Returns how many of the host's cores the job may keep busy, if something other than the affinity
+/// mask limits that: a control group's quota, or a batch system that has set no mask.
+[[nodiscard]] std::optional<double> core_quota(int ranks_on_host = 1);
+/// Counts the cores that the affinity mask and the quota allow.
 [[nodiscard]] int allowed_cores();
-[[nodiscard]] bool openmp_binds_threads();
 /// Returns the least of the free memory and what the control group's limit and `ulimit -v` leave.
 [[nodiscard]] Index available_memory_bytes();
 

@@ -140,8 +140,8 @@ BenchOutcome audit_and_time(RunSetup& setup, const BenchObserver& on_step) {
   // No timed step may start before the clock and the meter do.
   run_steps(engine, pass, {1, steps}, source, schedule, note,
             {.may_overtake = [&](Index step) { return !ends_warm_up(step); }});
-  outcome.energy = gather_energy(world, meter.stop(), outcome.run.device.identity.empty(),
-                                 timed_steps * setup.settings.batch.global_size);
+  outcome.energy =
+      gather_energy(world, meter.stop(), timed_steps * setup.settings.batch.global_size);
   outcome.skipped_steps = engine.skipped_steps() - skipped_before;
   outcome.options = options_that_shape_work(setup);
   outcome.system = meter.settings();

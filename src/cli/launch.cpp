@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "backend/registry.h"
 #include "base/affinity.h"
 #include "base/environment.h"
 #include "base/error.h"
@@ -18,7 +19,7 @@ namespace {
 constexpr const char* help = R"(Start a command on many ranks, through the MPI launcher on PATH
 Usage: residua launch [FLAGS] COMMAND...
 
-  -np N                 The number of ranks. Default: every slot of the hosts, or of the Slurm or PBS job
+  -np N                 The number of ranks. Default: one for each slot of the hosts, or else for each GPU, or each of the batch job's tasks
   --per-numa-domain     Give every host a rank for each NUMA domain that this one has, in place of -np
   -H, --hosts a:4,b:4   The hosts, each with its slots. Default: the batch job's, or this host
   --hostfile FILE       A file of hosts, with lines such as "a slots=4". Default: none
@@ -105,6 +106,17 @@ LaunchFlags parse_flags(const std::vector<std::string>& arguments) {
   return flags;
 }
 
+/// Returns the last value that the command gives --device, or else "auto".
+std::string device_named_in(const std::vector<std::string>& command) {
+  std::string device(automatic_device);
+  for (auto word = command.begin(); word != command.end(); ++word) {
+    if (word->starts_with("--device=")) device = word->substr(word->find('=') + 1);
+    if (*word == "--device" && word + 1 != command.end()) device = *(word + 1);
+  }
+  device = lowercase(device);
+  return std::ranges::count(device_names(), device) > 0 ? device : std::string(automatic_device);
+}
+
 }  // namespace
 
 void resolve_program(std::vector<std::string>& command) {
@@ -137,6 +149,10 @@ int launch_command(const std::vector<std::string>& arguments) {
     return 0;
   }
   resolve_program(flags.request.command);
+  if (const std::string device = device_named_in(flags.request.command);
+      device == automatic_device || backend_named(device).is_gpu) {
+    flags.request.count_gpus = [device] { return count_usable_gpus(device); };
+  }
   // plan_launch() makes the launcher pass on the variables that are set by then.
   setenv(attempt_variable, "0", 1);
   if (flags.supervision.max_restarts > 0)

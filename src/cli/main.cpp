@@ -1,9 +1,11 @@
+#include "base/affinity.h"
 #include "base/error.h"
 #include "base/signals.h"
 #include "base/streams.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/command.h"
+#include "comm/launch_environment.h"
 #include "compat/tools.h"
 
 namespace residua::cli {
@@ -154,6 +156,9 @@ int main(int count, char** arguments) {
   // `residua launch` blocks these in the launcher, and some launchers hand their mask on.
   block_job_ending_signals(false);
   const ExitStatus ending = cli::exit_status_of([&] {
+    // OpenMP would pin the first thread of each of a host's ranks to the same place.
+    if (openmp_binds_threads() && find_local_place().size > 1)
+      restart_without_openmp_binding(arguments);
     // A link that is named after a tool acts as that tool.
     if (compat::find_tool(arguments[0]) != nullptr)
       return cli::as_command({arguments, arguments + count});

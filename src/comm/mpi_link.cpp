@@ -35,6 +35,7 @@ std::optional<fs::path> launcher_prefix() {
 }
 
 std::vector<fs::path> library_candidates(const std::vector<MpiFamily>& families) {
+  if (const auto given = variable("RESIDUA_MPI_LIBRARY")) return {*given};
   std::vector<std::string> names;
   for (const MpiFamily family : families) {
     if (family == MpiFamily::openmpi) {
@@ -60,25 +61,26 @@ std::vector<fs::path> library_candidates(const std::vector<MpiFamily>& families)
   return candidates;
 }
 
+MpiFamily family_of(void* library) {
+  return dlsym(library, "ompi_mpi_comm_world") != nullptr ? MpiFamily::openmpi : MpiFamily::mpich;
+}
+
 /// Loads the launcher's MPI library, and returns the path of our module for its family.
 fs::path load_mpi_library(const LaunchEnvironment& launch) {
-  const auto given = variable("RESIDUA_MPI_LIBRARY");
   std::string reason;
-  for (const fs::path& file :
-       given ? std::vector<fs::path>{*given} : library_candidates(launch.families)) {
+  for (const fs::path& file : library_candidates(launch.families)) {
     void* library = load_globally(file);
     if (library == nullptr) {
       if (reason.empty()) reason = dlerror();
       continue;
     }
-    const bool open_mpi = dlsym(library, "ompi_mpi_comm_world") != nullptr;
-    if (std::ranges::count(launch.families, open_mpi ? MpiFamily::openmpi : MpiFamily::mpich) ==
-        0) {
+    const MpiFamily family = family_of(library);
+    if (std::ranges::count(launch.families, family) == 0) {
       fail_usage("started by {}, which {} cannot join, being of the other family of MPI.",
                  launch.launcher, file.string(),
                  Remedy("Use that MPI's own launcher, or the launcher's own library."));
     }
-    return module_path(open_mpi ? "openmpi" : "mpich");
+    return module_path(family == MpiFamily::openmpi ? "openmpi" : "mpich");
   }
   fail_usage(
       "started by {}, but its MPI library does not load ({}).", launch.launcher, reason,
@@ -86,6 +88,13 @@ fs::path load_mpi_library(const LaunchEnvironment& launch) {
 }
 
 }  // namespace
+
+std::optional<MpiFamily> installed_mpi_family() {
+  for (const fs::path& file : library_candidates({MpiFamily::openmpi, MpiFamily::mpich})) {
+    if (void* library = dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL)) return family_of(library);
+  }
+  return std::nullopt;
+}
 
 const ResiduaMpi& load_mpi(const LaunchEnvironment& launch) {
   fs::path module = variable("RESIDUA_MPI_MODULE").value_or(module_path("mpi").string());

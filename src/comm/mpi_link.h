@@ -10,6 +10,9 @@ namespace residua {
 /// module for its family. Neither is ever unloaded.
 [[nodiscard]] const ResiduaMpi& load_mpi(const LaunchEnvironment& launch);
 
+/// Returns the family of the MPI library that ranks under srun would load, if one loads here.
+[[nodiscard]] std::optional<MpiFamily> installed_mpi_family();
+
 /// The MPI library, the one thread that makes its collective calls, and the watchdog over them.
 /// The calls are blocking ones, because MPI's non-blocking ones may not progress while we compute.
 class MpiLink {

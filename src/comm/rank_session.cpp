@@ -43,6 +43,11 @@ RankSession::RankSession(double stall_timeout) {
   keep_output_lines_whole();
   // Cray's MPICH grants MPI_THREAD_MULTIPLE only if this is set.
   setenv("MPICH_MAX_THREAD_SAFETY", "multiple", /*replace=*/0);
+  // MPI gets only host memory from us. With this on, Cray's aborts for want of its GTL library.
+  setenv("MPICH_GPU_SUPPORT_ENABLED", "0", /*replace=*/1);
+  // MVAPICH grants only MPI_THREAD_SINGLE while it binds the cores itself.
+  for (const char* name : {"MV2_ENABLE_AFFINITY", "MVP_ENABLE_AFFINITY"})
+    setenv(name, "0", /*replace=*/1);
   link_ = std::make_unique<MpiLink>(*launch, stall_timeout, mailbox_);
   int size = 0;
   int threaded = 0;

@@ -52,6 +52,10 @@ std::vector<int> World::neighbours() const {
   return ranks;
 }
 
+int World::local_rank() const {
+  return static_cast<int>(std::count(hosts_.begin(), hosts_.begin() + rank_, hosts_[rank_]));
+}
+
 RankGroup World::block(int length) { return divide(length, 1); }
 
 RankGroup World::every(int stride) { return divide(size() / stride, stride); }
@@ -67,6 +71,17 @@ RankGroup World::group(int colour, int members) {
   require_groups();
   RankGroup made{0, members};
   run([&](const ResiduaMpi& mpi) { return mpi.divide(colour, &made.handle); });
+  return made;
+}
+
+std::unique_ptr<World> World::part(const std::vector<int>& members) {
+  std::unique_ptr<World> made(new World);
+  made->all_ = group(members.front(), static_cast<int>(members.size()));
+  made->link_ = link_;
+  made->mpi_library_ = mpi_library_;
+  made->rank_ = static_cast<int>(std::ranges::find(members, rank_) - members.begin());
+  made->hosts_.clear();
+  for (const int member : members) made->hosts_.push_back(hosts_[member]);
   return made;
 }
 
@@ -93,7 +108,7 @@ void World::start_reduce(void* values, Index count, DType type, bool mean, RankG
         record_span(Track::communication, "all-reduce", clock.seconds());
         return status;
       },
-      group);
+      or_all(group));
 }
 
 void World::wait() {
@@ -107,7 +122,8 @@ void World::wait() {
 
 void World::run(const std::function<int(const ResiduaMpi&)>& call, RankGroup group, int root) {
   if (!link_) return;
-  link_->start([&](const ResiduaMpi& mpi) { return mpi.meet() != 0 ? 1 : call(mpi); }, group, root);
+  link_->start([&](const ResiduaMpi& mpi) { return mpi.meet() != 0 ? 1 : call(mpi); },
+               or_all(group), root);
   wait();
 }
 

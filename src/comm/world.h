@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -36,6 +37,8 @@ class World {
   [[nodiscard]] const std::vector<std::string>& hosts() const { return hosts_; }
   /// Returns the ranks on this host, in order.
   [[nodiscard]] std::vector<int> neighbours() const;
+  /// Returns this rank's index among those on its host.
+  [[nodiscard]] int local_rank() const;
   /// Returns the MPI library's name and version, which is empty for a single process.
   [[nodiscard]] const std::string& mpi_library() const { return mpi_library_; }
 
@@ -48,6 +51,10 @@ class World {
   /// Makes a group of the `members` ranks that give the same colour, as MPI_Comm_split does. A job
   /// has room for only a dozen such splits.
   [[nodiscard]] RankGroup group(int colour, int members);
+
+  /// Returns a world of only the `members` ranks, which must list this one, in order. It is
+  /// collective, and counts as a split. Its collectives must not overlap those of this world.
+  [[nodiscard]] std::unique_ptr<World> part(const std::vector<int>& members);
 
   /// Starts an all-reduce of floats of any type, in place, on the MPI thread. The memory must be
   /// left alone until wait(). If a device is still delivering the values, that thread first calls
@@ -83,9 +90,12 @@ class World {
   void run(const std::function<int(const ResiduaMpi&)>& call, RankGroup group = {}, int root = 0);
   [[nodiscard]] RankGroup divide(int members, int stride);
   void require_groups() const;
+  [[nodiscard]] RankGroup or_all(RankGroup group) const { return group.size > 0 ? group : all_; }
 
   /// This is null for a single process.
   MpiLink* link_ = nullptr;
+  /// The communicator of all this world's ranks.
+  RankGroup all_;
   int rank_ = 0;
   std::vector<std::string> hosts_;
   std::string mpi_library_;

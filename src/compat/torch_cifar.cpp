@@ -147,9 +147,8 @@ class Example final : public Script {
 
   int run(NativeRun& native) override {
     World& world = native.world();
-    const std::vector<int> neighbours = world.neighbours();
     native.log().out("rank = {}, world_size = {}, device_ids = {}", world.rank(), world.size(),
-                     std::ranges::find(neighbours, world.rank()) - neighbours.begin());
+                     world.local_rank());
     Printer printer(native.log());
     RunSetup setup = native.prepare([&](const Event& happened) {
       if (world.leads()) std::visit(printer, happened);

@@ -1,5 +1,6 @@
 // Stands in for torch.distributed.launch and torchrun. Those are started once on every node, but an
 // MPI launcher only once, so node 0 starts all ranks and the other nodes exit.
+#include "base/batch_job.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "comm/launch_environment.h"
@@ -29,11 +30,20 @@ Index node_count(Flags& flags) {
   return flags.count("nnodes", 1, 10'000);
 }
 
+Index processes_per_node(Flags& flags, Index nodes) {
+  const std::string text = flags.text("nproc_per_node").value_or("");
+  if (text != "gpu" && text != "auto") return flags.count("nproc_per_node", 1, 100);
+  const Index gpus = granted_gpus_per_node(nodes).value_or(count_usable_gpus(automatic_device));
+  if (gpus == 0) flags.reject("nproc_per_node", "there is no GPU here. Give a number.");
+  return gpus;
+}
+
 /// Returns this node's number. With a rendezvous, torchrun gets no --node_rank, and then the rank
-/// from whatever started it, such as srun, serves.
+/// from whatever started it serves, or the host's place in the batch job.
 Index own_node(Flags& flags, Index nodes) {
   if (!flags.text("node_rank")) {
     if (const auto launched = find_launch_environment()) return launched->rank;
+    if (const auto node = own_node_in_job()) return *node;
   }
   return flags.count("node_rank", 0, nodes - 1);
 }
@@ -74,12 +84,14 @@ LaunchTranslation translate_torch_launch(Flags& flags) {
                Remedy("See residua as --help."));
   }
   const Index nodes = node_count(flags);
-  const Index ranks_per_node = flags.count("nproc_per_node", 1, 100);
+  const Index ranks_per_node = processes_per_node(flags, nodes);
   request.ranks = nodes * ranks_per_node;
   request.ranks_per_node = ranks_per_node;
   if (nodes > 1) std::ignore = flags.text("node_rank");
   if (flags.on("print-native") || nodes == 1) return launch;
-  if (!in_batch_job()) refuse_outside_a_job(flags, nodes, ranks_per_node, request.command);
+  // Under PBS, only the first node has the node file.
+  if (!in_batch_job() && !batch_job_id())
+    refuse_outside_a_job(flags, nodes, ranks_per_node, request.command);
   const Index node = own_node(flags, nodes);
   launch.idle = node > 0;
   if (launch.idle)

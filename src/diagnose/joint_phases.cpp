@@ -168,9 +168,9 @@ class JointPhases {
 
   void prepare_probe() {
     if (world_.size() > 1) {
-      const CoreAssignment assignment = assign_cores(world_, /*bind=*/threads_ == unset);
+      const CoreAssignment assignment = assign_cores(world_, "", /*bind=*/threads_ == unset);
       if (assignment.warning) hooks_.sink(event::Warning{*assignment.warning});
-      local_rank_ = assignment.local_rank;
+      local_rank_ = world_.local_rank();
       if (threads_ == unset) threads_ = computing_threads(assignment.share.threads);
     }
     use_device([&] {

@@ -64,23 +64,28 @@ RankDevice open_rank_device(const Request& request, World& world, const EventSin
                             int local_rank, std::optional<Precision> earlier_precision) {
   const RunSettings settings = settings_of(request);
   const DeviceSettings& asked = settings.device;
-  CoreAssignment assignment{.share = {}, .warning = {}, .local_rank = local_rank};
-  Index threads = asked.threads;
-  if (world.size() > 1) {
-    assignment = assign_cores(world, /*bind=*/threads == unset);
-    if (assignment.warning) sink(event::Warning{*assignment.warning});
-    if (threads == unset) threads = computing_threads(assignment.share.threads);
-  }
-  use_threads(threads, sink);
-
   const bool needs_no_gpu =
       request.is_for(Command::data_bench | Command::data_preview | Command::export_model) &&
       settings.loader.decoder == Decoder::cpu;
-  const DeviceRequest wanted{asked.deterministic, assignment.local_rank, warnings_to(sink)};
+  const DeviceRequest wanted{asked.deterministic,
+                             world.size() > 1 ? world.local_rank() : local_rank, warnings_to(sink)};
   RankDevice device{asked.plan_for.empty()
                         ? open_backend(needs_no_gpu ? "cpu" : asked.kind, wanted)
                         : planning_backend(asked.kind).open_described(asked.plan_for, wanted),
                     {}};
+
+  // The cores are chosen second, because they depend on which GPU the rank has got.
+  CoreAssignment assignment;
+  if (world.size() > 1) {
+    assignment =
+        assign_cores(world, device.backend->info().pci_address, /*bind=*/asked.threads == unset);
+    if (assignment.warning) sink(event::Warning{*assignment.warning});
+  }
+  if (world.size() > 1 && asked.threads == unset) {
+    set_thread_count(static_cast<int>(computing_threads(assignment.share.threads)));
+  } else {
+    use_threads(asked.threads, sink);
+  }
   if (device.backend->synchronous() && !needs_no_gpu) {
     const bool alone = world.size() == 1;
     use_physical_cores(alone ? CoreShare{own_processors(), allowed_cores()} : assignment.share,

@@ -61,8 +61,11 @@ std::vector<Check> with_other_ranks_failures(World& world, std::vector<Check> ow
   return own;
 }
 
-EnergyUse gather_energy(World& world, const Consumption& own, bool on_host, Index images) {
-  const bool counted_by_another = on_host && world.neighbours().front() != world.rank();
+EnergyUse gather_energy(World& world, const Consumption& own, Index images) {
+  const std::vector<std::string> sources = world.gather(own.source);
+  const bool counted_by_another = std::ranges::any_of(world.neighbours(), [&](int rank) {
+    return rank < world.rank() && sources[rank] == own.source;
+  });
   // A rank that cannot read its energy makes the sum NaN.
   std::array joules{own.joules.value_or(NAN) * (counted_by_another ? 0 : 1)};
   world.sum(joules);

@@ -18,10 +18,9 @@ namespace residua {
     World& world, const std::map<std::string, std::string>& own);
 /// Returns this rank's passed checks, and every rank's failed ones with that rank's name.
 [[nodiscard]] std::vector<Check> with_other_ranks_failures(World& world, std::vector<Check> own);
-/// `images` is the total over all ranks. If they compute `on_host` processors, the ranks of a host
-/// read the same counters, which are then counted once.
-[[nodiscard]] EnergyUse gather_energy(World& world, const Consumption& own, bool on_host,
-                                      Index images);
+/// `images` is the total over all ranks. Ranks that read the same counters, those of a host's
+/// processors or of a card with several tiles, count them once.
+[[nodiscard]] EnergyUse gather_energy(World& world, const Consumption& own, Index images);
 /// Returns the positions of the images that any rank has skipped.
 [[nodiscard]] std::set<Index> skipped_by_any(World& world, const std::set<Index>& own);
 

@@ -38,8 +38,6 @@ Figure memory_field(const fs::path& root, std::string_view key) {
 
 }  // namespace
 
-fs::path system_root() { return variable("RESIDUA_SYSTEM_ROOT").value_or("/"); }
-
 CpuSensors::CpuSensors(fs::path root) : root_(std::move(root)), name_(cpu_model_name()) {
   for (const fs::path& zone : entries_like(root_ / "sys/class/powercap", "intel-rapl:")) {
     if (read_field(zone / "name", "package")) energy_counters_.push_back({zone});

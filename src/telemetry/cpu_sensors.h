@@ -2,13 +2,11 @@
 
 #include <filesystem>
 
+#include "base/machine.h"
 #include "base/stopwatch.h"
 #include "telemetry/gpu_sensors.h"
 
 namespace residua {
-
-/// Returns the folder that holds proc/ and sys/: RESIDUA_SYSTEM_ROOT, or else "/".
-[[nodiscard]] std::filesystem::path system_root();
 
 /// Reads the host's processors and memory from /proc and /sys.
 class CpuSensors {

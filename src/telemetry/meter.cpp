@@ -30,20 +30,16 @@ Meter::Meter(const std::string& uuid) {
     read_ = [cpu = std::make_shared<CpuSensors>()]() -> Gauges { return cpu->read(Detail::power); };
     return;
   }
-  std::vector<std::string> problems;
-  for (std::unique_ptr<GpuSensors>& maker : open_gpu_sensors(problems)) {
-    for (Index index = 0; index < maker->count(); ++index) {
-      const GpuReading gpu = maker->read(index, Detail::power);
-      if (gpu.uuid != uuid) continue;
-      gpu_index_ = index;
-      if (const auto version = maker->driver_version()) settings_["GPU driver"] = *version;
-      if (gpu.limit_watts) settings_["GPU power limit"] = fmt::format("{:g} W", *gpu.limit_watts);
-      read_ = [index, sensors = std::shared_ptr(std::move(maker))]() -> Gauges {
-        return sensors->read(index, Detail::power);
-      };
-      return;
-    }
-  }
+  const std::optional<FoundGpu> found = find_gpu(uuid);
+  if (!found) return;
+  const GpuReading& gpu = found->reading;
+  gpu_index_ = gpu.index;
+  source_ = gpu.uuid;
+  if (const auto version = found->sensors->driver_version()) settings_["GPU driver"] = *version;
+  if (gpu.limit_watts) settings_["GPU power limit"] = fmt::format("{:g} W", *gpu.limit_watts);
+  read_ = [index = gpu.index, sensors = found->sensors]() -> Gauges {
+    return sensors->read(index, Detail::power);
+  };
 }
 
 void Meter::start() {
@@ -67,7 +63,7 @@ Consumption Meter::stop() {
   ticker_.reset();
   Tally& tally = *tally_;
   tally.add(read_());
-  Consumption used{std::nullopt, tally.peak_celsius, std::nullopt};
+  Consumption used{std::nullopt, tally.peak_celsius, std::nullopt, source_};
   // A counter that has not moved is too coarse for so short a time, so the energy is unknown.
   if (tally.first_joules && tally.last_joules > tally.first_joules)
     used.joules = tally.last_joules.value() - *tally.first_joules;

@@ -14,6 +14,9 @@ struct Consumption {
   Figure peak_celsius;
   /// This maps each reason that was seen to the share of the readings that showed it.
   std::optional<std::map<std::string, double>> throttling;
+  /// This names the sensors within the host: a card's UUID, or empty text for the processors. The
+  /// tiles of a card have the same sensors.
+  std::string source = {};
 };
 
 /// Follows the energy, heat and throttling of one device.
@@ -38,6 +41,7 @@ class Meter {
 
   std::function<Gauges()> read_ = [] { return Gauges{}; };
   std::optional<Index> gpu_index_;
+  std::string source_;
   std::map<std::string, std::string> settings_;
   std::shared_ptr<Tally> tally_;
   std::unique_ptr<Ticker> ticker_;

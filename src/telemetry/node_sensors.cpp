@@ -24,6 +24,13 @@ std::string start_of(const std::filesystem::path& file) {
   return {bytes.data(), static_cast<std::size_t>(stream.gcount())};
 }
 
+// A tile's UUID is its card's, with the tile's number plus 1 in the last byte. Under a driver that
+// gives both the same UUID, the back end has appended "/" and the number.
+bool is_tile_of(const std::string& identity, const GpuReading& card) {
+  return card.maker == "Intel" && card.uuid.size() > 2 &&
+         identity.starts_with(card.uuid.substr(0, card.uuid.size() - 2));
+}
+
 }  // namespace
 
 std::vector<std::unique_ptr<GpuSensors>> open_gpu_sensors(std::vector<std::string>& problems) {
@@ -36,6 +43,20 @@ std::vector<std::unique_ptr<GpuSensors>> open_gpu_sensors(std::vector<std::strin
     }
   }
   return makers;
+}
+
+std::optional<FoundGpu> find_gpu(const std::string& identity) {
+  std::optional<FoundGpu> card;
+  std::vector<std::string> problems;
+  for (std::unique_ptr<GpuSensors>& maker : open_gpu_sensors(problems)) {
+    const std::shared_ptr<GpuSensors> sensors = std::move(maker);
+    for (Index index = 0; index < sensors->count(); ++index) {
+      FoundGpu found{sensors, sensors->read(index, Detail::power)};
+      if (found.reading.uuid == identity) return found;
+      if (is_tile_of(identity, found.reading)) card = std::move(found);
+    }
+  }
+  return card;
 }
 
 NodeReading NodeSensors::read() {

@@ -9,6 +9,14 @@ namespace residua {
 [[nodiscard]] std::vector<std::unique_ptr<GpuSensors>> open_gpu_sensors(
     std::vector<std::string>& problems);
 
+struct FoundGpu {
+  std::shared_ptr<GpuSensors> sensors;
+  GpuReading reading;
+};
+
+/// Finds the GPU that has a back end's identity, or for one of Intel's tiles, its card.
+[[nodiscard]] std::optional<FoundGpu> find_gpu(const std::string& identity);
+
 /// Reads this host's processors and GPUs, and finds out who runs the processes on the GPUs.
 class NodeSensors {
  public:

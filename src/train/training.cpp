@@ -90,8 +90,7 @@ class Training {
 
  private:
   EnergyUse train() {
-    const std::string device = setup_.backend().info().identity;
-    Meter meter(device);
+    Meter meter(setup_.backend().info().identity);
     start();
     const std::uint32_t initial = parameters_checksum();
     meter.start();
@@ -100,7 +99,7 @@ class Training {
     if (first_step_ == 0 && finished() && !progress_.skipped_every_step() &&
         initial == parameters_checksum())
       setup_.sink(event::Warning{"the run learnt nothing: no step changed a weight. Check --lr."});
-    return gather_energy(world_, meter.stop(), device.empty(),
+    return gather_energy(world_, meter.stop(),
                          (progress_.step - first_step_) * settings_.batch.global_size);
   }
 

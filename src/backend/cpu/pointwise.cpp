@@ -154,7 +154,7 @@ class StepBinder {
 
   template <class Other>
     requires(!op::Pointwise<Other>)
-  PointwiseStep operator()(const Other& /*other*/) const {
+  [[noreturn]] PointwiseStep operator()(const Other& /*other*/) const {
     fail("internal error: {} is not pointwise.", Other::name);
   }
 

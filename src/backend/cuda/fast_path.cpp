@@ -30,7 +30,7 @@ std::optional<std::vector<Fusion>> wanted_fusions() {
     if (name != "all" && !lists(fusion_names, name)) {
       fail_usage("{} names the fusion {}, and there is no such kind.", fusions_variable, name,
                  Remedy("Give all, none, or some of {}, with commas between.",
-                        fmt::join(fusion_names, ", ")));
+                        fmt::to_string(fmt::join(fusion_names, ", "))));
     }
     for (std::size_t i = 0; i < fusion_names.size(); ++i) {
       if (name == "all" || name == fusion_names.at(i)) kinds.push_back(static_cast<Fusion>(i));

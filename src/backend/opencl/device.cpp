@@ -98,6 +98,10 @@ Hardware described(cl_device_id device, cl_platform_id platform) {
   const auto uuid = property<std::array<unsigned char, 16>>(device, CL_DEVICE_UUID_KHR);
   if (gpu && uuid != decltype(uuid){})  // The form is that of the vendor's telemetry.
     hardware.identity = (vendor == nvidia_vendor ? "GPU-" : "") + format_uuid(uuid);
+  // These are the domain, bus, device and function, where the driver has cl_khr_pci_bus_info.
+  const auto pci = property<std::array<cl_uint, 4>>(device, CL_DEVICE_PCI_BUS_INFO_KHR);
+  if (gpu && pci != decltype(pci){})
+    hardware.pci_address = fmt::format("{:04x}:{:02x}:{:02x}.{:x}", pci[0], pci[1], pci[2], pci[3]);
   hardware.compute_units = property<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS);
   hardware.memory_bytes = property<Index>(device, CL_DEVICE_GLOBAL_MEM_SIZE);
   hardware.largest_buffer_bytes = property<Index>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
@@ -152,6 +156,38 @@ std::string full_name(const Hardware& hardware) {
   return fmt::format("{} ({})", hardware.name, hardware.platform);
 }
 
+std::vector<Hardware> best_hardware(bool intel_gpu) {
+  // Tiles are created once and never released. A driver's thread may release a queue after we have,
+  // and PoCL then still reads the queue's device.
+  static const std::vector<Hardware> present = all_hardware();
+  std::vector<Hardware> devices = present;
+  std::vector<std::string> names(devices.size());
+  std::ranges::transform(devices, names.begin(), full_name);
+  const std::string found = names.empty() ? "no device" : join(names, ", ");
+
+  std::erase_if(devices, [&](const Hardware& device) { return intel_gpu && !device.intel_gpu; });
+  if (devices.empty()) {
+    fail("there is no {}; OpenCL shows {}.", intel_gpu ? "Intel GPU" : "usable device", found,
+         Remedy("Install the GPU's driver, and check it with clinfo."));
+  }
+  if (const auto wanted = variable("RESIDUA_OPENCL_DEVICE")) {
+    std::erase_if(devices, [&](const Hardware& device) {
+      return lowercase(full_name(device)).find(lowercase(*wanted)) == std::string::npos;
+    });
+    if (devices.empty()) {
+      fail("RESIDUA_OPENCL_DEVICE={} matches no such device; OpenCL shows {}.", printable(*wanted),
+           found, Remedy("Give a part of a name."));
+    }
+  }
+  // Only one platform's devices are kept, since two drivers may show the same GPU.
+  const auto preference = [](const Hardware& device) {
+    return std::tuple(device.kind, !device.intel_gpu, device.platform);
+  };
+  const auto best = preference(std::ranges::min(devices, {}, preference));
+  std::erase_if(devices, [&](const Hardware& device) { return preference(device) != best; });
+  return devices;
+}
+
 }  // namespace
 
 void check(cl_int status, std::string_view doing) {
@@ -200,35 +236,13 @@ std::shared_ptr<std::byte> Queue::pin(Index bytes) const {
 }
 
 Hardware choose_hardware(bool intel_gpu, int local_rank) {
-  // Tiles are created once and never released. A driver's thread may release a queue after we have,
-  // and PoCL then still reads the queue's device.
-  static const std::vector<Hardware> present = all_hardware();
-  std::vector<Hardware> devices = present;
-  std::vector<std::string> names(devices.size());
-  std::ranges::transform(devices, names.begin(), full_name);
-  const std::string found = names.empty() ? "no device" : join(names, ", ");
-
-  std::erase_if(devices, [&](const Hardware& device) { return intel_gpu && !device.intel_gpu; });
-  if (devices.empty()) {
-    fail("there is no {}; OpenCL shows {}.", intel_gpu ? "Intel GPU" : "usable device", found,
-         Remedy("Install the GPU's driver, and check it with clinfo."));
-  }
-  if (const auto wanted = variable("RESIDUA_OPENCL_DEVICE")) {
-    std::erase_if(devices, [&](const Hardware& device) {
-      return lowercase(full_name(device)).find(lowercase(*wanted)) == std::string::npos;
-    });
-    if (devices.empty()) {
-      fail("RESIDUA_OPENCL_DEVICE={} matches no such device; OpenCL shows {}.", printable(*wanted),
-           found, Remedy("Give a part of a name."));
-    }
-  }
-  // Only one platform's devices are kept, since two drivers may show the same GPU.
-  const auto preference = [](const Hardware& device) {
-    return std::tuple(device.kind, !device.intel_gpu, device.platform);
-  };
-  const auto best = preference(std::ranges::min(devices, {}, preference));
-  std::erase_if(devices, [&](const Hardware& device) { return preference(device) != best; });
+  const std::vector<Hardware> devices = best_hardware(intel_gpu);
   return devices[local_rank % devices.size()];
+}
+
+Index count_gpus(bool intel_gpu) {
+  const std::vector<Hardware> devices = best_hardware(intel_gpu);
+  return devices.front().kind == Hardware::Kind::processor ? 0 : std::ssize(devices);
 }
 
 }  // namespace residua::opencl

@@ -54,6 +54,7 @@ struct Hardware {
   std::string name, platform, driver;
   /// This is the device's UUID, or empty if it has none.
   std::string identity;
+  std::string pci_address;
   Index compute_units = 0;
   Index memory_bytes = 0;
   Index largest_buffer_bytes = 0;
@@ -66,6 +67,8 @@ struct Hardware {
 /// Returns the device for `local_rank` among the host's devices of the best kind.
 /// RESIDUA_OPENCL_DEVICE narrows the choice by name.
 [[nodiscard]] Hardware choose_hardware(bool intel_gpu, int local_rank);
+/// Counts the devices that choose_hardware() chooses from, unless they are processors.
+[[nodiscard]] Index count_gpus(bool intel_gpu);
 
 /// The single in-order command queue through which all work on a device runs.
 class Queue {

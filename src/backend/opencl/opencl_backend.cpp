@@ -35,11 +35,9 @@ class OpenclBackend final : public Backend {
 
   [[nodiscard]] DeviceInfo info() const override {
     const Hardware& hardware = queue_.hardware();
-    DeviceInfo info{only_intel_gpu_ ? "xpu" : "opencl",
-                    hardware.name,
-                    thread_count(),
-                    {{hardware.platform, hardware.driver}},
-                    hardware.identity};
+    DeviceInfo info{
+        only_intel_gpu_ ? "xpu" : "opencl",     hardware.name,     thread_count(),
+        {{hardware.platform, hardware.driver}}, hardware.identity, hardware.pci_address};
     info.libraries[onednn_ ? "oneDNN" : "CLBlast"] = onednn_ ? onednn_version() : clblast_version();
     // Without a UUID, ranks that share a GPU go unnoticed.
     if (info.identity.empty() && hardware.kind != Hardware::Kind::processor)
@@ -148,6 +146,7 @@ std::unique_ptr<Backend> open_backend(const DeviceRequest& request, bool only_in
 
 extern "C" __attribute__((visibility("default"))) const residua::OpenclModule*
 residua_opencl_module() {
-  static const residua::OpenclModule table{RESIDUA_VERSION, residua::opencl::open_backend};
+  static const residua::OpenclModule table{RESIDUA_VERSION, residua::opencl::open_backend,
+                                           residua::opencl::count_gpus};
   return &table;
 }

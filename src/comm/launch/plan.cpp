@@ -4,11 +4,14 @@
 
 #include <algorithm>
 
+#include "base/batch_job.h"
 #include "base/environment.h"
 #include "base/error.h"
+#include "base/machine.h"
 #include "base/text.h"
 #include "comm/launch/child.h"
 #include "comm/launch_environment.h"
+#include "comm/mpi_link.h"
 
 namespace residua {
 namespace {
@@ -72,6 +75,32 @@ Placement place_on_every_host(const LaunchRequest& request, Index each) {
   return where;
 }
 
+/// Returns 0 if the job is not one on GPUs. The batch system's word comes first, since this host
+/// may be a login node.
+Index gpus_per_node(const LaunchRequest& request, Index nodes) {
+  if (!request.count_gpus) return 0;
+  const std::optional<Index> granted = granted_gpus_per_node(nodes);
+  return granted ? *granted : request.count_gpus();
+}
+
+/// Gives each GPU a rank, unless the job has asked for fewer `tasks`.
+Index default_ranks(const LaunchRequest& request, Index nodes, std::optional<Index> tasks) {
+  const Index gpus = nodes * gpus_per_node(request, nodes);
+  return gpus > 0 ? std::min(gpus, tasks.value_or(gpus)) : tasks.value_or(nodes);
+}
+
+Placement place_in_pbs_job(const LaunchRequest& request, const HostList& hosts) {
+  // A job that asks for no MPI processes has one line for each node.
+  const Index slots = total_slots(hosts);
+  const auto tasks = slots > std::ssize(hosts) ? std::optional(slots) : std::nullopt;
+  const Index ranks =
+      request.ranks ? *request.ranks : default_ranks(request, std::ssize(hosts), tasks);
+  return {ranks,
+          !request.ranks && ranks == slots ? hosts : spread_over(hosts, ranks),
+          {},
+          request.remote_shell ? request.remote_shell : pbs_shell()};
+}
+
 Placement place(const LaunchRequest& request) {
   if (request.ranks_on_every_host)
     return place_on_every_host(request, *request.ranks_on_every_host);
@@ -81,20 +110,17 @@ Placement place(const LaunchRequest& request) {
     return {ranks, first_slots(request.hosts, ranks), {}, request.remote_shell};
   }
   if (const auto nodes = number_variable("SLURM_JOB_NUM_NODES"); nodes > 0) {
-    const Index ranks = request.ranks.value_or(number_variable("SLURM_NTASKS").value_or(*nodes));
+    const Index ranks = request.ranks
+                            ? *request.ranks
+                            : default_ranks(request, *nodes, number_variable("SLURM_NTASKS"));
     return {ranks, {}, divide_up(ranks, *nodes)};
   }
-  if (const auto file = variable("PBS_NODEFILE")) {
-    const HostList hosts = read_hostfile(*file);
-    const Index ranks = request.ranks.value_or(total_slots(hosts));
-    return {ranks,
-            request.ranks ? spread_over(hosts, ranks) : hosts,
-            {},
-            request.remote_shell ? request.remote_shell : pbs_shell()};
-  }
-  if (!request.ranks)
+  if (const auto file = variable("PBS_NODEFILE"))
+    return place_in_pbs_job(request, read_hostfile(*file));
+  const Index ranks = request.ranks ? *request.ranks : gpus_per_node(request, 1);
+  if (ranks == 0)
     fail_usage("-np is missing.", Remedy("Say how many ranks to start, as in -np 4."));
-  return {*request.ranks, {}};
+  return {ranks, {}};
 }
 
 void add(LaunchPlan& plan, const Words& words) {
@@ -103,12 +129,29 @@ void add(LaunchPlan& plan, const Words& words) {
 
 /// Open MPI gives other hosts only the variables that it is told to.
 void forward_variables(LaunchPlan& plan) {
+  // CUDA_VISIBLE_DEVICES stays behind, because a batch system sets it for each node.
+  constexpr std::array prefixes{"RESIDUA_",
+                                "NCCL_",
+                                "UCX_",
+                                "FI_",
+                                "OMP_",
+                                "CUDNN_",
+                                "DNNL_",
+                                "ONEDNN_",
+                                "XDG_CACHE",
+                                "HF_",
+                                "HOROVOD_",
+                                "ZE_",
+                                "ZES_",
+                                "OCL_ICD_",
+                                "OPENCL_VENDOR_PATH",
+                                "CUDA_DEVICE_ORDER",
+                                "SSL_CERT_",
+                                "CURL_CA_BUNDLE"};
   for (const std::string& name : variable_names()) {
     const auto begins = [&](const char* start) { return name.starts_with(start); };
-    if (name == "PATH" || name == "LD_LIBRARY_PATH" ||
-        std::ranges::any_of(std::array{"RESIDUA_", "NCCL_", "UCX_", "FI_", "OMP_", "CUDNN_",
-                                       "DNNL_", "ONEDNN_", "XDG_CACHE", "HF_", "HOROVOD_"},
-                            begins)) {
+    if (name == "PATH" || name == "LD_LIBRARY_PATH" || lowercase(name).ends_with("_proxy") ||
+        std::ranges::any_of(prefixes, begins)) {
       add(plan, {"-x", name});
     }
   }
@@ -177,6 +220,55 @@ void bypass_intels_script(LaunchPlan& plan) {
   if (variable("SLURM_JOBID")) plan.variables["I_MPI_HYDRA_BOOTSTRAP"] = "slurm";
 }
 
+/// Cray's PALS has no count of slots for each host, and fills the hosts in turn.
+void add_pals_flags(const Placement& where, LaunchPlan& plan) {
+  // PALS would otherwise copy the program to each node, away from the libraries beside it.
+  add(plan, {"-n", std::to_string(where.ranks), "--cpu-bind", "none", "--no-transfer"});
+  if (where.ranks_per_node) add(plan, {"--ppn", std::to_string(*where.ranks_per_node)});
+  if (where.hosts.empty()) return;
+  const Index each = where.hosts.front().slots;
+  Words names;
+  for (const auto& [host, slots] : where.hosts) {
+    if (slots > each || (slots < each && host != where.hosts.back().host)) {
+      fail_usage("Cray's mpiexec cannot place the ranks as {}.", format_hosts(where.hosts),
+                 Remedy("Give every host but the last the same number."));
+    }
+    names.push_back(host == "localhost" ? host_name() : host);
+  }
+  add(plan, {"--ppn", std::to_string(each), "--hosts", join(names, ",")});
+}
+
+/// Returns the value of srun's --mpi that suits the MPI library, unless the user or the site has
+/// chosen one.
+std::optional<std::string> srun_mpi_plugin() {
+  if (variable("SLURM_MPI_TYPE")) return std::nullopt;
+  if (const auto scontrol = find_program("scontrol")) {
+    for (const std::string& line : lines_with_text(output_of({*scontrol, "show", "config"}))) {
+      const std::string_view value = trim(split(line, '=').back());
+      if (line.starts_with("MpiDefault") && value != "none" && value != "(null)")
+        return std::nullopt;
+    }
+  }
+  return installed_mpi_family() == MpiFamily::mpich ? "pmi2" : "pmix";
+}
+
+void add_srun_flags(const LaunchRequest& request, const Placement& where, LaunchPlan& plan) {
+  add(plan, {"--ntasks", std::to_string(where.ranks), "--kill-on-bad-exit"});
+  if (const auto plugin = srun_mpi_plugin()) add(plan, {"--mpi=" + *plugin});
+  if (const auto each = request.ranks_per_node) {
+    add(plan, {"--nodes", std::to_string(divide_up(where.ranks, *each)), "--ntasks-per-node",
+               std::to_string(*each)});
+  }
+  // The ranks divide the job's cores, which may have been asked for as fewer and larger tasks.
+  const Index each = request.ranks_per_node.value_or(where.ranks_per_node.value_or(where.ranks));
+  if (const auto cores = number_variable("SLURM_CPUS_PER_TASK")) {
+    const Index share = granted_cores(static_cast<int>(each)).value_or(*cores) / each;
+    add(plan, {"--cpus-per-task", std::to_string(std::max<Index>(1, std::min(share, *cores)))});
+  }
+  // Slurm binds by a task's number, which says nothing about where its GPU is.
+  if (request.count_gpus && granted_gpus_per_node(1)) add(plan, {"--cpu-bind=none"});
+}
+
 std::optional<std::filesystem::path> find_launcher(const LaunchRequest& request) {
   if (request.launcher) return find_program(*request.launcher);
   for (const char* name : {"mpirun", "mpiexec"}) {
@@ -218,14 +310,12 @@ LaunchPlan plan_launch(const LaunchRequest& request) {
     if (says("Intel(R) MPI")) bypass_intels_script(plan);
     add_hydra_flags(request, where, says("Intel(R) MPI"), plan);
   } else if (says("slurm") && (where.hosts.empty() || request.ranks_per_node)) {
-    add(plan, {"--ntasks", std::to_string(where.ranks), "--kill-on-bad-exit"});
-    if (const auto each = request.ranks_per_node) {
-      add(plan, {"--nodes", std::to_string(divide_up(where.ranks, *each)), "--ntasks-per-node",
-                 std::to_string(*each)});
-    }
-    if (const auto cores = variable("SLURM_CPUS_PER_TASK")) add(plan, {"--cpus-per-task", *cores});
+    add_srun_flags(request, where, plan);
+  } else if (version.starts_with("mpiexec version")) {
+    add_pals_flags(where, plan);
   } else {
-    fail_usage(in_file(*launcher), "is neither Open MPI's launcher nor of the MPICH family.",
+    fail_usage(in_file(*launcher),
+               "is not the launcher of Open MPI, the MPICH family or Cray's PALS.",
                Remedy("Start residua with it yourself."));
   }
   add(plan, request.launcher_arguments);

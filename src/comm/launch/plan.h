@@ -1,6 +1,7 @@
 // Turns a request for ranks into the command line of the MPI launcher that is installed.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 
@@ -9,8 +10,11 @@
 namespace residua {
 
 struct LaunchRequest {
-  /// The default is a rank for every slot of the hosts or of the batch job.
+  /// The default is a rank for each slot of the hosts, or else for each GPU or each of the batch
+  /// job's tasks.
   std::optional<Index> ranks;
+  /// This counts this host's GPUs. It is empty if the ranks are to compute on processors.
+  std::function<Index()> count_gpus;
   /// If this is empty, the ranks run on the batch job's hosts, or else on this one.
   HostList hosts;
   /// This overrides `hosts`, and puts so many ranks on each of the batch job's first nodes. Ranks

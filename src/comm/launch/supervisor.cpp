@@ -23,6 +23,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/affinity.h"
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/signals.h"
@@ -172,6 +173,8 @@ Attempt run_once(const LaunchPlan& plan) {
 
 int supervise(const LaunchPlan& plan, const Supervision& supervision) {
   for (const auto& [name, value] : plan.variables) setenv(name.c_str(), value.c_str(), 1);
+  // The launcher must not inherit the one place that OpenMP may have pinned this thread to.
+  bind_to(own_processors());
   count_stop_signals();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   Attempt attempt;

@@ -26,7 +26,8 @@ NumberArray read_number_array(const StoredArray& stored) {
   if (header.holds_text())
     fail_data("holds text, and targets are numbers.", Remedy("Save a row of numbers an image."));
   if (header.shape.empty() || header.shape.size() > 2) {
-    fail_data("has the shape ({}), which is not that of targets.", fmt::join(header.shape, ", "),
+    fail_data("has the shape ({}), which is not that of targets.",
+              fmt::to_string(fmt::join(header.shape, ", ")),
               Remedy("Reshape it to images and targets."));
   }
   check_target_count(header.shape.front(), header.elements() / header.shape.front());
@@ -40,8 +41,9 @@ bool is_flag_or_missing(double value) { return value == 0 || value == 1 || std::
 
 void give_array_targets(NumberArray array, Task task, ImageSet& set) {
   if (array.shape.front() != set.size()) {
-    fail_data("has the shape ({}), but there are {} images.", fmt::join(array.shape, ", "),
-              set.size(), Remedy("Give one row of targets for each."));
+    fail_data("has the shape ({}), but there are {} images.",
+              fmt::to_string(fmt::join(array.shape, ", ")), set.size(),
+              Remedy("Give one row of targets for each."));
   }
   const Index width = std::ssize(array.values) / set.size();
   for (Index i = 0; i < std::ssize(array.values); ++i) {

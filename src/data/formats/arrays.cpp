@@ -74,7 +74,8 @@ void read_array_labels(const StoredArray& stored, ImageSet& set) {
   const NpyHeader& header = array.header();
   if (array.rows() != set.size() || header.shape.size() > 2) {
     fail_data(in_file(stored.name()), "has the shape ({}), but there are {} images.",
-              fmt::join(header.shape, ", "), set.size(), Remedy("Give one label for each."));
+              fmt::to_string(fmt::join(header.shape, ", ")), set.size(),
+              Remedy("Give one label for each."));
   }
   Bytes rows = array.read_rows({0, set.size()});
   rows.resize(set.size() * array.row_bytes());
@@ -109,7 +110,7 @@ ImageSet read_arrays(const StoredArray& images, const std::optional<StoredArray>
   if (one_image.shape.size() < 3 || one_image.shape.size() > 4 || one_image.holds_text() ||
       array->row_bytes() > max_image_file_bytes || array->rows() > max_set_size) {
     fail_data(in_file(images.name()), "has the shape ({}), which is not that of images.",
-              fmt::join(one_image.shape, ", "),
+              fmt::to_string(fmt::join(one_image.shape, ", ")),
               Remedy("Reshape it to images, height, width and, for colour, channels."));
   }
   one_image.shape.erase(one_image.shape.begin());

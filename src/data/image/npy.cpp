@@ -119,7 +119,8 @@ Image decode_npy(ByteView encoded, const DecodeOptions& options) {
   std::vector<Index> shape = header.shape;
   if (shape.size() == 2) shape.push_back(1);
   if (shape.size() != 3 || header.holds_text()) {
-    fail_data("a NumPy array of shape ({}) is not an image.", fmt::join(header.shape, ", "),
+    fail_data("a NumPy array of shape ({}) is not an image.",
+              fmt::to_string(fmt::join(header.shape, ", ")),
               Remedy("Reshape it to height, width and, for colour, channels."));
   }
   const bool planar = has_bands_first({shape[0], shape[1], shape[2]});

@@ -25,11 +25,11 @@ int capability_of(const cudaDeviceProp& properties) {
   return 10 * properties.major + properties.minor;
 }
 
-int choose_device(int local_rank) {
+Index count_gpus() {
   require_driver();
   int count = 0;
   check(cudaGetDeviceCount(&count), "looking for a GPU");
-  return local_rank % count;
+  return count;
 }
 
 cudaDeviceProp open_device(int device) {
@@ -58,7 +58,7 @@ Handle make_handle(cudaStream_t stream) {
 /// This is a base class so that it is constructed before GpuBackend's plans and memory, and
 /// outlives them.
 struct Context {
-  explicit Context(int local_rank) : device(choose_device(local_rank)) {}
+  explicit Context(int local_rank) : device(static_cast<int>(local_rank % count_gpus())) {}
 
   int device;
   cudaDeviceProp properties = open_device(device);
@@ -84,6 +84,8 @@ class CudaBackend final : private Context, public GpuBackend {
     // The identity has the form that nvidia-smi -L prints.
     info.identity =
         "GPU-" + format_uuid(std::bit_cast<std::array<unsigned char, 16>>(properties.uuid));
+    info.pci_address = fmt::format("{:04x}:{:02x}:{:02x}.0", properties.pciDomainID,
+                                   properties.pciBusID, properties.pciDeviceID);
     return info;
   }
 
@@ -246,6 +248,6 @@ std::unique_ptr<Backend> make_cuda_backend(const DeviceRequest& request) {
 extern "C" __attribute__((visibility("default"))) const residua::CudaModule* residua_cuda_module() {
   static const residua::CudaModule table{RESIDUA_VERSION, residua::cuda::make_cuda_backend,
                                          residua::cuda::make_described_gpu,
-                                         residua::cuda::make_planner};
+                                         residua::cuda::make_planner, residua::cuda::count_gpus};
   return &table;
 }

@@ -82,6 +82,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   properties->minor = chip().capability % 10;
   properties->totalGlobalMem = total_device_bytes();
   properties->uuid.bytes[0] = static_cast<char>(device);
+  properties->pciBusID = 0xa0 + device;
   return cudaSuccess;
 }
 
