@@ -40,6 +40,22 @@ install(DIRECTORY include/residua DESTINATION include)
 install(FILES LICENSE NOTICE README.md DESTINATION share/doc/residua)
 install(PROGRAMS benchmarks/gpu-check benchmarks/pytorch_step.py DESTINATION share/residua/benchmarks)
 install(DIRECTORY docs examples recipes DESTINATION share/doc/residua)
+install(FILES deploy/modulefile DESTINATION share/modulefiles/residua RENAME ${PROJECT_VERSION})
+install(FILES deploy/apptainer.def deploy/reframe_check.py DESTINATION share/residua/deploy)
+
+# The program writes these from its table of options, so they cannot fall behind it.
+set(kinds man bash zsh)
+set(paths man/man1/residua.1 bash-completion/completions/residua zsh/site-functions/_residua)
+if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
+  foreach(kind path IN ZIP_LISTS kinds paths)
+    cmake_path(GET path PARENT_PATH folder)
+    install(CODE "
+      set(folder \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/share\")
+      file(MAKE_DIRECTORY \"\${folder}/${folder}\")
+      execute_process(COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} \"$<TARGET_FILE:residua_program>\" generate ${kind}
+                      OUTPUT_FILE \"\${folder}/${path}\" COMMAND_ERROR_IS_FATAL ANY)")
+  endforeach()
+endif()
 
 write_basic_package_version_file(residua-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/residua-config.cmake "${PROJECT_BINARY_DIR}/residua-config-version.cmake"

@@ -3,7 +3,8 @@
 #
 #   scripts/arm.sh [build|verify|train|tests]...   those steps, or with none, all four
 #
-# It needs Debian 12 on x86-64. Emulation shows that the results are right, and nothing about speed.
+# CTEST_OPTIONS goes to ctest. It needs Debian 12 on x86-64.
+# Emulation shows that the results are right, and nothing about speed.
 set -euo pipefail
 
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
@@ -13,6 +14,7 @@ source "$root/scripts/toolchain.sh"
 source "$root/scripts/build.sh"
 sysroot="$deps/arm64"
 folder="$root/build/arm"
+read -ra ctest_options <<<"${CTEST_OPTIONS:-}"
 export QEMU_LD_PREFIX=$sysroot QEMU_CPU=neoverse-n1 OMP_WAIT_POLICY=passive
 
 # Unpacks the libraries with an apt state of their own, so that the machine gains no second architecture.
@@ -55,8 +57,18 @@ step_train() {
   qemu-aarch64 "$folder/bin/residua" train --out "$(mktemp -d "$folder/run.XXXXXX")"
 }
 
+# The tests start Arm programs themselves. A user namespace has its own binfmt_misc from Linux 6.7 on,
+# so that the kernel hands them to qemu with no change to the machine.
 step_tests() {
-  ctest --test-dir "$folder" --output-on-failure --no-tests=error --parallel "$(build_jobs)"
+  local elf_for_arm='\x7fELF\x02\x01\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x02\x00\xb7\x00'
+  local mask='\xff\xff\xff\xff\xff\xff\xff\x00\xff\xff\xff\xff\xff\xff\xff\xff\xfe\xff\xff\xff'
+  # shellcheck disable=SC2016  # For the inner shell to expand.
+  RC_PARAMS=seed=1 unshare --user --map-root-user --mount bash -c '
+    mount -t binfmt_misc binfmt_misc /proc/sys/fs/binfmt_misc &&
+      echo "$0" >/proc/sys/fs/binfmt_misc/register && exec "$@"' \
+    ":arm:M::$elf_for_arm:$mask:$(type -P qemu-aarch64):" \
+    ctest --test-dir "$folder" --output-on-failure --no-tests=error --parallel "$(build_jobs)" \
+    --label-exclude . --exclude-regex _NOT_BUILT --timeout 7200 "${ctest_options[@]}"
 }
 
 (($#)) || set -- build verify train tests

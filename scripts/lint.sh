@@ -25,7 +25,7 @@ quick() {
   conda_environment oracles
   conda_environment typescript
   each '*.py' ':!tests' | xargs -0 "$deps/oracles/bin/mypy" --cache-dir /dev/null
-  for scripts in live.js "scores.js report.js"; do
+  for scripts in live.js "scores.js cluster.js report.js"; do
     read -ra files <<<"drawing.js $scripts"
     "$deps/typescript/bin/node" "$deps/typescript/lib/node_modules/typescript/bin/tsc" \
       --allowJs --checkJs --noEmit --strict --target es2023 --typeRoots src/report/web \

@@ -35,6 +35,12 @@ set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS
              RESIDUA_VERSION="${PROJECT_VERSION}"
              RESIDUA_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 
+set(commit_file "${PROJECT_BINARY_DIR}/rooms/base/commit.inc")
+add_custom_target(residua_commit BYPRODUCTS "${commit_file}" VERBATIM
+  COMMAND "${CMAKE_COMMAND}" "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DOUTPUT=${commit_file}"
+          -P "${PROJECT_SOURCE_DIR}/cmake/RecordCommit.cmake")
+add_dependencies(residua_base residua_commit)
+
 # Each further instruction set is one more compilation of every kernel. These are enough: AVX-512,
 # AVX2, and the architecture's baseline, which on Arm is NEON. SVE's vectors cannot go in arrays.
 foreach(room backend data)

@@ -38,6 +38,12 @@ class DownloadingReadback final : public Readback {
 
 }  // namespace
 
+Kernel Backend::make_bulk_upload(std::byte* device, Index bytes) {
+  return [this, device, bytes, host = std::make_shared<std::vector<std::byte>>(bytes)] {
+    upload(device, host->data(), bytes);
+  };
+}
+
 std::unique_ptr<Readback> Backend::make_readback(std::vector<DeviceRange> ranges) {
   return std::make_unique<DownloadingReadback>(*this, std::move(ranges));
 }

@@ -85,6 +85,8 @@ class Backend {
   [[nodiscard]] virtual DeviceMemory allocate(Index bytes) = 0;
   /// Takes effect in order with the kernels. `host` may be reused at once.
   virtual void upload(std::byte* device, const void* host, Index bytes) = 0;
+  /// Returns a kernel that copies `bytes` from the host by the fastest way, to time the bus.
+  [[nodiscard]] virtual Kernel make_bulk_upload(std::byte* device, Index bytes);
   /// Waits for the kernels started so far, and then copies.
   virtual void download(void* host, const std::byte* device, Index bytes) = 0;
   /// Downloads the pieces and packs them together. This and download() may be called from any

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <set>
+
 #include "base/error.h"
 #include "base/version.h"
 
@@ -13,6 +15,19 @@ std::filesystem::path module_path(std::string_view name) {
   require(dladdr(&inside_this_library, &library) != 0, "libresidua can find itself");
   const std::filesystem::path folder = std::filesystem::path(library.dli_fname).parent_path();
   return (folder / "residua" / fmt::format("libresidua-{}.so", name)).lexically_normal();
+}
+
+std::vector<std::string> installed_modules() {
+  constexpr std::string_view prefix = "libresidua-";
+  std::set<std::string> names;
+  std::error_code ignored;
+  for (const auto& entry :
+       std::filesystem::directory_iterator(module_path("").parent_path(), ignored)) {
+    const std::string stem = entry.path().stem();
+    if (stem.starts_with(prefix) && entry.path().extension() == ".so")
+      names.insert(stem.substr(prefix.size()));
+  }
+  return {names.begin(), names.end()};
 }
 
 void* load_symbol(const std::filesystem::path& file, const char* symbol) {

@@ -1,12 +1,17 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace residua {
 
 /// Returns where the optional module of that name would be: under residua/, beside libresidua.
 [[nodiscard]] std::filesystem::path module_path(std::string_view name);
+
+/// Lists the names of the modules that are there, without loading any.
+[[nodiscard]] std::vector<std::string> installed_modules();
 
 /// Loads a module and returns the address of `symbol`. The module is never unloaded, since its
 /// objects and exceptions may outlive any caller.

@@ -163,6 +163,19 @@ std::string format_uuid(const std::array<unsigned char, 16>& bytes) {
   return text;
 }
 
+std::string format_ranges(std::vector<Index> numbers, std::size_t digits) {
+  std::ranges::sort(numbers);
+  std::string text;
+  for (std::size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
+    while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1) ++last;
+    text += fmt::format("{}{:0{}}", text.empty() ? "" : ",", numbers[first],
+                        std::max<std::size_t>(digits, 1));
+    if (last > first)
+      text += fmt::format("-{:0{}}", numbers[last], std::max<std::size_t>(digits, 1));
+  }
+  return text;
+}
+
 std::string format_count(Index count) {
   std::string digits = std::to_string(count);
   const Index sign = count < 0 ? 1 : 0;

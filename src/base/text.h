@@ -39,6 +39,8 @@ namespace residua {
 [[nodiscard]] std::string format_duration(double seconds);
 /// Formats as in "00010203-0405-0607-0809-0a0b0c0d0e0f".
 [[nodiscard]] std::string format_uuid(const std::array<unsigned char, 16>& bytes);
+/// Formats the numbers in order as ranges, as in "0-3,8", each padded with zeros to `digits`.
+[[nodiscard]] std::string format_ranges(std::vector<Index> numbers, std::size_t digits = 0);
 /// Separates the thousands, as in "25,557,032".
 [[nodiscard]] std::string format_count(Index count);
 

@@ -10,6 +10,7 @@
 #include "comm/timeline.h"
 #include "engine/device.h"
 #include "engine/rank_figures.h"
+#include "telemetry/health.h"
 
 namespace residua {
 namespace {
@@ -55,27 +56,42 @@ double count_errors(Runtime& runtime, Index count) {
 
 }  // namespace
 
+AllReduceTiming time_message(Backend& backend, Index count, Index repeats) {
+  World& world = backend.world();
+  // One rank takes the mean, because NCCL would launch nothing for a sum.
+  Runtime runtime(backend, {graph_for(count, /*mean=*/world.size() == 1)});
+  AllReduceTiming timing{.bytes = count * size_of(DType::f32),
+                         .wrong_sums = count_errors(runtime, count)};
+  std::vector<double> seconds(repeats);
+  for (double& sample : seconds) {
+    const Stopwatch clock;
+    run_once(runtime);
+    sample = clock.seconds();
+  }
+  timing.samples = slowest_of_ranks(world, seconds);
+  timing.seconds = quantile(timing.samples, 0.5);
+  const double bus_factor = 2.0 * (world.size() - 1) / world.size();
+  timing.bus_bandwidth = static_cast<double>(timing.bytes) * bus_factor / timing.seconds;
+  return timing;
+}
+
 AllReduceOutcome time_all_reduce(const Request& request, World& world, const EventSink& sink) {
   const RankDevice device = open_rank_device(request, world, sink);
   if (request.has("trace")) start_timeline(world);
   AllReduceOutcome outcome{device.info(), device.placements, world.size()};
   for (Index count = 1; count <= Index{64} << 20; count *= 4) {
     const Index bytes = count * size_of(DType::f32);
-    // One rank takes the mean, because NCCL would launch nothing for a sum.
-    Runtime runtime(*device.backend, {graph_for(count, /*mean=*/world.size() == 1)});
+    const Index repeats = request.has("steps")
+                              ? settings_of(request).length.steps
+                              : std::clamp<Index>((Index{256} << 20) / bytes, 5, 20);
+    outcome.timings.push_back(time_message(*device.backend, count, repeats));
     outcome.checks.push_back(
-        {"wrong sums in " + format_bytes(bytes), count_errors(runtime, count)});
-    std::vector<double> seconds(request.has("steps")
-                                    ? settings_of(request).length.steps
-                                    : std::clamp<Index>((Index{256} << 20) / bytes, 3, 20));
-    for (double& sample : seconds) {
-      const Stopwatch clock;
-      run_once(runtime);
-      sample = clock.seconds();
-    }
-    const double median = quantile(slowest_of_ranks(world, seconds), 0.5);
-    const double bus_factor = 2.0 * (world.size() - 1) / world.size();
-    outcome.timings.push_back({bytes, median, static_cast<double>(bytes) * bus_factor / median});
+        {"wrong sums in " + format_bytes(bytes), outcome.timings.back().wrong_sums});
+  }
+  if (std::ssize(world.neighbours()) < world.size() && device.backend->synchronous()) {
+    const std::string slow =
+        tcp_speed_warning(outcome.timings.back().bus_bandwidth, read_host_health());
+    if (!slow.empty()) sink(event::Warning{slow + "."});
   }
   outcome.device = device.info();
   outcome.checks = with_other_ranks_failures(world, std::move(outcome.checks));

@@ -24,21 +24,6 @@ bool is_finite(const StepOutcome& step) {
          std::ranges::all_of(step.logits, [](float logit) { return std::isfinite(logit); });
 }
 
-// Returns the options in which two results must agree for compare to pair them. Options that only
-// tune the same work, such as --bucket-size, are left out, since compare is there to weigh them.
-std::map<std::string, std::string> options_that_shape_work(const RunSetup& setup) {
-  // Every release has recorded these even when they were left out, and compare needs the same keys.
-  std::vector<std::string_view> always{"optimizer", "ram-cache"};
-  if (setup.data.train) always.emplace_back("augment");
-  std::map<std::string, std::string> options;
-  for (const Option& option : all_options()) {
-    if (option.has(trait::shapes_benchmark) &&
-        (setup.request.has(option.name) || std::ranges::count(always, option.name) > 0))
-      options[option.name] = option.text_in(setup.settings).value();
-  }
-  return options;
-}
-
 /// Sets batch norm's running statistics so that untrained weights give finite logits. A small
 /// batch's own variances will not do: some are near zero, and those channels magnify each rounding
 /// error, layer after layer, until fp16 overflows. So each gets its layer's mean square added.
@@ -172,6 +157,19 @@ BenchOutcome audit_and_time(RunSetup& setup, const BenchObserver& on_step) {
 }
 
 }  // namespace
+
+std::map<std::string, std::string> options_that_shape_work(const RunSetup& setup) {
+  // Every release has recorded these even when they were left out, and compare needs the same keys.
+  std::vector<std::string_view> always{"optimizer", "ram-cache"};
+  if (setup.data.train) always.emplace_back("augment");
+  std::map<std::string, std::string> options;
+  for (const Option& option : all_options()) {
+    if (option.has(trait::shapes_benchmark) &&
+        (setup.request.has(option.name) || std::ranges::count(always, option.name) > 0))
+      options[option.name] = option.text_in(setup.settings).value();
+  }
+  return options;
+}
 
 BenchOutcome run_benchmark(RunSetup& setup, const BenchObserver& on_step) {
   if (setup.settings.bench.critical_path && !setup.backend().synchronous()) {

@@ -90,4 +90,8 @@ struct InputOutcome {
 /// ahead.
 [[nodiscard]] InputOutcome time_input(const RunSetup& setup);
 
+/// Returns the options in which two results must agree for compare to pair them. Options that only
+/// tune the same work, such as --bucket-size, are left out, since compare is there to weigh them.
+[[nodiscard]] std::map<std::string, std::string> options_that_shape_work(const RunSetup& setup);
+
 }  // namespace residua

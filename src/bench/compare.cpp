@@ -1,5 +1,6 @@
-// Compares two results of bench. Runs are paired only if they did the same work, so that a smaller
-// model or batch cannot pass for a speed-up. Differences in hardware and software are only listed.
+// Compares two results of bench or of `as`. Runs are paired only if they did the same work, so that
+// a smaller model or batch cannot pass for a speed-up. Differences in hardware and software are
+// only listed.
 #include "bench/compare.h"
 
 #include <algorithm>
@@ -12,6 +13,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "bench/results.h"
+#include "comm/launch/hosts.h"
 
 namespace residua {
 namespace {
@@ -41,34 +43,32 @@ std::vector<Difference> differences_between(const Facts& old_facts, const Facts&
   return differences;
 }
 
+Facts platform_of(const Json& run) {
+  Facts platform;
+  for (const char* key : {"host", "device", "device_name", "threads", "version", "compiler"})
+    platform[key] = plain_text(run.at(key));
+  for (const char* key : {"commit", "tool"}) {
+    if (run.value(key, Json()).is_string()) platform[key] = run[key];
+  }
+  add_facts(platform, run, "libraries");
+  add_facts(platform, run, "system");
+  std::map<std::string, std::set<std::string>> placed;
+  for (const Json& place : run.value("placement", Json::array())) {
+    for (const char* key : {"host", "device_name"}) placed[key].insert(plain_text(place.at(key)));
+  }
+  for (const auto& [key, values] : placed) {
+    const std::vector<std::string> names(values.begin(), values.end());
+    platform[key] = key == "host" ? slurm_host_list(names) : join(names, ", ");
+  }
+  return platform;
+}
+
 /// One or more runs of the same work.
 struct TimedWork {
-  TimedWork(const Json& run, const std::string& origin)
-      : name(fmt::format(
-            "{} {}, batch {}, {} px{}", run.at("model").get<std::string>(),
-            run.at("precision").get<std::string>(), run.at("batch_size").get<int>(),
-            run.at("image_shape").at(0).get<int>(),
-            run.value("ranks", 1) > 1 ? fmt::format(", {} ranks", run.value("ranks", 1)) : "")),
-        images(run.at("global_batch_size").get<double>()),
-        seconds{step_seconds_in(run, origin)},
-        failed(run.at("verdict") == "fail") {
-    for (const char* key : {"model", "classes", "image_shape", "batch_size", "global_batch_size",
-                            "ranks", "precision", "forward_only"}) {
-      work[key] = plain_text(run.at(key));
-    }
-    work["data"] = run.at("data").is_null() ? "synthetic" : plain_text(run.at("data_format"));
-    if (run.contains("options")) add_facts(options.emplace(), run, "options", "--");
-
-    for (const char* key : {"host", "device", "device_name", "threads", "version", "compiler"})
-      platform[key] = plain_text(run.at(key));
-    add_facts(platform, run, "libraries");
-    add_facts(platform, run, "system");
-    std::map<std::string, std::set<std::string>> placed;
-    for (const Json& place : run.value("placement", Json::array())) {
-      for (const char* key : {"host", "device_name"}) placed[key].insert(plain_text(place.at(key)));
-    }
-    for (const auto& [key, values] : placed)
-      platform[key] = join({values.begin(), values.end()}, ", ");
+  [[nodiscard]] Estimate speed() const {
+    Estimate estimate = estimate_speed(seconds);
+    if (median_seconds) estimate.value = -std::log(*median_seconds);
+    return estimate;
   }
 
   /// Returns nothing if the two did the same work.
@@ -80,21 +80,71 @@ struct TimedWork {
   }
 
   std::string name;
-  double images;
+  /// The images of a step, or 1 for an all-reduce.
+  double images = 1;
   /// The step times of each run.
   std::vector<std::vector<double>> seconds;
-  bool failed;
-  Facts work;
-  std::optional<Facts> options;
+  bool failed = false;
   Facts platform;
+  Facts work = {};
+  std::optional<Facts> options = {};
+  /// Only an all-reduce has this.
+  std::optional<double> median_seconds = {};
 };
+
+TimedWork timed_steps(const Json& run, const std::string& origin) {
+  const int ranks = run.value("ranks", 1);
+  TimedWork timed{
+      fmt::format("{} {}, batch {}, {} px{}", run.at("model").get<std::string>(),
+                  run.at("precision").get<std::string>(), run.at("batch_size").get<int>(),
+                  run.at("image_shape").at(0).get<int>(),
+                  ranks > 1 ? fmt::format(", {} ranks", ranks) : ""),
+      run.at("global_batch_size").get<double>(),
+      {step_seconds_in(run, origin)},
+      run.at("verdict") == "fail",
+      platform_of(run)};
+  for (const char* key : {"model", "classes", "image_shape", "batch_size", "global_batch_size",
+                          "ranks", "precision", "forward_only"}) {
+    timed.work[key] = plain_text(run.at(key));
+  }
+  timed.work["data"] = run.at("data").is_null() ? "synthetic" : plain_text(run.at("data_format"));
+  if (run.contains("options")) add_facts(timed.options.emplace(), run, "options", "--");
+  return timed;
+}
+
+/// Takes the sizes that decide a training's speed: the smallest for the latency, a bucket of
+/// gradients, and the largest for the bandwidth.
+std::vector<TimedWork> timed_all_reduces(const Json& result, const std::string& origin) {
+  const int ranks = result.at("ranks");
+  if (ranks < 2)
+    fail_usage(in_file(origin), "is the all-reduce of one rank, which exchanges nothing.",
+               Remedy("Run it on several."));
+  std::vector<TimedWork> all;
+  for (const Json& timing : result.at("allreduce")) {
+    const Index bytes = timing.at("bytes");
+    if (bytes != 4 && bytes != Index{16} << 20 && bytes != Index{256} << 20) continue;
+    const double median = timing.at("seconds");
+    // Version 0.1.0 kept only the median, which then counts as exact.
+    const auto repeats = timing.value("repeat_seconds", std::vector(5, median));
+    if (repeats.empty() || std::min(median, std::ranges::min(repeats)) <= 0)
+      fail_data(in_file(origin), "has no times, or some of zero.", Remedy("Run bench again."));
+    all.push_back({.name = fmt::format("all-reduce of {}, {} ranks", format_bytes(bytes), ranks),
+                   .seconds = {repeats},
+                   .failed = result.at("verdict") == "fail",
+                   .platform = platform_of(result),
+                   .work = {{"all-reduce", format_bytes(bytes)}, {"ranks", std::to_string(ranks)}},
+                   .median_seconds = median});
+  }
+  return all;
+}
 
 std::vector<TimedWork> read_timed_work(const std::filesystem::path& file) {
   const Json result = read_result(file);
   std::vector<TimedWork> all;
   using_result(file.string(), [&] {
+    if (result.contains("allreduce")) all = timed_all_reduces(result, file.string());
     for (const Json& run : runs_in(result)) {
-      TimedWork next(run, file.string());
+      TimedWork next = timed_steps(run, file.string());
       const auto same = std::ranges::find_if(
           all, [&](const TimedWork& earlier) { return earlier.work_differences(next).empty(); });
       if (same == all.end()) {
@@ -107,13 +157,13 @@ std::vector<TimedWork> read_timed_work(const std::filesystem::path& file) {
   });
   if (all.empty()) {
     fail_usage(in_file(file), "holds no timed steps.",
-               Remedy("Give a result of bench; for diagnose, use --baseline."));
+               Remedy("Give a result of bench or of residua as; for diagnose, use --baseline."));
   }
   return all;
 }
 
 WorkloadChange change_between(const TimedWork& older, const TimedWork* newer, double tolerance) {
-  const Estimate before = estimate_speed(older.seconds);
+  const Estimate before = older.speed();
   WorkloadChange result{older.name, older.images * std::exp(before.value)};
   if (newer == nullptr) {
     result.reason = "the new result lacks it";
@@ -121,8 +171,8 @@ WorkloadChange change_between(const TimedWork& older, const TimedWork* newer, do
     result.verdict = Verdict::fail;
     result.reason = "its arithmetic failed a check";
   } else {
-    const Estimate after = estimate_speed(newer->seconds);
-    result.new_images_per_second = newer->images * std::exp(after.value);
+    const Estimate after = newer->speed();
+    result.new_rate = newer->images * std::exp(after.value);
     result.change = change_of(after - before, Confidence::percent95);
     result.verdict = result.change->verdict(tolerance);
     if (result.verdict == Verdict::fail) result.reason = "slower than the tolerance allows";
@@ -138,7 +188,8 @@ Comparison compare_results(const std::filesystem::path& old_file,
                            const std::filesystem::path& new_file, double tolerance) {
   const std::vector<TimedWork> old_work = read_timed_work(old_file);
   const std::vector<TimedWork> new_work = read_timed_work(new_file);
-  Comparison comparison{old_file.string(), new_file.string(), tolerance};
+  Comparison comparison{old_file.string(), new_file.string(), tolerance,
+                        old_work.front().median_seconds.has_value()};
   bool any_alike = false;
   for (const TimedWork& older : old_work) {
     if (older.failed) {

@@ -10,9 +10,10 @@ namespace residua {
 /// How one workload's speed changed between two results.
 struct WorkloadChange {
   std::string workload;
-  /// These speeds are from the mean step. The new one is 0 if that run is missing or failed.
-  double old_images_per_second = 0;
-  double new_images_per_second = 0;
+  /// These are images a second from the mean step, or all-reduces a second from the median one. The
+  /// new one is 0 if that run is missing or failed.
+  double old_rate = 0;
+  double new_rate = 0;
   std::optional<Change> change = {};
   Verdict verdict = Verdict::inconclusive;
   std::string reason = {};
@@ -29,12 +30,14 @@ struct Comparison {
   std::string old_file;
   std::string new_file;
   double tolerance = 0;
+  bool of_all_reduce = false;
   std::vector<WorkloadChange> workloads = {};
   std::vector<Difference> differences = {};
   Verdict verdict = Verdict::pass;
 };
 
-/// Compares two results of bench. If they have no workload in common, that is a usage error.
+/// Compares two results of bench or of `as`. If they have no workload in common, that is a usage
+/// error.
 [[nodiscard]] Comparison compare_results(const std::filesystem::path& old_file,
                                          const std::filesystem::path& new_file, double tolerance);
 

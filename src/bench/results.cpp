@@ -54,6 +54,8 @@ Json read_result(const std::filesystem::path& file) {
 }
 
 std::vector<Json> runs_in(const Json& result) {
+  if (result.at("command") == "train" && result.contains("step_seconds"))
+    return std::vector<Json>(1, result);
   if (result.at("command") != "bench" || result.contains("allreduce") ||
       !result.value("executed", true))
     return {};

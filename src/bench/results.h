@@ -20,7 +20,8 @@ namespace residua {
 /// Reads and parses a result, which must also say which command wrote it.
 [[nodiscard]] Json read_result(const std::filesystem::path& file);
 
-/// Returns the timed runs in a result of bench: the result itself, or the runs of its sweep.
+/// Returns the timed runs in a result of bench or of `as`: the result itself, or the runs of its
+/// sweep.
 [[nodiscard]] std::vector<Json> runs_in(const Json& result);
 
 /// Returns a run's step times. There is at least one, and all are above zero.

@@ -84,6 +84,12 @@ Estimate estimate_mean(std::span<const double> logarithms) {
           std::max(count - 1, 1.0)};
 }
 
+Estimate estimate_from_samples(std::span<const double> speeds) {
+  std::vector<double> logarithms(speeds.size());
+  std::ranges::transform(speeds, logarithms.begin(), [](double speed) { return std::log(speed); });
+  return estimate_mean(logarithms);
+}
+
 Estimate estimate_speed(const std::vector<std::vector<double>>& seconds_by_run) {
   constexpr Index parts_per_run = 5;
   // No two starts of a program run quite alike, however steady each is.

@@ -31,6 +31,9 @@ struct Estimate {
 /// Estimates the mean of independent samples.
 [[nodiscard]] Estimate estimate_mean(std::span<const double> logarithms);
 
+/// Estimates a speed from independent samples of it.
+[[nodiscard]] Estimate estimate_from_samples(std::span<const double> speeds);
+
 /// Estimates steps a second from the step times of one or more runs. A machine drifts, so its steps
 /// are not independent. With fewer than three runs, the error is therefore the standard deviation
 /// between the fifths of the runs.

@@ -41,6 +41,16 @@ std::string help_for(const Option& option) {
   return fmt::format("{} Default: {}.", text, option.default_text());
 }
 
+FlagHelp config_help() {
+  std::vector<std::string> recipes;
+  for (const Recipe& recipe : built_in_recipes()) recipes.emplace_back(recipe.name);
+  return {{"--config"},
+          "NAME|FILE",
+          "A YAML file whose keys are these flags, or a built-in recipe: " + join(recipes, ", ") +
+              ". Flags win over it.",
+          recipes};
+}
+
 /// Values stay text here, and the options' own types check them. The help lists the flags in the
 /// order of their declaration, so for train the popular ones come first.
 std::map<const Option*, CLI::Option*> declare_flags(CLI::App& app, Command command) {
@@ -74,20 +84,29 @@ void supply_bare_values(std::vector<std::string>& arguments) {
 
 }  // namespace
 
+CommandHelp help_of(const Subcommand& command) {
+  CommandHelp help{command.name, command.summary, command.paths + command.remark, {config_help()}};
+  for (const Option& option : all_options()) {
+    if (!option.applies_to(command.command)) continue;
+    std::vector<std::string> choices = option.type.choices;
+    if (!choices.empty() && option.has(trait::takes_auto)) choices.emplace_back("auto");
+    help.flags.push_back(
+        {{"--" + option.name}, option.type.placeholder, help_for(option), choices});
+  }
+  return help;
+}
+
 std::optional<Invocation> parse_arguments(const Subcommand& command,
                                           std::vector<std::string> arguments) {
   CLI::App app(command.summary, "residua " + command.name);
   app.allow_extras();
   app.footer(command.paths + command.remark);
-  std::vector<std::string> recipes;
-  for (const Recipe& recipe : built_in_recipes()) recipes.emplace_back(recipe.name);
-  const CLI::Option* config_file =
-      app.add_option("--config")
-          ->description("A YAML file whose keys are these flags, or a built-in recipe: " +
-                        join(recipes, ", ") + ". Flags win over it.")
-          ->type_name("NAME|FILE")
-          ->expected(1)
-          ->take_last();
+  const FlagHelp config = config_help();
+  const CLI::Option* config_file = app.add_option("--config")
+                                       ->description(config.text)
+                                       ->type_name(config.placeholder)
+                                       ->expected(1)
+                                       ->take_last();
   const auto flags = declare_flags(app, command.command);
   try {
     if (command.command == Command::monitor) supply_bare_values(arguments);

@@ -21,7 +21,7 @@ constexpr const char* device_ranks_variable = "RESIDUA_RANKS_ARE_DEVICES";
 
 std::string tool_overview() {
   std::string text = "Take a replaced tool's own arguments\nUsage: residua as TOOL [ITS FLAGS]\n\n";
-  for (const Tool& tool : all_tools()) text += fmt::format("  {:<26}{}\n", tool.name, tool.summary);
+  for (const Tool& tool : all_tools()) text += fmt::format("  {:<33}{}\n", tool.name, tool.summary);
   return text + "\nresidua as TOOL --help says what becomes of each flag.\n";
 }
 
@@ -58,13 +58,14 @@ int run_script(const ToolCall& call) {
   Index devices = 1;
   const ExitStatus parsing = exit_status_of([&] {
     script = call.tool->open_script(call.arguments);
+    script->tool = call.tool->name;
     if (script->flags.on("help")) return 0;
     stall_timeout = settings_of(native_overrides(script->flags)).ranks.stall_timeout;
     devices = script->devices();
     return 0;
   });
   if (parsing.code == 0 && script->flags.on("help")) {
-    Console(stdout).print(script->help(call.tool->name));
+    Console(stdout).print(script->help());
     return 0;
   }
   if (parsing.code == 0 && devices > 1 && !find_launch_environment()) {
@@ -123,6 +124,13 @@ int run_launcher(const ToolCall& call) {
 }
 
 }  // namespace
+
+CommandHelp as_help() {
+  CommandHelp help{"as", "Take the arguments of a replaced tool, such as tf_cnn_benchmarks",
+                   "residua as TOOL --help says what becomes of each flag."};
+  for (const Tool& tool : all_tools()) help.choices.push_back(tool.name);
+  return help;
+}
 
 int as_command(const std::vector<std::string>& arguments) {
   if (arguments.empty() || arguments[0] == "--help" || arguments[0] == "-h") {

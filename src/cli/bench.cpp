@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "bench/sweep.h"
 #include "cli/command.h"
+#include "report/bench_csv.h"
 #include "report/json.h"
 #include "report/live/view.h"
 #include "report/rows.h"
@@ -63,7 +64,7 @@ int run_sweep(const std::vector<SweepPoint>& points, World& world, Output& outpu
   }
   if (sweep.runs.empty()) fail_usage("{}", sweep.skipped.front().second);
   sweep.finished = true;
-  output.finish(sweep_summary(sweep), sweep_json(sweep));
+  output.finish(sweep_summary(sweep), sweep_json(sweep), bench_csv(sweep.runs));
   return exit_code_for(sweep.verdict());
 }
 
@@ -77,9 +78,9 @@ int bench_command(const Invocation& invocation) {
   if (sweeps && (network || request.has("trace")))
     fail_usage("--allreduce and --trace take one run, not a sweep.",
                Remedy("Leave out the lists and --repeat."));
-  if (request.has("plan-for") && (sweeps || network || world.size() > 1)) {
+  if (request.has("plan-for") && (sweeps || network || world.size() > 1 || request.has("csv"))) {
     fail_usage("--plan-for compiles one step for one GPU.",
-               Remedy("Leave out lists, --repeat, --allreduce and the launcher."));
+               Remedy("Leave out lists, --repeat, --allreduce, --csv and the launcher."));
   }
   const std::vector<SweepPoint> points = expand_sweep(request, invocation.lists);
   Output output(invocation.request, world);
@@ -87,8 +88,8 @@ int bench_command(const Invocation& invocation) {
   if (sweeps) return run_sweep(points, world, output, view);
   if (network) {
     const AllReduceOutcome outcome = time_all_reduce(request, world, output.console().sink());
-    output.finish(allreduce_summary(outcome), allreduce_json(outcome));
-    return exit_code_for(verdict_of(outcome.checks));
+    output.finish(allreduce_summary(outcome), allreduce_json(outcome), allreduce_csv(outcome));
+    return exit_code_for(outcome.verdict());
   }
   RunSetup setup = set_up_run(request, output.console().sink(), {.world = &world});
   if (request.has("plan-for")) {
@@ -98,7 +99,8 @@ int bench_command(const Invocation& invocation) {
     return 0;
   }
   const BenchOutcome outcome = time_one(setup, output, view);
-  output.finish(bench_summary(outcome) + peak_hint(setup), bench_json(outcome));
+  output.finish(bench_summary(outcome) + peak_hint(setup), bench_json(outcome),
+                bench_csv({&outcome, 1}));
   return exit_code_for(outcome.verdict);
 }
 

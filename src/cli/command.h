@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/help.h"
 #include "comm/rank_session.h"
 #include "config/defaults.h"
 #include "report/output.h"
@@ -66,6 +67,8 @@ struct Subcommand {
   /// The help ends with this.
   std::string remark = {};
 };
+
+[[nodiscard]] CommandHelp help_of(const Subcommand& command);
 
 /// Parses what follows the command's name, and lays the flags over the file that --config names.
 /// Returns nothing if it printed the help instead.

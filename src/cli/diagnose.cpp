@@ -4,8 +4,8 @@
 #include "diagnose/joint_phases.h"
 #include "diagnose/own_check.h"
 #include "diagnose/saved.h"
+#include "report/diagnosis.h"
 #include "report/rows.h"
-#include "report/verdicts.h"
 #include "train/overwriting.h"
 
 namespace residua::cli {
@@ -21,7 +21,7 @@ Expectations expectations_in(const RunSettings& settings) {
 }
 
 int conclude(Output& output, const Diagnosis& diagnosis) {
-  output.finish(diagnosis_summary(diagnosis), diagnosis_json(diagnosis));
+  output.finish(diagnosis_summary(diagnosis), diagnosis_json(diagnosis), diagnosis_csv(diagnosis));
   return exit_code_for(diagnosis.verdict);
 }
 
@@ -47,15 +47,17 @@ class DiagnosisRun {
     if (rank_ == 0) {
       create_folder(folder_, "out");
       check_writable(joint_result_file(folder_), "out");
-      if (request.has("json") && settings_.output.json != "-")
-        check_writable(settings_.output.json, "json");
+      for (const char* option : {"json", "csv"}) {
+        if (const auto file = request.text(option); file && file != "-")
+          check_writable(*file, option);
+      }
     }
     console_.print(
         row("model", fmt::format("{} in {}, batches of {} images of {} pixels", work.model,
                                  work.precision, work.batch_size, work.image_size)) +
         row("output", folder_.string()) +
         row("", "should the job be lost, residua diagnose --from reads what is there"));
-    announce("each device's arithmetic");
+    announce("each device's arithmetic and memory");
     own_ = check_own_device(settings_, work);
     if (own_.refused && own_.ranks == 1) fail_usage("{}", own_.failures.front());
     save(own_);
@@ -90,6 +92,9 @@ class DiagnosisRun {
     // One rank of several may be shown only its own GPU.
     if (own.working_gpus >= alone.gpus.value_or(0) || (own.ranks > 1 && own.working_gpus == 1))
       alone.gpus.reset();
+    alone.of_one_rank = own.ranks > 1;
+    // What the baseline says of a node's GPUs takes all of the node's ranks to judge.
+    if (alone.baseline && alone.of_one_rank) alone.baseline->hardware.clear();
     Diagnosis diagnosis = judge({{own}}, alone);
     diagnosis.folder = folder_.string();
     try {

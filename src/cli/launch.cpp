@@ -16,25 +16,6 @@
 namespace residua::cli {
 namespace {
 
-constexpr const char* help = R"(Start a command on many ranks, through the MPI launcher on PATH
-Usage: residua launch [FLAGS] COMMAND...
-
-  -np N                 The number of ranks. Default: one for each slot of the hosts, or else for each GPU, or each of the batch job's tasks
-  --per-numa-domain     Give every host a rank for each NUMA domain that this one has, in place of -np
-  -H, --hosts a:4,b:4   The hosts, each with its slots. Default: the batch job's, or this host
-  --hostfile FILE       A file of hosts, with lines such as "a slots=4". Default: none
-  -p, --ssh-port PORT   The SSH port of every host. Default: that of ssh's configuration
-  --ssh-key FILE        The private key to log in with. Default: that of ssh's configuration
-  --remote-shell FILE   The program that starts processes on other hosts. Default: ssh
-  --max-restarts N      Start the job again up to N times after a rank is lost. Default: 0
-  --require-progress    Exit with 1 in place of 75 if the run stopped without saving a new step
-  --launcher FILE       The MPI launcher. Default: mpirun, mpiexec, or under Slurm srun
-  --launcher-arg WORD   Pass this word on to the launcher; give the flag once for each word
-  --dry-run             Print the launcher's command line, and start nothing
-
-COMMAND is one of residua's, as in "residua launch -np 4 train --data flowers", or any program.
-)";
-
 struct LaunchFlags {
   LaunchRequest request;
   Supervision supervision;
@@ -117,7 +98,56 @@ std::string device_named_in(const std::vector<std::string>& command) {
   return std::ranges::count(device_names(), device) > 0 ? device : std::string(automatic_device);
 }
 
+std::string launch_help_text() {
+  const CommandHelp help = launch_help();
+  std::string text = help.summary + "\nUsage: residua launch [FLAGS] COMMAND...\n\n";
+  for (const FlagHelp& flag : help.flags)
+    text += fmt::format("  {:<22}{}\n", join(flag.names, ", ") + " " + flag.placeholder, flag.text);
+  return text + "\n" + help.remark + "\n";
+}
+
 }  // namespace
+
+CommandHelp launch_help() {
+  return {
+      "launch",
+      "Start a command on many ranks, through the MPI launcher on PATH",
+      "COMMAND is one of residua's, as in \"residua launch -np 4 train --data flowers\", or any "
+      "program.",
+      {{{"-np"},
+        "N",
+        "The number of ranks. Default: one for each slot of the hosts, or else for each GPU, or "
+        "each of the batch job's tasks."},
+       {{"--per-numa-domain"},
+        "",
+        "Give every host a rank for each NUMA domain that this one has, in place of -np."},
+       {{"-H", "--hosts"},
+        "a:4,b:4",
+        "The hosts, each with its slots. Default: the batch job's, or this host."},
+       {{"--hostfile"},
+        "FILE",
+        "A file of hosts, with lines such as \"a slots=4\". Default: none."},
+       {{"-p", "--ssh-port"},
+        "PORT",
+        "The SSH port of every host. Default: that of ssh's configuration."},
+       {{"--ssh-key"},
+        "FILE",
+        "The private key to log in with. Default: that of ssh's configuration."},
+       {{"--remote-shell"},
+        "FILE",
+        "The program that starts processes on other hosts. Default: ssh."},
+       {{"--max-restarts"},
+        "N",
+        "Start the job again up to N times after a rank is lost. Default: 0."},
+       {{"--require-progress"},
+        "",
+        "Exit with 1 in place of 75 if the run stopped without saving a new step."},
+       {{"--launcher"}, "FILE", "The MPI launcher. Default: mpirun, mpiexec, or under Slurm srun."},
+       {{"--launcher-arg"},
+        "WORD",
+        "Pass this word on to the launcher; give the flag once for each word."},
+       {{"--dry-run"}, "", "Print the launcher's command line, and start nothing."}}};
+}
 
 void resolve_program(std::vector<std::string>& command) {
   const std::vector<std::string> own_commands{"train",   "bench",  "eval",    "verify",
@@ -145,7 +175,7 @@ int launch_command(const std::vector<std::string>& arguments) {
     exec_shielded({arguments.begin() + 1, arguments.end()});
   LaunchFlags flags = parse_flags(arguments);
   if (flags.wants_help) {
-    Console(stdout).print(help);
+    Console(stdout).print(launch_help_text());
     return 0;
   }
   resolve_program(flags.request.command);

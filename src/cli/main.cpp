@@ -1,5 +1,6 @@
 #include "base/affinity.h"
 #include "base/error.h"
+#include "base/modules.h"
 #include "base/signals.h"
 #include "base/streams.h"
 #include "base/text.h"
@@ -39,7 +40,8 @@ std::vector<Subcommand> all_commands() {
       {"diagnose", Command::diagnose, "Check and time every device, and name the bad ones",
        diagnose_command},
       {"compare", Command::compare, "Tell whether a benchmark has got slower", compare_command,
-       "The other arguments are two results of bench --json: the old one and the new."},
+       "The other arguments are two results of bench, or of as with --native json=FILE: the old "
+       "one and the new."},
       {"report", Command::report, "Draw runs and benchmarks in one HTML file", report_command,
        "Every other argument is a run's folder or a JSON result. --out names the file, by default "
        "report.html."},
@@ -59,17 +61,50 @@ std::vector<Subcommand> all_commands() {
        "preview.png."}};
 }
 
+std::vector<CommandHelp> all_help() {
+  std::vector<CommandHelp> all;
+  for (const Subcommand& command : all_commands()) all.push_back(help_of(command));
+  all.insert(all.end(), {launch_help(),
+                         as_help(),
+                         {"generate",
+                          "Print the manual page, or the completion script for a shell",
+                          "",
+                          {},
+                          {"man", "bash", "zsh"}}});
+  return all;
+}
+
 std::string overview() {
   std::string text =
       "Residua trains and benchmarks ResNets and other convolutional networks.\n\n"
       "Usage: residua COMMAND [FLAGS]\n\n";
-  for (const Subcommand& command : all_commands()) {
+  for (const CommandHelp& command : all_help())
     text += fmt::format("  {:<14}{}\n", command.name, command.summary);
-  }
-  text += fmt::format("  {:<14}{}\n", "launch", "Start a command on many ranks");
-  text += fmt::format("  {:<14}{}\n", "as",
-                      "Take the arguments of a replaced tool, such as tf_cnn_benchmarks");
   return text + "\nresidua COMMAND --help lists a command's flags.\n";
+}
+
+/// It stays one line, whose second word is the version, for scripts that cut that out.
+std::string version_line() {
+  const std::string commit = program_commit();
+  const std::vector<std::string> modules = installed_modules();
+  return fmt::format("residua {} (commit {}; modules: {})\n", program_version(),
+                     commit.empty() ? "unknown" : commit,
+                     modules.empty() ? "none" : join(modules, ", "));
+}
+
+int generate_command(const std::vector<std::string>& arguments) {
+  const std::map<std::string, decltype(&manual_page)> writers{
+      {"man", manual_page}, {"bash", bash_completion}, {"zsh", zsh_completion}};
+  const std::string what = arguments.size() == 1 ? arguments.front() : "";
+  constexpr const char* usage = "residua generate man|bash|zsh";
+  if (what == "--help" || what == "-h") {
+    Console(stdout).print(fmt::format("{}\nUsage: {}\n", all_help().back().summary, usage));
+    return 0;
+  }
+  if (!writers.contains(what)) fail_usage("expected one of: {}.", usage);
+  write_result("-", writers.at(what)(all_help()));
+  check_standard_output();
+  return 0;
 }
 
 void print_error(const std::string& message) {
@@ -110,13 +145,14 @@ int dispatch(std::vector<std::string> arguments) {
     return 0;
   }
   if (name == "--version") {
-    Console(stdout).print(fmt::format("residua {}\n", program_version()));
+    Console(stdout).print(version_line());
     return 0;
   }
   const std::vector<std::string> rest(arguments.begin() + 1, arguments.end());
   if (name == "launch") return launch_command(rest);
   if (name == "as") return as_command(rest);
-  std::vector<std::string> names{"launch", "as"};
+  if (name == "generate") return generate_command(rest);
+  std::vector<std::string> names{"launch", "as", "generate"};
   for (const Subcommand& command : all_commands()) {
     names.push_back(command.name);
     if (command.name != name) continue;

@@ -2,9 +2,9 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "cli/command.h"
+#include "report/comparison.h"
 #include "report/pages.h"
 #include "report/rows.h"
-#include "report/verdicts.h"
 
 namespace residua::cli {
 
@@ -15,7 +15,8 @@ int compare_command(const Invocation& invocation) {
   Output output(invocation.request);
   const Comparison comparison =
       compare_results(invocation.paths[0], invocation.paths[1], settings.verdict.tolerance);
-  output.finish(comparison_summary(comparison), comparison_json(comparison));
+  output.finish(comparison_summary(comparison), comparison_json(comparison),
+                comparison_csv(comparison));
   return exit_code_for(comparison.verdict);
 }
 

@@ -1,9 +1,11 @@
+#include "base/error.h"
 #include "base/signals.h"
 #include "cli/command.h"
 #include "report/folds.h"
 #include "report/json.h"
 #include "report/live/view.h"
 #include "report/metrics_files.h"
+#include "report/mlperf_log.h"
 #include "report/summaries.h"
 #include "train/training.h"
 
@@ -34,11 +36,18 @@ int train_command(const Invocation& invocation) {
   World& world = invocation.ranks->world();
   Output output(invocation.request, world);
   LiveView view(invocation.request, *invocation.ranks, output.console());
-  const EventSink sink = view.following(with_metrics_files(output.console().sink()));
-  if (const auto all_folds = request_for_folds(invocation.request, world))
+  MlperfLog mlperf_log(invocation.request, world);
+  const EventSink sink =
+      view.following(mlperf_log.following(with_metrics_files(output.console().sink())));
+  if (const auto all_folds = request_for_folds(invocation.request, world)) {
+    if (invocation.request.has("mllog"))
+      fail_usage("--mllog describes one run, and --folds makes several.", Remedy("Leave one out."));
     return train_folds(*all_folds, sink, world, output);
+  }
   RunSetup setup = set_up_training(invocation.request, sink, {.world = &world});
+  mlperf_log.describe(setup.settings);
   const TrainingOutcome outcome = run_training(setup);
+  mlperf_log.finish(outcome);
   output.finish(training_summary(outcome) + (setup.request.has("data") || !outcome.finished ||
                                                      outcome.progress.skipped_every_step()
                                                  ? ""

@@ -9,6 +9,7 @@
 #include "base/binary.h"
 #include "base/environment.h"
 #include "base/machine.h"
+#include "base/text.h"
 
 namespace residua {
 namespace {
@@ -140,15 +141,8 @@ CoreAssignment assign_cores(World& world, const std::string& gpu_address, bool b
   return assignment;
 }
 
-std::string describe_cores(CoreList cores) {
-  std::ranges::sort(cores);
-  std::string text;
-  for (std::size_t first = 0, last = 0; first < cores.size(); first = ++last) {
-    while (last + 1 < cores.size() && cores[last + 1] == cores[last] + 1) ++last;
-    text += fmt::format("{}{}", text.empty() ? "" : ",", cores[first]);
-    if (last > first) text += fmt::format("-{}", cores[last]);
-  }
-  return text;
+std::string describe_cores(const CoreList& cores) {
+  return format_ranges({cores.begin(), cores.end()});
 }
 
 }  // namespace residua

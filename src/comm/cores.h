@@ -53,6 +53,6 @@ struct CoreClaim {
 [[nodiscard]] CoreAssignment assign_cores(World& world, const std::string& gpu_address, bool bind);
 
 /// Formats the cores as ranges, as in "0-3,8".
-[[nodiscard]] std::string describe_cores(CoreList cores);
+[[nodiscard]] std::string describe_cores(const CoreList& cores);
 
 }  // namespace residua

@@ -38,19 +38,26 @@ bool has_only_old_checkpoints(const std::filesystem::path& folder) {
 
 }  // namespace
 
-NativeRun::NativeRun(const NativeCommand& command, World& world, const Log& log)
-    : command_(command), world_(world), log_(log), output_(command.request(), world, stderr) {}
+NativeRun::NativeRun(std::string tool, const NativeCommand& command, World& world, const Log& log)
+    : tool_(std::move(tool)),
+      command_(command),
+      world_(world),
+      log_(log),
+      output_(command.request(), world, stderr),
+      mlperf_log_(command.request(), world) {}
 
 RunSetup NativeRun::prepare(const EventSink& listener,
                             const std::optional<std::string>& other_weights) {
   EventSink sink = [this, listener, console = output_.console().sink()](const Event& happened) {
     if (std::holds_alternative<event::TrainingStarted>(happened)) has_trained_ = true;
+    if (const auto* step = std::get_if<event::StepFinished>(&happened))
+      step_seconds_.push_back(step->seconds);
     if (std::holds_alternative<event::Warning>(happened) ||
         std::holds_alternative<event::Progress>(happened))
       console(happened);
     listener(happened);
   };
-  if (command_.command() == Command::train) sink = with_metrics_files(sink);
+  if (command_.command() == Command::train) sink = mlperf_log_.following(with_metrics_files(sink));
   Request chosen = command_.request();
   if (other_weights) chosen.set("weights", *other_weights);
   // A resumed run inherits nothing here: for the old tools, leaving a flag out means its default.
@@ -67,7 +74,7 @@ RunSetup NativeRun::prepare(const EventSink& listener,
   return setup;
 }
 
-TrainingOutcome NativeRun::train(RunSetup& setup) {
+TrainingOutcome NativeRun::train(RunSetup& setup, Index warmup_steps) {
   require_pass(with_other_ranks_failures(
       world_, verify_whole_step(setup.backend(), setup.settings.device.precision)));
   const std::string& out = setup.settings.output.out;
@@ -77,8 +84,12 @@ TrainingOutcome NativeRun::train(RunSetup& setup) {
                     "from the beginning, and they are left as they are.",
                     out));
   }
+  mlperf_log_.describe(setup.settings);
   TrainingOutcome outcome = run_training(setup);
-  finish(training_json(outcome));
+  mlperf_log_.finish(outcome);
+  const auto timed = step_seconds_.begin() + std::min(warmup_steps, std::ssize(step_seconds_));
+  finish(training_json(outcome,
+                       {tool_, options_that_shape_work(setup), {timed, step_seconds_.end()}}));
   require_learning(outcome);
   if (!world_.leads()) return outcome;
   const Progress& progress = outcome.progress;
@@ -144,7 +155,7 @@ Translation translate(Script& script, const ToolContext& context) {
 
 int run_translation(Script& script, const NativeCommand& command, World& world,
                     const Log& log) try {
-  NativeRun native(command, world, log);
+  NativeRun native(script.tool, command, world, log);
   return script.run(native);
 } catch (const FailedCheck& check) {
   if (world.leads())

@@ -6,6 +6,7 @@
 #include "backend/registry.h"
 #include "compat/log.h"
 #include "compat/native.h"
+#include "report/mlperf_log.h"
 #include "report/output.h"
 #include "train/training.h"
 
@@ -27,7 +28,7 @@ struct ToolContext {
 /// A native command as it runs on one rank.
 class NativeRun {
  public:
-  NativeRun(const NativeCommand& command, World& world, const Log& log);
+  NativeRun(std::string tool, const NativeCommand& command, World& world, const Log& log);
 
   [[nodiscard]] RunSettings settings() const { return settings_of(command_.request()); }
   [[nodiscard]] World& world() const { return world_; }
@@ -38,7 +39,8 @@ class NativeRun {
   [[nodiscard]] RunSetup prepare(const EventSink& listener,
                                  const std::optional<std::string>& other_weights = {});
   /// Checks the device's arithmetic, trains, and gives notice of anything unusual about the ending.
-  [[nodiscard]] TrainingOutcome train(RunSetup& setup);
+  /// The result's step times leave out the first `warmup_steps`.
+  [[nodiscard]] TrainingOutcome train(RunSetup& setup, Index warmup_steps = 1);
   /// Returns false if train() found that the run had already finished.
   [[nodiscard]] bool has_trained() const { return has_trained_; }
   /// Writes what --json and --trace ask for.
@@ -46,16 +48,19 @@ class NativeRun {
     output_.finish("", json, csv);
   }
   /// Returns a run of the same command for work that this rank does without the others.
-  [[nodiscard]] NativeRun alone() const { return {command_, World::alone(), log_}; }
+  [[nodiscard]] NativeRun alone() const { return {tool_, command_, World::alone(), log_}; }
   /// Ends the command with exit code 4 unless all checks have passed.
   static void require_pass(const std::vector<Check>& checks);
 
  private:
+  std::string tool_;
   const NativeCommand& command_;
   World& world_;
   const Log& log_;
   Output output_;
+  MlperfLog mlperf_log_;
   bool has_trained_ = false;
+  std::vector<double> step_seconds_;
 };
 
 /// One call of a replaced tool's script, with its flags parsed.
@@ -74,8 +79,10 @@ class Script {
   [[nodiscard]] virtual NativeCommand translate(const ToolContext& context, Words& notices) = 0;
   /// Runs the command that translate() gave, and returns the exit code.
   [[nodiscard]] virtual int run(NativeRun& native) = 0;
-  [[nodiscard]] virtual std::string help(const std::string& tool) const { return flags.help(tool); }
+  [[nodiscard]] virtual std::string help() const { return flags.help(tool); }
 
+  /// The name of the tool that was called.
+  std::string tool;
   Flags flags;
 };
 

@@ -25,10 +25,14 @@ const std::vector<Tool>& all_tools() {
       {"classifier_trainer", "The TensorFlow models' trainer, and Intel's recipe for it",
        open_classifier_trainer},
       {"torch_cifar10_resnet", "kfac-pytorch's CIFAR-10 example", open_torch_cifar10},
+      {"pytorch_synthetic_benchmark", "Horovod's benchmark for PyTorch", open_pytorch_synthetic},
+      {"tensorflow2_synthetic_benchmark", "The same for TensorFlow", open_tensorflow_synthetic},
       {"horovodrun", "Horovod's launcher", nullptr, horovodrun_flags, translate_horovodrun},
       {"torch.distributed.launch", "PyTorch's launcher; also torchrun", nullptr, torch_launch_flags,
        translate_torch_launch},
-      {"gpustat", "A line for each NVIDIA GPU", nullptr, nullptr, nullptr, run_gpustat}};
+      {"gpustat", "A line for each NVIDIA GPU", nullptr, nullptr, nullptr, run_gpustat},
+      {"gpustat_web", "A page with the GPUs of many hosts", nullptr, gpustat_web_flags,
+       translate_gpustat_web}};
   return tools;
 }
 
@@ -50,6 +54,7 @@ const Tool* find_tool(const std::string& word) {
   std::string name = file_name_of(word);
   if (name.ends_with(".py")) name.resize(name.size() - 3);
   if (name == "torchrun" || name == "torch.distributed.run") name = "torch.distributed.launch";
+  if (name == "gpustat-web") name = "gpustat_web";
   const auto found = std::ranges::find(all_tools(), name, &Tool::name);
   return found == all_tools().end() ? nullptr : &*found;
 }

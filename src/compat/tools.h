@@ -56,10 +56,14 @@ struct ToolCall {
 [[nodiscard]] std::unique_ptr<Script> open_resnet_ctl(const Words& arguments);
 [[nodiscard]] std::unique_ptr<Script> open_classifier_trainer(const Words& arguments);
 [[nodiscard]] std::unique_ptr<Script> open_torch_cifar10(const Words& arguments);
+[[nodiscard]] std::unique_ptr<Script> open_pytorch_synthetic(const Words& arguments);
+[[nodiscard]] std::unique_ptr<Script> open_tensorflow_synthetic(const Words& arguments);
 [[nodiscard]] Flags horovodrun_flags(const Words& arguments);
 [[nodiscard]] LaunchTranslation translate_horovodrun(Flags& flags);
 [[nodiscard]] Flags torch_launch_flags(const Words& arguments);
 [[nodiscard]] LaunchTranslation translate_torch_launch(Flags& flags);
+[[nodiscard]] Flags gpustat_web_flags(const Words& arguments);
+[[nodiscard]] LaunchTranslation translate_gpustat_web(Flags& flags);
 [[nodiscard]] int run_gpustat(const Words& arguments);
 
 }  // namespace residua::compat

@@ -39,7 +39,7 @@ void OptionBuilder::add_images() {
   add("background", choice(s.images.background, background_names), decoding, result,
       "The colour behind transparent pixels; none drops the transparency",
       "that of --weights, or none");
-  add("mean", per_channel(s.images.mean, 0, 1), running, result,
+  add("mean", per_channel(s.images.mean, -1, 1), running, result,
       "The mean that is subtracted from each channel, where white is 1", measured);
   add("std", per_channel(s.images.deviation, 0.001, 1), running, result,
       "The standard deviation that each channel is divided by, where white is 1", measured);

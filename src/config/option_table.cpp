@@ -338,6 +338,9 @@ class OptionTable : public OptionBuilder {
         "An earlier result of diagnose, or of bench on one device, whose speed must be reached");
     add("rounds", integer(s.verdict.rounds = 20, 3, 1000), diagnose, none,
         "Time each device up to N times while its verdict is open");
+    add("test-memory", byte_count(s.verdict.test_memory), diagnose, none,
+        "Write and check this much of each device's memory; 0 also leaves out its bandwidths",
+        "90% of a GPU's free memory, or 512M for each CPU rank");
     add("from", text(s.verdict.from, "DIR"), diagnose, input_path,
         "Run nothing, and judge what the nodes of a lost job have saved in this folder");
     add("duration", duration(s.length.duration, 0.1), diagnose | monitor, none,
@@ -383,6 +386,9 @@ class OptionTable : public OptionBuilder {
     add("trace", text(s.output.trace, "FILE|-"), learning, of_program | same_on_all_ranks,
         "Write every rank's timeline to this file, for Perfetto or Chrome's trace viewer");
     writes(OutputKind::trace);
+    add("mllog", text(s.output.mllog, "FILE"), train, of_program,
+        "Log the run's events to this file in MLPerf's format, which makes it no MLPerf result");
+    writes(OutputKind::mlperf_log);
     add("shards", integer(s.pack.shards, 1, 99'999), data_pack, unsaved,
         "The number of files for each split", "enough for about 128 MiB each");
     add("shrink", integer(s.pack.shrink, 1, max_image_side), data_pack, unsaved,
@@ -396,8 +402,9 @@ class OptionTable : public OptionBuilder {
         "Also write the result as JSON to this file, or with - to standard output");
     writes(OutputKind::comparison, compare);
     writes(OutputKind::result);
-    add("csv", text(s.output.csv, "FILE|-"), eval | predict, of_program,
-        "Also write eval's confusion matrix or table of targets, or the predictions, as CSV");
+    add("csv", text(s.output.csv, "FILE|-"), eval | predict | bench | diagnose | compare,
+        of_program,
+        "Also write the result as CSV; for eval, its confusion matrix or table of targets");
     writes(OutputKind::table);
     add("predictions", text(s.output.predictions, "FILE|-"), eval, of_program,
         "Also write a row for each image, with its truth, prediction and loss, as CSV");

@@ -70,11 +70,12 @@ inline constexpr unsigned popular = 1U << 9U;
 /// What an output path receives. train/overwriting.cpp knows an earlier output of each kind.
 enum class OutputKind {
   result,
-  /// It may replace any result but one of bench, which a glob after --json would put there.
+  /// It may replace any result but one of bench or `as`, which a glob after --json would put there.
   comparison,
   table,
   embeddings,
   trace,
+  mlperf_log,
   onnx,
   preview,
   page,

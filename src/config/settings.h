@@ -150,7 +150,7 @@ struct SavingSettings {
 };
 
 struct OutputSettings {
-  std::string out, json, csv, onnx, trace, predictions, embeddings, saliency;
+  std::string out, json, csv, onnx, trace, predictions, embeddings, saliency, mllog;
   Index top_k = 0;
   bool logits = false;
 };
@@ -162,7 +162,7 @@ struct BenchSettings {
 
 struct VerdictSettings {
   double tolerance = 0;
-  Index expect_gpus = unset, rounds = 0;
+  Index expect_gpus = unset, rounds = 0, test_memory = unset;
   std::string baseline, from;
 };
 

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "bench/results.h"
+#include "diagnose/hardware.h"
 
 namespace residua {
 namespace {
@@ -29,15 +30,40 @@ void take_from_bench(const Json& run, Baseline& baseline) {
   baseline.device_speeds[""] = speed;
 }
 
+void take_hardware(const std::vector<Evidence>& devices, Baseline& baseline) {
+  std::map<std::pair<std::string, std::string>, std::vector<double>> readings;
+  std::map<std::string, std::vector<Estimate>> bandwidths;
+  const std::vector<Health> hardware = hardware_of(devices);
+  for (std::size_t i = 0; i < devices.size(); ++i) {
+    for (const auto& [name, value] : hardware[i])
+      readings[{model_of(devices[i]), name}].push_back(value);
+    for (const auto& [name, samples] : devices[i].bandwidths) {
+      if (!samples.empty() && std::ranges::min(samples) > 0)
+        bandwidths[bandwidth_kind(devices[i], name)].push_back(estimate_from_samples(samples));
+    }
+  }
+  for (auto& [key, values] : readings) {
+    std::ranges::sort(values);
+    baseline.hardware[key.first][key.second] = values[values.size() / 2];
+  }
+  for (auto& [kind, speeds] : bandwidths) {
+    std::ranges::sort(speeds, {}, &Estimate::value);
+    baseline.bandwidths[kind] = speeds[speeds.size() / 2];
+  }
+}
+
 void take_from_diagnosis(const Json& result, Baseline& baseline) {
   std::map<std::string, std::vector<Estimate>> by_name;
+  std::vector<Evidence> sound;
   for (const Json& device : result.at("devices")) {
     const Evidence evidence = evidence_from(device.at("evidence"));
     const std::vector<double>& speeds = evidence.solo_speeds();
     if (device.at("verdict") == "fail" || speeds.empty() || std::ranges::min(speeds) <= 0) continue;
     baseline.workload = evidence.workload;
     by_name[evidence.device_name].push_back(speed_from(speeds));
+    sound.push_back(evidence);
   }
+  take_hardware(sound, baseline);
   std::size_t most = 0;
   for (auto& [name, speeds] : by_name) {
     std::ranges::sort(speeds, {}, &Estimate::value);

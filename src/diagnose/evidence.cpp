@@ -37,11 +37,36 @@ void for_each_field(Record& evidence, const Visit& visit) {
   visit("throttling", evidence.throttling);
 }
 
+/// Visits the fields that the results of version 0.1.0 lack.
+template <class Record, class Visit>
+void for_each_later_field(Record& evidence, const Visit& visit) {
+  visit("job_id", evidence.job_id);
+  visit("commit", evidence.commit);
+  visit("pci_address", evidence.pci_address);
+  visit("accelerators", evidence.accelerators);
+  visit("processor", evidence.processor);
+  visit("health_before", evidence.health_before);
+  visit("health_after", evidence.health_after);
+  visit("tested_memory_bytes", evidence.tested_memory_bytes);
+  visit("bandwidths", evidence.bandwidths);
+  visit("bandwidth_bytes", evidence.bandwidth_bytes);
+  visit("joint_failures", evidence.joint_failures);
+}
+
 }  // namespace
 
 Json evidence_json(const Evidence& evidence) {
   Json json;
-  for_each_field(evidence, [&](const char* key, const auto& field) { json[key] = field; });
+  const auto write = [&](const char* key, const auto& field) { json[key] = field; };
+  for_each_field(evidence, write);
+  for_each_later_field(evidence, write);
+  json["links"] = Json::array();
+  for (const LinkTiming& link : evidence.links) {
+    json["links"].push_back({{"other_host", link.other_host},
+                             {"latency_seconds", link.latency_seconds},
+                             {"bytes_per_second", link.bytes_per_second},
+                             {"sums_right", link.sums_right}});
+  }
   json["peak_celsius"] = or_null(evidence.peak_celsius);
   json["running_share"] = or_null(evidence.running_share);
   return json;
@@ -50,6 +75,13 @@ Json evidence_json(const Evidence& evidence) {
 Evidence evidence_from(const Json& json) {
   Evidence evidence;
   for_each_field(evidence, [&](const char* key, auto& field) { json.at(key).get_to(field); });
+  for_each_later_field(evidence, [&](const char* key, auto& field) {
+    if (json.contains(key)) json[key].get_to(field);
+  });
+  for (const Json& link : json.value("links", Json::array())) {
+    evidence.links.push_back({evidence.host, link.at("other_host"), link.at("latency_seconds"),
+                              link.at("bytes_per_second"), link.at("sums_right")});
+  }
   evidence.peak_celsius = number_in(json, "peak_celsius");
   evidence.running_share = number_in(json, "running_share");
   return evidence;

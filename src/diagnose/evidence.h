@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/json_fwd.h"
+#include "telemetry/health.h"
 #include "telemetry/readings.h"
 
 namespace residua {
@@ -19,12 +20,33 @@ struct Workload {
 
 inline constexpr const char* last_phase = "done";
 
+/// The all-reduce between the first ranks of two nodes.
+struct LinkTiming {
+  std::string host;
+  std::string other_host;
+  double latency_seconds = 0;
+  /// The bandwidth of each of several large messages.
+  std::vector<double> bytes_per_second = {};
+  bool sums_right = true;
+};
+
+// These name the bandwidths of a device, also as JSON keys.
+namespace bandwidth {
+inline constexpr const char* memory = "memory";
+inline constexpr const char* upload = "host_to_device";
+/// This is an all-reduce with a neighbouring GPU of the same node: the faster of up to two.
+inline constexpr const char* peer = "peer";
+}  // namespace bandwidth
+
 /// All that has been found out about one rank's device. Speeds are in images a second.
 struct Evidence {
   Index rank = 0;
   Index ranks = 1;
   std::string host;
+  /// This tells one start of the ranks from another, where `job_id` is the batch system's number.
   std::string job;
+  std::string job_id;
+  std::string commit;
   /// When the rank began, in seconds since 1970.
   double time = 0;
   /// The phases that the rank has entered since its own check. The last is `last_phase` if it
@@ -37,6 +59,7 @@ struct Evidence {
   std::string device;
   std::string device_name;
   std::string device_uuid;
+  std::string pci_address;
   Index threads = 0;
   /// This is set if the node's ranks compute on more threads than there are processors.
   bool crowded = false;
@@ -54,6 +77,23 @@ struct Evidence {
   Index working_gpus = 0;
   std::vector<std::string> gpu_failures;
   std::vector<std::string> driver_problems;
+  /// The maker of each accelerator on the node's PCI bus, whether or not we can drive it.
+  std::vector<std::string> accelerators;
+  /// The model of the node's processors.
+  std::string processor;
+
+  /// The readings of the device and its host before any load, and after all of it.
+  Health health_before;
+  Health health_after;
+  Index tested_memory_bytes = 0;
+  /// This holds several samples of each bandwidth, in bytes a second.
+  std::map<std::string, std::vector<double>> bandwidths;
+  /// The size of the buffers that the bandwidths were timed on.
+  Index bandwidth_bytes = 0;
+  /// These two repeat what ClusterEvidence has, so that the ranks' own files tell all. A link is
+  /// kept by the first rank of its `host`.
+  std::vector<LinkTiming> links;
+  std::vector<std::string> joint_failures;
 
   /// The speeds in the own check, which ran before MPI started, with the node otherwise idle.
   std::vector<double> own;
@@ -84,16 +124,6 @@ struct Evidence {
 [[nodiscard]] std::string pack_evidence(const Evidence& evidence);
 [[nodiscard]] Evidence unpack_evidence(const std::string& text);
 
-/// The all-reduce between the first ranks of two nodes.
-struct LinkTiming {
-  std::string host;
-  std::string other_host;
-  double latency_seconds = 0;
-  /// The bandwidth of each of several large messages.
-  std::vector<double> bytes_per_second = {};
-  bool sums_right = true;
-};
-
 /// A benchmark of all ranks as one job.
 struct JointRun {
   double images_per_second = 0;
@@ -111,6 +141,8 @@ struct ClusterEvidence {
   std::optional<JointRun> with_input = {};
   /// The phase in which the job was lost, or is now. It is empty once the job has finished.
   std::optional<std::string> unfinished_phase = {};
+  /// The ranks of a lost job that have left no result.
+  std::vector<Index> absent_ranks = {};
 };
 
 }  // namespace residua

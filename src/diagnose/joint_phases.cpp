@@ -7,82 +7,17 @@
 #include "base/machine.h"
 #include "base/stopwatch.h"
 #include "base/text.h"
+#include "bench/allreduce.h"
 #include "bench/benchmark.h"
 #include "comm/cores.h"
+#include "diagnose/links.h"
+#include "diagnose/memory.h"
 #include "diagnose/probe.h"
 #include "engine/device.h"
 #include "train/input.h"
 
 namespace residua {
 namespace {
-
-using NodePair = std::pair<int, int>;
-
-/// Splits the edges of a ring of `nodes` into sets in which no node comes twice, so that each set's
-/// links can be timed at once.
-std::vector<std::vector<NodePair>> ring_pairings(int nodes) {
-  std::vector<std::vector<NodePair>> pairings(3);
-  for (int node = 0; node + 1 < nodes; ++node) pairings[node % 2].emplace_back(node, node + 1);
-  if (nodes > 2) pairings[nodes % 2 == 0 ? 1 : 2].emplace_back(0, nodes - 1);
-  std::erase_if(pairings, [](const auto& pairs) { return pairs.empty(); });
-  return pairings;
-}
-
-/// Times all-reduces within a pair of ranks. Returns the latency, then 1 if all sums were right,
-/// and then each large message's bytes a second.
-std::vector<double> time_pair(World& world, RankGroup pair) {
-  constexpr Index large = Index{4} << 20;
-  std::vector<float> values(large);
-  const auto term = [](Index i) { return static_cast<float>(i % 4093); };
-  bool right = true;
-  const auto exchange = [&](Index count) {
-    for (Index i = 0; i < count; ++i) values[i] = term(i);
-    // The first call lets both arrive, so that the second times only the network.
-    float nothing = 0;
-    world.start_reduce(&nothing, 1, DType::f32, /*mean=*/false, pair);
-    world.wait();
-    const Stopwatch clock;
-    world.start_reduce(values.data(), count, DType::f32, /*mean=*/false, pair);
-    world.wait();
-    const double seconds = clock.seconds();
-    for (Index i = 0; i < count; ++i) right = right && values[i] == 2 * term(i);
-    return seconds;
-  };
-  exchange(large);
-  std::vector<double> latencies(21);
-  for (double& seconds : latencies) seconds = exchange(1);
-  std::vector<double> figures{quantile(latencies, 0.5), 0};
-  for (int i = 0; i < 10; ++i)
-    figures.push_back(static_cast<double>(large * size_of(DType::f32)) / exchange(large));
-  figures[1] = right ? 1 : 0;
-  return figures;
-}
-
-/// Times MPI between each node and its two neighbours in a ring. Every rank gets the result.
-std::vector<LinkTiming> time_links(World& world) {
-  std::vector<int> first_ranks;
-  std::set<std::string> seen;
-  for (int rank = 0; rank < world.size(); ++rank) {
-    if (seen.insert(world.hosts()[rank]).second) first_ranks.push_back(rank);
-  }
-  std::vector<LinkTiming> links;
-  for (const std::vector<NodePair>& pairs : ring_pairings(static_cast<int>(first_ranks.size()))) {
-    const auto own = std::ranges::find_if(pairs, [&](const NodePair& pair) {
-      return first_ranks[pair.first] == world.rank() || first_ranks[pair.second] == world.rank();
-    });
-    const RankGroup group = world.group(static_cast<int>(own - pairs.begin()), 2);
-    const std::vector<std::string> all = world.gather(std::string(
-        bytes_in(own == pairs.end() ? std::vector<double>() : time_pair(world, group))));
-    for (const auto& [one, other] : pairs) {
-      const auto figures = values_in<std::vector<double>>(all[first_ranks[one]]);
-      const auto others = values_in<std::vector<double>>(all[first_ranks[other]]);
-      links.push_back({world.hosts()[first_ranks[one]], world.hosts()[first_ranks[other]],
-                       figures[0], std::vector(figures.begin() + 2, figures.end()),
-                       figures[1] + others[1] == 2});
-    }
-  }
-  return links;
-}
 
 class JointPhases {
  public:
@@ -106,10 +41,14 @@ class JointPhases {
     time_rounds();
     probe_.reset();
     if (duration > 0) check_when_hot(first_threads);
-    share_evidence();
+    if (settings_.verdict.test_memory != 0) time_bandwidths();
+    read_health_again();
 
     if (std::ssize(world_.neighbours()) < world_.size()) enter("the network between nodes");
     all_.links = time_links(world_);
+    std::ranges::copy_if(all_.links, std::back_inserter(own_.links), [&](const LinkTiming& link) {
+      return link.host == own_.host && world_.local_rank() == 0;
+    });
     const Evidence& first = all_.devices.front();
     const bool one_job = std::ranges::all_of(all_.devices, [&](const Evidence& device) {
       return device.failures.empty() && device.can_train_with(first);
@@ -117,6 +56,7 @@ class JointPhases {
     if (one_job && world_.size() > 1) all_.together = time_together(/*with_input=*/false);
     if (one_job && !settings_.data.path.empty())
       all_.with_input = time_together(/*with_input=*/true);
+    read_health_again();
     all_.unfinished_phase.reset();
     own_.phases.emplace_back(last_phase);
     hooks_.save(own_);
@@ -137,14 +77,26 @@ class JointPhases {
       all_.devices.push_back(unpack_evidence(text));
   }
 
+  void read_health_again() {
+    own_.health_after = read_health(own_.device_uuid);
+    share_evidence();
+  }
+
+  [[nodiscard]] Index most_ranks_on_a_host() const {
+    std::map<std::string, Index> on_host;
+    Index most = 1;
+    for (const std::string& host : world_.hosts()) most = std::max(most, ++on_host[host]);
+    return most;
+  }
+
   /// Reports the user's mistakes before the long phases begin.
   void check_start() {
     share_evidence();
     if (std::ranges::all_of(all_.devices, &Evidence::refused))
       fail_usage("{}", all_.devices.front().failures.front());
-    const std::vector<std::string> plans = world_.gather(
-        fmt::format("{} {} {} {}", settings_.length.duration, settings_.verdict.rounds,
-                    settings_.data.path.empty(), expectations_.tolerance));
+    const std::vector<std::string> plans = world_.gather(fmt::format(
+        "{} {} {} {} {}", settings_.length.duration, settings_.verdict.rounds,
+        settings_.verdict.test_memory, settings_.data.path.empty(), expectations_.tolerance));
     if (std::ranges::count(plans, plans.front()) < world_.size())
       fail_usage("the ranks differ in their flags.", Remedy("Give all the same."));
     fail_shared_gpus(all_.devices);
@@ -168,9 +120,9 @@ class JointPhases {
 
   void prepare_probe() {
     if (world_.size() > 1) {
-      const CoreAssignment assignment = assign_cores(world_, "", /*bind=*/threads_ == unset);
+      const CoreAssignment assignment =
+          assign_cores(world_, own_.pci_address, /*bind=*/threads_ == unset);
       if (assignment.warning) hooks_.sink(event::Warning{*assignment.warning});
-      local_rank_ = world_.local_rank();
       if (threads_ == unset) threads_ = computing_threads(assignment.share.threads);
     }
     use_device([&] {
@@ -202,9 +154,7 @@ class JointPhases {
   /// at once. Rounds go on until no device's verdict is inconclusive, or up to --rounds.
   void time_rounds() {
     constexpr Index min_rounds = 5;
-    std::map<std::string, int> on_host;
-    int turns = 1;
-    for (const std::string& host : world_.hosts()) turns = std::max(turns, ++on_host[host]);
+    const Index turns = most_ranks_on_a_host();
     enter(turns > 1 ? "each device alone, then each node, in rounds" : "each device, in rounds");
     std::vector<double> running;
     for (Index round = 1; round <= settings_.verdict.rounds; ++round) {
@@ -218,7 +168,7 @@ class JointPhases {
         });
       }
       world_.barrier();
-      if (on_host[world_.hosts()[world_.rank()]] > 1)
+      if (world_.neighbours().size() > 1)
         use_device([&] { speeds[1] = probe_->time(probe_seconds, own_); });
       if (!running.empty()) own_.running_share = mean_of(running);
       add_speeds(own_, speeds);
@@ -252,6 +202,53 @@ class JointPhases {
     });
   }
 
+  [[nodiscard]] RankDevice open_device() const {
+    return open_rank_device(benchmark_request(own_, threads_), World::alone(), no_events,
+                            local_rank_);
+  }
+
+  /// A node's devices take turns, since they share its memory and its bus.
+  void time_bandwidths() {
+    enter("the bandwidths of each device");
+    own_.bandwidth_bytes = std::min(own_.tested_memory_bytes / 2, Index{256} << 20);
+    for (Index turn = 0; turn < most_ranks_on_a_host(); ++turn) {
+      world_.barrier();
+      if (turn != local_rank_) continue;
+      use_device([&] {
+        const RankDevice device = open_device();
+        Backend& backend = *device.backend;
+        own_.bandwidths[bandwidth::memory] = time_memory(backend, own_.bandwidth_bytes);
+        if (!backend.shares_host_memory())
+          own_.bandwidths[bandwidth::upload] = time_uploads(backend, own_.bandwidth_bytes);
+      });
+    }
+    share_evidence();
+    std::vector<bool> able;
+    able.reserve(all_.devices.size());
+    for (const Evidence& device : all_.devices) {
+      able.push_back(device.failures.empty() && device.bandwidths.contains(bandwidth::upload) &&
+                     device.can_train_with(all_.devices.front()));
+    }
+    const Index bytes =
+        std::ranges::max(all_.devices, {}, &Evidence::bandwidth_bytes).bandwidth_bytes;
+    with_each_neighbour(world_, able, [&](World& pair) { time_peer(pair, bytes); });
+  }
+
+  /// Both ranks take part even if one has failed meanwhile, or the other would wait for ever.
+  void time_peer(World& pair, Index bytes) {
+    const RankDevice device = open_device();
+    device.backend->connect(pair);
+    const AllReduceTiming timing =
+        time_message(*device.backend, bytes / size_of(DType::f32), bandwidth_samples);
+    if (timing.wrong_sums > 0) own_.failures.emplace_back("wrong sums with a neighbouring GPU");
+    std::vector<double> speeds;
+    speeds.reserve(timing.samples.size());
+    for (const double seconds : timing.samples)
+      speeds.push_back(static_cast<double>(timing.bytes) / seconds);
+    std::vector<double>& best = own_.bandwidths[bandwidth::peer];
+    if (best.empty() || quantile(speeds, 0.5) > quantile(best, 0.5)) best = speeds;
+  }
+
   JointRun time_together(bool with_input) {
     enter(with_input ? "all together, on real input" : "all together");
     if (world_.leads()) hooks_.save_all(all_);
@@ -276,6 +273,7 @@ class JointPhases {
     for (const Check& check : outcome.checks) {
       if (!check.passed() && run.failures.size() < 8) run.failures.push_back(check.name);
     }
+    std::ranges::copy(run.failures, std::back_inserter(own_.joint_failures));
     return run;
   }
 
@@ -286,7 +284,7 @@ class JointPhases {
   const PhaseHooks& hooks_;
   /// The threads of a device that works alone, or unset for all.
   Index threads_;
-  int local_rank_ = 0;
+  int local_rank_ = world_.local_rank();
   std::optional<Probe> probe_;
   ClusterEvidence all_;
 };

@@ -1,5 +1,5 @@
-// The phases of diagnose that follow the own check and need MPI: the soak, the rounds, the network,
-// all ranks as one job, and that job on real input.
+// The phases of diagnose that follow the own check and need MPI: the soak, the rounds, the
+// bandwidths, the network, all ranks as one job, and that job on real input.
 //
 // Every rank makes the same collective calls whatever happens to its device. A device that fails is
 // recorded and then left idle, since a rank that dropped out would stall all the others.

@@ -1,19 +1,19 @@
 // Judges each device against its peers, against the baseline and against its own earlier speed.
-// Peers are devices of the same name that did the same work. A device is compared with the median
-// of the others, so that neither its own speed nor one bad peer can shift the standard.
+// Peers are devices of the same name that did the same work.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "diagnose/judgement.h"
+#include "diagnose/peers.h"
 
 namespace residua {
 namespace {
 
 using Speeds = std::vector<double> Evidence::*;
 /// Each device's speed against its peers. A device without a peer has no value.
-using Changes = std::vector<std::optional<Change>>;
+using Standings = std::vector<std::optional<Standing>>;
 
 /// Returns a key that is equal for devices that are peers.
 std::string kind_of(const Evidence& device) {
@@ -44,55 +44,38 @@ std::vector<std::vector<std::size_t>> peer_groups(const std::vector<Evidence>& d
   return groups;
 }
 
-/// Compares each speed with the peers' in the same round, so that what slows all at once cancels.
-Changes compare_by_round(const std::vector<Evidence>& devices, Speeds speeds) {
-  Changes changes(devices.size());
+/// `compare` is given the speeds of each group of peers.
+template <class Compare>
+Standings compare_peers(const std::vector<Evidence>& devices, Speeds speeds,
+                        const Compare& compare) {
+  Standings standings(devices.size());
   for (const std::vector<std::size_t>& group : peer_groups(devices, speeds)) {
-    std::size_t rounds = (devices[group.front()].*speeds).size();
-    for (const std::size_t i : group) rounds = std::min(rounds, (devices[i].*speeds).size());
-    std::map<std::size_t, std::vector<double>> ratios;
-    for (std::size_t round = 0; round < rounds; ++round) {
-      std::vector<double> sorted;
-      sorted.reserve(group.size());
-      for (const std::size_t i : group) sorted.push_back((devices[i].*speeds)[round]);
-      std::ranges::sort(sorted);
-      for (const std::size_t i : group) {
-        const double own = (devices[i].*speeds)[round];
-        ratios[i].push_back(std::log(own / median_of_others(sorted, own)));
-      }
-    }
-    // The test is repeated after every round and for many devices, so 95% would raise false alarms.
-    for (const std::size_t i : group)
-      changes[i] = change_of(estimate_mean(ratios[i]), Confidence::percent99);
+    std::vector<std::vector<double>> theirs;
+    theirs.reserve(group.size());
+    for (const std::size_t i : group) theirs.push_back(devices[i].*speeds);
+    const std::vector<Standing> found = compare(theirs);
+    for (std::size_t member = 0; member < group.size(); ++member)
+      standings[group[member]] = found[member];
   }
-  return changes;
+  return standings;
+}
+
+Standings compare_by_round(const std::vector<Evidence>& devices, Speeds speeds, double tolerance) {
+  return compare_peers(devices, speeds,
+                       [&](const auto& theirs) { return compare_rounds(theirs, tolerance); });
 }
 
 /// Compares mean speeds, for timings that were not made in rounds. Each device's timings are cut
 /// into `parts`, and only the last part counts.
-Changes compare_means(const std::vector<Evidence>& devices, Speeds speeds, Index parts) {
-  const auto speed_of = [&](std::size_t i) {
-    const std::vector<double>& all = devices[i].*speeds;
-    return speed_from({all.end() - divide_up(std::ssize(all), parts), all.end()});
-  };
-  Changes changes(devices.size());
-  for (const std::vector<std::size_t>& group : peer_groups(devices, speeds)) {
-    std::vector<double> levels;
-    std::vector<double> errors;
-    for (const std::size_t i : group) {
-      levels.push_back(speed_of(i).value);
-      errors.push_back(speed_of(i).error);
-    }
-    std::ranges::sort(levels);
-    std::ranges::sort(errors);
-    for (const std::size_t i : group) {
-      const Estimate own = speed_of(i);
-      const Estimate peers{median_of_others(levels, own.value), errors[errors.size() / 2],
-                           own.degrees_of_freedom};
-      changes[i] = change_of(own - peers, Confidence::percent99);
-    }
-  }
-  return changes;
+Standings compare_means(const std::vector<Evidence>& devices, Speeds speeds, Index parts,
+                        double tolerance) {
+  return compare_peers(devices, speeds, [&](const std::vector<std::vector<double>>& theirs) {
+    std::vector<Estimate> means;
+    means.reserve(theirs.size());
+    for (const std::vector<double>& all : theirs)
+      means.push_back(speed_from({all.end() - divide_up(std::ssize(all), parts), all.end()}));
+    return compare_speeds(means, tolerance, Confidence::percent99);
+  });
 }
 
 /// A device's standing among those that must agree with it bit for bit: its peers that have the
@@ -160,6 +143,43 @@ void judge_soak(Finding& finding, const Evidence& device, double tolerance) {
                           -100 * change.value, clues_of(device)));
 }
 
+bool has_speed(const Evidence& device) {
+  return !device.solo_speeds().empty() && device.failures.empty();
+}
+
+struct DeviceStandings {
+  std::optional<Standing> alone, with_node, hot;
+};
+
+void judge_speeds(DeviceFinding& finding, const Evidence& device, DeviceStandings standings,
+                  const Expectations& expectations) {
+  const double tolerance = expectations.tolerance;
+  const Estimate speed = speed_from(device.solo_speeds());
+  finding.images_per_second = std::exp(speed.value);
+  // If ranks share cores, their joint speed says more about the scheduler than about the device.
+  if (device.with_node.size() < 3 || device.crowded) standings.with_node.reset();
+  // The soak has too few timings to clear a device, but one that was slow when hot may have cooled
+  // again during the rounds.
+  if (device.crowded ||
+      (standings.hot && standings.hot->change.verdict(tolerance) != Verdict::fail))
+    standings.hot.reset();
+  if (standings.alone) finding.against_peers = standings.alone->change;
+  if (standings.with_node) finding.with_node_against_peers = standings.with_node->change;
+  for (auto [standing, when] : {std::pair(standings.alone, ""),
+                                {standings.with_node, " when its node is busy"},
+                                {standings.hot, " at the end of the soak"}}) {
+    if (!standing || finding.verdict == Verdict::fail) continue;
+    if (expectations.baseline) standing->against_few.reset();
+    judge_standing(finding, *standing, tolerance, when, clues_of(device));
+  }
+  if (!expectations.baseline) return;
+  const auto& known = expectations.baseline->device_speeds;
+  finding.against_baseline =
+      change_of(speed - known.at(known.contains(device.device_name) ? device.device_name : ""),
+                Confidence::percent95);
+  judge_speed(finding, *finding.against_baseline, tolerance, "the baseline", clues_of(device));
+}
+
 }  // namespace
 
 void fail_shared_gpus(std::vector<Evidence>& devices) {
@@ -175,25 +195,15 @@ void fail_shared_gpus(std::vector<Evidence>& devices) {
   }
 }
 
-void judge_speed(Finding& finding, const Change& change, double tolerance, const std::string& peer,
-                 const std::string& clues) {
-  const Verdict verdict = change.verdict(tolerance);
-  if (verdict == Verdict::fail) {
-    finding.add(verdict, fmt::format("{:.0f}% below {}{}", -100 * change.value, peer, clues));
-  } else if (verdict == Verdict::inconclusive && finding.verdict == Verdict::pass) {
-    finding.add(verdict, fmt::format("too noisy to tell: {:+.0f}% to {:+.0f}% against {}{}",
-                                     100 * change.low, 100 * change.high, peer, clues));
-  }
-}
-
 std::vector<DeviceFinding> judge_devices(const std::vector<Evidence>& devices,
                                          const Expectations& expectations) {
-  const auto alone = compare_by_round(devices, &Evidence::alone);
-  const auto with_node = compare_by_round(devices, &Evidence::with_node);
-  const auto own = compare_means(devices, &Evidence::own, /*parts=*/1);
-  const auto hot = compare_means(devices, &Evidence::soak, /*parts=*/3);
-  const auto votes = checksum_votes(devices);
   const double tolerance = expectations.tolerance;
+  const Standings alone = compare_by_round(devices, &Evidence::alone, tolerance);
+  const Standings with_node = compare_by_round(devices, &Evidence::with_node, tolerance);
+  const Standings own = compare_means(devices, &Evidence::own, /*parts=*/1, tolerance);
+  const Standings hot = compare_means(devices, &Evidence::soak, /*parts=*/3, tolerance);
+  const auto votes = checksum_votes(devices);
+  const Index timed = std::ranges::count_if(devices, has_speed);
   std::vector<DeviceFinding> findings(devices.size());
   for (std::size_t i = 0; i < devices.size(); ++i) {
     const Evidence& device = devices[i];
@@ -201,35 +211,22 @@ std::vector<DeviceFinding> judge_devices(const std::vector<Evidence>& devices,
     finding.subject = device.host + " " + device.label;
     for (const std::string& failure : device.failures) finding.add(Verdict::fail, failure);
     judge_checksum(finding, votes[i]);
-    const std::vector<double>& speeds = device.solo_speeds();
-    if (speeds.empty() || !device.failures.empty()) continue;
-
-    const Estimate speed = speed_from(speeds);
-    finding.images_per_second = std::exp(speed.value);
-    finding.against_peers = device.alone.size() < 3 ? own[i] : alone[i];
-    // If ranks share cores, their joint speed says more about the scheduler than about the device.
-    if (device.with_node.size() >= 3 && !device.crowded)
-      finding.with_node_against_peers = with_node[i];
-    if (const std::optional<Baseline>& baseline = expectations.baseline) {
-      const auto& known = baseline->device_speeds;
-      finding.against_baseline =
-          change_of(speed - known.at(known.contains(device.device_name) ? device.device_name : ""),
-                    Confidence::percent95);
+    if (!has_speed(device)) {
+      if (device.failures.empty()) finding.add(Verdict::inconclusive, "it was never timed");
+      continue;
     }
-    const auto weigh = [&](const std::optional<Change>& change, const char* peer) {
-      if (change) judge_speed(finding, *change, tolerance, peer, clues_of(device));
-    };
-    weigh(finding.against_peers, "its peers");
-    if (finding.verdict != Verdict::fail)
-      weigh(finding.with_node_against_peers, "its peers when its node is busy");
-    weigh(finding.against_baseline, "the baseline");
-    // A device that was slow when hot may have cooled again during the rounds.
-    if (finding.verdict != Verdict::fail && !device.crowded && hot[i] &&
-        hot[i].value().verdict(tolerance) == Verdict::fail)
-      weigh(hot[i], "its peers at the end of the soak");
+    judge_speeds(finding, device,
+                 {device.alone.size() < 3 ? own[i] : alone[i], with_node[i], hot[i]}, expectations);
     judge_soak(finding, device, tolerance);
-    if (!finding.against_peers && !finding.against_baseline)
+    if (finding.against_peers || finding.against_baseline) continue;
+    if (timed == 1) {
       finding.add(Verdict::pass, "its arithmetic is right; its speed has no peer or --baseline");
+    } else {
+      finding.add(
+          Verdict::inconclusive,
+          fmt::format("no other device is like it ({}), so only a --baseline can judge its speed",
+                      device.device_name));
+    }
   }
   return findings;
 }

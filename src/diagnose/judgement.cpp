@@ -1,4 +1,5 @@
-// Judges the nodes and the job as a whole. judge_devices.cpp judges the devices.
+// Judges the nodes and the job as a whole. The judge_*.cpp files judge the devices, their health
+// and the network.
 #include "diagnose/judgement.h"
 
 #include <fmt/format.h>
@@ -11,8 +12,15 @@
 namespace residua {
 namespace {
 
-/// A network's speed varies more than a device's, and its faults cost half or more.
-constexpr double min_link_tolerance = 0.25;
+/// Says which accelerators the node has, as in "4 AMD GPUs".
+std::string describe_accelerators(const std::vector<std::string>& makers) {
+  std::vector<std::string> kinds;
+  for (const std::string& maker : std::set(makers.begin(), makers.end())) {
+    const Index count = std::ranges::count(makers, maker);
+    kinds.push_back(fmt::format("{} {} GPU{}", count, maker, count == 1 ? "" : "s"));
+  }
+  return join(kinds, " and ");
+}
 
 void judge_gpus(NodeFinding& node, const std::vector<const Evidence*>& devices,
                 const Expectations& expectations) {
@@ -28,14 +36,20 @@ void judge_gpus(NodeFinding& node, const std::vector<const Evidence*>& devices,
   }
   working = std::max(working, tested);
   for (const std::string& failure : failures) node.add(Verdict::fail, failure);
-  const bool gpus_wanted = expected > 0 || (working > 0 && !expectations.only_cpus);
+  const Index wanted = expectations.gpus.value_or(expectations.only_cpus ? 0 : working);
+  const std::vector<std::string>& on_the_bus = devices.front()->accelerators;
   if (working < expected) {
     node.add(Verdict::fail, fmt::format("{} of the {} expected GPUs work", working, expected));
-  } else if (std::ssize(devices) < expected || (tested == 0 && gpus_wanted)) {
+  } else if (tested < wanted && !expectations.of_one_rank) {
     node.add(Verdict::inconclusive,
              fmt::format("{} of its {} GPUs were tested; start a rank for each", tested, working));
   } else if (tested < working && failures.empty()) {
     node.add(Verdict::pass, fmt::format("{} of its {} GPUs were tested", tested, working));
+  } else if (working == 0 && !on_the_bus.empty() && !expectations.only_cpus) {
+    node.add(
+        Verdict::inconclusive,
+        fmt::format("has {} that Residua cannot drive; --device cpu judges the node without them",
+                    describe_accelerators(on_the_bus)));
   }
   for (const std::string& problem : devices.front()->driver_problems)
     node.add(Verdict::pass, problem);
@@ -54,50 +68,22 @@ void sum_speeds(NodeFinding& node, const std::vector<const Evidence*>& devices) 
   node.efficiency = busy / alone;
 }
 
-// Judges each node by the better of its two links. A slow node slows both of its own, but leaves
-// each neighbour a good one, so the blame falls on the right node.
-void judge_links(Diagnosis& diagnosis) {
-  std::map<std::string, Estimate> best;
-  std::map<std::string, std::string> wrong_with;
-  for (const LinkTiming& link : diagnosis.evidence.links) {
-    const Estimate speed = speed_from(link.bytes_per_second);
-    for (const std::string& host : {link.host, link.other_host}) {
-      if (!best.contains(host) || speed.value > best[host].value) best[host] = speed;
-      if (!link.sums_right) wrong_with[host] = host == link.host ? link.other_host : link.host;
-    }
-  }
-  std::vector<double> levels;
-  levels.reserve(best.size());
-  for (const auto& [host, speed] : best) levels.push_back(speed.value);
-  std::ranges::sort(levels);
-  const double tolerance = std::max(diagnosis.expectations.tolerance, min_link_tolerance);
-  const std::optional<Baseline>& baseline = diagnosis.expectations.baseline;
-  for (NodeFinding& node : diagnosis.nodes) {
-    if (!best.contains(node.subject)) continue;
-    const Estimate& own = best[node.subject];
-    const auto weigh = [&](double level, const char* peer) {
-      judge_speed(node, change_of(own - Estimate{level}, Confidence::percent95), tolerance, peer);
-    };
-    if (wrong_with.contains(node.subject))
-      node.add(Verdict::fail, "wrong sums over the network with " + wrong_with[node.subject]);
-    if (best.size() > 2) weigh(median_of_others(levels, own.value), "its peers' network speed");
-    if (baseline && baseline->link_bytes_per_second)
-      weigh(std::log(*baseline->link_bytes_per_second), "the baseline's network speed");
-  }
-}
-
 void judge_nodes(Diagnosis& diagnosis) {
-  std::map<std::string, std::vector<const Evidence*>> by_host;
-  for (const Evidence& device : diagnosis.evidence.devices) by_host[device.host].push_back(&device);
-  for (const auto& [host, devices] : by_host) {
+  const std::vector<Evidence>& all = diagnosis.evidence.devices;
+  std::map<std::string, std::vector<std::size_t>> by_host;
+  for (std::size_t i = 0; i < all.size(); ++i) by_host[all[i].host].push_back(i);
+  for (const auto& [host, positions] : by_host) {
     NodeFinding& node = diagnosis.nodes.emplace_back();
     node.subject = host;
+    node.devices = positions;
+    std::vector<const Evidence*> devices;
+    devices.reserve(positions.size());
+    for (const std::size_t i : positions) devices.push_back(&all[i]);
     judge_gpus(node, devices, diagnosis.expectations);
     sum_speeds(node, devices);
     if (devices.front()->crowded)
       node.add(Verdict::pass, "its ranks share cores, which lowers their joint speed");
   }
-  judge_links(diagnosis);
 }
 
 // There is only one mean wait for each rank, and no interval, so a long wait is at worst
@@ -133,11 +119,46 @@ void judge_together(Diagnosis& diagnosis, const JointRun& run) {
               diagnosis.expectations.tolerance, "the baseline with all ranks together");
 }
 
-/// Makes the job inconclusive if some of what was meant to be checked was not.
+/// Judges what a lost job has left undone.
+void judge_progress(Diagnosis& diagnosis) {
+  const ClusterEvidence& evidence = diagnosis.evidence;
+  if (const auto& phase = evidence.unfinished_phase)
+    diagnosis.job.add(Verdict::inconclusive, fmt::format("it did not get past: {}", *phase));
+  if (!evidence.absent_ranks.empty()) {
+    diagnosis.job.add(Verdict::fail,
+                      fmt::format("no result from rank {}", format_ranges(evidence.absent_ranks)));
+  }
+  const auto progress = [](const Evidence& device) { return device.phases.size(); };
+  const std::size_t most = progress(*std::ranges::max_element(evidence.devices, {}, progress));
+  for (std::size_t i = 0; i < evidence.devices.size(); ++i) {
+    if (progress(evidence.devices[i]) < most)
+      diagnosis.devices[i].add(Verdict::inconclusive, "it stopped before the others did");
+  }
+}
+
+/// Gives each node the verdict of its worst device, and the whole that of its worst node.
+void sum_verdicts(Diagnosis& diagnosis) {
+  const ClusterEvidence& evidence = diagnosis.evidence;
+  const auto failed = [](const std::optional<JointRun>& run) {
+    return run && !run->failures.empty();
+  };
+  // Any node may be the cause of these.
+  const bool unexplained = evidence.unfinished_phase || !evidence.absent_ranks.empty() ||
+                           failed(evidence.together) || failed(evidence.with_input);
+  diagnosis.verdict = diagnosis.job.verdict;
+  for (NodeFinding& node : diagnosis.nodes) {
+    for (const std::size_t i : node.devices)
+      node.verdict = worse_of(node.verdict, diagnosis.devices[i].verdict);
+    if (unexplained && node.verdict == Verdict::pass)
+      node.add(Verdict::inconclusive,
+               "nothing was found, but the job's own checks did not succeed");
+    diagnosis.verdict = worse_of(diagnosis.verdict, node.verdict);
+  }
+}
+
+/// Makes the job inconclusive if its ranks could not be checked together.
 void judge_coverage(Diagnosis& diagnosis) {
   const std::vector<Evidence>& devices = diagnosis.evidence.devices;
-  if (const auto& phase = diagnosis.evidence.unfinished_phase)
-    diagnosis.job.add(Verdict::inconclusive, fmt::format("it did not get past: {}", *phase));
   const Evidence& first = devices.front();
   const auto unlike = std::ranges::find_if(
       devices, [&](const Evidence& device) { return !device.can_train_with(first); });
@@ -154,14 +175,13 @@ Diagnosis judge(ClusterEvidence evidence, const Expectations& expectations) {
   Diagnosis diagnosis{std::move(evidence), expectations};
   diagnosis.devices = judge_devices(diagnosis.evidence.devices, expectations);
   judge_nodes(diagnosis);
+  judge_health(diagnosis);
+  judge_network(diagnosis);
+  judge_progress(diagnosis);
   judge_coverage(diagnosis);
   if (diagnosis.evidence.together) judge_together(diagnosis, *diagnosis.evidence.together);
   if (diagnosis.evidence.with_input) judge_input(diagnosis, *diagnosis.evidence.with_input);
-  diagnosis.verdict = diagnosis.job.verdict;
-  for (const Finding& finding : diagnosis.devices)
-    diagnosis.verdict = worse_of(diagnosis.verdict, finding.verdict);
-  for (const Finding& finding : diagnosis.nodes)
-    diagnosis.verdict = worse_of(diagnosis.verdict, finding.verdict);
+  sum_verdicts(diagnosis);
   return diagnosis;
 }
 

@@ -5,10 +5,12 @@
 // Wrong arithmetic or a missing GPU fails outright. A speed fails only if its whole confidence
 // interval lies beyond the tolerance, and passes only if none of it does. Anything between is
 // inconclusive, so that noise neither condemns a good node nor accepts a slow one. A finding's
-// verdict can only get worse as reasons are added, and the worst finding decides the whole.
+// verdict can only get worse as reasons are added, and no verdict is better than those of its
+// parts: a node has that of its worst device, and the job that of its worst node.
 #pragma once
 
 #include "diagnose/baseline.h"
+#include "diagnose/finding.h"
 
 namespace residua {
 
@@ -18,18 +20,11 @@ struct Expectations {
   std::optional<Baseline> baseline = {};
   /// The user asked for CPUs, so GPUs that go untested are no cause for doubt.
   bool only_cpus = false;
-};
+  /// The evidence is one rank's of several, so GPUs that it has not tested are the others' concern.
+  bool of_one_rank = false;
 
-struct Finding {
-  /// What was judged: a device as in "node12 GPU 2", a node by its host name, or the job.
-  std::string subject;
-  Verdict verdict = Verdict::pass;
-  std::vector<std::string> reasons = {};
-
-  void add(Verdict found, std::string reason) {
-    verdict = worse_of(verdict, found);
-    reasons.push_back(std::move(reason));
-  }
+  /// A bandwidth varies more than a device's speed, and its faults cost half or more.
+  [[nodiscard]] double bandwidth_tolerance() const { return std::max(tolerance, 0.25); }
 };
 
 struct DeviceFinding : Finding {
@@ -45,6 +40,8 @@ struct NodeFinding : Finding {
   /// their speeds alone.
   Figure images_per_second;
   Figure efficiency;
+  /// The positions of its devices in Diagnosis::devices.
+  std::vector<std::size_t> devices;
 };
 
 struct Diagnosis {
@@ -71,9 +68,9 @@ void fail_shared_gpus(std::vector<Evidence>& devices);
 /// Does the part of judge() that concerns single devices.
 [[nodiscard]] std::vector<DeviceFinding> judge_devices(const std::vector<Evidence>& devices,
                                                        const Expectations& expectations);
-/// Adds a reason to `finding` unless the change passes. `peer` names the standard, as in "its
-/// peers".
-void judge_speed(Finding& finding, const Change& change, double tolerance, const std::string& peer,
-                 const std::string& clues = {});
+/// Does the part that concerns the readings of health and the bandwidths.
+void judge_health(Diagnosis& diagnosis);
+/// Does the part that concerns the links between nodes.
+void judge_network(Diagnosis& diagnosis);
 
 }  // namespace residua

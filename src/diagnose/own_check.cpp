@@ -7,13 +7,17 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/batch_job.h"
 #include "base/clock.h"
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/forked.h"
 #include "base/machine.h"
+#include "base/text.h"
+#include "base/version.h"
 #include "bench/benchmark.h"
+#include "diagnose/memory.h"
 #include "diagnose/probe.h"
 #include "engine/device.h"
 #include "models/catalog.h"
@@ -53,6 +57,7 @@ class NodeLock {
 };
 
 void count_gpus(Evidence& evidence) {
+  evidence.accelerators = accelerators_on_the_bus();
   for (const auto& sensors : open_gpu_sensors(evidence.driver_problems)) {
     for (Index index = 0; index < sensors->count(); ++index) {
       const GpuReading gpu = sensors->read(index, Detail::power);
@@ -73,8 +78,10 @@ void check_arithmetic(Request request, int local_rank, Evidence& evidence) {
   const DeviceInfo device = setup.device.info();
   evidence.device_name = device.name;
   evidence.device_uuid = device.identity;
+  evidence.pci_address = device.pci_address;
   evidence.threads = device.threads;
   evidence.libraries = device.libraries;
+  evidence.health_before = read_health(device.identity);
   if (!device.identity.empty()) {
     // A rank that is shown only its own GPU sees that as number 0.
     if (const auto index = Meter(device.identity).gpu_index(); index && evidence.working_gpus > 1)
@@ -88,14 +95,38 @@ void check_arithmetic(Request request, int local_rank, Evidence& evidence) {
       std::ranges::count_if(checks, std::not_fn(&Check::passed)), checks.size(), wrong->name));
 }
 
-void check_and_time(const Request& request, int local_rank, double timeout, Evidence& evidence) {
+/// `asked_bytes` may be unset.
+void check_memory(const Request& request, const LocalPlace& place, Index asked_bytes,
+                  Evidence& evidence) {
+  const RankDevice device = open_rank_device(request, World::alone(), no_events, place.rank);
+  Backend& backend = *device.backend;
+  // A card's memory is the rank's own. Of the host's, which all share, a sample must do.
+  const bool is_card = !backend.info().pci_address.empty();
+  const Index room = backend.available_bytes() / (is_card ? 1 : place.size);
+  const Index usual = std::min(room / 10 * 9, is_card ? room : Index{512} << 20);
+  if (asked_bytes > room) {
+    fail_usage(for_option("test-memory", format_bytes(asked_bytes)), "only {} is free for a rank.",
+               format_bytes(room), Remedy("Lower it."));
+  }
+  const Index bytes = if_set(asked_bytes).value_or(usual);
+  if (bytes == 0) return;
+  evidence.tested_memory_bytes = bytes;
+  if (const Index wrong = count_memory_errors(backend, bytes); wrong > 0) {
+    evidence.failures.push_back(fmt::format("its memory gave back {} wrong bytes, in a test of {}",
+                                            format_count(wrong), format_bytes(bytes)));
+  }
+}
+
+void check_and_time(const Request& request, const LocalPlace& place, Index memory_bytes,
+                    double timeout, Evidence& evidence) {
   constexpr int timings = 5;
   const NodeLock node(timeout / 3);
   node.lock_shared();
-  check_arithmetic(request, local_rank, evidence);
+  check_arithmetic(request, place.rank, evidence);
+  check_memory(request, place, memory_bytes, evidence);
   if (!evidence.failures.empty()) return;
-  evidence.checksum = reproducible_checksum(request, local_rank);
-  Probe probe(set_up_alone(request, local_rank));
+  evidence.checksum = reproducible_checksum(request, place.rank);
+  Probe probe(set_up_alone(request, place.rank));
   node.lock_exclusive();
   for (int i = 0; i < timings; ++i) evidence.own.push_back(probe.time(probe_seconds, evidence));
 }
@@ -154,7 +185,10 @@ Evidence check_own_device(const RunSettings& settings, const Workload& workload)
     evidence.ranks = launch->size.value_or(launch->rank + 1);
   }
   evidence.host = host_name();
+  evidence.processor = cpu_model_name();
   evidence.job = job_identity();
+  evidence.job_id = batch_job_id().value_or("");
+  evidence.commit = program_commit();
   evidence.time = seconds_since_1970();
   evidence.device = diagnosed_backend(settings).name;
   const bool on_cpu = !diagnosed_backend(settings).is_gpu;
@@ -174,7 +208,9 @@ Evidence check_own_device(const RunSettings& settings, const Workload& workload)
     evidence.gpu_failures.push_back(fmt::format("the driver's sensors failed: {}", error.what()));
   }
   try {
-    run_forked(evidence, timeout, [&] { check_and_time(own, place.rank, timeout, evidence); });
+    run_forked(evidence, timeout, [&] {
+      check_and_time(own, place, settings.verdict.test_memory, timeout, evidence);
+    });
   } catch (const Error& error) {
     evidence.refused = error.kind() == ErrorKind::usage;
     evidence.failures.push_back(evidence.refused ? error.what()

@@ -37,7 +37,7 @@ Request benchmark_request(const Evidence& evidence, Index threads) {
 }
 
 RunSetup set_up_alone(const Request& request, int local_rank) {
-  return set_up_run(request, [](const Event& /*event*/) {}, {.local_rank = local_rank});
+  return set_up_run(request, no_events, {.local_rank = local_rank});
 }
 
 std::string reproducible_checksum(Request request, int local_rank) {

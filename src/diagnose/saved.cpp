@@ -27,8 +27,17 @@ Evidence read_own_result(const std::filesystem::path& file) {
     evidence = evidence_from(read_result(file).at("devices").at(0).at("evidence"));
   });
   bool sound = evidence.rank >= 0 && evidence.rank < evidence.ranks && evidence.ranks <= max_ranks;
+  const auto expect_speeds = [&](const std::vector<double>& speeds, std::size_t fewest) {
+    sound = sound && speeds.size() >= fewest &&
+            std::ranges::all_of(speeds, [](double speed) { return speed > 0; });
+  };
   for (const auto* speeds : {&evidence.own, &evidence.alone, &evidence.with_node, &evidence.soak})
-    sound = sound && std::ranges::all_of(*speeds, [](double speed) { return speed > 0; });
+    expect_speeds(*speeds, 0);
+  for (const auto& [name, samples] : evidence.bandwidths) expect_speeds(samples, 1);
+  for (const LinkTiming& link : evidence.links) {
+    expect_speeds(link.bytes_per_second, 1);
+    sound = sound && link.other_host != link.host;
+  }
   if (!sound)
     fail_data(in_file(file), "has an impossible rank or speed.", Remedy("Remove the file."));
   return evidence;
@@ -79,12 +88,13 @@ Diagnosis judge_saved(const std::filesystem::path& folder, const Expectations& e
     }
   }
   ClusterEvidence evidence;
-  std::vector<std::string> absent;
   for (Index rank = 0; rank < found.back().ranks; ++rank) {
     if (by_rank.contains(rank)) {
-      evidence.devices.push_back(by_rank[rank]);
+      const Evidence& device = evidence.devices.emplace_back(by_rank[rank]);
+      std::ranges::copy(device.links, std::back_inserter(evidence.links));
+      if (!device.joint_failures.empty()) evidence.together = {0, {}, {}, device.joint_failures};
     } else {
-      absent.push_back(std::to_string(rank));
+      evidence.absent_ranks.push_back(rank);
     }
   }
   if (expectations.baseline) check_comparable(*expectations.baseline, found.back().workload);
@@ -95,16 +105,6 @@ Diagnosis judge_saved(const std::filesystem::path& folder, const Expectations& e
     evidence.unfinished_phase = least.empty() ? "the own checks" : least.back();
   Diagnosis diagnosis = judge(std::move(evidence), expectations);
   diagnosis.folder = folder.string();
-  const std::vector<Evidence>& devices = diagnosis.evidence.devices;
-  const std::size_t most = progress(std::ranges::max(devices, {}, progress));
-  for (std::size_t i = 0; i < devices.size(); ++i) {
-    if (progress(devices[i]) < most)
-      diagnosis.devices[i].add(Verdict::inconclusive, "it stopped before the others did");
-  }
-  if (!absent.empty()) {
-    diagnosis.job.add(Verdict::fail, fmt::format("no result from rank {}", join(absent, ", ")));
-    diagnosis.verdict = Verdict::fail;
-  }
   return diagnosis;
 }
 

@@ -1,5 +1,7 @@
 #include "report/documents.h"
 
+#include "base/batch_job.h"
+#include "base/clock.h"
 #include "base/json.h"
 #include "base/machine.h"
 #include "base/version.h"
@@ -49,7 +51,10 @@ Json document(const char* command) {
           {"command", command},
           {"version", program_version()},
           {"compiler", compiler_version()},
-          {"host", host_name()}};
+          {"commit", null_if_empty(program_commit())},
+          {"host", host_name()},
+          {"time", seconds_since_1970()},
+          {"job_id", or_null(batch_job_id())}};
 }
 
 Json document(const char* command, const DeviceInfo& device, std::optional<Precision> precision) {

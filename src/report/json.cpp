@@ -1,6 +1,7 @@
 #include "report/json.h"
 
 #include "base/json.h"
+#include "bench/statistics.h"
 #include "report/documents.h"
 #include "report/scores.h"
 
@@ -67,15 +68,39 @@ std::string training_json(const TrainingOutcome& outcome) {
   return text_of(json);
 }
 
+std::string training_json(const TrainingOutcome& outcome, const ToolTiming& timing) {
+  // The tool's name comes early, where train/overwriting.cpp looks for it.
+  Json json = document("train");
+  json["tool"] = timing.tool;
+  json.update(document("train", outcome.run));
+  json.update(training_fields(outcome));
+  const Index steps = std::ssize(timing.step_seconds);
+  if (steps == 0) return text_of(json);
+  // A long run keeps the means of equal stretches of steps.
+  std::vector<double> seconds(std::min<Index>(steps, 1000));
+  for (Index part = 0; part < std::ssize(seconds); ++part) {
+    const Range range = share_of(steps, part, std::ssize(seconds));
+    seconds[part] =
+        mean_of(std::span(timing.step_seconds).subspan(range.begin, range.end - range.begin));
+  }
+  json.update(Json{
+      {"verdict", name_of(outcome.progress.skipped_every_step() ? Verdict::fail : Verdict::pass)},
+      {"forward_only", false},
+      {"options", timing.options},
+      {"step_seconds", seconds}});
+  return text_of(json);
+}
+
 std::string allreduce_json(const AllReduceOutcome& outcome) {
   Json json = document("bench", outcome.device, Precision::fp32);
   json.update(Json{{"ranks", outcome.ranks},
                    {"placement", placement_of(outcome.placements)},
-                   {"verdict", name_of(verdict_of(outcome.checks))},
+                   {"verdict", name_of(outcome.verdict())},
                    {"cases", cases_of(outcome.checks)}});
   for (const AllReduceTiming& timing : outcome.timings) {
     json["allreduce"].push_back({{"bytes", timing.bytes},
                                  {"seconds", timing.seconds},
+                                 {"repeat_seconds", timing.samples},
                                  {"bus_bytes_per_second", timing.bus_bandwidth}});
   }
   return text_of(json);

@@ -18,6 +18,16 @@ namespace residua {
 /// Returns the keys of training_json() that follow those of its document().
 [[nodiscard]] Json training_fields(const TrainingOutcome& outcome);
 [[nodiscard]] std::string training_json(const TrainingOutcome& outcome);
+
+/// What lets compare and report take the training of a replaced tool as a benchmark.
+struct ToolTiming {
+  std::string tool;
+  std::map<std::string, std::string> options;
+  /// The steps after the warm-up.
+  std::vector<double> step_seconds;
+};
+
+[[nodiscard]] std::string training_json(const TrainingOutcome& outcome, const ToolTiming& timing);
 [[nodiscard]] std::string bench_json(const BenchOutcome& outcome);
 [[nodiscard]] std::string step_plan_json(const StepPlan& plan);
 [[nodiscard]] std::string sweep_json(const Sweep& sweep);

@@ -58,6 +58,7 @@ Output::Output(const Request& request, World& world, std::FILE* stream)
     check_writable_later(files_.out, files_.predictions, "predictions");
     check_writable_later(files_.out, files_.embeddings, "embeddings");
     check_writable_later(files_.out, files_.trace, "trace");
+    check_writable_later(files_.out, files_.mllog, "mllog");
   });
 }
 

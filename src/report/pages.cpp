@@ -127,38 +127,67 @@ bool add_runs(Json& report, const RunFolder& folder, const std::string& name) {
   return found;
 }
 
+/// Adds when and from what the result was made. Those of version 0.1.0 do not say.
+Json with_origin(Json shown, const Json& result) {
+  for (const char* key : {"time", "commit", "job_id"}) shown[key] = result.value(key, Json());
+  return shown;
+}
+
+void add_benchmarks(Json& report, const Json& result, const std::string& name) {
+  for (const Json& run : runs_in(result)) {
+    Json shown =
+        select_keys(run, name,
+                    {"model", "image_shape", "precision", "batch_size", "ranks", "device_name",
+                     "threads", "forward_only", "data", "images_per_second", "verdict"});
+    const std::vector<double> seconds = step_seconds_in(run, name);
+    shown["step_seconds"] = seconds;
+    // A training's own figure includes its warm-up.
+    if (run.at("command") == "train")
+      shown["images_per_second"] = run.at("global_batch_size").get<double>() / mean_of(seconds);
+    shown["joules_per_image"] = or_null(number_in(run, "joules_per_image"));
+    report["benchmarks"].push_back(with_origin(shown, run));
+  }
+}
+
+void add_diagnosis(Json& report, const Json& result, const std::string& name) {
+  Json diagnosis = select_keys(
+      result, name, {"verdict", "reasons", "scaling_efficiency", "devices", "nodes", "links"});
+  for (const char* key : {"failed_hosts", "inconclusive_hosts"})
+    diagnosis[key] = result.value(key, "");
+  for (Json& device : diagnosis["devices"]) {
+    const Evidence evidence = evidence_from(device.at("evidence"));
+    device["work"] =
+        fmt::format("{} {}, batch {}, {}", evidence.workload.model, evidence.workload.precision,
+                    evidence.workload.batch_size, evidence.device_name);
+    device.erase("evidence");
+  }
+  report["diagnoses"].push_back(with_origin(diagnosis, result));
+}
+
 void add_result(Json& report, const fs::path& file, const std::string& name) {
   const Json result = read_result(file);
   const Json& command = result.at("command");
   if (command == "train") {
+    add_benchmarks(report, result, name);
     // The curves are in the run's folder. Look beside the result first, as both may have moved.
     if (add_runs(report, {file.parent_path()}, name)) return;
     if (result.at("out").is_string() && add_runs(report, {result["out"].get<std::string>()}, name))
       return;
+    if (result.contains("step_seconds")) return;
     fail_data(in_file(name), "the curves are in the run's folder, which is not here.",
               Remedy("Give that folder."));
   } else if (command == "eval") {
     report["scores"].push_back(scores_in(result, name));
   } else if (command == "diagnose") {
-    Json diagnosis = select_keys(
-        result, name, {"verdict", "reasons", "scaling_efficiency", "devices", "nodes", "links"});
-    for (Json& device : diagnosis["devices"]) device.erase("evidence");
-    report["diagnoses"].push_back(std::move(diagnosis));
+    add_diagnosis(report, result, name);
   } else if (command == "bench" && result.contains("allreduce")) {
-    report["networks"].push_back(select_keys(result, name, {"ranks", "allreduce"}));
+    report["networks"].push_back(
+        with_origin(select_keys(result, name, {"ranks", "allreduce"}), result));
   } else if (command == "bench" && !result.value("executed", true)) {
     fail_data(in_file(name), "is a result of --plan-for, which times nothing.",
               Remedy("Give one that was run."));
   } else if (command == "bench") {
-    for (const Json& run : runs_in(result)) {
-      Json shown =
-          select_keys(run, name,
-                      {"model", "image_shape", "precision", "batch_size", "ranks", "device_name",
-                       "threads", "forward_only", "data", "images_per_second", "verdict"});
-      shown["step_seconds"] = step_seconds_in(run, name);
-      shown["joules_per_image"] = or_null(number_in(run, "joules_per_image"));
-      report["benchmarks"].push_back(std::move(shown));
-    }
+    add_benchmarks(report, result, name);
   } else {
     fail_data(in_file(name), "is a result of {}, which has nothing to draw.",
               command.get<std::string>(), Remedy("Give one of train, eval, bench or diagnose."));
@@ -190,7 +219,9 @@ std::string report_page(const std::vector<fs::path>& sources) {
   report["metrics"] = metric_table();
   report["made"] =
       fmt::format("report by version {}, {}", program_version(), local_time("%Y-%m-%d %H:%M %Z"));
-  return page_with(std::string(web_file("scores.js")).append(web_file("report.js")), report);
+  return page_with(
+      fmt::format("{}{}{}", web_file("scores.js"), web_file("cluster.js"), web_file("report.js")),
+      report);
 }
 
 }  // namespace residua

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "comm/launch/hosts.h"
 #include "report/data_rows.h"
 
 namespace residua {
@@ -76,10 +77,20 @@ std::string placement_table(const std::vector<Placement>& placements) {
   if (placements.empty()) return "";
   std::string table = row("ranks", fmt::format("{:>4}  {:<16} {:<12} {:>7}  {}", "rank", "host",
                                                "cores", "threads", "device"));
-  Index rank = 0;
-  for (const Placement& place : placements) {
-    table += row("", fmt::format("{:>4}  {:<16} {:<12} {:>7}  {}", rank++, place.host, place.cores,
+  const Index shown =
+      std::ssize(placements) > most_rank_rows ? most_rank_rows / 2 : std::ssize(placements);
+  for (Index rank = 0; rank < shown; ++rank) {
+    const Placement& place = placements[rank];
+    table += row("", fmt::format("{:>4}  {:<16} {:<12} {:>7}  {}", rank, place.host, place.cores,
                                  place.threads, trim(place.device + " " + place.device_identity)));
+  }
+  // The other ranks get a line for each kind, so that an odd one still shows.
+  std::map<std::pair<std::string, Index>, std::vector<std::string>> hosts;
+  for (const Placement& place : std::span(placements).subspan(shown))
+    hosts[{place.device, place.threads}].push_back(place.host);
+  for (const auto& [kind, names] : hosts) {
+    table += row("", fmt::format("{:>4} more with {} and {}, on {}", names.size(), kind.first,
+                                 counted(kind.second, "thread"), slurm_host_list(names)));
   }
   return table;
 }

@@ -11,6 +11,9 @@ namespace residua {
 /// Returns a line with `label` in the left margin and `text` beside it.
 [[nodiscard]] std::string row(std::string_view label, std::string_view text);
 
+/// A table with a row for each rank or node is folded past this many.
+inline constexpr Index most_rank_rows = 16;
+
 using Cells = std::vector<std::string>;
 /// Aligns each column to the left or the right, as its < or > in `sides` says. The first row holds
 /// the headings, and a column with only "-" under its heading is left out.

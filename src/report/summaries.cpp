@@ -13,12 +13,16 @@ namespace residua {
 namespace {
 
 std::string verdict_rows(const std::vector<Check>& checks) {
+  constexpr Index most_failed_rows = 50;
   std::string text;
+  Index failed = 0;
   for (const Check& check : checks) {
-    if (check.passed()) continue;
+    if (check.passed() || ++failed > most_failed_rows) continue;
     text += row("FAILED", fmt::format("{}: {:.3g}, where {:.3g} is allowed", check.name,
                                       check.error, check.tolerance));
   }
+  if (failed > most_failed_rows)
+    text += row("FAILED", fmt::format("{} more; --json lists all", failed - most_failed_rows));
   return text +
          row("verdict", fmt::format("{}: {} of {} checks passed", name_of(verdict_of(checks)),
                                     std::ranges::count_if(checks, &Check::passed), checks.size()));
@@ -38,12 +42,23 @@ std::string energy_rows(const EnergyUse& energy, const DeviceInfo& device) {
         row("energy", fmt::format("{} J an image, in the {}", format_rate(*energy.joules_per_image),
                                   device.identity.empty() ? "processor packages" : "GPUs"));
   }
-  for (std::size_t rank = 0; rank < energy.throttling.size(); ++rank) {
-    if (!energy.throttling[rank]) continue;
-    for (const auto& [reason, share] : energy.throttling[rank].value()) {
-      text += row("throttled",
-                  fmt::format("rank {}: {} for {:.0f}% of the time", rank, reason, 100 * share));
+  struct Throttled {
+    std::vector<Index> ranks;
+    double longest = 0;
+  };
+  std::map<std::string, Throttled> by_reason;
+  for (Index rank = 0; rank < std::ssize(energy.throttling); ++rank) {
+    for (const auto& [reason, share] :
+         energy.throttling[rank].value_or(std::map<std::string, double>())) {
+      by_reason[reason].ranks.push_back(rank);
+      by_reason[reason].longest = std::max(by_reason[reason].longest, share);
     }
+  }
+  for (const auto& [reason, found] : by_reason) {
+    const bool several = found.ranks.size() > 1;
+    text += row("throttled", fmt::format("rank{} {}: {} for {}{:.0f}% of the time",
+                                         several ? "s" : "", format_ranges(found.ranks), reason,
+                                         several ? "up to " : "", 100 * found.longest));
   }
   return text;
 }
@@ -70,12 +85,23 @@ std::string best_rows(const TrainingOutcome& outcome) {
 std::string rank_times_table(const BenchOutcome& outcome) {
   if (outcome.run.ranks == 1 && !outcome.run.data) return "";
   std::string table = row("ms a step", "rank    compute  communication      input");
-  Index rank = 0;
-  for (const RankTimes& times : outcome.rank_times) {
-    table += row("", fmt::format("{:>4} {:10.1f} {:14.1f} {:10.1f}", rank++, 1e3 * times.compute,
-                                 1e3 * times.communication, 1e3 * times.input));
+  const std::vector<RankTimes>& all = outcome.rank_times;
+  std::vector<Index> ranks(all.size());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  const bool folded = std::ssize(ranks) > most_rank_rows;
+  // The slowest ranks are those that wait least for the others.
+  if (folded)
+    std::ranges::stable_sort(ranks, {}, [&](Index rank) { return all[rank].communication; });
+  const std::size_t shown = folded ? most_rank_rows / 2 : ranks.size();
+  for (const Index rank : std::span(ranks).first(shown)) {
+    const RankTimes& times = all[rank];
+    table += row("", fmt::format("{:>4} {:10.1f} {:14.1f} {:10.1f}{}", rank, 1e3 * times.compute,
+                                 1e3 * times.communication, 1e3 * times.input,
+                                 folded ? "  " + outcome.run.placements.at(rank).host : ""));
   }
-  return table;
+  if (!folded) return table;
+  return table + row("", fmt::format("these are the slowest; --json has the other {}",
+                                     ranks.size() - shown));
 }
 
 std::string profile_table(const std::vector<ProfileRow>& rows) {
@@ -152,7 +178,10 @@ std::string allreduce_summary(const AllReduceOutcome& outcome) {
     text += fmt::format("{:>12}{:12.3f}{:11.3f}\n", format_bytes(timing.bytes),
                         1e3 * timing.seconds, timing.bus_bandwidth / 1e9);
   }
-  return text + "\n" + verdict_rows(outcome.checks);
+  if (outcome.verdict() != Verdict::inconclusive) return text + "\n" + verdict_rows(outcome.checks);
+  return text + "\n" +
+         row("verdict",
+             "inconclusive: one rank exchanges nothing. Start several, with residua launch");
 }
 
 std::string bench_summary(const BenchOutcome& outcome) {

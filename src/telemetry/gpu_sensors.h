@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "telemetry/health.h"
 #include "telemetry/readings.h"
 
 namespace residua {
@@ -26,6 +27,7 @@ class GpuSensors {
   /// Never throws. Rates that come from counters are unknown the first time. Processes have only
   /// their ids and device memory.
   [[nodiscard]] virtual GpuReading read(Index index, Detail detail) = 0;
+  [[nodiscard]] virtual Health read_health(Index /*index*/) { return {}; }
 };
 
 // These return null if the maker's library is not installed, and throw if it does not start.

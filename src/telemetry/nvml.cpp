@@ -51,6 +51,16 @@ class Nvml final : public GpuSensors {
     return gpu;
   }
 
+  [[nodiscard]] Health read_health(Index index) override {
+    Handle device = nullptr;
+    if (call_("nvmlDeviceGetHandleByIndex_v2", static_cast<unsigned>(index), &device) != 0)
+      return {};
+    Health readings;
+    read_memory_health(device, readings);
+    read_link_health(device, readings);
+    return readings;
+  }
+
  private:
   using Handle = void*;
   using Counter = unsigned long long;
@@ -133,6 +143,57 @@ class Nvml final : public GpuSensors {
          {std::pair(0x2U, throttle::clock_setting), std::pair(0x4U, throttle::power),
           std::pair(0x88U, throttle::hardware), std::pair(0x60U, throttle::heat)}) {
       if ((reasons & bits) != 0) gpu.throttling->insert(reason);
+    }
+  }
+
+  static void keep(Health& readings, const char* name, Figure reading) {
+    if (reading) readings[name] += *reading;
+  }
+
+  void read_memory_health(Handle device, Health& readings) const {
+    Figure used;
+    Figure total;
+    read_memory(device, used, total);
+    keep(readings, health::gpu_memory, total);
+    unsigned enabled = 0;
+    unsigned after_reboot = 0;
+    if (call_("nvmlDeviceGetEccMode", device, &enabled, &after_reboot) == 0)
+      readings[health::ecc_enabled] = enabled;
+    for (const auto& [name, type] : {std::pair(health::corrected, 0), {health::uncorrected, 1}}) {
+      keep(readings, name,
+           query_figure<Counter>("nvmlDeviceGetTotalEccErrors", 1, device, type,
+                                 /*NVML_VOLATILE_ECC*/ 0));
+    }
+    unsigned corrected = 0;
+    unsigned uncorrected = 0;
+    unsigned pending = 0;
+    unsigned failed = 0;
+    if (call_("nvmlDeviceGetRemappedRows", device, &corrected, &uncorrected, &pending, &failed) ==
+        0) {
+      readings[health::remapped_rows] = corrected + uncorrected;
+      readings[health::remap_pending] = pending;
+      readings[health::remap_failed] = failed;
+    } else {
+      keep(readings, health::remap_pending,
+           query_figure("nvmlDeviceGetRetiredPagesPendingStatus", 1, device));
+    }
+  }
+
+  void read_link_health(Handle device, Health& readings) const {
+    keep(readings, health::pcie_width, query_figure("nvmlDeviceGetCurrPcieLinkWidth", 1, device));
+    keep(readings, health::pcie_max_width,
+         query_figure("nvmlDeviceGetMaxPcieLinkWidth", 1, device));
+    keep(readings, health::pcie_replays, query_figure("nvmlDeviceGetPcieReplayCounter", 1, device));
+    // A GPU whose links are all down may deny having any, and must still differ from its peers.
+    if (readings.contains(health::gpu_memory)) readings[health::nvlinks_up] = 0;
+    constexpr unsigned most_links = 18;
+    for (unsigned link = 0; link < most_links; ++link) {
+      keep(readings, health::nvlinks_up, query_figure("nvmlDeviceGetNvLinkState", 1, device, link));
+      // The counters are those of replays, recoveries, and two kinds of CRC error.
+      for (int counter = 0; counter < 4; ++counter) {
+        keep(readings, health::nvlink_errors,
+             query_figure<Counter>("nvmlDeviceGetNvLinkErrorCounter", 1, device, link, counter));
+      }
     }
   }
 

@@ -75,18 +75,25 @@ Signature signature_of(OutputKind kind, const InputFile& file) {
     case OutputKind::result:
       return {"a JSON result that Residua wrote", has_key_after_schema_version(start, "command")};
     case OutputKind::comparison:
-      return {"a comparison that Residua wrote",
-              has_key_after_schema_version(start, "command") && !holds(R"("command": "bench")")};
+      return {"a comparison that Residua wrote", has_key_after_schema_version(start, "command") &&
+                                                     !holds(R"("command": "bench")") &&
+                                                     !holds(R"("tool": )")};
     case OutputKind::metrics:
       return {"a run's metrics that Residua wrote", has_key_after_schema_version(start, "epoch")};
     case OutputKind::trace:
       return {"a trace that Residua wrote", has_key_after_schema_version(start, "traceEvents")};
+    case OutputKind::mlperf_log:
+      return {"a log that Residua wrote",
+              start.starts_with(":::MLLOG ") && holds(R"("file":"residua")")};
     case OutputKind::table:
       return {"a table that Residua wrote",
               has_predictions_header(start) || has_targets_header(start) ||
                   start.starts_with("label,images,top1") ||
                   start.starts_with("label,images,precision,recall,f1,auc,average_precision\n") ||
-                  start.starts_with("label,images,mae,rmse,r2\n")};
+                  start.starts_with("label,images,mae,rmse,r2\n") ||
+                  holds(",time,job_id,commit\n") ||
+                  start.starts_with(
+                      "workload,verdict,old_per_second,new_per_second,change,low,high,reason\n")};
     case OutputKind::embeddings:
       return {"a file of embeddings that Residua wrote", is_embeddings_file(start)};
     case OutputKind::weights:

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cctype>
 #include <map>
+#include <set>
 
+#include "base/batch_job.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
@@ -102,6 +104,26 @@ HostList spread_over(const HostList& hosts, Index ranks) {
 std::string format_hosts(const HostList& hosts) {
   std::vector<std::string> entries;
   for (const auto& [host, slots] : hosts) entries.push_back(fmt::format("{}:{}", host, slots));
+  return join(entries, ",");
+}
+
+std::string slurm_host_list(const std::vector<std::string>& hosts) {
+  // The key is the name before its last digits, and the number of those.
+  std::map<std::pair<std::string, std::size_t>, std::set<Index>> numbered;
+  for (const std::string& host : hosts) {
+    const std::string name = short_host_name(host);
+    const std::size_t stem = name.find_last_not_of("0123456789") + 1;
+    if (const auto number = parse_integer(name.substr(stem))) {
+      numbered[{name.substr(0, stem), name.size() - stem}].insert(*number);
+    } else {
+      numbered[{name, 0}];
+    }
+  }
+  std::vector<std::string> entries;
+  for (const auto& [key, numbers] : numbered) {
+    const std::string ranges = format_ranges({numbers.begin(), numbers.end()}, key.second);
+    entries.push_back(key.first + (numbers.size() > 1 ? "[" + ranges + "]" : ranges));
+  }
   return join(entries, ",");
 }
 

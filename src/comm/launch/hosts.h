@@ -32,5 +32,7 @@ inline constexpr Index max_ranks = 1'000'000;
 [[nodiscard]] HostList spread_over(const HostList& hosts, Index ranks);
 /// Formats the hosts as parse_hosts() reads them.
 [[nodiscard]] std::string format_hosts(const HostList& hosts);
+/// Formats names without their domains as Slurm does, as in "gpu[007,010-012],login".
+[[nodiscard]] std::string slurm_host_list(const std::vector<std::string>& hosts);
 
 }  // namespace residua

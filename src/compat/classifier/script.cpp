@@ -152,7 +152,7 @@ class Trainer final : public Script {
     return exit_code_of(outcome);
   }
 
-  [[nodiscard]] std::string help(const std::string& tool) const override {
+  [[nodiscard]] std::string help() const override {
     return flags.help(tool) + "\nThe keys of --config_file and --params_override\n" +
            params_.list_by_handling();
   }

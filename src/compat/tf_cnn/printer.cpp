@@ -93,6 +93,10 @@ void Printer::print_total() const {
              loop_seconds_);
 }
 
+void Printer::print_loaded(const std::string& file) const {
+  say(fmt::format("Successfully loaded model from {}.", file));
+}
+
 void Printer::begin_scoring() {
   scoring_.lap();
   window_.lap();

@@ -26,6 +26,7 @@ class Printer {
   void begin(Index steps);
   void after_step(double seconds, double loss, Hits accuracy);
   void print_total() const;
+  void print_loaded(const std::string& file) const;
   void begin_scoring();
   void print_scores(Index step, const Scores& scores);
   void print_scoring_total() const;

@@ -7,6 +7,7 @@
 #include "bench/benchmark.h"
 #include "compat/tf_cnn/printer.h"
 #include "compat/tools.h"
+#include "report/bench_csv.h"
 #include "report/json.h"
 #include "train/evaluation.h"
 
@@ -98,7 +99,7 @@ class Benchmark final : public Script {
     if (plan_.mode == Mode::evaluation) return evaluate_checkpoints(native, printer);
     RunSetup setup = native.prepare([&](const Event& happened) { std::visit(printer, happened); });
     if (plan_.mode == Mode::forward_only) return infer(native, setup, printer);
-    const TrainingOutcome outcome = native.train(setup);
+    const TrainingOutcome outcome = native.train(setup, plan_.warmup_steps);
     if (plan_.mode == Mode::training) printer.print_total();
     return exit_code_of(outcome);
   }
@@ -115,7 +116,7 @@ class Benchmark final : public Script {
           printer.after_step(step.seconds, 0,
                              hits.over(static_cast<double>(setup.settings.batch.size)));
         });
-    native.finish(bench_json(outcome));
+    native.finish(bench_json(outcome), bench_csv({&outcome, 1}));
     NativeRun::require_pass(outcome.checks);
     printer.print_total();
     return 0;
@@ -156,6 +157,7 @@ class Benchmark final : public Script {
                                     RunFolder{plan_.train_dir.value()}.checkpoint(step));
     Engine engine = setup.make_engine({Pass::inference});
     Loader loader = setup.make_loader(/*training=*/false);
+    printer.print_loaded(setup.request.text("weights").value());
     printer.begin_scoring();
     const Assessment assessment = evaluate(setup, engine, loader).assessment;
     printer.print_scores(step, assessment.scores);

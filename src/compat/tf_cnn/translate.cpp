@@ -8,6 +8,7 @@
 #include "base/version.h"
 #include "compat/tf_cnn/models.h"
 #include "config/settings.h"
+#include "train/claimed_folder.h"
 
 namespace residua::compat::tf_cnn {
 namespace {
@@ -146,7 +147,10 @@ class Translator {
     }
     const auto folder = flags_.text("data_dir");
     command_.set("data", folder.value_or(synthetic_name), "--data_dir");
-    if (!folder) return;
+    if (!folder) {
+      scale_synthetic_images();
+      return;
+    }
     command_.set_all("--first-label 0 --ignore-exif");
     if (augments) command_.set("channels", 3);
     if (data_.is_cifar()) {
@@ -162,6 +166,19 @@ class Translator {
     if (!augments) return;
     command_.set_all("--augment imagenet --crop-area 0.1,1 --crop-aspect 0.75,1.33 --ram-cache 0");
     if (flags_.on("distortions")) command_.set_all("--color-jitter 0.5 --hue-jitter 0.2");
+  }
+
+  /// The tool feeds its noise unnormalised: a normal distribution of mean 127 and deviation 60, cut
+  /// off at two deviations, which leaves one of 52.8. These statistics give our uniform noise the
+  /// same.
+  void scale_synthetic_images() {
+    const auto folder =
+        command_.command() == Command::train ? flags_.text("train_dir") : std::nullopt;
+    const auto earlier =
+        folder ? newest_checkpoint({*folder}, [](const std::string& /*text*/) {}) : std::nullopt;
+    // A run that version 0.1.0 began goes on with its normalised noise.
+    if (earlier && read_card(earlier->file).preprocessing.statistics.mean.front() > 0) return;
+    command_.set_all("--mean -0.197 --std 0.005488");
   }
 
   /// Returns the length that --num_batches or --num_epochs gives. With the `infix` "eval_", it

@@ -116,8 +116,9 @@ NpyHeader parse_npy_header(std::string_view start, Index file_bytes) {
 
 Image decode_npy(ByteView encoded, const DecodeOptions& options) {
   const NpyHeader header = parse_npy_header(as_text(encoded), std::ssize(encoded));
-  std::vector<Index> shape = header.shape;
-  if (shape.size() == 2) shape.push_back(1);
+  std::vector<Index> shape = header.shape.size() == 2
+                                 ? std::vector<Index>{header.shape[0], header.shape[1], 1}
+                                 : header.shape;
   if (shape.size() != 3 || header.holds_text()) {
     fail_data("a NumPy array of shape ({}) is not an image.",
               fmt::to_string(fmt::join(header.shape, ", ")),

@@ -81,11 +81,11 @@ void KfacOptimizer::append_layer_curvature(Graph& graph, int weight, TensorId x,
   const Shape shape = graph[dy].shape;
   const auto images = static_cast<double>(shape.n);
   const auto positions = static_cast<double>(shape.h * shape.w);
-  // `dy` is the gradient of the global batch's mean loss, but the published scales assume the mean
-  // over this batch alone.
-  const auto batches =
-      static_cast<double>(plan_.parallel.ranks * plan_.parallel.batches_per_update);
+  // `dy` is the gradient of the global batch's mean loss, but the Fisher matrix takes the mean over
+  // this batch alone. Version 0.3.2 takes that over one rank's accumulated batches.
   const bool fisher = plan_.kfac.scaling == KfacScaling::sc20;
+  const auto batches =
+      static_cast<double>(plan_.parallel.ranks * (fisher ? plan_.parallel.batches_per_update : 1));
   const double a_scale = 1 / (images * std::pow(positions, fisher ? 2 : 3));
   const double g_scale = batches * batches * (fisher ? images * positions : a_scale);
   const auto factor = [&](Index offset, Index side) {

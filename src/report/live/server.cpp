@@ -184,11 +184,13 @@ class LiveServer::Site : private httplib::Server {
     } else if (!endpoint.token.empty() && !shows_token(request)) {
       response.set_header("WWW-Authenticate", "Bearer");
       reply(401, "Add ?token=TOKEN to the address, or the header Authorization: Bearer TOKEN.\n");
-    } else if (request.path == "/") {
+    } else if (request.path == "/" || request.path == "/gpustat.html") {
       reply(200, live_page(), "text/html");
     } else if (request.path == "/api/status") {
       reply(200, cached(status_text_, [](const Json& json) { return text_of(json, -1); }),
             "application/json");
+    } else if (request.path == "/gpustat.txt" || request.path == "/gpustat.ansi") {
+      reply(200, cached(table_text_, node_table));
     } else if (request.path == "/metrics") {
       reply(200, cached(metrics_text_, prometheus_metrics), "text/plain; version=0.0.4");
     } else {
@@ -217,6 +219,7 @@ class LiveServer::Site : private httplib::Server {
   std::mutex render_mutex_;
   Rendering status_text_;
   Rendering metrics_text_;
+  Rendering table_text_;
   Descriptor listener_;
   std::mutex accept_mutex_;
   std::atomic<bool> stopping_ = false;

@@ -123,6 +123,15 @@ class CudaBackend final : private Context, public GpuBackend {
     uploader_.upload(to, static_cast<const std::byte*>(host), bytes);
   }
 
+  // upload() first copies into pinned memory, which is slower than a sound PCIe link.
+  [[nodiscard]] Kernel make_bulk_upload(std::byte* to, Index bytes) override {
+    const std::shared_ptr<std::byte> pinned = allocate_pinned(bytes);
+    return [to, bytes, pinned, stream = main.get()] {
+      check(cudaMemcpyAsync(to, pinned.get(), bytes, cudaMemcpyHostToDevice, stream),
+            "copying to the GPU");
+    };
+  }
+
   void download(void* host, const std::byte* from, Index bytes) override {
     enter_from_this_thread();
     downloader_.download(static_cast<std::byte*>(host), from, bytes);
