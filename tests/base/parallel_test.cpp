@@ -91,7 +91,7 @@ TEST(Topology, GivesEachPhysicalCoreOneThreadAndEachDomainItsOwnRank) {
   const ScratchFolder sysfs;
   for (int processor = 0; processor < 8; ++processor) {
     const int core = processor % 4;
-    const std::string folder = fmt::format("cpu{}/", processor);
+    const std::string folder = fmt::format("sys/devices/system/cpu/cpu{}/", processor);
     sysfs.write(folder + "topology/physical_package_id", fmt::format("{}\n", core % 2));
     sysfs.write(folder + "topology/thread_siblings_list", fmt::format("{},{}\n", core, core + 4));
     sysfs.write(fmt::format("{}node{}/cpulist", folder, 3 - core), "");

@@ -1,3 +1,4 @@
+#include "base/clock.h"
 #include "support/program.h"
 
 namespace residua::testing {
@@ -69,6 +70,60 @@ TEST_F(ClusterView, ResultsFromBeforeOptionsWereRecordedStillCompare) {
   EXPECT_EQ(run("report old.json").exit_code, 0);
 }
 
+TEST_F(ClusterView, ResultsSayWhenAndWhereTheyWereMadeAlsoAsCsv) {
+  const ProgramRun done =
+      run("bench --steps 1 --csv bench.csv --json - " + work, "SLURM_JOB_ID=77");
+  const json result = json::parse(done.out);
+  EXPECT_EQ(result["job_id"], "77");
+  EXPECT_NEAR(result["time"], seconds_since_1970(), 3600);
+  const std::string commit = result["commit"].is_null() ? "" : result["commit"];
+  EXPECT_THAT(run("--version").out,
+              ::testing::MatchesRegex(
+                  fmt::format("residua [0-9.]+ \\(commit {}; modules: .*mpich, .*openmpi\\)\n",
+                              commit.empty() ? "unknown" : commit)));
+  EXPECT_THAT(scratch.read("bench.csv"),
+              ::testing::ContainsRegex("\nresnet20,fp32,2,8,1,.*,pass,.*,77," + commit));
+  compared(timed(1), timed(2), 4, "--csv change.csv");
+  EXPECT_THAT(scratch.read("change.csv"),
+              HasSubstr("\"resnet20 fp32, batch 2, 8 px\",fail,2,1,-0.5,"));
+}
+
+TEST_F(ClusterView, AllReducesCompareButNotThoseOfOneRank) {
+  const ProgramRun alone = run("bench --allreduce --steps 1 --device cpu --json -");
+  EXPECT_EQ(alone.exit_code, 5);
+  json older = json::parse(alone.out);
+  EXPECT_EQ(older["verdict"], "inconclusive");
+  EXPECT_THAT(compared(older, older, 2).get<std::string>(), HasSubstr("exchanges nothing"));
+  older.update({{"ranks", 8}, {"verdict", "pass"}});
+  json newer = older;
+  for (json& timing : older["allreduce"]) timing.erase("repeat_seconds");
+  for (json& timing : newer["allreduce"]) {
+    timing["seconds"] = timing["seconds"].get<double>() * (timing["bytes"] > 1000 ? 2 : 1);
+    timing["repeat_seconds"] = std::vector<double>(5, timing["seconds"]);
+  }
+  const json changes = compared(older, newer, 4)["workloads"];
+  ASSERT_EQ(changes.size(), 3U);
+  EXPECT_EQ(changes[0]["verdict"], "pass");
+  EXPECT_NEAR(changes[2]["change"], -0.5, 1e-9);
+  EXPECT_THAT(compared(older, timed(1), 2).get<std::string>(), HasSubstr("the workloads differ"));
+}
+
+TEST_F(ClusterView, TheResultsOfReplacedToolsCompareAndAreDrawn) {
+  ASSERT_EQ(run("as tf_cnn_benchmarks --device=cpu --data_name=cifar10 --num_batches=6 "
+                "--num_warmup_batches=3 --native json=tool.json")
+                .exit_code,
+            0);
+  json older = json::parse(scratch.read("tool.json"));
+  EXPECT_EQ(older["tool"], "tf_cnn_benchmarks");
+  EXPECT_EQ(older["step_seconds"].size(), 6U);
+  json newer = older;
+  older["step_seconds"] = std::vector(6, 1.0);
+  newer["step_seconds"] = std::vector(6, 1.25);
+  EXPECT_NEAR(compared(older, newer, 4)["workloads"][0]["change"], -0.2, 1e-9);
+  EXPECT_EQ(run("report old.json new.json").exit_code, 0);
+  EXPECT_EQ(run("compare --json tool.json old.json new.json").exit_code, 2);
+}
+
 TEST_F(ClusterView, DamagedResultsAreNamed) {
   const json good = timed(1);
   scratch.write("good.json", good.dump());
@@ -115,7 +170,8 @@ TEST_F(ClusterView, ASweepSkipsOnlyWhatLacksMemory) {
 }
 
 TEST_F(ClusterView, DiagnoseHoldsADeviceToItsBaselineAndTakesItsWorkload) {
-  const std::string flags = " --rounds 3 --device cpu --threads 1 --out found --json -";
+  const std::string flags =
+      " --rounds 3 --device cpu --threads 1 --test-memory 2M --out found --json -";
   scratch.write("fast.json", timed(1e-12).dump());
   ProgramRun done = run("diagnose --baseline fast.json" + flags);
   EXPECT_EQ(done.exit_code, 4) << done.err;

@@ -1,38 +1,17 @@
-#include <cstdlib>
 #include <utility>
 
 #include "comm/cores.h"
-#include "comm/launch/plan.h"
+#include "comm/launch/hosts.h"
 #include "comm/launch_environment.h"
 #include "comm/startup_markers.h"
 #include "engine/device.h"
 #include "support/helpers.h"
+#include "support/variables.h"
 
 namespace residua::testing {
 namespace {
 
-using ::testing::Not;
 using ::testing::Optional;
-
-/// Sets variables for as long as it lives.
-class Variables {
- public:
-  explicit Variables(std::map<std::string, std::string> values) : values_(std::move(values)) {
-    for (auto& [name, value] : values_) {
-      const char* before = std::getenv(name.c_str());
-      const std::string wanted = std::exchange(value, before != nullptr ? before : "");
-      setenv(name.c_str(), wanted.c_str(), 1);
-    }
-  }
-  Variables(const Variables&) = delete;
-  Variables& operator=(const Variables&) = delete;
-  ~Variables() {
-    for (const auto& [name, value] : values_) setenv(name.c_str(), value.c_str(), 1);
-  }
-
- private:
-  std::map<std::string, std::string> values_;
-};
 
 std::optional<LaunchEnvironment> launched_with(std::map<std::string, std::string> values) {
   const Variables set(std::move(values));
@@ -128,59 +107,11 @@ TEST(Hosts, ReadAsEachToolWritesThem) {
   EXPECT_EQ(format_hosts(spread_over({{"a", 48}, {"b", 48}, {"c", 48}}, 5)), "a:2,b:2,c:1");
 }
 
-class Plans : public ::testing::Test {
- protected:
-  [[nodiscard]] std::string plan_with(const std::string& version, LaunchRequest request,
-                                      std::map<std::string, std::string> values = {}) const {
-    fs::permissions(scratch.write("mpirun", "#!/bin/sh\necho '" + version + "'\n"),
-                    fs::perms::owner_all);
-    values["PATH"] = scratch.path().string();
-    const Variables set(std::move(values));
-    request.command = {"residua", "--out", "my run; it's"};
-    return describe_plan(plan_launch(request));
-  }
-
-  ScratchFolder scratch;
-};
-
-TEST_F(Plans, SpeakEachLaunchersLanguage) {
-  LaunchRequest request;
-  request.ranks = 6;
-  request.hosts = {{"a", 4}, {"b", 4}, {"c", 4}};
-  request.ssh_port = 1212;
-  const std::string open_mpi =
-      plan_with("mpirun (Open MPI) 4.1.4", request, {{"NCCL_DEBUG", "INFO"}});
-  for (const char* part : {"-np 6 --bind-to none", "-H a:4,b:2", "OMPI_MCA_plm_rsh_args='-p 1212'",
-                           "-x NCCL_DEBUG", "residua --out 'my run; it'\\''s'"}) {
-    EXPECT_THAT(open_mpi, HasSubstr(part));
-  }
-  EXPECT_THAT(plan_with("HYDRA build details", request),
-              HasSubstr("-np 6 -hosts a:4,b:2 -launcher ssh"));
-  request.ranks = 13;
-  EXPECT_THAT(error_from(ErrorKind::usage, [&] { std::ignore = plan_with("HYDRA", request); }),
-              HasSubstr("only 12 slots"));
-}
-
-TEST_F(Plans, InsideABatchJobNeedNoHosts) {
-  const std::string slurm =
-      plan_with("Open MPI", {}, {{"SLURM_JOB_NUM_NODES", "2"}, {"SLURM_NTASKS", "8"}});
-  EXPECT_THAT(slurm, HasSubstr("-np 8 --bind-to none --map-by ppr:4:node"));
-  EXPECT_THAT(slurm, Not(HasSubstr(" -H ")));
-  const std::string nodes = scratch.write("nodes", "a\na\na\nb\nb\nb\n").string();
-  EXPECT_THAT(plan_with("HYDRA", {}, {{"PBS_NODEFILE", nodes}}), HasSubstr("-np 6 -hosts a:3,b:3"));
-}
-
-TEST_F(Plans, GiveEveryHostARankForEachNumaDomain) {
-  LaunchRequest request;
-  request.ranks_on_every_host = 4;
-  EXPECT_THAT(plan_with("HYDRA", request), HasSubstr("-np 4 residua"));
-  EXPECT_THAT(plan_with("Open MPI", request, {{"SLURM_JOB_NUM_NODES", "3"}, {"SLURM_NTASKS", "3"}}),
-              HasSubstr("-np 12 --bind-to none --map-by ppr:4:node"));
-  const std::string nodes = scratch.write("nodes", "a\na\nb\n").string();
-  EXPECT_THAT(plan_with("HYDRA", request, {{"PBS_NODEFILE", nodes}}),
-              HasSubstr("-np 8 -hosts a:4,b:4"));
-  request.hosts = {{"c", 64}, {"d", 1}};
-  EXPECT_THAT(plan_with("HYDRA", request), HasSubstr("-np 8 -hosts c:4,d:4"));
+TEST(Hosts, AreListedAsSlurmDoes) {
+  EXPECT_EQ(slurm_host_list({"gpu012.site.org", "gpu007", "login", "gpu010", "gpu011", "gpu010",
+                             "r1n9", "r1n10", "r2n9", "10.0.0.1"}),
+            "10.0.0.1,gpu[007,010-012],login,r1n9,r1n10,r2n9");
+  EXPECT_EQ(slurm_host_list({}), "");
 }
 
 // The watchdog's thread uses the markers while MPI sets variables, when getenv may crash.

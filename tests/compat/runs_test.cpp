@@ -1,7 +1,9 @@
 // The tools as one process. tests/ranks/test_drop_in.py has them under launchers.
+#include "base/machine.h"
 #include "base/text.h"
 #include "support/program.h"
 #include "support/tools.h"
+#include "weights/model_card.h"
 #include "weights/safetensors.h"
 
 namespace residua::testing {
@@ -92,6 +94,76 @@ TEST_F(ToolRuns, TfCnnBenchmarksSavesResumesAndEvaluates) {
   EXPECT_EQ(other.exit_code, 2);
   EXPECT_THAT(other.err, HasSubstr("error: --train_dir whole: already holds another run"));
   EXPECT_EQ(run("as " + data + "--train_dir=none --eval").exit_code, 3);
+}
+
+TEST_F(ToolRuns, TfCnnBenchmarksFeedsItsNoiseUnnormalisedButResumesOlderRunsAsTheyWere) {
+  const std::string flags =
+      "tf_cnn_benchmarks --data_name=cifar10 --num_warmup_batches=0 --train_dir=";
+  as(flags + "new --num_batches=1");
+  const auto statistics = read_card(SafetensorsFile::read(scratch.path() / "new/model.safetensors"))
+                              .preprocessing.statistics;
+  // Uniform bytes have the mean 127.5 and the deviation 73.9.
+  EXPECT_NEAR((127.5 / 255 - statistics.mean[0]) / statistics.deviation[0], 127, 0.1);
+  EXPECT_NEAR(73.9 / 255 / statistics.deviation[0], 52.8, 0.1);
+  as(flags + "old --num_batches=1 --native mean=0.5 --native std=0.5");
+  for (const char* folder : {"new", "old"})
+    EXPECT_THAT(as(flags + folder + " --num_batches=2"), HasSubstr("total images/sec"));
+  EXPECT_THAT(as(flags + "old --num_batches=1 --eval"),
+              HasSubstr("Successfully loaded model from old/checkpoints/step-"));
+}
+
+TEST_F(ToolRuns, HorovodsSyntheticBenchmarksPrintTheirLines) {
+  for (const char* script : {"pytorch_synthetic_benchmark.py --model resnet18",
+                             "tensorflow2_synthetic_benchmark --model MobileNetV2"}) {
+    const ProgramRun done =
+        run(fmt::format("as {} --no-cuda --batch-size 2 --num-warmup-batches 0 --num-iters 2 "
+                        "--num-batches-per-iter 2 --native image-size=64 --native json=result.json",
+                        script));
+    ASSERT_EQ(done.exit_code, 0) << done.err;
+    EXPECT_THAT(done.out, ::testing::MatchesRegex(
+                              "Model: [a-zA-Z0-9]+\nBatch size: 2\nNumber of CPUs: 1\nRunning "
+                              "warmup...\nRunning benchmark...\n"
+                              "Iter #0: [0-9.]+ img/sec per CPU\nIter #1: [0-9.]+ img/sec per CPU\n"
+                              "Img/sec per CPU: [0-9.]+ \\+-[0-9.]+\nTotal img/sec on 1 "
+                              "CPU\\(s\\): [0-9.]+ \\+-[0-9.]+\n"));
+    EXPECT_EQ(nlohmann::json::parse(scratch.read("result.json"))["steps"], 4);
+  }
+  EXPECT_THAT(native_of("pytorch_synthetic_benchmark --fp16-allreduce", {.ranks = 4}),
+              ::testing::AllOf(HasSubstr("--model resnet50 "), HasSubstr("--lr 0.04"),
+                               HasSubstr("--compress fp16"), HasSubstr("--steps 100")));
+  EXPECT_THAT(native_of("tensorflow2_synthetic_benchmark", {.ranks = 4}),
+              ::testing::AllOf(HasSubstr("--model resnet50_v1"), HasSubstr("--lr 0.01"),
+                               HasSubstr("--untimed-steps 11")));
+  EXPECT_THAT(refusal_of("pytorch_synthetic_benchmark --use-adasum"), HasSubstr("averaged"));
+  EXPECT_THAT(refusal_of("pytorch_synthetic_benchmark --model alexnet"), HasSubstr("--model"));
+}
+
+TEST_F(ToolRuns, GpustatWebBecomesAMonitorThatThisHostServes) {
+  EXPECT_THAT(
+      as("python -m gpustat_web a --port 8080 b:22 localhost --interval=2 --print-native"),
+      HasSubstr(fmt::format(
+          "residua launch -np 3 -H {}:1,a:1,b:1 monitor --serve 0.0.0.0:8080 --interval 2\n",
+          host_name())));
+  EXPECT_THAT(as("gpustat-web --ssh-port 1212 a --print-native"),
+              HasSubstr("-p 1212 monitor --serve 0.0.0.0:48109"));
+  expect_error("as gpustat_web a:1 b:2", 2, "~/.ssh/config");
+  expect_error("as gpustat_web --ssl-certfile x a", 2, "no TLS");
+  expect_error("as gpustat_web 'a;b'", 2, "not a host's name");
+}
+
+TEST_F(ToolRuns, TorchrunsRendezvousNeedsNoNodeRankInABatchJob) {
+  const std::string line =
+      "as torchrun --nnodes=2 --nproc_per_node=gpu --rdzv_backend=c10d --rdzv_endpoint=first:29400 "
+      "torch_cifar10_resnet.py";
+  scratch.write("nodes", fmt::format("first\nfirst\n{}\n", host_name()));
+  for (const char* job : {"PBS_NGPUS=8 PBS_NODEFILE=nodes", "PBS_NGPUS=8 PBS_JOBID=1 PBS_NODENUM=1",
+                          "SLURM_GPUS=8 SLURM_JOB_NUM_NODES=2 SLURM_NODEID=1"}) {
+    const ProgramRun done = run(line, job);
+    EXPECT_EQ(done.exit_code, 0) << done.err;
+    EXPECT_THAT(done.err, HasSubstr("node 0 starts this node's ranks"));
+  }
+  EXPECT_THAT(run(line + " --print-native", "PBS_NGPUS=8 PBS_NODEFILE=nodes").out,
+              HasSubstr("launch -np 8"));
 }
 
 TEST_F(ToolRuns, TfCnnBenchmarksEvaluatesDuringTraining) {

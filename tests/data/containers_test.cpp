@@ -140,5 +140,16 @@ TEST_F(Containers, OneSplitMayBeShardsAndAnotherFolders) {
   EXPECT_EQ(reading(), "train cat=1 dog=1; val cat=1 dog=1");
 }
 
+TEST_F(Containers, WebDatasetsMayHaveTwoRangesAndLabelsInJsonOrCls2WhichAreNotShifted) {
+  for (const char* name : {"a-0-0.tar", "a-0-1.tar", "a-1-0.tar", "a-1-1.tar"}) {
+    scratch.write(name, tar_member("1.jpg", "one") + tar_member("1.json", R"({"label": 1})") +
+                            tar_member("2.jpg", "two") + tar_member("2.json", R"({"label": 2})"));
+  }
+  EXPECT_EQ(reading("a-{0..1}-{0..1}.tar"), "train 0=0 1=4 2=4");
+  scratch.write("b.tar", tar_member("1.jpg", "one") + tar_member("1.cls2", "0") +
+                             tar_member("2.jpg", "two") + tar_member("2.cls2", "1"));
+  EXPECT_EQ(reading("b.tar"), "train 0=1 1=1");
+}
+
 }  // namespace
 }  // namespace residua::testing

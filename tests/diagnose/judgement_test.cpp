@@ -3,7 +3,7 @@
 #include <cmath>
 #include <random>
 
-#include "report/verdicts.h"
+#include "report/diagnosis.h"
 #include "support/helpers.h"
 
 namespace residua::testing {
@@ -55,14 +55,14 @@ TEST(Judgement, ItNamesTheSlowDeviceWithWhatItsSensorsSaid) {
   slow_down(cluster.devices[10].alone, 0.14);
   cluster.devices[10].throttling = {throttle::power};
   EXPECT_THAT(failures_in(cluster), ElementsAre("node12 GPU 2: 14% below its peers, power-capped"));
+  EXPECT_EQ(hosts_with(judge(cluster, {}), Verdict::fail), "node12");
 }
 
 TEST(Judgement, ANodeThatSagsOnlyUnderFullLoadFails) {
   ClusterEvidence cluster = cluster_of(3, 0.001);
   for (int rank = 4; rank < 8; ++rank) slow_down(cluster.devices[rank].with_node, 0.25);
-  const std::vector<std::string> failures = failures_in(cluster);
-  ASSERT_EQ(failures.size(), 4U);
-  EXPECT_EQ(failures[0], "node11 GPU 0: 25% below its peers when its node is busy");
+  EXPECT_THAT(failures_in(cluster),
+              ElementsAre("4 devices on node11: 25% below its peers when its node is busy"));
 }
 
 TEST(Judgement, NoiseIsInconclusive) {
@@ -83,7 +83,8 @@ TEST(Judgement, TheMajorityDecidesOnChecksumsAndWithoutOneAllFail) {
   EXPECT_THAT(failures_in(cluster),
               ElementsAre("node10 GPU 1: its checksum differs from that of 3 identical devices"));
   cluster.devices[2].checksum = "12345678";
-  EXPECT_EQ(failures_in(cluster).size(), 4U);
+  EXPECT_THAT(failures_in(cluster),
+              ElementsAre(HasSubstr("4 devices on node10: identical devices give")));
 }
 
 TEST(Judgement, AClusterThatIsEvenlyBadFailsOnWhatIsExpected) {
@@ -92,9 +93,8 @@ TEST(Judgement, AClusterThatIsEvenlyBadFailsOnWhatIsExpected) {
               ElementsAre("node10: 4 of the 8 expected GPUs work"));
   Baseline baseline{"old.json"};
   baseline.device_speeds[""] = {std::log(2200), 0.01, 4};
-  EXPECT_THAT(
-      failures_in(cluster, {.baseline = baseline}),
-      ::testing::AllOf(::testing::SizeIs(4), ::testing::Each(HasSubstr("% below the baseline"))));
+  EXPECT_THAT(failures_in(cluster, {.baseline = baseline}),
+              ElementsAre("4 devices on node10: 50% below the baseline"));
 }
 
 TEST(Judgement, ASlowLinkIsLaidAtTheNodeThatHasNoGoodOne) {
@@ -134,7 +134,7 @@ TEST(Judgement, ARankThatGotAnothersGpuShowsThatOneIsMissing) {
   fail_shared_gpus(cluster.devices);
   EXPECT_THAT(failures_in(cluster, {.gpus = 4}),
               ElementsAre("node11 rank 7: has no GPU of its own: it got that of rank 4",
-                          "node11: 3 of the 4 expected GPUs work"));
+                          HasSubstr("node11: 3 of the 4 expected GPUs work")));
 }
 
 TEST(Judgement, ANodeThatFellBackOnItsProcessorsDoesNotPass) {

@@ -74,7 +74,10 @@ TEST_F(Released, NoJsonKeyOrExitCodeIsLost) {
   for (const nlohmann::json& call : recorded["calls"]) {
     const std::string arguments = call["arguments"];
     const ProgramRun ran = run(arguments + " --json -");
-    EXPECT_EQ(ran.exit_code, call["exit_code"]) << arguments << "\n" << ran.err;
+    // Version 0.1.0 passed the all-reduce of one rank, which measures nothing.
+    const int exit_code =
+        arguments.starts_with("bench --allreduce") ? 5 : call["exit_code"].get<int>();
+    EXPECT_EQ(ran.exit_code, exit_code) << arguments << "\n" << ran.err;
     std::set<std::string> paths{""};
     collect_key_paths(nlohmann::json::parse(ran.out, nullptr, false), "", paths);
     const std::string keys = call["keys"];

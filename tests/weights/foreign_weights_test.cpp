@@ -84,5 +84,20 @@ TEST_F(ForeignWeights, OtherFamiliesKeepTheirHeadsAndALookalikeIsWarnedOf) {
   }
 }
 
+TEST_F(ForeignWeights, ABackbonesCardHasNoClassesAndMayHaveNullArguments) {
+  write_data();
+  result_of(
+      "train --data data --model resnet18 --image-size 32 --batch-size 4 --steps 1 --out run");
+  scratch.write(
+      "hub/config.json",
+      R"({"architecture": "resnet18", "num_classes": 0, "model_args": null, "pretrained_cfg":
+                    {"input_size": [3, 32, 32], "mean": [0.5, 0.5, 0.5], "std": [0.5, 0.5, 0.5]}})");
+  write_renamed("hub/model.safetensors",
+                [](const std::string& name) { return name.starts_with("fc.") ? "" : name; });
+  EXPECT_EQ(
+      result_of("train --data data --weights hub --batch-size 4 --steps 1 --no-save")["classes"],
+      3);
+}
+
 }  // namespace
 }  // namespace residua::testing
