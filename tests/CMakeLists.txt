@@ -120,7 +120,7 @@ foreach(oracle pytorch pytorch_files timm optimizers exports hub fetch pillow fo
 endforeach()
 residua_pytest(tensorflow.records tensorflow oracle/test_tensorflow.py)
 
-foreach(family openmpi mpich)
+foreach(family openmpi mpich intelmpi)
   residua_pytest(ranks.${family} ranks ranks
                  OPTIONS --ignore ranks/monitor --ignore ranks/opencl --ignore ranks/rehearsal)
 endforeach()
@@ -128,6 +128,8 @@ residua_test_program(residua_meter_probe ranks/monitor/meter_probe.cpp)
 target_link_libraries(residua_meter_probe PRIVATE nlohmann_json::nlohmann_json)
 residua_pytest(ranks.monitor ranks ranks/monitor ENVIRONMENT SE_OFFLINE=true)
 residua_pytest(ranks.opencl ranks ranks/opencl)
+
+residua_pytest(sites install sites)
 
 foreach(way install package fetch)
   add_test(NAME install.${way}

@@ -253,7 +253,10 @@ std::optional<OnednnWork<ProductBuffers>> prepare_onednn(const OnednnDevice& dev
 std::optional<PreparedConvolution> prepare_onednn_convolution(const ConvProblem& problem) {
   const auto work = prepare_onednn({}, problem);
   const bool has_alternative = problem.type != DType::f32 || problem.epilogue;
-  if (!work || (has_alternative && work->implementation.starts_with("ref"))) return {};
+  // oneDNN's reference kernels are slow, and "gemm:ref", which Arm gets, adds the wrong elements of
+  // a residual.
+  if (!work || (has_alternative && work->implementation.find("ref") != std::string::npos))
+    return {};
   return PreparedConvolution{work->implementation, work->scratch_bytes + work->workspace_bytes,
                              [work = *work](const ConvBuffers& at) {
                                return work.bind(at, at.scratch + work.scratch_bytes);

@@ -166,7 +166,7 @@ std::map<std::string, std::string> options_that_shape_work(const RunSetup& setup
   for (const Option& option : all_options()) {
     if (option.has(trait::shapes_benchmark) &&
         (setup.request.has(option.name) || std::ranges::count(always, option.name) > 0))
-      options[option.name] = option.text_in(setup.settings).value();
+      options[option.name] = option.text_in(setup.settings).value_or("auto");
   }
   return options;
 }

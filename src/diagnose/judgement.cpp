@@ -163,6 +163,12 @@ void judge_coverage(Diagnosis& diagnosis) {
   const auto unlike = std::ranges::find_if(
       devices, [&](const Evidence& device) { return !device.can_train_with(first); });
   if (unlike == devices.end()) return;
+  const auto is_gpu = [](const Evidence& device) { return !device.device_uuid.empty(); };
+  for (NodeFinding& node : diagnosis.nodes) {
+    const Evidence& own = devices[node.devices.front()];
+    if (!is_gpu(own) && own.failures.empty() && std::ranges::any_of(devices, is_gpu))
+      node.add(Verdict::inconclusive, "it ran on its processors, while other nodes have GPUs");
+  }
   diagnosis.job.add(
       Verdict::inconclusive,
       fmt::format("{} ran on {} and {} on {}, or other work, so they could not train together",

@@ -178,7 +178,8 @@ std::vector<std::string> complaints_in(const Diagnosis& diagnosis, Verdict verdi
   for (const auto& [of_devices, reasons, subjects, hosts] : complaints) {
     const std::string many = (of_devices ? counted(std::ssize(subjects), "device") + " on " : "") +
                              slurm_host_list(hosts);
-    lines.push_back(fmt::format("{}: {}", subjects.size() == 1 ? subjects.front() : many, reasons));
+    lines.push_back(
+        fmt::format("{}: {}", subjects.size() <= 3 ? join(subjects, ", ") : many, reasons));
   }
   return lines;
 }

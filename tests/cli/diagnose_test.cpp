@@ -38,7 +38,7 @@ TEST_F(DiagnoseCommand, FiveHundredRanksFitAScreenWithTheFailuresFirst) {
   EXPECT_EQ(done.exit_code, 4);
   const std::vector<std::string> lines = lines_with_text(done.out);
   EXPECT_LT(lines.size(), 40U) << done.out;
-  EXPECT_THAT(lines.front(), HasSubstr("FAILED    node007 GPU 1: "));
+  EXPECT_THAT(lines.front(), HasSubstr("FAILED    node007 GPU 1"));
   EXPECT_THAT(done.out, HasSubstr("bad nodes node[007,064,100-101]\n"));
   EXPECT_THAT(lines.back(), HasSubstr("124 of 128 nodes and 509 of 512 devices passed"));
 
@@ -86,7 +86,7 @@ TEST_F(DiagnoseCommand, GpusThatWeCannotDriveMakeANodeInconclusive) {
   EXPECT_EQ(evidence["tested_memory_bytes"], 2 << 20);
   EXPECT_GT(evidence["bandwidths"]["memory"][0], 0);
   EXPECT_GT(evidence["health_after"]["host_processors"], 0);
-  expect_error(small + "--device cpu --test-memory 900T", 2, "--test-memory");
+  EXPECT_THAT(run(small + "--device cpu --test-memory 900T").err, HasSubstr("is free for a rank"));
 }
 
 TEST_F(DiagnoseCommand, TheCasesThatVersion010Passed) {

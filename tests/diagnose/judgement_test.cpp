@@ -141,10 +141,11 @@ TEST(Judgement, ANodeThatFellBackOnItsProcessorsDoesNotPass) {
   ClusterEvidence cluster = cluster_of(2);
   for (int rank = 4; rank < 8; ++rank) {
     cluster.devices[rank].device = "cpu";
+    cluster.devices[rank].device_name = "EPYC";
     cluster.devices[rank].device_uuid.clear();
     cluster.devices[rank].working_gpus = 0;
   }
-  EXPECT_EQ(judge(cluster, {}).verdict, Verdict::inconclusive);
+  EXPECT_EQ(hosts_with(judge(cluster, {}), Verdict::inconclusive), "node11");
 }
 
 TEST(Judgement, TheMedianOfOthersLeavesOneOut) {

@@ -215,17 +215,21 @@ def batch():
     return images, labels, {"pixels": pixels.float(), "labels": labels.float()}
 
 
-@pytest.mark.parametrize("method", ["eigen", "inverse"])
+@pytest.mark.parametrize(("method", "accumulate"), [("eigen", 1), ("inverse", 1), ("eigen", 2)])
 @pytest.mark.parametrize("scaling", ["sc20", "v0.3.2"])
-def test_ten_steps_of_kfac(scaling, method, ours):
+def test_ten_steps_of_kfac(scaling, method, accumulate, ours):
     images, labels, inputs = batch()
     model = Tiny().double()
     layers = [KfacLayer(layer, scaling, method) for layer in (model.conv1, model.conv2, model.fc)]
     optimizer = sgd(model.parameters())
     for step, rate in enumerate(RATES):
         optimizer.zero_grad()
-        functional.cross_entropy(model(images), labels, label_smoothing=0.1).backward()
+        for _ in range(accumulate):
+            loss = functional.cross_entropy(model(images), labels, label_smoothing=0.1)
+            (loss / accumulate).backward()
         for layer in layers:
+            # Version 0.3.2 takes the last batch's gradients as the divided loss leaves them.
+            layer.dy = layer.dy * (accumulate if layer.fisher else 1)
             if step % 2 == 0:
                 layer.gather()
             if step % 3 == 0:
@@ -239,9 +243,8 @@ def test_ten_steps_of_kfac(scaling, method, ours):
     kfac = {"method": method, "scaling": scaling, "damping": 0.03, "kl-clip": 0.002}
     kfac |= {"factor-decay": 0.75, "factor-interval": 2, "inverse-interval": 3}
     options = {f"kfac-{name}": value for name, value in kfac.items()}
-    assert_same(
-        ours("train", options | {"optimizer": "kfac", "label-smoothing": 0.1}, inputs), model
-    )
+    options |= {"optimizer": "kfac", "label-smoothing": 0.1, "accumulate": accumulate}
+    assert_same(ours("train", options, inputs), model)
 
 
 def test_a_frozen_layer_stays_and_normalises_as_in_inference(ours):

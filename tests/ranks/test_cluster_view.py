@@ -8,7 +8,7 @@ import pytest
 
 WORK = "--model resnet20 --batch-size 2 --device cpu --threads 1 --json result.json"
 # So wide that no speed can fail.
-DIAGNOSE = f"diagnose {WORK} --rounds 3 --tolerance 100% --out found"
+DIAGNOSE = f"diagnose {WORK} --rounds 3 --tolerance 100% --test-memory 1M --out found"
 
 
 def test_monitor_gathers_two_hosts_and_marks_a_silent_one(cluster, two_hosts):
@@ -38,6 +38,11 @@ def test_diagnose_goes_through_every_phase(cluster, two_hosts):
     (link,) = result["links"]
     assert link["hosts"] == ["alpha", "beta"]
     assert link["bytes_per_second"] > 0
+    assert [len(first["links"]), len(second["links"]), len(second["bandwidths"]["memory"])] == [
+        1,
+        0,
+        10,
+    ]
     alone = sum(device["images_per_second"] for device in result["devices"])
     together = result["together"]["images_per_second"]
     assert result["scaling_efficiency"] == pytest.approx(together / alone)
@@ -52,6 +57,7 @@ def test_diagnose_names_the_rank_whose_sums_differ(cluster):
     job = cluster.launch("-np 3", f"env ONEDNN_MAX_CPU_ISA=AVX2 {wrapper} {flags}")
     assert [device["verdict"] for device in job.result(4)["devices"]] == ["pass", "fail", "pass"]
     assert "CPU 1: its checksum differs from that of 2 identical devices" in job.out.read_text()
+    assert [node["verdict"] for node in job.result(4)["nodes"]] == ["fail"]
 
 
 def test_an_unusable_device_fails_and_the_others_are_still_timed(cluster):

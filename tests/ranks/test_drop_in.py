@@ -170,6 +170,16 @@ def check_cifar_log(log, ranks, last_rate):
 
 
 @pytest.mark.parametrize("kfac", ["--kfac-update-freq 0", "--kfac-comm-method mem-opt"])
+def test_kfacs_example_begins_and_ends_as_the_real_one(cluster, cifar):
+    real = cluster.program.parents[3] / "shared/data/old-logs/torch_cifar10_resnet.txt"
+    if not real.exists():
+        pytest.skip("the outside files are not here")
+    run(cluster, f"residua as torch_cifar10_resnet --no-cuda --log-dir logs {cifar}")
+    kept = r"(rank = .*|Total params: .*|Training time: )(?:\d:\d\d:\d\d\.\d{6})?"
+    assert lines(kept, cluster.jobs[-1].out.read_text()) == lines(kept, real.read_text())
+    assert len(lines(kept, real.read_text())) == 3
+
+
 def test_torch_launch_on_one_node(cluster, cifar, kfac):
     launch = "residua as torch.distributed.launch --nproc_per_node=4"
     check_cifar_log(
@@ -206,3 +216,42 @@ def test_bad_flags_are_reported_once(cluster):
     job = cluster.launch("-np 2", "python3 old/tf_cnn_benchmarks.py --model=overfeat")
     assert job.finish() == 2
     assert len(job.errors()) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        (
+            "gpus2",
+            "residua {} --num_batches 2 --num_warmup_batches 0 --num_gpus 2 --variable_update replicated",
+        ),
+        (
+            "horovod",
+            "mpirun -np 2 residua {} --num_batches 10 --variable_update horovod --model resnet20 --data_name cifar10",
+        ),
+    ],
+)
+def test_logs_of_two_ranks_are_like_the_real_tools(cluster, name, line):
+    real = cluster.program.parents[3] / f"shared/data/old-logs/tf_cnn_benchmarks-{name}.txt"
+    if not real.exists():
+        pytest.skip("the outside files are not here")
+
+    def shape(log):
+        without_figures = re.sub(r"\d+\.(\d+)", lambda found: "#." + "#" * len(found[1]), log)
+        return sorted(re.sub("TensorFlow: .*", "", without_figures).splitlines())
+
+    run(cluster, line.format("as tf_cnn_benchmarks --device=cpu --data_format=NHWC --batch_size 2"))
+    assert shape(cluster.jobs[-1].out.read_text()) == shape(real.read_text())
+
+
+def test_horovods_benchmark_gives_the_total_of_its_ranks(cluster):
+    log = run(
+        cluster,
+        "residua as horovodrun -np 2 python pytorch_synthetic_benchmark.py --model resnet18 --no-cuda"
+        f" --batch-size 2 --num-warmup-batches 1 --num-iters 2 --num-batches-per-iter 1 {TINY}",
+    )
+    speeds = [float(speed) for speed in lines(r".*Iter #\d: (\S+) img/sec per CPU", log)]
+    ((total, spread),) = lines(r".*Total img/sec on 2 CPU\(s\): (\S+) \+-(\S+)", log)
+    assert len(speeds) == 2
+    assert float(total) == pytest.approx(2 * np.mean(speeds), abs=0.2)
+    assert float(spread) == pytest.approx(2 * 1.96 * np.std(speeds), abs=0.3)

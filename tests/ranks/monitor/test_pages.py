@@ -128,6 +128,48 @@ def test_host_and_user_names_stay_text(cluster, sensors, gpu_user, site_of, brow
     )
 
 
+def test_the_report_keeps_old_and_new_apart_and_draws_their_trend(cluster, browser):
+    sweep = "bench --model resnet20 --image-size 8 --steps 1 --device cpu --batch-size 2,4 --json result.json"
+    result = cluster.start(cluster.program, *sweep.split()).result()
+    for name, day, speed in [("c", 9, 50), ("a", 0, 100), ("b", 4, 90)]:
+        for run in result["runs"]:
+            run |= {"time": 1.8e9 + 86400 * day, "images_per_second": speed * run["batch_size"]}
+        (cluster.folder / f"{name}.json").write_text(json.dumps(result))
+    open_report(cluster, browser, "c.json", "a.json", "b.json")
+    dots = browser.execute_script(
+        "return [...document.querySelectorAll('circle title')].map((dot) => dot.textContent)"
+    )
+    for name, speed in [("a", 400), ("b", 360), ("c", 200)]:
+        assert f"{name}.json: resnet20 fp32 8 px, 1 rank: {speed} at 4" in dots
+    assert plots_of(browser)[-1] == "Trend, images a second by day after 2027-01-15"
+    trend = [dot.split(": ")[-1] for dot in dots if dot.startswith("resnet20 fp32 8 px, batch 2")]
+    assert trend == ["200 at 0", "180 at 4", "100 at 9"]
+    check_layout_and_safety(browser, "trend")
+
+
+def test_the_report_folds_the_devices_that_passed(cluster, browser):
+    own = "diagnose --model resnet20 --image-size 8 --batch-size 2 --device cpu --rounds 3 --test-memory 0"
+    result = cluster.start(cluster.program, *own.split(), "--json", "result.json").result()
+    (cluster.folder / "saved").mkdir()
+    evidence = result["devices"][0]["evidence"]
+    for rank in range(512):
+        evidence |= {
+            "rank": rank,
+            "ranks": 512,
+            "host": f"node{rank // 4:03}",
+            "label": f"CPU {rank % 4}",
+        }
+        evidence["alone"] = [60 if rank in (29, 401) else 100] * 5
+        (cluster.folder / f"saved/rank-{rank}-x.json").write_text(json.dumps(result))
+    cluster.start(cluster.program, "diagnose", "--from", "saved", "--json", "result.json").result(4)
+    open_report(cluster, browser, "result.json")
+    shown = browser.find_element(By.TAG_NAME, "main").text
+    assert "Bad nodes: node[007,100]" in shown
+    assert "510 devices more, of which 510 passed" in shown
+    assert re.findall(r"node\d+ CPU \d", shown) == ["node007 CPU 1", "node100 CPU 1"] * 2
+    check_layout_and_safety(browser, "cluster")
+
+
 def test_the_report_draws_runs_benchmarks_and_a_diagnosis(cluster, browser, markup):
     name = markup.replace("/", "")
     for split in ["train", "val"]:
@@ -137,7 +179,7 @@ def test_the_report_draws_runs_benchmarks_and_a_diagnosis(cluster, browser, mark
     for ranks in [1, 2]:
         sweep = f"bench {work} --batch-size 4,16 --json {ranks}.json"
         assert cluster.launch(f"-np {ranks}", sweep).finish() == 0
-    diagnose = f"diagnose {work} --batch-size 4 --rounds 3 --out diagnosis"
+    diagnose = f"diagnose {work} --batch-size 4 --rounds 3 --test-memory 1M --out diagnosis"
     assert cluster.launch("-np 2", diagnose).finish() in (0, 4, 5)
     wide = "--data synthetic --classes 40 --val-images 200 --steps 2 --out wide --model resnet20"
     assert (

@@ -181,6 +181,7 @@ def test_gpustats_failures(sensors, gpu_user):
 def test_diagnose_counts_the_gpus_that_work(sensors, tmp_path):
     def node(gpus, expected, code):
         flags = f"--device cpu --model resnet20 --batch-size 2 --rounds 3 --out {tmp_path} --json -"
+        flags += " --test-memory 0"
         text = residua(
             f"diagnose {flags} --expect-gpus {expected}", sensors.nvidia(), code, GPUS=gpus
         )
@@ -188,3 +189,38 @@ def test_diagnose_counts_the_gpus_that_work(sensors, tmp_path):
 
     assert node(4, 4, 4) == ["NVIDIA GPU 3: GPU is lost", "3 of the 4 expected GPUs work"]
     assert node(2, 2, 5) == ["0 of its 2 GPUs were tested; start a rank for each"]
+
+
+def probed(uuid, libraries, **variables):
+    return json.loads(run([PROGRAMS / "residua_meter_probe", uuid], libraries, **variables))
+
+
+def test_health_is_read_as_nvml_declares_it(sensors):
+    def health(number, driver=580, **variables):
+        uuid = f"GPU-0000000{number}-1111-2222-3333-444444444444"
+        readings = probed(uuid, sensors.nvidia(driver), **variables)["health"]
+        return {name: value for name, value in readings.items() if not name.startswith("host_")}
+
+    assert health(0, UNCORRECTED=1, REMAP_FAILED=1) == {
+        "gpu_memory_bytes": 81559 * MIB,
+        "ecc_enabled": 1,
+        "ecc_corrected": 7,
+        "ecc_uncorrected": 1,
+        "remapped_rows": 3,
+        "remap_pending": 0,
+        "remap_failed": 1,
+        "pcie_width": 8,
+        "pcie_max_width": 16,
+        "pcie_replays": 5,
+        "nvlinks_up": 2,
+        "nvlink_errors": 12,
+    }
+    assert health(0, driver=440)["remap_pending"] == 1
+    assert health(1) == {"gpu_memory_bytes": 1024 * MIB, "nvlinks_up": 0}
+
+
+def test_a_tile_has_the_sensors_of_its_card(sensors):
+    card = "00010203-0405-0607-0809-0a0b0c0d0e0f"
+    for tile in [card[:-2] + "01", card[:-2] + "02", card + "/1"]:
+        assert probed(tile, sensors.intel())["source"] == card
+    assert probed("f" + card[1:], sensors.intel())["index"] is None

@@ -46,6 +46,7 @@ def test_promtool_accepts_the_metrics_of_a_run_with_every_kind_of_gpu(cluster, s
     ]:
         assert re.search(f"^{line}$", metrics, re.M), line
     assert not re.search(r"residua_gpu_power_watts.*GTX", metrics)
+    assert "NVIDIA H100" in site.get("/gpustat.txt")
 
 
 class Clients(contextlib.ExitStack):

@@ -74,6 +74,7 @@ def test_a_tile_outlives_the_queues_that_the_driver_still_holds(cluster, as_inte
 
 def test_diagnose_judges_each_tile(cluster, as_intel):
     flags = "--model resnet20 --image-size 12 --batch-size 4 --rounds 5 --tolerance 90%"
+    flags += " --test-memory 1M"
     job = cluster.launch("-np 2", f"{as_intel()} diagnose --device xpu {flags} --json result.json")
     devices = [device["evidence"] for device in job.result()["devices"]]
     assert [device["device"] for device in devices] == ["xpu", "xpu"]

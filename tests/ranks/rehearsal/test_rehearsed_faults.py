@@ -93,6 +93,11 @@ def test_nccls_own_reason_for_a_fault_is_given_at_once(rehearsal, collective):
     assert time.monotonic() - began < 100
 
 
+def test_the_remedy_for_nccl_under_slurms_gpus_per_task(rehearsal):
+    run = rehearsal.train("--deterministic", 2, {"SLURM_GPUS_PER_TASK": 1}, nccl_fault=1)
+    assert "--gpus-per-node in place of --gpus-per-task" in run.error()
+
+
 def test_a_wrong_engine_is_refused_although_all_its_plans_agree(rehearsal):
     run = rehearsal.train("--precision fp32", variables=cold(rehearsal, "wrong"), wrong_gradients=1)
     assert "no working plan for data_gradient" in run.error()

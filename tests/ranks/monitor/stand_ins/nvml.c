@@ -223,3 +223,53 @@ nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device,
   return nvmlDeviceGetCurrentClocksThrottleReasons(device, reasons);
 }
 #endif
+
+// GPU 0 has old corrected errors, half its PCIe lanes, and one of its three NVLinks down.
+nvmlReturn_t nvmlDeviceGetEccMode(nvmlDevice_t device, nvmlEnableState_t* now,
+                                  nvmlEnableState_t* later) {
+  *later = NVML_FEATURE_DISABLED;
+  return give(device, which(device) == healthy, (unsigned*)now, NVML_FEATURE_ENABLED);
+}
+
+nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t type,
+                                         nvmlEccCounterType_t counter, unsigned long long* count) {
+  *count = type == NVML_MEMORY_ERROR_TYPE_CORRECTED ? 7 : setting("STAND_IN_UNCORRECTED", 0);
+  return answers(device, which(device) == healthy && counter == NVML_VOLATILE_ECC);
+}
+
+#if DRIVER == 440
+nvmlReturn_t nvmlDeviceGetRetiredPagesPendingStatus(nvmlDevice_t device, nvmlEnableState_t* pending) {
+  return give(device, which(device) == healthy, (unsigned*)pending, NVML_FEATURE_ENABLED);
+}
+#else
+nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned* corrected, unsigned* uncorrected,
+                                       unsigned* pending, unsigned* failed) {
+  *corrected = 2;
+  *uncorrected = 1;
+  *pending = 0;
+  return give(device, which(device) == healthy, failed, setting("STAND_IN_REMAP_FAILED", 0));
+}
+#endif
+
+nvmlReturn_t nvmlDeviceGetCurrPcieLinkWidth(nvmlDevice_t device, unsigned* lanes) {
+  return give(device, which(device) == healthy, lanes, 8);
+}
+
+nvmlReturn_t nvmlDeviceGetMaxPcieLinkWidth(nvmlDevice_t device, unsigned* lanes) {
+  return give(device, which(device) == healthy, lanes, 16);
+}
+
+nvmlReturn_t nvmlDeviceGetPcieReplayCounter(nvmlDevice_t device, unsigned* replays) {
+  return give(device, which(device) == healthy, replays, 5);
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, nvmlEnableState_t* state) {
+  return give(device, which(device) == healthy && link < 3, (unsigned*)state,
+              link == 1 ? NVML_FEATURE_DISABLED : NVML_FEATURE_ENABLED);
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkErrorCounter(nvmlDevice_t device, unsigned link,
+                                             nvmlNvLinkErrorCounter_t counter, unsigned long long* count) {
+  *count = counter == NVML_NVLINK_ERROR_DL_CRC_DATA ? 4 : 0;
+  return answers(device, which(device) == healthy && link < 3);
+}
