@@ -5,6 +5,7 @@
 // Tests steer it through these variables, each with the prefix REHEARSAL_:
 //
 //   CHIP=80              The chip, by default 90.
+//   GPUS=3               The number of GPUs, by default 2.
 //   DRIVER=12040         The driver's CUDA version, by default the module's.
 //   MEMORY_MIB=2000      The GPU's memory, by default the chip's.
 //   CODE_MIB=4           What each of cuDNN's plans takes of it for good, once it has run.

@@ -14,7 +14,7 @@ using namespace rehearsal;
 
 namespace {
 
-constexpr int device_count = 2;
+int device_count() { return static_cast<int>(control("GPUS").value_or(2)); }
 
 cudaError_t allocate_in(Space space, void** start, std::size_t bytes) {
   const auto lock = enter();
@@ -65,12 +65,12 @@ cudaError_t cudaDriverGetVersion(int* version) {
 cudaError_t cudaGetDeviceCount(int* count) {
   if (control("DRIVER").value_or(CUDART_VERSION) / 1000 < CUDART_VERSION / 1000)
     return failed(cudaErrorInsufficientDriver);
-  *count = device_count;
+  *count = device_count();
   return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device) {
-  if (device < 0 || device >= device_count) return failed(cudaErrorInvalidDevice);
+  if (device < 0 || device >= device_count()) return failed(cudaErrorInvalidDevice);
   current_device() = device;
   return cudaSuccess;
 }
