@@ -85,8 +85,10 @@ std::unique_ptr<World> World::part(const std::vector<int>& members) {
   return made;
 }
 
+bool World::has_groups() const { return !link_ || link_->mpi.version > 1; }
+
 void World::require_groups() const {
-  if (!link_ || link_->mpi.version > 1) return;
+  if (has_groups()) return;
   fail_usage("this site's MPI module is too old for this.",
              Remedy("Build it again from this version's module.c."));
 }
@@ -160,9 +162,16 @@ std::vector<std::string> World::gather(const std::string& own) {
   std::string padded = own;
   padded.resize(longest);
   std::string all(longest * size(), '\0');
-  run([&](const ResiduaMpi& mpi) {
-    return mpi.gather(padded.data(), all.data(), static_cast<int>(longest));
-  });
+  if (all_.size == 0) {
+    run([&](const ResiduaMpi& mpi) {
+      return mpi.gather(padded.data(), all.data(), static_cast<int>(longest));
+    });
+  } else {
+    // A module's gather spans the whole job, so a part's members broadcast in turn.
+    all.replace(rank_ * longest, longest, padded);
+    for (int root = 0; root < size(); ++root)
+      broadcast(std::as_writable_bytes(std::span(all).subspan(root * longest, longest)), {}, root);
+  }
   std::vector<std::string> texts;
   texts.reserve(lengths.size());
   for (const double length : lengths) {

@@ -42,6 +42,8 @@ class World {
   /// Returns the MPI library's name and version, which is empty for a single process.
   [[nodiscard]] const std::string& mpi_library() const { return mpi_library_; }
 
+  /// Returns false for a site's MPI module that is too old to split the ranks.
+  [[nodiscard]] bool has_groups() const;
   // These split the ranks into groups, and return the one that this rank is in. For the first two,
   // only the first call with a given argument is collective.
   /// Makes groups of `length` consecutive ranks.

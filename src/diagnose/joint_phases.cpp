@@ -223,6 +223,7 @@ class JointPhases {
       });
     }
     share_evidence();
+    if (!world_.has_groups()) return;
     std::vector<bool> able;
     able.reserve(all_.devices.size());
     for (const Evidence& device : all_.devices) {

@@ -169,7 +169,6 @@ def check_cifar_log(log, ranks, last_rate):
     assert lines(r"Training time: 0:\d\d:\d\d\.\d{6}", log)
 
 
-@pytest.mark.parametrize("kfac", ["--kfac-update-freq 0", "--kfac-comm-method mem-opt"])
 def test_kfacs_example_begins_and_ends_as_the_real_one(cluster, cifar):
     real = cluster.program.parents[3] / "shared/data/old-logs/torch_cifar10_resnet.txt"
     if not real.exists():
@@ -180,6 +179,7 @@ def test_kfacs_example_begins_and_ends_as_the_real_one(cluster, cifar):
     assert len(lines(kept, real.read_text())) == 3
 
 
+@pytest.mark.parametrize("kfac", ["--kfac-update-freq 0", "--kfac-comm-method mem-opt"])
 def test_torch_launch_on_one_node(cluster, cifar, kfac):
     launch = "residua as torch.distributed.launch --nproc_per_node=4"
     check_cifar_log(

@@ -33,7 +33,9 @@ def test_launch_starts_a_rank_for_each_gpu_on_the_cores_near_it(rehearsal, tmp_p
 
 def test_diagnose_tests_the_memory_and_times_the_bus_and_each_pair_of_gpus(rehearsal):
     run = rehearsal.run(
-        f"diagnose {SMALL} --rounds 3 --tolerance 100% --test-memory 256K", 3, gpus=3
+        f"diagnose {SMALL} --rounds 3 --stall-timeout 90 --tolerance 100% --test-memory 256K",
+        3,
+        gpus=3,
     )
     assert run.code == 0, run.out + run.err
     for device in json.loads((run.folder / "result.json").read_text())["devices"]:
