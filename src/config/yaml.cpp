@@ -76,6 +76,15 @@ class YamlLimits : public YAML::EventHandler {
   std::map<YAML::anchor_t, Index> anchored_nodes_;
 };
 
+/// The emitter replaces some valid characters, and in version 0.7 leaves others unquoted that mean
+/// something after a key. So only a trial shows what survives.
+bool reads_back_as(const std::string& emitted, const std::string& text) try {
+  const YAML::Node value = YAML::Load("key: " + emitted + "\n")["key"];
+  return value.IsScalar() && value.Scalar() == text;
+} catch (const YAML::Exception&) {
+  return false;
+}
+
 }  // namespace
 
 YAML::Node parse_yaml(const std::string& text, const std::string& origin) {
@@ -108,8 +117,7 @@ YAML::Node read_yaml_file(const std::string& path) {
 std::string as_yaml_scalar(const std::string& text) {
   YAML::Emitter plain;
   plain << text;
-  // The emitter also replaces some valid characters, so only a trial shows what survives.
-  if (valid_utf8_length(text) == text.size() && YAML::Load(plain.c_str()).Scalar() == text)
+  if (valid_utf8_length(text) == text.size() && reads_back_as(plain.c_str(), text))
     return plain.c_str();
   YAML::Emitter binary;
   return (binary << YAML::Binary(as_byte_view(text).data(), text.size())).c_str();

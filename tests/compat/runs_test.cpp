@@ -105,6 +105,7 @@ TEST_F(ToolRuns, TfCnnBenchmarksFeedsItsNoiseUnnormalisedButResumesOlderRunsAsTh
   // Uniform bytes have the mean 127.5 and the deviation 73.9.
   EXPECT_NEAR((127.5 / 255 - statistics.mean[0]) / statistics.deviation[0], 127, 0.1);
   EXPECT_NEAR(73.9 / 255 / statistics.deviation[0], 52.8, 0.1);
+  EXPECT_THAT(native_of("tf_cnn_benchmarks --model=vgg16"), HasSubstr("--mean 0.5"));
   as(flags + "old --num_batches=1 --native mean=0.5 --native std=0.5");
   for (const char* folder : {"new", "old"})
     EXPECT_THAT(as(flags + folder + " --num_batches=2"), HasSubstr("total images/sec"));

@@ -146,7 +146,8 @@ TEST_F(Containers, WebDatasetsMayHaveTwoRangesAndLabelsInJsonOrCls2WhichAreNotSh
                             tar_member("2.jpg", "two") + tar_member("2.json", R"({"label": 2})"));
   }
   EXPECT_EQ(reading("a-{0..1}-{0..1}.tar"), "train 1=4 2=4");
-  EXPECT_EQ(splits.train.value().labels.front(), 1);
+  // Against a network's outputs, such labels are positions as they stand.
+  EXPECT_EQ(splits.train.value().numbering.value().basis, Numbering::Basis::guess_from_zero);
   scratch.write("b.tar", tar_member("1.jpg", "one") + tar_member("1.cls2", "0") +
                              tar_member("2.jpg", "two") + tar_member("2.cls2", "1"));
   EXPECT_EQ(reading("b.tar"), "train 0=1 1=1");

@@ -172,6 +172,8 @@ class Translator {
   /// off at two deviations, which leaves one of 52.8. These statistics give our uniform noise the
   /// same.
   void scale_synthetic_images() {
+    // These have no batch norm, and on such input their loss is NaN within a few steps.
+    if (model_.native_name == "alexnet" || model_.native_name.starts_with("vgg")) return;
     const auto folder =
         command_.command() == Command::train ? flags_.text("train_dir") : std::nullopt;
     const auto earlier =

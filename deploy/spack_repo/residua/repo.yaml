@@ -1,2 +1,3 @@
 repo:
   namespace: residua
+  api: v2.0
