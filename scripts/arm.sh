@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Cross-builds for 64-bit Arm against Debian's arm64 packages, and checks the build under qemu-user.
 #
-#   scripts/arm.sh [build|verify|train|tests]...   those steps, or with none, all four
+#   scripts/arm.sh [build|verify|train|tests|all-tests]...   those steps, or with none, the first four
 #
 # CTEST_OPTIONS goes to ctest. It needs Debian 12 on x86-64.
 # Emulation shows that the results are right, and nothing about speed.
@@ -53,13 +53,18 @@ step_build() {
 
 step_verify() { qemu-aarch64 "$folder/bin/residua" verify; }
 
+# Guessing gets a tenth of the sample's classes right.
 step_train() {
-  qemu-aarch64 "$folder/bin/residua" train --out "$(mktemp -d "$folder/run.XXXXXX")"
+  local run
+  run=$(mktemp -d "$folder/run.XXXXXX")
+  qemu-aarch64 "$folder/bin/residua" train --image-size 8 --batch-size 16 --steps 60 --lr 0.02 --val-images 200 \
+    --augment none --out "$run" --json "$run/result.json"
+  grep -E '"val_top1": 0\.[3-9]' "$run/result.json"
 }
 
 # The tests start Arm programs themselves. A user namespace has its own binfmt_misc from Linux 6.7 on,
 # so that the kernel hands them to qemu with no change to the machine.
-step_tests() {
+run_emulated_tests() {
   local elf_for_arm='\x7fELF\x02\x01\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x02\x00\xb7\x00'
   local mask='\xff\xff\xff\xff\xff\xff\xff\x00\xff\xff\xff\xff\xff\xff\xff\xff\xfe\xff\xff\xff'
   # shellcheck disable=SC2016  # For the inner shell to expand.
@@ -68,12 +73,16 @@ step_tests() {
       echo "$0" >/proc/sys/fs/binfmt_misc/register && exec "$@"' \
     ":arm:M::$elf_for_arm:$mask:$(type -P qemu-aarch64):" \
     ctest --test-dir "$folder" --output-on-failure --no-tests=error --parallel "$(build_jobs)" \
-    --label-exclude . --exclude-regex _NOT_BUILT --timeout 7200 "${ctest_options[@]}"
+    --label-exclude . --exclude-regex "_NOT_BUILT$1" --timeout 36000 "${ctest_options[@]}"
 }
+
+step_tests() { run_emulated_tests "|$(grep -v '^#' "$root/scripts/slow-under-emulation.txt" | paste -sd '|')"; }
+
+step_all-tests() { run_emulated_tests ""; }
 
 (($#)) || set -- build verify train tests
 for step in "$@"; do
-  declare -F "step_$step" >/dev/null || die "usage: scripts/arm.sh [build|verify|train|tests]..."
+  declare -F "step_$step" >/dev/null || die "usage: scripts/arm.sh [build|verify|train|tests|all-tests]..."
 done
 for step in "$@"; do
   printf '\n== %s (at %d s)\n' "$step" "$SECONDS"

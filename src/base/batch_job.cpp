@@ -52,10 +52,12 @@ std::optional<Index> granted_cores(int ranks_on_host) {
 }
 
 std::optional<Index> granted_gpus_per_node(Index nodes) {
+  const Index total = count_in_gpu_list("SLURM_GPUS");
+  const Index here = count_in_gpu_list("SLURM_GPUS_ON_NODE");
+  if (total > 0 && here > 0 && total != here * nodes) return 0;
   // PBS_NGPUS is not PBS's own. NCI's Gadi sets it to the whole job's count.
-  for (const Index count :
-       {count_in_gpu_list("SLURM_GPUS_PER_NODE"), count_in_gpu_list("SLURM_GPUS_ON_NODE"),
-        count_in_gpu_list("SLURM_GPUS") / nodes, count_in_gpu_list("PBS_NGPUS") / nodes}) {
+  for (const Index count : {count_in_gpu_list("SLURM_GPUS_PER_NODE"), here, total / nodes,
+                            count_in_gpu_list("PBS_NGPUS") / nodes}) {
     if (count > 0) return count;
   }
   return std::nullopt;

@@ -13,7 +13,8 @@ namespace residua {
 /// Returns how many of this host's cores the job has been given.
 [[nodiscard]] std::optional<Index> granted_cores(int ranks_on_host);
 
-/// Returns how many GPUs the job has asked for on each of its `nodes`.
+/// Returns how many GPUs the job has asked for on each of its `nodes`, or 0 if they have unequally
+/// many.
 [[nodiscard]] std::optional<Index> granted_gpus_per_node(Index nodes);
 
 /// Returns this host's position among the job's nodes, from 0.

@@ -11,6 +11,7 @@
 #include "comm/launch/run_status.h"
 #include "comm/launch/supervisor.h"
 #include "compat/tools.h"
+#include "config/config_file.h"
 #include "train/run_folder.h"
 
 namespace residua::cli {
@@ -87,13 +88,29 @@ LaunchFlags parse_flags(const std::vector<std::string>& arguments) {
   return flags;
 }
 
-/// Returns the last value that the command gives --device, or else "auto".
-std::string device_named_in(const std::vector<std::string>& command) {
-  std::string device(automatic_device);
+std::optional<std::string> last_value_of(const std::string& flag,
+                                         const std::vector<std::string>& command) {
+  std::optional<std::string> value;
   for (auto word = command.begin(); word != command.end(); ++word) {
-    if (word->starts_with("--device=")) device = word->substr(word->find('=') + 1);
-    if (*word == "--device" && word + 1 != command.end()) device = *(word + 1);
+    if (word->starts_with(flag + "=")) value = word->substr(flag.size() + 1);
+    if (*word == flag && word + 1 != command.end()) value = *(word + 1);
   }
+  return value;
+}
+
+std::optional<std::string> device_in_config(const std::optional<std::string>& file) try {
+  return file ? read_config_file(*file, Command::train).text("device") : std::nullopt;
+} catch (const Error&) {
+  return std::nullopt;  // The file may be another program's, and if not, the ranks report its
+                        // fault.
+}
+
+/// Returns the device that the command's flags or its --config name, or else "auto".
+std::string device_named_in(const std::vector<std::string>& command) {
+  if (std::ranges::count(command, "--no-cuda") > 0) return "cpu";
+  std::string device =
+      last_value_of("--device", command)
+          .value_or(device_in_config(last_value_of("--config", command)).value_or(""));
   device = lowercase(device);
   return std::ranges::count(device_names(), device) > 0 ? device : std::string(automatic_device);
 }

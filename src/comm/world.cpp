@@ -85,7 +85,7 @@ std::unique_ptr<World> World::part(const std::vector<int>& members) {
   return made;
 }
 
-bool World::has_groups() const { return !link_ || link_->mpi.version > 1; }
+bool World::has_groups() const { return link_ == nullptr || link_->mpi.version > 1; }
 
 void World::require_groups() const {
   if (has_groups()) return;

@@ -32,23 +32,23 @@ void take_from_bench(const Json& run, Baseline& baseline) {
 
 void take_hardware(const std::vector<Evidence>& devices, Baseline& baseline) {
   std::map<std::pair<std::string, std::string>, std::vector<double>> readings;
-  std::map<std::string, std::vector<Estimate>> bandwidths;
+  std::map<std::pair<std::string, std::string>, std::vector<Estimate>> bandwidths;
   const std::vector<Health> hardware = hardware_of(devices);
   for (std::size_t i = 0; i < devices.size(); ++i) {
     for (const auto& [name, value] : hardware[i])
-      readings[{model_of(devices[i]), name}].push_back(value);
+      readings[{model_of(devices[i], name), name}].push_back(value);
     for (const auto& [name, samples] : devices[i].bandwidths) {
       if (!samples.empty() && std::ranges::min(samples) > 0)
-        bandwidths[bandwidth_kind(devices[i], name)].push_back(estimate_from_samples(samples));
+        bandwidths[{name, bandwidth_kind(devices[i], name)}].push_back(estimate_bandwidth(samples));
     }
   }
   for (auto& [key, values] : readings) {
     std::ranges::sort(values);
     baseline.hardware[key.first][key.second] = values[values.size() / 2];
   }
-  for (auto& [kind, speeds] : bandwidths) {
+  for (auto& [key, speeds] : bandwidths) {
     std::ranges::sort(speeds, {}, &Estimate::value);
-    baseline.bandwidths[kind] = speeds[speeds.size() / 2];
+    baseline.bandwidths[key.first][key.second] = speeds[speeds.size() / 2];
   }
 }
 

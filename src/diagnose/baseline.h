@@ -14,9 +14,10 @@ struct Baseline {
   /// The median speed of a device alone, by the device's name. The empty name gives that of the
   /// commonest kind, which serves for devices that the baseline lacks.
   std::map<std::string, Estimate> device_speeds = {};
-  /// The median of each reading, by model_of(), and of each bandwidth, by bandwidth_kind().
+  /// The median of each reading, by model_of(), and of each bandwidth, by its name and then by
+  /// bandwidth_kind().
   std::map<std::string, Health> hardware = {};
-  std::map<std::string, Estimate> bandwidths = {};
+  std::map<std::string, std::map<std::string, Estimate>> bandwidths = {};
   Figure link_bytes_per_second = {};
   /// `joint_speed` is the speed of `ranks` ranks as one job.
   Index ranks = 0;

@@ -40,6 +40,7 @@ void for_each_field(Record& evidence, const Visit& visit) {
 /// Visits the fields that the results of version 0.1.0 lack.
 template <class Record, class Visit>
 void for_each_later_field(Record& evidence, const Visit& visit) {
+  visit("maker", evidence.maker);
   visit("job_id", evidence.job_id);
   visit("commit", evidence.commit);
   visit("pci_address", evidence.pci_address);
@@ -50,7 +51,20 @@ void for_each_later_field(Record& evidence, const Visit& visit) {
   visit("tested_memory_bytes", evidence.tested_memory_bytes);
   visit("bandwidths", evidence.bandwidths);
   visit("bandwidth_bytes", evidence.bandwidth_bytes);
-  visit("joint_failures", evidence.joint_failures);
+}
+
+Json saved_joint_run(const std::optional<JointRun>& run) {
+  if (!run) return nullptr;
+  return {{"images_per_second", run->images_per_second},
+          {"step_seconds", run->step_seconds},
+          {"input_wait_seconds", run->input_seconds},
+          {"failures", run->failures}};
+}
+
+std::optional<JointRun> joint_run_from(const Json& json) {
+  if (json.is_null()) return std::nullopt;
+  return JointRun{json.at("images_per_second"), json.at("step_seconds"),
+                  json.at("input_wait_seconds"), json.at("failures")};
 }
 
 }  // namespace
@@ -60,6 +74,8 @@ Json evidence_json(const Evidence& evidence) {
   const auto write = [&](const char* key, const auto& field) { json[key] = field; };
   for_each_field(evidence, write);
   for_each_later_field(evidence, write);
+  json["together"] = saved_joint_run(evidence.together);
+  json["with_input"] = saved_joint_run(evidence.with_input);
   json["links"] = Json::array();
   for (const LinkTiming& link : evidence.links) {
     json["links"].push_back({{"other_host", link.other_host},
@@ -82,6 +98,8 @@ Evidence evidence_from(const Json& json) {
     evidence.links.push_back({evidence.host, link.at("other_host"), link.at("latency_seconds"),
                               link.at("bytes_per_second"), link.at("sums_right")});
   }
+  evidence.together = joint_run_from(json.value("together", Json()));
+  evidence.with_input = joint_run_from(json.value("with_input", Json()));
   evidence.peak_celsius = number_in(json, "peak_celsius");
   evidence.running_share = number_in(json, "running_share");
   return evidence;

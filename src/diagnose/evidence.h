@@ -30,12 +30,23 @@ struct LinkTiming {
   bool sums_right = true;
 };
 
+/// A benchmark of all ranks as one job.
+struct JointRun {
+  double images_per_second = 0;
+  std::vector<double> step_seconds;
+  /// How long each rank waited for input in a mean step.
+  std::vector<double> input_seconds;
+  std::vector<std::string> failures;
+};
+
 // These name the bandwidths of a device, also as JSON keys.
 namespace bandwidth {
 inline constexpr const char* memory = "memory";
 inline constexpr const char* upload = "host_to_device";
-/// This is an all-reduce with a neighbouring GPU of the same node: the faster of up to two.
+/// These are the all-reduces with the two neighbouring GPUs of the same node, the faster first. In
+/// a node of two GPUs there is only the first.
 inline constexpr const char* peer = "peer";
+inline constexpr const char* slower_peer = "slower_peer";
 }  // namespace bandwidth
 
 /// All that has been found out about one rank's device. Speeds are in images a second.
@@ -57,6 +68,8 @@ struct Evidence {
   std::string label;
   /// The back end's name, as --device takes it.
   std::string device;
+  /// The maker of the GPUs that the back end drives, or empty if it takes any.
+  std::string maker;
   std::string device_name;
   std::string device_uuid;
   std::string pci_address;
@@ -90,10 +103,11 @@ struct Evidence {
   std::map<std::string, std::vector<double>> bandwidths;
   /// The size of the buffers that the bandwidths were timed on.
   Index bandwidth_bytes = 0;
-  /// These two repeat what ClusterEvidence has, so that the ranks' own files tell all. A link is
-  /// kept by the first rank of its `host`.
+  /// These three repeat what ClusterEvidence has, so that the ranks' own files tell all. A link is
+  /// kept by the first rank of its `host`, and the joint runs by rank 0.
   std::vector<LinkTiming> links;
-  std::vector<std::string> joint_failures;
+  std::optional<JointRun> together;
+  std::optional<JointRun> with_input;
 
   /// The speeds in the own check, which ran before MPI started, with the node otherwise idle.
   std::vector<double> own;
@@ -123,15 +137,6 @@ struct Evidence {
 // These turn evidence into text and back, to send it between processes.
 [[nodiscard]] std::string pack_evidence(const Evidence& evidence);
 [[nodiscard]] Evidence unpack_evidence(const std::string& text);
-
-/// A benchmark of all ranks as one job.
-struct JointRun {
-  double images_per_second = 0;
-  std::vector<double> step_seconds;
-  /// How long each rank waited for input in a mean step.
-  std::vector<double> input_seconds;
-  std::vector<std::string> failures;
-};
 
 struct ClusterEvidence {
   /// The devices in the order of their ranks. A lost job may lack some.

@@ -28,13 +28,22 @@ std::vector<Health> hardware_of(const std::vector<Evidence>& devices) {
   return all;
 }
 
-std::string model_of(const Evidence& device) {
-  return device.device_name + "\n" + device.processor;
+std::string model_of(const Evidence& device, std::string_view name) {
+  const bool follows_processor =
+      name == health::processors || name == health::host_memory || name == bandwidth::upload;
+  return device.device_name + "\n" + (follows_processor ? device.processor : "");
 }
 
 std::string bandwidth_kind(const Evidence& device, const std::string& name) {
-  return fmt::format("{}\n{} {} {}", model_of(device), name, device.bandwidth_bytes,
-                     device.device_uuid.empty() ? device.threads : 0);
+  // A node's GPUs may be unequally far apart by design, but each as far as its like in other nodes.
+  return fmt::format("{}\n{} {} {}", model_of(device, name), device.bandwidth_bytes,
+                     device.device_uuid.empty() ? device.threads : 0,
+                     name == bandwidth::slower_peer ? device.label : "");
+}
+
+Estimate estimate_bandwidth(std::vector<double> samples) {
+  std::ranges::sort(samples);
+  return estimate_from_samples(std::span(samples).subspan(samples.size() / 5));
 }
 
 }  // namespace residua

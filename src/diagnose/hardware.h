@@ -1,6 +1,7 @@
 // Says which devices are alike, and what each one's hardware consists of.
 #pragma once
 
+#include "bench/statistics.h"
 #include "diagnose/evidence.h"
 
 namespace residua {
@@ -14,10 +15,14 @@ inline constexpr const char* threads = "threads";
 /// Returns each device's readings from before the load, with its node's GPUs and a CPU's threads.
 [[nodiscard]] std::vector<Health> hardware_of(const std::vector<Evidence>& devices);
 
-/// Returns a key that is equal for devices whose readings should be.
-[[nodiscard]] std::string model_of(const Evidence& device);
+/// Returns a key that is equal for devices whose reading or bandwidth of that name should be.
+[[nodiscard]] std::string model_of(const Evidence& device, std::string_view name);
 
-/// Returns a key that is equal for devices that should have the same bandwidth of that name.
+/// Narrows model_of() to the devices on which that bandwidth was timed alike.
 [[nodiscard]] std::string bandwidth_kind(const Evidence& device, const std::string& name);
+
+/// Estimates a bandwidth without its slowest fifth of samples, which another process may have
+/// delayed.
+[[nodiscard]] Estimate estimate_bandwidth(std::vector<double> samples);
 
 }  // namespace residua

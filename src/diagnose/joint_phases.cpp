@@ -247,7 +247,8 @@ class JointPhases {
     for (const double seconds : timing.samples)
       speeds.push_back(static_cast<double>(timing.bytes) / seconds);
     std::vector<double>& best = own_.bandwidths[bandwidth::peer];
-    if (best.empty() || quantile(speeds, 0.5) > quantile(best, 0.5)) best = speeds;
+    if (best.empty() || quantile(speeds, 0.5) > quantile(best, 0.5)) std::swap(best, speeds);
+    if (!speeds.empty()) own_.bandwidths[bandwidth::slower_peer] = speeds;
   }
 
   JointRun time_together(bool with_input) {
@@ -274,7 +275,7 @@ class JointPhases {
     for (const Check& check : outcome.checks) {
       if (!check.passed() && run.failures.size() < 8) run.failures.push_back(check.name);
     }
-    std::ranges::copy(run.failures, std::back_inserter(own_.joint_failures));
+    if (world_.leads()) (with_input ? own_.with_input : own_.together) = run;
     return run;
   }
 

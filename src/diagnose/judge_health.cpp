@@ -79,6 +79,9 @@ class HealthJudge {
     judge_bandwidth(bandwidth::memory, "memory bandwidth");
     judge_bandwidth(bandwidth::upload, "host-to-device bandwidth");
     judge_bandwidth(bandwidth::peer, "GPU-to-GPU bandwidth");
+    judge_bandwidth(bandwidth::slower_peer, "bandwidth to the farther GPU");
+    judge_unread_gpus();
+    judge_odd_processors();
   }
 
  private:
@@ -104,10 +107,15 @@ class HealthJudge {
   }
 
   void judge_part(const Part& part) {
+    const Expectations& expected = diagnosis_.expectations;
+    // The user's word on the GPUs, which judgement.cpp checks, replaces that of the like.
+    if (std::string_view(part.name) == health::gpus && (expected.gpus || expected.only_cpus))
+      return;
     // A rank's threads depend on how many ranks share its node, which may differ from the baseline.
     const bool is_share = std::string_view(part.name) == health::threads;
     const auto kind_of = [&](const Owner& owner) {
-      return std::pair(model_of(devices_[owner.device]), is_share ? owner.ranks_on_host : 0);
+      return std::pair(model_of(devices_[owner.device], part.name),
+                       is_share ? owner.ranks_on_host : 0);
     };
     const std::vector<Owner> owners = owners_of(part.name);
     std::map<std::pair<std::string, Index>, std::vector<double>> like;
@@ -115,14 +123,14 @@ class HealthJudge {
       like[kind_of(owner)].push_back(hardware_[owner.device].at(part.name));
     for (auto& [kind, values] : like) std::ranges::sort(values);
     for (const Owner& owner : owners) {
-      const Figure before = is_share ? Figure() : in_baseline(owner, part.name);
+      const Figure before = is_share ? Figure() : in_baseline(owner.device, part.name);
       judge_amount(owner, part, like[kind_of(owner)], before);
     }
   }
 
-  [[nodiscard]] Figure in_baseline(const Owner& owner, const char* name) const {
+  [[nodiscard]] Figure in_baseline(std::size_t device, const char* name) const {
     const std::optional<Baseline>& baseline = diagnosis_.expectations.baseline;
-    const std::string model = model_of(devices_[owner.device]);
+    const std::string model = model_of(devices_[device], name);
     if (!baseline || !baseline->hardware.contains(model)) return std::nullopt;
     return reading_in(baseline->hardware.at(model), name);
   }
@@ -149,6 +157,40 @@ class HealthJudge {
         2 * better >= std::ssize(like) ? Verdict::fail : doubt,
         fmt::format("has {}, where {} of its like {} {}", words(own), better,
                     better == 1 ? "has" : "have", words(like[like.size() - 1 - better / 2])));
+  }
+
+  void judge_unread_gpus() {
+    std::set<std::string> readable;
+    for (const Owner& owner : owners_of(health::gpu_memory))
+      readable.insert(devices_[owner.device].device_name);
+    for (std::size_t i = 0; i < devices_.size(); ++i) {
+      if (devices_[i].device_uuid.empty() || hardware_[i].contains(health::gpu_memory)) continue;
+      const bool is_odd =
+          readable.contains(devices_[i].device_name) || in_baseline(i, health::gpu_memory);
+      if (is_odd || devices_[i].health_before.contains(health::processors))
+        diagnosis_.devices[i].add(is_odd ? Verdict::inconclusive : Verdict::pass,
+                                  "its error counters and links cannot be read");
+    }
+  }
+
+  /// Finds a node whose host is the only one of its model among those with its kind of device.
+  void judge_odd_processors() {
+    const std::vector<Owner> nodes = owners_of(health::processors);
+    for (const Owner& node : nodes) {
+      const auto count_like = [&](const char* reading) {
+        return std::ranges::count(
+            nodes, model_of(devices_[node.device], reading),
+            [&](const Owner& other) { return model_of(devices_[other.device], reading); });
+      };
+      if (count_like(health::processors) == 1 && count_like(health::gpus) > 1 &&
+          !in_baseline(node.device, health::processors)) {
+        node.finding->add(
+            Verdict::inconclusive,
+            fmt::format(
+                "no other node has its processors ({}), so only a --baseline can judge its host",
+                devices_[node.device].processor));
+      }
+    }
   }
 
   void judge_counter(const ErrorCounter& counter, const Owner& owner) const {
@@ -193,6 +235,24 @@ class HealthJudge {
     }
   }
 
+  /// Returns whether the baseline has that bandwidth, given by its name and its kind.
+  bool judge_against_baseline(Finding& finding, const Estimate& speed,
+                              const std::pair<std::string, std::string>& key,
+                              const std::string& words) const {
+    const std::optional<Baseline>& baseline = diagnosis_.expectations.baseline;
+    if (!baseline || !baseline->bandwidths.contains(key.first)) return false;
+    const std::map<std::string, Estimate>& kinds = baseline->bandwidths.at(key.first);
+    if (!kinds.contains(key.second)) {
+      finding.add(
+          Verdict::inconclusive,
+          fmt::format("the baseline's {} is of other hardware, threads or --test-memory", words));
+      return false;
+    }
+    judge_speed(finding, change_of(speed - kinds.at(key.second), Confidence::percent99),
+                diagnosis_.expectations.bandwidth_tolerance(), "the baseline's " + words);
+    return true;
+  }
+
   void judge_bandwidth(const std::string& name, const std::string& words) {
     std::map<std::string, std::vector<std::size_t>> by_kind;
     for (std::size_t i = 0; i < devices_.size(); ++i) {
@@ -200,23 +260,18 @@ class HealthJudge {
         by_kind[bandwidth_kind(devices_[i], name)].push_back(i);
     }
     const double tolerance = diagnosis_.expectations.bandwidth_tolerance();
-    const std::optional<Baseline>& baseline = diagnosis_.expectations.baseline;
     for (const auto& [kind, members] : by_kind) {
       std::vector<Estimate> speeds;
       speeds.reserve(members.size());
       for (const std::size_t i : members)
-        speeds.push_back(estimate_from_samples(devices_[i].bandwidths.at(name)));
+        speeds.push_back(estimate_bandwidth(devices_[i].bandwidths.at(name)));
       std::vector<Standing> standings;
       if (members.size() > 1) standings = compare_speeds(speeds, tolerance, Confidence::percent99);
       for (std::size_t member = 0; member < members.size(); ++member) {
         Finding& finding = diagnosis_.devices[members[member]];
-        if (baseline && baseline->bandwidths.contains(kind)) {
-          judge_speed(
-              finding,
-              change_of(speeds[member] - baseline->bandwidths.at(kind), Confidence::percent99),
-              tolerance, "the baseline's " + words);
-          if (!standings.empty()) standings[member].against_few.reset();
-        }
+        if (judge_against_baseline(finding, speeds[member], {name, kind}, words) &&
+            !standings.empty())
+          standings[member].against_few.reset();
         if (!standings.empty()) judge_standing(finding, standings[member], tolerance, "' " + words);
       }
     }

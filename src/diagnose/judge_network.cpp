@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "diagnose/hardware.h"
 #include "diagnose/judgement.h"
 #include "diagnose/peers.h"
 
@@ -17,7 +18,7 @@ FindingsByHost judge_better_links(const std::vector<LinkTiming>& links,
                                   const Expectations& expectations) {
   std::map<std::string, Estimate> best;
   for (const LinkTiming& link : links) {
-    const Estimate speed = estimate_from_samples(link.bytes_per_second);
+    const Estimate speed = estimate_bandwidth(link.bytes_per_second);
     for (const std::string& host : {link.host, link.other_host}) {
       if (!best.contains(host) || speed.value > best[host].value) best[host] = speed;
     }
@@ -65,21 +66,21 @@ void judge_single_links(FindingsByHost& findings, const std::vector<LinkTiming>&
   if (links.size() < 2) return;
   std::vector<Estimate> speeds;
   speeds.reserve(links.size());
-  for (const LinkTiming& link : links)
-    speeds.push_back(estimate_from_samples(link.bytes_per_second));
+  for (const LinkTiming& link : links) speeds.push_back(estimate_bandwidth(link.bytes_per_second));
   const std::vector<Standing> standings = compare_speeds(speeds, tolerance, Confidence::percent99);
   const FindingsByHost earlier = findings;
   for (std::size_t i = 0; i < links.size(); ++i) {
     const LinkTiming& link = links[i];
     const Change& change = standings[i].change;
-    if (change.verdict(tolerance) != Verdict::fail ||
+    if (change.verdict(tolerance) == Verdict::pass ||
         earlier.at(link.host).verdict != Verdict::pass ||
         earlier.at(link.other_host).verdict != Verdict::pass)
       continue;
     for (const std::string& host : {link.host, link.other_host}) {
-      findings[host].add(Verdict::inconclusive,
-                         fmt::format("the link from {} to {} is {:.0f}% below the others",
-                                     link.host, link.other_host, -100 * change.value));
+      findings[host].add(
+          Verdict::inconclusive,
+          fmt::format("the link from {} to {} is {:+.0f}% to {:+.0f}% against the others",
+                      link.host, link.other_host, 100 * change.low, 100 * change.high));
     }
   }
 }

@@ -22,6 +22,26 @@ std::string describe_accelerators(const std::vector<std::string>& makers) {
   return join(kinds, " and ");
 }
 
+void judge_accelerators(NodeFinding& node, const Evidence& first, Index working,
+                        const Expectations& expectations) {
+  if (expectations.only_cpus || expectations.gpus) return;
+  std::vector<std::string> undriven = first.accelerators;
+  // A control group may hide some of a maker's GPUs, so it is enough that one works.
+  if (working > 0) {
+    std::erase_if(undriven, [&](const std::string& maker) {
+      return first.maker.empty() || maker == first.maker;
+    });
+  }
+  if (!undriven.empty()) {
+    node.add(Verdict::inconclusive, fmt::format("has {} that Residua cannot drive; --device cpu or "
+                                                "--expect-gpus judges the node without them",
+                                                describe_accelerators(undriven)));
+  } else if (std::ssize(first.accelerators) > working && !expectations.of_one_rank) {
+    node.add(Verdict::pass, fmt::format("the job sees {} of its {}", working,
+                                        describe_accelerators(first.accelerators)));
+  }
+}
+
 void judge_gpus(NodeFinding& node, const std::vector<const Evidence*>& devices,
                 const Expectations& expectations) {
   const Index expected = expectations.gpus.value_or(0);
@@ -37,7 +57,6 @@ void judge_gpus(NodeFinding& node, const std::vector<const Evidence*>& devices,
   working = std::max(working, tested);
   for (const std::string& failure : failures) node.add(Verdict::fail, failure);
   const Index wanted = expectations.gpus.value_or(expectations.only_cpus ? 0 : working);
-  const std::vector<std::string>& on_the_bus = devices.front()->accelerators;
   if (working < expected) {
     node.add(Verdict::fail, fmt::format("{} of the {} expected GPUs work", working, expected));
   } else if (tested < wanted && !expectations.of_one_rank) {
@@ -45,12 +64,8 @@ void judge_gpus(NodeFinding& node, const std::vector<const Evidence*>& devices,
              fmt::format("{} of its {} GPUs were tested; start a rank for each", tested, working));
   } else if (tested < working && failures.empty()) {
     node.add(Verdict::pass, fmt::format("{} of its {} GPUs were tested", tested, working));
-  } else if (working == 0 && !on_the_bus.empty() && !expectations.only_cpus) {
-    node.add(
-        Verdict::inconclusive,
-        fmt::format("has {} that Residua cannot drive; --device cpu judges the node without them",
-                    describe_accelerators(on_the_bus)));
   }
+  judge_accelerators(node, *devices.front(), working, expectations);
   for (const std::string& problem : devices.front()->driver_problems)
     node.add(Verdict::pass, problem);
 }

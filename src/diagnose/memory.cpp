@@ -31,12 +31,12 @@ std::vector<double> sample_bandwidth(Backend& backend, const Kernel& work, Index
 }  // namespace
 
 Index count_memory_errors(Backend& backend, Index bytes) {
-  std::vector<DeviceMemory> pieces;
+  std::vector<DeviceMemory> pieces(divide_up(bytes, piece_bytes));
   const auto size_of_piece = [&](Index piece) {
     return std::min(piece_bytes, bytes - piece * piece_bytes);
   };
-  for (Index piece = 0; piece < divide_up(bytes, piece_bytes); ++piece)
-    pieces.push_back(backend.allocate(size_of_piece(piece)));
+  for (Index piece = 0; piece < std::ssize(pieces); ++piece)
+    pieces[piece] = backend.allocate(size_of_piece(piece));
   // Each piece starts one word further into the pattern, and all are written before any is read. So
   // two addresses that lead to the same cell show too.
   std::vector<std::uint64_t> pattern(divide_up(size_of_piece(0), 8) + pieces.size());

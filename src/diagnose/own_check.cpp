@@ -191,6 +191,7 @@ Evidence check_own_device(const RunSettings& settings, const Workload& workload)
   evidence.commit = program_commit();
   evidence.time = seconds_since_1970();
   evidence.device = diagnosed_backend(settings).name;
+  evidence.maker = diagnosed_backend(settings).maker;
   const bool on_cpu = !diagnosed_backend(settings).is_gpu;
   evidence.label = on_cpu ? "CPU" : "GPU";
   if (!on_cpu || place.size > 1) evidence.label += fmt::format(" {}", place.rank);

@@ -35,8 +35,8 @@ Members fastest_group(std::span<const std::size_t> by_speed, const std::vector<E
 struct Groups {
   Members all;
   Members standard;
-  /// These are faster than the standard. One device, or one node in hundreds, may have been given a
-  /// higher power limit, and must not condemn all the others.
+  /// These are the fastest, if they are too few to be the standard. One device, or one node in
+  /// hundreds, may have been given a higher power limit, and must not condemn all the others.
   Members few;
 };
 
@@ -49,10 +49,12 @@ Groups group_by_speed(const std::vector<Estimate>& speeds, double tolerance) {
       sorted_values(all, [&](std::size_t i) { return speeds[i].error; })[all.size() / 2];
   const double window = std::max(tolerance / 2, 3 * noise);
   groups.standard = fastest_group(all, speeds, window);
-  const std::size_t size = groups.standard.size();
-  if (all.size() > 2 && (size == 1 || 10 * size < all.size())) {
-    groups.few =
-        std::exchange(groups.standard, fastest_group(std::span(all).subspan(size), speeds, window));
+  for (std::size_t seen = groups.standard.size();
+       all.size() > 2 && seen < all.size() &&
+       (groups.standard.size() == 1 || 10 * seen < all.size());
+       seen += groups.standard.size()) {
+    if (groups.few.empty()) groups.few = groups.standard;
+    groups.standard = fastest_group(std::span(all).subspan(seen), speeds, window);
   }
   return groups;
 }

@@ -38,6 +38,11 @@ Evidence read_own_result(const std::filesystem::path& file) {
     expect_speeds(link.bytes_per_second, 1);
     sound = sound && link.other_host != link.host;
   }
+  for (const std::optional<JointRun>& run : {evidence.together, evidence.with_input}) {
+    if (!run) continue;
+    expect_speeds(run->step_seconds, 1);
+    sound = sound && run->images_per_second > 0 && std::ssize(run->input_seconds) == evidence.ranks;
+  }
   if (!sound)
     fail_data(in_file(file), "has an impossible rank or speed.", Remedy("Remove the file."));
   return evidence;
@@ -92,10 +97,13 @@ Diagnosis judge_saved(const std::filesystem::path& folder, const Expectations& e
     if (by_rank.contains(rank)) {
       const Evidence& device = evidence.devices.emplace_back(by_rank[rank]);
       std::ranges::copy(device.links, std::back_inserter(evidence.links));
-      if (!device.joint_failures.empty()) evidence.together = {0, {}, {}, device.joint_failures};
     } else {
       evidence.absent_ranks.push_back(rank);
     }
+  }
+  if (evidence.absent_ranks.empty()) {
+    evidence.together = evidence.devices.front().together;
+    evidence.with_input = evidence.devices.front().with_input;
   }
   if (expectations.baseline) check_comparable(*expectations.baseline, found.back().workload);
   fail_shared_gpus(evidence.devices);

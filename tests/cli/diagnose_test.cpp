@@ -56,10 +56,25 @@ TEST_F(DiagnoseCommand, FiveHundredRanksFitAScreenWithTheFailuresFirst) {
 
 TEST_F(DiagnoseCommand, NoNodeOfAJobThatLacksARankPasses) {
   SimulatedCluster cluster(8, /*gpus=*/false, 3);
+  cluster.evidence.devices[0].together = {7000, {1, 1, 1}, std::vector(8, 0.0), {}};
   save(cluster);
-  EXPECT_EQ(result_of("diagnose --from saved")["failed_hosts"], "");
+  EXPECT_EQ(result_of("diagnose --from saved")["together"]["images_per_second"], 7000);
   fs::remove(scratch.path() / "saved/rank-6-x.json");
   EXPECT_THAT(run("diagnose --from saved").out, HasSubstr("in doubt  node[000-001]"));
+}
+
+TEST_F(DiagnoseCommand, LaunchGivesACpuRunItsTasksAlsoInAJobWithGpus) {
+  fs::permissions(scratch.write("mpirun", "#!/bin/sh\necho HYDRA\n"), fs::perms::owner_all);
+  scratch.write("cpu.yaml", "device: cpu\n");
+  const auto plan = [&](const std::string& command) {
+    return run("launch --dry-run --launcher ./mpirun " + command,
+               "SLURM_JOB_NUM_NODES=2 SLURM_NTASKS=32 SLURM_GPUS_PER_NODE=4")
+        .out;
+  };
+  EXPECT_THAT(plan("diagnose"), HasSubstr("-np 8 "));
+  for (const char* command : {"diagnose --device=cpu", "train --config cpu.yaml",
+                              "as pytorch_synthetic_benchmark --no-cuda"})
+    EXPECT_THAT(plan(command), HasSubstr("-np 32 "));
 }
 
 TEST_F(DiagnoseCommand, GpusThatWeCannotDriveMakeANodeInconclusive) {

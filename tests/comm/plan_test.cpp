@@ -87,6 +87,10 @@ TEST_F(Plans, GiveEachGpuOfAJobARank) {
     EXPECT_THAT(plan_with("HYDRA", on_gpus(1), {{"SLURM_JOB_NUM_NODES", "2"}, {name, value}}),
                 HasSubstr("-np 8 -ppn 4"));
   }
+  EXPECT_THAT(
+      plan_with("HYDRA", on_gpus(4),
+                {{"SLURM_JOB_NUM_NODES", "2"}, {"SLURM_GPUS", "6"}, {"SLURM_GPUS_ON_NODE", "4"}}),
+      HasSubstr("-np 2 "));
   for (const auto& [tasks, ranks] : {std::pair("4", "-np 4 -ppn 2"), {"96", "-np 8 -ppn 4"}}) {
     EXPECT_THAT(
         plan_with("HYDRA", on_gpus(4), {{"SLURM_JOB_NUM_NODES", "2"}, {"SLURM_NTASKS", tasks}}),

@@ -53,8 +53,9 @@ TEST_F(NodeHealth, EachFaultIsNamedOnItsDeviceOrItsNode) {
 TEST_F(NodeHealth, WhatAllHaveAlikeFailsOnlyAgainstABaseline) {
   Baseline baseline{"old.json"};
   baseline.device_speeds[""] = {std::log(1000), 0.005, 4};
-  baseline.hardware[model_of(devices[0])][health::pcie_width] = 16;
-  baseline.bandwidths[bandwidth_kind(devices[0], bandwidth::upload)] = {std::log(100e9), 0.01, 9};
+  baseline.hardware[model_of(devices[0], health::pcie_width)][health::pcie_width] = 16;
+  baseline.bandwidths[bandwidth::upload][bandwidth_kind(devices[0], bandwidth::upload)] = {
+      std::log(100e9), 0.01, 9};
   for (const Evidence& device : devices)
     set(static_cast<int>(device.rank), health::pcie_width, 8, 8);
   EXPECT_THAT(found(Verdict::fail), IsEmpty());
@@ -65,8 +66,9 @@ TEST_F(NodeHealth, WhatAllHaveAlikeFailsOnlyAgainstABaseline) {
                                ::testing::Each(HasSubstr("below the baseline's host-to-device"))));
 }
 
-TEST_F(NodeHealth, OneFastDeviceLeavesTheOthersInDoubtUntilABaselineSpeaks) {
+TEST_F(NodeHealth, AFewFastDevicesLeaveTheOthersInDoubtUntilABaselineSpeaks) {
   cluster.speeds[5] *= 1.4;
+  cluster.speeds[9] *= 1.2;
   EXPECT_THAT(found(Verdict::fail), IsEmpty());
   EXPECT_EQ(hosts_with(cluster.diagnose(), Verdict::inconclusive), "node[000-007]");
   Baseline baseline{"old.json"};
@@ -104,7 +106,44 @@ TEST_F(NodeHealth, AnUntestedGpuLeavesItsNodeInDoubt) {
   for (Evidence& device : devices) device.working_gpus = 8;
   EXPECT_THAT(found(Verdict::inconclusive),
               ElementsAre(HasSubstr("node[000-007]: 4 of its 8 GPUs were tested")));
+  cluster.on_node(3, [](Evidence& device) { device.working_gpus = 4; });
   EXPECT_EQ(cluster.diagnose({.gpus = 4}).verdict, Verdict::pass);
+}
+
+TEST_F(NodeHealth, AnotherModelOfProcessorExcusesNoGpu) {
+  for (const int node : {1, 2})
+    cluster.on_node(node, [&](Evidence& device) { device.processor = std::to_string(node); });
+  set(8, health::nvlinks_up, 0, 0);
+  const Diagnosis diagnosis = cluster.diagnose();
+  EXPECT_EQ(hosts_with(diagnosis, Verdict::inconclusive), "node001");
+  EXPECT_EQ(hosts_with(diagnosis, Verdict::fail), "node002");
+}
+
+TEST_F(NodeHealth, WhatCouldNotBeReadOrComparedDoesNotPass) {
+  devices[4].health_before = devices[4].health_after = {};
+  cluster.on_node(2, [](Evidence& device) {
+    device.maker = "NVIDIA";
+    device.accelerators = {"NVIDIA", "AMD"};
+  });
+  std::vector<double>& unsteady = cluster.evidence.links[4].bytes_per_second;
+  std::fill_n(unsteady.begin(), 5, 1e9);
+  EXPECT_EQ(hosts_with(cluster.diagnose(), Verdict::inconclusive), "node[001-002,004-005]");
+  Baseline baseline{"old.json"};
+  baseline.device_speeds[""] = {std::log(900), 0.005, 4};
+  baseline.bandwidths[bandwidth::memory]["another size"] = {};
+  EXPECT_EQ(hosts_with(cluster.diagnose({.baseline = baseline}), Verdict::pass), "");
+}
+
+TEST_F(NodeHealth, APairOfGpusIsSetAgainstTheSamePairInOtherNodes) {
+  for (Evidence& device : devices)
+    device.bandwidths[bandwidth::slower_peer].assign(
+        10, device.rank % 2 == 0 || device.rank == 13 ? 10e9 : 20e9);
+  // A sample that another process has delayed counts for nothing.
+  devices[0].bandwidths[bandwidth::memory][3] /= 100;
+  EXPECT_THAT(
+      found(Verdict::fail),
+      ElementsAre(HasSubstr("node003 GPU 1: 50% below its peers' bandwidth to the farther GPU")));
+  EXPECT_THAT(found(Verdict::inconclusive), IsEmpty());
 }
 
 TEST(HostHealth, IsReadFromSysfs) {

@@ -17,13 +17,12 @@ int nccl_type(DType type) {
   return type == DType::f16 ? NcclApi::f16 : NcclApi::bf16;
 }
 
-Remedy remedy_for_a_fault() {
+const char* remedy_for_a_fault() {
   if (variable("SLURM_GPUS_PER_TASK") || variable("SLURM_GPU_BIND")) {
-    return Remedy("{}",
-                  "Slurm shows each task only its own GPU, which can break NCCL's peer access. Ask "
-                  "for --gpus-per-node in place of --gpus-per-task, or add --gpu-bind=none.");
+    return "Slurm shows each task only its own GPU, which can break NCCL's peer access. Ask "
+           "for --gpus-per-node in place of --gpus-per-task, or add --gpu-bind=none.";
   }
-  return Remedy("Check the network and the other ranks; NCCL_DEBUG=INFO shows more.");
+  return "Check the network and the other ranks; NCCL_DEBUG=INFO shows more.";
 }
 
 Launch nccl_launch(decltype(Launch::bind) bind) { return {{}, {}, 0, "NCCL", std::move(bind)}; }
@@ -103,7 +102,7 @@ void Nccl::check_for_faults() {
     fault_ = explain(status, "exchanging gradients");
     abort_in_background();
   }
-  if (!fault_.empty()) fail("{}", fault_, remedy_for_a_fault());
+  if (!fault_.empty()) fail("{}", fault_, Remedy("{}", remedy_for_a_fault()));
 }
 
 // Aborting stops the kernels at once, but then waits for the graphs that hold them, which this
@@ -127,7 +126,7 @@ std::string Nccl::explain(int status, const char* doing) const {
 }
 
 void Nccl::check(int status, const char* doing) const {
-  if (status != 0) fail("{}", explain(status, doing), remedy_for_a_fault());
+  if (status != 0) fail("{}", explain(status, doing), Remedy("{}", remedy_for_a_fault()));
 }
 
 }  // namespace residua::cuda

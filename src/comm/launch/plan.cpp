@@ -266,7 +266,7 @@ void add_srun_flags(const LaunchRequest& request, const Placement& where, Launch
     add(plan, {"--cpus-per-task", std::to_string(std::max<Index>(1, std::min(share, *cores)))});
   }
   // Slurm binds by a task's number, which says nothing about where its GPU is.
-  if (request.count_gpus && granted_gpus_per_node(1)) add(plan, {"--cpu-bind=none"});
+  if (request.count_gpus && granted_gpus_per_node(1).has_value()) add(plan, {"--cpu-bind=none"});
 }
 
 std::optional<std::filesystem::path> find_launcher(const LaunchRequest& request) {

@@ -41,4 +41,4 @@ def test_diagnose_tests_the_memory_and_times_the_bus_and_each_pair_of_gpus(rehea
     for device in json.loads((run.folder / "result.json").read_text())["devices"]:
         assert device["evidence"]["tested_memory_bytes"] == 256 << 10
         counts = {name: len(samples) for name, samples in device["evidence"]["bandwidths"].items()}
-        assert counts == {"memory": 10, "host_to_device": 10, "peer": 10}
+        assert counts == {"memory": 10, "host_to_device": 10, "peer": 10, "slower_peer": 10}

@@ -238,12 +238,13 @@ nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorTyp
 }
 
 #if DRIVER == 440
-nvmlReturn_t nvmlDeviceGetRetiredPagesPendingStatus(nvmlDevice_t device, nvmlEnableState_t* pending) {
+nvmlReturn_t nvmlDeviceGetRetiredPagesPendingStatus(nvmlDevice_t device,
+                                                    nvmlEnableState_t* pending) {
   return give(device, which(device) == healthy, (unsigned*)pending, NVML_FEATURE_ENABLED);
 }
 #else
-nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned* corrected, unsigned* uncorrected,
-                                       unsigned* pending, unsigned* failed) {
+nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned* corrected,
+                                       unsigned* uncorrected, unsigned* pending, unsigned* failed) {
   *corrected = 2;
   *uncorrected = 1;
   *pending = 0;
@@ -263,13 +264,15 @@ nvmlReturn_t nvmlDeviceGetPcieReplayCounter(nvmlDevice_t device, unsigned* repla
   return give(device, which(device) == healthy, replays, 5);
 }
 
-nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, nvmlEnableState_t* state) {
+nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link,
+                                      nvmlEnableState_t* state) {
   return give(device, which(device) == healthy && link < 3, (unsigned*)state,
               link == 1 ? NVML_FEATURE_DISABLED : NVML_FEATURE_ENABLED);
 }
 
 nvmlReturn_t nvmlDeviceGetNvLinkErrorCounter(nvmlDevice_t device, unsigned link,
-                                             nvmlNvLinkErrorCounter_t counter, unsigned long long* count) {
+                                             nvmlNvLinkErrorCounter_t counter,
+                                             unsigned long long* count) {
   *count = counter == NVML_NVLINK_ERROR_DL_CRC_DATA ? 4 : 0;
   return answers(device, which(device) == healthy && link < 3);
 }
