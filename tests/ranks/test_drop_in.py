@@ -223,11 +223,13 @@ def test_bad_flags_are_reported_once(cluster):
     [
         (
             "gpus2",
-            "residua {} --num_batches 2 --num_warmup_batches 0 --num_gpus 2 --variable_update replicated",
+            "residua {} --num_batches 2 --num_warmup_batches 0 --num_gpus 2"
+            " --variable_update replicated",
         ),
         (
             "horovod",
-            "mpirun -np 2 residua {} --num_batches 10 --variable_update horovod --model resnet20 --data_name cifar10",
+            "mpirun -np 2 residua {} --num_batches 10 --variable_update horovod"
+            " --model resnet20 --data_name cifar10",
         ),
     ],
 )
@@ -247,8 +249,9 @@ def test_logs_of_two_ranks_are_like_the_real_tools(cluster, name, line):
 def test_horovods_benchmark_gives_the_total_of_its_ranks(cluster):
     log = run(
         cluster,
-        "residua as horovodrun -np 2 python pytorch_synthetic_benchmark.py --model resnet18 --no-cuda"
-        f" --batch-size 2 --num-warmup-batches 1 --num-iters 2 --num-batches-per-iter 1 {TINY}",
+        "residua as horovodrun -np 2 python pytorch_synthetic_benchmark.py --model resnet18"
+        " --no-cuda --batch-size 2 --num-warmup-batches 1"
+        f" --num-iters 2 --num-batches-per-iter 1 {TINY}",
     )
     speeds = [float(speed) for speed in lines(r".*Iter #\d: (\S+) img/sec per CPU", log)]
     ((total, spread),) = lines(r".*Total img/sec on 2 CPU\(s\): (\S+) \+-(\S+)", log)

@@ -14,7 +14,8 @@ def test_the_modulefile_finds_its_installation_also_through_a_link(shell, prefix
     script = """
         mkdir -p tree/residua && ln -sf $PREFIX/share/modulefiles/residua/* tree/residua/
         PATH=/usr/bin:/bin; source /usr/share/modules/init/bash
-        module use {} && module load residua && type -P residua && module unload residua && ! type -P residua
+        module use {} && module load residua && type -P residua &&
+            module unload residua && ! type -P residua
     """
     for tree in ["$PREFIX/share/modulefiles", "$PWD/tree"]:
         assert shell(script.format(tree)) == f"{prefix}/bin/residua\n"
@@ -74,7 +75,8 @@ def test_zsh_completes(shell, tmp_path):
         f"""
         zmodload zsh/zpty
         TERM=dumb zpty shell zsh -f
-        zpty -w shell 'fpath=($PREFIX/share/zsh/site-functions $fpath); autoload compinit; compinit -u -D'
+        zpty -w shell 'fpath=($PREFIX/share/zsh/site-functions $fpath)'
+        zpty -w shell 'autoload compinit; compinit -u -D'
         zpty -w shell 'residua() {{ echo "<$*>" >>lines }}'
         {typed}
         zpty -w shell exit

@@ -4,7 +4,8 @@ import json
 
 from mlperf_logging.compliance_checker import mlp_parser
 
-TRAIN = "residua train --model resnet20 --data synthetic --val-data synthetic --val-images 8 --classes 2"
+TRAIN = "residua train --model resnet20 --data synthetic --val-data synthetic --val-images 8"
+TRAIN += " --classes 2"
 TRAIN += " --image-size 8 --batch-size 4 --device cpu --out run --mllog run.log --json result.json"
 
 
@@ -20,7 +21,16 @@ def test_a_run_that_reaches_its_target(shell, tmp_path):
     events = events_in(tmp_path / "run.log")
     values = {event.key: event.value["value"] for event in events}
     assert [event.key for event in events if event.key.endswith(("_start", "_stop"))] == (
-        "init_start init_stop run_start epoch_start eval_start eval_stop epoch_stop run_stop".split()
+        [
+            "init_start",
+            "init_stop",
+            "run_start",
+            "epoch_start",
+            "eval_start",
+            "eval_stop",
+            "epoch_stop",
+            "run_stop",
+        ]
     )
     assert values["eval_accuracy"] == json.loads((tmp_path / "result.json").read_text())["val_top1"]
     assert (values["global_batch_size"], values["opt_base_learning_rate"], values["seed"]) == (

@@ -129,7 +129,8 @@ def test_host_and_user_names_stay_text(cluster, sensors, gpu_user, site_of, brow
 
 
 def test_the_report_keeps_old_and_new_apart_and_draws_their_trend(cluster, browser):
-    sweep = "bench --model resnet20 --image-size 8 --steps 1 --device cpu --batch-size 2,4 --json result.json"
+    sweep = "bench --model resnet20 --image-size 8 --steps 1 --device cpu --batch-size 2,4"
+    sweep += " --json result.json"
     result = cluster.start(cluster.program, *sweep.split()).result()
     for name, day, speed in [("c", 9, 50), ("a", 0, 100), ("b", 4, 90)]:
         for run in result["runs"]:
@@ -148,7 +149,8 @@ def test_the_report_keeps_old_and_new_apart_and_draws_their_trend(cluster, brows
 
 
 def test_the_report_folds_the_devices_that_passed(cluster, browser):
-    own = "diagnose --model resnet20 --image-size 8 --batch-size 2 --device cpu --rounds 3 --test-memory 0"
+    own = "diagnose --model resnet20 --image-size 8 --batch-size 2 --device cpu --rounds 3"
+    own += " --test-memory 0"
     result = cluster.start(cluster.program, *own.split(), "--json", "result.json").result()
     (cluster.folder / "saved").mkdir()
     evidence = result["devices"][0]["evidence"]

@@ -1,4 +1,4 @@
-"""A node of several rehearsed GPUs: how many ranks it gets, where they run, and what diagnose times."""
+"""A node of several rehearsed GPUs: its ranks, where they run, and what diagnose times."""
 
 import json
 import os
