@@ -193,6 +193,10 @@ void add_hydra_flags(const LaunchRequest& request, const Placement& where, bool 
   add(plan, {"-np", std::to_string(where.ranks)});
   if (where.ranks_per_node) add(plan, {"-ppn", std::to_string(*where.ranks_per_node)});
   if (!where.hosts.empty()) add(plan, {"-hosts", format_hosts(where.hosts)});
+  // Intel's launcher would bind by a rank's number, which says nothing about where its GPU is.
+  const auto is_pinning = [](const std::string& name) { return name.starts_with("I_MPI_PIN"); };
+  if (intel && std::ranges::none_of(variable_names(), is_pinning))
+    add(plan, {"-genv", "I_MPI_PIN", "off"});
   const std::string option = intel ? "-bootstrap" : "-launcher";
   const std::string ssh = ssh_arguments(request);
   if (where.remote_shell) {
