@@ -120,8 +120,10 @@ def test_the_meter_finds_its_gpu_by_uuid(sensors):
 
     healthy = meter(0)
     assert healthy.pop("joules") in (500, 1000)
+    assert healthy.pop("health")["pcie_width"] == 8
     assert healthy == {
         "index": 0,
+        "source": "GPU-00000000-1111-2222-3333-444444444444",
         "settings": {"GPU driver": "580.54.03", "GPU power limit": "500 W"},
         "peak_celsius": 71,
         "throttling": {"power-capped": 1},
