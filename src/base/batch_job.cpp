@@ -31,6 +31,11 @@ Index count_in_gpu_list(const char* name) {
 
 }  // namespace
 
+std::optional<Index> count_for_first_node(const char* name) {
+  const std::string counts = variable(name).value_or("");
+  return parse_integer(counts.substr(0, counts.find_first_of("(,")));
+}
+
 std::optional<std::string> batch_job_id() {
   const auto slurm = variable("SLURM_JOB_ID");
   return slurm ? slurm : variable("PBS_JOBID");
@@ -39,10 +44,7 @@ std::optional<std::string> batch_job_id() {
 // Both systems give the cores of one task, and a job may have several tasks on a host.
 std::optional<Index> granted_cores(int ranks_on_host) {
   if (const auto each = number_variable("SLURM_CPUS_PER_TASK"); each > 0) {
-    // Slurm lists a count for each node, as in "4(x2),3".
-    const std::string tasks = variable("SLURM_TASKS_PER_NODE").value_or("");
-    return *each *
-           parse_integer(tasks.substr(0, tasks.find_first_of("(,"))).value_or(ranks_on_host);
+    return *each * count_for_first_node("SLURM_TASKS_PER_NODE").value_or(ranks_on_host);
   }
   if (const auto each = number_variable("NCPUS"); each > 0) {
     const Index slots = std::ranges::count(pbs_slots(), short_host_name(host_name()));

@@ -8,6 +8,10 @@
 
 namespace residua {
 
+/// Reads a variable that holds one count, or Slurm's list of a count for each node, such as
+/// "4(x2),3". Of a list it returns the first.
+[[nodiscard]] std::optional<Index> count_for_first_node(const char* name);
+
 [[nodiscard]] std::optional<std::string> batch_job_id();
 
 /// Returns how many of this host's cores the job has been given.

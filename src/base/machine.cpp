@@ -87,6 +87,17 @@ std::optional<std::string> read_field(const fs::path& file, std::string_view key
   return std::nullopt;
 }
 
+std::vector<fs::path> entries_like(const fs::path& folder, std::string_view start) {
+  std::vector<fs::path> found;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    if (entry->path().filename().string().starts_with(start)) found.push_back(entry->path());
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
 CgroupLimits read_cgroup_limits(const fs::path& root) {
   CgroupLimits limits;
   std::ifstream memberships(root / "proc/self/cgroup");

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/index.h"
 
@@ -15,6 +16,10 @@ namespace residua {
 /// Returns the rest of the first line that starts with `key`, in a file such as those of /proc.
 [[nodiscard]] std::optional<std::string> read_field(const std::filesystem::path& file,
                                                     std::string_view key);
+/// Returns the folder's entries whose names begin with `start`, in order. A folder that cannot be
+/// read has none.
+[[nodiscard]] std::vector<std::filesystem::path> entries_like(const std::filesystem::path& folder,
+                                                              std::string_view start = {});
 
 /// The tightest limits among this process's control groups (version 1 or 2) and their ancestors.
 struct CgroupLimits {

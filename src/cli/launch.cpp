@@ -108,10 +108,9 @@ std::optional<std::string> device_in_config(const std::optional<std::string>& fi
 /// Returns the device that the command's flags or its --config name, or else "auto".
 std::string device_named_in(const std::vector<std::string>& command) {
   if (std::ranges::count(command, "--no-cuda") > 0) return "cpu";
-  std::string device =
-      last_value_of("--device", command)
-          .value_or(device_in_config(last_value_of("--config", command)).value_or(""));
-  device = lowercase(device);
+  std::optional<std::string> named = last_value_of("--device", command);
+  if (!named) named = device_in_config(last_value_of("--config", command));
+  const std::string device = lowercase(named.value_or(""));
   return std::ranges::count(device_names(), device) > 0 ? device : std::string(automatic_device);
 }
 

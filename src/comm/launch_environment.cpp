@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/batch_job.h"
 #include "base/environment.h"
 #include "base/text.h"
 #include "comm/launch/run_status.h"
@@ -93,9 +94,8 @@ LocalPlace find_local_place() {
         std::pair("SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE")}) {
     const auto own = number_variable(rank);
     if (!own) continue;
-    // Slurm lists a count for each node, as in "4(x2),3". The first is close enough.
-    const std::string counts = variable(size).value_or("");
-    const auto count = parse_integer(counts.substr(0, counts.find_first_of("(,")));
+    // Where the nodes have unequally many ranks, the first count is close enough.
+    const auto count = count_for_first_node(size);
     return {static_cast<int>(*own), static_cast<int>(std::max(count.value_or(1), *own + 1))};
   }
   return {};

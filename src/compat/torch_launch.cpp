@@ -33,7 +33,8 @@ Index node_count(Flags& flags) {
 Index processes_per_node(Flags& flags, Index nodes) {
   const std::string text = flags.text("nproc_per_node").value_or("");
   if (text != "gpu" && text != "auto") return flags.count("nproc_per_node", 1, 100);
-  const Index gpus = granted_gpus_per_node(nodes).value_or(count_usable_gpus(automatic_device));
+  const std::optional<Index> granted = granted_gpus_per_node(nodes);
+  const Index gpus = granted ? *granted : count_usable_gpus(automatic_device);
   if (gpus == 0) flags.reject("nproc_per_node", "there is no GPU here. Give a number.");
   return gpus;
 }

@@ -54,8 +54,9 @@ struct Evidence {
   Index rank = 0;
   Index ranks = 1;
   std::string host;
-  /// This tells one start of the ranks from another, where `job_id` is the batch system's number.
+  /// This tells one start of the ranks from another, even within one batch job.
   std::string job;
+  /// The batch system's number for the job, or empty outside one.
   std::string job_id;
   std::string commit;
   /// When the rank began, in seconds since 1970.

@@ -211,7 +211,8 @@ class JointPhases {
   void time_bandwidths() {
     enter("the bandwidths of each device");
     own_.bandwidth_bytes = std::min(own_.tested_memory_bytes / 2, Index{256} << 20);
-    for (Index turn = 0; turn < most_ranks_on_a_host(); ++turn) {
+    const Index turns = most_ranks_on_a_host();
+    for (Index turn = 0; turn < turns; ++turn) {
       world_.barrier();
       if (turn != local_rank_) continue;
       use_device([&] {

@@ -74,7 +74,7 @@ Standings compare_means(const std::vector<Evidence>& devices, Speeds speeds, Ind
     means.reserve(theirs.size());
     for (const std::vector<double>& all : theirs)
       means.push_back(speed_from({all.end() - divide_up(std::ssize(all), parts), all.end()}));
-    return compare_speeds(means, tolerance, Confidence::percent99);
+    return compare_speeds(means, tolerance);
   });
 }
 

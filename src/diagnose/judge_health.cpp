@@ -266,7 +266,7 @@ class HealthJudge {
       for (const std::size_t i : members)
         speeds.push_back(estimate_bandwidth(devices_[i].bandwidths.at(name)));
       std::vector<Standing> standings;
-      if (members.size() > 1) standings = compare_speeds(speeds, tolerance, Confidence::percent99);
+      if (members.size() > 1) standings = compare_speeds(speeds, tolerance);
       for (std::size_t member = 0; member < members.size(); ++member) {
         Finding& finding = diagnosis_.devices[members[member]];
         if (judge_against_baseline(finding, speeds[member], {name, kind}, words) &&

@@ -27,7 +27,7 @@ FindingsByHost judge_better_links(const std::vector<LinkTiming>& links,
   speeds.reserve(best.size());
   for (const auto& [host, speed] : best) speeds.push_back(speed);
   const double tolerance = expectations.bandwidth_tolerance();
-  std::vector<Standing> standings = compare_speeds(speeds, tolerance, Confidence::percent99);
+  std::vector<Standing> standings = compare_speeds(speeds, tolerance);
   const double before =
       expectations.baseline ? expectations.baseline->link_bytes_per_second.value_or(0) : 0;
   FindingsByHost findings;
@@ -67,7 +67,7 @@ void judge_single_links(FindingsByHost& findings, const std::vector<LinkTiming>&
   std::vector<Estimate> speeds;
   speeds.reserve(links.size());
   for (const LinkTiming& link : links) speeds.push_back(estimate_bandwidth(link.bytes_per_second));
-  const std::vector<Standing> standings = compare_speeds(speeds, tolerance, Confidence::percent99);
+  const std::vector<Standing> standings = compare_speeds(speeds, tolerance);
   const FindingsByHost earlier = findings;
   for (std::size_t i = 0; i < links.size(); ++i) {
     const LinkTiming& link = links[i];

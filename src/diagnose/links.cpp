@@ -5,6 +5,7 @@
 #include "base/binary.h"
 #include "base/stopwatch.h"
 #include "bench/statistics.h"
+#include "diagnose/memory.h"
 
 namespace residua {
 namespace {
@@ -45,7 +46,7 @@ std::vector<double> time_pair(World& world, RankGroup pair) {
   std::vector<double> latencies(21);
   for (double& seconds : latencies) seconds = exchange(1);
   std::vector<double> figures{quantile(latencies, 0.5), 0};
-  for (int i = 0; i < 10; ++i)
+  for (int i = 0; i < bandwidth_samples; ++i)
     figures.push_back(static_cast<double>(large * size_of(DType::f32)) / exchange(large));
   figures[1] = right ? 1 : 0;
   return figures;

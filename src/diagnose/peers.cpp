@@ -12,6 +12,9 @@ namespace {
 
 using Members = std::vector<std::size_t>;
 
+/// Many peers are compared, some after every round, so 95% would raise false alarms.
+constexpr Confidence confidence = Confidence::percent99;
+
 template <class Value>
 std::vector<double> sorted_values(const Members& members, const Value& value_of) {
   std::vector<double> values(members.size());
@@ -87,8 +90,7 @@ std::vector<Standing> standings_in(const Groups& groups, const Compare& compare)
 
 }  // namespace
 
-std::vector<Standing> compare_speeds(const std::vector<Estimate>& speeds, double tolerance,
-                                     Confidence confidence) {
+std::vector<Standing> compare_speeds(const std::vector<Estimate>& speeds, double tolerance) {
   std::vector<double> levels(speeds.size());
   std::ranges::transform(speeds, levels.begin(), &Estimate::value);
   return standings_in(group_by_speed(speeds, tolerance), [&](const Members& group) {
@@ -131,9 +133,8 @@ std::vector<Standing> compare_rounds(const std::vector<std::vector<double>>& spe
     levels[i].value = estimate_from_samples(std::span(speeds[i]).first(rounds)).value;
   return standings_in(group_by_speed(levels, tolerance), [&](const Members& group) {
     std::vector<Change> changes;
-    // The test is repeated after every round and for many devices, so 95% would raise false alarms.
     for (const Estimate& ratio : estimates_against(group))
-      changes.push_back(change_of(ratio, Confidence::percent99));
+      changes.push_back(change_of(ratio, confidence));
     return changes;
   });
 }

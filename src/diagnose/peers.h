@@ -18,7 +18,7 @@ struct Standing {
 
 /// Takes two speeds or more, each timed by itself.
 [[nodiscard]] std::vector<Standing> compare_speeds(const std::vector<Estimate>& speeds,
-                                                   double tolerance, Confidence confidence);
+                                                   double tolerance);
 
 /// Takes each member's speed in each round, and compares within the rounds, so that what slows all
 /// at once cancels.

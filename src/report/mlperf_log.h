@@ -8,7 +8,8 @@
 
 namespace residua {
 
-/// It does nothing without --mllog, or on a rank other than 0.
+/// The log of one training run, which rank 0 writes to the file that --mllog names. Without that
+/// flag, and on the other ranks, nothing is written.
 class MlperfLog {
  public:
   MlperfLog(const Request& request, const World& world);

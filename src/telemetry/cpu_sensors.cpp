@@ -18,17 +18,6 @@ namespace fs = std::filesystem;
 
 Figure number_from(const fs::path& file) { return parse_real(read_field(file, "").value_or("")); }
 
-std::vector<fs::path> entries_like(const fs::path& folder, std::string_view start) {
-  std::vector<fs::path> found;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    if (entry->path().filename().string().starts_with(start)) found.push_back(entry->path());
-  }
-  std::ranges::sort(found);
-  return found;
-}
-
 Figure memory_field(const fs::path& root, std::string_view key) {
   double kibibytes = 0;
   if (std::istringstream(read_field(root / "proc/meminfo", key).value_or("")) >> kibibytes)

@@ -10,12 +10,6 @@
 namespace residua {
 namespace {
 
-std::vector<std::filesystem::path> folders_in(const std::filesystem::path& parent) {
-  std::error_code ignored;
-  const std::filesystem::directory_iterator entries(parent, ignored);
-  return {begin(entries), end(entries)};
-}
-
 std::string first_line_of(const std::filesystem::path& file) {
   return std::string(trim(read_field(file, "").value_or("")));
 }
@@ -31,14 +25,14 @@ Health read_host_health(const std::filesystem::path& root) {
   Health host{{health::processors, online_processors()}};
   add_reading(host, health::host_memory,
               read_field(root / "proc/meminfo", "MemTotal:").value_or(""), 1024);
-  for (const auto& controller : folders_in(root / "sys/devices/system/edac/mc")) {
+  for (const auto& controller : entries_like(root / "sys/devices/system/edac/mc")) {
     add_reading(host, health::host_corrected, first_line_of(controller / "ce_count"));
     add_reading(host, health::host_uncorrected, first_line_of(controller / "ue_count"));
   }
   // An adapter that is missing must count as a rate of zero, and not as an unknown one.
   host[health::fabric_rate] = 0;
-  for (const auto& adapter : folders_in(root / "sys/class/infiniband")) {
-    for (const auto& port : folders_in(adapter / "ports")) {
+  for (const auto& adapter : entries_like(root / "sys/class/infiniband")) {
+    for (const auto& port : entries_like(adapter / "ports")) {
       // The files hold text such as "4: ACTIVE" and "200 Gb/sec (4X HDR)".
       if (first_line_of(port / "state").ends_with(" ACTIVE"))
         add_reading(host, health::fabric_rate, first_line_of(port / "rate"), 1e9);
@@ -58,7 +52,7 @@ std::vector<std::string> accelerators_on_the_bus(const std::filesystem::path& ro
   const std::map<std::string, std::string> makers{
       {"0x10de", "NVIDIA"}, {"0x1002", "AMD"}, {"0x8086", "Intel"}, {"0x1da3", "Habana"}};
   std::vector<std::string> found;
-  for (const auto& device : folders_in(root / "sys/bus/pci/devices")) {
+  for (const auto& device : entries_like(root / "sys/bus/pci/devices")) {
     const auto maker = makers.find(first_line_of(device / "vendor"));
     if (maker == makers.end()) continue;
     // Class 0x03 is a display controller, and 0x12 a processing accelerator such as AMD's MI300.
