@@ -16,6 +16,16 @@ include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Rooms.cmake)
 
+# CMake takes one CUDA toolkit for a build folder, and a wheel holds a module from each of two.
+set(RESIDUA_CUDA_MODULE_FOR "" CACHE FILEPATH
+    "Build only the CUDA module, for this libresidua-internal.so of the same commit")
+if(RESIDUA_CUDA_MODULE_FOR)
+  add_library(residua_internal SHARED IMPORTED)
+  set_target_properties(residua_internal PROPERTIES IMPORTED_LOCATION "${RESIDUA_CUDA_MODULE_FOR}")
+  include(cmake/Cuda.cmake)
+  return()
+endif()
+
 add_subdirectory(src)
 include(cmake/Mpi.cmake)
 include(cmake/Cuda.cmake)

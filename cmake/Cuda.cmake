@@ -42,14 +42,20 @@ if(CUDAToolkit_VERSION_MAJOR EQUAL 12)
   set(every_chip 70-real 80-real 90)
 endif()
 
+set(backend_includes "$<TARGET_PROPERTY:residua_backend,INTERFACE_INCLUDE_DIRECTORIES>")
+if(NOT TARGET residua_backend)
+  set(backend_includes "${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}/include")
+endif()
 add_library(residua_cuda_headers INTERFACE)
 target_include_directories(residua_cuda_headers INTERFACE
-  "$<TARGET_PROPERTY:residua_backend,INTERFACE_INCLUDE_DIRECTORIES>")
+  "${backend_includes}")
 target_include_directories(residua_cuda_headers SYSTEM INTERFACE "${cudnn_headers}")
-target_link_libraries(residua_cuda_headers INTERFACE residua fmt::fmt CUDA::cudart_static)
+target_link_libraries(residua_cuda_headers INTERFACE residua_internal fmt::fmt CUDA::cudart_static)
 
 set(folder "${PROJECT_SOURCE_DIR}/src/backend/cuda")
 file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS "${folder}/*.cpp")
+set(cudnn_imports "${folder}/nvidia/cudnn_imports.cpp")
+list(REMOVE_ITEM host_sources "${cudnn_imports}")
 file(GLOB kernel_sources CONFIGURE_DEPENDS "${folder}/kernels/*.cu")
 add_library(residua_cuda_host OBJECT ${host_sources})
 set_target_properties(residua_cuda_host PROPERTIES UNITY_BUILD ${RESIDUA_UNITY_BUILD}
@@ -74,9 +80,9 @@ function(residua_cuda_kernels name chips)
 endfunction()
 
 function(residua_cuda_module name kernels output_folder)
-  add_library(${name} MODULE ${ARGN} $<TARGET_OBJECTS:${kernels}> $<TARGET_OBJECTS:residua_cuda_host>)
-  target_link_libraries(${name} PRIVATE residua_cuda_headers "${CUDNN_LIBRARY}" Threads::Threads
-                        ${CMAKE_DL_LIBS})
+  add_library(${name} MODULE ${ARGN} "${cudnn_imports}" $<TARGET_OBJECTS:${kernels}>
+              $<TARGET_OBJECTS:residua_cuda_host>)
+  target_link_libraries(${name} PRIVATE residua_cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
   # The search path is a RUNPATH and not an RPATH, so that LD_LIBRARY_PATH can choose the cuDNN.
   target_link_options(${name} PRIVATE LINKER:--enable-new-dtags)
   set_target_properties(${name} PROPERTIES

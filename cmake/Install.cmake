@@ -2,15 +2,16 @@ include(CMakePackageConfigHelpers)
 
 # Bundled libraries get a folder of their own, so that they cannot shadow a prefix's others.
 set(bundle_folder lib/residua)
-set_target_properties(residua PROPERTIES INSTALL_RPATH "$ORIGIN/residua")
+set(targets residua residua_internal residua_program)
+set_target_properties(residua residua_internal PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/residua")
 set_target_properties(residua_program PROPERTIES INSTALL_RPATH "$ORIGIN/../lib;$ORIGIN/../${bundle_folder}")
 # The build tree has the installed layout. With an RPATH of its own, CMake would pad that with empty
 # entries, and those mean the current folder.
-set_target_properties(residua residua_program PROPERTIES
+set_target_properties(${targets} PROPERTIES
                       BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
 
 if(RESIDUA_BUNDLE_LIBRARIES)
-  install(TARGETS residua residua_program RUNTIME_DEPENDENCY_SET needed
+  install(TARGETS ${targets} RUNTIME_DEPENDENCY_SET needed
           LIBRARY DESTINATION lib RUNTIME DESTINATION bin)
   if(TARGET residua_opencl)
     install(TARGETS residua_opencl RUNTIME_DEPENDENCY_SET needed LIBRARY DESTINATION ${bundle_folder})
@@ -27,10 +28,12 @@ if(RESIDUA_BUNDLE_LIBRARIES)
   install(CODE [[
     set(root "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}")
     file(RPATH_SET FILE "${root}/bin/residua" NEW_RPATH "$ORIGIN/../lib:$ORIGIN/../lib/residua")
-    file(RPATH_SET FILE "${root}/lib/libresidua.so.0" NEW_RPATH "$ORIGIN/residua")
+    foreach(library libresidua libresidua-internal)
+      file(RPATH_SET FILE "${root}/lib/${library}.so.0" NEW_RPATH "$ORIGIN:$ORIGIN/residua")
+    endforeach()
   ]])
 else()
-  install(TARGETS residua residua_program LIBRARY DESTINATION lib RUNTIME DESTINATION bin)
+  install(TARGETS ${targets} LIBRARY DESTINATION lib RUNTIME DESTINATION bin)
   if(TARGET residua_opencl)
     install(TARGETS residua_opencl LIBRARY DESTINATION ${bundle_folder})
   endif()

@@ -21,7 +21,7 @@ target_compile_definitions(residua_opencl PRIVATE CL_TARGET_OPENCL_VERSION=120
                            RESIDUA_VERSION="${PROJECT_VERSION}")
 # It only hands work to the device, so it need not be fast.
 target_compile_options(residua_opencl PRIVATE -O1)
-target_link_libraries(residua_opencl PRIVATE residua fmt::fmt DNNL::dnnl OpenCL::OpenCL
+target_link_libraries(residua_opencl PRIVATE residua_internal fmt::fmt DNNL::dnnl OpenCL::OpenCL
                       "${CLBLAST_LIBRARY}")
 set_target_properties(residua_opencl PROPERTIES
   OUTPUT_NAME residua-opencl LIBRARY_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/residua"

@@ -8,7 +8,7 @@ function(_residua_import prefix)
   set_target_properties(residua::residua PROPERTIES
     IMPORTED_LOCATION "${prefix}/lib/libresidua.so.0"
     INTERFACE_INCLUDE_DIRECTORIES "${prefix}/include"
-    INTERFACE_LINK_OPTIONS "LINKER:-rpath-link,${prefix}/lib/residua"
+    INTERFACE_LINK_OPTIONS "LINKER:-rpath-link,${prefix}/lib:${prefix}/lib/residua"
     INTERFACE_COMPILE_FEATURES cxx_std_20)
 
   # A process has one libstdc++, so it must be the newer of the bundled one and the compiler's.

@@ -24,7 +24,8 @@ quick() {
   # These two need tools of their own, which a slip above should not have to wait for.
   conda_environment oracles
   conda_environment typescript
-  each '*.py' ':!tests' | xargs -0 "$deps/oracles/bin/mypy" --cache-dir /dev/null
+  # The package's options are generated, so tests/python checks its types once it is installed.
+  each '*.py' ':!tests' ':!src/python/residua' | xargs -0 "$deps/oracles/bin/mypy" --cache-dir /dev/null
   for scripts in live.js "scores.js cluster.js report.js"; do
     read -ra files <<<"drawing.js $scripts"
     "$deps/typescript/bin/node" "$deps/typescript/lib/node_modules/typescript/bin/tsc" \

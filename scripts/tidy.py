@@ -16,8 +16,11 @@ import re
 import shlex
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from typing import NamedTuple
+
+import nanobind
 
 SLOW_HEADERS = (
     "algorithm",
@@ -66,6 +69,15 @@ def compilation_by_source(build: pathlib.Path) -> dict[str, Compilation]:
     return compilations
 
 
+def python_module() -> dict[str, Compilation]:
+    """pip compiles this file, so the build has no command for it."""
+    file = os.path.abspath("src/python/native.cpp")
+    flags = ["-x", "c++", "-std=c++20", "-Iinclude"]
+    for folder in (nanobind.include_dir(), sysconfig.get_path("include")):
+        flags += ["-isystem", folder]
+    return {file: Compilation(file, flags)}
+
+
 def shareable_headers(clang: pathlib.Path, file: str, flags: list[str]) -> Headers:
     included = subprocess.check_output([clang, *flags, "-M", file], text=True).split()
     folder_and_name = {"/".join(path.split("/")[-2:]) for path in included}
@@ -94,7 +106,7 @@ def passes(clang_tidy: pathlib.Path, file: str, flags: list[str]) -> bool:
 
 def main(tools: str, build: str, clang_flags: str, grouping: str, *names: str) -> int:
     clang = pathlib.Path(tools, "clang")
-    built = compilation_by_source(pathlib.Path(build))
+    built = compilation_by_source(pathlib.Path(build)) | python_module()
     sources = [os.path.abspath(name) for name in names]
     if unknown := [source for source in sources if source not in built]:
         sys.exit(f"no target compiles {', '.join(unknown)}; run ./run --with-cuda build")

@@ -18,8 +18,9 @@ residua_room(bench COLD -O1 USES train verify LIBRARIES nlohmann_json::nlohmann_
 residua_room(diagnose COLD -O1 USES bench LIBRARIES nlohmann_json::nlohmann_json)
 residua_room(report COLD -O1 USES diagnose LIBRARIES nlohmann_json::nlohmann_json residua_httplib)
 residua_room(compat COLD -Og USES report LIBRARIES nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
-residua_room(api COLD -Og USES report)
-residua_room(cli COLD -Og USES compat LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
+residua_room(commands COLD -Og USES report)
+residua_room(api COLD -Og USES commands)
+residua_room(cli COLD -Og USES compat commands LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 # It holds all of cpp-httplib, which takes long to optimize and has no need of it. Under the
 # sanitizers, GCC warns falsely about its own <regex>.
@@ -70,21 +71,35 @@ residua_embed(data/imagenet_classes.inc STEM "${CMAKE_CURRENT_SOURCE_DIR}/data/i
 residua_embed(config/recipes.inc STEM "${PROJECT_SOURCE_DIR}/recipes/*.yaml")
 residua_embed(report/web.inc FILENAME "${CMAKE_CURRENT_SOURCE_DIR}/report/web/*")
 
-add_library(residua SHARED)
-add_library(residua::residua ALIAS residua)
-target_link_libraries(residua PRIVATE residua_base residua_graph residua_models residua_optim
+# The program, the modules and the tests use this library. Its symbols may change in any commit.
+add_library(residua_internal SHARED)
+target_link_libraries(residua_internal PRIVATE residua_base residua_graph residua_models residua_optim
                       residua_objective residua_comm
                       residua_backend residua_data residua_weights residua_telemetry residua_config
                       residua_engine residua_train residua_verify residua_bench residua_diagnose
-                      residua_report residua_api residua_compat)
-target_include_directories(residua INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
-target_compile_features(residua INTERFACE cxx_std_20)
-set_target_properties(residua PROPERTIES SOVERSION 0)
+                      residua_report residua_compat residua_commands)
+target_include_directories(residua_internal INTERFACE "${PROJECT_SOURCE_DIR}/include")
+set_target_properties(residua_internal PROPERTIES OUTPUT_NAME residua-internal SOVERSION 0)
 # conda's linker does not follow a library's own RPATH to the libraries that it needs.
 get_target_property(onednn_file DNNL::dnnl LOCATION)
 cmake_path(GET onednn_file PARENT_PATH library_folder)
-target_link_options(residua INTERFACE "LINKER:-rpath-link,${library_folder}")
+target_link_options(residua_internal INTERFACE "LINKER:-rpath-link,${library_folder}")
+
+# Users link to this one, which exports what include/residua declares and nothing else. The built-in
+# models need the layers too, so both libraries hold those. They keep no state.
+file(GLOB layers CONFIGURE_DEPENDS graph/layers/*.cpp)
+target_sources(residua_api PRIVATE ${layers})
+set_target_properties(residua_api PROPERTIES CXX_VISIBILITY_PRESET hidden)
+add_library(residua SHARED)
+add_library(residua::residua ALIAS residua)
+target_link_libraries(residua PRIVATE residua_api residua_internal)
+target_include_directories(residua INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+target_compile_features(residua INTERFACE cxx_std_20)
+set(exports "${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map")
+target_link_options(residua PRIVATE "LINKER:--version-script,${exports}"
+                    INTERFACE "LINKER:-rpath-link,${library_folder}")
+set_target_properties(residua PROPERTIES SOVERSION 0 LINK_DEPENDS "${exports}")
 
 add_executable(residua_program)
-target_link_libraries(residua_program PRIVATE residua_cli residua)
+target_link_libraries(residua_program PRIVATE residua_cli residua_internal)
 set_target_properties(residua_program PROPERTIES OUTPUT_NAME residua)

@@ -3,6 +3,7 @@
 #include <stdexcept>
 #include <string>
 
+#pragma GCC visibility push(default)
 namespace residua {
 
 /// The kind of cause that an error has. The values are the program's exit codes.
@@ -25,3 +26,4 @@ class Error : public std::runtime_error {
 };
 
 }  // namespace residua
+#pragma GCC visibility pop

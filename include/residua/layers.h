@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace residua {
 
 class Network;
@@ -125,3 +126,4 @@ struct LinearOptions {
 void auxiliary_head(Value logits, double weight);
 
 }  // namespace residua
+#pragma GCC visibility pop

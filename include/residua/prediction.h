@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace residua {
 
 struct Guess {
@@ -29,3 +30,4 @@ struct Prediction {
 };
 
 }  // namespace residua
+#pragma GCC visibility pop

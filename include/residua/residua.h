@@ -12,6 +12,7 @@
 #include "residua/layers.h"
 #include "residua/prediction.h"
 
+#pragma GCC visibility push(default)
 namespace residua {
 
 /// Options by the names of the command line's flags, as in {{"epochs", "3"}, {"lr", "0.05"}}.
@@ -78,3 +79,4 @@ class Classifier {
 };
 
 }  // namespace residua
+#pragma GCC visibility pop

@@ -19,7 +19,7 @@ Request request_from(const Settings& settings, Command command) {
   for (const auto& [name, value] : settings) {
     try {
       const Option& option = option_named(name);
-      if (!option.applies_to(command) || option.has(trait::command_line_only))
+      if (!option.applies_to(command) || option.has(trait::needs_command))
         fail_usage(for_option(name), "does not apply to this call.", Remedy("Leave it out."));
       request.set(name, value);
     } catch (const Error& error) {

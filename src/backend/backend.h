@@ -98,6 +98,9 @@ class Backend {
   /// were at start() even if later kernels change them.
   [[nodiscard]] virtual bool queues_readbacks() const { return false; }
   virtual void synchronize() = 0;
+  /// Makes this the calling thread's device. It is needed on a thread other than the one that
+  /// opened it, and after code that may have chosen another.
+  virtual void enter_from_this_thread() const {}
   /// Returns how long ago the device finished the last Readback that was started, or zero if it has
   /// not finished. Only a back end that queues its readbacks can tell.
   [[nodiscard]] virtual double idle_seconds() { return 0; }

@@ -1,6 +1,6 @@
 #include "backend/cuda_module.h"
 
-#include <dlfcn.h>
+#include <array>
 
 #include "backend/nvidia_libraries.h"
 #include "base/error.h"
@@ -9,26 +9,23 @@
 namespace residua {
 namespace {
 
-/// The module links to cuDNN. If the dynamic loader cannot find cuDNN, we search for it and load it
-/// by its path first, which satisfies the module's dependency.
-const CudaModule& load_cuda_module(const std::filesystem::path& file, int cuda_major) {
-  if (dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr) {
-    std::ignore = require_nvidia_library(
-        {"cuDNN 9", "libcudnn.so.9", fmt::format("nvidia-cudnn-cu{}", cuda_major), "cudnn"});
-  }
-  return load_table<CudaModule>(file, "residua_cuda_module");
+/// Returns the versions of CUDA to try, in order. A module needs the libraries of its own version,
+/// so 12 comes first if those alone were installed with this package.
+std::array<int, 2> cuda_majors() {
+  if (find_in_own_wheels("libcublasLt.so.12") && !find_in_own_wheels("libcublasLt.so.13"))
+    return {12, 13};
+  return {13, 12};
 }
 
-/// Calls a function of the module for CUDA 13, or if that fails, of the one for CUDA 12. If neither
-/// works, the error gives both reasons.
+/// Calls a function of the first module that works. If neither does, the error gives both reasons.
 template <auto function, class... Args>
 auto call_module(const Args&... args) {
   std::vector<Problem> problems;
-  for (const int major : {13, 12}) {
+  for (const int major : cuda_majors()) {
     const std::filesystem::path file = module_path(fmt::format("cuda{}", major));
     if (std::error_code ignored; !std::filesystem::exists(file, ignored)) continue;
     try {
-      return (load_cuda_module(file, major).*function)(args...);
+      return (load_table<CudaModule>(file, "residua_cuda_module").*function)(args...);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::failure) throw;
       problems.push_back(problem_of(error));
@@ -37,7 +34,7 @@ auto call_module(const Args&... args) {
   if (problems.empty())
     fail("this installation has no CUDA module.",
          Remedy("Build one with ./run --with-cuda build."));
-  if (problems.size() == 1) raise_problem(problems.front());
+  if (problems.front().message() == problems.back().message()) raise_problem(problems.front());
   fail("{} Also, {}", problems.front().message(), problems.back().message());
 }
 

@@ -9,6 +9,7 @@
 
 #include "base/environment.h"
 #include "base/error.h"
+#include "base/modules.h"
 #include "base/text.h"
 
 namespace residua {
@@ -50,14 +51,25 @@ std::vector<std::string> python_search_path() {
 
 /// Wheels for CUDA 12 have a folder each, such as nvidia/cublas/lib. Most of those for CUDA 13
 /// share nvidia/cu13/lib.
+void add_wheels(const std::filesystem::path& site_packages, Folders& folders) {
+  std::error_code ignored;
+  for (const auto& wheel : std::filesystem::directory_iterator(site_packages / "nvidia", ignored))
+    folders.push_back(wheel.path() / "lib");
+}
+
+/// pip puts the modules in site-packages/residua/lib/residua, so this needs no active environment.
+Folders folders_from_own_wheels() {
+  Folders folders;
+  const std::filesystem::path package = module_path("").parent_path().parent_path().parent_path();
+  if (std::error_code ignored; std::filesystem::exists(package / "__init__.py", ignored))
+    add_wheels(package.parent_path(), folders);
+  return folders;
+}
+
 Folders folders_from_wheels() {
   static const Folders found = [] {
     Folders folders;
-    for (const std::filesystem::path entry : python_search_path()) {
-      std::error_code ignored;
-      for (const auto& wheel : std::filesystem::directory_iterator(entry / "nvidia", ignored))
-        folders.push_back(wheel.path() / "lib");
-    }
+    for (const std::string& entry : python_search_path()) add_wheels(entry, folders);
     return folders;
   }();
   return found;
@@ -93,6 +105,14 @@ LibrarySearch search_for(const NvidiaLibrary& library) {
 }
 
 }  // namespace
+
+std::optional<std::filesystem::path> find_in_own_wheels(const std::string& file) {
+  for (const std::filesystem::path& folder : folders_from_own_wheels()) {
+    if (std::error_code ignored; std::filesystem::exists(folder / file, ignored))
+      return folder / file;
+  }
+  return std::nullopt;
+}
 
 void* find_nvidia_library(const NvidiaLibrary& library) { return search_for(library).handle; }
 

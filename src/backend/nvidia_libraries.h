@@ -1,9 +1,10 @@
 // Finds NVIDIA's libraries where users without root have them: in a cluster's modules, a conda
-// environment, or the pip wheels of the active Python. The dynamic loader by itself would find only
-// those of a cluster's modules.
+// environment, or pip wheels. The dynamic loader by itself would find only those of a cluster's
+// modules.
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,5 +29,9 @@ struct NvidiaLibrary {
 /// Does the same, but fails with the reason and the remedy. `needed_for` opens the message.
 [[nodiscard]] void* require_nvidia_library(const NvidiaLibrary& library,
                                            const std::string& needed_for = "the CUDA back end");
+
+/// Returns the path of that file of NVIDIA's, if pip has installed it where it has installed
+/// Residua.
+[[nodiscard]] std::optional<std::filesystem::path> find_in_own_wheels(const std::string& file);
 
 }  // namespace residua

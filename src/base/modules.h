@@ -7,7 +7,8 @@
 
 namespace residua {
 
-/// Returns where the optional module of that name would be: under residua/, beside libresidua.
+/// Returns where the optional module of that name would be: under residua/, beside
+/// libresidua-internal.
 [[nodiscard]] std::filesystem::path module_path(std::string_view name);
 
 /// Lists the names of the modules that are there, without loading any.

@@ -1,12 +1,14 @@
 #include "base/parallel.h"
 
 #include <omp.h>
+#include <pthread.h>
 
 #include <ctime>
 #include <optional>
 #include <utility>
 
 #include "base/affinity.h"
+#include "base/override.h"
 #include "base/team.h"
 
 namespace residua {
@@ -26,20 +28,6 @@ PoolState& pool_state() {
   thread_local PoolState state;
   return state;
 }
-
-/// Gives a variable another value until the end of the scope.
-template <class T>
-class Override {
- public:
-  Override(T& variable, T value) : variable_(variable), saved_(std::exchange(variable, value)) {}
-  Override(const Override&) = delete;
-  Override& operator=(const Override&) = delete;
-  ~Override() { variable_ = saved_; }
-
- private:
-  T& variable_;
-  T saved_;
-};
 
 double thread_processor_seconds() {
   timespec time{};
@@ -95,6 +83,13 @@ void set_thread_count(int threads, std::vector<int> processors) {
 }
 
 int thread_count() { return omp_get_max_threads(); }
+
+PoolSize::PoolSize() : threads_(thread_count()), processors_(pool_state().processors) {}
+
+void end_pools_before_forking() {
+  [[maybe_unused]] static const int once =
+      pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+}
 
 int thread_index() { return pool_state().index; }
 

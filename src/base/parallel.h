@@ -14,6 +14,22 @@ namespace residua {
 void set_thread_count(int threads, std::vector<int> processors = {});
 [[nodiscard]] int thread_count();
 
+/// A copy of what set_thread_count() last gave the calling thread.
+class PoolSize {
+ public:
+  PoolSize();
+  /// Sizes the calling thread's pool alike.
+  void apply() const { set_thread_count(threads_, processors_); }
+
+ private:
+  int threads_;
+  std::vector<int> processors_;
+};
+
+/// From now on, a thread ends its pool before it forks. The child would otherwise wait for ever for
+/// threads that it does not have.
+void end_pools_before_forking();
+
 /// Returns the number of the thread that runs the calling part, which is below thread_count(). Any
 /// thread may run any part, so this may choose a buffer but must never affect a result.
 [[nodiscard]] int thread_index();

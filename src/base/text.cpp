@@ -183,4 +183,9 @@ std::string format_count(Index count) {
   return digits;
 }
 
+std::string counted(Index count, std::string_view noun) {
+  const char* plural = noun.ends_with("tch") ? "es" : "s";
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : plural);
+}
+
 }  // namespace residua

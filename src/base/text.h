@@ -43,5 +43,7 @@ namespace residua {
 [[nodiscard]] std::string format_ranges(std::vector<Index> numbers, std::size_t digits = 0);
 /// Separates the thousands, as in "25,557,032".
 [[nodiscard]] std::string format_count(Index count);
+/// Returns text such as "1 image" or "1,024 images".
+[[nodiscard]] std::string counted(Index count, std::string_view noun);
 
 }  // namespace residua

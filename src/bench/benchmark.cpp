@@ -81,7 +81,7 @@ BenchOutcome audit_and_time(RunSetup& setup, const BenchObserver& on_step) {
   Schedule schedule{.peak_rate = settings.schedule.lr};
   engine.feed(source(0));
   if (pass == Pass::training) engine.prepare_step(0, schedule.peak_rate);
-  outcome.startup_seconds = seconds_since_process_start();
+  outcome.startup_seconds = setup.control.seconds();
   if (passes.back() == Pass::calibration) calibrate(engine);
   if (pass == Pass::training && engine.optimizer().uses_curvature()) {
     setup.sink(

@@ -7,8 +7,7 @@
 
 namespace residua {
 
-std::vector<SweepPoint> expand_sweep(const Request& common,
-                                     const std::map<std::string, std::string>& lists) {
+std::vector<SweepPoint> expand_sweep(const Request& common, const SweepLists& lists) {
   constexpr Index max_runs = 1000;
   const Index repeats = settings_of(common).bench.repeat;
   std::vector<SweepPoint> points{{"", common}};

@@ -35,12 +35,6 @@ namespace {
              Remedy("{}", close ? fmt::format("Did you mean --{}?", *close) : help));
 }
 
-std::string help_for(const Option& option) {
-  std::string text = option.help + ".";
-  if (!option.owner.empty()) text += fmt::format(" Needs {}.", option.owner_text());
-  return fmt::format("{} Default: {}.", text, option.default_text());
-}
-
 FlagHelp config_help() {
   std::vector<std::string> recipes;
   for (const Recipe& recipe : built_in_recipes()) recipes.emplace_back(recipe.name);
@@ -65,7 +59,7 @@ std::map<const Option*, CLI::Option*> declare_flags(CLI::App& app, Command comma
           option.is_switch()
               ? app.add_flag(flag)
               : app.add_option(flag)->type_name(option.type.placeholder)->expected(1);
-      flags[&option] = declared->description(help_for(option))
+      flags[&option] = declared->description(option.full_help())
                            ->group(leading ? "Most often used" : option.heading)
                            ->take_last();
     }
@@ -91,7 +85,7 @@ CommandHelp help_of(const Subcommand& command) {
     std::vector<std::string> choices = option.type.choices;
     if (!choices.empty() && option.has(trait::takes_auto)) choices.emplace_back("auto");
     help.flags.push_back(
-        {{"--" + option.name}, option.type.placeholder, help_for(option), choices});
+        {{"--" + option.name}, option.type.placeholder, option.full_help(), choices});
   }
   return help;
 }
@@ -126,8 +120,7 @@ std::optional<Invocation> parse_arguments(const Subcommand& command,
     const std::string& value = flag->results().back();
     if (value.starts_with("--"))
       fail_usage(for_option(option->name), "the value is missing before {}.", value);
-    if (command.command == Command::bench && option->has(trait::sweepable) &&
-        value.find(',') != std::string::npos) {
+    if (is_sweep_list(command.command, *option, value)) {
       invocation.lists[option->name] = value;
     } else {
       from_flags.set(option->name, value);

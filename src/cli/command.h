@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "bench/sweep.h"
 #include "cli/help.h"
 #include "comm/rank_session.h"
 #include "config/defaults.h"
@@ -17,7 +18,7 @@ struct Invocation {
   /// The arguments that are not flags.
   std::vector<std::filesystem::path> paths = {};
   /// The flags of bench that were given several values. `request` lacks them.
-  std::map<std::string, std::string> lists = {};
+  SweepLists lists = {};
   /// This is null for a command that runs on one process.
   RankSession* ranks = nullptr;
 

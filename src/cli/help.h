@@ -34,5 +34,7 @@ struct CommandHelp {
 [[nodiscard]] std::string manual_page(const std::vector<CommandHelp>& commands);
 [[nodiscard]] std::string bash_completion(const std::vector<CommandHelp>& commands);
 [[nodiscard]] std::string zsh_completion(const std::vector<CommandHelp>& commands);
+/// Returns the Python package's _options.py: the types and the help of its keyword arguments.
+[[nodiscard]] std::string python_options();
 
 }  // namespace residua::cli

@@ -67,10 +67,10 @@ std::vector<CommandHelp> all_help() {
   all.insert(all.end(), {launch_help(),
                          as_help(),
                          {"generate",
-                          "Print the manual page, or the completion script for a shell",
+                          "Print the manual page, a shell's completions, or the Python options",
                           "",
                           {},
-                          {"man", "bash", "zsh"}}});
+                          {"man", "bash", "zsh", "python"}}});
   return all;
 }
 
@@ -94,9 +94,12 @@ std::string version_line() {
 
 int generate_command(const std::vector<std::string>& arguments) {
   const std::map<std::string, decltype(&manual_page)> writers{
-      {"man", manual_page}, {"bash", bash_completion}, {"zsh", zsh_completion}};
+      {"man", manual_page},
+      {"bash", bash_completion},
+      {"zsh", zsh_completion},
+      {"python", [](const std::vector<CommandHelp>& /*commands*/) { return python_options(); }}};
   const std::string what = arguments.size() == 1 ? arguments.front() : "";
-  constexpr const char* usage = "residua generate man|bash|zsh";
+  constexpr const char* usage = "residua generate man|bash|zsh|python";
   if (what == "--help" || what == "-h") {
     Console(stdout).print(fmt::format("{}\nUsage: {}\n", all_help().back().summary, usage));
     return 0;

@@ -1,4 +1,4 @@
-// The commands that use trained weights as they are, and the one that downloads them.
+// The commands that predict with trained weights and export them, and the one that downloads them.
 #include "base/binary.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -7,35 +7,12 @@
 #include "report/json.h"
 #include "report/predictions.h"
 #include "report/rows.h"
-#include "report/scores.h"
-#include "train/evaluation.h"
 #include "train/prediction.h"
 #include "train/saliency.h"
 #include "weights/hub.h"
 #include "weights/onnx.h"
 
 namespace residua::cli {
-
-int eval_command(const Invocation& invocation) {
-  Output output(invocation.request, invocation.ranks->world());
-  RunSetup setup = set_up_run(invocation.request, output.console().sink(),
-                              {.world = &invocation.ranks->world()});
-  if (setup.request.has("csv") && setup.card.objective.task == Task::classify &&
-      std::ssize(setup.card.classes) > Confusion::most_classes_shown) {
-    fail_usage(for_option("csv"), "a confusion matrix may have {} classes, and this model has {}.",
-               Confusion::most_classes_shown, setup.card.classes.size(),
-               Remedy("Use --json for each class's accuracy."));
-  }
-  output.console().print(run_heading(setup.summary()));
-  const auto [sheet, assessment] = evaluate_in_full(setup);
-  if (const std::string& file = setup.settings.output.predictions; !file.empty())
-    setup.world->on_leader([&, &rows = sheet] {
-      write_result(file, image_rows_csv(rows, setup.data.validation.value()));
-    });
-  output.finish(assessment_summary(assessment), eval_json(setup.summary(), assessment),
-                setup.request.has("csv") ? assessment_csv(assessment) : "");
-  return 0;
-}
 
 int predict_command(const Invocation& invocation) {
   if (invocation.paths.empty() && !invocation.request.has("data"))
@@ -44,12 +21,6 @@ int predict_command(const Invocation& invocation) {
   RunSetup setup =
       set_up_run(invocation.request, output.console().sink(), {.unlabelled = invocation.paths});
   const ImageSet& images = setup.data.validation.value();
-  // Standard output holds the predictions alone.
-  for (const LeftOut& entry : setup.data.left_out) {
-    setup.sink(
-        event::Warning{fmt::format("left out {}, such as {}: {}.", counted(entry.count, "image"),
-                                   entry.example, entry.reason)});
-  }
   const OutputSettings& wanted = setup.settings.output;
   if (!wanted.saliency.empty()) prepare_saliency(setup);
   PredictOutcome outcome{setup.summary(), setup.card.classes, {}};

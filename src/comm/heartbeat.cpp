@@ -43,6 +43,13 @@ std::optional<std::string> find_standstill(std::span<const Peer> peers, double t
   };
   const auto waits = [](const Peer& peer) { return peer.last.activity == Activity::waiting; };
   if (std::ranges::any_of(peers, moves) || std::ranges::none_of(peers, waits)) return std::nullopt;
+  const auto has_ended = [](const Peer& peer) { return peer.last.activity == Activity::ended; };
+  if (const std::string ended = names_of(peers, has_ended); !ended.empty()) {
+    return fmt::format(
+        "{} with {}: it has finished, and the others have waited {:g} s for it. Have every rank "
+        "make the same calls.",
+        lost_contact, ended, timeout);
+  }
   const std::string laggards = names_of(peers, std::not_fn(waits));
   if (laggards.empty()) {
     return fmt::format(

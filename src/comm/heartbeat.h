@@ -35,7 +35,7 @@ struct Heartbeat {
   Activity activity = Activity::unbounded;
   /// How long the rank has been at this activity.
   float seconds = 0;
-  /// A rank that has ended gives its exit code here, and its error if it had one.
+  /// A rank that has ended or failed gives its exit code here, and its error if it had one.
   std::int32_t code = 0;
   std::array<char, residua_mpi_note_bytes - 16> error{};
 };

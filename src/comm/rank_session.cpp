@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/machine.h"
@@ -90,6 +91,34 @@ void RankSession::set_stall_timeout(double seconds) {
 }
 
 bool RankSession::leader_has_ended() { return link_ && link_->watchdog.leader_has_ended(); }
+
+std::string RankSession::run_together(const std::function<std::string()>& work) {
+  if (!link_) return work();
+  if (!between_calls_) {
+    std::vector<int> all(world_.size());
+    std::iota(all.begin(), all.end(), 0);
+    between_calls_ = world_.part(all);
+  }
+  // Without this, a rank that is early and fails at once would seem to have failed alone.
+  between_calls_->barrier();
+  std::array failures{0.0};
+  const std::string own = pack_result([&] {
+    try {
+      return work();
+    } catch (const std::exception& error) {
+      const Problem problem = problem_of(error);
+      link_->watchdog.set_failure({static_cast<int>(problem.kind), problem.message()});
+      failures[0] = 1;
+      throw;
+    }
+  });
+  between_calls_->sum(failures);
+  link_->watchdog.set_failure({});
+  if (failures[0] > 0) {
+    for (const std::string& packed : between_calls_->gather(own)) unpack_result(packed);
+  }
+  return unpack_result(between_calls_->broadcast(own));
+}
 
 int RankSession::end(const ExitStatus& own, const std::function<void(const std::string&)>& report) {
   const ExitStatus ending = link_ ? link_->watchdog.end(own) : own;

@@ -26,6 +26,11 @@ class RankSession {
   /// Tells whether rank 0 is known to be waiting in end().
   [[nodiscard]] bool leader_has_ended();
 
+  /// Runs `work` on every rank, in a process that will go on afterwards, and returns rank 0's
+  /// result. If it fails on some ranks and the others come to its end too, all throw the lowest
+  /// one's error. If the others are left waiting in a collective, the job is aborted.
+  [[nodiscard]] std::string run_together(const std::function<std::string()>& work);
+
   /// Waits for all ranks to end, leaves MPI and returns the job's exit code. `report` is given the
   /// job's error on rank 0 alone, so that it is printed once.
   [[nodiscard]] int end(const ExitStatus& own,
@@ -35,6 +40,9 @@ class RankSession {
   Mailbox mailbox_;
   std::unique_ptr<MpiLink> link_;
   World world_;
+  /// All ranks again, on a communicator of their own: in world_, a rank that has failed would be
+  /// taken for one that has joined the others' collective.
+  std::unique_ptr<World> between_calls_;
 };
 
 }  // namespace residua

@@ -25,6 +25,12 @@ constexpr double min_start_timeout = 5;
 
 bool failed(const Peer& peer) { return peer.last.error.front() != '\0'; }
 
+Heartbeat heartbeat_of(int rank, Activity activity, const ExitStatus& status) {
+  Heartbeat beat{rank, activity, 0, status.code};
+  status.error.copy(beat.error.data(), beat.error.size() - 1);
+  return beat;
+}
+
 void print_error(const std::string& text) {
   const std::string line = fmt::format("error: {}\n", printable(text));
   // This bypasses stdio, whose lock a stuck thread may hold.
@@ -68,6 +74,11 @@ Activity Watchdog::set_activity(Activity activity) {
   return std::exchange(peers_[rank_].last.activity, activity);
 }
 
+void Watchdog::set_failure(const ExitStatus& own) {
+  const std::scoped_lock lock(mutex_);
+  peers_[rank_].last = heartbeat_of(rank_, peers_[rank_].last.activity, own);
+}
+
 void Watchdog::set_timeout(double seconds) {
   const std::scoped_lock lock(mutex_);
   timeout_ = seconds;
@@ -80,9 +91,7 @@ bool Watchdog::leader_has_ended() {
 
 ExitStatus Watchdog::end(const ExitStatus& own) {
   std::unique_lock lock(mutex_);
-  Heartbeat& beat = peers_[rank_].last;
-  beat = {rank_, Activity::ended, 0, own.code};
-  own.error.copy(beat.error.data(), beat.error.size() - 1);
+  peers_[rank_].last = heartbeat_of(rank_, Activity::ended, own);
   changed_.notify_all();
   changed_.wait(lock, [this] { return job_status_.has_value(); });
   lock.unlock();

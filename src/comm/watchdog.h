@@ -39,6 +39,9 @@ class Watchdog {
   void begin_heartbeats(int rank, const std::vector<std::string>& names);
   /// Returns what this rank was doing before.
   Activity set_activity(Activity activity);
+  /// Says that this rank has failed, so that the job is aborted unless it soon ends or takes that
+  /// back with an empty status.
+  void set_failure(const ExitStatus& own);
   void set_timeout(double seconds);
   [[nodiscard]] bool leader_has_ended();
 

@@ -29,10 +29,10 @@ void OptionBuilder::add_data() {
       "that of --weights in eval and predict, and otherwise classify");
   add("sampling", choice(s.data.sampling = Sampling::uniform, sampling_names), train, result,
       "Show each training image once in an epoch, or each class or label equally often");
-  add("split", choice(s.data.split, split_names), eval | predict, none,
+  add("split", choice(s.data.split, split_names), eval | predict, chooses_images,
       "The split of --data to use", "val, or else test, or else train");
   add("val-images", integer(s.data.val_images, 0, max_scored_images), train | eval | predict,
-      inherited, "Score only the first N validation images; 0 scores none", "all");
+      inherited | chooses_images, "Score only the first N validation images; 0 scores none", "all");
   add("val-repeat", toggle(s.data.val_repeat), train | eval, inherited,
       "Repeat the validation images until there are --val-images of them");
   add("first-label", integer(s.data.first_label, 0, 1), opening, inherited,
@@ -66,7 +66,8 @@ void OptionBuilder::add_data() {
   add("index-folder", text(s.data.index_folder, "DIR"), opening, locates_data | input_path,
       "The folder with DALI's .idx files for TFRecords", "beside the records, or idx_files there");
   add("max-bad-images", integer(s.loader.max_bad_images, 0, max_steps), loading | data_pack,
-      inherited, "Skip up to N damaged images in a split before stopping", "1% of the split");
+      inherited | chooses_images, "Skip up to N damaged images in a split before stopping",
+      "1% of the split");
   add("ram-cache", byte_count(s.loader.ram_cache), learning | data_bench, shapes_benchmark,
       "Keep up to this much of each split in memory, such as 8G; 0 also keeps none on a GPU",
       "small sets in train, and otherwise 0");

@@ -12,7 +12,7 @@ using namespace trait;
 using enum Command;
 
 inline constexpr unsigned result = affects_result;
-inline constexpr unsigned locates_data = inherited | command_line_only;
+inline constexpr unsigned locates_data = inherited | needs_command | chooses_images;
 
 inline constexpr Command learning = train | bench;
 inline constexpr Command running = learning | eval | predict;

@@ -112,7 +112,7 @@ class OptionTable : public OptionBuilder {
         inherited | same_on_all_ranks,
         "Validate after these steps and after the last, and not at the ends of epochs");
     instead_of("eval-every");
-    add("time-limit", duration(length.time_limit, 0), train, command_line_only | popular,
+    add("time-limit", duration(length.time_limit, 0), train, needs_command | popular,
         "After this long, such as 30m or 48:00:00, save a checkpoint and exit with code 75");
   }
 
@@ -350,7 +350,10 @@ class OptionTable : public OptionBuilder {
 
   void add_output() {
     heading_ = "Output";
-    const unsigned of_program = unsaved | command_line_only;
+    // The second kind is refused by all of the library, and the first only by its Dataset
+    // functions.
+    const unsigned of_command = unsaved | needs_command;
+    const unsigned of_program = of_command | command_line_only;
     add("out", text(s.output.out, "PATH"),
         train | data_pack | data_index | data_preview | diagnose | report, unsaved | popular,
         "The folder or file to write. train resumes the run that it finds there",
@@ -386,7 +389,7 @@ class OptionTable : public OptionBuilder {
     add("trace", text(s.output.trace, "FILE|-"), learning, of_program | same_on_all_ranks,
         "Write every rank's timeline to this file, for Perfetto or Chrome's trace viewer");
     writes(OutputKind::trace);
-    add("mllog", text(s.output.mllog, "FILE"), train, of_program,
+    add("mllog", text(s.output.mllog, "FILE"), train, of_command,
         "Log the run's events to this file in MLPerf's format, which makes it no MLPerf result");
     writes(OutputKind::mlperf_log);
     add("shards", integer(s.pack.shards, 1, 99'999), data_pack, unsaved,
@@ -398,22 +401,22 @@ class OptionTable : public OptionBuilder {
     add("onnx", text(s.output.onnx, "FILE"), export_model, unsaved, "The ONNX file to write");
     writes(OutputKind::onnx);
     add("json", text(s.output.json, "FILE|-"),
-        working | export_model | fetch | cache | models | monitor | diagnose | compare, of_program,
+        working | export_model | fetch | cache | models | monitor | diagnose | compare, of_command,
         "Also write the result as JSON to this file, or with - to standard output");
     writes(OutputKind::comparison, compare);
     writes(OutputKind::result);
     add("csv", text(s.output.csv, "FILE|-"), eval | predict | bench | diagnose | compare,
-        of_program,
+        of_command,
         "Also write the result as CSV; for eval, its confusion matrix or table of targets");
     writes(OutputKind::table);
-    add("predictions", text(s.output.predictions, "FILE|-"), eval, of_program,
+    add("predictions", text(s.output.predictions, "FILE|-"), eval, of_command,
         "Also write a row for each image, with its truth, prediction and loss, as CSV");
     writes(OutputKind::table);
-    add("embeddings", text(s.output.embeddings, "FILE.npy"), predict, of_program,
+    add("embeddings", text(s.output.embeddings, "FILE.npy"), predict, of_command,
         "Also write the features before the last layer, as an array with a row for each "
         "prediction");
     writes(OutputKind::embeddings);
-    add("saliency", text(s.output.saliency, "DIR"), predict, of_program,
+    add("saliency", text(s.output.saliency, "DIR"), predict, of_command,
         "Also draw each prediction's class activation map over its image, in this folder");
     writes(OutputKind::folder);
     add("top-k", integer(s.output.top_k = 1, 1, max_classes), predict, unsaved,

@@ -49,6 +49,11 @@ std::string Option::default_text() const {
   return value == "false" ? "off" : value;
 }
 
+std::string Option::full_help() const {
+  return fmt::format("{}.{} Default: {}.", help,
+                     owner.empty() ? "" : fmt::format(" Needs {}.", owner_text()), default_text());
+}
+
 const Option& option_named(std::string_view name) {
   std::string dashed = lowercase(name);
   std::ranges::replace(dashed, '_', '-');

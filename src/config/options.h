@@ -53,7 +53,7 @@ inline constexpr unsigned inherited = 1U << 1U;
 inline constexpr unsigned same_on_all_ranks = 1U << 2U;
 /// It stays out of config.yaml, because it only says what is written and where.
 inline constexpr unsigned unsaved = 1U << 3U;
-/// The C++ API refuses it, because only the command line acts on it.
+/// The libraries refuse it, because it would take over a part of their caller's process.
 inline constexpr unsigned command_line_only = 1U << 4U;
 /// Its value may be a path to read. No output may land on it, and it is saved as an absolute one.
 inline constexpr unsigned input_path = 1U << 5U;
@@ -65,6 +65,10 @@ inline constexpr unsigned sweepable = 1U << 7U;
 inline constexpr unsigned takes_auto = 1U << 8U;
 /// `train --help` lists it first.
 inline constexpr unsigned popular = 1U << 9U;
+/// Only a whole command acts on it, so the functions that take a Dataset refuse it.
+inline constexpr unsigned needs_command = 1U << 10U;
+/// It says which images are read, so a loaded model takes it anew with each call.
+inline constexpr unsigned chooses_images = 1U << 11U;
 }  // namespace trait
 
 /// What an output path receives. train/overwriting.cpp knows an earlier output of each kind.
@@ -145,6 +149,8 @@ struct Option {
   /// These word the default and the owner, as in "--optimizer adam or adamw", for people.
   [[nodiscard]] std::string owner_text() const;
   [[nodiscard]] std::string default_text() const;
+  /// Returns the help with those two, as whole sentences.
+  [[nodiscard]] std::string full_help() const;
 };
 
 /// Lists the options in the order of the help. An owner comes before the options that it owns.

@@ -144,6 +144,13 @@ struct ScoringStarted {
 struct BatchScored {
   Index batch = 0;
   double seconds = 0;
+  Index batches = 0;
+};
+
+/// A benchmark has finished a step. Its warm-up steps count too.
+struct StepTimed {
+  Index step = 0;
+  Index steps = 0;
 };
 
 struct Scored {
@@ -178,9 +185,10 @@ struct EpochFinished {
 
 }  // namespace event
 
-using Event = std::variant<event::Warning, event::Progress, event::TrainingStarted,
-                           event::StepFinished, event::ScoringStarted, event::BatchScored,
-                           event::Scored, event::CheckpointSaved, event::EpochFinished>;
+using Event =
+    std::variant<event::Warning, event::Progress, event::TrainingStarted, event::StepFinished,
+                 event::ScoringStarted, event::BatchScored, event::StepTimed, event::Scored,
+                 event::CheckpointSaved, event::EpochFinished>;
 using EventSink = std::function<void(const Event&)>;
 
 inline void no_events(const Event& /*happened*/) {}

@@ -41,6 +41,8 @@ std::string headline_words(const Scores& scores, const std::string& best_by) {
   return text;
 }
 
+}  // namespace
+
 std::string training_heading(const event::TrainingStarted& started) {
   const std::string validation = started.val_images > 0
                                      ? counted(started.val_images, "validation image")
@@ -62,20 +64,18 @@ std::string training_heading(const event::TrainingStarted& started) {
          "\n";
 }
 
-}  // namespace
-
 Console::Console(std::FILE* stream, int rank)
     : stream_(stream), rank_(rank), on_terminal_(is_capable_terminal(stream)) {}
 
 void Console::print(std::string_view text) {
   erase_bar();
-  if (rank_ == 0) write_to_stream(stream_, text);
+  if (rank_ == 0 && !silent_) write_to_stream(stream_, text);
 }
 
 EventSink Console::sink() {
   return [this](const Event& happened) {
     const auto* warning = std::get_if<event::Warning>(&happened);
-    if (rank_ > 0 && (warning == nullptr || !warning->of_one_rank)) return;
+    if (silent_ || (rank_ > 0 && (warning == nullptr || !warning->of_one_rank))) return;
     std::visit([this](const auto& typed) { show(typed); }, happened);
   };
 }

@@ -8,6 +8,9 @@
 
 namespace residua {
 
+/// Returns the lines that say what is trained on what, and how the data was read.
+[[nodiscard]] std::string training_heading(const event::TrainingStarted& started);
+
 /// Shows events to a person: a progress bar on a terminal, and plain lines in a log.
 class Console {
  public:
@@ -18,6 +21,8 @@ class Console {
   Console& operator=(const Console&) = delete;
   ~Console() { erase_bar(); }
 
+  /// From now on it prints nothing, not even warnings.
+  void silence() { silent_ = true; }
   void print(std::string_view text);
   /// The sink must not outlive the console.
   [[nodiscard]] EventSink sink();
@@ -36,6 +41,7 @@ class Console {
   std::FILE* stream_;
   int rank_;
   bool on_terminal_;
+  bool silent_ = false;
   bool bar_shown_ = false;
   event::TrainingStarted run_;
   Stopwatch since_start_;

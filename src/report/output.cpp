@@ -72,6 +72,8 @@ void Output::save_so_far(const std::string& json) const {
 
 void Output::finish(const std::string& summary, const std::string& json, const std::string& csv) {
   const std::string trace = files_.trace.empty() ? "" : gather_timelines(world_);
+  summary_ = summary;
+  json_ = json;
   if (!world_.leads()) return;
   console_.print(summary);
   write_result(files_.json, json);

@@ -19,16 +19,22 @@ class Output {
   explicit Output(const Request& request, World& world = World::alone(),
                   std::FILE* stream = nullptr);
 
+  [[nodiscard]] World& world() { return world_; }
   [[nodiscard]] Console& console() { return console_; }
   /// Keeps a part of the result in the JSON file, in case the rest never comes.
   void save_so_far(const std::string& json) const;
   /// Only rank 0 writes, but under --trace every rank must call this.
   void finish(const std::string& summary, const std::string& json, const std::string& csv = {});
+  /// These two return what finish() was given.
+  [[nodiscard]] const std::string& summary() const { return summary_; }
+  [[nodiscard]] const std::string& json() const { return json_; }
 
  private:
   World& world_;
   OutputSettings files_;
   Console console_;
+  std::string summary_;
+  std::string json_;
 };
 
 /// Returns standard error if one of the files has taken standard output.

@@ -42,11 +42,6 @@ std::string text_table(const std::vector<Cells>& rows, std::string_view sides) {
   return table;
 }
 
-std::string counted(Index count, std::string_view noun) {
-  const char* plural = noun.ends_with("tch") ? "es" : "s";
-  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : plural);
-}
-
 std::string format_rate(double per_second) {
   if (per_second >= 100) return format_count(std::llround(per_second));
   return fmt::format("{:#.3g}", per_second);

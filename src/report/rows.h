@@ -19,8 +19,6 @@ using Cells = std::vector<std::string>;
 /// the headings, and a column with only "-" under its heading is left out.
 [[nodiscard]] std::string text_table(const std::vector<Cells>& rows, std::string_view sides);
 
-/// Returns text such as "1 image" or "1,024 images".
-[[nodiscard]] std::string counted(Index count, std::string_view noun);
 /// Keeps three significant digits or more.
 [[nodiscard]] std::string format_rate(double per_second);
 /// Gives the total speed, and for several ranks the speed per device too.

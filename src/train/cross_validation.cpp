@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "base/signals.h"
 #include "base/text.h"
 #include "train/claimed_folder.h"
 #include "train/overwriting.h"
@@ -111,8 +110,9 @@ std::optional<Request> request_for_folds(Request request, World& world) {
   return request;
 }
 
-CrossValidation cross_validate(const Request& request, const EventSink& sink, World& world,
+CrossValidation cross_validate(const Request& request, const EventSink& sink, SetupInputs inputs,
                                const std::function<void(const CrossValidation&)>& on_fold) {
+  World& world = *inputs.world;
   CrossValidation result{{request.text("out").value_or("")}, settings_of(request).data.folds};
   const bool saves = !result.folder.path.empty();
   RunIdentity shared;
@@ -126,14 +126,13 @@ CrossValidation cross_validate(const Request& request, const EventSink& sink, Wo
     one.other_inputs = request.other_inputs;
     one.set("fold", fold);
     if (saves) one.set("out", folder.path.string());
-    SetupInputs inputs{.world = &world};
     if (fold > 1) inputs.earlier_precision = result.runs.front().run.precision;
-    RunSetup setup = set_up_training(one, sink, std::move(inputs));
+    RunSetup setup = set_up_training(one, sink, inputs);
     if (fold == 1) shared = shared_by_folds(setup);
     refuse_unlike_fold(shared, setup);
     const TrainingOutcome& outcome = result.runs.emplace_back(run_training(setup));
     require_learning(outcome);
-    std::array stops{stop_requested() ? 1.0 : 0.0};
+    std::array stops{inputs.control.wants_stop() ? 1.0 : 0.0};
     world.sum(stops);
     if (!outcome.finished || stops[0] > 0) break;
   }

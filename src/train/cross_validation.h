@@ -37,7 +37,7 @@ struct Spread {
 
 /// Trains until all folds are finished or one is stopped. `on_fold` is called before each.
 [[nodiscard]] CrossValidation cross_validate(
-    const Request& request, const EventSink& sink, World& world,
+    const Request& request, const EventSink& sink, SetupInputs inputs,
     const std::function<void(const CrossValidation&)>& on_fold);
 
 }  // namespace residua

@@ -22,7 +22,7 @@ void for_each_output(Engine& engine, Pass pass, Index batches, const BatchSource
         require_finite(outcome.logits.subspan(slot * width, width), engine.spec().precision);
     }
     visit(outcome.step, batch, outcome.logits);
-    sink(event::BatchScored{outcome.step + 1, outcome.seconds});
+    sink(event::BatchScored{outcome.step + 1, outcome.seconds, batches});
   };
   // A calibration's visitor reads the statistics, which the next batch would overwrite.
   run_steps(engine, pass, {0, batches}, source, {}, on_step,

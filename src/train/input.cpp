@@ -138,12 +138,15 @@ void check_labels(Splits& data, Command command, const Notices& notices) {
 
 }  // namespace
 
-Splits open_data(const DataSettings& settings, Command command, const Notices& notices,
-                 const std::vector<std::string>& earlier_classes) {
+Splits open_data(DataSettings settings, Command command, const Notices& notices,
+                 const std::vector<std::string>& earlier_classes, const GivenArrays& arrays) {
+  if (arrays.data) settings.path = arrays.data->images.file;
+  if (arrays.val_data) settings.val_path = arrays.val_data->images.file;
   check_split_flags(settings);
   check_task_flags(settings, command);
   OpenOptions options = open_options(settings, command, notices);
   options.layout.earlier_classes = earlier_classes;
+  options.layout.arrays = arrays.data ? &*arrays.data : nullptr;
   const std::filesystem::path path = locate_data(settings.path, notices);
   Splits data;
   if (settings.path.empty()) {
@@ -162,6 +165,7 @@ Splits open_data(const DataSettings& settings, Command command, const Notices& n
     data = open_splits(path, options);
   }
   if (!settings.val_path.empty()) {
+    options.layout.arrays = arrays.val_data ? &*arrays.val_data : nullptr;
     if (data.train && data.train->task != Task::classify)
       options.layout.earlier_classes = data.train->classes;
     replace_validation(data, open_validation(settings.val_path, settings.val_images, options));

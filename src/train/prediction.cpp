@@ -75,15 +75,20 @@ std::span<const float> NetworkTail::outputs_for(std::span<const float> features)
   return outputs;
 }
 
-Embedded embed_images(const RunSetup& setup) {
-  const std::optional<LinearHead> head = linear_head_of(*setup.network);
+int embedding_cut(const Network& network) {
+  const std::optional<LinearHead> head = linear_head_of(network);
   if (!head)
     fail_usage(for_option("embeddings"), "this model does not end in a linear layer.",
                Remedy("Leave it out."));
+  return head->features;
+}
+
+Embedded embed_images(const RunSetup& setup) {
+  const int cut = embedding_cut(*setup.network);
   const ImageSet& set = setup.data.validation.value();
-  const Network body = setup.network->up_to(head->features);
+  const Network body = setup.network->up_to(cut);
   Engine engine = setup.make_part(body, Pass::inference);
-  NetworkTail tail(setup, head->features);
+  NetworkTail tail(setup, cut);
   Loader loader = setup.make_loader(/*training=*/false);
   const Index classes = setup.network->classes();
   Embedded embedded{{}, body.output().elements()};

@@ -32,6 +32,9 @@ struct Embedded {
   std::vector<float> features = {};
 };
 
+/// Returns the cut before the last layer, or fails if that layer is not linear.
+[[nodiscard]] int embedding_cut(const Network& network);
+
 /// Predicts the validation split, and keeps the features that the last layer takes.
 [[nodiscard]] Embedded embed_images(const RunSetup& setup);
 

@@ -6,6 +6,7 @@
 
 #include "base/binary.h"
 #include "base/error.h"
+#include "base/machine.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "comm/timeline.h"
@@ -18,7 +19,6 @@
 #include "models/catalog.h"
 #include "models/pretrained.h"
 #include "train/head_start.h"
-#include "train/input.h"
 #include "train/leakage.h"
 #include "train/overwriting.h"
 #include "weights/hub.h"
@@ -59,8 +59,7 @@ void require_targets(const Request& request, Splits& data) {
              Remedy("Give --data a table or arrays that hold them."));
 }
 
-Splits gather_data(const RunSetup& setup, SetupInputs& inputs) {
-  const Request& request = setup.request;
+Splits gather_data(const RunSetup& setup, const Request& request, SetupInputs& inputs) {
   const EventSink& sink = setup.sink;
   DataSettings settings = settings_of(request).data;
   const std::vector<std::string> known_classes =
@@ -74,7 +73,8 @@ Splits gather_data(const RunSetup& setup, SetupInputs& inputs) {
     ImageSet images = read_unlabelled(inputs.unlabelled, notices_to(sink));
     return {.train = {}, .validation = images, .left_out = std::move(images.left_out)};
   }
-  Splits data = open_data(settings, request.command(), notices_to(sink), known_classes);
+  Splits data =
+      open_data(settings, request.command(), notices_to(sink), known_classes, inputs.arrays);
   const bool had_all_numbers = data.train && inputs.earlier_classes == data.train->classes;
   if (request.is_for(Command::train) && !request.has("classes") && !had_all_numbers)
     name_classes_by_sparse_ids(data);
@@ -197,6 +197,21 @@ bool keep_earlier_classes(RunSetup& setup, const std::vector<std::string>& earli
   return true;
 }
 
+/// Labels that are taken as positions among classes named by other numbers are most likely wrong.
+void warn_of_shifted_labels(const RunSetup& setup, const ImageSet& set, const ClassMatch& match) {
+  const ModelCard& card = setup.card;
+  if (!card.classes_are_named || !match.method.starts_with("as positions") ||
+      setup.request.has("first-label"))
+    return;
+  const Index first = set.numbering.value().first;
+  if (card.classes != numbered_classes(std::ssize(card.classes), 1 - first)) return;
+  setup.sink(
+      event::Warning{fmt::format("{}: not all of its labels are classes of the weights, so label "
+                                 "{} is taken for class {}, and "
+                                 "so on. Check them, or confirm that with --first-label {}.",
+                                 set.origin, first, card.classes.front(), first)});
+}
+
 void adopt_card_classes(RunSetup& setup, bool new_head, const std::vector<std::string>& earlier) {
   ModelCard& card = setup.card;
   // Images to predict have no labels to match, and such weights need no names from the data.
@@ -209,6 +224,7 @@ void adopt_card_classes(RunSetup& setup, bool new_head, const std::vector<std::s
   ClassMatch match{"", card.classes};
   for (ImageSet* set : setup.data.sets()) {
     match = adopt_classes(*set, card.classes, owner);
+    if (of_weights) warn_of_shifted_labels(setup, *set, match);
     if (!setup.request.is_for(Command::predict) && (of_weights || match.method != "by name"))
       set->remarks.push_back(fmt::format("labels are matched to {} {}", owner.name, match.method));
   }
@@ -217,13 +233,27 @@ void adopt_card_classes(RunSetup& setup, bool new_head, const std::vector<std::s
   card.classes = std::move(match.names);
 }
 
-/// Warns of images that the weights' preprocessing would ruin. Without weights, choose_card() does.
-void warn_of_ruined_pixels(const RunSetup& setup) {
-  const std::optional<ImageSet>& set = setup.data.train ? setup.data.train : setup.data.validation;
-  if (!set || is_synthetic(*set)) return;
+/// Warns of the first split whose images the preprocessing would ruin, as it would validation
+/// images in other units than the training images.
+void warn_of_ruined_pixels(const RunSetup& setup, const Splits& data) {
   const DecodeOptions& decoding = setup.card.preprocessing.decoding;
-  for (const std::string& text : audit_some_images(*set, decoding).warnings(set->origin, decoding))
-    setup.sink(event::Warning{text});
+  for (const auto* set : {&data.train, &data.validation}) {
+    if (!*set || is_synthetic(**set)) continue;
+    const auto texts = audit_some_images(**set, decoding).warnings((*set)->origin, decoding);
+    // Without weights, choose_card() has warned of the training images.
+    if (setup.weights || set == &data.validation) {
+      for (const std::string& text : texts) setup.sink(event::Warning{text});
+    }
+    if (!texts.empty()) return;
+  }
+}
+
+/// Other commands count such images in their heading, and predict prints none.
+void warn_of_left_out(const Splits& data, const EventSink& sink) {
+  for (const LeftOut& entry : data.left_out) {
+    sink(event::Warning{fmt::format("left out {}, such as {}: {}.", counted(entry.count, "image"),
+                                    entry.example, entry.reason)});
+  }
 }
 
 /// Chooses --batch-size auto without timing anything: a batch past which the device gains no more
@@ -305,6 +335,8 @@ void check_ranks_agree(const RunSetup& setup) {
 }
 
 }  // namespace
+
+double RunControl::seconds() const { return seconds_since_process_start() - began_at; }
 
 Index RunSetup::steps_per_epoch() const {
   return data.train ? residua::steps_per_epoch(settings, data.train->size()) : 1;
@@ -411,18 +443,20 @@ Engine RunSetup::make_engine(std::vector<Pass> passes, const Network* part) {
 }
 
 RunSetup set_up_run(const Request& request, const EventSink& sink, SetupInputs inputs) {
-  RunSetup setup{.request = request, .world = inputs.world, .sink = sink};
+  RunSetup setup{
+      .request = request, .world = inputs.world, .sink = sink, .control = inputs.control};
+  setup.weights = std::move(inputs.weights);
   Request& asked = setup.request;
   spell_out_model(asked, inputs.architecture != nullptr);
   check_request(asked);
-  if (asked.is_for(Command::eval) && !asked.has("data") && !inputs.data)
+  if (asked.is_for(Command::eval) && !asked.has("data") && !inputs.data && !inputs.arrays.data)
     fail_usage("--data is missing.", Remedy("Give the labelled images to score."));
   setup.device =
       open_rank_device(asked, *setup.world, sink, inputs.local_rank, inputs.earlier_precision);
   setup.world->leader_first([&] {
-    if (const auto file = asked.text("weights"))
+    if (const auto file = asked.text("weights"); file && !setup.weights)
       setup.weights = open_weights(*file, notices_to(sink));
-    setup.data = gather_data(setup, inputs);
+    setup.data = gather_data(setup, asked, inputs);
     require_targets(asked, setup.data);
   });
   setup.world->on_leader([&] { refuse_overwriting(asked, opened_files(setup)); });
@@ -436,7 +470,8 @@ RunSetup set_up_run(const Request& request, const EventSink& sink, SetupInputs i
                         choose_head(asked, setup.data, *setup.weights, setup.card);
   if (setup.weights && !new_head) require_head(*setup.weights);
   adopt_card_classes(setup, new_head, inputs.earlier_classes);
-  if (setup.weights) warn_of_ruined_pixels(setup);
+  if (setup.weights || asked.is_for(Command::train)) warn_of_ruined_pixels(setup, setup.data);
+  if (asked.is_for(Command::predict)) warn_of_left_out(setup.data, sink);
   if (!asked.is_for(Command::data_bench | Command::data_preview))
     build_network(setup, inputs.architecture, new_head);
 
@@ -453,10 +488,19 @@ RunSetup set_up_run(const Request& request, const EventSink& sink, SetupInputs i
   check_ranks_agree(setup);
 
   if (asked.has("trace")) start_timeline(*setup.world);
-  if (settings.loader.decoder == Decoder::gpu && setup.summary().data && !asked.has("plan-for"))
+  const bool reads_images = setup.summary().data || asked.is_for(Command::predict);
+  if (settings.loader.decoder == Decoder::gpu && reads_images && !asked.has("plan-for"))
     setup.decoder =
         setup.backend().make_decoder(setup.card.preprocessing.batch_shape(settings.batch.size));
   return setup;
+}
+
+ImageSet open_images_to_predict(const RunSetup& setup, const Request& request, SetupInputs inputs) {
+  Splits data = gather_data(setup, request, inputs);
+  if (!data.validation) fail_usage("no images were given.", Remedy("Add files or folders."));
+  warn_of_ruined_pixels(setup, data);
+  warn_of_left_out(data, setup.sink);
+  return std::move(*data.validation);
 }
 
 }  // namespace residua

@@ -3,21 +3,36 @@
 // is made or a step is compiled.
 #pragma once
 
+#include "base/signals.h"
 #include "config/identity.h"
 #include "data/loader.h"
 #include "engine/device.h"
 #include "engine/engine.h"
+#include "train/input.h"
 
 namespace residua {
+
+/// When a run began, and what tells it to stop. The defaults suit a process that does one run.
+struct RunControl {
+  /// This counts from the start of the process.
+  double began_at = 0;
+  std::function<bool()> wants_stop = stop_requested;
+
+  [[nodiscard]] double seconds() const;
+};
 
 /// What a caller may hand over beside the request.
 struct SetupInputs {
   /// These two take the place of --model and --data.
   Architecture architecture = {};
   std::optional<Splits> data = {};
+  GivenArrays arrays = {};
+  /// This is the file that --weights names, if it has been read already.
+  std::optional<SafetensorsFile> weights = {};
   /// Files and folders of images to predict.
   std::vector<std::filesystem::path> unlabelled = {};
   World* world = &World::alone();
+  RunControl control = {};
   /// Which of the host's GPUs a single process takes.
   int local_rank = 0;
   /// These three are those of the run that is being resumed.
@@ -32,6 +47,7 @@ struct RunSetup {
   RunSettings settings = {};
   World* world = &World::alone();
   EventSink sink = {};
+  RunControl control = {};
   RankDevice device = {};
   /// This is null unless JPEGs are decoded on the device.
   std::unique_ptr<DeviceDecoder> decoder = {};
@@ -73,5 +89,10 @@ struct RunSetup {
 /// It is collective, and refuses ranks whose version, options, data or kind of device differ.
 [[nodiscard]] RunSetup set_up_run(const Request& request, const EventSink& sink,
                                   SetupInputs inputs = {});
+
+/// Opens further images for a setup that predicts and still holds its weights, with the warnings
+/// that predict gives.
+[[nodiscard]] ImageSet open_images_to_predict(const RunSetup& setup, const Request& request,
+                                              SetupInputs inputs);
 
 }  // namespace residua

@@ -5,7 +5,6 @@
 
 #include "base/checksum.h"
 #include "base/error.h"
-#include "base/machine.h"
 #include "base/signals.h"
 #include "base/stopwatch.h"
 #include "config/specs.h"
@@ -253,8 +252,7 @@ class Training {
 
   /// The time limit counts only after a step, so that every start gets further.
   [[nodiscard]] bool out_of_time() const {
-    return progress_.step > first_step_ &&
-           seconds_since_process_start() >= settings_.length.time_limit;
+    return progress_.step > first_step_ && setup_.control.seconds() >= settings_.length.time_limit;
   }
 
   /// Halts every rank if any has failed to load a batch, or wants to stop.
@@ -274,7 +272,8 @@ class Training {
         [&](Index number) -> const Batch& {
           const Batch& batch = loader_->load(number);
           if (number == first_batch)
-            agree_to_go_on(*loader_, out_of_time() || (progress_.step > 0 && stop_requested()));
+            agree_to_go_on(*loader_,
+                           out_of_time() || (progress_.step > 0 && setup_.control.wants_stop()));
           guard_accumulation(number);
           return batch;
         },
@@ -288,7 +287,7 @@ class Training {
   }
 
   [[nodiscard]] bool wants_to_stop() const {
-    return stop_requested() || seconds_since_process_start() >= settings_.length.time_limit;
+    return setup_.control.wants_stop() || setup_.control.seconds() >= settings_.length.time_limit;
   }
 
   // Only a step that is not overtaken leaves a state to save, and a batch that has failed to load
@@ -428,7 +427,7 @@ class Training {
     const Stopwatch clock;
     const auto source = [this](Index number) -> const Batch& {
       const Batch& batch = validation_->load(number);
-      agree_to_go_on(*validation_, number > 0 && (stop_requested() || out_of_time()));
+      agree_to_go_on(*validation_, number > 0 && (setup_.control.wants_stop() || out_of_time()));
       return batch;
     };
     Assessment assessment = evaluate(setup_, *engine_, validation_->unguarded(), source).assessment;

@@ -16,12 +16,23 @@ trains_on_its_own() {
     echo "the installed program depends on the libraries above" >&2
     exit 1
   fi
-  if grep -l -F "$source_folder/.deps" "$1/bin/residua" "$1/lib/libresidua.so.0"; then
+  if grep -l -F "$source_folder/.deps" "$1/bin/residua" "$1"/lib/libresidua*.so.0; then
     echo "the files above still name the checkout" >&2
     exit 1
   fi
   env -i "$1/bin/residua" train --steps 2 --batch-size 8 --out run
   [[ -s run/model.safetensors ]]
+}
+
+# exports_only_the_public_names PREFIX: each symbol of libresidua is a name from its headers.
+exports_only_the_public_names() {
+  local name
+  nm --dynamic --defined-only --demangle --format=just-symbols "$1/lib/libresidua.so.0" >symbols
+  grep -qF 'residua::conv(' symbols
+  # shellcheck disable=SC2013 # Each part of a name is a word to look for.
+  for name in $(sed -E 's/[[(].*//; s/^typeinfo (name )?for //; s/[=~]//; s/::/ /g' symbols); do
+    grep -rqw -- "$name" "$1/include/residua" || { echo "libresidua exports $name" >&2 && exit 1; }
+  done
 }
 
 # example_works CMAKE_OPTION...
@@ -38,6 +49,7 @@ case $2 in
     cmake --install "$build" --prefix installed
     mv installed moved
     trains_on_its_own "$scratch/moved"
+    exports_only_the_public_names "$scratch/moved"
     example_works -DCMAKE_PREFIX_PATH="$scratch/moved"
     ;;
   package)

@@ -35,6 +35,8 @@ extern char ompi_mpi_comm_world, ompi_mpi_byte, ompi_mpi_float, ompi_mpi_double,
 #define MPI_MAX_LIBRARY_VERSION_STRING 8192
 
 int MPI_Init_thread(int*, char***, int, int*);
+int MPI_Initialized(int*);
+int MPI_Query_thread(int*);
 int MPI_Finalize(void);
 int MPI_Abort(MPI_Comm, int);
 int MPI_Get_library_version(char*, int*);

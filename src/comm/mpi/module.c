@@ -34,6 +34,8 @@ static ResiduaAdd16 current_add16;
 static NoteSlot* inboxes;
 static NoteSlot* outboxes;
 static int ranks;
+// A program that started MPI itself, as one with mpi4py does, also ends it.
+static int was_started;
 // Ranks 0 to senders - 1 may send notes here. They are polled in turn, so that none is starved.
 static int senders;
 static int next_sender;
@@ -45,7 +47,9 @@ static void add_halves(void* terms, void* sums, int* count, MPI_Datatype* type) 
 
 static int start(int* rank, int* size, int* threaded) {
   int provided = 0;
-  if (MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided) ||
+  if (MPI_Initialized(&was_started) ||
+      (was_started ? MPI_Query_thread(&provided)
+                   : MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided)) ||
       MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN) ||
       MPI_Comm_rank(MPI_COMM_WORLD, rank) || MPI_Comm_size(MPI_COMM_WORLD, size) ||
       MPI_Comm_dup(MPI_COMM_WORLD, &notes) || MPI_Type_contiguous(2, MPI_BYTE, &halves) ||
@@ -74,7 +78,7 @@ static int finish(void) {
   MPI_Type_free(&halves);
   MPI_Comm_free(&notes);
   while (group_count > 1) MPI_Comm_free(&groups[--group_count]);
-  return MPI_Finalize();
+  return was_started ? 0 : MPI_Finalize();
 }
 
 static void abort_job(int code) { MPI_Abort(MPI_COMM_WORLD, code); }

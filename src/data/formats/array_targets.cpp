@@ -17,12 +17,7 @@ struct NumberArray {
   std::vector<double> values;
 };
 
-NumberArray read_number_array(const StoredArray& stored) {
-  constexpr Index most_bytes = 8 * max_target_values + max_npy_header_bytes;
-  const Bytes bytes = stored.key.empty()
-                          ? read_file(stored.file, most_bytes, ErrorKind::data)
-                          : extract_zip_member(InputFile(stored.file), stored.member, most_bytes);
-  const NpyHeader header = parse_npy_header(as_text(bytes), std::ssize(bytes));
+NumberArray numbers_in_array(const NpyHeader& header, ByteView bytes) {
   if (header.holds_text())
     fail_data("holds text, and targets are numbers.", Remedy("Save a row of numbers an image."));
   if (header.shape.empty() || header.shape.size() > 2) {
@@ -35,6 +30,15 @@ NumberArray read_number_array(const StoredArray& stored) {
   for (Index i = 0; i < header.elements(); ++i)
     values[i] = header.number(&bytes[header.data_offset], i);
   return {header.shape, std::move(values)};
+}
+
+NumberArray read_number_array(const StoredArray& stored) {
+  if (stored.borrowed) return numbers_in_array(stored.borrowed->header, stored.borrowed->elements);
+  constexpr Index most_bytes = 8 * max_target_values + max_npy_header_bytes;
+  const Bytes bytes = stored.key.empty()
+                          ? read_file(stored.file, most_bytes, ErrorKind::data)
+                          : extract_zip_member(InputFile(stored.file), stored.member, most_bytes);
+  return numbers_in_array(parse_npy_header(as_text(bytes), std::ssize(bytes)), bytes);
 }
 
 bool is_flag_or_missing(double value) { return value == 0 || value == 1 || std::isnan(value); }
@@ -66,9 +70,13 @@ void give_array_targets(NumberArray array, Task task, ImageSet& set) {
 void read_array_targets(const StoredArray& stored, Task task, ImageSet& set) {
   auto problem =
       data_problem_from([&] { give_array_targets(read_number_array(stored), task, set); });
-  if (!problem) return;
-  problem->subject.file = stored.name();
-  raise_problem(*problem);
+  if (problem) {
+    problem->subject.file = stored.name();
+    raise_problem(*problem);
+  }
+  if (stored.columns.empty()) return;
+  set.classes = stored.columns;
+  set.target_naming = TargetNaming::columns;
 }
 
 std::optional<Task> task_suited_to(const StoredArray& stored) {

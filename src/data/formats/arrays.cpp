@@ -17,13 +17,21 @@ namespace {
 
 class OpenArray {
  public:
-  explicit OpenArray(const StoredArray& stored)
-      : file_(stored.file), in_place_(stored.key.empty()) {
+  explicit OpenArray(const StoredArray& stored) {
+    if (stored.borrowed) {
+      header_ = stored.borrowed->header;
+      in_memory_ = stored.borrowed->elements;
+      return;
+    }
+    file_.emplace(stored.file);
     try {
-      if (!in_place_)
-        unpacked_ = extract_zip_member(file_, stored.member, available_memory_bytes());
+      if (!stored.key.empty()) {
+        in_memory_ = unpacked_ =
+            extract_zip_member(*file_, stored.member, available_memory_bytes());
+        file_.reset();
+      }
       header_ = parse_npy_header(as_text(bytes(0, max_npy_header_bytes)),
-                                 in_place_ ? file_.size() : std::ssize(unpacked_));
+                                 file_ ? file_->size() : std::ssize(in_memory_));
     } catch (const Error& error) {
       raise_in_file(error, stored.name());
     }
@@ -42,18 +50,20 @@ class OpenArray {
 
  private:
   [[nodiscard]] Bytes bytes(Index offset, Index count) const {
-    if (in_place_) return file_.read(offset, count);
-    const auto begin = unpacked_.begin() + offset;
-    return {begin, begin + std::min(count, unpacked_.end() - begin)};
+    if (file_) return file_->read(offset, count);
+    const auto begin = in_memory_.begin() + offset;
+    return {begin, begin + std::min(count, in_memory_.end() - begin)};
   }
 
-  InputFile file_;
-  bool in_place_;
+  /// This is absent if the array is in memory.
+  std::optional<InputFile> file_;
   Bytes unpacked_;
+  ByteView in_memory_;
   NpyHeader header_;
 };
 
-std::string array_label(const NpyHeader& header, const std::uint8_t* row, Index columns) {
+std::string array_label(const NpyHeader& header, const std::uint8_t* row, Index columns,
+                        const std::vector<std::string>& headings) {
   if (header.holds_text()) {
     const std::string_view stored = as_text({row, static_cast<std::size_t>(header.element_bytes)});
     const std::string text = header.kind == 'U' ? utf8_from_utf32(stored) : std::string(stored);
@@ -66,7 +76,8 @@ std::string array_label(const NpyHeader& header, const std::uint8_t* row, Index 
     if (value != 0 && value != 1) return "";
     if (value == 1) hot.push_back(column);
   }
-  return hot.size() == 1 ? std::to_string(hot.front()) : "";
+  if (hot.size() != 1) return "";
+  return headings.empty() ? std::to_string(hot.front()) : headings[hot.front()];
 }
 
 void read_array_labels(const StoredArray& stored, ImageSet& set) {
@@ -81,8 +92,8 @@ void read_array_labels(const StoredArray& stored, ImageSet& set) {
   rows.resize(set.size() * array.row_bytes());
   Vocabulary texts;
   for (Index i = 0; i < set.size(); ++i) {
-    const std::string label =
-        array_label(header, &rows[i * array.row_bytes()], header.elements() / set.size());
+    const std::string label = array_label(header, &rows[i * array.row_bytes()],
+                                          header.elements() / set.size(), stored.columns);
     if (label.empty()) {
       fail_data(in_file(stored.name()), "row {} does not hold exactly one label.", i,
                 Remedy("Give a number, a name or a one-hot row for each image."));

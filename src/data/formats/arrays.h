@@ -5,20 +5,36 @@
 #include <filesystem>
 
 #include "data/formats/zip.h"
+#include "data/image/npy.h"
 #include "data/image_set.h"
 
 namespace residua {
 
-/// An .npy file, or a member of an .npz file.
+/// An array that a library's caller owns, and that is read where it lies.
+struct BorrowedArray {
+  NpyHeader header;
+  ByteView elements;
+};
+
+/// An .npy file, a member of an .npz file, or a borrowed array.
 struct StoredArray {
+  /// For a borrowed array, this is only a name for messages.
   std::filesystem::path file;
   /// This is the member's name without .npy, and empty for an .npy file.
   std::string key = {};
   ZipMember member = {};
+  std::optional<BorrowedArray> borrowed = {};
+  /// These are the headings of an array of labels that was a data frame.
+  std::vector<std::string> columns = {};
 
   [[nodiscard]] std::string name() const {
     return key.empty() ? file.string() : file.string() + "[" + key + "]";
   }
+};
+
+struct ImageArrays {
+  StoredArray images;
+  std::optional<StoredArray> labels = {};
 };
 
 [[nodiscard]] std::vector<StoredArray> arrays_in_npz(const std::filesystem::path& file);

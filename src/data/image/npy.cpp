@@ -25,20 +25,14 @@ std::string_view npy_value(std::string_view dictionary, const char* key) {
   return trim(dictionary.substr(dictionary.find(':', at) + 1));
 }
 
-/// Reads a description such as '<f4'.
-void read_npy_type(std::string_view description, NpyHeader& header) {
-  const std::string_view type = description.substr(0, description.find('\'', 1));
-  header.kind = type.size() > 3 ? type[2] : '?';
-  const Index size = type.size() > 3 ? parse_integer(type.substr(3)).value_or(0) : 0;
-  const bool number = std::string_view("biuf").find(header.kind) != std::string_view::npos &&
-                      std::has_single_bit(static_cast<std::uint64_t>(size)) && size <= 8 &&
-                      (header.kind != 'f' || size > 1);
-  if ((!number && (!header.holds_text() || size < 1 || size > 4096)) || type[1] == '>') {
-    fail_data(
-        "the NumPy array holds objects, records, big-endian or complex numbers.",
-        Remedy("Convert it with astype, such as to uint8, float32 or str, and save it again."));
+/// Reads a description that begins with a quoted type, such as '<f4'.
+NpyHeader header_for_description(std::string_view description) {
+  const std::vector<std::string_view> pieces = split(description, '\'');
+  if (pieces.size() > 1 && pieces[0].empty()) {
+    if (const auto header = npy_element_type(pieces[1])) return *header;
   }
-  header.element_bytes = header.kind == 'U' ? 4 * size : size;
+  fail_data("the NumPy array holds objects, records, big-endian or complex numbers.",
+            Remedy("Convert it with astype, such as to uint8, float32 or str, and save it again."));
 }
 
 IntensityRange range_of(const NpyHeader& header) {
@@ -84,16 +78,28 @@ std::string NpyHeader::encoded(std::size_t least_bytes) const {
          bytes_of(static_cast<std::uint16_t>(dictionary.size())) + dictionary;
 }
 
+std::optional<NpyHeader> npy_element_type(std::string_view type) {
+  if (type.size() < 3 || type[0] == '>') return std::nullopt;
+  NpyHeader header{.kind = type[1]};
+  const Index size = parse_integer(type.substr(2)).value_or(0);
+  const bool number = std::string_view("biuf").find(header.kind) != std::string_view::npos &&
+                      std::has_single_bit(static_cast<std::uint64_t>(size)) && size <= 8 &&
+                      (header.kind != 'f' || size > 1);
+  if (!number && (!header.holds_text() || size < 1 || size > 4096)) return std::nullopt;
+  header.element_bytes = header.kind == 'U' ? 4 * size : size;
+  return header;
+}
+
 NpyHeader parse_npy_header(std::string_view start, Index file_bytes) {
   if (!start.starts_with(npy_signature)) fail_damaged_npy();
   const bool first_version = number_at<std::uint8_t>(start, 6) == 1;
   const Index begin = first_version ? 10 : 12;
   const Index length =
       first_version ? number_at<std::uint16_t>(start, 8) : number_at<std::uint32_t>(start, 8);
-  NpyHeader header{.data_offset = begin + length};
-  if (header.data_offset > std::min(std::ssize(start), max_npy_header_bytes)) fail_damaged_npy();
+  if (begin + length > std::min(std::ssize(start), max_npy_header_bytes)) fail_damaged_npy();
   const std::string_view dictionary = start.substr(begin, length);
-  read_npy_type(npy_value(dictionary, "descr"), header);
+  NpyHeader header = header_for_description(npy_value(dictionary, "descr"));
+  header.data_offset = begin + length;
   const std::string_view shape = npy_value(dictionary, "shape");
   if (!shape.starts_with('(')) fail_damaged_npy();
   Index bytes = header.element_bytes;

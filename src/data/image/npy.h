@@ -1,6 +1,7 @@
 // NumPy's .npy format: a header that is a Python dictionary, and then the array's elements.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "data/image/samples.h"
@@ -26,6 +27,9 @@ struct NpyHeader {
   /// Writes the header of an array of numbers, with blanks to make it at least so long.
   [[nodiscard]] std::string encoded(std::size_t least_bytes = 0) const;
 };
+
+/// Returns a header without a shape for a type such as "<f4", or nothing for one that is not read.
+[[nodiscard]] std::optional<NpyHeader> npy_element_type(std::string_view type);
 
 /// Parses the header at the `start` of a file of `file_bytes`, and checks that the elements are all
 /// there. Its data errors name no file.

@@ -131,11 +131,7 @@ class ArraySorter {
                          "or give one file."));
       }
       const auto labels = pair.labels.empty() ? std::nullopt : std::optional(pair.labels.front());
-      parts[kind] = {
-          .open = [images = pair.images.front(), labels,
-                   options = options_] { return read_array_pair(images, labels, options); },
-          .labelled = labels.has_value(),
-          .task = options_.task};
+      parts[kind] = part_of_arrays({pair.images.front(), labels}, options_);
     }
     return parts;
   }
@@ -148,6 +144,12 @@ class ArraySorter {
 };
 
 }  // namespace
+
+Part part_of_arrays(const ImageArrays& arrays, const LayoutOptions& options) {
+  return {.open = [=] { return read_array_pair(arrays.images, arrays.labels, options); },
+          .labelled = arrays.labels.has_value(),
+          .task = options.task};
+}
 
 Parts pair_arrays(const std::map<std::optional<SplitKind>, Paths>& files,
                   const LayoutOptions& options) {

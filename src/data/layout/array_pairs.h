@@ -13,4 +13,6 @@ namespace residua {
 [[nodiscard]] Parts pair_named_array(const std::filesystem::path& file,
                                      const LayoutOptions& options);
 
+[[nodiscard]] Part part_of_arrays(const ImageArrays& arrays, const LayoutOptions& options);
+
 }  // namespace residua

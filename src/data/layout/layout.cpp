@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "data/classes.h"
 #include "data/layout/accounting.h"
+#include "data/layout/array_pairs.h"
 #include "data/layout/containers.h"
 #include "data/layout/names.h"
 #include "data/layout/table_choice.h"
@@ -246,6 +247,8 @@ Layout file_layout(const fs::path& file, const LayoutOptions& options) {
 }  // namespace
 
 Layout find_layout(const fs::path& path, const LayoutOptions& options) {
+  if (options.arrays != nullptr)
+    return {{{SplitKind::train, part_of_arrays(*options.arrays, options)}}};
   std::error_code ignored;
   if (fs::is_regular_file(path, ignored)) return file_layout(path, options);
   if (fs::exists(path, ignored))

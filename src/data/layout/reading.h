@@ -9,6 +9,8 @@
 
 namespace residua {
 
+struct ImageArrays;
+
 /// Columns that the user names: by their heading, or by their number from 1.
 struct ColumnChoice {
   std::optional<std::string> path = {};
@@ -33,6 +35,8 @@ struct LayoutOptions {
   std::vector<std::string> earlier_classes = {};
   Notices notices = {};
   Task task = Task::classify;
+  /// Unless this is null, these arrays are the data set, and its path is only a name.
+  const ImageArrays* arrays = nullptr;
 
   [[nodiscard]] bool asks_for_table() const {
     return columns.path || columns.label || columns.group || columns.split || image_folder;

@@ -19,8 +19,9 @@ constexpr std::array<Chip, 6> chips{{{70, "V100 32GB", 80, 96, 2048, 32, 6, 32'5
 
 }  // namespace
 
-// NVIDIA does not document this format. The clocks and the memory size only steer cuDNN's
-// heuristics, so they are the same for every chip.
+// NVIDIA does not document this format. A cuDNN ignores keys that it does not know, and later ones
+// demand more of them. The clocks and the memory only steer its heuristics, so they are the same
+// for every chip.
 std::string describe_chip(const Chip& chip) {
   return fmt::format(
       R"({{"deviceVer":{},"deviceName":"{}","multiProcessorCount":{},"maxSharedMemoryPerBlockOptin":{},)"
@@ -28,6 +29,7 @@ std::string describe_chip(const Chip& chip) {
       R"("warpSize":32,"maxSharedMemoryPerBlock":49152,"maxRegistersPerSM":65536,"regsPerBlock":65536,)"
       R"("maxThreadsPerBlock":1024,"totalGlobalMem":85000000000,"smClockRateKHz":1980000,)"
       R"("memClockRateKHz":2619000,"maxBlockSize":[1024,1024,64],"maxGridSize":[2147483647,65535,65535],)"
+      R"("memoryBusWidth":5120,"oversizedSharedMemoryPerBlock":0,)"
       R"("supportCoopLaunch":1,"driverVer":{},"pciDeviceId":0,"isTccDriver":0,"cudaDeviceId":0}})",
       10 * chip.capability, chip.example, chip.multiprocessors, chip.shared_kib_per_block << 10,
       chip.threads_per_multiprocessor, chip.blocks_per_multiprocessor, chip.cache_mib << 20,

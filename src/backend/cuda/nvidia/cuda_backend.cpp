@@ -225,10 +225,10 @@ class CudaBackend final : private Context, public GpuBackend {
     return shortest / 1e3;
   }
 
- private:
   /// CUDA keeps a current device for each thread, and a new thread starts on device 0.
-  void enter_from_this_thread() const { check(cudaSetDevice(device), "opening the GPU"); }
+  void enter_from_this_thread() const override { check(cudaSetDevice(device), "opening the GPU"); }
 
+ private:
   ConvLibrary library_ =
       cudnn_library(handle.get(), total_bytes(),
                     [this](const std::string& reason) { note_transient_failure(reason); });

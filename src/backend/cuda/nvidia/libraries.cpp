@@ -36,8 +36,18 @@ int driver_version() {
 
 std::filesystem::path cudnn_folder() {
   Dl_info library{};
-  require(dladdr(reinterpret_cast<void*>(&cudnnGetVersion), &library) != 0, "cuDNN is loaded");
+  require(dladdr(find_symbol(cudnn_library(), "cudnnGetVersion"), &library) != 0,
+          "cuDNN is loaded");
   return std::filesystem::path(library.dli_fname).parent_path();
+}
+
+/// Takes the copy that the process has, or else the one that pip has put beside Residua: that was
+/// chosen for this environment, and a PyTorch that is imported later gets whichever was loaded. The
+/// last dlopen() is made from within the module, whose RUNPATH holds the toolkit that built it.
+void* open_nearest(const std::string& file) {
+  constexpr int flags = RTLD_NOW | RTLD_LOCAL;
+  if (void* loaded = dlopen(file.c_str(), flags | RTLD_NOLOAD)) return loaded;
+  return dlopen(find_in_own_wheels(file).value_or(file).c_str(), flags);
 }
 
 void load_cudnn() {
@@ -59,7 +69,7 @@ void load_cudnn() {
                              "cuDNN");
   // Without NVRTC, cuDNN only leaves out the engines that it compiles at run time.
   const std::string nvrtc = fmt::format("libnvrtc.so.{}", major);
-  if (dlopen(nvrtc.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr)
+  if (open_nearest(nvrtc) == nullptr)
     std::ignore =
         find_nvidia_library({.name = "NVRTC", .file = nvrtc, .later_folders = {cudnn_folder()}});
 }
@@ -71,10 +81,18 @@ std::string toolkit_wheel(const char* name, int major) {
   return fmt::format("nvidia-{}{}", name, major == 12 ? "-cu12" : "");
 }
 
-// This calls dlopen() from within the module first, so that the module's RUNPATH applies, which
-// holds the toolkit that built it.
+void* cudnn_library() {
+  static void* const handle = [] {
+    const NvidiaLibrary library{"cuDNN 9", "libcudnn.so.9",
+                                fmt::format("nvidia-cudnn-cu{}", cuda_major), "cudnn"};
+    void* found = open_nearest(library.file);
+    return found != nullptr ? found : require_nvidia_library(library);
+  }();
+  return handle;
+}
+
 void* open_library(NvidiaLibrary library, const std::string& needed_for) {
-  if (void* handle = dlopen(library.file.c_str(), RTLD_NOW | RTLD_LOCAL)) return handle;
+  if (void* handle = open_nearest(library.file)) return handle;
   library.later_folders = {cudnn_folder()};
   return require_nvidia_library(library, needed_for);
 }
@@ -89,8 +107,8 @@ void prepare_cudnn(int capability) {
   if (cudnnGetVersion() >= 91100) {
     fail("cuDNN {} in {} is too new for sm_{}, whose kernels were dropped in 9.11.",
          cudnn_version(), cudnn_folder().string(), capability,
-         Remedy("Put an older one first on LD_LIBRARY_PATH; pip install 'nvidia-cudnn-cu12<9.11' "
-                "gets one."));
+         Remedy("Get an older one with pip install 'nvidia-cudnn-cu12<9.11'. Unless pip installed "
+                "Residua too, put it first on LD_LIBRARY_PATH."));
   }
 }
 

@@ -21,6 +21,10 @@ namespace residua::cuda {
 
 inline constexpr int cuda_major = CUDART_VERSION / 1000;
 
+/// Returns the handle of cuDNN's main library, which the first call loads, or fails with the
+/// remedy.
+[[nodiscard]] void* cudnn_library();
+
 /// Loads all that cuDNN needs, and fails unless this cuDNN has kernels for the chip. No other
 /// function of cuDNN may be called first. `capability` is 10 * major + minor.
 void prepare_cudnn(int capability);

@@ -3,8 +3,8 @@
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/text.h"
-#include "bench/sweep.h"
-#include "cli/command.h"
+#include "commands/commands.h"
+#include "config/defaults.h"
 #include "report/bench_csv.h"
 #include "report/json.h"
 #include "report/live/view.h"
@@ -12,15 +12,16 @@
 #include "report/summaries.h"
 #include "train/setup.h"
 
-namespace residua::cli {
+namespace residua {
 namespace {
 
 BenchOutcome time_one(RunSetup& setup, Output& output, LiveView& view) {
   output.console().print(run_heading(setup.summary()));
   const BenchSettings& bench = setup.settings.bench;
-  view.begin_benchmark(setup.summary(),
-                       setup.settings.length.steps + std::max<Index>(bench.untimed_steps, 1));
+  const Index steps = setup.settings.length.steps + std::max<Index>(bench.untimed_steps, 1);
+  view.begin_benchmark(setup.summary(), steps);
   return run_benchmark(setup, [&](const StepOutcome& step, const RankTimes& times) {
+    setup.sink(event::StepTimed{step.step + 1, steps});
     if (step.step > 0)
       view.count_benchmark_step({.step = step.step + 1,
                                  .loss = bench.forward_only ? NAN : step.loss,
@@ -47,18 +48,19 @@ std::string peak_hint(const RunSetup& setup) {
                                  name_of(setup.settings.device.precision)));
 }
 
-int run_sweep(const std::vector<SweepPoint>& points, World& world, Output& output, LiveView& view) {
+int run_sweep(const std::vector<SweepPoint>& points, const CommandRun& run, LiveView& view) {
+  Output& output = run.output;
   Sweep sweep;
   for (const SweepPoint& point : points) {
     forget_peak_resident_bytes();
-    const double began = seconds_since_process_start();
-    RunSetup setup = set_up_run(point.request, output.console().sink(), {.world = &world});
+    SetupInputs inputs = run.inputs;
+    inputs.control.began_at = seconds_since_process_start();
+    RunSetup setup = set_up_run(point.request, run.sink, std::move(inputs));
     if (const std::string reason = lack_of_room(setup); !reason.empty()) {
       sweep.skipped.emplace_back(point.flags, reason);
       continue;
     }
-    BenchOutcome& outcome = sweep.runs.emplace_back(time_one(setup, output, view));
-    outcome.startup_seconds -= began;
+    const BenchOutcome& outcome = sweep.runs.emplace_back(time_one(setup, output, view));
     output.console().print(bench_summary(outcome) + "\n");
     output.save_so_far(sweep_json(sweep));
   }
@@ -70,11 +72,11 @@ int run_sweep(const std::vector<SweepPoint>& points, World& world, Output& outpu
 
 }  // namespace
 
-int bench_command(const Invocation& invocation) {
-  const Request& request = invocation.request;
-  World& world = invocation.ranks->world();
-  const bool sweeps = !invocation.lists.empty() || request.has("repeat");
-  const bool network = invocation.settings().bench.allreduce;
+int bench_and_report(const CommandRun& run, RankSession& ranks, const SweepLists& lists) {
+  const auto& [request, output, sink, inputs] = run;
+  World& world = ranks.world();
+  const bool sweeps = !lists.empty() || request.has("repeat");
+  const bool network = settings_of(request).bench.allreduce;
   if (sweeps && (network || request.has("trace")))
     fail_usage("--allreduce and --trace take one run, not a sweep.",
                Remedy("Leave out the lists and --repeat."));
@@ -82,16 +84,15 @@ int bench_command(const Invocation& invocation) {
     fail_usage("--plan-for compiles one step for one GPU.",
                Remedy("Leave out lists, --repeat, --allreduce, --csv and the launcher."));
   }
-  const std::vector<SweepPoint> points = expand_sweep(request, invocation.lists);
-  Output output(invocation.request, world);
-  LiveView view(request, *invocation.ranks, output.console());
-  if (sweeps) return run_sweep(points, world, output, view);
+  const std::vector<SweepPoint> points = expand_sweep(request, lists);
+  LiveView view(request, ranks, output.console());
+  if (sweeps) return run_sweep(points, run, view);
   if (network) {
-    const AllReduceOutcome outcome = time_all_reduce(request, world, output.console().sink());
+    const AllReduceOutcome outcome = time_all_reduce(request, world, sink);
     output.finish(allreduce_summary(outcome), allreduce_json(outcome), allreduce_csv(outcome));
     return exit_code_for(outcome.verdict());
   }
-  RunSetup setup = set_up_run(request, output.console().sink(), {.world = &world});
+  RunSetup setup = set_up_run(request, sink, inputs);
   if (request.has("plan-for")) {
     output.console().print(run_heading(setup.summary()));
     const StepPlan plan = plan_step(setup);
@@ -104,4 +105,4 @@ int bench_command(const Invocation& invocation) {
   return exit_code_for(outcome.verdict);
 }
 
-}  // namespace residua::cli
+}  // namespace residua
