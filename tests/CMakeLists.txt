@@ -5,7 +5,7 @@ include(GoogleTest)
 function(residua_test_program name)
   add_executable(${name} ${ARGN})
   target_include_directories(${name} PRIVATE . "${PROJECT_SOURCE_DIR}/src")
-  target_link_libraries(${name} PRIVATE residua fmt::fmt)
+  target_link_libraries(${name} PRIVATE residua_internal fmt::fmt)
   # Tests need not be fast, and they compile in half the time.
   target_compile_options(${name} PRIVATE -O0)
   set_target_properties(${name} PROPERTIES UNITY_BUILD ${RESIDUA_UNITY_BUILD}
@@ -14,7 +14,7 @@ endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp support/*.cpp fuzz/readers.cpp)
 residua_test_program(residua_tests ${sources})
-target_link_libraries(residua_tests PRIVATE GTest::gmock GTest::gtest_main rapidcheck hwy::hwy
+target_link_libraries(residua_tests PRIVATE residua GTest::gmock GTest::gtest_main rapidcheck hwy::hwy
                       TIFF::TIFF ZLIB::ZLIB nlohmann_json::nlohmann_json)
 target_compile_definitions(residua_tests PRIVATE RESIDUA_PROGRAM="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/residua"
                            RESIDUA_RELEASED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/released/0.1.0")
@@ -31,7 +31,7 @@ add_library(residua_emulated_kernels OBJECT ${cuda_kernels} backend/cuda/emulato
 target_include_directories(residua_emulated_kernels PUBLIC backend/cuda "${PROJECT_SOURCE_DIR}/src")
 set_target_properties(residua_emulated_kernels PROPERTIES UNITY_BUILD ${RESIDUA_UNITY_BUILD}
                       UNITY_BUILD_BATCH_SIZE 0)
-target_link_libraries(residua_emulated_kernels PUBLIC residua fmt::fmt)
+target_link_libraries(residua_emulated_kernels PUBLIC residua_internal fmt::fmt)
 if(RESIDUA_SANITIZE)
   target_compile_options(residua_emulated_kernels PRIVATE -O0)
 else()
@@ -60,7 +60,7 @@ set_target_properties(residua_coverage PROPERTIES EXCLUDE_FROM_ALL ON)
 # Without libFuzzer this only compiles, for the linter. scripts/fuzz.sh builds it with.
 add_library(residua_fuzz_entry OBJECT fuzz/entry.cpp)
 target_include_directories(residua_fuzz_entry PRIVATE . "${PROJECT_SOURCE_DIR}/src")
-target_link_libraries(residua_fuzz_entry PRIVATE residua fmt::fmt)
+target_link_libraries(residua_fuzz_entry PRIVATE residua_internal fmt::fmt)
 if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
   residua_test_program(residua_fuzz fuzz/readers.cpp support/samples.cpp)
   target_link_libraries(residua_fuzz PRIVATE residua_fuzz_entry TIFF::TIFF ZLIB::ZLIB)
@@ -130,6 +130,7 @@ residua_pytest(ranks.monitor ranks ranks/monitor ENVIRONMENT SE_OFFLINE=true)
 residua_pytest(ranks.opencl ranks ranks/opencl)
 
 residua_pytest(sites install sites)
+residua_pytest(python install python ENVIRONMENT "RESIDUA_CUDNN_LIBRARY=${CUDNN_LIBRARY}")
 
 foreach(way install package fetch)
   add_test(NAME install.${way}
