@@ -11,6 +11,7 @@ import time
 import numpy as np
 import pytest
 from PIL import Image
+from small_machine import SMALL_MACHINE
 
 PROGRAMS = pathlib.Path(os.environ["RESIDUA_PROGRAMS"])
 
@@ -81,14 +82,7 @@ class Cluster:
     def __init__(self, folder):
         self.folder = folder
         self.jobs = []
-        self.variables = {
-            "OMPI_ALLOW_RUN_AS_ROOT": "1",
-            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-            "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-            "OMPI_MCA_rmaps_base_oversubscribe": "1",
-            # The ranks share cores, so a thread that spins while it waits holds up the others.
-            "OMP_WAIT_POLICY": "passive",
-        }
+        self.variables = dict(SMALL_MACHINE)
         generator = np.random.default_rng(1)
         for split, count in [("train", 48), ("val", 3)]:
             for number in range(count):
@@ -154,6 +148,8 @@ class TwoHosts:
             "OMPI_MCA_pml": "ob1",
             "OMPI_MCA_btl": "tcp,self",
         }
+        # Open MPI cannot see that these hosts share their cores, and its ranks would spin.
+        cluster.variables["OMPI_MCA_mpi_yield_when_idle"] = "1"
         self.cluster = cluster
 
     def connect(self):

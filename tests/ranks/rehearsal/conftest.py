@@ -10,6 +10,7 @@ import subprocess
 import numpy as np
 import pytest
 from PIL import Image
+from small_machine import SMALL_MACHINE
 
 PROGRAMS = pathlib.Path(os.environ["RESIDUA_PROGRAMS"])
 CHECKOUT = pathlib.Path(__file__).parents[3]
@@ -114,10 +115,7 @@ class Rehearsal:
             "RESIDUA_CACHE": self.root / "cache",
             "REHEARSAL_TRACE": folder / "trace",
             "TMPDIR": self.root,
-            "OMP_WAIT_POLICY": "passive",
-            "OMPI_ALLOW_RUN_AS_ROOT": 1,
-            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1,
-            "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+            **SMALL_MACHINE,
         }
         environment |= {f"REHEARSAL_{name.upper()}": value for name, value in controls.items()}
         environment = {
