@@ -48,6 +48,18 @@ std::optional<std::string> value_in(const RunIdentity::Values& values, const std
   return values.contains(key) ? if_set(values.at(key)) : std::nullopt;
 }
 
+std::optional<IdentityDifference> image_difference(const std::string& split,
+                                                   const RunIdentity& earlier,
+                                                   const RunIdentity& now) {
+  if (auto found = content_difference(split, earlier.contents_of(split), now.contents_of(split)))
+    return found;
+  // A run may move between an array and a file that holds it, and then only one has a checksum.
+  const auto first = value_in(earlier.array_checksums, split);
+  const auto second = value_in(now.array_checksums, split);
+  if (!first || !second || first == second) return std::nullopt;
+  return IdentityDifference{split, {}, /*is_of_images=*/true};
+}
+
 }  // namespace
 
 RunIdentity identity_of(const RunSettings& settings, const Splits& data,
@@ -111,9 +123,13 @@ std::string IdentityDifference::describe(std::string_view first_side,
                                          std::string_view second_side) const {
   std::string_view subject = key;
   for (const auto& [data, words] : data_key_words) subject = key == data ? words : subject;
-  if (changed_images > 0) {
-    return fmt::format("{} has other images {} than {}: {} of {} that were sampled differ", subject,
-                       second_side, first_side, changed_images, sampled_images);
+  if (is_of_images) {
+    const std::string evidence =
+        changed_images > 0
+            ? fmt::format("{} of {} that were sampled differ", changed_images, sampled_images)
+            : "the arrays' checksums differ";
+    return fmt::format("{} has other images {} than {}: {}", subject, second_side, first_side,
+                       evidence);
   }
   return fmt::format("{} is {} {} and {} {}", subject, values[0], first_side, values[1],
                      second_side);
@@ -140,13 +156,13 @@ std::optional<IdentityDifference> content_difference(const std::string& split,
                                                      const Fingerprint& second) {
   const Index changed = count_changed(first, second);
   if (changed == 0) return std::nullopt;
-  return IdentityDifference{split, {}, changed, std::ssize(first)};
+  return IdentityDifference{split, {}, /*is_of_images=*/true, changed, std::ssize(first)};
 }
 
 bool has_other_validation_images(const RunIdentity& earlier, const RunIdentity& now) {
   const char* key = data_key::validation;
   return value_in(earlier.compared, key) != value_in(now.compared, key) ||
-         count_changed(earlier.contents_of(key), now.contents_of(key)) > 0;
+         image_difference(key, earlier, now).has_value();
 }
 
 std::optional<IdentityDifference> obstacle_to_resuming(const RunIdentity& earlier,
@@ -168,7 +184,7 @@ std::optional<IdentityDifference> obstacle_to_resuming(const RunIdentity& earlie
   std::optional<IdentityDifference> found = first_difference(expected, now.compared);
   for (const std::string split : {data_key::training, data_key::validation}) {
     if (!found && !(extend && split == data_key::validation))
-      found = content_difference(split, earlier.contents_of(split), now.contents_of(split));
+      found = image_difference(split, earlier, now);
   }
   return found;
 }

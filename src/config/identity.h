@@ -18,6 +18,9 @@ struct RunIdentity {
   Values inherited = {};
   /// Each split's fingerprint, under its data_key. Checkpoint format 1 has none.
   std::map<std::string, Fingerprint> contents = {};
+  /// Each split's ImageSet::array_checksum, if it has one. A notebook may well edit a few images
+  /// between two calls, which the fingerprint would miss.
+  Values array_checksums = {};
 
   [[nodiscard]] Fingerprint contents_of(const std::string& split) const {
     return contents.contains(split) ? contents.at(split) : Fingerprint();
@@ -54,7 +57,9 @@ void add_later_options(RunIdentity& identity);
 struct IdentityDifference {
   std::string key;
   std::array<std::string, 2> values;
-  /// If the values are equal, this many of the split's sampled images differ.
+  /// The split's size and labels are the same, but its images are not.
+  bool is_of_images = false;
+  /// This many of the sampled images differ. It is 0 if only the arrays' checksums do.
   Index changed_images = 0;
   Index sampled_images = 0;
 

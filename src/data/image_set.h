@@ -78,6 +78,9 @@ struct ImageSet {
   std::function<std::string(Index)> name = {};
   /// This returns the file or the shard that an image is read from. A set in memory has none.
   std::function<std::string(Index)> file = {};
+  /// This returns the CRC-32C of the whole array that the images lie in, if a library's caller owns
+  /// it and it is small enough to read at every start.
+  std::function<std::uint32_t()> array_checksum = {};
   SetKind kind = SetKind::ordinary;
   /// The images have no labels, and all are in one class.
   bool unlabelled = false;

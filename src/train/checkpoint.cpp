@@ -88,6 +88,7 @@ RunIdentity identity_in(const Json& notes) {
   if (identity.at("version") != identity_version) fail_data("its identity has an unknown version");
   RunIdentity found{values_in_json(identity.at("compared")),
                     values_in_json(identity.at("inherited"))};
+  found.array_checksums = values_in_json(identity.value("array_checksums", Json::object()));
   const Json contents = identity.value("contents", Json::object());
   for (const auto& [split, checksums] : contents.items()) {
     for (const Json& checksum : checksums) {
@@ -157,7 +158,8 @@ std::string notes_as_text(const CheckpointNotes& notes) {
              {{"version", identity_version},
               {"compared", values_as_json(notes.identity.compared)},
               {"inherited", values_as_json(notes.identity.inherited)},
-              {"contents", contents_as_json(notes.identity)}}},
+              {"contents", contents_as_json(notes.identity)},
+              {"array_checksums", values_as_json(notes.identity.array_checksums)}}},
             {"kernel_choices", notes.kernel_choices}};
   for_each_member(progress, [&](const char* key, const auto& member) { json[key] = member; });
   json["precision"] = name_of(notes.precision);

@@ -28,7 +28,7 @@ void refuse_other_run(const RunFolder& folder, const RunIdentity& earlier, const
       obstacle_to_resuming(earlier, setup.identity, setup.request, setup.settings.saving.extend);
   if (!obstacle) return;
   Remedy remedy("Choose another folder, or repeat its flags.");
-  if (obstacle->changed_images > 0)
+  if (obstacle->is_of_images)
     remedy = Remedy("Give the images that it was trained on, or choose another folder.");
   if (!obstacle_to_resuming(earlier, setup.identity, setup.request, /*extend=*/true))
     remedy = Remedy("Add --extend to go on with that run, or choose another folder.");

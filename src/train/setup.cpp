@@ -150,9 +150,13 @@ void record_identity(RunSetup& setup) {
   if (!request.is_for(Command::train)) return;
   setup.card.training = {};
   if (setup.settings.saving.no_save) return;
-  setup.identity.contents[data_key::training] = fingerprint_of(setup.data.train.value());
-  if (setup.data.validation)
-    setup.identity.contents[data_key::validation] = fingerprint_of(*setup.data.validation);
+  const auto record_images = [&](const char* split, const ImageSet& set) {
+    setup.identity.contents[split] = fingerprint_of(set);
+    if (set.array_checksum)
+      setup.identity.array_checksums[split] = fmt::format("{:08x}", set.array_checksum());
+  };
+  record_images(data_key::training, setup.data.train.value());
+  if (setup.data.validation) record_images(data_key::validation, *setup.data.validation);
   setup.card.training = record_of_training(setup);
 }
 

@@ -138,6 +138,21 @@ def test_a_callback_stops_the_run_and_it_resumes_exactly(colours, weights):
     assert [row["epoch"] for row in run.history] == [1, 2, 3, 4]
 
 
+def test_one_changed_pixel_makes_another_run(colours):
+    images, labels = colours
+    edited = images.copy()
+    edited[2, 0, 0, 0] ^= 1  # The fingerprint's 64 samples leave this image out.
+    options = {"steps": 2, "out": "run"}
+    first = residua.train(colours, val_data=colours, **options)
+    with pytest.raises(residua.UsageError, match=r"training split has other images.*checksums"):
+        residua.train((edited, labels), val_data=colours, **options)
+    with pytest.raises(residua.UsageError, match=r"validation split has other images.*--extend"):
+        residua.train(colours, val_data=(edited, labels), **options)
+    np.savez("set.npz", images=images, labels=labels)
+    for same in ((images.copy(), labels), "set.npz"):
+        assert residua.train(same, val_data=colours, **options).metrics == first.metrics
+
+
 def test_folds_on_arrays(colours):
     run = residua.train(colours, folds=2, epochs=1, batch_size=16)
     assert run.metrics["top1"] == np.mean([fold["val_top1"] for fold in run["folds"]])
@@ -223,6 +238,7 @@ def test_bench_and_its_sweeps():
         (lambda x, y: (x, y[:5]), "but there are 96 images"),
         (lambda x, y: (x, y * 1j), "type complex128"),
         (lambda x, y: (x, ["a", "b", np.nan] * 32), "row 2 is nan"),
+        (lambda x, y: (x, np.where(y == 2, np.nan, y)), "row 2 holds nan, which is no class"),
         (lambda x, y: (x, [0, None, 1] * 32), "row 1 is None"),
         (lambda x, y: (x, np.ma.masked_equal(y, 2)), "masked"),
         (lambda x, y: (x, np.ones((96, 2))), "--task multilabel"),

@@ -3,8 +3,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <memory>
 
+#include "base/checksum.h"
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/unicode.h"
@@ -14,6 +16,9 @@
 
 namespace residua {
 namespace {
+
+/// A larger array is probably a memory map, which every rank would have to read whole.
+constexpr Index max_checksummed_bytes = Index{4} << 30;
 
 class OpenArray {
  public:
@@ -92,8 +97,14 @@ void read_array_labels(const StoredArray& stored, ImageSet& set) {
   rows.resize(set.size() * array.row_bytes());
   Vocabulary texts;
   for (Index i = 0; i < set.size(); ++i) {
-    const std::string label = array_label(header, &rows[i * array.row_bytes()],
-                                          header.elements() / set.size(), stored.columns);
+    const std::uint8_t* row = &rows[i * array.row_bytes()];
+    const Index columns = header.elements() / set.size();
+    const std::string label = array_label(header, row, columns, stored.columns);
+    if (columns == 1 && !header.holds_text() && !std::isfinite(header.number(row, 0))) {
+      fail_data(in_file(stored.name()), "row {} holds {}, which is no class.", i, label,
+                Remedy("Leave out the images whose class is not known. If the labels are "
+                       "measurements, add --task regression."));
+    }
     if (label.empty()) {
       fail_data(in_file(stored.name()), "row {} does not hold exactly one label.", i,
                 Remedy("Give a number, a name or a one-hot row for each image."));
@@ -134,6 +145,8 @@ ImageSet read_arrays(const StoredArray& images, const std::optional<StoredArray>
     bytes.insert(bytes.begin(), header.begin(), header.end());
     return bytes;
   };
+  if (images.borrowed && std::ssize(images.borrowed->elements) <= max_checksummed_bytes)
+    set.array_checksum = [bytes = images.borrowed->elements] { return crc32c(as_text(bytes)); };
   if (labels) {
     read_array_labels(*labels, set);
     set.remarks.push_back(
