@@ -7,6 +7,7 @@
 
 #include "base/affinity.h"
 #include "base/error.h"
+#include "base/override.h"
 #include "comm/launch_environment.h"
 #include "residua/commands.h"
 
@@ -47,13 +48,12 @@ std::string run_in_job(double stall_timeout, const std::function<std::string(Ran
                Remedy("Make it from the rank's own process, outside other calls and before it "
                       "leaves the job, or set RESIDUA_ALONE=1."));
   }
-  state.is_in_call = true;
+  const Override in_call(state.is_in_call, true);
   state.session->set_stall_timeout(stall_timeout);
   const CoreList cores = own_processors();
   const std::string packed = pack_result(
       [&] { return state.session->run_together([&] { return work(*state.session); }); });
   if (own_processors() != cores) bind_to(cores);
-  state.is_in_call = false;
   return unpack_result(packed);
 }
 

@@ -13,7 +13,8 @@ Next, try (from a checkout, write ./run for residua):
 )";
 
 CommandRun printing_run(const Invocation& invocation, Output& output) {
-  return {invocation.request, output, output.console().sink(), {.world = &output.world()}};
+  return {
+      invocation.request, output, output.console().sink(), {.world = &invocation.ranks->world()}};
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ struct CommandRun {
   /// This gets the headings and the result.
   Output& output;
   EventSink sink;
-  /// Its world is that of `output`.
+  /// `inputs.world` must be the World that `output` was made with.
   SetupInputs inputs;
 };
 

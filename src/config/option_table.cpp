@@ -350,8 +350,8 @@ class OptionTable : public OptionBuilder {
 
   void add_output() {
     heading_ = "Output";
-    // The second kind is refused by all of the library, and the first only by its Dataset
-    // functions.
+    // The library's Dataset functions refuse an option that is `of_command`, and all of its
+    // functions refuse one that is `of_program`.
     const unsigned of_command = unsaved | needs_command;
     const unsigned of_program = of_command | command_line_only;
     add("out", text(s.output.out, "PATH"),

@@ -190,6 +190,7 @@ class ClassMatcher {
                        numbering.first));
     }
     match_.method = fmt::format("as positions, counted from {}", numbering.first);
+    match_.is_by_position = true;
     return true;
   }
 

@@ -33,6 +33,8 @@ struct ClassMatch {
   std::string method;
   /// These are the owner's classes, with the set's names in the place of positions if it has all.
   std::vector<std::string> names;
+  /// The set's labels are numbers, and were taken as positions among the classes.
+  bool is_by_position = false;
 };
 
 /// Makes the set's labels positions in `classes`. Labels are matched by name, so a class that the

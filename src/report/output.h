@@ -19,7 +19,6 @@ class Output {
   explicit Output(const Request& request, World& world = World::alone(),
                   std::FILE* stream = nullptr);
 
-  [[nodiscard]] World& world() { return world_; }
   [[nodiscard]] Console& console() { return console_; }
   /// Keeps a part of the result in the JSON file, in case the rest never comes.
   void save_so_far(const std::string& json) const;

@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/text.h"
-#include "base/version.h"
 #include "comm/timeline.h"
 #include "config/image_defaults.h"
 #include "config/specs.h"
@@ -18,9 +17,11 @@
 #include "engine/state.h"
 #include "models/catalog.h"
 #include "models/pretrained.h"
+#include "train/card_classes.h"
 #include "train/head_start.h"
 #include "train/leakage.h"
 #include "train/overwriting.h"
+#include "train/rank_agreement.h"
 #include "weights/hub.h"
 #include "weights/variables.h"
 
@@ -189,67 +190,21 @@ void build_network(RunSetup& setup, const Architecture& own, bool new_head) {
                 : Remedy("Give --model {}, which its tensors fit.", join(others, " or ")));
 }
 
-/// A run goes on with the classes that it began with, though an earlier release may have counted an
-/// empty folder or an unused number among them.
-bool keep_earlier_classes(RunSetup& setup, const std::vector<std::string>& earlier) {
-  if (earlier.empty() || !setup.data.train || earlier == setup.card.classes) return false;
-  const std::set<std::string_view> known(earlier.begin(), earlier.end());
-  if (!std::ranges::all_of(setup.data.train->classes,
-                           [&](const std::string& name) { return known.contains(name); }))
-    return false;
-  setup.card.classes = earlier;
-  return true;
-}
-
-/// Labels that are taken as positions among classes named by other numbers are most likely wrong.
-void warn_of_shifted_labels(const RunSetup& setup, const ImageSet& set, const ClassMatch& match) {
-  const ModelCard& card = setup.card;
-  if (!card.classes_are_named || !match.method.starts_with("as positions") ||
-      setup.request.has("first-label"))
-    return;
-  const Index first = set.numbering.value().first;
-  if (card.classes != numbered_classes(std::ssize(card.classes), 1 - first)) return;
-  setup.sink(
-      event::Warning{fmt::format("{}: not all of its labels are classes of the weights, so label "
-                                 "{} is taken for class {}, and "
-                                 "so on. Check them, or confirm that with --first-label {}.",
-                                 set.origin, first, card.classes.front(), first)});
-}
-
-void adopt_card_classes(RunSetup& setup, bool new_head, const std::vector<std::string>& earlier) {
-  ModelCard& card = setup.card;
-  // Images to predict have no labels to match, and such weights need no names from the data.
-  if (setup.request.is_for(Command::predict) && card.classes_are_named) return;
-  const bool keeps_earlier = keep_earlier_classes(setup, earlier);
-  const bool of_weights = !keeps_earlier && setup.weights && !new_head;
-  const ClassOwner owner =
-      of_weights ? owner_of_classes(setup.request, card, setup.weights->origin())
-                 : ClassOwner{setup.request.has("classes") ? "--classes" : "the training split"};
-  ClassMatch match{"", card.classes};
-  for (ImageSet* set : setup.data.sets()) {
-    match = adopt_classes(*set, card.classes, owner);
-    if (of_weights) warn_of_shifted_labels(setup, *set, match);
-    if (!setup.request.is_for(Command::predict) && (of_weights || match.method != "by name"))
-      set->remarks.push_back(fmt::format("labels are matched to {} {}", owner.name, match.method));
-  }
-  if (!setup.request.is_for(Command::eval | Command::predict) || card.classes_are_named) return;
-  if (match.names == numbered_classes(imagenet_classes)) match.names = imagenet_class_names();
-  card.classes = std::move(match.names);
-}
-
 /// Warns of the first split whose images the preprocessing would ruin, as it would validation
 /// images in other units than the training images.
 void warn_of_ruined_pixels(const RunSetup& setup, const Splits& data) {
   const DecodeOptions& decoding = setup.card.preprocessing.decoding;
-  for (const auto* set : {&data.train, &data.validation}) {
-    if (!*set || is_synthetic(**set)) continue;
-    const auto texts = audit_some_images(**set, decoding).warnings((*set)->origin, decoding);
-    // Without weights, choose_card() has warned of the training images.
-    if (setup.weights || set == &data.validation) {
-      for (const std::string& text : texts) setup.sink(event::Warning{text});
-    }
-    if (!texts.empty()) return;
-  }
+  using Texts = std::vector<std::string>;
+  const auto warnings_about = [&](const std::optional<ImageSet>& set) {
+    if (!set || is_synthetic(*set)) return Texts();
+    return audit_some_images(*set, decoding).warnings(set->origin, decoding);
+  };
+  // Without weights, choose_card() has warned of the training images, so they are decoded again
+  // only to keep a second warning from following that one.
+  Texts texts = setup.weights ? warnings_about(data.train) : Texts();
+  if (texts.empty()) texts = warnings_about(data.validation);
+  if (!texts.empty() && !setup.weights && !warnings_about(data.train).empty()) return;
+  for (const std::string& text : texts) setup.sink(event::Warning{text});
 }
 
 /// Other commands count such images in their heading, and predict prints none.
@@ -292,50 +247,6 @@ Index memory_to_spare(Engine& engine) {
   const Index still_needed =
       bytes_beside_plan(engine.runtime().backend(), engine.network(), engine.spec());
   return std::max<Index>(engine.runtime().backend().available_bytes() - still_needed, 0) / 2;
-}
-
-void refuse_rank_difference(const World& world, Index rank,
-                            const std::optional<IdentityDifference>& difference) {
-  if (!difference) return;
-  const std::string there = fmt::format("on rank {} ({})", rank, world.hosts()[rank]);
-  (difference->is_of_data() ? fail_data : fail_usage)(
-      "the ranks differ: {}.", difference->describe("on rank 0", there),
-      Remedy("Give all the same flags, files and kind of device."));
-}
-
-void check_ranks_agree(const RunSetup& setup) {
-  World& world = *setup.world;
-  if (world.size() == 1) return;
-  std::vector<std::string> own{
-      "the version", program_version(),
-      "the command", std::to_string(static_cast<int>(setup.request.command())),
-      "the device",  setup.backend().info().kind};
-  for (const auto& [key, value] : setup.identity.compared) own.insert(own.end(), {key, value});
-  for (const Option& option : all_options()) {
-    if (option.has(trait::same_on_all_ranks))
-      own.insert(own.end(), {option.name, option.text_in(setup.settings).value_or("")});
-  }
-  std::vector<RunIdentity::Values> all;
-  for (const std::string& packed : world.gather(pack_strings(own))) {
-    const std::vector<std::string> fields = unpack_strings(packed);
-    RunIdentity::Values& values = all.emplace_back();
-    for (std::size_t i = 0; i < fields.size(); i += 2) values[fields[i]] = fields[i + 1];
-    refuse_rank_difference(world, std::ssize(all) - 1, first_difference(all.front(), values));
-  }
-  for (const auto& [split, fingerprint] : setup.identity.contents) {
-    std::vector<std::string> checksums;
-    for (const auto& checksum : fingerprint)
-      checksums.push_back(checksum ? bytes_of(*checksum) : "");
-    std::vector<Fingerprint> fingerprints;
-    for (const std::string& packed : world.gather(pack_strings(checksums))) {
-      Fingerprint& other = fingerprints.emplace_back();
-      for (const std::string& bytes : unpack_strings(packed))
-        other.push_back(bytes.empty() ? std::nullopt
-                                      : std::optional(number_at<std::uint32_t>(bytes)));
-      refuse_rank_difference(world, std::ssize(fingerprints) - 1,
-                             content_difference(split, fingerprints.front(), other));
-    }
-  }
 }
 
 }  // namespace

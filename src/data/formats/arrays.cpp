@@ -95,10 +95,10 @@ void read_array_labels(const StoredArray& stored, ImageSet& set) {
   }
   Bytes rows = array.read_rows({0, set.size()});
   rows.resize(set.size() * array.row_bytes());
+  const Index columns = header.elements() / set.size();
   Vocabulary texts;
   for (Index i = 0; i < set.size(); ++i) {
     const std::uint8_t* row = &rows[i * array.row_bytes()];
-    const Index columns = header.elements() / set.size();
     const std::string label = array_label(header, row, columns, stored.columns);
     if (columns == 1 && !header.holds_text() && !std::isfinite(header.number(row, 0))) {
       fail_data(in_file(stored.name()), "row {} holds {}, which is no class.", i, label,
