@@ -8,15 +8,25 @@ import subprocess
 import pytest
 
 
-@pytest.fixture(scope="session")
-def no_locks(tmp_path_factory):
-    """A library for LD_PRELOAD, under which flock excludes nobody."""
-    library = tmp_path_factory.mktemp("no_locks") / "no_locks.so"
-    source = pathlib.Path(__file__).with_name("support") / "no_locks.c"
+def preloadable(name, tmp_path_factory):
+    library = tmp_path_factory.mktemp(name) / f"{name}.so"
+    source = pathlib.Path(__file__).with_name("support") / f"{name}.c"
     subprocess.run(
         [os.environ["CXX"], "-xc", "-shared", "-fPIC", source, "-o", library], check=True
     )
     return library
+
+
+@pytest.fixture(scope="session")
+def no_locks(tmp_path_factory):
+    """A library for LD_PRELOAD, under which flock excludes nobody."""
+    return preloadable("no_locks", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def pause_at_step(tmp_path_factory):
+    """A library for LD_PRELOAD, which stops the process at a chosen use of the cache."""
+    return preloadable("pause_at_step", tmp_path_factory)
 
 
 def pytest_collection_modifyitems(items):

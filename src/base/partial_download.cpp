@@ -40,6 +40,26 @@ std::vector<fs::path> parts_of(const fs::path& file) {
   return parts;
 }
 
+/// Returns nothing for a part that has gone, as any may at any moment: the process that finishes
+/// first deletes them all.
+std::optional<fs::file_time_type> last_written(const fs::path& part) {
+  std::error_code gone;
+  const fs::file_time_type time = fs::last_write_time(part, gone);
+  return gone ? std::nullopt : std::optional(time);
+}
+
+/// The hosts' clocks may differ, so ages are counted from `own_part`, which has just been written.
+void remove_abandoned_parts(const std::vector<fs::path>& parts, const fs::path& own_part) {
+  // No running download stands still for this long, and parts must not pile up.
+  constexpr std::chrono::minutes abandoned{10};
+  const auto now = last_written(own_part);
+  if (!now) return;
+  for (const fs::path& part : parts) {
+    if (const auto written = last_written(part); written && *now - *written > abandoned)
+      remove_part(part);
+  }
+}
+
 }  // namespace
 
 PartialDownload::PartialDownload(const Download& wanted)
@@ -73,15 +93,7 @@ void PartialDownload::copy_longest_part() {
   // Its owner may have started again meanwhile.
   if (validator_of(*longest) != validator || size() != source.size()) restart();
   set_validator(validator);
-  // No running download stands still for this long, and parts must not pile up.
-  constexpr std::chrono::minutes abandoned{10};
-  std::error_code ignored;
-  for (const fs::path& part : parts) {
-    if (fs::last_write_time(part, ignored) <
-            fs::last_write_time(validator_file(path_)) - abandoned &&
-        part != path_)
-      remove_part(part);
-  }
+  remove_abandoned_parts(parts, path_);
 }
 
 http::Reply PartialDownload::receive_rest(Index stall_seconds) {

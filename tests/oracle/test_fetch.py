@@ -6,9 +6,12 @@ import gzip
 import hashlib
 import http.server
 import io
+import itertools
 import json
 import os
 import random
+import shutil
+import signal
 import struct
 import subprocess
 import tarfile
@@ -28,6 +31,10 @@ CONFIG, WEIGHTS = "a/b/resolve/main/config.json", "a/b/resolve/main/model.safete
 
 def git_hash(contents):
     return hashlib.sha1(b"blob %d\0" % len(contents) + contents)
+
+
+def etag(contents):
+    return f'"{hashlib.sha3_256(contents).hexdigest()}"'
 
 
 def hub_files():
@@ -59,7 +66,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if fault in (429, 503):
             self.answer(fault, {"Content-Length": 0} | ({"Retry-After": 2} if fault == 429 else {}))
             return
-        tag = f'"{hashlib.sha3_256(whole).hexdigest()}"'
+        tag = etag(whole)
         start = int(self.headers["Range"][6:-1]) if self.headers["If-Range"] == tag else 0
         server.starts.append(start)
         headers = {"ETag": tag, "Content-Length": len(whole) - start}
@@ -196,6 +203,52 @@ def test_eight_at_once_without_locks_leave_one_right_file(round_, no_locks, serv
     names = sorted(file.name for file in server.model.iterdir())
     assert names == [".lock", "config.json", "model.safetensors"]
     assert (server.model / "model.safetensors").read_bytes() == server.files[WEIGHTS]
+
+
+def leave_part(server, name, minutes_ago=0):
+    """Leaves the start of the archive, as a download that was killed does."""
+    whole = server.files[CIFAR]
+    part = server.cached.with_name(f"{CIFAR}.{name}.part")
+    part.parent.mkdir(parents=True, exist_ok=True)
+    part.write_bytes(whole[:1000])
+    part.with_suffix(".part.version").write_text(etag(whole))
+    os.utime(part, (time.time() - 60 * minutes_ago,) * 2)
+    return part
+
+
+@pytest.mark.parametrize("found", ["nothing", "part", "damaged file"])
+def test_another_process_may_finish_first_at_any_step(found, no_locks, pause_at_step, server):
+    for step in itertools.count(1):
+        server.cached.parent.mkdir(parents=True)
+        if found == "part":
+            leave_part(server, "killed")
+        if found == "damaged file":
+            server.cached.write_bytes(server.files[CIFAR][:-9])
+        slower = server.start(
+            "fetch cifar10", LD_PRELOAD=f"{no_locks}:{pause_at_step}", PAUSE_AT_STEP=str(step)
+        )
+        change = os.waitid(os.P_PID, slower.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        paused = change.si_code == os.CLD_STOPPED
+        try:
+            server.run("fetch cifar10")
+        finally:
+            slower.send_signal(signal.SIGCONT)
+        output = slower.communicate()[0]
+        assert slower.returncode == 0, f"step {step}: {output}"
+        assert sorted(file.name for file in server.cached.parent.iterdir()) == [".lock", CIFAR]
+        assert server.cached.read_bytes() == server.files[CIFAR]
+        if not paused:
+            break
+        shutil.rmtree(server.cached.parent)
+    assert step > 20
+
+
+def test_only_parts_that_have_long_stood_still_are_deleted(server):
+    old, recent = leave_part(server, "old", 11), leave_part(server, "recent", 9)
+    del server.files[CIFAR]
+    assert "answers 404" in server.run("fetch cifar10", 3)
+    assert recent.exists()
+    assert not list(old.parent.glob(f"{old.name}*"))
 
 
 def test_one_process_outlasts_every_fault(server):
